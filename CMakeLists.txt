@@ -1,0 +1,61 @@
+cmake_minimum_required(VERSION 3.25)
+project(matloom VERSION 0.1.0 LANGUAGES CXX
+  DESCRIPTION "Matrix multiplication for any strides, batch shape, element type and sparsity")
+
+set(MATLOOM_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO for where nvcc is found")
+option(MATLOOM_PYTHON "Build the Python extension" OFF)
+option(MATLOOM_TESTS "Build the C++ tests and examples" OFF)
+option(MATLOOM_BENCH "Build the benchmark's timing loops" OFF)
+option(MATLOOM_WERROR "Treat warnings as errors" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra>")
+if(MATLOOM_WERROR)
+  set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
+endif()
+
+include(GNUInstallDirs)
+find_package(Threads REQUIRED)
+
+# Everything, with its private headers. The shared library, the Python extension and the tests each
+# link this archive.
+add_library(matloom_internal STATIC
+  src/api/dispatch.cpp
+  src/api/matmul.cpp
+  src/api/plan.cpp
+  src/core/checks.cpp
+  src/core/describe.cpp
+  src/core/dtype.cpp
+  src/core/fail.cpp
+  src/core/overlap.cpp
+  src/core/problem.cpp)
+target_include_directories(matloom_internal PUBLIC include src)
+target_compile_definitions(matloom_internal PUBLIC MATLOOM_VERSION="${PROJECT_VERSION}")
+# Whether a multiply and an add are fused changes bits, so it is never left to the compiler.
+target_compile_options(matloom_internal PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
+target_link_libraries(matloom_internal PUBLIC Threads::Threads)
+include(src/cpu/sources.cmake)
+include(src/cuda/sources.cmake)
+
+if(NOT SKBUILD)
+  include(cmake/library.cmake)
+endif()
+if(MATLOOM_PYTHON)
+  add_subdirectory(python)
+endif()
+if(MATLOOM_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+  add_subdirectory(examples)
+endif()
+if(MATLOOM_BENCH)
+  add_subdirectory(bench)
+endif()

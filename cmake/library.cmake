@@ -1,0 +1,20 @@
+# The shared library matloom::matloom and its CMake package. The CUDA runtime is linked into it, so
+# its users need no CUDA toolkit.
+include(CMakePackageConfigHelpers)
+
+add_library(matloom SHARED src/api/matmul.cpp src/api/plan.cpp)
+add_library(matloom::matloom ALIAS matloom)
+target_link_libraries(matloom PRIVATE matloom_internal)
+target_link_options(matloom PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
+target_compile_features(matloom PUBLIC cxx_std_20)
+target_include_directories(matloom PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+set_target_properties(matloom PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+
+set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/matloom)
+install(TARGETS matloom EXPORT matloom)
+install(DIRECTORY include/matloom TYPE INCLUDE)
+install(EXPORT matloom NAMESPACE matloom:: FILE matloomConfig.cmake DESTINATION ${package_dir})
+write_basic_package_version_file(matloomConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+install(FILES ${PROJECT_BINARY_DIR}/matloomConfigVersion.cmake DESTINATION ${package_dir})

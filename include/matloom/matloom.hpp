@@ -1,0 +1,60 @@
+// matloom: C = alpha * A @ B + beta * C for any strides, batch shape, element type and sparsity.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "matloom/detail/export.hpp"
+#include "matloom/error.hpp"
+#include "matloom/options.hpp"
+#include "matloom/sparse.hpp"
+#include "matloom/types.hpp"
+#include "matloom/view.hpp"
+
+namespace matloom {
+
+/// Multiplies over the last two axes; the others broadcast as in NumPy, and a 1-D operand is a
+/// vector. On the CPU it returns when C is complete. On a GPU it is ordered on `options.stream` and
+/// does not wait. A refused call throws `Error` and leaves C untouched.
+MATLOOM_API void matmul(const Operand& a, const Operand& b, const Output& c,
+                        const Options& options = {});
+MATLOOM_API void matmul(const SparseOperand& a, const Operand& b, const Output& c,
+                        const Options& options = {});
+MATLOOM_API void matmul(const Operand& a, const SparseOperand& b, const Output& c,
+                        const Options& options = {});
+
+/// A dense product whose checks and choices are made once. Copies share their state, and several
+/// threads may run one plan at a time.
+class MATLOOM_API Plan {
+ public:
+  /// Runs the product, with the options it was planned with, on operands that have the planned
+  /// shapes, strides, types and device. Any others are refused.
+  void run(const Operand& a, const Operand& b, const Output& c) const;
+
+  /// The problem, the route and the workspace, one to a line. The wording is for people.
+  [[nodiscard]] std::string describe() const;
+
+  /// The extra memory that a run needs, over all threads.
+  [[nodiscard]] std::size_t workspace_bytes() const;
+
+ private:
+  struct State;
+  explicit Plan(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  friend Plan plan(const Operand&, const Operand&, const Output&, const Options&);
+
+  std::shared_ptr<const State> state_;
+};
+
+/// Plans what `matmul` would do with these arguments. No element is read or written.
+MATLOOM_API Plan plan(const Operand& a, const Operand& b, const Output& c,
+                      const Options& options = {});
+
+/// Caps the CPU threads of later products, the caller included. Results do not depend on it.
+MATLOOM_API void set_num_threads(int count);
+MATLOOM_API int get_num_threads();
+
+/// The version, the CPU's features, the threads and the GPUs, one to a line, for people.
+MATLOOM_API std::string describe_machine();
+
+}  // namespace matloom

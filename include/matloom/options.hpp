@@ -1,0 +1,75 @@
+// Everything about a product other than its three operands.
+#pragma once
+
+#include <complex>
+#include <concepts>
+#include <cstdint>
+#include <optional>
+
+#include "matloom/types.hpp"
+
+namespace matloom {
+
+/// alpha or beta: an integer, a real or a complex number, or a pointer to one in GPU memory.
+class Scalar {
+ public:
+  template <std::integral T>
+  constexpr Scalar(T value)
+      : value_(static_cast<double>(value)), integer_(static_cast<std::int64_t>(value)) {}
+  template <std::floating_point T>
+  constexpr Scalar(T value) : Scalar(std::complex<double>(static_cast<double>(value))) {}
+  template <std::floating_point T>
+  constexpr Scalar(std::complex<T> value) : value_(value) {
+    const double real = value_.real();
+    if (value_.imag() == 0 && real >= -0x1p63 && real < 0x1p63 &&
+        static_cast<double>(static_cast<std::int64_t>(real)) == real) {
+      integer_ = static_cast<std::int64_t>(real);
+    }
+  }
+
+  /// A value that the kernel reads when it runs, from the operands' GPU. `T` must be the type in
+  /// which the product is summed.
+  template <Element T>
+  static constexpr Scalar on_device(const T* pointer) {
+    Scalar scalar{0.5};  // neither 0 nor 1, so nothing on the host takes a short cut
+    scalar.pointer_ = pointer;
+    scalar.pointee_ = dtype_of<T>;
+    return scalar;
+  }
+
+  /// The value of a host scalar.
+  [[nodiscard]] constexpr std::complex<double> value() const { return value_; }
+  /// The exact value, modulo 2^64, of a host scalar that is a whole number.
+  [[nodiscard]] constexpr std::optional<std::int64_t> integer() const { return integer_; }
+  /// Null for a host scalar.
+  [[nodiscard]] constexpr const void* pointer() const { return pointer_; }
+  [[nodiscard]] constexpr DType pointee() const { return pointee_; }
+
+ private:
+  std::complex<double> value_;
+  std::optional<std::int64_t> integer_;
+  const void* pointer_ = nullptr;
+  DType pointee_ = DType::f64;
+};
+
+/// The part of a square C that is read and written. Both triangles include the diagonal.
+enum class Triangle : std::uint8_t { full, lower, upper };
+
+/// What an f32 product on a GPU may trade for speed. Where a mode does not apply the full path
+/// runs, and the plan says so.
+enum class Precision : std::uint8_t { full, tf32, split };
+
+struct Options {
+  Scalar alpha = 1;  ///< 0 never reads A or B
+  Scalar beta = 0;   ///< 0 never reads C
+  /// Casts each element of A and B to this type as it is read.
+  std::optional<DType> dtype{};
+  Triangle triangle = Triangle::full;
+  Precision precision = Precision::full;
+  /// A row of C gets the same bits whatever M, the batch size and the row's position are.
+  bool batch_invariant = false;
+  /// The `cudaStream_t` on which a GPU product is ordered.
+  void* stream = nullptr;
+};
+
+}  // namespace matloom

@@ -1,0 +1,30 @@
+// Runs and explains canonical problems on a back end. The public functions, the Python binding and
+// the tests that force a route all come through here.
+#pragma once
+
+#include <string>
+
+#include "core/backend.hpp"
+
+namespace matloom {
+
+/// In a build without CUDA, the GPU back end refuses every problem.
+const Backend& backend_for(Device device);
+
+/// Skips an empty C, and first copies any input that C overlaps.
+void dispatch(const Backend& backend, const Problem& problem);
+void dispatch(const Backend& backend, const SparseProblem& problem);
+
+struct Explanation {
+  std::string problem;
+  Route route;
+
+  /// Three lines, without a final newline.
+  [[nodiscard]] std::string describe() const;
+};
+
+/// What `dispatch` would do. Touches no operand.
+Explanation explain(const Backend& backend, const Problem& problem);
+Explanation explain(const Backend& backend, const SparseProblem& problem);
+
+}  // namespace matloom

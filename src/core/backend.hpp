@@ -1,0 +1,68 @@
+// What the front door needs from a kind of device.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "core/problem.hpp"
+
+namespace matloom {
+
+/// What a planner chose, for `Plan::describe` and MATLOOM_VERBOSE.
+struct Route {
+  std::string text;  ///< one line that names the kernel and its blocking
+  std::size_t workspace_bytes = 0;
+};
+
+/// A planner's choice, kept. It runs the problem it was made for, and any that differs only in
+/// addresses that are equal modulo `plan_alignment`.
+class Routine {
+ public:
+  virtual ~Routine() = default;
+  virtual void run(const Problem& problem) const = 0;
+  [[nodiscard]] virtual Route route() const = 0;
+};
+
+/// No planner looks at more of an address than its remainder modulo this.
+inline constexpr std::size_t plan_alignment = 64;
+
+/// A strided copy between two places on one device that do not overlap.
+struct Copy {
+  struct Axis {
+    Index extent;
+    Index from;  ///< strides, in elements
+    Index to;
+  };
+  const std::byte* from;
+  std::byte* to;
+  DType type;
+  detail::InlineVector<Axis> axes;  ///< outermost first; none for a single element
+};
+
+/// Device memory. Dropping it is ordered on the stream it was allocated on.
+using Buffer = std::shared_ptr<std::byte>;
+
+/// Problems given to a back end have a C that is not empty. Failures throw `Error`; those that
+/// can be foreseen, and failed allocations, do so before C is written.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// Plans and runs.
+  virtual void multiply(const Problem& problem) const = 0;
+  /// Plans only. Touches no operand.
+  [[nodiscard]] virtual std::unique_ptr<Routine> prepare(const Problem& problem) const = 0;
+
+  virtual void multiply(const SparseProblem& problem) const = 0;
+  [[nodiscard]] virtual Route route(const SparseProblem& problem) const = 0;
+
+  /// Memory aligned to `plan_alignment`, usable by later work on `stream`.
+  [[nodiscard]] virtual Buffer allocate(std::size_t bytes, Device device, void* stream) const = 0;
+  virtual void copy(const Copy& copy, Device device, void* stream) const = 0;
+
+  /// Lines for `describe_machine`, each ending in a newline. Does not throw for an absent device.
+  [[nodiscard]] virtual std::string describe() const = 0;
+};
+
+}  // namespace matloom

@@ -1,0 +1,142 @@
+#include "core/checks.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "core/fail.hpp"
+#include "core/overlap.hpp"
+
+namespace matloom {
+namespace {
+
+void check_dtype(const char* name, DType type) {
+  if (static_cast<int>(type) >= dtype_count) {
+    fail(Error::Kind::type, name, " has the unknown element type ", static_cast<int>(type));
+  }
+}
+
+void check_pointer(const char* name, const char* part, const void* data, DType type) {
+  if (data == nullptr) refuse(name, "'s ", part, " pointer is null");
+  if ((reinterpret_cast<std::uintptr_t>(data) & (alignment_of(type) - 1)) != 0) {
+    refuse(name, "'s ", part, " pointer ", data, " is not aligned for ", type);
+  }
+}
+
+bool is_empty(const Dims& shape) { return std::ranges::find(shape, 0) != shape.end(); }
+
+}  // namespace
+
+void check_operand(const char* name, const Operand& operand) {
+  const Dims& shape = operand.shape;
+  check_dtype(name, operand.dtype);
+  if (shape.size() != operand.strides.size()) {
+    refuse(name, " has shape ", shape, " but strides ", operand.strides);
+  }
+  Index bytes = size_of(operand.dtype);
+  Index reach = 1;
+  bool overflow = false;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] < 0) refuse(name, " has a negative extent in its shape ", shape);
+    if (shape[axis] <= 1) continue;
+    Index span = 0;
+    overflow |= __builtin_mul_overflow(bytes, shape[axis], &bytes);
+    overflow |= __builtin_mul_overflow(shape[axis] - 1, operand.strides[axis], &span);
+    overflow |= span < 0 ? __builtin_sub_overflow(reach, span, &reach)
+                         : __builtin_add_overflow(reach, span, &reach);
+  }
+  if (is_empty(shape)) return;
+  if (overflow || __builtin_mul_overflow(reach, size_of(operand.dtype), &reach)) {
+    refuse(name, " is too large: shape ", shape, " with strides ", operand.strides,
+           " overflows 63 bits");
+  }
+  check_pointer(name, "data", operand.data, operand.dtype);
+}
+
+void check_operand(const char* name, const SparseOperand& operand) {
+  check_dtype(name, operand.dtype);
+  if (operand.index_dtype != DType::i32 && operand.index_dtype != DType::i64) {
+    fail(Error::Kind::type, name, "'s indices must be i32 or i64");
+  }
+  constexpr Index largest = std::numeric_limits<Index>::max() / 64;
+  for (const Index size : {operand.rows, operand.cols, operand.entries}) {
+    if (size < 0 || size > largest) {
+      refuse(name, " cannot be ", operand.rows, " x ", operand.cols, " with ", operand.entries,
+             " entries");
+    }
+  }
+  if (operand.base != 0 && operand.base != 1) {
+    refuse(name, "'s index base is ", operand.base, ", not 0 or 1");
+  }
+  if (operand.format == SparseOperand::Format::csr || operand.entries > 0) {
+    check_pointer(name, "row", operand.row_data, operand.index_dtype);
+  }
+  if (operand.entries > 0) {
+    check_pointer(name, "column", operand.col_indices, operand.index_dtype);
+    check_pointer(name, "value", operand.values, operand.dtype);
+  }
+}
+
+Dims result_shape(const Dims& a, const Dims& b) {
+  if (a.empty() || b.empty()) {
+    refuse(a.empty() ? "A" : "B", " has no axes: an operand must be at least a vector");
+  }
+  const Index inner = b[std::max(b.size() - 2, 0)];
+  if (a.back() != inner) {
+    refuse("cannot multiply A ", a, " by B ", b, ": A has ", a.back(), " columns but B has ", inner,
+           " rows");
+  }
+  Dims shape;
+  for (int from_end = std::max(a.size(), b.size()); from_end > 2; --from_end) {
+    const Index x = from_end <= a.size() ? a[a.size() - from_end] : 1;
+    const Index y = from_end <= b.size() ? b[b.size() - from_end] : 1;
+    if (x != y && x != 1 && y != 1) {
+      refuse("cannot multiply A ", a, " by B ", b, ": batch extents ", x, " and ", y,
+             " do not broadcast");
+    }
+    shape.push_back(x == 1 ? y : x);
+  }
+  if (a.size() > 1) shape.push_back(a[a.size() - 2]);
+  if (b.size() > 1) shape.push_back(b.back());
+  return shape;
+}
+
+void check_result(const Dims& a, const Dims& b, const Operand& c) {
+  const Dims shape = result_shape(a, b);
+  const int matrix_rank = (a.size() > 1 ? 1 : 0) + (b.size() > 1 ? 1 : 0);
+  bool fits = c.shape.size() >= shape.size();
+  for (int from_end = 1; fits && from_end <= shape.size(); ++from_end) {
+    const Index extent = shape[shape.size() - from_end];
+    fits = extent == c.shape[c.shape.size() - from_end] || (extent == 1 && from_end > matrix_rank);
+  }
+  if (!fits) refuse("C has shape ", c.shape, " but A ", a, " times B ", b, " has shape ", shape);
+  if (c.conjugate && is_complex(c.dtype)) refuse("C cannot be a conjugated view");
+  if (!is_empty(c.shape) && may_overlap_itself(c)) {
+    refuse("C overlaps itself: shape ", c.shape, " with strides ", c.strides);
+  }
+}
+
+void check_devices(Device a, Device b, Device c) {
+  if (a != b || a != c) {
+    refuse("operands are on different devices: A on ", a, ", B on ", b, ", C on ", c);
+  }
+}
+
+void check_scalar(const char* name, const Scalar& scalar, DType arithmetic, Device device) {
+  if (scalar.pointer() != nullptr) {
+    if (device.kind == Device::Kind::cpu) {
+      refuse(name, " points to GPU memory but the operands are on the CPU");
+    }
+    if (scalar.pointee() != arithmetic) {
+      fail(Error::Kind::type, name, " points to ", scalar.pointee(),
+           " but the product is summed in ", arithmetic);
+    }
+  } else if (!is_complex(arithmetic) && scalar.value().imag() != 0) {
+    fail(Error::Kind::type, name, " is the complex number ", scalar.value(),
+         " but the result is real");
+  } else if (kind_of(arithmetic) <= Kind::integer && !scalar.integer()) {
+    fail(Error::Kind::type, name, " is ", scalar.value().real(), " but a result of type ",
+         arithmetic, " needs a 64-bit whole number");
+  }
+}
+
+}  // namespace matloom

@@ -1,0 +1,20 @@
+// The checks that every call passes before a `Problem` is made of it.
+#pragma once
+
+#include "core/problem.hpp"
+
+namespace matloom {
+
+/// Rank, extents, pointer, alignment, and that no count or byte offset overflows 63 bits.
+void check_operand(const char* name, const Operand& operand);
+/// Sizes, types and pointers; not the indices themselves.
+void check_operand(const char* name, const SparseOperand& operand);
+
+/// That C has the shape of `a @ b`, or more batch axes that it broadcasts to, and that no two of
+/// its elements share an address.
+void check_result(const Dims& a, const Dims& b, const Operand& c);
+
+void check_devices(Device a, Device b, Device c);
+void check_scalar(const char* name, const Scalar& scalar, DType arithmetic, Device device);
+
+}  // namespace matloom

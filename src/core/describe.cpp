@@ -1,0 +1,24 @@
+// Problems in words.
+#include "core/fail.hpp"
+#include "core/problem.hpp"
+
+namespace matloom {
+
+std::string describe(const Problem& p) {
+  std::string line =
+      text(p.a.type, " @ ", p.b.type, " -> ", p.c.type, ", M=", p.m, " N=", p.n, " K=", p.k);
+  if (!p.batch.empty()) line += text(", batch ", batch_count(p.batch));
+  if (p.symmetry == Symmetry::symmetric) line += ", symmetric";
+  if (p.symmetry == Symmetry::hermitian) line += ", Hermitian";
+  if (p.triangle != Triangle::full) line += ", one triangle";
+  if (p.batch_invariant) line += ", batch-invariant";
+  return text(line, ", on ", p.device);
+}
+
+std::string describe(const SparseProblem& p) {
+  return text(p.matrix.transpose ? "transposed " : "",
+              p.matrix.format == SparseOperand::Format::csr ? "CSR" : "COO", " with ",
+              p.matrix.entries, " entries, ", describe(p.dense));
+}
+
+}  // namespace matloom

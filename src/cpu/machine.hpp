@@ -1,0 +1,35 @@
+// What the CPU planner knows of the machine.
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "core/integers.hpp"
+
+namespace matloom::cpu {
+
+struct Isa;
+
+struct Machine {
+  const Isa* isa;
+  int threads;
+  Index l2_bytes;  ///< per core
+};
+
+/// This machine, with the best instruction set that MATLOOM_ISA allows.
+Machine this_machine();
+
+/// The instruction sets that this CPU runs, weakest first, whatever MATLOOM_ISA says.
+std::span<const Isa* const> supported_isas();
+
+/// The name that MATLOOM_ISA takes.
+const char* name_of(const Isa& isa);
+
+/// The features that matter to our kernels, separated by spaces.
+std::string cpu_features();
+
+/// At first MATLOOM_NUM_THREADS, or else the number of CPUs that the process may run on.
+int thread_count();
+void set_thread_count(int count);
+
+}  // namespace matloom::cpu

@@ -1,0 +1,36 @@
+// Stands in for the CUDA back end in a build without nvcc.
+#include "core/fail.hpp"
+#include "cuda/backend.hpp"
+
+namespace matloom::cuda {
+namespace {
+
+[[noreturn]] void absent() {
+  fail(Error::Kind::runtime, "this build of matloom has no CUDA: build it again with nvcc on PATH");
+}
+
+class AbsentBackend final : public Backend {
+ public:
+  void multiply(const Problem&) const override { absent(); }
+  [[nodiscard]] std::unique_ptr<Routine> prepare(const Problem&) const override { absent(); }
+  void multiply(const SparseProblem&) const override { absent(); }
+  [[nodiscard]] Route route(const SparseProblem&) const override { absent(); }
+  [[nodiscard]] Buffer allocate(std::size_t, Device, void*) const override { absent(); }
+  void copy(const Copy&, Device, void*) const override { absent(); }
+  [[nodiscard]] std::string describe() const override {
+    return "gpu:      none (built without CUDA)\n";
+  }
+};
+
+}  // namespace
+
+const Backend& backend() {
+  static const AbsentBackend instance;
+  return instance;
+}
+
+void transfer(void*, const void*, std::size_t, Device) { absent(); }
+void synchronize(Device, void*) { absent(); }
+int device_count() { return 0; }
+
+}  // namespace matloom::cuda

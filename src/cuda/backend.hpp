@@ -1,0 +1,22 @@
+// The back end for NVIDIA GPUs. This header is free of CUDA's own.
+#pragma once
+
+#include <cstddef>
+
+#include "core/backend.hpp"
+
+namespace matloom::cuda {
+
+const Backend& backend();
+
+/// Copies bytes between the host and `device`, in either direction, after all work on the default
+/// stream, and waits for them. For the command line and the tests, which have no other GPU library.
+void transfer(void* to, const void* from, std::size_t bytes, Device device);
+
+/// Waits for all work on `stream`.
+void synchronize(Device device, void* stream);
+
+/// 0 without a GPU, a driver, or CUDA in this build.
+int device_count();
+
+}  // namespace matloom::cuda

@@ -1,0 +1,1 @@
+target_sources(matloom_internal PRIVATE src/cuda/absent.cpp)
