@@ -29,6 +29,8 @@ const Backend& backend() {
   return instance;
 }
 
+std::unique_ptr<Backend> make_backend(Force) { return std::make_unique<AbsentBackend>(); }
+
 void transfer(void*, const void*, std::size_t, Device) { absent(); }
 void synchronize(Device, void*) { absent(); }
 int device_count() { return 0; }

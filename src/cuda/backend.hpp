@@ -2,12 +2,23 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <memory>
 
 #include "core/backend.hpp"
 
 namespace matloom::cuda {
 
+/// A route for the planner to take, whatever it costs.
+enum class Force : std::uint8_t {
+  nothing,
+  general,  ///< the register-tiled kernel, also for small matrices
+};
+
 const Backend& backend();
+
+/// Lets tests reach every route. Like `backend()`, it does not touch CUDA until it is used.
+std::unique_ptr<Backend> make_backend(Force force);
 
 /// Copies bytes between the host and `device`, in either direction, after all work on the default
 /// stream, and waits for them. For the command line and the tests, which have no other GPU library.
