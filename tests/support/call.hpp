@@ -1,0 +1,33 @@
+// A product to be tested.
+#pragma once
+
+#include <optional>
+
+#include "matloom/options.hpp"
+#include "matloom/sparse.hpp"
+#include "support/array.hpp"
+
+namespace matloom::test {
+
+struct Types {
+  DType a;
+  DType b;
+  DType c;
+
+  constexpr Types(DType all) : a(all), b(all), c(all) {}
+  constexpr Types(DType left, DType right, DType result) : a(left), b(right), c(result) {}
+};
+
+struct Call {
+  Array a;
+  Array b;
+  Array c;
+  Options options{};
+  /// No sum is rounded before it is stored to C, so there is one right answer.
+  bool exact = true;
+  /// What the library is given in place of `a` or `b`, which then holds the same matrix.
+  std::optional<SparseOperand> sparse_a{};
+  std::optional<SparseOperand> sparse_b{};
+};
+
+}  // namespace matloom::test

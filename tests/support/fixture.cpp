@@ -1,0 +1,70 @@
+#include "support/fixture.hpp"
+
+#include <algorithm>
+
+#include "cuda/backend.hpp"
+#include "support/compare.hpp"
+
+namespace matloom::test {
+namespace {
+
+testing::AssertionResult failure(const std::string& fault, const Target& target,
+                                 const Variant& variant, const Call& call) {
+  return testing::AssertionFailure() << fault << "\nwith " << variant.name << "\n"
+                                     << describe(call) << "\n"
+                                     << target.explain(*variant.backend, call).describe() << "\n";
+}
+
+}  // namespace
+
+testing::AssertionResult all_are(const Array& c, double value) {
+  for (const Index offset : offsets_of(c.shape, c.strides)) {
+    const std::complex<double> x = load(c.dtype, c.at(offset)).value;
+    if (x != value) return testing::AssertionFailure() << x << " at offset " << offset;
+  }
+  return testing::AssertionSuccess();
+}
+
+void OnTarget::SetUp() {
+  if (target().is_gpu() && cuda::device_count() == 0) GTEST_SKIP() << "no GPU";
+  variants_ = target().variants();
+  kernel_types_ = target().kernel_types();
+}
+
+testing::AssertionResult OnTarget::is_right(const Call& call) const {
+  const Judge judge(call);
+  for (const Variant& variant : variants_) {
+    judge.restore();
+    target().run(*variant.backend, call);
+    const std::string fault = judge.find_fault();
+    if (!fault.empty()) return failure(fault, target(), variant, call);
+  }
+  return testing::AssertionSuccess();
+}
+
+testing::AssertionResult OnTarget::ignores_thread_count(const Call& call) {
+  const std::span<std::byte> memory = call.c.memory;
+  const std::vector<std::byte> before(memory.begin(), memory.end());
+  for (const Index l2_bytes : {cpu::this_machine().l2_bytes, tiny_l2_bytes}) {
+    std::vector<std::byte> first;
+    for (const int threads : {1, 2, 3, 8}) {
+      const Variant variant = target().variant(threads, l2_bytes);
+      std::ranges::copy(before, memory.begin());
+      target().run(*variant.backend, call);
+      if (threads == 1) first.assign(memory.begin(), memory.end());
+      if (!std::ranges::equal(memory, first)) {
+        return failure("C's bits differ from those of one thread", target(), variant, call);
+      }
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
+INSTANTIATE_TEST_SUITE_P(, EveryRoute, testing::ValuesIn(every_route()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, EveryIsa, testing::ValuesIn(every_isa()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, EveryCpuIsa, testing::ValuesIn(every_cpu_isa()),
+                         testing::PrintToStringParamName());
+
+}  // namespace matloom::test

@@ -1,0 +1,42 @@
+// A sparse operand that owns its arrays, each flush against an inaccessible page.
+#pragma once
+
+#include <vector>
+
+#include "matloom/sparse.hpp"
+#include "support/array.hpp"
+
+namespace matloom::test {
+
+struct Entry {
+  Index row;
+  Index col;
+  Number value;
+};
+
+struct SparseForm {
+  SparseOperand::Format format = SparseOperand::Format::coo;
+  DType index_type = DType::i32;
+  int base = 0;
+};
+
+struct SparseArray {
+  /// Keeps the order of `entries`; for CSR, their order within each row.
+  SparseArray(DType type, Index rows, Index cols, std::vector<Entry> entries, SparseForm form = {});
+
+  /// The same matrix, with duplicates added in the widest type of their kind.
+  [[nodiscard]] Array dense() const;
+
+  /// The contents of all three arrays.
+  [[nodiscard]] std::vector<std::byte> bits() const;
+
+  Array row_data;
+  Array col_indices;
+  Array values;
+  SparseOperand operand;
+
+ private:
+  std::vector<Entry> entries_;
+};
+
+}  // namespace matloom::test

@@ -1,0 +1,54 @@
+// The places where a case runs: each instruction set and the GPU, with each route forced.
+#pragma once
+
+#include <memory>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "api/dispatch.hpp"
+#include "cpu/backend.hpp"
+#include "support/call.hpp"
+
+namespace matloom::test {
+
+/// An L2 cache that cuts small problems into many blocks.
+inline constexpr Index tiny_l2_bytes = 16 << 10;
+
+/// A back end for one thread count and cache size.
+struct Variant {
+  std::string name;
+  std::shared_ptr<const Backend> backend;
+};
+
+struct Target {
+  std::string name;     ///< such as `avx2_force_packed` or `cuda_force_nothing`
+  const cpu::Isa* isa;  ///< null for the GPU
+  cpu::Force force;     ///< on the GPU, anything but `nothing` forces the general kernel
+
+  [[nodiscard]] bool is_gpu() const { return isa == nullptr; }
+  [[nodiscard]] bool takes(Types types) const;
+
+  /// A combination of types for each kernel that is this target's own.
+  [[nodiscard]] std::vector<Types> kernel_types() const;
+
+  [[nodiscard]] Variant variant(int threads, Index l2_bytes) const;
+
+  /// One and three threads, each with the real cache and a tiny one. The first has three threads
+  /// and the real cache.
+  [[nodiscard]] std::vector<Variant> variants() const;
+
+  /// Runs the call, and waits until C is complete in the caller's memory.
+  void run(const Backend& backend, const Call& call) const;
+  [[nodiscard]] Explanation explain(const Backend& backend, const Call& call) const;
+
+  friend std::ostream& operator<<(std::ostream& out, const Target& x) { return out << x.name; }
+};
+
+std::vector<Target> every_route();
+/// The planner's choice on each instruction set, and both GPU targets.
+std::vector<Target> every_isa();
+/// The planner's choice on each instruction set of this CPU.
+std::vector<Target> every_cpu_isa();
+
+}  // namespace matloom::test
