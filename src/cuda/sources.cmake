@@ -1,1 +1,56 @@
-target_sources(matloom_internal PRIVATE src/cuda/absent.cpp)
+# The CUDA back end, or what stands in for it. The planner is plain C++ and is always built, so that
+# its tests run everywhere.
+target_sources(matloom_internal PRIVATE src/cuda/planner.cpp src/cuda/staging.cpp)
+
+string(TOUPPER "${MATLOOM_CUDA}" use_cuda)
+if(use_cuda)
+  # Read before the language is enabled, which fills in a default.
+  set(architectures_given "${CMAKE_CUDA_ARCHITECTURES}$ENV{CUDAARCHS}")
+  include(CheckLanguage)
+  check_language(CUDA)
+  if(CMAKE_CUDA_COMPILER)
+    if(architectures_given STREQUAL "")
+      # Machine code for Ampere, Ada and Hopper. The driver compiles PTX for older and newer cards.
+      execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-arch OUTPUT_VARIABLE known)
+      string(REGEX MATCHALL "[0-9]+" known "${known}")
+      list(SORT known COMPARE NATURAL)
+      if(90 IN_LIST known)
+        list(GET known 0 oldest)
+        set(CMAKE_CUDA_ARCHITECTURES ${oldest}-virtual 80-real 90 CACHE STRING "CUDA architectures")
+      endif()
+    endif()
+    enable_language(CUDA)
+  endif()
+  if(NOT CMAKE_CUDA_COMPILER_ID STREQUAL "NVIDIA" OR CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
+    set(needs "nvcc 12 or later, on PATH or in CUDACXX")
+    if(NOT use_cuda STREQUAL "AUTO")
+      message(FATAL_ERROR "MATLOOM_CUDA=${MATLOOM_CUDA} needs ${needs}")
+    endif()
+    message(STATUS "matloom: building without CUDA, which needs ${needs}")
+    set(use_cuda OFF)
+  endif()
+endif()
+
+if(NOT use_cuda)
+  target_sources(matloom_internal PRIVATE src/cuda/absent.cpp)
+  return()
+endif()
+
+find_package(CUDAToolkit REQUIRED)
+target_sources(matloom_internal PRIVATE
+  src/cuda/backend.cpp
+  src/cuda/runtime.cpp
+  src/cuda/kernels/copy.cu
+  src/cuda/kernels/general.cu
+  src/cuda/kernels/small.cu)
+if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)  # CMake learnt this flag in 3.25.2
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+endif()
+set_target_properties(matloom_internal PROPERTIES
+  CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}"
+  CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON CUDA_VISIBILITY_PRESET hidden)
+# The kernels give the same bits only if the compiler fuses nothing by itself.
+target_compile_options(matloom_internal PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>)
+# The static runtime opens the driver at its first call, so the library loads without one.
+target_link_libraries(matloom_internal PRIVATE CUDA::cudart_static)

@@ -1,0 +1,129 @@
+// Devices, memory and errors. Nothing here runs until a caller names a GPU.
+#include "cuda/runtime.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+
+namespace matloom::cuda {
+namespace {
+
+/// Takes a failure off the thread's record, where a later call would find it.
+bool failed(cudaError_t status) {
+  if (status != cudaSuccess) cudaGetLastError();
+  return status != cudaSuccess;
+}
+
+/// Why `cudaGetDeviceCount` returned `status` or no device.
+std::string absence(cudaError_t status) {
+  int driver = 0;
+  if (failed(cudaDriverGetVersion(&driver)) || driver == 0) return "no NVIDIA driver is installed";
+  if (status != cudaErrorInsufficientDriver) {
+    return cudaGetErrorString(status == cudaSuccess ? cudaErrorNoDevice : status);
+  }
+  return text("the NVIDIA driver supports CUDA ", driver / 1000, " but this build needs CUDA ",
+              CUDART_VERSION / 1000);
+}
+
+void check_present(Device device) {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (failed(status) || count == 0) {
+    fail(Error::Kind::runtime, "cannot use ", device, ": ", absence(status));
+  }
+  if (device.kind != Device::Kind::cuda || device.index < 0 || device.index >= count) {
+    refuse("cannot use ", device, ": the last GPU of this machine is ", Device::cuda(count - 1));
+  }
+}
+
+}  // namespace
+
+void check(cudaError_t status, const char* action) {
+  if (!failed(status)) return;
+  fail(status == cudaErrorMemoryAllocation ? Error::Kind::memory : Error::Kind::runtime,
+       "CUDA could not ", action, ": ", cudaGetErrorString(status));
+}
+
+Gpu find_gpu(Device device) {
+  check_present(device);
+  Gpu gpu{};
+  check(cudaDeviceGetAttribute(&gpu.multiprocessors, cudaDevAttrMultiProcessorCount, device.index),
+        "query the GPU");
+  return gpu;
+}
+
+DeviceScope::DeviceScope(Device device) {
+  check_present(device);
+  check(cudaGetDevice(&previous_), "find the current GPU");
+  changed_ = previous_ != device.index;
+  if (changed_) check(cudaSetDevice(device.index), "select the GPU");
+}
+
+DeviceScope::~DeviceScope() {
+  if (changed_) failed(cudaSetDevice(previous_));
+}
+
+void check_memory(const char* name, const void* pointer, Device device) {
+  cudaPointerAttributes memory{};
+  check(cudaPointerGetAttributes(&memory, pointer), "look up a pointer");
+  if (memory.type == cudaMemoryTypeManaged) return;
+  if (memory.type != cudaMemoryTypeDevice) {
+    refuse(name, " is said to be on ", device, " but ", pointer, " is not GPU memory");
+  }
+  if (memory.device != device.index) {
+    refuse(name, " is said to be on ", device, " but ", pointer, " is memory of ",
+           Device::cuda(memory.device));
+  }
+}
+
+Buffer allocate_on_stream(std::size_t bytes, Device device, cudaStream_t stream) {
+  const DeviceScope scope(device);
+  void* memory = nullptr;
+  const cudaError_t status = cudaMallocAsync(&memory, std::max<std::size_t>(bytes, 1), stream);
+  if (status != cudaSuccess) check(status, text("allocate ", bytes, " bytes on ", device).c_str());
+  const auto release = [device, stream](std::byte* data) {
+    try {
+      const DeviceScope owner(device);
+      check(cudaFreeAsync(data, stream), "free memory");
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+      // A deleter may not throw, and a broken device or stream fails the next call on it too.
+    }
+  };
+  return {static_cast<std::byte*>(memory), release};
+}
+
+std::string describe_gpus() {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  if (failed(status) || count == 0) return text("gpu:      none (", absence(status), ")\n");
+  std::string lines;
+  for (int index = 0; index < count; ++index) {
+    lines += text("gpu:      ", Device::cuda(index), " ");
+    cudaDeviceProp gpu{};
+    const cudaError_t query = cudaGetDeviceProperties(&gpu, index);
+    lines += failed(query)
+                 ? text("(", cudaGetErrorString(query), ")\n")
+                 : text(gpu.name, ", sm_", gpu.major, gpu.minor, ", ", gpu.multiProcessorCount,
+                        " multiprocessors, ", gpu.totalGlobalMem >> 20, " MiB\n");
+  }
+  return lines;
+}
+
+void transfer(void* to, const void* from, std::size_t bytes, Device device) {
+  const DeviceScope scope(device);
+  if (bytes != 0) check(cudaMemcpy(to, from, bytes, cudaMemcpyDefault), "copy memory");
+  // A copy from pageable memory may return before its last part has reached the device.
+  check(cudaStreamSynchronize(nullptr), "finish a copy");
+}
+
+void synchronize(Device device, void* stream) {
+  const DeviceScope scope(device);
+  check(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)), "finish the work on a stream");
+}
+
+int device_count() {
+  int count = 0;
+  return failed(cudaGetDeviceCount(&count)) ? 0 : count;
+}
+
+}  // namespace matloom::cuda

@@ -1,0 +1,40 @@
+// The CUDA runtime with its statuses turned into `Error`s.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <string>
+
+#include "core/backend.hpp"
+#include "cuda/planner.hpp"
+
+namespace matloom::cuda {
+
+/// Throws unless `status` is success. `action` completes "CUDA could not ...".
+void check(cudaError_t status, const char* action);
+
+/// Refuses a device that this machine does not have.
+Gpu find_gpu(Device device);
+
+/// Makes a device the calling thread's current one, until the end of the scope.
+class DeviceScope {
+ public:
+  explicit DeviceScope(Device device);
+  ~DeviceScope();
+  DeviceScope(const DeviceScope&) = delete;
+  DeviceScope& operator=(const DeviceScope&) = delete;
+
+ private:
+  int previous_ = 0;
+  bool changed_ = false;
+};
+
+/// Refuses memory that is neither `device`'s nor managed. A kernel that faulted on it would end all
+/// use of the GPU in this process.
+void check_memory(const char* name, const void* pointer, Device device);
+
+Buffer allocate_on_stream(std::size_t bytes, Device device, cudaStream_t stream);
+
+std::string describe_gpus();
+
+}  // namespace matloom::cuda

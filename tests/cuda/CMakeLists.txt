@@ -1,0 +1,10 @@
+# Tests of the CUDA back end that need no GPU and no nvcc, and with nvcc those of the runtime.
+add_executable(matloom_cuda_tests emulator.cpp kernels_test.cpp planner_test.cpp)
+set_source_files_properties(emulator.cpp PROPERTIES
+  COMPILE_OPTIONS "-O1;-Wno-unknown-pragmas;-fno-strict-aliasing;-ffp-contract=off")
+target_link_libraries(matloom_cuda_tests PRIVATE matloom_internal GTest::gtest_main)
+if(TARGET CUDA::cudart_static)
+  target_sources(matloom_cuda_tests PRIVATE runtime_test.cpp)
+  target_link_libraries(matloom_cuda_tests PRIVATE CUDA::cudart_static)
+endif()
+add_test(NAME matloom_cuda_tests COMMAND matloom_cuda_tests --gtest_brief=1)

@@ -1,0 +1,127 @@
+// The GPU planner's choices. It reads no element, so the operands here have no memory.
+#include "cuda/planner.hpp"
+
+#include <gtest/gtest.h>
+
+#include "core/fail.hpp"
+
+namespace matloom::cuda {
+namespace {
+
+using enum DType;
+
+constexpr Gpu gpu{132};
+
+Operand array(DType type, const Dims& shape, Index skip = 0) {
+  alignas(64) static std::byte memory[128];
+  return {memory + skip * size_of(type), type, shape, detail::row_major_strides(shape),
+          Device::cuda()};
+}
+
+Problem product(const Operand& a, const Operand& b, const Options& options = {}) {
+  return make_problem(a, b, array(a.dtype, result_shape(a.shape, b.shape)), options);
+}
+
+SmallArguments small(const Problem& p) {
+  return std::get<SmallArguments>(choose(p, gpu, Force::nothing));
+}
+
+GeneralArguments general(const Problem& p, Force force = Force::nothing) {
+  return std::get<GeneralArguments>(choose(p, gpu, force));
+}
+
+bool moves_chunks(const SmallArguments& x) {
+  return x.a.moves != Moves::elements && x.b.moves != Moves::elements &&
+         x.c.moves != Moves::elements;
+}
+
+TEST(GpuPlanner, EveryDenseSmallBatchMovesInChunks) {
+  constexpr Index count = 1000003;
+  for (Index i = 0; i < Index{16} * 16 * 16 * 8; ++i) {
+    const Index m = i % 16 + 1;
+    const Index n = i / 16 % 16 + 1;
+    const Index k = i / 256 % 16 + 1;
+    const DType type = (i & 4096) != 0 ? f32 : f64;
+    const SmallArguments x = small(product(
+        (i & 8192) != 0 ? array(type, {count, m, k}) : transposed(array(type, {count, k, m})),
+        (i & 16384) != 0 ? array(type, {count, k, n}) : transposed(array(type, {count, n, k}))));
+    ASSERT_TRUE(moves_chunks(x)) << i;
+    ASSERT_EQ(x.walk.count() * x.box.items - x.shortfall, count) << i;
+    ASSERT_LE(x.threads, small_max_threads);
+  }
+}
+
+TEST(GpuPlanner, AMisalignedBatchStillMovesInChunks) {
+  EXPECT_TRUE(
+      moves_chunks(small(product(array(f32, {9999, 3, 3}, 1), array(f32, {9999, 3, 5}, 3)))));
+}
+
+TEST(GpuPlanner, AFoldedBatchIsCutAgain) {
+  const SmallArguments rows = small(product(array(f32, {1000000, 3, 3}), array(f32, {3, 3})));
+  EXPECT_EQ(rows.cut, Cut::rows);
+  EXPECT_EQ(rows.walk.count() * rows.box.rows - rows.shortfall, 3000000);
+  EXPECT_TRUE(moves_chunks(rows));
+  const SmallArguments cols = small(product(array(f64, {4, 3}), array(f64, {3, 1000001})));
+  EXPECT_EQ(cols.cut, Cut::cols);
+  EXPECT_TRUE(moves_chunks(cols));
+}
+
+TEST(GpuPlanner, BoxesFollowALongBatchAxis) {
+  const SmallArguments x =
+      small(product(array(f32, {50000, 1, 4, 4}), array(f32, {50000, 3, 4, 4})));
+  EXPECT_EQ(x.cut_axis, 1);
+  EXPECT_GT(x.box.items, 3);
+}
+
+TEST(GpuPlanner, ASmallJobIsSpreadOverTheGpu) {
+  EXPECT_GE(small(product(array(f32, {264, 16, 16}), array(f32, {264, 16, 15}))).walk.count(), 132);
+}
+
+TEST(GpuPlanner, WideTilesNeedEnoughWork) {
+  EXPECT_EQ(general(product(array(f32, {4096, 99}), array(f32, {99, 4000}))).tile, wide_tile);
+  EXPECT_EQ(general(product(array(f32, {512, 99}), array(f32, {99, 500}))).tile, narrow_tile);
+  EXPECT_EQ(general(product(array(f32, {999, 60, 99}), array(f32, {999, 99, 64}))).tile,
+            narrow_tile);
+}
+
+TEST(GpuPlanner, CountsBlocksIn64Bits) {
+  constexpr Index count = Index{1} << 40;
+  const Problem p = product(array(f32, {count, 2, 3}), array(f32, {count, 3, 4}));
+  EXPECT_EQ(general(p, Force::general).walk.count(), count);
+  EXPECT_EQ(small(p).walk.count() * small(p).box.items - small(p).shortfall, count);
+}
+
+TEST(GpuPlanner, SaysThatAPrecisionDoesNotApply) {
+  const auto route = [](Precision precision) {
+    const Problem p = product(array(f32, {99, 98}), array(f32, {98, 97}), {.precision = precision});
+    return route_of(p, choose(p, gpu, Force::nothing)).text;
+  };
+  EXPECT_EQ(route(Precision::full).find("full path"), std::string::npos);
+  EXPECT_NE(route(Precision::tf32).find("tf32 does not apply"), std::string::npos);
+  EXPECT_NE(route(Precision::split).find("split does not apply"), std::string::npos);
+}
+
+std::string type_error(DType a, DType b, DType c, std::optional<DType> cast = {}) {
+  try {
+    // A column-major C makes the core exchange A and B.
+    check_types(make_problem(array(a, {2, 3}), array(b, {3, 4}), transposed(array(c, {4, 2})),
+                             {.dtype = cast}));
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), Error::Kind::type);
+    return error.what();
+  }
+  return "";
+}
+
+TEST(GpuPlanner, RefusesOtherTypesByName) {
+  EXPECT_EQ(type_error(f32, f32, f32), "");
+  EXPECT_EQ(type_error(f64, f64, f64, f64), "");
+  EXPECT_EQ(type_error(f32, f64, f64),
+            "the GPU cannot compute f32 @ f64 -> f64: it supports A, B and C all f32 or all f64");
+  EXPECT_NE(type_error(i32, i32, i32).find("i32 @ i32 -> i32"), std::string::npos);
+  EXPECT_NE(type_error(f64, f64, f64, f32).find("cast to f32"), std::string::npos);
+  EXPECT_NE(type_error(f32, f32, f32, f64).find("summed in f64"), std::string::npos);
+}
+
+}  // namespace
+}  // namespace matloom::cuda

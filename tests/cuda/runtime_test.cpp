@@ -1,0 +1,158 @@
+// What only the CUDA runtime can show: streams, graphs, kinds of memory and errors.
+#include <cuda_runtime_api.h>
+#include <gtest/gtest.h>
+
+#include "api/dispatch.hpp"
+#include "core/fail.hpp"
+#include "cuda/backend.hpp"
+#include "product.hpp"
+
+namespace matloom::cuda {
+namespace {
+
+constexpr Device gpu = Device::cuda();
+
+/// A vector's copy on the GPU.
+template <class T>
+class OnGpu {
+ public:
+  explicit OnGpu(const std::vector<T>& values)
+      : size_(values.size()), buffer_(backend().allocate(size_ * sizeof(T), gpu, nullptr)) {
+    transfer(data(), values.data(), size_ * sizeof(T), gpu);
+  }
+
+  [[nodiscard]] T* data() const { return reinterpret_cast<T*>(buffer_.get()); }
+  [[nodiscard]] std::vector<T> read() const {
+    std::vector<T> values(size_);
+    transfer(values.data(), data(), size_ * sizeof(T), gpu);
+    return values;
+  }
+
+ private:
+  std::size_t size_;
+  Buffer buffer_;
+};
+
+template <class T>
+void square(const T* a, T* c, const Options& options = {}, Device device = gpu) {
+  const View<const T> input{a, {2, 2}, {2, 1}, device};
+  dispatch(backend(), make_problem(input, input, View<T>{c, {2, 2}, {2, 1}, device}, options));
+}
+
+template <class Call>
+void expect_error(Error::Kind kind, const char* words, Call call) {
+  try {
+    call();
+    ADD_FAILURE() << "no error with: " << words;
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), kind) << error.what();
+    EXPECT_NE(std::string(error.what()).find(words), std::string::npos) << error.what();
+  }
+}
+
+TEST(WithoutGpu, ErrorsNameTheCause) {
+  if (device_count() != 0) GTEST_SKIP() << "this machine has a GPU";
+  const std::string line = backend().describe();
+  ASSERT_TRUE(line.starts_with("gpu:      none (") && line.ends_with(")\n")) << line;
+  const std::string cause = line.substr(16, line.size() - 18);
+  float data[8] = {};
+  expect_error(Error::Kind::runtime, cause.c_str(), [&] { square(data, data + 4); });
+  expect_error(Error::Kind::runtime, cause.c_str(), [&] { square(data, data); });
+  expect_error(Error::Kind::runtime, cause.c_str(), [&] { synchronize(gpu, nullptr); });
+}
+
+class GpuRuntime : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (device_count() == 0) GTEST_SKIP() << "no GPU";
+  }
+
+  const std::vector<float> input_{1, 2, 3, 4};
+  const std::vector<float> squared_{7, 10, 15, 22};
+};
+
+// First, so that the kernels are also loaded during the capture.
+TEST_F(GpuRuntime, AProductInPlaceIsCapturedAndReplays) {
+  const OnGpu<float> x(input_);
+  cudaStream_t stream = nullptr;
+  cudaGraph_t graph = nullptr;
+  cudaGraphExec_t replay = nullptr;
+  ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+  ASSERT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
+  EXPECT_NO_THROW(square(x.data(), x.data(), {.stream = stream}));
+  ASSERT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
+  ASSERT_EQ(cudaGraphInstantiate(&replay, graph, 0), cudaSuccess);
+  EXPECT_EQ(x.read(), input_);
+  for (const auto& expected : {squared_, std::vector<float>{199, 290, 435, 634}}) {
+    ASSERT_EQ(cudaGraphLaunch(replay, stream), cudaSuccess);
+    synchronize(gpu, stream);
+    EXPECT_EQ(x.read(), expected);
+  }
+  EXPECT_EQ(cudaGraphExecDestroy(replay), cudaSuccess);
+  EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
+  EXPECT_EQ(cudaStreamDestroy(stream), cudaSuccess);
+}
+
+TEST_F(GpuRuntime, RefusalsLeaveCUntouchedAndTheGpuUsable) {
+  const OnGpu<float> a(input_);
+  const OnGpu<float> c(input_);
+  std::vector<float> host = input_;
+  const auto kind = Error::Kind::value;
+  expect_error(kind, "A is said to be on cuda:0", [&] { square(host.data(), c.data()); });
+  expect_error(kind, "C is said to be on cuda:0", [&] { square(a.data(), host.data()); });
+  expect_error(kind, "not GPU memory", [&] { square(host.data(), host.data()); });
+  expect_error(kind, "beta is said",
+               [&] { square(a.data(), c.data(), {.beta = Scalar::on_device(host.data())}); });
+  expect_error(kind, "the last GPU",
+               [&] { square(a.data(), c.data(), {}, Device::cuda(device_count())); });
+  expect_error(Error::Kind::memory, "allocate",
+               [&] { const Buffer all = backend().allocate(std::size_t{1} << 50, gpu, nullptr); });
+  EXPECT_EQ(c.read(), input_);
+  EXPECT_EQ(host, input_);
+  square(a.data(), c.data());
+  EXPECT_EQ(c.read(), squared_);
+}
+
+TEST_F(GpuRuntime, KeepsTheCurrentDeviceAndRefusesAnothersMemory) {
+  if (device_count() < 2) GTEST_SKIP() << "only one GPU";
+  const OnGpu<float> a(input_);
+  const OnGpu<float> c(input_);
+  expect_error(Error::Kind::value, "memory of cuda:0",
+               [&] { square(a.data(), c.data(), {}, Device::cuda(1)); });
+  int current = -1;
+  ASSERT_EQ(cudaGetDevice(&current), cudaSuccess);
+  EXPECT_EQ(current, 0);
+}
+
+template <class T>
+void check_product(const Backend& target, Random& random) {
+  Product<T> x(draw_sizes(random), random);
+  const OnGpu<T> a(x.a.memory);
+  const OnGpu<T> b(x.b.memory);
+  const OnGpu<T> c(x.c.memory);
+  const OnGpu<T> scalars({x.alpha, x.beta});
+  if (one_in(random, 3)) {
+    x.options.alpha = Scalar::on_device(scalars.data());
+    x.options.beta = Scalar::on_device(scalars.data() + 1);
+  }
+  const Problem p = make_problem(x.a.view(a.data(), gpu), x.b.view(b.data(), gpu),
+                                 x.c.view(c.data(), gpu), x.options);
+  dispatch(target, p);
+  x.c.memory = c.read();
+  EXPECT_TRUE(x.c.same_bits(x.expected)) << explain(target, p).describe();
+}
+
+TEST_F(GpuRuntime, BothKernelsGiveTheExactBits) {
+  for (const Force force : {Force::nothing, Force::general}) {
+    const auto target = make_backend(force);
+    for (int seed = 0; seed < 400; ++seed) {
+      SCOPED_TRACE(seed);
+      Random random(seed);
+      check_product<float>(*target, random);
+      check_product<double>(*target, random);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace matloom::cuda
