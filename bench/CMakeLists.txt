@@ -1,0 +1,40 @@
+# The benchmark's native modules, which Python loads through ctypes. BLAS libraries and oneDNN are
+# found when it runs; Eigen and libxsmm have no shared library, so each gets a module if found here.
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+function(bench_module name)
+  add_library(bench_${name} MODULE ${ARGN})
+  set_target_properties(bench_${name} PROPERTIES PREFIX "" BUILD_RPATH_USE_ORIGIN ON)
+  target_include_directories(bench_${name} PRIVATE ${PROJECT_SOURCE_DIR}/include)
+  add_dependencies(bench bench_${name})
+endfunction()
+add_custom_target(bench)
+
+bench_module(loops native/repeat.cpp native/limits.cpp)
+target_link_libraries(bench_loops PRIVATE OpenMP::OpenMP_CXX)
+
+bench_module(matloom native/matloom.cpp)
+target_link_libraries(bench_matloom PRIVATE matloom::matloom)
+
+find_package(Eigen3 QUIET NO_MODULE)
+if(Eigen3_FOUND AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set(eigen_avx2 -march=haswell)
+  set(eigen_avx512 -march=skylake-avx512 -mprefer-vector-width=512)
+  foreach(module eigen_avx2 eigen_avx512)
+    bench_module(${module} native/eigen.cpp)
+    target_link_libraries(bench_${module} PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX)
+    # GCC 12 warns of its own AVX-512 intrinsics once Eigen has inlined them.
+    target_compile_options(bench_${module} PRIVATE ${${module}}
+      $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+  endforeach()
+endif()
+
+find_path(XSMM_INCLUDE_DIR libxsmm.h)
+find_library(XSMM_LIBRARY xsmm)
+find_library(XSMM_NOBLAS_LIBRARY xsmmnoblas)
+if(XSMM_INCLUDE_DIR AND XSMM_LIBRARY AND XSMM_NOBLAS_LIBRARY)
+  bench_module(xsmm native/xsmm.cpp)
+  target_include_directories(bench_xsmm SYSTEM PRIVATE ${XSMM_INCLUDE_DIR})
+  target_link_libraries(bench_xsmm PRIVATE
+    ${XSMM_LIBRARY} ${XSMM_NOBLAS_LIBRARY} OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
+endif()

@@ -1,0 +1,83 @@
+"""The command line: `python -m bench run` and `python -m bench report`."""
+
+import argparse
+import fnmatch
+import os
+import re
+import sys
+from pathlib import Path
+
+from bench import machine
+from bench.families import load_families
+from bench.native import Libraries
+from bench.results import Results
+from bench.run import Run
+
+ROOT = Path(__file__).parent.parent
+
+
+def count(text: str) -> int:
+    if (value := int(text)) < 1:
+        raise ValueError(text)
+    return value
+
+
+def thread_list(text: str) -> list[int]:
+    return sorted({machine.cpu_count() if x == "all" else count(x) for x in text.split(",")})
+
+
+def pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m bench")
+    commands = parser.add_subparsers(dest="command", required=True)
+    add = commands.add_parser("run", help="measure matloom and its peers").add_argument
+    add("--family", nargs="+", action="extend", help="names or globs such as 'cpu-*' (all)")
+    add("--match", type=pattern, default="", metavar="REGEX", help="only cases so named")
+    add("--threads", type=thread_list, default="1,all", help="thread counts (1,all)")
+    add("--rounds", type=count, default=5, help="samples of each contender (5)")
+    add("--build", type=Path, default=ROOT / "build/bench", help="CMake's folder (build/bench)")
+    add("--peers", type=Path, action="append", default=[], metavar="DIR", help="search it first")
+    add("-o", "--output", type=Path, metavar="FILE", help="the JSON file to add the results to")
+    commands.add_parser("report", help="rewrite docs/performance.md from bench/results/*.json")
+    return parser
+
+
+def run(options: argparse.Namespace) -> bool:
+    families = load_families()
+    chosen = {}
+    for glob in options.family or ["*"]:
+        if not (names := fnmatch.filter(families, glob)):
+            sys.exit(f"no family is named {glob}; there are {', '.join(families)}")
+        chosen.update({name: families[name] for name in names})
+    if not any(options.match.search(case.name) for f in chosen.values() for case in f.cases):
+        sys.exit(f"no case matches {options.match.pattern}")
+    if not (options.build / "bench/bench_matloom.so").exists():
+        sys.exit(f"{options.build} holds no build with -DMATLOOM_BENCH=ON; name one with --build")
+    isa = os.environ.get("MATLOOM_ISA")
+    try:
+        results = Results(options.output, machine.cpu_name() + (f", as {isa}" if isa else ""))
+    except (OSError, ValueError) as error:
+        sys.exit(f"{options.output}: {error}")
+    libraries = Libraries(options.build, tuple(options.peers))
+    job = Run(libraries, results, options.threads, options.rounds, options.match, isa)
+    return job.all(list(chosen.values()))
+
+
+def main() -> None:
+    options = make_parser().parse_args()
+    if options.command == "report":
+        from bench.report import write_report  # only a report needs Matplotlib
+
+        write_report(sorted((ROOT / "bench/results").glob("*.json")), ROOT / "docs/performance.md")
+    elif not run(options):
+        sys.exit(1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,146 @@
+"""Reads families.toml into families, their cases and their comparisons."""
+
+import itertools
+import math
+import re
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import ml_dtypes
+import numpy as np
+
+# In the order of matloom::DType, whose values the native modules take.
+DTYPES: dict[str, np.dtype[Any]] = {
+    "bool": np.dtype(np.bool_),
+    **{f"{sign}{8 * size}": np.dtype(f"{sign}{size}") for size in (1, 2, 4, 8) for sign in "iu"},
+    "f16": np.dtype(np.float16),
+    "bf16": np.dtype(ml_dtypes.bfloat16),
+    "f32": np.dtype(np.float32),
+    "f64": np.dtype(np.float64),
+    "c64": np.dtype(np.complex64),
+    "c128": np.dtype(np.complex128),
+}
+
+Form = Literal[
+    "plain",  # into an existing C
+    "allocating",  # into a new array
+    "invariant",  # with batch_invariant
+    "triangle",  # the lower triangle of A @ A.T
+    "mirrored",  # all of A @ A.T
+]
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Case:
+    """One product. `types` and `layout` describe A, B and C, in that order."""
+
+    name: str
+    types: tuple[str, str, str]
+    a: Shape
+    b: Shape
+    layout: str = "rrr"
+    steps: Shape = ()
+    form: Form = "plain"
+
+    @property
+    def c(self) -> Shape:
+        columns = self.b[-1:] if len(self.b) > 1 else ()
+        return (*np.broadcast_shapes(self.a[:-2], self.b[:-2]), self.a[-2], *columns)
+
+    @property
+    def symmetric(self) -> bool:
+        return self.form in ("triangle", "mirrored")
+
+    @property
+    def operations(self) -> int:
+        """Real multiplications and additions, without regard to symmetry."""
+        return (8 if self.types[2].startswith("c") else 2) * math.prod(self.c) * self.a[-1]
+
+    @property
+    def traffic(self) -> int:
+        """Bytes, with each input read once and the result written once."""
+        a, b, c = (
+            math.prod(shape) * DTYPES[name].itemsize
+            for shape, name in zip((self.a, self.b, self.c), self.types, strict=True)
+        )
+        return a + (0 if self.symmetric else b) + (c // 2 if self.form == "triangle" else c)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    label: str
+    against: list[str]
+    match: str = ""
+    must: float | None = None
+    floor: float | None = None
+    goal: float | None = None
+
+    def covers(self, case_name: str) -> bool:
+        return re.search(self.match, case_name) is not None
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    title: str
+    cases: list[Case]
+    comparisons: list[Comparison]
+    interface: Literal["c++", "python", "cuda"] = "c++"
+    requires: str | None = None
+    isa: str | None = None
+
+    @property
+    def peers(self) -> set[str]:
+        return {peer for comparison in self.comparisons for peer in comparison.against}
+
+    def groups(self, case: Case) -> list[list[str]]:
+        """For each comparison of this case, the peers whose fastest counts."""
+        return [each.against for each in self.comparisons if each.covers(case.name)]
+
+
+def _types(text: str) -> tuple[str, str, str]:
+    inputs, _, result = text.partition(">")
+    a, _, b = inputs.partition("*")
+    return a, b or a, result or a
+
+
+def _shapes(table: dict[str, Any], item_bytes: int) -> Iterator[tuple[str, Shape, Shape, Shape]]:
+    """Names, with the shapes of A and B and the steps of A."""
+    for size, footprint in itertools.product(table.get("sizes", []), table.get("footprints", [""])):
+        m, n, k = map(int, size.split("x") if "x" in size else [size] * 3)
+        batch: Shape = ()
+        if footprint:
+            total = int(footprint[:-3]) * {"KiB": 2**10, "MiB": 2**20}[footprint[-3:]]
+            batch = (total // ((m * k + k * n + m * n) * item_bytes),)
+        yield f"{m}x{n}x{k} {footprint}".strip(), (*batch, m, k), (*batch, k, n), ()
+    for operands in table.get("operands", []):
+        a, b, steps = (tuple(operands.get(key, ())) for key in ("a", "b", "steps"))
+        slices = f"[{','.join(f'::{step}' for step in steps)}]" if steps else ""
+        yield f"{a}{slices}@{b}".replace(" ", ""), a, b, steps
+
+
+def expand(table: dict[str, Any]) -> Iterator[Case]:
+    """The cases that one `cases` table stands for."""
+    for text in table["types"]:
+        types = _types(text)
+        for (shape, a, b, steps), layout, form in itertools.product(
+            _shapes(table, DTYPES[types[0]].itemsize),
+            table.get("layouts", [""]),
+            table.get("forms", ["plain"]),
+        ):
+            words = (text, shape, layout, "" if form == "plain" else form)
+            name = " ".join(filter(None, words))
+            yield Case(name, types, a, b, layout or "rrr", steps, form)
+
+
+def load_families() -> dict[str, Family]:
+    families = {}
+    for name, table in tomllib.loads(Path(__file__).with_suffix(".toml").read_text()).items():
+        cases = [case for each in table.pop("cases") for case in expand(each)]
+        comparisons = [Comparison(**each) for each in table.pop("compare")]
+        families[name] = Family(name, cases=cases, comparisons=comparisons, **table)
+    return families

@@ -1,0 +1,74 @@
+"""matloom through its C++ interface, and the settings of it that serve as yardsticks."""
+
+import ctypes
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+from bench.native import Array, Libraries, describe_array, text_from
+from bench.timing import OURS, Contender
+from bench.workload import Workload
+
+
+class Job(ctypes.Structure):
+    """Mirrors `Job` in native/matloom.cpp."""
+
+    _fields_ = (
+        ("a", Array),
+        ("b", Array),
+        ("c", Array),
+        ("stream", ctypes.c_void_p),
+        ("on_gpu", ctypes.c_bool),
+        ("lower_triangle", ctypes.c_bool),
+        ("batch_invariant", ctypes.c_bool),
+        ("error", ctypes.c_char_p),
+    )
+
+    def raise_error(self) -> None:
+        if self.error:
+            raise RuntimeError(self.error.decode())
+
+
+def job_of(work: Workload) -> Job:
+    return Job(
+        *map(describe_array, (work.a, work.b, work.c)),
+        lower_triangle=work.case.form == "triangle",
+        batch_invariant=work.case.form == "invariant",
+    )
+
+
+class Matloom:
+    def __init__(self, libraries: Libraries) -> None:
+        self.libraries = libraries
+        self.module = libraries.module("matloom")
+        self.description = "; ".join(text_from(self.module.describe).splitlines())
+
+    def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
+        yield self._contender(OURS, work, threads)
+
+    def _contender(self, name: str, work: Workload, threads: int) -> Contender:
+        job = job_of(work)
+        prepare = partial(self.module.set_threads, threads)
+        prepare()
+        plan = text_from(self.module.describe_plan, ctypes.byref(job))
+        job.raise_error()
+        run = self.libraries.loop(self.module.multiply, job)
+        return Contender(name, work, run, prepare=prepare, finish=job.raise_error, kernel=plan)
+
+
+class Serial(Matloom):
+    def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
+        if threads > 1:
+            yield self._contender("matloom serial", work, 1)
+
+
+class Default(Matloom):
+    def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
+        plain = Workload(replace(work.case, form="plain"))
+        yield self._contender("matloom default", plain, threads)
+
+
+class Float32(Matloom):
+    def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
+        floats = Workload(replace(work.case, types=("f32", "f32", "f32")))
+        yield self._contender("matloom f32", floats, threads)

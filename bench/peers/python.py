@@ -1,0 +1,83 @@
+"""The contenders that are called from Python: matloom's package, NumPy and PyTorch."""
+
+import importlib
+import sys
+import timeit
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from bench.families import DTYPES
+from bench.native import Libraries
+from bench.timing import OURS, Contender
+from bench.workload import Array, Workload
+
+
+def _contender(
+    peer: str, work: Workload, matmul: Any, wrap: Callable[[Array], Any] = lambda x: x
+) -> Contender:
+    """Compiles the call into timeit's loop, so that no wrapper of ours is timed with it."""
+    names = {"matmul": matmul, "operands": tuple(map(wrap, (work.a, work.b, work.c)))}
+    allocating = work.case.form == "allocating"
+    statement = "matmul(a, b, out=c)"
+    if allocating:
+        statement = "a @ b" if matmul is np.matmul else "matmul(a, b)"
+    timer = timeit.Timer(statement, "a, b, c = operands", globals=names)
+    contender = Contender(peer, work, timer.timeit)
+    if allocating:
+        contender.finish = lambda: np.copyto(work.c, matmul(work.a, work.b))
+    return contender
+
+
+class Package:
+    def __init__(self, libraries: Libraries) -> None:
+        sys.path.insert(0, str(libraries.build.resolve() / "python"))
+        self.matloom = importlib.import_module("matloom")
+        self.description = f"{self.matloom.__version__}, from Python"
+
+    def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
+        prepare = partial(self.matloom.set_num_threads, threads)
+        prepare()
+        plan = str(self.matloom.explain(work.a, work.b, out=work.c))
+        yield replace(_contender(OURS, work, self.matloom.matmul), prepare=prepare, kernel=plan)
+
+
+class NumPy:
+    def __init__(self, libraries: Libraries) -> None:
+        self.blas = ThreadpoolController().select(user_api="blas")
+        blas = np.show_config("dicts")["Build Dependencies"]["blas"]
+        self.description = f"{np.__version__}, with {blas['name']} {blas['version']}"
+
+    def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
+        if len(set(work.case.types)) == 1:
+            prepare = partial(self.blas.limit, limits=threads)
+            yield replace(_contender("NumPy", work, np.matmul), prepare=prepare, starts_warm=True)
+
+
+class PyTorch:
+    def __init__(self, libraries: Libraries) -> None:
+        self.torch = importlib.import_module("torch")
+        kernels = self.torch.backends.cpu.get_cpu_capability()
+        self.description = f"{self.torch.__version__}, {kernels}"
+
+    def _tensor(self, x: Array) -> Any:
+        if x.dtype == DTYPES["bf16"]:
+            return self.torch.from_numpy(x.view(np.int16)).view(self.torch.bfloat16)
+        return self.torch.from_numpy(x)
+
+    def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
+        case, matmul, variant = work.case, self.torch.matmul, ""
+        if case.types == ("i8", "i8", "i32"):
+            matmul, variant = self.torch._int_mm, "_int_mm"
+        elif case.types == ("bf16", "bf16", "f32"):
+            # It has no wider result on a CPU, so it is let off with writing half the bytes.
+            work, variant = Workload(replace(case, types=("bf16",) * 3)), "bf16 result"
+        elif len(set(case.types)) > 1 or any(step < 0 for step in case.steps):
+            return
+        prepare = partial(self.torch.set_num_threads, threads)
+        contender = _contender("PyTorch", work, matmul, self._tensor)
+        yield replace(contender, prepare=prepare, variant=variant)

@@ -1,0 +1,92 @@
+"""Gives each family a fresh process.
+
+Libraries read their settings from the environment once, and a peer that crashes must not take the
+run with it.
+"""
+
+import faulthandler
+import multiprocessing
+import os
+from multiprocessing.connection import Connection
+from typing import Any
+
+from bench.families import Case, Family
+from bench.native import Libraries
+from bench.timing import OURS
+from bench.worker import Record, Worker
+
+# Pools spin for a millisecond or two after a call: hot within a timing loop, soon asleep after it.
+SPIN_TIMES = {"GOMP_SPINCOUNT": "50000", "KMP_BLOCKTIME": "2", "OPENBLAS_THREAD_TIMEOUT": "22"}
+AVX2_CAPS = {
+    "OPENBLAS_CORETYPE": "Haswell",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "LIBXSMM_TARGET": "hsw",
+}
+THREAD_CAPS = [
+    f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "BLIS", "MATLOOM")
+]
+
+
+def set_environment(isa: str | None) -> None:
+    """Replaces whatever inherited settings would hold a contender back."""
+    for name in ("MATLOOM_ISA", *AVX2_CAPS, *THREAD_CAPS):
+        os.environ.pop(name, None)
+    os.environ.update(SPIN_TIMES | (AVX2_CAPS if isa == "avx2" else {}))
+    if isa:
+        os.environ["MATLOOM_ISA"] = isa
+
+
+def _serve(pipe: Connection, running: Any, family: Family, libraries: Libraries) -> None:
+    faulthandler.enable()
+    worker = Worker(family, libraries, lambda name: setattr(running, "value", name.encode()))
+    while True:
+        method, *arguments = pipe.recv()
+        pipe.send(getattr(worker, method)(*arguments))
+
+
+class MatloomCrashError(Exception):
+    """The process died while matloom, not a peer, was loading or running."""
+
+
+class FamilyProcess:
+    """A `Worker` in a child process, which starts again without any peer that kills it."""
+
+    def __init__(self, family: Family, libraries: Libraries) -> None:
+        self.family, self.libraries = family, libraries
+        self.crashed: set[str] = set()
+        self.setup = self._start()
+
+    def measure(self, case: Case, threads: int, rounds: int) -> Record:
+        while (record := self._ask("measure", case, threads, rounds)) is None:
+            self._start()
+        return record
+
+    def close(self) -> None:
+        self.child.kill()
+        self.child.join()
+
+    def _start(self) -> Record:
+        context = multiprocessing.get_context("spawn")
+        self.running = context.RawArray("c", 64)
+        self.pipe, far_end = context.Pipe()
+        arguments = (far_end, self.running, self.family, self.libraries)
+        self.child = context.Process(target=_serve, args=arguments, daemon=True)
+        self.child.start()
+        far_end.close()
+        return self._ask("load", self.crashed) or self._start()
+
+    def _ask(self, *request: object) -> Record | None:
+        """The worker's answer, or None if a peer killed it."""
+        try:
+            self.pipe.send(request)
+            answer: Record = self.pipe.recv()
+        except (EOFError, ConnectionError):
+            self.child.join()
+            culprit = self.running.value.decode() or OURS
+            if culprit.startswith(OURS):
+                raise MatloomCrashError(f"crashed with exit code {self.child.exitcode}") from None
+            self.crashed.add(culprit)
+            return None
+        return answer

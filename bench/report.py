@@ -1,0 +1,116 @@
+"""`python -m bench report`: turns results files into the tables and the chart of a manual page."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from bench import score
+from bench.chart import Panel, draw_chart
+from bench.families import Family, load_families
+from bench.timing import OURS
+
+BEGIN = "<!-- Written by `python -m bench report`, down to the next comment. -->"
+END = "<!-- End of the written part. -->"
+LIMIT_NAMES = {
+    "memory": "Memory, GB/s",
+    "fma256": "f32 on AVX2",
+    "fma512": "f32 on AVX-512",
+    "amx-bf16": "bf16 on AMX",
+    "amx-i8": "i8 on AMX",
+}
+
+
+def _table(header: list[str], rows: Iterable[list[str]]) -> str:
+    lines = (header, ["---"] * len(header), *rows)
+    return "\n".join(f"| {' | '.join(x.replace('|', '&#124;') for x in line)} |" for line in lines)
+
+
+def _marked(value: float, *, loss: bool) -> str:
+    return f"**{value:.2f}**" if loss and round(value, 2) < 1 else f"{value:.2f}"
+
+
+def _against(row: score.Row, best: score.Ratio) -> str:
+    return f"{_marked(best.value, loss=True)}, {best.peer} {score.rate(row, best.peer_seconds)}"
+
+
+def _summary(panel: Panel) -> str:
+    rows = []
+    for name, figure in panel.figures:
+        loss, worst = score.LIMIT not in figure.comparison.against, figure.worst
+        cells = [name, figure.comparison.label, figure.where, _marked(figure.mean, loss=loss)]
+        cells += [f"{_marked(worst.value, loss=loss)} `{worst.case}`"]
+        rows.append([*cells, figure.target, figure.verdict])
+    return _table(["Family", "Against", "On", "Figure", "Worst case", "Target", "Verdict"], rows)
+
+
+def _limits(records: Iterable[dict[str, Any]]) -> str:
+    limits = {int(n): rates for each in records for n, rates in each["limits"].items()}
+    names = [name for name in LIMIT_NAMES if any(name in rates for rates in limits.values())]
+    return _table(
+        ["Limits, threads", *(LIMIT_NAMES[name] for name in names)],
+        (
+            [str(threads or "GPU"), *(f"{rates[x] / 1e9:.0f}" if x in rates else "" for x in names)]
+            for threads, rates in sorted(limits.items())
+        ),
+    )
+
+
+def _details(family: Family, record: dict[str, Any]) -> str:
+    comparisons = [each for each in family.comparisons if score.LIMIT not in each.against]
+    rows, faults = [], []
+    for row in record["rows"]:
+        cells = [f"`{row['case']}`", str(row["threads"] or "GPU")]
+        faults += [f"- {label} on `{row['case']}`: {text}" for label, text in row["faults"].items()]
+        if score.failure(row):
+            rows.append([*cells, "**failed**", *[""] * (2 + len(comparisons))])
+            continue
+        seconds, share = row["times"][OURS]["seconds"], score.share_of_limit(row)
+        cells += [
+            score.duration(seconds),
+            score.rate(row, seconds),
+            f"{share:.0%}" if share else "",
+        ]
+        for best in (score.ratio(row, comparison) for comparison in comparisons):
+            cells.append(_against(row, best) if best else "")
+        rows.append(cells)
+    header = ["Case", "Threads", "Time", "Gop/s", "Of limit"]
+    peers = "; ".join(f"{name} {text}" for name, text in record["peers"].items() if name != OURS)
+    absent = ", ".join(name for name in record["absent"] if name not in record["peers"])
+    paragraphs = (
+        f"<details><summary>{family.name}</summary>",
+        f"{family.title}. Measured on {record['date']}."
+        + (f" Peers: {peers}." if peers else "")
+        + (f" Absent: {absent}." if absent else ""),
+        _table([*header, *(f"Against {each.label}" for each in comparisons)], rows),
+        *(("Left out as wrong:", "\n".join(dict.fromkeys(faults))) if faults else ()),
+        "</details>",
+    )
+    return "\n\n".join(paragraphs)
+
+
+def write_report(files: list[Path], page: Path) -> None:
+    """Rewrites the marked part of `page`, and the chart beside it."""
+    before, _, rest = page.read_text().partition(BEGIN)
+    _, found, after = rest.partition(END)
+    if not found:
+        raise SystemExit(f"{page} lacks the lines {BEGIN} and {END}")
+    if not files:
+        raise SystemExit("there are no results to report; `python -m bench run -o` writes them")
+    chart = page.with_suffix(".svg")
+    parts = [f"![The ratio of every case, by family and machine]({chart.name})"]
+    panels = []
+    for file in files:
+        data = json.loads(file.read_text())
+        records = data["families"]
+        families = [each for each in load_families().values() if each.name in records]
+        figures = [
+            (family.name, figure)
+            for family in families
+            for figure in score.figures(family, records[family.name]["rows"])
+        ]
+        panels.append(Panel(data["machine"], figures))
+        parts += [f"### {data['machine']}", _summary(panels[-1]), _limits(records.values())]
+        parts += [_details(family, records[family.name]) for family in families]
+    draw_chart(panels, chart)
+    page.write_text("\n\n".join((before + BEGIN, *parts, END + after)))

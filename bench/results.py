@@ -1,0 +1,36 @@
+"""A machine's results file, to which each run adds what it measures."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from bench.families import Family
+from bench.score import Row
+
+
+class Results:
+    def __init__(self, path: Path | None, machine: str) -> None:
+        self.path = path
+        self.data: dict[str, Any] = {"machine": machine, "families": {}}
+        if path and path.exists():
+            self.data = json.loads(path.read_text())
+            if self.data["machine"] != machine:
+                raise ValueError(f"it holds results of {self.data['machine']}, not of {machine}")
+        self.save()
+
+    def add(self, family: Family, setup: dict[str, Any], row: Row) -> None:
+        """Replaces the same case's row, drops cases that the family no longer has, and saves."""
+        order = [case.name for case in family.cases]
+        rows = self.data["families"].get(family.name, {"rows": []})["rows"]
+        latest = {(each["case"], each["threads"]): each for each in (*rows, row)}
+        kept = [each for each in latest.values() if each["case"] in order]
+        kept.sort(key=lambda each: (order.index(each["case"]), each["threads"]))
+        self.data["families"][family.name] = setup | {"rows": kept}
+        self.save()
+
+    def save(self) -> None:
+        if self.path:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            partial = self.path.with_suffix(".partial")
+            partial.write_text(json.dumps(self.data) + "\n")
+            partial.replace(self.path)

@@ -1,0 +1,116 @@
+"""`python -m bench run`: measures families, printing and saving each case as it ends."""
+
+import datetime
+import re
+import time
+from dataclasses import dataclass
+from functools import cached_property
+
+from bench import machine, score
+from bench.families import Case, Family
+from bench.native import Libraries
+from bench.process import FamilyProcess, MatloomCrashError, set_environment
+from bench.results import Results
+from bench.timing import OURS
+
+
+def say(text: str) -> None:
+    print(text, flush=True)
+
+
+def case_line(family: Family, row: score.Row) -> str:
+    line = f"{row['case']:<34} {row['threads'] or 'GPU':>3}"
+    if not score.failure(row):
+        seconds, share = row["times"][OURS]["seconds"], score.share_of_limit(row)
+        line += f" {score.duration(seconds):>9} {score.rate(row, seconds):>6}"
+        line += f" {share:4.0%}" if share else "    -"
+        for comparison in family.comparisons:
+            if (best := score.ratio(row, comparison)) and best.peer != score.LIMIT:
+                line += f" | {best.value:5.2f}x {best.peer} {score.rate(row, best.peer_seconds)}"
+    for label, fault in row["faults"].items():
+        line += f"\n    {'FAILED' if label.startswith(OURS) else 'excluded'}: {label}: {fault}"
+    return line
+
+
+def summary_line(family: Family, figure: score.Figure) -> str:
+    line = (
+        f"{family.name} / {figure.comparison.label} / {figure.where}: {figure.mean:.2f}, "
+        f"worst {figure.worst.value:.2f} ({figure.worst.case})"
+    )
+    return f"{line} [{figure.target}] {figure.verdict}" if figure.target else line
+
+
+@dataclass
+class Run:
+    libraries: Libraries
+    results: Results
+    thread_counts: list[int]
+    rounds: int
+    match: re.Pattern[str]
+    isa: str | None
+
+    def all(self, families: list[Family]) -> bool:
+        """True unless matloom gave a wrong answer or crashed. A missed target is no failure."""
+        summary, failures = [], []
+        for family in families:
+            start = time.perf_counter()
+            rows: list[score.Row] = []
+            try:
+                self._family(family, rows)
+            except MatloomCrashError as error:
+                failures.append(f"FAILED: {family.name}, after {len(rows)} results: {error}")
+            wrong = dict.fromkeys(row["case"] for row in rows if score.failure(row))
+            failures += [f"FAILED: {family.name}: {name}" for name in wrong]
+            lines = [summary_line(family, figure) for figure in score.figures(family, rows)]
+            if lines:
+                say("\n".join((*lines, f"({time.perf_counter() - start:.0f} s)")))
+            summary += lines
+        say("\n".join(("", "== summary", *summary, *failures) if len(families) > 1 else failures))
+        return not failures
+
+    @cached_property
+    def _limits(self) -> dict[int, machine.Limits]:
+        limits = machine.measure_limits(self.libraries, self.thread_counts)
+        for threads, rates in limits.items():
+            listed = ", ".join(f"{name} {rate / 1e9:.0f}" for name, rate in rates.items())
+            say(f"limits on {threads}, in GB/s and Gop/s: {listed}")
+        return limits
+
+    def _family(self, family: Family, rows: list[score.Row]) -> None:
+        cases = [case for case in family.cases if self.match.search(case.name)]
+        if not cases:
+            return
+        say(f"\n== {family.name}: case, threads, time, Gop/s, share of limit | ratio, peer, Gop/s")
+        if family.requires and not machine.has_flag(family.requires):
+            say(f"skipped: this CPU lacks {family.requires}")
+            return
+        isa = family.isa or self.isa
+        set_environment(isa)
+        limits = {} if family.interface == "cuda" else self._limits
+        process = FamilyProcess(family, self.libraries)
+        try:
+            setup = process.setup
+            if "skipped" in setup:
+                say(f"skipped: {setup['skipped']}")
+                return
+            if family.interface == "cuda":
+                limits = {0: {"memory": setup.pop("copy_bandwidth")}}
+                say(f"copy bandwidth: {limits[0]['memory'] / 1e9:.0f} GB/s")
+            setup.update(date=datetime.date.today().isoformat(), isa=isa, limits=limits)
+            absent = setup.setdefault("absent", {})
+            say("; ".join(f"{name}: {text}" for name, text in setup["peers"].items()))
+            for case in cases:
+                for threads, rates in limits.items():
+                    floor = machine.floor_seconds(case, rates, isa if threads else None)
+                    rows.append(self._row(process, case, threads) | {"floor_seconds": floor})
+                    absent.update(dict.fromkeys(process.crashed, "crashed"))
+                    self.results.add(family, setup, rows[-1])
+                    say(case_line(family, rows[-1]))
+            for name, reason in absent.items():
+                say(f"absent: {name}: {reason}")
+        finally:
+            process.close()
+
+    def _row(self, process: FamilyProcess, case: Case, threads: int) -> score.Row:
+        row = {"case": case.name, "threads": threads, "operations": case.operations}
+        return row | process.measure(case, threads, self.rounds)

@@ -1,0 +1,106 @@
+"""The arithmetic from recorded times to figures: ratios, geometric means and verdicts."""
+
+import statistics
+from dataclasses import dataclass
+from typing import Any
+
+from bench.families import Comparison, Family
+from bench.timing import OURS
+
+Row = dict[str, Any]  # one case at one thread count, as the results file holds it
+LIMIT = "limit"  # stands among a comparison's peers for the time that the machine's limits allow
+
+
+@dataclass(frozen=True)
+class Ratio:
+    case: str
+    peer: str
+    peer_seconds: float
+    value: float  # above 1, matloom is faster
+
+
+def failure(row: Row) -> str | None:
+    """The fault of matloom itself, in any of its settings."""
+    return next((text for label, text in row["faults"].items() if label.startswith(OURS)), None)
+
+
+def share_of_limit(row: Row) -> float | None:
+    floor = row["floor_seconds"]
+    return floor / row["times"][OURS]["seconds"] if floor else None
+
+
+def ratio(row: Row, comparison: Comparison) -> Ratio | None:
+    if failure(row) or not comparison.covers(row["case"]):
+        return None
+    times = row["times"] | {LIMIT: {"peer": LIMIT, "seconds": row["floor_seconds"]}}
+    rivals = [
+        (entry["seconds"], label)
+        for label, entry in times.items()
+        if entry["peer"] in comparison.against
+    ]
+    if not rivals:
+        return None
+    seconds, label = min(rivals)
+    return Ratio(row["case"], label, seconds, seconds / times[OURS]["seconds"])
+
+
+@dataclass(frozen=True)
+class Figure:
+    """One comparison at one thread count; 0 threads means the GPU."""
+
+    comparison: Comparison
+    threads: int
+    ratios: list[Ratio]
+    expected_cases: int
+
+    @property
+    def mean(self) -> float:
+        return statistics.geometric_mean(each.value for each in self.ratios)
+
+    @property
+    def worst(self) -> Ratio:
+        return min(self.ratios, key=lambda each: each.value)
+
+    @property
+    def where(self) -> str:
+        return {0: "GPU", 1: "1 thread"}.get(self.threads, f"{self.threads} threads")
+
+    @property
+    def target(self) -> str:
+        bounds = ((name, getattr(self.comparison, name)) for name in ("must", "floor", "goal"))
+        return ", ".join(f"{name} {value:g}" for name, value in bounds if value)
+
+    @property
+    def verdict(self) -> str:
+        must, floor, goal = self.comparison.must, self.comparison.floor, self.comparison.goal
+        if len(self.ratios) < self.expected_cases:
+            return f"only {len(self.ratios)} of {self.expected_cases} cases"
+        if must and self.mean < must:
+            return "missed"
+        if floor and self.worst.value < floor:
+            return "under floor"
+        if goal and self.mean >= goal:
+            return "goal met"
+        return "met" if must or floor else ""
+
+
+def figures(family: Family, rows: list[Row]) -> list[Figure]:
+    found = []
+    for comparison in family.comparisons:
+        expected = sum(comparison.covers(case.name) for case in family.cases)
+        for threads in sorted({row["threads"] for row in rows}):
+            ratios = (ratio(row, comparison) for row in rows if row["threads"] == threads)
+            if measured := [each for each in ratios if each]:
+                found.append(Figure(comparison, threads, measured, expected))
+    return found
+
+
+def rate(row: Row, seconds: float) -> str:
+    """Billions of operations a second."""
+    value = row["operations"] / seconds / 1e9
+    return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1e3, "ms") if seconds >= 1e-3 else (1e6, "µs")
+    return f"{seconds * scale:.4g} {unit}"

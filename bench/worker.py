@@ -1,0 +1,91 @@
+"""What runs in a family's own process: loading its peers and measuring its cases."""
+
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from bench import peers, timing
+from bench.families import Case, Family
+from bench.gpu import Gpu
+from bench.native import Libraries
+from bench.peers import ours, python
+from bench.peers.peer import Peer
+from bench.timing import OURS, Contender
+from bench.workload import Workload
+
+Record = dict[str, Any]
+
+
+@dataclass
+class Worker:
+    family: Family
+    libraries: Libraries
+    announce: Callable[[str], None]  # told which peer is about to run, in case it crashes
+    loaded: list[tuple[str, Peer]] = field(default_factory=list)
+    gpu: Gpu | None = None
+    work: Workload | None = None
+
+    def load(self, banned: set[str]) -> Record:
+        """Returns descriptions of the peers that loaded, and reasons for those that did not."""
+        self.announce(OURS)
+        if self.family.interface == "cuda":
+            try:
+                self.gpu = Gpu(self.libraries)
+            except (ImportError, OSError) as error:
+                return {"skipped": str(error)}
+            return {"peers": self.gpu.descriptions, "copy_bandwidth": self.gpu.copy_bandwidth}
+        matloom = python.Package if self.family.interface == "python" else ours.Matloom
+        self.loaded.append((OURS, matloom(self.libraries)))
+        absent = {}
+        for name, loader in peers.LOADERS:
+            if name in self.family.peers - banned:
+                self.announce(name)
+                try:
+                    self.loaded.append((name, loader(self.libraries)))
+                except Exception as error:  # however another library fails, the run goes on
+                    absent[name] = str(error)
+        found: dict[str, list[str]] = {}
+        for name, peer in self.loaded:
+            if not name.startswith(f"{OURS} "):
+                found.setdefault(name, []).append(peer.description)
+        return {
+            "peers": {name: " and ".join(each) for name, each in found.items()},
+            "absent": absent,
+        }
+
+    def measure(self, case: Case, threads: int, rounds: int) -> Record:
+        if self.work is None or self.work.case != case:
+            self.work = Workload(case)
+        if self.gpu:
+            return _record(self.gpu.race(self.work, rounds), {})
+        groups = self.family.groups(case)
+        contenders: list[Contender] = []
+        refused = {}
+        for name, peer in self.loaded:
+            if name == OURS or any(name in group for group in groups):
+                self.announce(name)
+                try:
+                    contenders += peer.contenders(self.work, threads)
+                except (RuntimeError, TypeError, ValueError) as error:
+                    refused[name] = f"raised {error}"
+        timing.race(contenders, groups, rounds, self.announce)
+        return _record(contenders, refused)
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.4g}")
+
+
+def _record(contenders: list[Contender], refused: dict[str, str]) -> Record:
+    times = {}
+    for each in contenders:
+        if not each.fault:
+            times[each.label] = entry = {"peer": each.peer, "seconds": _rounded(each.seconds)}
+            entry["samples"] = [_rounded(sample) for sample in each.samples]
+            if each.busy_cpus:
+                entry["busy_cpus"] = round(statistics.median(each.busy_cpus), 1)
+            if each.kernel:
+                entry["kernel"] = each.kernel
+    faults = {each.label: each.fault for each in contenders if each.fault}
+    return {"times": times, "faults": refused | faults}

@@ -1,0 +1,138 @@
+"""The arrays of a case, and the check of a result against a higher-precision one."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.families import DTYPES, Case, Shape
+
+Array = NDArray[Any]
+
+ALIGNMENT = 64
+RANDOM_PERIOD = 1_000_003  # a prime, so that rows and batch items do not repeat in step with it
+SAMPLED_PRODUCTS = 2**23  # multiplications in a reference: tens of milliseconds in long double
+SAMPLED_SIDE = 96  # rows, and columns, of one matrix
+SAMPLED_ELEMENTS = SAMPLED_SIDE**2
+POISON = 0xFF  # in every byte: NaN in each floating-point type, -1 in an integer
+
+_pools: dict[tuple[int, str], Array] = {}
+
+
+def _aligned(count: int, dtype: np.dtype[Any]) -> Array:
+    raw = np.empty(count * dtype.itemsize + ALIGNMENT, np.uint8)
+    return raw[-raw.ctypes.data % ALIGNMENT :][: count * dtype.itemsize].view(dtype)
+
+
+def _random(count: int, dtype: np.dtype[Any], seed: int) -> Array:
+    generator = np.random.default_rng(seed)
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        low, high = max(limits.min, -1000), min(limits.max, 1000)
+        return generator.integers(low, high, count, dtype, endpoint=True)
+    if dtype.kind == "c":
+        return generator.uniform(-1, 1, 2 * count).view(np.complex128).astype(dtype)
+    return generator.uniform(-1, 1, count).astype(dtype)
+
+
+def _operand(role: int, type_name: str, shape: Shape, order: str) -> Array:
+    """A view of memory that later cases reuse. Roles 0 and 1 hold random data, 2 is a result."""
+    count, dtype = math.prod(shape), DTYPES[type_name]
+    if len(_pools.get((role, type_name), ())) < count:
+        pool = _pools[role, type_name] = _aligned(count, dtype)
+        if role < 2:
+            period = _random(min(count, RANDOM_PERIOD), dtype, seed=role)
+            for start in range(0, count, RANDOM_PERIOD):
+                pool[start : start + RANDOM_PERIOD] = period[: count - start]
+    return _pools[role, type_name][:count].reshape(shape, order="F" if order == "c" else "C")
+
+
+def _sample(extent: int, count: int) -> Array:
+    """About `count` indices, both ends among them."""
+    chosen = np.random.default_rng(extent).choice(extent, min(count, extent), replace=False)
+    return np.union1d(chosen, [0, extent - 1])
+
+
+class Workload:
+    """`a`, `b` and `c` of one case, which all its contenders share."""
+
+    def __init__(self, case: Case) -> None:
+        self.case = case
+        steps = case.steps or (1,) * len(case.a)
+        whole = tuple(extent * abs(step) for extent, step in zip(case.a, steps, strict=True))
+        slices = tuple(slice(None, None, step) for step in steps)
+        self.a = _operand(0, case.types[0], whole, case.layout[0])[slices]
+        self.b = self.a.T if case.symmetric else _operand(1, case.types[1], case.b, case.layout[1])
+        self.c = _operand(2, case.types[2], case.c, case.layout[2])
+
+    def poison(self) -> None:
+        self.c.ravel("K").view(np.uint8).fill(POISON)
+
+    def poison_sample(self) -> None:
+        """Spoils only the elements that `fault` compares, which is quick however large C is."""
+        spoilt = np.full(self.c.itemsize, POISON, np.uint8).view(self.c.dtype)
+        self._batches()[2][self._indices] = spoilt
+
+    def fault(self, *, whole: bool = False) -> str | None:
+        """What is wrong with C, if anything. `whole` also looks everywhere for leftover NaN."""
+        expected, tolerance = self._reference
+        actual = self._batches()[2][self._indices].astype(expected.dtype)
+        wrong = ~(np.abs(actual - expected) <= tolerance) if self._inexact else actual != expected
+        if self.case.form == "triangle":
+            wrong &= self._indices[1] >= self._indices[2]
+        if wrong.any():
+            return (
+                f"{wrong.sum()} of {wrong.size} sampled elements are wrong, such as "
+                f"{actual[wrong][0]:.9g} for {expected[wrong][0]:.9g}"
+            )
+        if whole and self._inexact:
+            missing = np.isnan(self.c)
+            count = np.count_nonzero(np.tril(missing) if self.case.form == "triangle" else missing)
+            if count:
+                return f"{count} elements are NaN or were not written"
+        return None
+
+    @property
+    def _inexact(self) -> bool:
+        return self.c.dtype.kind not in "iu"
+
+    def _batches(self) -> tuple[Array, Array, Array]:
+        """The operands, each with the axes item, row and column."""
+        b, c = (self.b, self.c) if self.b.ndim > 1 else (self.b[:, None], self.c[..., None])
+        c = c if c.ndim == 3 else c[None]
+        a, b = (np.broadcast_to(x, (len(c), *x.shape[-2:])) for x in (self.a, b))
+        return a, b, c
+
+    @cached_property
+    def _indices(self) -> tuple[Array, ...]:
+        items, m, n = self._batches()[2].shape
+        elements = max(1, min(SAMPLED_ELEMENTS, SAMPLED_PRODUCTS // self.a.shape[-1]))
+        rows, columns = (_sample(extent, math.isqrt(elements)) for extent in (m, n))
+        return np.ix_(_sample(items, elements // (len(rows) * len(columns))), rows, columns)
+
+    @cached_property
+    def _reference(self) -> tuple[Array, Array]:
+        """The sampled elements of the product, and how far rounding may move each."""
+        a, b, c = self._batches()
+        items, rows, columns = (index.ravel() for index in self._indices)
+        left, right = a[items[:, None], rows], b.swapaxes(1, 2)[items[:, None], columns]
+        if not self._inexact:
+            exact = np.einsum("bik,bjk->bij", left, right, dtype=np.int64)
+            return exact.astype(c.dtype), np.zeros(())
+        result_eps = float(ml_dtypes.finfo(c.dtype).eps)
+        sum_eps = min(result_eps, float(np.finfo(np.float32).eps))
+        wide = np.float64 if sum_eps > np.finfo(np.float64).eps else np.longdouble
+        left, right = (
+            x.astype(np.result_type(wide, 1j if c.dtype.kind == "c" else 1.0))
+            for x in (left, right)
+        )
+        expected = np.einsum("bik,bjk->bij", left, right)
+        # K roundings add up like a random walk. Each is relative to a partial sum, which is near
+        # norms / sqrt(K) when signs are random and near the result when they agree.
+        left_norm, right_norm = (np.linalg.norm(x, axis=2) for x in (left, right))
+        norms = left_norm[:, :, None] * right_norm[:, None, :]
+        walk = norms + math.sqrt(a.shape[2]) * np.abs(expected)
+        return expected, 4 * sum_eps * walk + result_eps * np.abs(expected)
