@@ -1,0 +1,24 @@
+# The extension matloom._core. Outside a wheel the whole package is laid out in the build folder, so
+# that PYTHONPATH=BUILD/python imports it.
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+nanobind_add_module(matloom_python NOMINSIZE NB_SUPPRESS_WARNINGS src/module.cpp src/ndarray.cpp)
+target_link_libraries(matloom_python PRIVATE matloom_internal Python::NumPy)
+# PyTorch and CuPy bring CUDA runtimes of their own, which must not bind to ours.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map)
+target_link_options(matloom_python PRIVATE LINKER:--version-script=${exports})
+set_target_properties(matloom_python PROPERTIES
+  OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY matloom LINK_DEPENDS ${exports})
+
+if(SKBUILD)
+  install(TARGETS matloom_python LIBRARY DESTINATION matloom)
+else()
+  file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+    matloom/*.py matloom/*.pyi matloom/py.typed)
+  foreach(file IN LISTS package_files)
+    configure_file(${file} ${file} COPYONLY)
+  endforeach()
+endif()

@@ -1,0 +1,5 @@
+"""`python -m matloom`."""
+
+from matloom._cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,89 @@
+"""Recognises each argument's library, without importing one that the caller has not."""
+
+import functools
+import numbers
+import sys
+from typing import Any
+
+import numpy as np
+
+from matloom._numpy import NumPy
+from matloom._operands import CPU, Dense, Library, Sparse, device_name
+from matloom._scipy import read_sparse
+
+NUMPY = NumPy()
+
+
+def _is_a(value: object, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+@functools.cache
+def _torch() -> Library:
+    from matloom._torch import Torch
+
+    return Torch()
+
+
+@functools.cache
+def _cupy() -> Library:
+    from matloom._cupy import CuPy
+
+    return CuPy()
+
+
+def library_of(value: object) -> Library:
+    if not isinstance(value, np.ndarray):
+        if _is_a(value, "torch", "Tensor"):
+            return _torch()
+        if _is_a(value, "cupy", "ndarray"):
+            return _cupy()
+    return NUMPY
+
+
+def read_input(what: str, value: Any, library: Library) -> Dense | Sparse:
+    if library is NUMPY and not isinstance(value, np.ndarray):
+        if any(_is_a(value, "scipy.sparse", name) for name in ("sparray", "spmatrix")):
+            return read_sparse(what, value)
+        if any(_is_a(value, "cupyx.scipy.sparse", name) for name in ("sparray", "spmatrix")):
+            raise TypeError(
+                f"{what} is a CuPy sparse matrix: matloom takes dense CuPy arrays, "
+                "and sparse matrices from SciPy"
+            )
+    return library.read(what, value)
+
+
+def common_library(operands: dict[str, tuple[Library, Dense | Sparse]]) -> Library:
+    """The library that owns the stream and a new result. NumPy yields to any other."""
+    if len({x.device for _, x in operands.values()}) > 1:
+        places = (f"{what} on {device_name(x.device)}" for what, (_, x) in operands.items())
+        raise ValueError(f"operands are on different devices: {', '.join(places)}")
+    others = {library for library, _ in operands.values() if library is not NUMPY}
+    if len(others) > 1:
+        kinds = (f"{what} from {library.name}" for what, (library, _) in operands.items())
+        raise TypeError(
+            f"operands are from libraries that each have a current stream: {', '.join(kinds)}"
+        )
+    return others.pop() if others else NUMPY
+
+
+def read_scalar(what: str, value: Any, library: Library, device: int) -> complex | Dense:
+    """alpha or beta for operands of `library` on `device`."""
+    if type(value) in (int, float, complex):
+        return value  # type: ignore[no-any-return]
+    if getattr(value, "ndim", 0) != 0:
+        raise TypeError(f"{what} must be one number, not an array of shape {tuple(value.shape)}")
+    own = library_of(value)
+    if own is not NUMPY:
+        scalar = own.write(what, value)
+        if scalar.device != CPU:
+            common_library(
+                {what: (own, scalar), "the operands": (library, scalar._replace(device=device))}
+            )
+            return scalar
+    number = value.item() if hasattr(value, "item") else value
+    if isinstance(number, numbers.Integral):
+        return int(number)
+    if isinstance(number, numbers.Complex):
+        return complex(number)
+    raise TypeError(f"{what} must be a number, not {value!r}")

@@ -1,0 +1,102 @@
+"""The `matloom` command: its arguments, and failures as one line."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from matloom import _core
+from matloom._cli import commands
+from matloom._cli.errors import Refusal
+from matloom._types import DType
+
+# As plans print them. No file format here holds bfloat16.
+_TYPES = {
+    "bool": DType.bool,
+    "i8": DType.int8,
+    "u8": DType.uint8,
+    "i16": DType.int16,
+    "u16": DType.uint16,
+    "i32": DType.int32,
+    "u32": DType.uint32,
+    "i64": DType.int64,
+    "u64": DType.uint64,
+    "f16": DType.float16,
+    "f32": DType.float32,
+    "f64": DType.float64,
+    "c64": DType.complex64,
+    "c128": DType.complex128,
+}
+_TYPES |= {dtype.name: dtype for dtype in _TYPES.values()}
+
+
+def _parser() -> argparse.ArgumentParser:
+    product = argparse.ArgumentParser(add_help=False)
+    for name in "AB":
+        product.add_argument(
+            name.lower(), metavar=name, type=Path, help="a .npy, .npz, .mtx or .mtx.gz file"
+        )
+        product.add_argument(
+            f"--transpose-{name.lower()}", action="store_true", help=f"use the transpose of {name}"
+        )
+    product.add_argument(
+        "--device", choices=["cpu", "cuda"], default="cpu", help="where to multiply (default: cpu)"
+    )
+    product.add_argument(
+        "--dtype",
+        choices=_TYPES,
+        metavar="TYPE",
+        help="cast A and B to bool, i8 to i64, u8 to u64, f16, f32, f64, c64 or c128",
+    )
+
+    parser = argparse.ArgumentParser(
+        prog="matloom", description="Multiply dense and sparse matrices held in files."
+    )
+    parser.add_argument("--version", action="version", version=f"matloom {_core.__version__}")
+    verbs = parser.add_subparsers(dest="command", required=True)
+    multiply = verbs.add_parser("multiply", parents=[product], help="compute A @ B")
+    multiply.add_argument(
+        "-o",
+        "--output",
+        metavar="C",
+        type=Path,
+        help="write the result to this .npy or .mtx file (default: print a preview)",
+    )
+    verbs.add_parser("explain", parents=[product], help="say how A @ B would be computed")
+    verbs.add_parser("info", help="describe this machine's CPU and GPUs")
+    return parser
+
+
+def run(argv: Sequence[str] | None = None) -> int:
+    """Runs one command and returns its exit status."""
+    args = _parser().parse_args(argv)
+    try:
+        if args.command == "info":
+            report = _core.describe_machine().rstrip()
+        else:
+            request = commands.Request(
+                args.a,
+                args.b,
+                args.transpose_a,
+                args.transpose_b,
+                args.device == "cuda",
+                _TYPES.get(args.dtype),
+            )
+            if args.command == "explain":
+                report = commands.explain(request)
+            else:
+                report = commands.multiply(request, args.output)
+    except (Refusal, ValueError) as error:  # the library refuses a bad MATLOOM_ variable
+        print("matloom:", *str(error).splitlines(), file=sys.stderr)
+        return 1
+    print(report)
+    return 0
+
+
+def main() -> int:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # `| head` is no error
+    try:
+        return run()
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT

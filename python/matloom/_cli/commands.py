@@ -1,0 +1,114 @@
+"""`matloom multiply` and `matloom explain`. Each returns the text to print."""
+
+import math
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse
+
+from matloom import _core
+from matloom._cli import files
+from matloom._cli.errors import blame, interruptible
+from matloom._cli.products import CpuProduct, GpuProduct, transposed
+from matloom._types import DType, element_type, resolve
+
+# A larger result shows its corners only.
+_PREVIEW_ELEMENTS = 100
+
+
+class Request(NamedTuple):
+    a: Path
+    b: Path
+    transpose_a: bool
+    transpose_b: bool
+    on_gpu: bool
+    dtype: DType | None
+
+    def __str__(self) -> str:
+        return f"{self.a} @ {self.b}"
+
+
+class _Job(NamedTuple):
+    product: CpuProduct | GpuProduct
+    shape: tuple[int, ...]
+    operations: int
+    unit: str
+    lines: list[str]
+
+
+def _line(label: str, text: str) -> str:
+    return f"{label + ':':<11}{text}"
+
+
+def _size(shape: tuple[int, ...], dtype: str) -> str:
+    return f"{' x '.join(map(str, shape)) or 'scalar'} {dtype}"
+
+
+def _describe(label: str, array: Any, path: Path, transpose: bool) -> str:
+    kind = f"sparse with {array.nnz} entries" if scipy.sparse.issparse(array) else "dense"
+    source = f"{path}, transposed" if transpose else path
+    return _line(label, f"{_size(array.shape, array.dtype.name)}, {kind} ({source})")
+
+
+def _multiply_adds(a: Any, b: Any, shape: tuple[int, ...]) -> int:
+    elements = math.prod(shape)
+    for operand, kept_axis in ((a, 0), (b, 1)):
+        if elements and scipy.sparse.issparse(operand):
+            return int(operand.nnz * (elements // operand.shape[kept_axis]))
+    return int(elements * a.shape[-1])
+
+
+def _prepare(request: Request) -> _Job:
+    with blame(request.a):
+        a = files.read(request.a)
+    with blame(request.b):
+        # One array for both lets the library see A @ A.T.
+        b = a if request.b.samefile(request.a) else files.read(request.b)
+    with blame(request):
+        if scipy.sparse.issparse(a) and scipy.sparse.issparse(b):
+            raise TypeError(
+                "both files are sparse, and matloom has no sparse times sparse product: save one "
+                "as dense, in a .npy file or a .mtx file of the array format"
+            )
+        a = transposed(a) if request.transpose_a else a
+        b = transposed(b) if request.transpose_b else b
+        shape = _core.result_shape(a.shape, b.shape)
+        dtype, _ = resolve(
+            element_type("A", a.dtype), element_type("B", b.dtype), request.dtype, None
+        )
+        product = (GpuProduct if request.on_gpu else CpuProduct)(a, b, dtype)
+        lines = [
+            _describe("A", a, request.a, request.transpose_a),
+            _describe("B", b, request.b, request.transpose_b),
+            _line("C", _size(shape, dtype.name)),
+            product.explain(),
+        ]
+    kind = np.dtype(dtype.name).kind
+    operations = _multiply_adds(a, b, shape) * (8 if kind == "c" else 2)
+    return _Job(product, shape, operations, "GFLOP/s" if kind in "fc" else "GOP/s", lines)
+
+
+def explain(request: Request) -> str:
+    return "\n".join(_prepare(request).lines)
+
+
+def multiply(request: Request, output: Path | None) -> str:
+    if output is not None:
+        with blame(output):
+            files.check_output(output)
+    job = _prepare(request)
+    if output is not None:
+        with blame(output):
+            files.check_output(output, job.shape)
+    with blame(request), interruptible():
+        result, seconds = job.product.run()
+    rate = np.format_float_positional(job.operations / seconds / 1e9, 3, fractional=False, trim="-")
+    lines = [*job.lines, _line("time", f"{seconds * 1e3:.3f} ms, {rate} {job.unit}")]
+    if output is None:
+        lines.append(np.array2string(result, max_line_width=100, threshold=_PREVIEW_ELEMENTS))
+    else:
+        with blame(output):
+            files.write(output, result)
+        lines.append(_line("wrote", str(output)))
+    return "\n".join(lines)

@@ -1,0 +1,109 @@
+"""What the extension is told of a product, and what an array library must provide for that.
+
+python/src/module.cpp reads the tuples by position.
+"""
+
+import abc
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from matloom._types import DType
+
+CPU = -1
+"""A device is this, or the index of a GPU."""
+
+PRECISIONS = ("full", "tf32", "split")
+"""In the order of C++'s `Precision`."""
+
+
+class Dense(NamedTuple):
+    address: int
+    dtype: DType
+    shape: tuple[int, ...]
+    strides: Sequence[int]  # in elements
+    device: int = CPU
+    conjugate: bool = False
+    negated: bool = False  # unknown to the extension, so it goes into alpha
+    owner: Any = None  # the array that holds the memory
+
+
+class Sparse(NamedTuple):
+    values: int
+    dtype: DType
+    shape: tuple[int, ...]  # after `transpose`
+    rows: int
+    device: int
+    cols: int
+    index_dtype: DType
+    entries: int
+    compressed: bool
+    transpose: bool
+    owner: Any
+    negated: bool = False
+
+
+class Options(NamedTuple):
+    alpha: complex | Dense
+    beta: complex | Dense
+    dtype: DType
+    precision: int = 0
+    batch_invariant: bool = False
+    stream: int = 0
+
+
+class Library(abc.ABC):
+    """The arrays of one library. `what` is an argument's name, for messages."""
+
+    name: str
+
+    @abc.abstractmethod
+    def read(self, what: str, array: Any) -> Dense:
+        """Describes `array`, or a copy if its elements cannot be addressed where they are."""
+
+    def write(self, what: str, array: Any) -> Dense:
+        """Like `read`, and without lazy flags. A copy goes back through `assign`."""
+        return self.read(what, array)
+
+    @abc.abstractmethod
+    def empty(self, shape: tuple[int, ...], dtype: DType, device: int) -> Any: ...
+
+    @abc.abstractmethod
+    def one(self, dtype: DType, device: int) -> Any:
+        """The vector [1]."""
+
+    @abc.abstractmethod
+    def assign(self, target: Any, source: Any) -> None:
+        """Copies between arrays of one shape, with a cast that has been checked."""
+
+    def stream(self, device: int) -> int:
+        """The current `cudaStream_t`."""
+        return 0
+
+    def finish(self, result: Any, a: Any, b: Any) -> Any:
+        """A new result, as the caller is to see it."""
+        return result
+
+    def written(self, out: Any) -> None:  # noqa: B027
+        """Called when `out` has been changed."""
+
+
+def device_name(device: int) -> str:
+    return "cpu" if device == CPU else f"cuda:{device}"
+
+
+def element_strides(array: Any) -> list[int] | None:
+    """The strides of a NumPy or CuPy array, unless one is no whole number of elements."""
+    size = array.itemsize
+    for extent, stride in zip(array.shape, array.strides, strict=True):
+        if stride % size and extent > 1:
+            return None
+    return [stride // size for stride in array.strides]
+
+
+def unallocated(shape: tuple[int, ...], dtype: DType, device: int) -> Dense:
+    """A row-major result to plan for, at an aligned address that no array can have."""
+    strides = [1] * len(shape)
+    for axis in reversed(range(len(shape) - 1)):
+        # The library refuses a shape that overflows, but its strides must get there first.
+        strides[axis] = strides[axis + 1] * shape[axis + 1] % 2**63
+    return Dense(2**60, dtype, shape, strides, device)
