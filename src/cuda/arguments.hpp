@@ -108,6 +108,7 @@ struct Staging {
   int planes = 0;  ///< how many the block moves at a time
   int places = 0;  ///< in those planes
   int start = 0;   ///< the element of shared memory at which its first chunk lies
+  int size = 0;    ///< in elements, with padding
   int item = 0;    ///< strides in shared memory, in bytes
   int row = 0;
   int col = 0;

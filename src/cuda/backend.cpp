@@ -31,9 +31,9 @@ void launch(const void* kernel, Grid grid, void* stream, const Arguments&... arg
   }
 }
 
-Factor factor_of(const char* name, const Scalar& scalar, Device device) {
+Factor factor_of(const char* name, const Scalar& scalar, const Problem& p) {
   if (scalar.pointer() != nullptr) {
-    check_memory(name, scalar.pointer(), device);
+    check_memory(name, scalar.pointer(), p.device, p.stream);
     if (reinterpret_cast<std::uintptr_t>(scalar.pointer()) % alignment_of(scalar.pointee()) != 0) {
       refuse(name, "'s pointer ", scalar.pointer(), " is not aligned for ", scalar.pointee());
     }
@@ -44,12 +44,12 @@ Factor factor_of(const char* name, const Scalar& scalar, Device device) {
 void execute(const Problem& p, const Choice& choice) {
   const DeviceScope scope(p.device);
   if (p.k != 0) {
-    check_memory(p.transposed ? "B" : "A", p.a.data, p.device);
-    check_memory(p.transposed ? "A" : "B", p.b.data, p.device);
+    check_memory(p.transposed ? "B" : "A", p.a.data, p.device, p.stream);
+    check_memory(p.transposed ? "A" : "B", p.b.data, p.device, p.stream);
   }
-  check_memory("C", p.c.data, p.device);
-  const Operands operands{p.a.data, p.b.data, p.c.data, factor_of("alpha", p.alpha, p.device),
-                          factor_of("beta", p.beta, p.device)};
+  check_memory("C", p.c.data, p.device, p.stream);
+  const Operands operands{p.a.data, p.b.data, p.c.data, factor_of("alpha", p.alpha, p),
+                          factor_of("beta", p.beta, p)};
   if (const auto* small = std::get_if<SmallArguments>(&choice)) {
     launch(small_kernel(p.c.type), {small->walk.count(), small->threads, small->shared_bytes},
            p.stream, *small, operands);
@@ -99,8 +99,7 @@ class CudaBackend final : public Backend {
     const CopyArguments args = plan_copy(copy);
     const Index words = args.walk.count();
     if (words == 0) return;
-    check_memory("an input", copy.from, device);
-    check_memory("an input's copy", copy.to, device);
+    check_memory("an input", copy.from, device, stream);
     launch(copy_kernel(), {ceil_div(words, copy_threads), copy_threads}, stream, args, words);
   }
 

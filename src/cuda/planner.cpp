@@ -108,22 +108,30 @@ bool starts_on_chunks(const Matrix& x, const Walk& walk, Index BatchAxis::*strid
 
 void stage_operands(const Problem& p, const Slicing& slicing, SmallArguments& args) {
   const int bytes = size_of(p.c.type);
-  int used = 0;
-  const auto place = [&](const Matrix& x, Index BatchAxis::*stride, BoxAxis rows, BoxAxis cols) {
-    const BoxAxis items{args.box.items, slicing.axis.*stride, args.cut == Cut::items};
-    return stage({{items, rows, cols}, bytes, starts_on_chunks(x, args.walk, stride)}, args.threads,
-                 used);
+  const auto down = static_cast<int>(args.tiles_down.value);
+  const auto across = static_cast<int>(args.tiles_across.value);
+  // Threads that share a cycle of shared memory have neighbouring tiles, first along the columns.
+  const auto readers = [&](int inner_tiles, int most) {
+    return std::min(static_cast<int>(ceil_div(bank_row_bytes / bytes, inner_tiles)), most);
   };
   const auto rows = [&](const Matrix& x, int side) {
-    return BoxAxis{args.box.rows, x.row, args.cut == Cut::rows, -side};
+    return BoxAxis{args.box.rows, x.row, args.cut == Cut::rows, readers(across, down), -side};
   };
   const auto cols = [&](const Matrix& x, int side) {
-    return BoxAxis{args.box.cols, x.col, args.cut == Cut::cols, side};
+    return BoxAxis{args.box.cols, x.col, args.cut == Cut::cols, readers(1, across), side};
   };
-  args.a = place(p.a, &BatchAxis::a, rows(p.a, 0), {args.k, p.a.col, false});
-  args.b = place(p.b, &BatchAxis::b, {args.k, p.b.row, false}, cols(p.b, 0));
-  args.c =
-      place(p.c, &BatchAxis::c, rows(p.c, side_of(p.triangle)), cols(p.c, side_of(p.triangle)));
+  int used = 0;
+  const auto place = [&](const Matrix& x, Index BatchAxis::*stride, BoxAxis x_rows, BoxAxis x_cols,
+                         int reads) {
+    const BoxAxis items{args.box.items, slicing.axis.*stride, args.cut == Cut::items,
+                        readers(down * across, args.box.items)};
+    return stage({{items, x_rows, x_cols}, bytes, reads, starts_on_chunks(x, args.walk, stride)},
+                 args.threads, used);
+  };
+  const int side = side_of(p.triangle);
+  args.a = place(p.a, &BatchAxis::a, rows(p.a, 0), {args.k, p.a.col}, across);
+  args.b = place(p.b, &BatchAxis::b, {args.k, p.b.row}, cols(p.b, 0), down);
+  args.c = place(p.c, &BatchAxis::c, rows(p.c, side), cols(p.c, side), 1);
   args.shared_bytes = used * bytes;
 }
 

@@ -63,10 +63,16 @@ DeviceScope::~DeviceScope() {
   if (changed_) failed(cudaSetDevice(previous_));
 }
 
-void check_memory(const char* name, const void* pointer, Device device) {
+void check_memory(const char* name, const void* pointer, Device device, void* stream) {
   cudaPointerAttributes memory{};
   check(cudaPointerGetAttributes(&memory, pointer), "look up a pointer");
   if (memory.type == cudaMemoryTypeManaged) return;
+  if (memory.type == cudaMemoryTypeUnregistered) {
+    // What a graph allocates is not mapped before its launch, and until then looks like the host's.
+    cudaStreamCaptureStatus capture{};
+    check(cudaStreamIsCapturing(static_cast<cudaStream_t>(stream), &capture), "query the stream");
+    if (capture != cudaStreamCaptureStatusNone) return;
+  }
   if (memory.type != cudaMemoryTypeDevice) {
     refuse(name, " is said to be on ", device, " but ", pointer, " is not GPU memory");
   }

@@ -31,7 +31,7 @@ class DeviceScope {
 
 /// Refuses memory that is neither `device`'s nor managed. A kernel that faulted on it would end all
 /// use of the GPU in this process.
-void check_memory(const char* name, const void* pointer, Device device);
+void check_memory(const char* name, const void* pointer, Device device, void* stream);
 
 Buffer allocate_on_stream(std::size_t bytes, Device device, cudaStream_t stream);
 

@@ -4,19 +4,22 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <limits>
 
 namespace matloom::cuda {
 namespace {
 
-/// Threads read the same place in neighbouring matrices at once. At a pitch that is a multiple of
-/// this they would reach only an eighth of the 32 banks.
-constexpr int clashing_matrix_bytes = 32;
-/// Likewise for neighbouring rows, of which fewer are read at once.
-constexpr int clashing_row_bytes = 64;
+/// Shared memory has about ten times the bandwidth of global memory, so up to this many cycles for
+/// each row of banks in an operand are hidden. Padding, which makes the copy dearer, starts above.
+constexpr int hidden_cycles = 8;
 /// A shorter run with ragged ends has too few whole chunks to pay for them.
 constexpr int min_ragged_run_bytes = 128;
 
-constexpr int item_axis = 0;
+/// For items, rows and columns, whether the axis is kept from joining the level inside it, so that
+/// it can have a pitch of its own. In order of the copy's cost.
+using Padding = std::array<bool, 3>;
+constexpr Padding paddings[] = {
+    {false, false, false}, {true, false, false}, {false, true, true}, {true, true, true}};
 
 /// Where an axis went: a step along it is `steps` along a level. 0 for a broadcast axis.
 struct Place {
@@ -25,13 +28,13 @@ struct Place {
 };
 
 /// Whether `axis` can lengthen `level` instead of starting the next.
-bool continues(const Level& level, const BoxAxis& axis, int clashing_bytes, int element_bytes) {
+bool continues(const Level& level, const BoxAxis& axis) {
   return level.per_cut == 0 && level.side == 0 && axis.side == 0 && axis.stride % level.size == 0 &&
-         axis.stride / level.size == level.global &&
-         level.size * element_bytes % clashing_bytes != 0;
+         axis.stride / level.size == level.global;
 }
 
-std::array<Place, 3> find_levels(const Share& share, std::array<Level, 3>& levels) {
+std::array<Place, 3> find_levels(const Share& share, Padding padding,
+                                 std::array<Level, 3>& levels) {
   std::array order{2, 1, 0};
   std::ranges::sort(order, {}, [&](int i) { return std::abs(share.axes[i].stride); });
   std::array<Place, 3> places{};
@@ -39,8 +42,7 @@ std::array<Place, 3> find_levels(const Share& share, std::array<Level, 3>& level
   for (const int i : order) {
     const BoxAxis& axis = share.axes[i];
     if (axis.size <= 1 || axis.stride == 0) continue;
-    const int clashing_bytes = i == item_axis ? clashing_matrix_bytes : clashing_row_bytes;
-    if (top < 0 || !continues(levels[top], axis, clashing_bytes, share.element_bytes)) {
+    if (top < 0 || (padding[i] && axis.readers > 1) || !continues(levels[top], axis)) {
       levels[++top] = {.side = axis.side, .global = axis.stride};
     }
     Level& level = levels[top];
@@ -68,11 +70,9 @@ Moves choose_moves(const std::array<Level, 3>& levels, bool whole_chunks, int el
   return whole_chunks || long_runs ? Moves::chunks : Moves::elements;
 }
 
-}  // namespace
-
-Staging stage(const Share& share, int threads, int& used) {
+Staging lay_out(const Share& share, Padding padding, int threads) {
   std::array<Level, 3> levels;
-  const std::array<Place, 3> places = find_levels(share, levels);
+  const std::array<Place, 3> places = find_levels(share, padding, levels);
   auto& [run, middle, outer] = levels;
   const int chunk = chunk_bytes / share.element_bytes;
   const bool aligned = share.aligned && middle.global % chunk == 0 && outer.global % chunk == 0;
@@ -94,8 +94,7 @@ Staging stage(const Share& share, int threads, int& used) {
   staging.item = stride(places[0]);
   staging.row = stride(places[1]);
   staging.col = stride(places[2]);
-  staging.start = used;
-  used += static_cast<int>(round_up(span + skew, chunk));
+  staging.size = static_cast<int>(round_up(span + skew, chunk));
 
   // The sweep is the cheap loop, so it gets the last level in use.
   if (!chunked && middle.size == 1) std::swap(run, middle);
@@ -111,6 +110,44 @@ Staging stage(const Share& share, int threads, int& used) {
   staging.planes = std::max(threads / (moves * middle.size * unit), 1) * unit;
   staging.places = moves * middle.size * std::min(staging.planes, outer.size);
   return staging;
+}
+
+/// The most different addresses that one access by a warp has in one bank.
+int bank_conflicts(const Share& share, const Staging& staging) {
+  const auto readers = [&](int axis, int stride) {
+    return stride == 0 ? 1 : share.axes[axis].readers;
+  };
+  std::array<std::uint8_t, bank_row_bytes> visits{};
+  int most = 0;
+  for (int item = 0; item < readers(0, staging.item); ++item) {
+    for (int row = 0; row < readers(1, staging.row); ++row) {
+      for (int col = 0; col < readers(2, staging.col); ++col) {
+        const int address = item * staging.item + row * staging.row + col * staging.col;
+        most = std::max<int>(most, ++visits[address % bank_row_bytes]);
+      }
+    }
+  }
+  return most;
+}
+
+}  // namespace
+
+Staging stage(const Share& share, int threads, int& used) {
+  Staging best;
+  int least = std::numeric_limits<int>::max();
+  for (const Padding padding : paddings) {
+    const Staging staging = lay_out(share, padding, threads);
+    const int cycles = share.reads * bank_conflicts(share, staging) +
+                       (staging.moves == Moves::elements ? hidden_cycles : 0);
+    if (cycles < least) {
+      best = staging;
+      least = cycles;
+    }
+    if (least <= hidden_cycles) break;
+  }
+  best.start = used;
+  used += best.size;
+  return best;
 }
 
 }  // namespace matloom::cuda

@@ -7,18 +7,23 @@
 
 namespace matloom::cuda {
 
+/// What shared memory serves in one cycle: a word from each of its 32 banks.
+inline constexpr int bank_row_bytes = 128;
+
 /// One axis of a box, as an operand sees it.
 struct BoxAxis {
   int size;
   Index stride;
-  bool cut;      ///< whether the last box may be shorter along it
-  int side = 0;  ///< see `Level`
+  bool cut = false;  ///< whether the last box may be shorter along it
+  int readers = 1;   ///< how many neighbouring places along it a warp uses at once
+  int side = 0;      ///< see `Level`
 };
 
 /// An operand's share of a box.
 struct Share {
   std::array<BoxAxis, 3> axes;  ///< items, rows, columns
   int element_bytes;
+  int reads;     ///< how often each element is used
   bool aligned;  ///< whether it starts on a chunk in every box
 };
 
