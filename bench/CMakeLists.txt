@@ -18,11 +18,16 @@ target_link_libraries(bench_matloom PRIVATE matloom::matloom)
 
 find_package(Eigen3 QUIET NO_MODULE)
 if(Eigen3_FOUND AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  if(Eigen3_VERSION VERSION_LESS 5)
+    message(WARNING "Eigen ${Eigen3_VERSION} is several times slower on integers than Eigen 5, "
+      "which flatters matloom. Point Eigen3_DIR at Eigen 5 for figures that count.")
+  endif()
   set(eigen_avx2 -march=haswell)
   set(eigen_avx512 -march=skylake-avx512 -mprefer-vector-width=512)
   foreach(module eigen_avx2 eigen_avx512)
     bench_module(${module} native/eigen.cpp)
     target_link_libraries(bench_${module} PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX)
+    target_compile_definitions(bench_${module} PRIVATE BENCH_EIGEN_VERSION="${Eigen3_VERSION}")
     # GCC 12 warns of its own AVX-512 intrinsics once Eigen has inlined them.
     target_compile_options(bench_${module} PRIVATE ${${module}}
       $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

@@ -36,7 +36,10 @@ class Worker:
                 return {"skipped": str(error)}
             return {"peers": self.gpu.descriptions, "copy_bandwidth": self.gpu.copy_bandwidth}
         matloom = python.Package if self.family.interface == "python" else ours.Matloom
-        self.loaded.append((OURS, matloom(self.libraries)))
+        try:
+            self.loaded.append((OURS, matloom(self.libraries)))
+        except ImportError as error:
+            raise SystemExit(f"{error}; configure the build with -DMATLOOM_PYTHON=ON") from None
         absent = {}
         for name, loader in peers.LOADERS:
             if name in self.family.peers - banned:

@@ -2,7 +2,6 @@
 // set.
 #include <Eigen/Core>
 #include <cstdint>
-#include <string>
 
 #include "array.hpp"
 
@@ -46,11 +45,6 @@ BENCH_EXPORT void multiply(const Array* a, const Array* b, const Array* c) {
 
 BENCH_EXPORT void set_threads(int count) { Eigen::setNbThreads(count); }
 
-BENCH_EXPORT const char* describe() {
-  static const std::string text =
-      std::to_string(EIGEN_WORLD_VERSION) + "." + std::to_string(EIGEN_MAJOR_VERSION) + "." +
-      std::to_string(EIGEN_MINOR_VERSION) + ", " + Eigen::SimdInstructionSetsInUse();
-  return text.c_str();
-}
+BENCH_EXPORT const char* describe() { return BENCH_EIGEN_VERSION; }
 
 }  // namespace bench

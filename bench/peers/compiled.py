@@ -16,8 +16,9 @@ class Eigen:
         if not has_flag("avx2"):
             raise OSError("its modules need AVX2")
         self.libraries = libraries
-        self.module = libraries.module("eigen_avx512" if uses_avx512() else "eigen_avx2")
-        self.description = text_from(self.module.describe).partition(", SSE")[0]
+        isa = "avx512" if uses_avx512() else "avx2"
+        self.module = libraries.module(f"eigen_{isa}")
+        self.description = f"{text_from(self.module.describe)}, {isa}"
 
     def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
         types = set(work.case.types)
