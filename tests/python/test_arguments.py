@@ -1,0 +1,206 @@
+"""The forms that arguments take, and the ones that are refused."""
+
+import fractions
+import inspect
+import pickle
+import sys
+
+import numpy as np
+import pytest
+
+import matloom
+from matloom import matmul
+from support import assert_same, peak_allocation, values
+
+A = np.arange(6.0).reshape(2, 3)
+B = np.arange(12.0).reshape(3, 4)
+PRODUCT = np.array([[20.0, 23, 26, 29], [56, 68, 80, 92]])
+
+# An option, even at its default, takes a call off the extension's short path.
+both_paths = pytest.mark.parametrize("path", [{}, {"alpha": 1}], ids=["short", "general"])
+
+
+def test_matmul_and_explain_have_one_signature():
+    def parameters(function):
+        return [
+            (x.name, x.kind, x.default) for x in inspect.signature(function).parameters.values()
+        ]
+
+    assert parameters(matmul) == parameters(matloom.explain)
+    assert pickle.loads(pickle.dumps(matmul)) is matmul
+
+
+@pytest.mark.parametrize(
+    ("args", "keywords"),
+    [((), {}), ((A,), {}), ((A, B, None, None), {}), ((A,), {"b": B}), ((A, B), {"order": "F"})],
+)
+def test_calls_that_do_not_fit_the_signature(args, keywords):
+    with pytest.raises(TypeError, match=r"^matmul\(\)"):
+        matmul(*args, **keywords)
+
+
+def test_lists():
+    assert_same(matmul([[1, 2], [3, 4]], (1, 1)), np.array([3, 7]))
+    assert_same(matmul(A.tolist(), B), PRODUCT)
+
+
+@both_paths
+def test_two_vectors_give_a_scalar(path):
+    assert_same(matmul(A[1], A[1], **path), np.float64(50))
+    out = np.empty(())
+    assert matmul(A[1], A[1], out=out, **path) is out
+    assert out == 50
+
+
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_subclasses_wrap_the_result():
+    class Tagged(np.ndarray):
+        pass
+
+    tagged = A.view(Tagged)
+    for a, b in [(tagged, B), (tagged, np.matrix(B)), (A, B.view(Tagged)), (tagged[0], A[0])]:
+        assert_same(matmul(a, b), np.matmul(a, b))
+    for out in np.empty((2, 4)), np.empty((2, 4)).view(Tagged):
+        assert matmul(tagged, B, out=out) is out
+        assert_same(np.asarray(out), PRODUCT)
+
+
+def test_a_type_with_its_own_matmul_is_not_stripped_of_it():
+    class Metres(np.ndarray):
+        def __array_ufunc__(self, *args, **keywords):
+            return NotImplemented
+
+    with pytest.raises(TypeError, match="B is a Metres"):
+        matmul(A, B.view(Metres))
+
+
+@both_paths
+@pytest.mark.parametrize(
+    ("a", "shape"), [(A, (2, 4)), (A, (5, 1, 2, 4)), (A[None, None], (2, 4)), (A[:1], (4,))]
+)
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_out_may_add_batch_axes_or_leave_out_leading_ones(path, a, shape, dtype):
+    out = np.full(shape, np.nan, dtype)
+    assert matmul(a, B, out, **path) is out
+    assert_same(out, np.matmul(a, B, out=np.empty(shape, dtype)))
+
+
+def test_out_in_a_tuple():
+    out = np.empty((2, 4))
+    assert matmul(A, B, out=(out,)) is out
+    assert_same(out, PRODUCT)
+    assert_same(matmul(A, B, out=(None,)), PRODUCT)
+
+
+@both_paths
+@pytest.mark.parametrize(
+    ("out", "error", "message"),
+    [
+        (np.zeros((4, 2)), ValueError, r"shape \(4, 2\)"),
+        (np.zeros((2, 1), np.float32), ValueError, r"shape \(2, 1\)"),
+        (np.zeros(4), ValueError, r"shape \(4"),
+        (np.zeros((2, 4), int), TypeError, "from float64 to int64"),
+        (np.zeros((2, 4), object), TypeError, "out has the type object"),
+        (np.frombuffer(bytes(64)).reshape(2, 4), ValueError, "out is read-only"),
+        (
+            np.lib.stride_tricks.as_strided(np.zeros(5), (2, 4), (8, 8)),
+            ValueError,
+            "overlaps itself",
+        ),
+        ([[0] * 4] * 2, TypeError, "out must be a dense array, not a list"),
+        ((), ValueError, "exactly one array"),
+    ],
+)
+def test_a_refused_out_is_untouched(path, out, error, message):
+    with pytest.raises(error, match=message):
+        matmul(A, B, out=out, **path)
+    assert not np.any(out)
+
+
+@pytest.mark.parametrize(
+    ("b", "keywords", "error", "message"),
+    [
+        (A, {}, ValueError, "A has 3 columns but B has 2 rows"),
+        (2.0, {}, ValueError, "B has no axes"),
+        (None, {}, ValueError, "B has no axes"),
+        (B.astype(object), {}, TypeError, "B has the type object"),
+        (B.astype(np.longdouble), {}, TypeError, "B has the type longdouble"),
+        (B.astype(str), {}, TypeError, "B has the type <U"),
+        (B, {"dtype": np.clongdouble}, TypeError, "dtype has the type clongdouble"),
+        (B, {"dtype": np.dtype("f4").newbyteorder()}, TypeError, "byte order"),
+        (B, {"out_dtype": np.int64}, TypeError, "from float64 to int64"),
+        (B, {"alpha": 1j}, TypeError, "alpha is the complex number"),
+        (B, {"alpha": "2"}, TypeError, "alpha must be a number"),
+        (B, {"alpha": np.ones(2)}, TypeError, "alpha must be one number"),
+        (B, {"beta": 1}, ValueError, "must be 0 without out"),
+        (B, {"precision": "fast"}, ValueError, "not 'fast'"),
+        (B, {"backend": "vendor"}, ValueError, "not 'vendor'"),
+    ],
+)
+@pytest.mark.parametrize("function", [matmul, matloom.explain])
+def test_refusals_name_the_cause(function, b, keywords, error, message):
+    with pytest.raises(error, match=message):
+        function(A, b, **keywords)
+
+
+@both_paths
+def test_a_result_too_large_for_memory(path):
+    column = np.broadcast_to(1.0, (2**28, 1))
+    with pytest.raises(MemoryError):
+        matmul(column, column.T, **path)
+
+
+@pytest.mark.parametrize(
+    "alpha", [2, 2.0, 2 + 0j, np.float32(2), np.uint8(2), np.array(2), fractions.Fraction(2)]
+)
+def test_any_kind_of_number_scales(alpha):
+    assert_same(matmul(A, B, alpha=alpha), 2 * PRODUCT)
+
+
+def test_integer_scalars_are_exact():
+    one = np.ones(1, np.int64)
+    assert matmul(one, one, alpha=2**62 + 1) == 2**62 + 1
+    assert matmul(one.view(np.uint64), one.view(np.uint64), alpha=2**64 - 1) == 2**64 - 1
+    for alpha in 0.5, 2**64:
+        with pytest.raises(TypeError, match="whole number"):
+            matmul(one, one, alpha=alpha)
+    assert matmul([1.0], [1.0], alpha=2**70) == 2.0**70
+
+
+@pytest.mark.parametrize("precision", ["tf32", "split"])
+def test_the_cpu_keeps_full_precision(precision):
+    a = np.eye(64, dtype=np.float32) * np.float32(1 + 2**-20)
+    assert_same(matmul(a, np.eye(64, dtype=np.float32), precision=precision), a)
+
+
+@both_paths
+def test_no_reference_is_leaked(path):
+    a, out = A.copy(), np.empty((2, 4))
+    before = [sys.getrefcount(x) for x in (a, out)]
+    result = matmul(a, B, **path)
+    matmul(a, B, out=out, **path)
+    with pytest.raises(ValueError, match="cannot multiply"):
+        matmul(a, A, out=out, **path)
+    assert [sys.getrefcount(x) for x in (a, out)] == before
+    fresh = np.empty((2, 4))
+    assert sys.getrefcount(result) == sys.getrefcount(fresh)
+
+
+def test_the_short_path_allocates_only_its_result():
+    out = np.empty((2, 4))
+    assert peak_allocation(lambda: matmul(A, B, out=out)) == 0
+    assert peak_allocation(lambda: matmul(A, B)) <= peak_allocation(lambda: np.empty_like(out))
+
+
+def test_operands_are_not_copied_to_change_their_type_or_strides(rng):
+    a, b = values(rng, (2000, 2000), np.int8)[::-2, ::2], values(rng, 1000, np.float32)
+    assert peak_allocation(lambda: matmul(a, b, dtype=np.float64)) < a.nbytes / 10
+
+
+def test_explain_computes_and_allocates_nothing():
+    column = np.broadcast_to(np.float32(1), (2**28, 1))
+    assert "f32 @ f32 -> f32, M=268435456 N=268435456 K=1" in matloom.explain(column, column.T)
+    for dtype in np.float64, np.float32:
+        out = np.zeros((2, 4), dtype)
+        assert ("cast to float32" in matloom.explain(A, B, out)) == (dtype is np.float32)
+        assert not out.any()

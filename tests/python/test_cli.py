@@ -1,0 +1,164 @@
+"""The `matloom` command."""
+
+import gzip
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.io
+import scipy.sparse
+
+import matloom
+from matloom import _core
+from support import TYPES, assert_same, run_python, run_script, values
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+DENSE = [".npy", ".npz", ".mtx", ".mtx.gz"]
+SPARSE = ["-sparse.npz", "-sparse.mtx", "-sparse.mtx.gz"]
+
+
+def save(name, array):
+    if "-sparse" in name:
+        array = scipy.sparse.csc_array(array)
+    if ".mtx" in name:
+        with (gzip.open if name.endswith(".gz") else open)(name, "wb") as file:
+            scipy.io.mmwrite(file, array)
+    elif name.endswith(".npz"):
+        (scipy.sparse.save_npz if "-sparse" in name else np.savez)(name, array)
+    else:
+        np.save(name, array)
+    return name
+
+
+def test_the_example_is_previewed():
+    done = run_python("-m", "matloom", "multiply", EXAMPLES / "links.mtx", EXAMPLES / "readers.mtx")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "4 x 4 float64, sparse with 7 entries" in done.stdout
+    assert re.search(r"\nroute: .+\n(.+\n)*time: +[\d.]+ ms, [\d.]+ GFLOP/s\n", done.stdout)
+    assert done.stdout.endswith("[[70. 45.]\n [60. 20.]\n [90. 65.]\n [20. 10.]]\n")
+
+
+def test_info(cli):
+    assert cli("info").startswith(f"matloom {matloom.__version__}\n")
+
+
+@pytest.mark.parametrize("first", DENSE + SPARSE)
+def test_every_pairing_of_formats(cli, rng, first):
+    a, b = values(rng, (3, 5)), values(rng, (5, 4))
+    for second in DENSE + (SPARSE if first in DENSE else []):
+        cli("multiply", save("a" + first, a), save("b" + second, b), "-o", "c.npy")
+        assert_same(np.load("c.npy"), a @ b)
+
+
+@pytest.mark.parametrize(("form", "batch"), [(".npy", (2,)), ("-sparse.mtx", ())])
+def test_transposes(cli, rng, form, batch):
+    a, b = values(rng, (*batch, 5, 3), complex), values(rng, (2, 4, 5))
+    files = save("a" + form, a), save("b.npy", b)
+    cli("multiply", *files, "--transpose-a", "--transpose-b", "-o", "c.npy")
+    assert_same(np.load("c.npy"), a.mT @ b.mT)
+
+
+def test_vectors(cli):
+    save("v.npy", np.array([1, 2]))
+    assert cli("multiply", "v.npy", "v.npy", "--transpose-a").endswith("\n5\n")
+    cli("multiply", save("a.npy", np.eye(2)), "v.npy", "-o", "c.mtx")
+    assert scipy.io.mmread("c.mtx", spmatrix=False).tolist() == [[1], [2]]
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("f32", "f4"), ("float32", "f4"), ("i8", "i1")])
+def test_dtype(cli, name, dtype):
+    cli("multiply", save("a.npy", np.array([[3]])), "a.npy", "--dtype", name, "-o", "c.npy")
+    assert_same(np.load("c.npy"), np.array([[9]], dtype))
+
+
+def test_one_file_given_twice_is_one_array(cli, rng):
+    save("a.npy", values(rng, (30, 20)))
+    report = cli("explain", "a.npy", Path("a.npy").absolute(), "--transpose-b")
+    assert ", symmetric" in report
+    assert "time:" not in report
+
+
+@pytest.mark.parametrize("dtype", TYPES, ids=str)
+def test_mtx_output_is_exact(cli, rng, dtype):
+    if dtype.kind in "iu":
+        a = np.array([[np.iinfo(dtype).min], [np.iinfo(dtype).max]], dtype)
+    else:
+        a = (values(rng, (5, 1), dtype) / 7).astype(dtype)
+    cli("multiply", save("a.npy", a), save("b.npy", np.ones((1, 1), dtype)), "-o", "c.mtx")
+    assert scipy.io.mmread("c.mtx", spmatrix=False).tolist() == a.tolist()
+
+
+def test_the_output_may_be_an_input_behind_a_link(cli):
+    Path(save("a.npy", np.array([[1, 2], [3, 4]]))).chmod(0o640)
+    Path("link.npy").symlink_to("a.npy")
+    cli("multiply", "a.npy", "a.npy", "-o", "link.npy")
+    assert np.load("a.npy").tolist() == [[7, 10], [15, 22]]
+    assert Path("a.npy").stat().st_mode & 0o777 == 0o640
+    assert sorted(os.listdir()) == ["a.npy", "link.npy"]
+
+
+@pytest.mark.usefixtures("cli")
+@pytest.mark.parametrize("output", ["c.npy", "c.mtx"])
+def test_an_existing_output_survives_a_full_disk(output):
+    save("a.npy", np.ones((200, 200)))
+    Path(output).write_text("precious")
+    done = run_script(f"""
+        import resource
+        from matloom._cli import run
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20000, 20000))
+        assert run(["multiply", "a.npy", "a.npy", "-o", "{output}"]) == 1
+    """)
+    assert re.fullmatch(rf"matloom: {output}: .+\n", done.stderr)
+    assert Path(output).read_text() == "precious"
+    assert sorted(os.listdir()) == ["a.npy", output]
+
+
+@pytest.mark.parametrize("form", DENSE + SPARSE)
+def test_a_truncated_file_is_named(cli, rng, form):
+    path = Path(save("b" + form, values(rng, (9, 9))))
+    content = path.read_bytes()
+    Path("c.npy").write_text("precious")
+    for size in 0, 5, len(content) // 2, len(content) - 9:
+        path.write_bytes(content[:size])
+        message = cli("multiply", save("a.npy", np.eye(9)), path, "-o", "c.npy", fails=True)
+        assert message.startswith(f"matloom: {path}: ")
+    assert Path("c.npy").read_text() == "precious"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("absent.npy a.npy", "absent.npy: No such file"),
+        ("a.npy a.csv", "a.csv: .*must end in .npy, .npz, .mtx or .mtx.gz"),
+        ("a.npy pickled.npy", "pickled.npy: Object arrays cannot be loaded"),
+        ("a.npy pickled.npz", "pickled.npz: Object arrays cannot be loaded"),
+        ("a.npy words.npy", "words.npy: .*type <U1"),
+        ("a.npy two.npz", "two.npz: expected one array .* found: x, y"),
+        ("a.npy wide.npy --transpose-b", "a.npy @ wide.npy: .*2 columns but B has 3 rows"),
+        ("a-sparse.mtx a-sparse.mtx", "a-sparse.mtx @ a-sparse.mtx: both files are sparse"),
+        ("a-sparse.mtx a.npy --device cuda", "takes dense files only"),
+        ("a.npy a.npy --dtype i32", "a.npy @ a.npy: cannot cast A from float64 to int32"),
+        ("a.npy batch.npy -o c.mtx", r"c.mtx: .*not a batch of shape \(3, 2, 2\)"),
+        ("a.npy a.npy -o c.txt", "c.txt: .*must end in .npy or .mtx"),
+        ("a.npy a.npy -o absent/c.npy", "absent/c.npy: there is no folder absent"),
+    ],
+)
+def test_refusals(cli, arguments, message):
+    for name in "a.npy", "a-sparse.mtx":
+        save(name, np.eye(2))
+    for name in "pickled.npy", "pickled.npz":
+        save(name, np.eye(2, dtype=object))
+    save("words.npy", np.array(["a"]))
+    save("wide.npy", np.ones((2, 3)))
+    Path("a.csv").write_text("1,0\n0,1\n")
+    save("batch.npy", np.ones((3, 2, 2)))
+    np.savez("two.npz", x=[1], y=[2])
+    assert re.search(message, cli("multiply", *arguments.split(), fails=True))
+
+
+@pytest.mark.skipif(_core.device_count() > 0, reason="this machine has a GPU")
+def test_an_absent_gpu_is_reported(cli):
+    save("a.npy", np.eye(2))
+    assert "CUDA" in cli("multiply", "a.npy", "a.npy", "--device", "cuda", fails=True)

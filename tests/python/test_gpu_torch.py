@@ -1,0 +1,120 @@
+"""PyTorch tensors on a GPU."""
+
+import numpy as np
+import pytest
+
+import matloom
+from matloom import matmul
+from support import assert_same, needs_gpu, values
+
+pytestmark = needs_gpu
+float_types = pytest.mark.parametrize("dtype", [np.float32, np.float64])
+
+# Clock cycles that keep a stream busy for tens of milliseconds.
+DELAY = 100_000_000
+
+
+@pytest.fixture
+def torch():
+    module = pytest.importorskip("torch")
+    if not module.cuda.is_available():
+        pytest.skip("PyTorch finds no GPU")
+    return module
+
+
+@float_types
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ((70, 130), (130, 45)),
+        ((1000, 3, 4), (1000, 4, 5)),
+        ((2, 1, 33, 20), (3, 20, 17)),
+        ((9,), (9,)),
+        ((5, 0), (0, 4)),
+        ((0, 3), (3, 4)),
+    ],
+)
+def test_shapes(torch, rng, dtype, first, second):
+    a, b = values(rng, first, dtype), values(rng, second, dtype)
+    result = matmul(torch.from_numpy(a).cuda(), torch.from_numpy(b).cuda())
+    assert result.is_cuda
+    assert_same(result.cpu().numpy(), np.asarray(a @ b))
+
+
+@float_types
+def test_views_are_used_in_place(torch, rng, dtype):
+    a, b, c = (values(rng, shape, dtype) for shape in [(40, 60), (50, 30), (100, 40)])
+    x, y, z = (torch.from_numpy(array).cuda() for array in (a, b, c))
+    views = x[:, 1::2], y.T, z[::2].T
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.max_memory_allocated()
+    matmul(*views, alpha=2, beta=-1)
+    assert torch.cuda.max_memory_allocated() == before
+    c[::2] = 2 * (a[:, 1::2] @ b.T).T - c[::2]
+    assert_same(z.cpu().numpy(), c)
+
+
+def test_the_result_may_be_an_input(torch, rng):
+    a = values(rng, (100, 100))
+    x = torch.from_numpy(a).cuda()
+    assert_same(matmul(x, x, out=x).cpu().numpy(), a @ a)
+
+
+def test_out_of_another_type(torch):
+    a = torch.ones(3, 3, device="cuda")
+    assert (matmul(a, a, torch.empty_like(a, dtype=torch.float64)) == 3).all()
+
+
+def test_full_precision_is_the_default(torch):
+    eye = torch.eye(64, device="cuda")
+    assert torch.equal(matmul(eye * (1 + 2**-20), eye), eye * (1 + 2**-20))
+
+
+def test_the_lazy_sign_flag(torch):
+    negated, one = torch.tensor([1 + 2j], device="cuda").conj().imag, torch.ones(1, device="cuda")
+    assert matmul(negated, one).item() == -2
+    assert matmul(negated, one, alpha=torch.tensor(3.0, device="cuda")).item() == -6
+
+
+def test_the_current_stream_orders_the_product(torch):
+    a = torch.zeros(64, 64, device="cuda")
+    matmul(a, a)  # loading the kernel may wait for every stream
+    a.fill_(0)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        torch.cuda._sleep(DELAY)
+        a.fill_(1)
+        assert (matmul(a, a) == 64).all()
+
+
+def test_a_graph_replays_with_new_operands_and_scalars(torch):
+    a, total = torch.zeros(64, 64, device="cuda"), torch.zeros(64, 64, device="cuda")
+    alpha, beta = torch.ones((), device="cuda"), torch.ones((), device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        square = matmul(a, a)
+        matmul(a, a, total, alpha=alpha, beta=beta)
+    for value, expected in (1, 64), (2, 2 * 256 + 2 * 64):
+        for tensor in a, alpha, beta:
+            tensor.fill_(value)
+        graph.replay()
+        assert (square == 64 * value**2).all()
+        assert (total == expected).all()
+
+
+def test_explain(torch):
+    a = torch.ones(300, 300, device="cuda")
+    assert "on cuda:0" in matloom.explain(a, a)
+
+
+def test_refusals(torch):
+    on_gpu, on_cpu = torch.eye(2, device="cuda"), torch.eye(2)
+    for arguments in (on_gpu, on_cpu), (np.eye(2), on_gpu), (on_gpu, on_gpu, on_cpu):
+        with pytest.raises(ValueError, match="different devices"):
+            matmul(*arguments)
+    with pytest.raises(ValueError, match="alpha on cuda:0"):
+        matmul(on_cpu, on_cpu, alpha=on_gpu[0, 0])
+    with pytest.raises(TypeError, match="alpha points to f64"):
+        matmul(on_gpu, on_gpu, alpha=on_gpu[0, 0].double())
+    with pytest.raises(TypeError, match="i16"):
+        matmul(on_gpu.short(), on_gpu.short())
