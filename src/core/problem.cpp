@@ -127,30 +127,20 @@ Symmetry find_symmetry(const Problem& p) {
   return p.a.conjugate == p.b.conjugate ? Symmetry::symmetric : Symmetry::hermitian;
 }
 
-void reverse_rows(Matrix& x, Index rows) {
-  x.data = x.at(rows - 1, 0);
-  x.row = -x.row;
-}
-
-void reverse_cols(Matrix& x, Index cols) {
-  x.data = x.at(0, cols - 1);
-  x.col = -x.col;
-}
-
 /// Reversing an axis in both operands that have it changes no element's value. Reversing K changes
 /// the order of each sum, so a batch-invariant product, whose order may not depend on M, keeps it.
 void turn_forward(Problem& p) {
   if (p.c.row < 0) {
-    reverse_rows(p.a, p.m);
-    reverse_rows(p.c, p.m);
+    p.a.reverse_rows(p.m);
+    p.c.reverse_rows(p.m);
   }
   if (p.c.col < 0) {
-    reverse_cols(p.b, p.n);
-    reverse_cols(p.c, p.n);
+    p.b.reverse_cols(p.n);
+    p.c.reverse_cols(p.n);
   }
   if (!p.batch_invariant && (p.m >= p.n ? p.a.col : p.b.row) < 0) {
-    reverse_cols(p.a, p.k);
-    reverse_rows(p.b, p.k);
+    p.a.reverse_cols(p.k);
+    p.b.reverse_rows(p.k);
   }
 }
 

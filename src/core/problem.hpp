@@ -31,6 +31,15 @@ struct Matrix {
     return {data + elements * size_of(type), row, col, type, cast, conjugate};
   }
   [[nodiscard]] Matrix transposed() const { return {data, col, row, type, cast, conjugate}; }
+
+  void reverse_rows(Index rows) {
+    data = at(rows - 1, 0);
+    row = -row;
+  }
+  void reverse_cols(Index cols) {
+    data = at(0, cols - 1);
+    col = -col;
+  }
 };
 
 /// A batch axis, with each operand's stride along it; 0 for a broadcast operand.

@@ -1,0 +1,114 @@
+#include "cpu/backend.hpp"
+
+#include <optional>
+
+#include "core/fail.hpp"
+#include "cpu/plan.hpp"
+#include "cpu/scratch.hpp"
+#include "cpu/sparse.hpp"
+#include "cpu/store.hpp"
+
+namespace matloom::cpu {
+namespace {
+
+void run(const ScalePlan& plan, const Problem& p) { scale_result(*plan.isa, p, plan.threads); }
+
+void run_plan(const Plan& plan, const Problem& p) {
+  std::visit([&](const auto& choice) { run(choice, p); }, plan);
+}
+
+Route with_work(const std::string& what, const Work& work, Index shared_bytes = 0) {
+  return {text(what, ", ", work.threads, work.threads == 1 ? " thread" : " threads"),
+          static_cast<std::size_t>(work.threads * allocation_size(work.scratch_bytes) +
+                                   allocation_size(shared_bytes))};
+}
+
+Route route_of(const ScalePlan& plan) { return {text(plan.isa->name, " scaling of C alone")}; }
+
+Route route_of(const SmallPlan& plan) {
+  return with_work(
+      text(plan.isa->name, " ", plan.format->name, " small matrices, ",
+           plan.fixed_size ? "B in registers" : "register tiles", plan.stage_a ? ", A staged" : "",
+           plan.stage_b ? ", B staged" : "", plan.stage_c ? ", C staged" : ""),
+      plan.work);
+}
+
+Route route_of(const BlockedPlan& plan) {
+  std::string what =
+      text(plan.isa->name, " ", plan.format->name, plan.dots ? " dots " : " tiles ", plan.tile_rows,
+           "x", plan.tile_cols, plan.transpose ? " of the transpose" : "", ", A ",
+           plan.pack_a ? "packed" : "in place", ", B ", plan.pack_b ? "packed" : "in place",
+           plan.buffered ? ", C buffered" : "", ", blocks ", plan.task_rows, "x", plan.block_cols,
+           "x", plan.k_block);
+  if (plan.k_parts > 1) what += text(", K in ", plan.k_parts, " parts");
+  return with_work(what, plan.work, plan.parts_bytes);
+}
+
+class KeptPlan final : public Routine {
+ public:
+  explicit KeptPlan(const Plan& plan) : plan_(plan) {}
+  void run(const Problem& p) const override { run_plan(plan_, p); }
+  [[nodiscard]] Route route() const override {
+    return std::visit([](const auto& choice) { return route_of(choice); }, plan_);
+  }
+
+ private:
+  Plan plan_;
+};
+
+void copy_axes(const Converter& convert, const Copy& copy, int axis, const std::byte* from,
+               std::byte* to) {
+  if (copy.axes.empty()) return convert(from, 1, to, 1, 1);
+  const auto [extent, from_stride, to_stride] = copy.axes[axis];
+  if (axis + 1 == copy.axes.size()) return convert(from, from_stride, to, to_stride, extent);
+  const Index size = size_of(copy.type);
+  for (Index i = 0; i < extent; ++i)
+    copy_axes(convert, copy, axis + 1, from + i * from_stride * size, to + i * to_stride * size);
+}
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(std::optional<Machine> machine, Force force) : machine_(machine), force_(force) {}
+
+  void multiply(const Problem& p) const override { run_plan(make_plan(p, machine(), force_), p); }
+  [[nodiscard]] std::unique_ptr<Routine> prepare(const Problem& p) const override {
+    return std::make_unique<KeptPlan>(make_plan(p, machine(), force_));
+  }
+
+  void multiply(const SparseProblem& p) const override { multiply_sparse(p, machine()); }
+  [[nodiscard]] Route route(const SparseProblem& p) const override {
+    return sparse_route(p, machine());
+  }
+
+  [[nodiscard]] Buffer allocate(std::size_t bytes, Device, void*) const override {
+    return allocate_memory(static_cast<Index>(bytes));
+  }
+  void copy(const Copy& copy, Device, void*) const override {
+    copy_axes(Converter(*machine().isa, copy.type, copy.type), copy, 0, copy.from, copy.to);
+  }
+
+  [[nodiscard]] std::string describe() const override {
+    const Machine m = machine();
+    return text("cpu:      ", cpu_features(), "\nkernels:  ", m.isa->name, ", for an L2 cache of ",
+                m.l2_bytes >> 10, " KiB\nthreads:  ", m.threads, "\n");
+  }
+
+ private:
+  [[nodiscard]] Machine machine() const { return machine_ ? *machine_ : this_machine(); }
+
+  std::optional<Machine> machine_;
+  Force force_;
+};
+
+}  // namespace
+
+const Backend& backend() {
+  static const CpuBackend instance({}, Force::nothing);
+  return instance;
+}
+
+std::unique_ptr<Backend> make_backend(Machine machine, Force force) {
+  return std::make_unique<CpuBackend>(machine, force);
+}
+
+}  // namespace matloom::cpu

@@ -1,0 +1,130 @@
+#include "cpu/convert.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <cstring>
+
+namespace matloom::cpu {
+namespace {
+
+template <class T>
+constexpr bool is_half = std::is_same_v<T, f16> || std::is_same_v<T, bf16>;
+
+/// Rounds to odd, so that rounding the result to 16 bits is the same as rounding once.
+float narrow_without_ties(double value) {
+  const auto nearest = static_cast<float>(value);
+  if (static_cast<double>(nearest) == value || std::isnan(value)) return nearest;
+  const bool went_up = std::abs(static_cast<double>(nearest)) > std::abs(value);
+  return std::bit_cast<float>((std::bit_cast<std::uint32_t>(nearest) - (went_up ? 1U : 0U)) | 1U);
+}
+
+template <class To, class From>
+To convert_one(const std::byte* from) {
+  if constexpr (std::is_same_v<From, bool>) {
+    const std::byte bit{*from != std::byte{0}};
+    return convert_one<To, std::uint8_t>(&bit);
+  } else {
+    From value;
+    std::memcpy(&value, from, sizeof value);
+    if constexpr (std::is_same_v<To, From>) {
+      return value;
+    } else if constexpr (is_half<To> && sizeof(From) > 2 && !std::is_same_v<From, float>) {
+      return To(narrow_without_ties(static_cast<double>(value)));
+    } else if constexpr (is_half<To>) {
+      return To(static_cast<float>(value));
+    } else if constexpr (is_complex(dtype_of<To>) && !is_complex(dtype_of<From>)) {
+      return To(static_cast<typename To::value_type>(value));
+    } else {
+      return static_cast<To>(value);  // NOLINT(bugprone-signed-char-misuse): i8 is a number here
+    }
+  }
+}
+
+template <class From, class To>
+void convert_line(const std::byte* __restrict from, Index from_stride, std::byte* __restrict to,
+                  Index to_stride, Index count) {
+  const auto run = [&](Index from_step, Index to_step) {
+    for (Index i = 0; i < count; ++i) {
+      const To value = convert_one<To, From>(from + i * from_step * Index{sizeof(From)});
+      std::memcpy(to + i * to_step * Index{sizeof(To)}, &value, sizeof value);
+    }
+  };
+  // Constant strides let the compiler vectorise. Every other element is the commonest slice.
+  if (from_stride == 1 && to_stride == 1) return run(1, 1);
+  if (std::is_same_v<From, To> && from_stride == 2 && to_stride == 1) return run(2, 1);
+  run(from_stride, to_stride);
+}
+
+template <int Size>
+void copy_line(const std::byte* from, Index /*unit*/, std::byte* to, Index /*unit*/, Index count) {
+  std::memcpy(to, from, count * Size);
+}
+
+template <class From, class To>
+constexpr Convert find_conversion() {
+  constexpr Kind from = kind_of(dtype_of<From>);
+  constexpr Kind to = kind_of(dtype_of<To>);
+  if constexpr (from > std::max(to, Kind::integer)) {
+    return nullptr;
+  } else if constexpr (to == Kind::integer) {
+    return convert_line<From, std::make_unsigned_t<To>>;
+  } else {
+    return convert_line<From, To>;
+  }
+}
+
+constexpr auto conversions = [] {
+  std::array<std::array<Convert, dtype_count>, dtype_count> table{};
+  for (int from = 0; from < dtype_count; ++from) {
+    for (int to = 0; to < dtype_count; ++to) {
+      table[from][to] =
+          visit_dtype(static_cast<DType>(from), [&]<class From>(std::type_identity<From>) {
+            return visit_dtype(static_cast<DType>(to), []<class To>(std::type_identity<To>) {
+              return find_conversion<From, To>();
+            });
+          });
+    }
+  }
+  return table;
+}();
+
+Convert conversion(DType from, DType to) {
+  return conversions[static_cast<int>(from)][static_cast<int>(to)];
+}
+
+Convert consecutive_conversion(const VectorKernels& vector, DType from, DType to) {
+  constexpr Convert copies[] = {copy_line<1>, copy_line<2>, copy_line<4>, copy_line<8>,
+                                copy_line<16>};
+  Convert fast = nullptr;
+  if (same_bits(from, to) && to != DType::boolean)
+    fast = copies[std::countr_zero(static_cast<unsigned>(size_of(to)))];
+  if (from == DType::f16 && to == DType::f32) fast = vector.from_f16;
+  if (from == DType::f32 && to == DType::f16) fast = vector.to_f16;
+  if (from == DType::bf16 && to == DType::f32) fast = vector.from_bf16;
+  if (from == DType::f32 && to == DType::bf16) fast = vector.to_bf16;
+  return fast != nullptr ? fast : conversion(from, to);
+}
+
+}  // namespace
+
+Converter::Converter(const Isa& isa, DType from, DType cast, DType to)
+    : first_(conversion(from, cast == from ? to : cast)),
+      consecutive_(consecutive_conversion(*isa.vector, from, to)),
+      second_(cast == from ? nullptr : conversion(cast, to)),
+      from_size_(size_of(from)),
+      to_size_(size_of(to)) {}
+
+void Converter::in_two_steps(const std::byte* from, Index from_stride, std::byte* to,
+                             Index to_stride, Index count) const {
+  constexpr Index piece = 256;
+  std::byte between[piece * 16];
+  for (Index done = 0; done < count; done += piece) {
+    const Index length = std::min(piece, count - done);
+    first_(from + done * from_stride * from_size_, from_stride, between, 1, length);
+    second_(between, 1, to + done * to_stride * to_size_, to_stride, length);
+  }
+}
+
+}  // namespace matloom::cpu

@@ -1,0 +1,48 @@
+// Conversions between element types, a line at a time.
+#pragma once
+
+#include "core/problem.hpp"
+#include "cpu/isa.hpp"
+
+namespace matloom::cpu {
+
+/// Whether converting leaves the bytes as they are.
+constexpr bool same_bits(DType x, DType y) {
+  return x == y ||
+         (kind_of(x) == Kind::integer && kind_of(y) == Kind::integer && size_of(x) == size_of(y));
+}
+
+/// Whether a kernel that reads `type` can read this operand's own memory. A bool may be any byte
+/// that is not zero, so it is always converted.
+constexpr bool reads_as(const Matrix& x, DType type) {
+  return x.cast == x.type && same_bits(x.type, type) && type != DType::boolean;
+}
+
+/// Integers wrap, floats round to nearest even, and anything but zero is true. Complex to real and
+/// real to integer do not exist.
+class Converter {
+ public:
+  /// Goes through `cast` on the way.
+  Converter(const Isa& isa, DType from, DType cast, DType to);
+  Converter(const Isa& isa, DType from, DType to) : Converter(isa, from, from, to) {}
+
+  /// Strides are in elements.
+  void operator()(const std::byte* from, Index from_stride, std::byte* to, Index to_stride,
+                  Index count) const {
+    if (second_ != nullptr) return in_two_steps(from, from_stride, to, to_stride, count);
+    (from_stride == 1 && to_stride == 1 ? consecutive_ : first_)(from, from_stride, to, to_stride,
+                                                                 count);
+  }
+
+ private:
+  void in_two_steps(const std::byte* from, Index from_stride, std::byte* to, Index to_stride,
+                    Index count) const;
+
+  Convert first_;
+  Convert consecutive_;
+  Convert second_ = nullptr;
+  int from_size_;
+  int to_size_;
+};
+
+}  // namespace matloom::cpu

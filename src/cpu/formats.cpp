@@ -1,0 +1,56 @@
+#include "cpu/formats.hpp"
+
+#include <limits>
+
+namespace matloom::cpu {
+namespace {
+
+bool is_byte(const Matrix& x) { return size_of(x.cast) == 1; }
+
+/// Bytes are summed as integers whatever the result, since that is both exact and fast.
+bool sums_integers(const Problem& p) {
+  return kind_of(p.arithmetic) <= Kind::integer ||
+         (is_byte(p.a) && is_byte(p.b) && !is_complex(p.arithmetic));
+}
+
+/// How many low bytes of a sum reach the result.
+int bytes_kept(const Problem& p) {
+  return kind_of(p.arithmetic) == Kind::integer ? size_of(p.arithmetic) : 8;
+}
+
+/// Either the result wraps within 32 bits, or no sum can leave them.
+bool fits_i32(const Problem& p, Index terms) {
+  const int digits = facts_of(p.a.cast).digits + facts_of(p.b.cast).digits;
+  return bytes_kept(p) <= 4 ||
+         (digits < 31 && terms <= std::numeric_limits<std::int32_t>::max() >> digits);
+}
+
+}  // namespace
+
+const PlainKernels& plain_kernels(const Isa& isa, const Problem& p, Index terms) {
+  const VectorKernels& kernels = *isa.vector;
+  if (sums_integers(p)) return fits_i32(p, terms) ? kernels.i32 : kernels.i64;
+  switch (p.arithmetic) {
+    case DType::f32: return kernels.f32;
+    case DType::f64: return kernels.f64;
+    case DType::c64: return kernels.c64;
+    default: return kernels.c128;
+  }
+}
+
+const Format& tile_format(const Isa& isa, const Problem& p) {
+  if (p.arithmetic == DType::boolean && fits_i32(p, p.k)) return isa.vector->boolean;
+  if (sums_integers(p) && fits_i32(p, p.k)) {
+    const Format* bytes = isa.bytes[facts_of(p.a.cast).is_signed][facts_of(p.b.cast).is_signed];
+    if (bytes != nullptr && ((is_byte(p.a) && is_byte(p.b)) || bytes_kept(p) == 1)) return *bytes;
+    const bool narrow = holds(DType::i16, p.a.cast) && holds(DType::i16, p.b.cast);
+    if (isa.pairs != nullptr && (narrow || bytes_kept(p) <= 2)) return *isa.pairs;
+  }
+  if (isa.bf16 != nullptr && p.arithmetic == DType::f32 && p.a.cast == DType::bf16 &&
+      p.b.cast == DType::bf16) {
+    return *isa.bf16;
+  }
+  return plain_kernels(isa, p, p.k).format;
+}
+
+}  // namespace matloom::cpu

@@ -1,0 +1,165 @@
+// An instruction set is a table: the compute formats it has, and the kernels for each.
+//
+// Files compiled with ISA flags include this header, so it holds data only. An inline function here
+// could be emitted with AVX-512 instructions, and the linker might keep that copy for everyone.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "matloom/types.hpp"
+
+namespace matloom::cpu {
+
+using Index = std::int64_t;
+
+inline constexpr int cache_line = 64;
+
+/// How a kernel's sums reach C. The scalars are in the format's `sum` type.
+struct Scaling {
+  enum class Update : std::uint8_t { overwrite, add, scale_and_add };  // beta is 0, 1 or neither
+
+  alignas(16) std::byte alpha[16];
+  alignas(16) std::byte beta[16];
+  bool unit_alpha;
+  Update update;
+};
+
+/// A run of `count` equal products, each small enough for its sums to stay in registers: a row of
+/// tiles of one product, or the same tile of many. All strides are in bytes.
+///
+/// A *word* is what one vector lane holds: an element, or a `Format::group` of narrow elements that
+/// are neighbours along K. Columns of B and C are consecutive words.
+struct Tile {
+  const std::byte* a;
+  const std::byte* b;
+  std::byte* c;
+  Index k;  ///< in words
+  int rows;
+  int cols;
+  Index a_row;
+  Index a_step;  ///< along K
+  Index b_step;  ///< along K; for dot kernels, where K is consecutive, from column to column
+  Index c_row;
+  Index count;
+  Index a_next;
+  Index b_next;
+  Index c_next;
+  /// Cache lines that the caller needs next. The main kernel fetches them as it computes.
+  const std::byte* const* ahead;
+  const std::byte* const* ahead_last;
+  bool conjugate_a;
+  bool conjugate_b;
+  bool biased;  ///< the row after B's last holds the values that the sums start from
+  Scaling scaling;
+};
+
+using Kernel = void (*)(const Tile&);
+
+inline constexpr int max_tile_vectors = 4;
+inline constexpr int max_dot_cols = 4;
+inline constexpr int max_small_size = 8;
+
+/// A way to hold operands and multiply them. Packing converts any strides and types to one.
+struct Format {
+  const char* name = nullptr;
+  DType a{};  ///< the element types that the kernels read
+  DType b{};
+  DType sum{};
+  int word_bytes = 0;
+  int group = 1;  ///< elements in a word
+  int lanes = 0;  ///< words in a vector
+  /// Multiply-adds a cycle, roughly; the planner weighs arithmetic against traffic with it.
+  int rate = 1;
+
+  /// The most rows in a tile that is 1, 2, ... vectors wide.
+  int tile_rows[max_tile_vectors] = {};
+  int tile_vectors = 0;  ///< the width of the main tile
+  Kernel (*tile)(int rows, int cols) = nullptr;
+  /// The full main tile, for a packed B and an A that is consecutive along K.
+  Kernel main_tile = nullptr;
+
+  /// The most rows in a block of dot products with 1, 2, ... columns.
+  int dot_rows[max_dot_cols] = {};
+  Kernel (*dots)(int rows, int cols) = nullptr;
+
+  /// Any number of rows against a B that stays in registers. A is consecutive along K.
+  int small_cols = 0;
+  int small_k = 0;
+  Kernel (*small)(int cols, int k) = nullptr;
+
+  /// The instruction takes one signed and one unsigned operand, and these have the same sign. The
+  /// packer flips A's top bit, and the sums start from a bias that cancels it.
+  bool flips_a = false;
+
+  /// A matrix engine works on blocks of this many rows of A and words of K, and reads all of them.
+  int block = 1;
+  void (*acquire)() = nullptr;  ///< per thread, around the use of a matrix engine
+  void (*release)() = nullptr;
+};
+
+/// Converts `count` elements. Strides are in elements.
+using Convert = void (*)(const std::byte* from, Index from_stride, std::byte* to, Index to_stride,
+                         Index count);
+
+/// Word `(i, j)` of `from` becomes word `(j, i)` of `to`. Strides are in bytes.
+using Transpose = void (*)(const std::byte* from, Index from_row, std::byte* to, Index to_row,
+                           Index rows, Index cols);
+
+/// Cuts rows of consecutive elements into panels of whole vectors, padded with zeros. Each row of a
+/// panel is made of the words of one group of rows.
+struct Spread {
+  const std::byte* from;
+  Index from_row;
+  std::byte* to;
+  Index groups;
+  Index row_bytes;    ///< of words, over all panels
+  Index panel_bytes;  ///< of one row of a panel
+  Index panel_next;
+};
+
+/// One row of a sparse product per entry of `starts`; see `kernels/sparse.hpp`.
+struct SparseRows {
+  const void* starts;
+  const void* cols;
+  const std::byte* values;
+  Index base;
+  Index rows;
+  const std::byte* b;
+  Index b_row;
+  std::byte* c;
+  Index c_row;
+  Index n;
+  bool conjugate_a;
+  bool conjugate_b;
+  Scaling scaling;
+};
+
+using SparseKernel = void (*)(const SparseRows&);
+
+/// The kernels for a type whose words are single elements.
+struct PlainKernels {
+  Format format;
+  SparseKernel sparse[2];  ///< for 32-bit and 64-bit indices
+};
+
+/// What all instruction sets with one vector width share.
+struct VectorKernels {
+  PlainKernels f32, f64, c64, c128, i32, i64;
+  Format boolean;
+  Transpose transpose[3];            ///< words of 4, 8 and 16 bytes
+  void (*spread[3])(const Spread&);  ///< groups of 1, 2 and 4
+  /// Consecutive elements only. Null where the generic conversion is as good.
+  Convert from_f16, to_f16, from_bf16, to_bf16;
+};
+
+/// A format that an instruction set lacks is null, and the next wider one stands in.
+struct Isa {
+  const char* name;
+  const VectorKernels* vector;
+  const Format* pairs = nullptr;   ///< i16, summed in i32
+  const Format* bytes[2][2] = {};  ///< summed in i32; indexed by whether A and B are signed
+  const Format* bf16 = nullptr;    ///< summed in f32
+};
+
+}  // namespace matloom::cpu

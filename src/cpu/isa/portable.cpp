@@ -1,0 +1,16 @@
+// The fallback for any CPU: whatever 16-byte vectors the compiler's baseline has.
+#include "cpu/isa/simd_generic.hpp"
+#include "cpu/isa/tables.hpp"
+#include "cpu/kernels/tables.hpp"
+
+namespace matloom::cpu {
+namespace {
+
+struct Portable : Generic<Portable> {};
+
+}  // namespace
+
+constinit const VectorKernels portable_kernels = vector_kernels<Portable>();
+constinit const Isa portable_isa{"portable", &portable_kernels};
+
+}  // namespace matloom::cpu

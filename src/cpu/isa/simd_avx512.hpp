@@ -1,0 +1,74 @@
+// AVX-512 F, BW, DQ and VL, at 16, 32 or 64 bytes. simd_generic.hpp says what each trait means.
+#pragma once
+
+#include "cpu/isa/simd_avx2.hpp"
+
+namespace matloom::cpu {
+namespace {
+
+// The zero-masking forms with a full mask compile to the plain instructions. GCC 12's plain forms
+// pass an undefined vector, and then warn about it.
+template <int Bytes = 64>
+struct Avx512 : Avx2<> {
+  static constexpr int bytes = Bytes;
+  static constexpr int registers = 32;
+  static constexpr int sum_registers = 24;
+  template <int Other>
+  using Width = Avx512<Other>;
+
+  using Mask = __mmask16;
+  static constexpr Mask all = 0xffff;
+  MATLOOM_INLINE static Mask mask(int used) { return static_cast<Mask>((1U << used / 4) - 1); }
+  MATLOOM_INLINE static Bits<Bytes> load(const std::byte* from, Mask mask) {
+    if constexpr (Bytes == 16) return as<Bits<Bytes>>(_mm_maskz_loadu_epi32(mask, from));
+    if constexpr (Bytes == 32) return as<Bits<Bytes>>(_mm256_maskz_loadu_epi32(mask, from));
+    if constexpr (Bytes == 64) return as<Bits<Bytes>>(_mm512_maskz_loadu_epi32(mask, from));
+  }
+  MATLOOM_INLINE static void store(std::byte* to, Bits<Bytes> value, Mask mask) {
+    if constexpr (Bytes == 16) _mm_mask_storeu_epi32(to, mask, as<__m128i>(value));
+    if constexpr (Bytes == 32) _mm256_mask_storeu_epi32(to, mask, as<__m256i>(value));
+    if constexpr (Bytes == 64) _mm512_mask_storeu_epi32(to, mask, as<__m512i>(value));
+  }
+  template <int Used>
+  MATLOOM_INLINE static Bits<Bytes> load_first(const std::byte* from) {
+    if constexpr ((Used & (Used - 1)) == 0) return load_pieces<Bytes, Used>(from);
+    return load(from, mask(Used));
+  }
+  template <int Used>
+  MATLOOM_INLINE static void store_first(std::byte* to, Bits<Bytes> value) {
+    if constexpr ((Used & (Used - 1)) == 0) return store_pieces<Bytes, Used>(to, value);
+    store(to, value, mask(Used));
+  }
+
+  using Avx2<>::fma;
+  MATLOOM_INLINE static __m512 fma(__m512 a, __m512 b, __m512 c) { return _mm512_fmadd_ps(a, b, c); }
+  MATLOOM_INLINE static __m512d fma(__m512d a, __m512d b, __m512d c) { return _mm512_fmadd_pd(a, b, c); }
+
+  template <class V>
+  MATLOOM_INLINE static V multiply_low_halves(V a, V b) {
+    if constexpr (sizeof(V) == 64) {
+      return as<V>(_mm512_maskz_mul_epu32(0xff, as<__m512i>(a), as<__m512i>(b)));
+    } else {
+      return Avx2<>::multiply_low_halves(a, b);
+    }
+  }
+
+  template <int Size>
+  MATLOOM_INLINE static Bits<64> widen(const std::byte* from) {
+    if constexpr (Size == 1) {
+      return as<Bits<64>>(_mm512_maskz_cvtepu8_epi32(all, cpu::load<__m128i>(from)));
+    } else {
+      return as<Bits<64>>(_mm512_maskz_cvtepu16_epi32(all, cpu::load<__m256i>(from)));
+    }
+  }
+
+  static void from_f16(const std::byte* from, std::byte* to) {
+    cpu::store(to, _mm512_maskz_cvtph_ps(all, cpu::load<__m256i>(from)));
+  }
+  static void to_f16(const std::byte* from, std::byte* to) {
+    cpu::store(to, _mm512_maskz_cvtps_ph(all, cpu::load<__m512>(from), _MM_FROUND_TO_NEAREST_INT));
+  }
+};
+
+}  // namespace
+}  // namespace matloom::cpu

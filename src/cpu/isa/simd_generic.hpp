@@ -1,0 +1,61 @@
+// The traits that kernels need of an instruction set, written for 16-byte vectors without
+// intrinsics. This is the portable fallback and the model for the others.
+#pragma once
+
+#include <type_traits>
+
+#include "cpu/kernels/vector.hpp"
+
+namespace matloom::cpu {
+namespace {
+
+template <class Self>
+struct Generic {
+  static constexpr int bytes = 16;
+  static constexpr int registers = 16;
+  /// Those that a tile's sums may take; the rest hold operands and products.
+  static constexpr int sum_registers = 8;
+  static constexpr bool converts_f16 = false;
+  /// The same instruction set at a narrower width.
+  template <int Bytes>
+  using Width = Self;
+
+  /// Selects the first `used` bytes of a vector, a multiple of 4. Masked accesses touch no other
+  /// memory, and loads give zero in the other lanes.
+  using Mask = int;
+  MATLOOM_INLINE static Mask mask(int used) { return used; }
+  MATLOOM_INLINE static Bits<16> load(const std::byte* from, Mask used) {
+    if (used == 4) return load_first<4>(from);
+    if (used == 8) return load_first<8>(from);
+    return used == 12 ? load_first<12>(from) : load_first<16>(from);
+  }
+  MATLOOM_INLINE static void store(std::byte* to, Bits<16> value, Mask used) {
+    if (used == 4) return store_first<4>(to, value);
+    if (used == 8) return store_first<8>(to, value);
+    used == 12 ? store_first<12>(to, value) : store_first<16>(to, value);
+  }
+  template <int Used>
+  MATLOOM_INLINE static Bits<16> load_first(const std::byte* from) {
+    return load_pieces<16, Used>(from);
+  }
+  template <int Used>
+  MATLOOM_INLINE static void store_first(std::byte* to, Bits<16> value) {
+    store_pieces<16, Used>(to, value);
+  }
+
+  /// `a * b + c` for floats and doubles, fused where the hardware can.
+  template <class V>
+  MATLOOM_INLINE static V fma(V a, V b, V c) {
+    return a * b + c;
+  }
+
+  /// Zero-extends elements of 1 or 2 bytes to fill a vector of 32-bit words.
+  template <int Size>
+  MATLOOM_INLINE static Bits<16> widen(const std::byte* from) {
+    using Narrow = Vector<std::conditional_t<Size == 1, std::uint8_t, std::uint16_t>, 4 * Size>;
+    return __builtin_convertvector(cpu::load<Narrow>(from), Bits<16>);
+  }
+};
+
+}  // namespace
+}  // namespace matloom::cpu

@@ -1,0 +1,101 @@
+// Blocks of dot products, with vectors along K. Where C has too few columns to fill a vector and
+// A's rows are consecutive, this reads A as fast as memory gives it.
+#pragma once
+
+#include "cpu/kernels/arithmetic.hpp"
+
+namespace matloom::cpu {
+namespace {
+
+/// Adds a vector's words together, by halves, into the first word of 16 bytes.
+template <int WordBytes, class V>
+MATLOOM_INLINE auto add_words(V x) {
+  if constexpr (sizeof(V) > 16) {
+    return add_words<WordBytes>(low_half(x) + high_half(x));
+  } else {
+    if constexpr (WordBytes <= 8) x += as<V>(swap_neighbours(as<Vector<std::uint64_t, 16>>(x)));
+    if constexpr (WordBytes <= 4) x += swap_neighbours(x);
+    return x;
+  }
+}
+
+template <class Math, int Rows, int Cols>
+void dot_kernel(const Tile& t) {
+  using Simd = typename Math::Simd;
+  using V = typename Math::V;
+  using Sum = typename Math::Sum;
+  using Narrow = typename Math::template On<typename Simd::template Width<16>>;
+  using Word = typename Narrow::V;
+  constexpr int word_bytes = Math::word_bytes;
+  const Index whole = t.k / lanes_of<Math> * Simd::bytes;
+  const auto rest = static_cast<int>(t.k * word_bytes - whole);
+  const Index a_row = t.a_row;
+  const Index b_col = t.b_step;
+
+  Sum sums[Rows * Cols];
+  MATLOOM_UNROLL for (Sum& sum : sums) sum = Sum{};
+  const auto step = [&](Index at, auto read) __attribute__((always_inline)) {
+    V right[Cols];
+    MATLOOM_UNROLL for (int j = 0; j < Cols; ++j) right[j] = read(t.b + j * b_col + at);
+    MATLOOM_UNROLL for (int i = 0; i < Rows; ++i) {
+      const auto left = Math::left(read(t.a + i * a_row + at));
+      MATLOOM_UNROLL for (int j = 0; j < Cols; ++j) {
+        sums[i * Cols + j] = Math::mad(left, right[j], sums[i * Cols + j]);
+      }
+    }
+  };
+  for (Index at = 0; at < whole; at += Simd::bytes) {
+    step(at, [](const std::byte* from) { return load<V>(from); });
+  }
+  if (rest > 0) {
+    const auto mask = Simd::mask(rest);
+    step(whole, [&](const std::byte* from) { return as<V>(Simd::load(from, mask)); });
+  }
+
+  const typename Math::Finish finish(t.conjugate_a, t.conjugate_b);
+  Word results[Rows * Cols];
+  MATLOOM_UNROLL for (int i = 0; i < Rows * Cols; ++i) {
+    results[i] = add_words<word_bytes>(finish(sums[i]));
+  }
+  const auto at = [c = t.c, c_row = t.c_row](int i) {
+    return c + i / Cols * c_row + i % Cols * Index{word_bytes};
+  };
+  update<Narrow>(
+      results, t.scaling, [&](int i) { return as<Word>(load_pieces<16, word_bytes>(at(i))); },
+      [&](int i, Word value) { store_pieces<16, word_bytes>(at(i), as<Bits<16>>(value)); });
+}
+
+/// Blocks have a power of two of rows: the others would add code and no speed.
+template <class Math>
+struct DotShapes {
+  static constexpr int sums = Math::Simd::registers / 2 / Math::registers_per_sum;
+  static constexpr int rows_for(int cols) {
+    int rows = 8;
+    while (rows > 1 && rows * cols > sums) rows /= 2;
+    return rows;
+  }
+
+  struct Table {
+    Kernel kernels[max_dot_cols][4] = {};
+    constexpr Table() {
+      for_constants<max_dot_cols>([&](auto j) {
+        constexpr int cols = j + 1;
+        for_constants<__builtin_ctz(rows_for(cols)) + 1>(
+            [&](auto log) { kernels[j][log] = dot_kernel<Math, 1 << log, cols>; });
+      });
+    }
+  };
+
+  static Kernel find(int rows, int cols) {
+    static constexpr Table table;
+    return table.kernels[cols - 1][__builtin_ctz(rows)];
+  }
+
+  static constexpr void add_to(Format& format) {
+    for (int j = 0; j < max_dot_cols; ++j) format.dot_rows[j] = rows_for(j + 1);
+    format.dots = find;
+  }
+};
+
+}  // namespace
+}  // namespace matloom::cpu

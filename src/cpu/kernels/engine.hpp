@@ -1,0 +1,109 @@
+// The tile kernel for a matrix engine with eight registers of 16 rows by 64 bytes: four hold sums,
+// two hold A and two hold B. `Engine` supplies the instructions, so that a plain C++ engine can test
+// all of this, and the packing for it, on any CPU.
+#pragma once
+
+#include <type_traits>
+
+#include "cpu/kernels/arithmetic.hpp"
+
+namespace matloom::cpu {
+namespace {
+
+inline constexpr int engine_side = 16;       ///< rows, and words in a row, of a register
+inline constexpr Index engine_row_bytes = 64;
+
+/// Moves the sums from `block`, 32 words to a row, into C.
+template <class Math>
+MATLOOM_INLINE void update_from_block(const Tile& t, const std::byte* block, std::byte* c) {
+  using V = typename Math::V;
+  constexpr int lanes = lanes_of<Math>;
+  const Scaling scaling = t.scaling;
+  const Index c_row = t.c_row;
+  const int rows = t.rows;
+  for (int j = 0; j < t.cols; j += lanes) {
+    const RowAccess<Math, 1, true> access(least(lanes, t.cols - j));
+    for (int i = 0; i < rows; ++i) {
+      std::byte* to = c + i * c_row + j * Index{4};
+      V sums[1] = {load<V>(block + i * engine_row_bytes * 2 + j * Index{4})};
+      update<Math>(sums, scaling, [&](int) { return access.read(to, 0); },
+                   [&](int, V value) { access.write(to, 0, value); });
+    }
+  }
+}
+
+template <class Engine, DType A, DType B, bool Tall, bool Wide>
+void engine_kernel(const Tile& t) {
+  using Math = Plain<typename Engine::Simd, std::conditional_t<A == DType::bf16, float, std::uint32_t>>;
+  const bool direct = t.scaling.unit_alpha && t.scaling.update == Scaling::Update::overwrite &&
+                      t.rows % engine_side == 0 && t.cols % engine_side == 0;
+  alignas(cache_line) std::byte block[2 * engine_side * 2 * engine_row_bytes];
+  const Index a_row = t.a_row;
+  const Index b_row = t.b_step;
+
+  for (Index item = 0; item < t.count; ++item) {
+    const std::byte* a = t.a + item * t.a_next;
+    const std::byte* b = t.b + item * t.b_next;
+    Engine::template zero<0>();
+    if (Wide) Engine::template zero<1>();
+    if (Tall) Engine::template zero<2>();
+    if (Tall && Wide) Engine::template zero<3>();
+    for (Index k = 0; k < t.k; k += engine_side, a += engine_row_bytes, b += engine_side * b_row) {
+      Engine::template load<4>(a, a_row);
+      Engine::template stream<6>(b, b_row);
+      Engine::template mad<A, B, 0, 4, 6>();
+      if (Wide) Engine::template stream<7>(b + engine_row_bytes, b_row);
+      if (Wide) Engine::template mad<A, B, 1, 4, 7>();
+      if (Tall) Engine::template load<5>(a + engine_side * a_row, a_row);
+      if (Tall) Engine::template mad<A, B, 2, 5, 6>();
+      if (Tall && Wide) Engine::template mad<A, B, 3, 5, 7>();
+    }
+    std::byte* c = t.c + item * t.c_next;
+    std::byte* to = direct ? c : block;
+    const Index to_row = direct ? t.c_row : 2 * engine_row_bytes;
+    Engine::template store<0>(to, to_row);
+    if (Wide) Engine::template store<1>(to + engine_row_bytes, to_row);
+    if (Tall) Engine::template store<2>(to + engine_side * to_row, to_row);
+    if (Tall && Wide) Engine::template store<3>(to + engine_side * to_row + engine_row_bytes, to_row);
+    if (!direct) update_from_block<Math>(t, block, c);
+  }
+}
+
+template <class Engine>
+struct EngineFormats {
+  template <DType A, DType B>
+  static Kernel find(int rows, int cols) {
+    if (rows > engine_side) {
+      return cols > engine_side ? engine_kernel<Engine, A, B, true, true> : engine_kernel<Engine, A, B, true, false>;
+    }
+    return cols > engine_side ? engine_kernel<Engine, A, B, false, true> : engine_kernel<Engine, A, B, false, false>;
+  }
+
+  template <DType A, DType B>
+  static constexpr Format make() {
+    constexpr bool real = A == DType::bf16;
+    Format format{real ? "bf16" : "bytes", A, B, real ? DType::f32 : DType::i32, 4, real ? 2 : 4, engine_side};
+    format.rate = engine_side * engine_side * format.group;
+    format.tile_rows[0] = format.tile_rows[1] = 2 * engine_side;
+    format.tile_vectors = 2;
+    format.tile = find<A, B>;
+    format.main_tile = engine_kernel<Engine, A, B, true, true>;
+    format.block = engine_side;
+    format.acquire = Engine::acquire;
+    format.release = Engine::release;
+    return format;
+  }
+
+  template <DType A, DType B>
+  static constexpr Format format = make<A, B>();
+
+  static constexpr Isa isa(const char* name, const VectorKernels* vector, const Format* pairs) {
+    return {name, vector, pairs,
+            {{&format<DType::u8, DType::u8>, &format<DType::u8, DType::i8>},
+             {&format<DType::i8, DType::u8>, &format<DType::i8, DType::i8>}},
+            &format<DType::bf16, DType::bf16>};
+  }
+};
+
+}  // namespace
+}  // namespace matloom::cpu

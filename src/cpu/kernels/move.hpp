@@ -1,0 +1,115 @@
+// The vector loops behind packing: transposing words, and cutting rows into panels.
+#pragma once
+
+#include "cpu/kernels/vector.hpp"
+
+namespace matloom::cpu {
+namespace {
+
+/// Exchanges the off-diagonal `Size` x `Size` blocks of words, then does so within each block.
+template <int Size, int Count, class V>
+MATLOOM_INLINE void transpose_registers(V (&rows)[Count]) {
+  if constexpr (Size > 0) {
+    constexpr int lanes = lane_count<V>;
+    constexpr int span = Size * lanes / Count;
+    MATLOOM_UNROLL for (int i = 0; i < Count; ++i) {
+      if ((i & Size) != 0) continue;
+      const V x = rows[i];
+      const V y = rows[i + Size];
+      rows[i] = shuffle<lanes>(x, y, [](int j) { return (j & span) != 0 ? lanes + j - span : j; });
+      rows[i + Size] = shuffle<lanes>(x, y, [](int j) { return (j & span) != 0 ? lanes + j : j + span; });
+    }
+    transpose_registers<Size / 2>(rows);
+  }
+}
+
+template <class Simd, int WordBytes>
+void transpose_words(const std::byte* from, Index from_row, std::byte* to, Index to_row, Index rows,
+                     Index cols) {
+  constexpr int side = Simd::bytes / WordBytes;
+  using V = Vector<std::conditional_t<WordBytes == 4, float, double>, Simd::bytes>;
+  for (Index i = 0; i < rows; i += side) {
+    for (Index j = 0; j < cols; j += side) {
+      const std::byte* in = from + i * from_row + j * WordBytes;
+      std::byte* out = to + j * to_row + i * WordBytes;
+      V block[side];
+      if (i + side <= rows && j + side <= cols) {
+        MATLOOM_UNROLL for (int r = 0; r < side; ++r) block[r] = load<V>(in + r * from_row);
+        transpose_registers<side / 2>(block);
+        MATLOOM_UNROLL for (int r = 0; r < side; ++r) store(out + r * to_row, block[r]);
+        continue;
+      }
+      const auto height = static_cast<int>(least<Index>(side, rows - i));
+      const auto width = static_cast<int>(least<Index>(side, cols - j));
+      const auto in_mask = Simd::mask(width * WordBytes);
+      const auto out_mask = Simd::mask(height * WordBytes);
+      MATLOOM_UNROLL for (int r = 0; r < side; ++r) {
+        block[r] = r < height ? as<V>(Simd::load(in + r * from_row, in_mask)) : V{};
+      }
+      transpose_registers<side / 2>(block);
+      MATLOOM_UNROLL for (int r = 0; r < side; ++r) {
+        if (r < width) Simd::store(out + r * to_row, as<Bits<Simd::bytes>>(block[r]), out_mask);
+      }
+    }
+  }
+}
+
+/// One vector of words, each made of the elements that `Group` rows have in one column.
+template <class Simd, int Group>
+MATLOOM_INLINE Bits<Simd::bytes> interleave(const std::byte* from, Index from_row) {
+  if constexpr (Group == 1) {
+    return load<Bits<Simd::bytes>>(from);
+  } else {
+    Bits<Simd::bytes> words{};
+    MATLOOM_UNROLL for (int r = 0; r < Group; ++r) {
+      words |= Simd::template widen<4 / Group>(from + r * from_row) << (r * 32 / Group);
+    }
+    return words;
+  }
+}
+
+template <class Simd, int Group>
+void spread_rows(const Spread& job) {
+  constexpr Index bytes = Simd::bytes;
+  const Spread s = job;  // the stores could alias `job`, as far as the compiler knows
+  const Index whole = s.row_bytes / bytes * bytes;
+  const auto rest = static_cast<int>(s.row_bytes - whole);
+  for (Index group = 0; group < s.groups; ++group) {
+    const std::byte* from = s.from + group * Group * s.from_row;
+    std::byte* panel = s.to + group * s.panel_bytes;
+    Index within = 0;
+    for (Index done = 0; done < whole; done += bytes, from += bytes / Group) {
+      store(panel + within, interleave<Simd, Group>(from, s.from_row));
+      within += bytes;
+      if (within == s.panel_bytes) {
+        within = 0;
+        panel += s.panel_next;
+      }
+    }
+    if (rest == 0) continue;
+    if constexpr (Group == 1) {
+      store(panel + within, Simd::load(from, Simd::mask(rest)));
+    } else {
+      std::byte padded[Group][bytes / Group] = {};
+      for (int r = 0; r < Group; ++r) __builtin_memcpy(padded[r], from + r * s.from_row, rest / Group);
+      store(panel + within, interleave<Simd, Group>(padded[0], bytes / Group));
+    }
+  }
+}
+
+/// Converts consecutive elements a vector at a time; `Step` does one vector.
+template <int Lanes, int FromBytes, int ToBytes, void (*Step)(const std::byte*, std::byte*)>
+void convert_vectors(const std::byte* from, Index /*unit*/, std::byte* to, Index /*unit*/, Index count) {
+  for (; count >= Lanes; count -= Lanes, from += Lanes * Index{FromBytes}, to += Lanes * Index{ToBytes}) {
+    Step(from, to);
+  }
+  if (count == 0) return;
+  std::byte in[Lanes * FromBytes] = {};
+  std::byte out[Lanes * ToBytes];
+  __builtin_memcpy(in, from, count * FromBytes);
+  Step(in, out);
+  __builtin_memcpy(to, out, count * ToBytes);
+}
+
+}  // namespace
+}  // namespace matloom::cpu

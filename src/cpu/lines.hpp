@@ -1,0 +1,41 @@
+// Walks two strided blocks of up to three axes together, in lines as long as they allow.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "core/backend.hpp"
+
+namespace matloom::cpu {
+
+/// Outermost axis first.
+using Block = std::array<Copy::Axis, 3>;
+
+/// Calls `line(from_offset, to_offset, axis)` for lines that cover the block. All is in elements.
+template <class Line>
+void for_each_line(Block block, Line line) {
+  auto& [outer, middle, inner] = block;
+  const auto join = [](Copy::Axis& x, Copy::Axis& y) {
+    if (y.extent == 1) std::swap(x, y);
+    if (x.from != y.from * y.extent || x.to != y.to * y.extent) return;
+    y.extent *= x.extent;
+    x.extent = 1;
+  };
+  if (std::abs(middle.to) < std::abs(inner.to)) std::swap(middle, inner);
+  join(middle, inner);
+  join(outer, middle);
+  join(middle, inner);
+  // A short line costs more to start than a strided one costs to walk.
+  constexpr Index short_line = 16;
+  for (Copy::Axis* axis : {&middle, &outer}) {
+    if (inner.extent < short_line && axis->extent > inner.extent) std::swap(*axis, inner);
+  }
+  for (Index i = 0; i < outer.extent; ++i) {
+    for (Index j = 0; j < middle.extent; ++j) {
+      line(i * outer.from + j * middle.from, i * outer.to + j * middle.to, inner);
+    }
+  }
+}
+
+}  // namespace matloom::cpu

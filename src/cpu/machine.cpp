@@ -1,0 +1,158 @@
+#include "cpu/machine.hpp"
+
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+#include <cstdlib>
+#include <string_view>
+#include <thread>
+#include <vector>
+
+#include "core/fail.hpp"
+#include "cpu/isa/tables.hpp"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#endif
+
+namespace matloom::cpu {
+namespace {
+
+struct Candidate {
+  const Isa* isa;
+  bool present;
+};
+
+#if defined(__x86_64__)
+
+/// Clang 14's `__builtin_cpu_supports` knows neither AMX nor AVX-VNNI.
+bool has_extended_features(unsigned subleaf, unsigned eax_bits, unsigned edx_bits) {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+  return __get_cpuid_count(7, subleaf, &eax, &ebx, &ecx, &edx) != 0 &&
+         (eax & eax_bits) == eax_bits && (edx & edx_bits) == edx_bits;
+}
+
+/// Linux lets a process use AMX's registers only after it has asked; the grant covers all threads.
+bool amx_granted() {
+  constexpr int request_permission = 0x1023;
+  constexpr int tile_data = 18;
+  static const bool granted = syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
+  return granted;
+}
+
+std::vector<Candidate> candidates() {
+  constexpr unsigned avx_vnni_bit = 1U << 4;
+  constexpr unsigned amx_bf16_tile_int8_bits = 1U << 22 | 1U << 24 | 1U << 25;
+  __builtin_cpu_init();
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+  const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
+                      __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq") &&
+                      __builtin_cpu_supports("avx512vl");
+  const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
+  return {{&portable_isa, true},
+          {&avx2_isa, avx2},
+          {&avx2_vnni_isa, avx2 && has_extended_features(1, avx_vnni_bit, 0)},
+          {&avx512_isa, avx512},
+          {&avx512_vnni_isa, vnni},
+          {&amx_isa, vnni && has_extended_features(0, 0, amx_bf16_tile_int8_bits)}};
+}
+
+bool usable(const Candidate& x) { return x.present && (x.isa != &amx_isa || amx_granted()); }
+
+#else
+
+std::vector<Candidate> candidates() {
+#if defined(__aarch64__)
+  return {{&portable_isa, true}, {&neon_isa, true}};
+#else
+  return {{&portable_isa, true}};
+#endif
+}
+
+bool usable(const Candidate& x) { return x.present; }
+
+#endif
+
+std::string_view variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value == nullptr ? "" : value;
+}
+
+const Isa* best_isa() {
+  std::vector<Candidate> allowed = candidates();
+  if (const std::string_view cap = variable("MATLOOM_ISA"); !cap.empty()) {
+    std::string names;
+    for (const Candidate& x : allowed) names += text(names.empty() ? "" : ", ", x.isa->name);
+    while (!allowed.empty() && allowed.back().isa->name != cap) allowed.pop_back();
+    if (allowed.empty()) refuse("MATLOOM_ISA is '", cap, "', not one of ", names);
+  }
+  while (!usable(allowed.back())) allowed.pop_back();
+  return allowed.back().isa;
+}
+
+Index l2_bytes() {
+  constexpr Index smallest_in_use = Index{256} << 10;  // also stands in where the size is unknown
+  return std::max<Index>(sysconf(_SC_LEVEL2_CACHE_SIZE), smallest_in_use);
+}
+
+int default_thread_count() {
+  if (const std::string_view value = variable("MATLOOM_NUM_THREADS"); !value.empty()) {
+    int count = 0;
+    const char* end = value.data() + value.size();
+    if (std::from_chars(value.data(), end, count).ptr != end || count < 1) {
+      refuse("MATLOOM_NUM_THREADS is '", value, "', not a positive whole number");
+    }
+    return count;
+  }
+  cpu_set_t cpus;
+  if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) return CPU_COUNT(&cpus);
+  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+}
+
+std::atomic<int> chosen_threads{0};
+
+}  // namespace
+
+Machine this_machine() {
+  static const Isa* const isa = best_isa();
+  static const Index l2 = l2_bytes();
+  return {isa, thread_count(), l2};
+}
+
+std::span<const Isa* const> supported_isas() {
+  static const std::vector<const Isa*> isas = [] {
+    std::vector<const Isa*> found;
+    for (const Candidate& x : candidates()) {
+      if (usable(x)) found.push_back(x.isa);
+    }
+    return found;
+  }();
+  return isas;
+}
+
+const char* name_of(const Isa& isa) { return isa.name; }
+
+std::string cpu_features() {
+  std::string names;
+  for (const Candidate& x : candidates()) {
+    if (x.present) names += text(names.empty() ? "" : " ", x.isa->name);
+  }
+  return names;
+}
+
+int thread_count() {
+  if (const int count = chosen_threads.load(std::memory_order_relaxed); count > 0) return count;
+  static const int initial = default_thread_count();
+  return initial;
+}
+
+void set_thread_count(int count) {
+  if (count < 1) refuse("the number of threads must be at least 1, not ", count);
+  chosen_threads.store(count, std::memory_order_relaxed);
+}
+
+}  // namespace matloom::cpu

@@ -1,0 +1,82 @@
+// What the CPU planner decides, and the drivers that carry it out.
+#pragma once
+
+#include <variant>
+
+#include "core/backend.hpp"
+#include "cpu/backend.hpp"
+#include "cpu/isa.hpp"
+#include "cpu/pool.hpp"
+
+namespace matloom::cpu {
+
+/// K is 0.
+struct ScalePlan {
+  const Isa* isa;
+  int threads;
+};
+
+/// Whole small matrices, many to a kernel call. See small.cpp.
+struct SmallPlan {
+  const Isa* isa;
+  const Format* format;
+  bool fixed_size;  ///< B stays in registers; otherwise register tiles
+  bool stage_a;     ///< converted to a dense copy, a run of items at a time
+  bool stage_b;
+  bool stage_c;
+  bool streams;  ///< the operands are larger than the caches
+  Index rows;    ///< of one item. Below M if a tall product is cut into a batch
+  Index run;     ///< items to a kernel call
+  Index task_items;
+  Index a_offset, b_offset, c_offset;  ///< in a thread's scratch
+  Work work;
+};
+
+/// Cache blocks of register tiles or dot products. See blocked.cpp.
+struct BlockedPlan {
+  const Isa* isa;
+  const Format* format;
+
+  // These decide the order of each sum, so they never depend on the number of threads.
+  bool transpose;     ///< C^T = B^T @ A^T is computed
+  bool reverse_cols;  ///< then the columns of B and C are reversed
+  bool dots;
+  bool buffered;  ///< sums are gathered in scratch and then stored to C
+  Index k_block;
+  Index k_parts;  ///< summed apart, then added in order
+  Index k_part;
+
+  bool pack_a;
+  bool pack_b;
+  bool prefetch;
+  int tile_rows;
+  int tile_cols;
+  Index block_rows;  ///< of A, packed at a time
+  Index block_cols;  ///< of B, packed at a time and kept in the L2 cache
+  Index task_rows;
+  Index task_cols;
+  Index task_items;
+  bool share_b;  ///< a task's items are worked on together, against each packed block of B
+  bool keep_a;   ///< all of a task's rows stay packed
+
+  Index a_row;                                                        ///< bytes, in packed A
+  Index panel_next;                                                   ///< bytes, in packed B
+  Index sums_row;                                                     ///< elements, in the buffer
+  Index a_offset, b_offset, stage_offset, sums_offset, ahead_offset;  ///< in a thread's scratch
+  Index ahead_capacity;
+  Index parts_bytes;  ///< shared by all threads
+  Work work;
+};
+
+using Plan = std::variant<ScalePlan, SmallPlan, BlockedPlan>;
+
+/// A pure function: no timing, no allocation, and no memory of earlier calls.
+Plan make_plan(const Problem& problem, const Machine& machine, Force force);
+
+/// The problem as a blocked plan sees it.
+Problem arranged(Problem problem, const BlockedPlan& plan);
+
+void run(const SmallPlan& plan, const Problem& problem);
+void run(const BlockedPlan& plan, const Problem& problem);
+
+}  // namespace matloom::cpu

@@ -1,0 +1,33 @@
+// The thread pool. It is our own because libgomp hangs after `fork`, and because two OpenMP
+// runtimes clash in one Python process.
+#pragma once
+
+#include <cstddef>
+
+#include "core/integers.hpp"
+
+namespace matloom::cpu {
+
+/// The most threads that one product uses.
+inline constexpr int max_threads = 512;
+
+struct Work {
+  int threads;  ///< at most, the caller included
+  Index tasks;
+  Index scratch_bytes;  ///< for each thread
+};
+
+void run_tasks(const Work& work, const void* context,
+               void (*run)(const void* context, Index task, std::byte* scratch));
+
+/// Calls `body(task, scratch)` once for each task, on any thread and in any order, and returns when
+/// all are done. `body` must not throw. Only the caller's own scratch is essential: its failure
+/// throws before any task runs, while a worker that cannot start or get memory is done without.
+template <class Body>
+void parallel_for(const Work& work, const Body& body) {
+  run_tasks(work, &body, [](const void* context, Index task, std::byte* scratch) {
+    (*static_cast<const Body*>(context))(task, scratch);
+  });
+}
+
+}  // namespace matloom::cpu

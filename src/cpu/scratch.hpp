@@ -1,0 +1,56 @@
+// Memory that a thread keeps between products, so that a warm call allocates nothing.
+#pragma once
+
+#include <cstddef>
+#include <cstdlib>
+#include <memory>
+
+#include "core/integers.hpp"
+
+namespace matloom::cpu {
+
+struct Free {
+  void operator()(std::byte* memory) const { std::free(memory); }
+};
+
+using Memory = std::unique_ptr<std::byte, Free>;
+
+/// Aligned to a cache line. Throws `Error` if there is none.
+Memory allocate_memory(Index bytes);
+
+/// What `allocate_memory(bytes)` takes.
+Index allocation_size(Index bytes);
+
+class Scratch {
+ public:
+  /// At least `bytes`; earlier contents may be lost.
+  std::byte* reserve(Index bytes) {
+    if (bytes > size_) {
+      size_ = 0;
+      memory_.reset();
+      memory_ = allocate_memory(bytes);
+      size_ = allocation_size(bytes);
+    }
+    return memory_.get();
+  }
+
+ private:
+  Memory memory_;
+  Index size_ = 0;
+};
+
+/// Hands out consecutive cache-aligned parts of a scratch area, as offsets.
+class Layout {
+ public:
+  Index add(Index bytes) {
+    const Index offset = size_;
+    size_ += round_up(bytes, 64);
+    return offset;
+  }
+  [[nodiscard]] Index size() const { return size_; }
+
+ private:
+  Index size_ = 0;
+};
+
+}  // namespace matloom::cpu

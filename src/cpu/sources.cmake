@@ -1,0 +1,32 @@
+# The CPU back end. Only the files under isa/ get instruction-set flags; the choice among them is
+# made at run time.
+set(cpu_dir ${CMAKE_CURRENT_LIST_DIR})
+foreach(name backend blocked convert formats machine pack partition planner pool scratch small
+    sparse sparse_rows store)
+  target_sources(matloom_internal PRIVATE ${cpu_dir}/${name}.cpp)
+endforeach()
+
+# -O2 even in debug builds, where register tiles would otherwise be too slow to test.
+function(matloom_isa target name)
+  target_sources(${target} PRIVATE ${cpu_dir}/isa/${name}.cpp)
+  set_source_files_properties(${cpu_dir}/isa/${name}.cpp PROPERTIES COMPILE_OPTIONS "-O2;${ARGN}")
+endfunction()
+
+matloom_isa(matloom_internal portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx2 -mavx2 -mfma -mf16c)
+  set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  matloom_isa(matloom_internal avx2 ${avx2})
+  matloom_isa(matloom_internal avx2_vnni ${avx2} -mavxvnni)
+  matloom_isa(matloom_internal avx512 ${avx512})
+  matloom_isa(matloom_internal avx512_vnni ${avx512} -mavx512vnni)
+  matloom_isa(matloom_internal amx ${avx512} -mamx-tile -mamx-int8 -mamx-bf16)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  matloom_isa(matloom_internal neon)
+endif()
+
+if(MATLOOM_TESTS)
+  add_library(matloom_emulated_amx STATIC)
+  matloom_isa(matloom_emulated_amx emulated_amx)
+  target_link_libraries(matloom_emulated_amx PUBLIC matloom_internal)
+endif()
