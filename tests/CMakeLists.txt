@@ -25,6 +25,7 @@ add_library(matloom_test_support STATIC
 target_include_directories(matloom_test_support PUBLIC .)
 target_link_libraries(matloom_test_support PUBLIC matloom_internal)
 
+# Needs no file and no shared library of ours, so it can be copied to a machine with a GPU.
 add_executable(matloom_tests
   conformance/layouts_test.cpp
   conformance/pitfalls_test.cpp
@@ -35,12 +36,43 @@ add_executable(matloom_tests
   conformance/structure_test.cpp
   conformance/values_test.cpp
   support/fixture.cpp
-  support/target.cpp)
+  support/main.cpp
+  support/target.cpp
+  unit/errors_test.cpp
+  unit/half_test.cpp
+  unit/overlap_test.cpp
+  unit/plan_test.cpp
+  unit/problem_test.cpp
+  unit/view_test.cpp)
 # The time goes to the library and the reference; the cases themselves need only compile quickly.
 target_compile_options(matloom_tests PRIVATE -O0)
-target_link_libraries(matloom_tests PRIVATE matloom_test_support matloom_emulated_amx GTest::gtest_main)
-add_test(NAME matloom_tests COMMAND matloom_tests --gtest_brief=1)
+target_link_libraries(matloom_tests PRIVATE matloom_test_support matloom_emulated_amx GTest::gtest)
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/cuda/CMakeLists.txt)
-  add_subdirectory(cuda)
+function(add_filtered_test name filter)
+  add_test(NAME ${name} COMMAND matloom_tests --gtest_brief=1 --gtest_filter=${filter})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
+# One test for each target, so that CTest names those that this machine lacks.
+set(too_slow "")
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  set(too_slow "*Large*:*Threads*:*ManyBlocks*:")
 endif()
+set(covered "")
+foreach(target portable avx2 avx2_vnni avx512 avx512_vnni amx emulated_amx neon cuda)
+  add_filtered_test(conformance_${target} "*/${target}_force_*-${too_slow}")
+  string(APPEND covered "*/${target}_force_*:")
+endforeach()
+add_filtered_test(unit "-${covered}${too_slow}")
+
+# It starts itself again, which a program under an emulator cannot.
+if(NOT CMAKE_CROSSCOMPILING)
+  add_executable(matloom_process_tests process/allocation_test.cpp process/process_test.cpp)
+  target_compile_options(matloom_process_tests PRIVATE -O0)
+  target_link_libraries(matloom_process_tests PRIVATE matloom_test_support GTest::gtest_main)
+  target_link_options(matloom_process_tests PRIVATE LINKER:--wrap=aligned_alloc)
+  add_test(NAME process COMMAND matloom_process_tests --gtest_brief=1)
+endif()
+
+add_subdirectory(cuda)
+add_subdirectory(package)

@@ -1,6 +1,7 @@
 // What must not change a result's bits: the thread count, and with `batch_invariant` a row's
 // company.
 #include <algorithm>
+#include <cfenv>
 
 #include "support/fixture.hpp"
 
@@ -37,6 +38,16 @@ TEST_P(EveryIsa, ThreadsKeepTheBitsOfEveryType) {
   }
 }
 
+TEST_P(EveryCpuIsa, ThreadsRoundAsTheCallerDoes) {
+  const Call product{array(DType::f32, {200, 300}, {}, Fill::wide),
+                     array(DType::f32, {300, 250}, {}, Fill::wide),
+                     {DType::f32, {200, 250}}};
+  run(product);  // starts the workers, in the default mode
+  std::fesetround(FE_UPWARD);
+  EXPECT_TRUE(ignores_thread_count(product));
+  std::fesetround(FE_TONEAREST);
+}
+
 /// `x`'s rows, from `first`, in a new array of the given shape and layout.
 Array rows_of(const Array& x, Index first, const Dims& shape, const Layout& layout) {
   Array copy(x.dtype, shape, strides_for(shape, layout));
@@ -50,8 +61,10 @@ Array rows_of(const Array& x, Index first, const Dims& shape, const Layout& layo
 
 TEST_P(EveryRoute, BatchInvariantRowsKeepTheirBits) {
   constexpr Index rows = 48;
-  for (const Types types :
-       {Types{DType::f32}, {DType::bf16, DType::bf16, DType::f32}, Types{DType::bf16}}) {
+  for (const Types types : {Types{DType::f32},
+                            {DType::bf16, DType::bf16, DType::f32},
+                            Types{DType::bf16},
+                            Types{DType::c64}}) {
     if (!target().takes(types)) continue;
     for (const auto& [n, k] : {std::pair<Index, Index>{1, 70}, {5, 7}, {37, 90}, {6, 1100}}) {
       const Options options{
@@ -73,6 +86,19 @@ TEST_P(EveryRoute, BatchInvariantRowsKeepTheirBits) {
             << target().explain(backend(), {a, b, whole, options}).describe();
       }
     }
+  }
+}
+
+TEST_P(EveryIsa, BatchInvariantRowsOfAMirroredProduct) {
+  for (const DType type : {DType::f32, DType::c64}) {
+    if (!target().takes(type)) continue;
+    const Options options{.alpha = 0.3, .batch_invariant = true};
+    const Array a = array(type, {40, 700}, {}, Fill::wide);
+    const Array whole(type, {40, 40});
+    const Array most(type, {39, 40});
+    run({a, conjugated(transposed(a)), whole, options});
+    run({a.view({39, 700}, a.strides), conjugated(transposed(a)), most, options});
+    EXPECT_TRUE(most.bits() == whole.view({39, 40}, whole.strides).bits()) << name_of(type);
   }
 }
 

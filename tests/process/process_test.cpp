@@ -1,0 +1,163 @@
+// What depends on the state of the whole process. Each case runs in a new one, in which the library
+// has not yet been used.
+#include <gtest/gtest.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <filesystem>
+#include <thread>
+
+#include "matloom/matloom.hpp"
+#include "support/array.hpp"
+#include "support/refusal.hpp"
+
+namespace matloom::test {
+namespace {
+
+using enum DType;
+
+/// Turns a hang into a failure.
+constexpr unsigned deadline_seconds = 120;
+
+/// Runs `check` in a new process. It must return true, and standard error must match `log`.
+template <class Check>
+void expect_in_new_process(Check check, const char* log = "") {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");  // the style that starts the program afresh
+  const auto child = [&] {
+    alarm(deadline_seconds);
+    std::exit(check() ? 0 : 1);
+  };
+  EXPECT_EXIT(child(), testing::ExitedWithCode(0), log);
+}
+
+bool ones_square_right(Index n, DType input = f32, DType result = f32) {
+  const Array x = ones(input, {n, n});
+  const Array c(result, {n, n});
+  matmul(x, x, c);
+  return c.values() == Values(n * n, static_cast<double>(n));
+}
+
+std::string route_for(DType input, DType result) {
+  return plan(Array(input, {64, 64}), Array(input, {64, 64}), Array(result, {64, 64})).describe();
+}
+
+auto live_threads() {
+  return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {});
+}
+
+bool forked_child_multiplies() {
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(deadline_seconds);
+    _exit(ones_square_right(300) && live_threads() > 1 ? 0 : 1);
+  }
+  int status = -1;
+  return waitpid(child, &status, 0) == child && status == 0;
+}
+
+TEST(Process, ThreadsStartOnlyForALargeProduct) {
+  expect_in_new_process([] {
+    set_num_threads(3);
+    return ones_square_right(8) && live_threads() == 1 && ones_square_right(512) &&
+           live_threads() > 1 && live_threads() <= 3;
+  });
+}
+
+TEST(Process, ForkAfterAThreadedProduct) {
+  expect_in_new_process([] {
+    set_num_threads(3);
+    return ones_square_right(300) && forked_child_multiplies() && ones_square_right(300);
+  });
+}
+
+TEST(Process, ForkWhileAnotherThreadMultiplies) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "the sanitizer's allocator can be left locked by a fork";
+#endif
+  expect_in_new_process([] {
+    set_num_threads(3);
+    const Array x = ones(f32, {400, 400});
+    const Array c(f32, {400, 400});
+    matmul(x, x, c);
+    std::jthread busy([&](const std::stop_token& stop) {
+      while (!stop.stop_requested()) matmul(x, x, c);
+    });
+    for (int i = 0; i < 10; ++i) {
+      if (!forked_child_multiplies()) return false;
+    }
+    busy = {};
+    return c.values() == Values(std::size_t{400} * 400, 400);
+  });
+}
+
+TEST(Process, ThreadsCannotStart) {
+  expect_in_new_process([] {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, std::size_t{1} << 60);
+    pthread_setattr_default_np(&attributes);
+    set_num_threads(4);
+    return ones_square_right(512) && ones_square_right(512) && live_threads() == 1;
+  });
+}
+
+#ifdef __x86_64__
+TEST(Process, AmxPermissionIsRefused) {
+  expect_in_new_process([] {
+    constexpr unsigned request_permission = 0x1023;  // ARCH_REQ_XCOMP_PERM
+    constexpr unsigned tile_data = 18;
+    sock_filter filter[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_arch_prctl, 0, 3),
+                            BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args)),
+                            BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, request_permission, 0, 1),
+                            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+                            BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    const sock_fprog program{std::size(filter), filter};
+    const bool refused = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+                         prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0 &&
+                         syscall(SYS_arch_prctl, request_permission, tile_data) == -1 &&
+                         errno == EPERM;
+    return refused && ones_square_right(64, i8, i32) && ones_square_right(64, DType::bf16) &&
+           route_for(i8, i32).find("amx") == std::string::npos;
+  });
+}
+#endif
+
+TEST(Environment, SetsTheThreadCount) {
+  expect_in_new_process([] {
+    setenv("MATLOOM_NUM_THREADS", "5", 1);
+    return get_num_threads() == 5;
+  });
+}
+
+TEST(Environment, CapsTheInstructionSet) {
+  expect_in_new_process([] {
+    setenv("MATLOOM_ISA", "portable", 1);
+    return route_for(f32, f32).find("portable") != std::string::npos && ones_square_right(64);
+  });
+}
+
+TEST(Environment, AnUnknownInstructionSetIsNamed) {
+  expect_in_new_process([] {
+    setenv("MATLOOM_ISA", "avx3", 1);
+    return is_refused([] { ones_square_right(4); }, {"MATLOOM_ISA", "avx3"});
+  });
+}
+
+TEST(Environment, VerboseLogsEachProduct) {
+  expect_in_new_process(
+      [] {
+        setenv("MATLOOM_VERBOSE", "1", 1);
+        return ones_square_right(7) && ones_square_right(9);
+      },
+      "^matloom: [^\n]*M=7[^\n]* ms\nmatloom: [^\n]*M=9[^\n]* ms\n$");
+}
+
+}  // namespace
+}  // namespace matloom::test

@@ -1,0 +1,60 @@
+// The public views and scalars, most of them at compile time.
+#include <gtest/gtest.h>
+
+#include <array>
+
+#include "matloom/matloom.hpp"
+
+namespace matloom::test {
+namespace {
+
+constexpr std::array<float, 24> numbers{};
+constexpr View<const float> cube{numbers.data(), {2, 3, 4}};
+
+static_assert(cube.strides == Dims{12, 4, 1});
+static_assert(transposed(cube).shape == Dims{2, 4, 3});
+static_assert(transposed(cube).strides == Dims{12, 1, 4});
+static_assert(transposed(View{numbers.data(), {5}}).shape == Dims{5});
+static_assert(conjugated(cube).conjugate && !conjugated(conjugated(cube)).conjugate);
+static_assert(Operand(conjugated(cube)).conjugate && Operand(cube).dtype == DType::f32);
+static_assert(Operand(cube).device == Device::cpu() && Device::cuda(0) != Device::cuda(1));
+
+static_assert(std::is_convertible_v<View<float>, View<const float>>);
+static_assert(std::is_convertible_v<View<float>, Output>);
+static_assert(!std::is_convertible_v<View<const float>, View<float>>);
+static_assert(!std::is_convertible_v<View<const float>, Output>);
+
+static_assert(dtype_of<long long> == DType::i64 && dtype_of<const unsigned char> == DType::u8);
+static_assert(dtype_of<bool> == DType::boolean && dtype_of<std::complex<float>> == DType::c64);
+static_assert(!Element<long double> && !Element<float*>);
+
+static_assert(Scalar(INT64_MAX).integer() == INT64_MAX && Scalar(UINT64_MAX).integer() == -1);
+static_assert(Scalar(-3.0).integer() == -3 && !Scalar(0.5).integer() && !Scalar(0x1p63).integer());
+
+TEST(View, TypedOperandsMultiply) {
+  const std::array<std::int8_t, 6> a{1, 2, 3, 4, 5, -100};
+  std::array<int, 4> c{1, 1, 1, 1};
+  const View view{a.data(), {2, 3}};
+  matmul(view, transposed(view), View{c.data(), {2, 2}}, {.alpha = 2, .beta = 1});
+  EXPECT_EQ(c, (std::array{29, -571, -571, 20083}));
+}
+
+TEST(View, TypedSparseOperandsMultiply) {
+  // [[0, 2], [3, 0]], counted from 1.
+  const std::array<std::int64_t, 3> starts{1, 2, 3};
+  const std::array<std::int64_t, 2> cols{2, 1};
+  const std::array values{2.0, 3.0};
+  const std::array x{10.0, 100.0};
+  std::array<double, 2> y{};
+  const CsrView csr{2, 2, 2, starts.data(), cols.data(), values.data(), 1};
+  const CooView coo{2, 2, 2, starts.data(), cols.data(), values.data(), 1};
+  matmul(csr, View{x.data(), {2}}, View{y.data(), {2}});
+  EXPECT_EQ(y, (std::array{200.0, 30.0}));
+  matmul(View{x.data(), {2}}, coo, View{y.data(), {2}});
+  EXPECT_EQ(y, (std::array{300.0, 20.0}));
+  matmul(transposed(csr), View{x.data(), {2}}, View{y.data(), {2}}, {.beta = 1});
+  EXPECT_EQ(y, (std::array{600.0, 40.0}));
+}
+
+}  // namespace
+}  // namespace matloom::test
