@@ -68,6 +68,7 @@ std::vector<T> product(const std::vector<T>& a, const std::vector<T>& b, Index m
   return c;
 }
 
+double magnitude(double x) { return std::abs(x); }
 double magnitude(Complex x) { return std::abs(x.real()) + std::abs(x.imag()); }
 double magnitude(std::uint64_t /*exact*/) { return 0; }
 
