@@ -124,7 +124,8 @@ struct Box {
   int cols;
 };
 
-inline constexpr int small_max_threads = 256;
+/// Few enough that each thread has many chunks to move for the cost of finding its place.
+inline constexpr int small_threads = 128;
 /// The most rows or columns of C that a thread of the small kernel sums at a time.
 inline constexpr int small_max_tile = 4;
 
@@ -139,7 +140,6 @@ struct SmallArguments {
   int tile_cols;
   Divisor tiles_down;  ///< in one item of a box
   Divisor tiles_across;
-  int threads;
   int shared_bytes;
   Staging a;
   Staging b;

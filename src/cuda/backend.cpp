@@ -51,7 +51,7 @@ void execute(const Problem& p, const Choice& choice) {
   const Operands operands{p.a.data, p.b.data, p.c.data, factor_of("alpha", p.alpha, p),
                           factor_of("beta", p.beta, p)};
   if (const auto* small = std::get_if<SmallArguments>(&choice)) {
-    launch(small_kernel(p.c.type), {small->walk.count(), small->threads, small->shared_bytes},
+    launch(small_kernel(p.c.type), {small->walk.count(), small_threads, small->shared_bytes},
            p.stream, *small, operands);
   } else {
     const auto& general = std::get<GeneralArguments>(choice);

@@ -16,11 +16,9 @@ namespace {
 constexpr int small_side = 32;
 /// Operand bytes in a box. Several blocks then fit a multiprocessor, and while some compute or
 /// store, the others keep enough loads in flight.
-constexpr int box_bytes = 16 * 1024;
+constexpr int box_bytes = 24 * 1024;
 /// A box is not made smaller than this for the sake of using every multiprocessor.
 constexpr int min_box_bytes = 2 * 1024;
-constexpr int small_threads = 128;
-constexpr int tile_side = small_max_tile;
 
 GeneralArguments plan_general(const Problem& p, Gpu gpu) {
   // Wide tiles are the faster if they occupy the GPU and add under a quarter to the padded area.
@@ -126,7 +124,7 @@ void stage_operands(const Problem& p, const Slicing& slicing, SmallArguments& ar
     const BoxAxis items{args.box.items, slicing.axis.*stride, args.cut == Cut::items,
                         readers(down * across, args.box.items)};
     return stage({{items, x_rows, x_cols}, bytes, reads, starts_on_chunks(x, args.walk, stride)},
-                 args.threads, used);
+                 used);
   };
   const int side = side_of(p.triangle);
   args.a = place(p.a, &BatchAxis::a, rows(p.a, 0), {args.k, p.a.col}, across);
@@ -137,7 +135,7 @@ void stage_operands(const Problem& p, const Slicing& slicing, SmallArguments& ar
 
 /// The fewest tiles that cover `size`, and then the shortest.
 void tile(int size, int& length, Divisor& count) {
-  count = make_divisor(static_cast<int>(ceil_div(size, tile_side)));
+  count = make_divisor(static_cast<int>(ceil_div(size, small_max_tile)));
   length = static_cast<int>(ceil_div(size, count.value));
 }
 
@@ -154,7 +152,6 @@ SmallArguments plan_small(const Problem& p, const Slicing& slicing) {
       static_cast<int>(round_up(slicing.axis.extent, slicing.steps) - slicing.axis.extent);
   tile(args.box.rows, args.tile_rows, args.tiles_down);
   tile(args.box.cols, args.tile_cols, args.tiles_across);
-  args.threads = small_threads;
   stage_operands(p, slicing, args);
   return args;
 }

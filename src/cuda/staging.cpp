@@ -9,9 +9,9 @@
 namespace matloom::cuda {
 namespace {
 
-/// Shared memory has about ten times the bandwidth of global memory, so up to this many cycles for
-/// each row of banks in an operand are hidden. Padding, which makes the copy dearer, starts above.
-constexpr int hidden_cycles = 8;
+/// Shared memory has about ten times the bandwidth of global memory. With the copy's own share,
+/// this many cycles for each row of banks in an operand stay hidden, and need no padding.
+constexpr int hidden_cycles = 4;
 /// A shorter run with ragged ends has too few whole chunks to pay for them.
 constexpr int min_ragged_run_bytes = 128;
 
@@ -70,7 +70,7 @@ Moves choose_moves(const std::array<Level, 3>& levels, bool whole_chunks, int el
   return whole_chunks || long_runs ? Moves::chunks : Moves::elements;
 }
 
-Staging lay_out(const Share& share, Padding padding, int threads) {
+Staging lay_out(const Share& share, Padding padding) {
   std::array<Level, 3> levels;
   const std::array<Place, 3> places = find_levels(share, padding, levels);
   auto& [run, middle, outer] = levels;
@@ -107,7 +107,7 @@ Staging lay_out(const Share& share, Padding padding, int threads) {
   staging.runs_per_plane = make_divisor(middle.size);
   // A step of a sweep must keep a chunk a chunk.
   const int unit = chunked && outer.global % chunk != 0 ? chunk : 1;
-  staging.planes = std::max(threads / (moves * middle.size * unit), 1) * unit;
+  staging.planes = std::max(small_threads / (moves * middle.size * unit), 1) * unit;
   staging.places = moves * middle.size * std::min(staging.planes, outer.size);
   return staging;
 }
@@ -132,11 +132,11 @@ int bank_conflicts(const Share& share, const Staging& staging) {
 
 }  // namespace
 
-Staging stage(const Share& share, int threads, int& used) {
+Staging stage(const Share& share, int& used) {
   Staging best;
   int least = std::numeric_limits<int>::max();
   for (const Padding padding : paddings) {
-    const Staging staging = lay_out(share, padding, threads);
+    const Staging staging = lay_out(share, padding);
     const int cycles = share.reads * bank_conflicts(share, staging) +
                        (staging.moves == Moves::elements ? hidden_cycles : 0);
     if (cycles < least) {

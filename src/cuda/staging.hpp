@@ -28,6 +28,6 @@ struct Share {
 };
 
 /// Places `share` at element `used` of shared memory, and advances `used` by whole chunks.
-Staging stage(const Share& share, int threads, int& used);
+Staging stage(const Share& share, int& used);
 
 }  // namespace matloom::cuda

@@ -25,7 +25,6 @@ struct alignas(16) uint4 {
 
 thread_local Dimension threadIdx;
 thread_local Dimension blockIdx;
-Dimension blockDim;
 pthread_barrier_t barrier;
 uint4 chunks[max_shared_bytes / chunk_bytes];
 
@@ -64,7 +63,6 @@ namespace {
 template <class... Arguments>
 void launch(const void* kernel, Index blocks, int threads, const Arguments&... arguments) {
   const auto run = reinterpret_cast<void (*)(Arguments..., Index)>(const_cast<void*>(kernel));
-  blockDim.x = threads;
   pthread_barrier_init(&barrier, nullptr, threads);
   std::vector<std::thread> team(threads);
   for (unsigned thread = 0; thread < team.size(); ++thread) {
@@ -96,7 +94,7 @@ void emulate(const Problem& p, const Choice& choice) {
   constexpr unsigned char nan = 0xff;
   auto* const shared = reinterpret_cast<unsigned char*>(chunks);
   std::fill_n(shared, max_shared_bytes, nan);
-  launch(small_kernel(p.c.type), small.walk.count(), small.threads, small, operands);
+  launch(small_kernel(p.c.type), small.walk.count(), small_threads, small, operands);
   if (std::count(shared + small.shared_bytes, shared + max_shared_bytes, nan) !=
       max_shared_bytes - small.shared_bytes) {
     throw std::logic_error("the kernel wrote more shared memory than its plan asks for");

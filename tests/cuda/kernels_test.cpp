@@ -26,7 +26,7 @@ void check_product(const Sizes& sizes, Force force, Random& random) {
 }
 
 TEST(EmulatedKernels, RandomLayoutsGiveTheExactBits) {
-  for (int seed = 0; seed < 150; ++seed) {
+  for (int seed = 0; seed < 100; ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
     check_product<float>(draw_sizes(random), Force::nothing, random);

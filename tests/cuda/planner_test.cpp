@@ -47,13 +47,21 @@ TEST(GpuPlanner, EveryDenseSmallBatchMovesInChunks) {
         (i & 16384) != 0 ? array(type, {count, k, n}) : transposed(array(type, {count, n, k}))));
     ASSERT_TRUE(moves_chunks(x)) << i;
     ASSERT_EQ(x.walk.count() * x.box.items - x.shortfall, count) << i;
-    ASSERT_LE(x.threads, small_max_threads);
   }
 }
 
 TEST(GpuPlanner, AMisalignedBatchStillMovesInChunks) {
   EXPECT_TRUE(
       moves_chunks(small(product(array(f32, {9999, 3, 3}, 1), array(f32, {9999, 3, 5}, 3)))));
+}
+
+TEST(GpuPlanner, PadsOnlyWhereThreadsWouldShareABank) {
+  const auto pitch = [](Index side) {
+    return small(product(array(f32, {99999, side, side}), array(f32, {99999, side, side}, 4)))
+        .a.item;
+  };
+  EXPECT_EQ(pitch(3), 3 * 3 * 4);
+  EXPECT_EQ(pitch(4), 4 * 4 * 4 + chunk_bytes);
 }
 
 TEST(GpuPlanner, AFoldedBatchIsCutAgain) {

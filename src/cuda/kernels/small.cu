@@ -26,7 +26,7 @@ __device__ __forceinline__ void multiply_box(const SmallArguments& args, const W
   const int down = static_cast<int>(args.tiles_down.value);
   const int across = static_cast<int>(args.tiles_across.value);
 #pragma unroll 1
-  for (int tile = threadIdx.x; tile < work.box.items * down * across; tile += blockDim.x) {
+  for (int tile = threadIdx.x; tile < work.box.items * down * across; tile += small_threads) {
     const auto [strip, left] = divide(tile, args.tiles_across);
     const auto [item, top] = divide(strip, args.tiles_down);
     if (top >= work.box.rows || left >= work.box.cols) continue;
@@ -91,7 +91,7 @@ template <class T>
 constexpr int resident_threads = sizeof(T) <= 4 ? 1024 : 768;
 
 template <class T>
-__global__ void __launch_bounds__(small_max_threads, resident_threads<T> / small_max_threads)
+__global__ void __launch_bounds__(small_threads, resident_threads<T> / small_threads)
     multiply_boxes(const SmallArguments args, const Operands operands, const Index first_block) {
   extern __shared__ uint4 chunks[];
   T* const shared = reinterpret_cast<T*>(chunks);

@@ -60,7 +60,7 @@ class Staged {
   __device__ __forceinline__ void move_all(Move move) const {
     if (staging_.moves == Moves::flat) return move_flat(move);
 #pragma unroll 1
-    for (int place = threadIdx.x; place < staging_.places; place += blockDim.x) {
+    for (int place = threadIdx.x; place < staging_.places; place += small_threads) {
       const auto [run, x] = divide(place, staging_.moves_per_run);
       const auto [z, y] = divide(run, staging_.runs_per_plane);
       if (y < size(staging_.middle)) move_place(x, y, z, move);
@@ -76,7 +76,7 @@ class Staged {
     auto* const shared = reinterpret_cast<uint4*>(shared_ + head);
     auto* const global = reinterpret_cast<Chunk*>(global_ + head);
 #pragma unroll 1
-    for (int i = thread; i < chunks; i += blockDim.x) move(shared + i, global + i);
+    for (int i = thread; i < chunks; i += small_threads) move(shared + i, global + i);
     const int single = thread < head ? thread : thread + chunks * chunk;
     if (single < length) move(shared_ + single, global_ + single);
   }
