@@ -17,13 +17,15 @@ endblock()
 add_library(matloom_test_support STATIC
   support/array.cpp
   support/compare.cpp
+  support/fixture.cpp
   support/maker.cpp
   support/number.cpp
   support/pages.cpp
   support/reference.cpp
-  support/sparse_array.cpp)
+  support/sparse_array.cpp
+  support/target.cpp)
 target_include_directories(matloom_test_support PUBLIC .)
-target_link_libraries(matloom_test_support PUBLIC matloom_internal)
+target_link_libraries(matloom_test_support PUBLIC matloom_emulated_amx matloom_internal GTest::gtest)
 
 # Needs no file and no shared library of ours, so it can be copied to a machine with a GPU.
 add_executable(matloom_tests
@@ -35,9 +37,7 @@ add_executable(matloom_tests
   conformance/sparse_test.cpp
   conformance/structure_test.cpp
   conformance/values_test.cpp
-  support/fixture.cpp
   support/main.cpp
-  support/target.cpp
   unit/errors_test.cpp
   unit/half_test.cpp
   unit/overlap_test.cpp
@@ -46,7 +46,7 @@ add_executable(matloom_tests
   unit/view_test.cpp)
 # The time goes to the library and the reference; the cases themselves need only compile quickly.
 target_compile_options(matloom_tests PRIVATE -O0)
-target_link_libraries(matloom_tests PRIVATE matloom_test_support matloom_emulated_amx GTest::gtest)
+target_link_libraries(matloom_tests PRIVATE matloom_test_support)
 
 function(add_filtered_test name filter)
   add_test(NAME ${name} COMMAND matloom_tests --gtest_brief=1 --gtest_filter=${filter})

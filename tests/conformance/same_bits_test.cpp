@@ -18,7 +18,13 @@ TEST_P(EveryRoute, ThreadsKeepTheBits) {
     product.options = {.alpha = 0.3, .beta = 0.7};
     return product;
   };
-  for (const Sizes sizes : {Sizes{97, 131, 300}, {9, 10, 12000}, {1, 300, 500}, {1, 1, 100000}}) {
+  const Call dense = random_call({97, 131, 300}, {});
+  const std::string route = target().explain(backend(), dense).route.text;
+  if (!target().is_gpu()) {
+    ASSERT_NE(route.find(" threads"), std::string::npos) << "too small for threads: " << route;
+  }
+  ASSERT_TRUE(ignores_thread_count(dense));
+  for (const Sizes sizes : {Sizes{9, 10, 12000}, {1, 300, 500}, {1, 1, 100000}}) {
     ASSERT_TRUE(ignores_thread_count(random_call(sizes, {})));
   }
   ASSERT_TRUE(ignores_thread_count(random_call({20, 30, 600}, {5})));

@@ -17,7 +17,8 @@ Call times(const SparseOperand& a, const Array& b, const Array& c) {
 std::vector<Entry> all_ones(Index rows, Index cols) {
   std::vector<Entry> entries;
   entries.reserve(rows * cols);
-  for (Index e = 0; e < rows * cols; ++e) entries.push_back({e / cols, e % cols, 1});
+  const Number one = 1;
+  for (Index e = 0; e < rows * cols; ++e) entries.push_back({e / cols, e % cols, one});
   return entries;
 }
 

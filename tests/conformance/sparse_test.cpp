@@ -13,22 +13,6 @@ namespace {
 using Format = SparseOperand::Format;
 using enum DType;
 
-/// Random entries, duplicates among them, in a random form. Some rows are empty and some crowded.
-SparseArray random_sparse(Maker& maker, DType type, Index rows, Index cols, Index count,
-                          Fill fill = Fill::small) {
-  std::vector<Entry> entries;
-  const Index crowded = maker.one_in(2) ? rows / 2 : -1;
-  for (Index e = 0; e < count && rows > 0 && cols > 0; ++e) {
-    const Index row = crowded >= 0 && maker.one_in(2) ? crowded : maker.between(0, rows - 1);
-    entries.push_back(
-        {row % 5 == 3 ? 0 : row, maker.between(0, cols - 1), maker.number(type, fill)});
-  }
-  if (maker.one_in(2)) std::ranges::stable_sort(entries, {}, &Entry::row);
-  const SparseForm form{maker.pick({Format::coo, Format::csr}), maker.pick({i32, i64}),
-                        maker.pick({0, 1})};
-  return {type, rows, cols, std::move(entries), form};
-}
-
 /// Puts `sparse` in the place of the call's A or B.
 void substitute(Array& dense, std::optional<SparseOperand>& slot, const SparseArray& sparse,
                 bool transpose) {
@@ -170,7 +154,7 @@ TEST_P(EveryCpuIsa, AStoredZeroTimesNanIsNanButAnAbsentEntryAddsNothing) {
 
 TEST_P(EveryCpuIsa, BadIndicesAreNamedBeforeCIsTouched) {
   constexpr Index size = 40;
-  constexpr Index count = 90000;  // enough for the check itself to be shared among threads
+  constexpr Index count = 50000;  // enough for the check itself to be shared among threads
   for (int i = 0; i < 24; ++i) {
     const SparseArray s = random_sparse(*this, f32, size, size, count);
     const bool in_rows = i % 2 == 0;

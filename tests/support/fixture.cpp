@@ -1,6 +1,7 @@
 #include "support/fixture.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "cuda/backend.hpp"
 #include "support/compare.hpp"
@@ -52,7 +53,7 @@ testing::AssertionResult OnTarget::ignores_thread_count(const Call& call) {
       std::ranges::copy(before, memory.begin());
       target().run(*variant.backend, call);
       if (threads == 1) first.assign(memory.begin(), memory.end());
-      if (!std::ranges::equal(memory, first)) {
+      if (std::memcmp(memory.data(), first.data(), first.size()) != 0) {
         return failure("C's bits differ from those of one thread", target(), variant, call);
       }
     }

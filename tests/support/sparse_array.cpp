@@ -65,4 +65,19 @@ std::vector<std::byte> SparseArray::bits() const {
   return all;
 }
 
+SparseArray random_sparse(Maker& maker, DType type, Index rows, Index cols, Index count,
+                          Fill fill) {
+  std::vector<Entry> entries;
+  const Index crowded = maker.one_in(2) ? rows / 2 : -1;
+  for (Index e = 0; e < count && rows > 0 && cols > 0; ++e) {
+    const Index row = crowded >= 0 && maker.one_in(2) ? crowded : maker.between(0, rows - 1);
+    entries.push_back(
+        {row % 5 == 3 ? 0 : row, maker.between(0, cols - 1), maker.number(type, fill)});
+  }
+  if (maker.one_in(2)) std::ranges::stable_sort(entries, {}, &Entry::row);
+  const SparseForm form{maker.pick({Format::coo, Format::csr}),
+                        maker.pick({DType::i32, DType::i64}), maker.pick({0, 1})};
+  return {type, rows, cols, std::move(entries), form};
+}
+
 }  // namespace matloom::test

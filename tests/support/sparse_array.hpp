@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "matloom/sparse.hpp"
-#include "support/array.hpp"
+#include "support/maker.hpp"
 
 namespace matloom::test {
 
@@ -38,5 +38,9 @@ struct SparseArray {
  private:
   std::vector<Entry> entries_;
 };
+
+/// Random entries, duplicates among them, in a random form. Some rows are empty and some crowded.
+SparseArray random_sparse(Maker& maker, DType type, Index rows, Index cols, Index count,
+                          Fill fill = Fill::small);
 
 }  // namespace matloom::test
