@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from types import EllipsisType
 from typing import Any, Literal, TypeVar, overload
 
 from numpy.typing import NDArray
@@ -14,7 +15,7 @@ def matmul(
     a: object,
     b: object,
     /,
-    out: tuple[object] | None = None,
+    out: tuple[object] | EllipsisType | None = None,
     *,
     dtype: object = None,
     out_dtype: object = None,

@@ -22,7 +22,7 @@ class _Call(NamedTuple):
 
 def _unpack(out: Any) -> Any:
     if not isinstance(out, tuple):
-        return out
+        return None if out is ... else out
     if len(out) != 1:
         raise ValueError(f"a tuple for out must hold exactly one array, not {len(out)}")
     return out[0]
@@ -98,16 +98,17 @@ def _multiply(a: Dense | Sparse, b: Dense | Sparse, c: Dense, options: Options) 
 def _multiply_and_cast(call: _Call, c: Dense, out: Any) -> None:
     """For an `out` of another type, which must not change the arithmetic."""
     library, options = library_of(out), call.options
-    buffer = library.empty(c.shape, call.dtype, c.device)
-    product = library.write("out", buffer)
-    _multiply(call.a, call.b, product, options._replace(alpha=1, beta=0))
+    product = library.empty(c.shape, call.dtype, c.device)
+    _multiply(call.a, call.b, library.write("out", product), options._replace(alpha=1, beta=0))
     if options.alpha == 1 and options.beta == 0:
-        library.assign(c.owner, buffer.reshape(c.owner.shape))
+        library.assign(c.owner, product.reshape(c.owner.shape))
         return
-    # A product with K = 1 casts, scales and adds, by the same rules as any other.
-    column = product._replace(shape=(*product.shape, 1), strides=(*product.strides, 1))
-    one = library.read("one", library.one(c.dtype, c.device))
-    _core.multiply(column, one, c, options._replace(dtype=c.dtype, precision=0))
+    # A product with K = 1 scales and adds by the same rules as any other, on any device.
+    column = library.empty((*c.shape, 1), c.dtype, c.device)
+    library.assign(column[..., 0], product)
+    one = library.one(c.dtype, c.device)
+    scaling = options._replace(dtype=c.dtype, precision=0)
+    _core.multiply(library.read("A", column), library.read("B", one), c, scaling)
 
 
 def matmul(
@@ -125,12 +126,12 @@ def matmul(
     backend: str = "native",
 ) -> Any:
     """See `matloom.matmul`."""
-    out = _unpack(out)
+    as_scalar, out = out is not ..., _unpack(out)
     call = _check(a, b, out, dtype, out_dtype, alpha, beta, precision, batch_invariant, backend)
     if call.c is None:
         result = call.library.empty(call.shape, call.dtype, call.a.device)
         _multiply(call.a, call.b, call.library.write("out", result), call.options)
-        return call.library.finish(result, a, b)
+        return call.library.finish(result, a, b, as_scalar and not call.shape)
 
     if call.c.dtype is call.dtype:
         _multiply(call.a, call.b, call.c, call.options)

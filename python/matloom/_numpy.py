@@ -52,10 +52,10 @@ class NumPy(Library):
     def assign(self, target: Any, source: Any) -> None:
         np.copyto(target, source, casting="unsafe")
 
-    def finish(self, result: Any, a: Any, b: Any) -> Any:
+    def finish(self, result: Any, a: Any, b: Any, as_scalar: bool) -> Any:
         """As a ufunc does: the subclass of the highest priority wraps the result."""
         subclassed = [x for x in (a, b) if type(x) is not np.ndarray and isinstance(x, np.ndarray)]
         if not subclassed:
-            return result if result.ndim else result[()]
+            return result[()] if as_scalar else result
         leader = max(subclassed, key=lambda x: x.__array_priority__)
-        return leader.__array_wrap__(result, (np.matmul, (a, b), 0), result.ndim == 0)
+        return leader.__array_wrap__(result, (np.matmul, (a, b), 0), as_scalar)

@@ -79,7 +79,7 @@ class Library(abc.ABC):
         """The current `cudaStream_t`."""
         return 0
 
-    def finish(self, result: Any, a: Any, b: Any) -> Any:
+    def finish(self, result: Any, a: Any, b: Any, as_scalar: bool) -> Any:
         """A new result, as the caller is to see it."""
         return result
 

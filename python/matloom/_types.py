@@ -43,7 +43,8 @@ def requested_type(what: str, dtype: Any) -> DType | None:
     if dtype is None:
         return None
     if type(dtype).__module__ != "torch":
-        dtype = np.dtype(dtype)
+        is_class = isinstance(dtype, type) and issubclass(dtype, np.dtype)
+        dtype = np.dtype(dtype.type if is_class else dtype)
         if not dtype.isnative:
             raise TypeError(f"{what} selects a type and not a byte order, but it is {dtype}")
     return element_type(what, dtype)

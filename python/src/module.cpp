@@ -1,9 +1,9 @@
 // The extension module `matloom._core`: products of operands that Python has already described as
 // addresses, shapes and strides. The tuples read here are defined in matloom/_operands.py.
 #include <nanobind/nanobind.h>
-#include <nanobind/stl/complex.h>
 #include <nanobind/stl/string.h>
 
+#include <complex>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -70,7 +70,9 @@ Scalar to_scalar(nb::handle x) {
   }
   if (std::int64_t value = 0; nb::try_cast(x, value, false)) return value;
   if (std::uint64_t value = 0; nb::try_cast(x, value, false)) return value;
-  return nb::cast<std::complex<double>>(x);
+  const Py_complex number = PyComplex_AsCComplex(x.ptr());
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  return std::complex(number.real, number.imag);
 }
 
 Options to_options(const nb::tuple& x) {

@@ -50,6 +50,7 @@ def test_two_vectors_give_a_scalar(path):
     out = np.empty(())
     assert matmul(A[1], A[1], out=out, **path) is out
     assert out == 50
+    assert_same(matmul(A[1], A[1], out=..., **path), np.array(50.0))
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
@@ -132,6 +133,7 @@ def test_a_refused_out_is_untouched(path, out, error, message):
         (B, {"alpha": 1j}, TypeError, "alpha is the complex number"),
         (B, {"alpha": "2"}, TypeError, "alpha must be a number"),
         (B, {"alpha": np.ones(2)}, TypeError, "alpha must be one number"),
+        (B, {"alpha": 10**400}, OverflowError, "too large"),
         (B, {"beta": 1}, ValueError, "must be 0 without out"),
         (B, {"precision": "fast"}, ValueError, "not 'fast'"),
         (B, {"backend": "vendor"}, ValueError, "not 'vendor'"),
@@ -155,6 +157,11 @@ def test_a_result_too_large_for_memory(path):
 )
 def test_any_kind_of_number_scales(alpha):
     assert_same(matmul(A, B, alpha=alpha), 2 * PRODUCT)
+
+
+@pytest.mark.parametrize("dtype", ["f4", np.float32, np.dtype("f4"), np.dtypes.Float32DType])
+def test_any_spelling_of_a_type(dtype):
+    assert_same(matmul(A, B, dtype=dtype), PRODUCT.astype(np.float32))
 
 
 def test_integer_scalars_are_exact():

@@ -62,7 +62,9 @@ def test_the_result_may_be_an_input(torch, rng):
 
 def test_out_of_another_type(torch):
     a = torch.ones(3, 3, device="cuda")
-    assert (matmul(a, a, torch.empty_like(a, dtype=torch.float64)) == 3).all()
+    out = torch.empty_like(a, dtype=torch.float64)
+    assert (matmul(a, a, out) == 3).all()
+    assert (matmul(a, a, out, alpha=2, beta=1) == 9).all()
 
 
 def test_full_precision_is_the_default(torch):

@@ -58,6 +58,7 @@ def test_kinds_of_matrix(cli, text, expected):
             "array real general\n% note\n2 1\n1\n2,5\n",
             "Line 5: expected one real number, not '2,5'",
         ),
+        ("array real general\n1x1\n1\n", "size line"),
         ("array real general\n1 1\n1.5e", "Line 3: .* not '1.5e'"),
         ("array real general\n1 1\n1.5\0\0\n", "Line 3: "),
         ("array real general\n2 2\n1 2\n3 4\n", "Line 3: expected one real number"),

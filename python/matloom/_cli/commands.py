@@ -106,7 +106,9 @@ def multiply(request: Request, output: Path | None) -> str:
     rate = np.format_float_positional(job.operations / seconds / 1e9, 3, fractional=False, trim="-")
     lines = [*job.lines, _line("time", f"{seconds * 1e3:.3f} ms, {rate} {job.unit}")]
     if output is None:
-        lines.append(np.array2string(result, max_line_width=100, threshold=_PREVIEW_ELEMENTS))
+        lines.append(
+            np.array2string(result, max_line_width=100, precision=6, threshold=_PREVIEW_ELEMENTS)
+        )
     else:
         with blame(output):
             files.write(output, result)

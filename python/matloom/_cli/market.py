@@ -11,6 +11,8 @@ from typing import IO, Any
 import numpy as np
 import scipy.io
 
+from matloom._cli.errors import blame
+
 _INTEGER = r"[-+]?+\d++"
 _REAL = r"[-+]?+(?:(?:\d++\.?+\d*+|\.\d++)(?:[eEdD][-+]?+\d++)?+|(?i:inf(?:inity)?+|nan))"
 _VALUES = {
@@ -50,7 +52,8 @@ def read(text: str) -> Any:
     through_size_line = re.match(r".*\s*.*\n?", text)
     assert through_size_line
     header, body = through_size_line[0], text[through_size_line.end() :]
-    rows, cols, _, layout, field, symmetry = scipy.io.mminfo(io.BytesIO(header.encode()))
+    with blame("in the banner or the size line"):
+        rows, cols, _, layout, field, symmetry = scipy.io.mminfo(io.BytesIO(header.encode()))
 
     if header.split()[1].lower() == "vector":
         raise ValueError("Matrix Market vectors are not read: save it as a matrix of one column")
