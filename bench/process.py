@@ -86,7 +86,9 @@ class FamilyProcess:
             self.child.join()
             culprit = self.running.value.decode() or OURS
             if culprit.startswith(OURS):
-                raise MatloomCrashError(f"its process ended with code {self.child.exitcode}") from None
+                raise MatloomCrashError(
+                    f"its process ended with code {self.child.exitcode}"
+                ) from None
             self.crashed.add(culprit)
             return None
         return answer

@@ -112,6 +112,8 @@ def worth_repeating(peer: Contender, everyone: list[Contender], groups: list[lis
     """Whether more samples of a peer could change a figure by much."""
     times = [(each.peer, each.seconds) for each in everyone if each.samples and not each.fault]
     best = min(peer.samples)
+    if len(peer.samples) == 1 and best < LONG_CALL_SECONDS:
+        return True  # one short stretch may have been unlucky
     ours = min((seconds for name, seconds in times if name == OURS), default=math.inf)
     if sum(peer.samples) > HOPELESS_SECONDS and best > HOPELESS_RATIO * ours:
         return False

@@ -41,7 +41,7 @@ class Matloom:
     def __init__(self, libraries: Libraries) -> None:
         self.libraries = libraries
         self.module = libraries.module("matloom")
-        self.description = "; ".join(text_from(self.module.describe).splitlines())
+        self.description = " ".join(text_from(self.module.describe).replace("\n", "; ").split())
 
     def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
         yield self._contender(OURS, work, threads)

@@ -104,3 +104,13 @@ def test_a_race_excludes_the_wrong_and_stops_repeating_the_outclassed():
     assert [each.peer for each in everyone if each.fault] == ["idle", "tiring"]
     assert [len(each.samples) for each in everyone[:5]] == [5, 5, 5, 1, 5]
     assert everyone[0].seconds == pytest.approx(0.04)
+
+
+def test_one_short_sample_does_not_rule_a_peer_out():
+    best, slow = (
+        Contender(name, None, None, samples=[seconds])
+        for name, seconds in (("a", 1e-6), ("b", 1e-3))
+    )
+    assert timing.worth_repeating(slow, [best, slow], [["a", "b"]])
+    slow.samples.append(1e-3)
+    assert not timing.worth_repeating(slow, [best, slow], [["a", "b"]])
