@@ -237,7 +237,7 @@ void lay_out_scratch(BlockedPlan& plan, const Problem& p) {
   const Index a_rows = round_up(plan.keep_a ? plan.task_rows : plan.block_rows, format.block);
   const Index b_bytes =
       plan.dots ? p.n * plan.a_row : ceil_div(plan.block_cols, plan.tile_cols) * plan.panel_next;
-  const Index side = std::max({words, plan.block_rows, plan.block_cols});
+  const Index side = std::max({words, plan.pack_a ? plan.block_rows : 0, plan.block_cols});
   const Index sums = plan.task_rows * plan.sums_row * (plan.share_b ? plan.task_items : 1);
   plan.ahead_capacity =
       plan.prefetch ? ceil_div(plan.block_cols, plan.tile_cols) * (words / 4 + 1) : 0;
