@@ -124,6 +124,42 @@ TEST_F(GpuRuntime, KeepsTheCurrentDeviceAndRefusesAnothersMemory) {
   EXPECT_EQ(current, 0);
 }
 
+TEST_F(GpuRuntime, OffsetsPass32Bits) {
+  constexpr Index side = 46341;  // the least whose square is above 2^31
+  constexpr std::size_t bytes = side * side * sizeof(float);
+  std::size_t free = 0;
+  std::size_t total = 0;
+  ASSERT_EQ(cudaMemGetInfo(&free, &total), cudaSuccess);
+  if (free < 3 * bytes) GTEST_SKIP() << "too little GPU memory";
+  std::vector<float> values(side);
+  for (Index i = 0; i < side; ++i) values[i] = static_cast<float>(i % 251 + 1);
+  const OnGpu<float> x(values);
+  const Buffer memory = backend().allocate(bytes, gpu, nullptr);
+  auto* const c = reinterpret_cast<float*>(memory.get());
+  const auto run = [](const View<float>& a, const View<float>& b, const View<float>& result) {
+    dispatch(backend(), make_problem(a, b, result, {}));
+  };
+  const auto expect_last_row = [&](float factor) {
+    std::vector<float> row(side);
+    transfer(row.data(), c + (side - 1) * side, side * sizeof(float), gpu);
+    for (Index j = 0; j < side; ++j) ASSERT_EQ(row[j], factor * values.back() * values[j]) << j;
+  };
+
+  const View<float> column{x.data(), {side, 1}, {1, 1}, gpu};
+  run(column, transposed(column), {c, {side, side}, {side, 1}, gpu});
+  expect_last_row(1);
+  // In place, so through the copy kernel and then the small one.
+  const View<float> all{c, {side * side, 1}, {1, 1}, gpu};
+  run(all, {x.data() + 1, {1, 1}, {1, 1}, gpu}, all);
+  expect_last_row(2);
+  // One box whose rows lie 2^31 elements apart.
+  const OnGpu<float> out(input_);
+  run({c, {2, 1}, {Index{1} << 31, 1}, gpu}, {x.data(), {1, 2}, {2, 1}, gpu},
+      {out.data(), {2, 2}, {2, 1}, gpu});
+  const float far = 2 * values.back() * values[(Index{1} << 31) % side];
+  EXPECT_EQ(out.read(), (std::vector<float>{2, 4, far, 2 * far}));
+}
+
 template <class T>
 void check_product(const Backend& target, Random& random) {
   Product<T> x(draw_sizes(random), random);

@@ -44,11 +44,22 @@ class Staged {
   [[nodiscard]] __device__ Value* data() const { return shared_; }
 
   __device__ __forceinline__ void start_loading() const {
-    move_all([](auto* shared, auto* global) { copy_async(shared, global); });
+    // Chunks that are scattered in shared memory arrive faster through L1, and a single run
+    // without.
+    if (staging_.moves == Moves::flat) {
+      move_flat([](auto* shared, auto* global) { copy_async<Cache::l2>(shared, global); });
+    } else {
+      move_places([](auto* shared, auto* global) { copy_async<Cache::l1>(shared, global); });
+    }
   }
 
   __device__ __forceinline__ void store() const {
-    move_all([](auto* shared, auto* global) { *global = *shared; });
+    const auto move = [](auto* shared, auto* global) { *global = *shared; };
+    if (staging_.moves == Moves::flat) {
+      move_flat(move);
+    } else {
+      move_places(move);
+    }
   }
 
  private:
@@ -57,8 +68,7 @@ class Staged {
   }
 
   template <class Move>
-  __device__ __forceinline__ void move_all(Move move) const {
-    if (staging_.moves == Moves::flat) return move_flat(move);
+  __device__ __forceinline__ void move_places(Move move) const {
 #pragma unroll 1
     for (int place = threadIdx.x; place < staging_.places; place += small_threads) {
       const auto [run, x] = divide(place, staging_.moves_per_run);
