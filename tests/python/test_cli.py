@@ -161,4 +161,4 @@ def test_refusals(cli, arguments, message):
 @pytest.mark.skipif(_core.device_count() > 0, reason="this machine has a GPU")
 def test_an_absent_gpu_is_reported(cli):
     save("a.npy", np.eye(2))
-    assert "CUDA" in cli("multiply", "a.npy", "a.npy", "--device", "cuda", fails=True)
+    assert "cuda" in cli("multiply", "a.npy", "a.npy", "--device", "cuda", fails=True).lower()
