@@ -26,10 +26,11 @@ Route with_work(const std::string& what, const Work& work, Index shared_bytes = 
 Route route_of(const ScalePlan& plan) { return {text(plan.isa->name, " scaling of C alone")}; }
 
 Route route_of(const SmallPlan& plan) {
+  constexpr const char* kernels[] = {"lane shuffles", "B in registers", "register tiles"};
   return with_work(
       text(plan.isa->name, " ", plan.format->name, " small matrices, ",
-           plan.fixed_size ? "B in registers" : "register tiles", plan.stage_a ? ", A staged" : "",
-           plan.stage_b ? ", B staged" : "", plan.stage_c ? ", C staged" : ""),
+           kernels[static_cast<int>(plan.kernel)], plan.stage_a ? ", A staged" : "",
+           plan.stage_b ? ", B staged" : "", plan.stage_c ? ", C staged" : plan.bypasses ? ", C streamed" : ""),
       plan.work);
 }
 

@@ -64,8 +64,8 @@ class Task {
     tile_.a_row = plan_.pack_a ? plan_.a_row : p_.a.row * size_of(format_.a);
     tile_.a_step =
         plan_.pack_a || format_.group > 1 ? format_.word_bytes : p_.a.col * format_.word_bytes;
-    tile_.c_next = plan_.tile_cols * sum_bytes_;
-    tile_.b_next = plan_.pack_b ? plan_.panel_next : Index{plan_.tile_cols} * format_.word_bytes;
+    tile_.inner.c = plan_.tile_cols * sum_bytes_;
+    tile_.inner.b = plan_.pack_b ? plan_.panel_next : Index{plan_.tile_cols} * format_.word_bytes;
     if (plan_.dots) {
       tile_.b_step = plan_.pack_b ? plan_.a_row : p_.b.col * format_.word_bytes;
     } else {
@@ -184,10 +184,11 @@ class Task {
     bias.a_step = 0;
     bias.b = panels;
     bias.c = panels + tile_.k * tile_.b_step;
-    bias.c_next = bias.b_next;
+    bias.inner.c = bias.inner.b;
     bias.rows = 1;
+    bias.outer = {};
     bias.cols = plan_.tile_cols;
-    bias.count = ceil_div(cols, plan_.tile_cols);
+    bias.inner.count = ceil_div(cols, plan_.tile_cols);
     bias.biased = false;
     bias.scaling = scaling_of(1, 0, format_.sum);
     format_.tile(1, bias.cols)(bias);
@@ -204,10 +205,14 @@ class Task {
 
   void multiply(const Item& item, const Region& block, const std::byte* a, const std::byte* b,
                 bool packing) {
-    for (Index done = 0; done < block.rows; done += tile_.rows) {
+    // Without a list of lines to fetch or a diagonal to mind, equal rows of tiles go in one call.
+    const bool together = !plan_.prefetch && !plan_.dots && triangle_ == Triangle::full &&
+                          block.rows >= 3 * Index{plan_.tile_rows};
+    for (Index done = 0; done < block.rows; done += tile_.rows * tile_.outer.count) {
       const Index row = block.row + done;
       tile_.rows = next_rows(block.rows - done);
       tile_.a = a + done * tile_.a_row;
+      tile_.outer = {together && done == 0 ? block.rows / tile_.rows - 1 : 1, tile_.rows * tile_.a_row, 0, tile_.rows * tile_.c_row};
       if (plan_.prefetch) look_ahead(item, block, row + tile_.rows, packing);
       if (triangle_ == Triangle::full) {
         run_tiles(b, sums_at(item, row, block.col), block.cols);
@@ -224,18 +229,18 @@ class Task {
     tile_.c = c;
     tile_.cols = plan_.tile_cols;
     if (plan_.dots) return format_.dots(tile_.rows, tile_.cols)(tile_);
-    tile_.count = static_cast<std::uint32_t>(cols) / static_cast<std::uint32_t>(width);
-    if (tile_.count > 0) {
+    tile_.inner.count = static_cast<std::uint32_t>(cols) / static_cast<std::uint32_t>(width);
+    if (tile_.inner.count > 0) {
       const bool main = width == Index{format_.tile_vectors} * format_.lanes &&
                         tile_.rows == plan_.tile_rows && tile_.a_step == format_.word_bytes &&
                         tile_.b_step == width * format_.word_bytes;
       (main ? format_.main_tile : format_.tile(tile_.rows, tile_.cols))(tile_);
     }
-    tile_.cols = static_cast<int>(cols - tile_.count * width);
+    tile_.cols = static_cast<int>(cols - tile_.inner.count * width);
     if (tile_.cols == 0) return;
-    tile_.b += tile_.count * tile_.b_next;
-    tile_.c += tile_.count * tile_.c_next;
-    tile_.count = 1;
+    tile_.b += tile_.inner.count * tile_.inner.b;
+    tile_.c += tile_.inner.count * tile_.inner.c;
+    tile_.inner.count = 1;
     format_.tile(tile_.rows, tile_.cols)(tile_);
   }
 
@@ -247,7 +252,7 @@ class Task {
     const Span inside = columns_touched(triangle_, {inner_row, strip.col, 1, strip.cols});
     for (Index col = strip.col + round_down(touched.first - strip.col, width);
          col < touched.last && touched.first < touched.last;) {
-      const std::byte* panel = b + (col - strip.col) / width * tile_.b_next;
+      const std::byte* panel = b + (col - strip.col) / width * tile_.inner.b;
       const Index whole =
           inside.last == touched.last ? inside.last - col : round_down(inside.last - col, width);
       if (col >= inside.first && whole > 0) {

@@ -13,4 +13,10 @@ const PlainKernels& plain_kernels(const Isa& isa, const Problem& problem, Index 
 /// The fastest format for register tiles.
 const Format& tile_format(const Isa& isa, const Problem& problem);
 
+/// Whether each sum must have an order that depends on K and the types alone. Integer sums are the
+/// same in any order.
+inline bool order_is_fixed(const Problem& p, const Format& format) {
+  return p.batch_invariant && kind_of(format.sum) >= Kind::real;
+}
+
 }  // namespace matloom::cpu

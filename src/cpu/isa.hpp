@@ -25,8 +25,16 @@ struct Scaling {
   Update update;
 };
 
-/// A run of `count` equal products, each small enough for its sums to stay in registers: a row of
-/// tiles of one product, or the same tile of many. All strides are in bytes.
+/// `count` repeats, and the bytes from one to the next in each operand.
+struct Repeat {
+  Index count = 1;
+  Index a = 0;
+  Index b = 0;
+  Index c = 0;
+};
+
+/// Equal products, each small enough for its sums to stay in registers: the tiles of one product, or
+/// of many. All strides are in bytes.
 ///
 /// A *word* is what one vector lane holds: an element, or a `Format::group` of narrow elements that
 /// are neighbours along K. Columns of B and C are consecutive words.
@@ -41,10 +49,8 @@ struct Tile {
   Index a_step;  ///< along K
   Index b_step;  ///< along K; for dot kernels, where K is consecutive, from column to column
   Index c_row;
-  Index count;
-  Index a_next;
-  Index b_next;
-  Index c_next;
+  Repeat outer;
+  Repeat inner;  ///< only for register tiles
   /// Cache lines that the caller needs next. The main kernel fetches them as it computes.
   const std::byte* const* ahead;
   const std::byte* const* ahead_last;
@@ -56,9 +62,28 @@ struct Tile {
 
 using Kernel = void (*)(const Tile&);
 
+/// Products so small that one vector holds all of A, one all of B and one all of C, for one or more
+/// items. Lanes are counted in 4 bytes, whatever the type.
+struct Shuffled {
+  const std::byte* a;
+  const std::byte* b;
+  std::byte* c;
+  Repeat repeat;
+  int a_bytes;  ///< in use, from the start of each vector
+  int b_bytes;
+  int c_bytes;
+  std::uint32_t a_step;  ///< lanes, along K
+  std::uint32_t b_step;
+  std::uint32_t a_lanes[16];  ///< for each lane of C, where its first factors are
+  std::uint32_t b_lanes[16];
+  Scaling scaling;
+};
+
+inline constexpr int max_shuffled_k = 4;
+
 inline constexpr int max_tile_vectors = 4;
 inline constexpr int max_dot_cols = 4;
-inline constexpr int max_small_size = 8;
+
 
 /// A way to hold operands and multiply them. Packing converts any strides and types to one.
 struct Format {
@@ -83,10 +108,11 @@ struct Format {
   int dot_rows[max_dot_cols] = {};
   Kernel (*dots)(int rows, int cols) = nullptr;
 
-  /// Any number of rows against a B that stays in registers. A is consecutive along K.
-  int small_cols = 0;
+  /// Any number of rows against a B, one vector wide, that stays in registers. A is consecutive along K.
+  
   int small_k = 0;
   Kernel (*small)(int cols, int k) = nullptr;
+  void (*shuffled[max_shuffled_k])(const Shuffled&) = {};  ///< by K - 1; null without a lane shuffle
 
   /// The instruction takes one signed and one unsigned operand, and these have the same sign. The
   /// packer flips A's top bit, and the sums start from a bias that cancels it.
@@ -150,7 +176,10 @@ struct VectorKernels {
   Transpose transpose[3];            ///< words of 4, 8 and 16 bytes
   void (*spread[3])(const Spread&);  ///< groups of 1, 2 and 4
   /// Consecutive elements only. Null where the generic conversion is as good.
-  Convert from_f16, to_f16, from_bf16, to_bf16;
+  Convert from_f16 = nullptr, to_f16 = nullptr, from_bf16 = nullptr, to_bf16 = nullptr;
+  /// Copies aligned cache lines to memory without reading them first or caching them. Other threads
+  /// see them after a sequentially consistent fence. Null where the CPU cannot.
+  void (*stream)(const std::byte* from, std::byte* to, Index lines) = nullptr;
 };
 
 /// A format that an instruction set lacks is null, and the next wider one stands in.

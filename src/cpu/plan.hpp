@@ -1,6 +1,7 @@
 // What the CPU planner decides, and the drivers that carry it out.
 #pragma once
 
+#include <optional>
 #include <variant>
 
 #include "core/backend.hpp"
@@ -16,15 +17,20 @@ struct ScalePlan {
   int threads;
 };
 
+/// Places in a streamed batch that one thread reads side by side. A core gets a third more from
+/// memory that way than from a single place.
+inline constexpr int stream_lanes = 4;
+
 /// Whole small matrices, many to a kernel call. See small.cpp.
 struct SmallPlan {
   const Isa* isa;
   const Format* format;
-  bool fixed_size;  ///< B stays in registers; otherwise register tiles
-  bool stage_a;     ///< converted to a dense copy, a run of items at a time
+  enum class Kernel : std::uint8_t { shuffled, b_in_registers, tiles } kernel;
+  bool stage_a;  ///< converted to a dense copy, a run of items at a time
   bool stage_b;
   bool stage_c;
-  bool streams;  ///< the operands are larger than the caches
+  bool streams;   ///< the operands are larger than the caches
+  bool bypasses;  ///< C is written around the caches
   Index rows;    ///< of one item. Below M if a tall product is cut into a batch
   Index run;     ///< items to a kernel call
   Index task_items;
@@ -72,6 +78,9 @@ using Plan = std::variant<ScalePlan, SmallPlan, BlockedPlan>;
 
 /// A pure function: no timing, no allocation, and no memory of earlier calls.
 Plan make_plan(const Problem& problem, const Machine& machine, Force force);
+
+/// Empty where the problem is not one for the small route.
+std::optional<SmallPlan> plan_small(const Problem& problem, const Machine& machine, Force force);
 
 /// The problem as a blocked plan sees it.
 Problem arranged(Problem problem, const BlockedPlan& plan);

@@ -22,8 +22,6 @@ constexpr Index MiB = 1 << 20;
 constexpr Index packed_a_budget = 4 * MiB;
 constexpr Index buffer_budget = 6 * MiB;
 
-/// No side of a matrix on the small route is longer, apart from M in a tall one.
-constexpr Index small_side = 32;
 /// A product with fewer rows or columns than this is bound by reading its larger operand.
 constexpr Index thin_side = 32;
 /// Rows of a large B that are read side by side. The hardware prefetcher follows this many streams.
@@ -34,57 +32,8 @@ Index l2_budget(const Machine& machine) {
   return TUNE(L2, std::min(machine.l2_bytes / 2, 768 * KiB));
 }
 
-/// Floating-point sums must then have an order that depends on K and the types alone.
-bool order_is_fixed(const Problem& p, const Format& format) {
-  return p.batch_invariant && kind_of(format.sum) >= Kind::real;
-}
-
 double bytes_of(Index rows, Index cols, DType type) {
   return static_cast<double>(rows) * static_cast<double>(cols) * size_of(type);
-}
-
-std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Force force) {
-  if (p.n > small_side || p.k > small_side || p.triangle != Triangle::full) return {};
-  const Format& format = plain_kernels(*machine.isa, p, p.k).format;
-  if (order_is_fixed(p, format) && &tile_format(*machine.isa, p) != &format) return {};
-  SmallPlan plan{};
-  plan.isa = machine.isa;
-  plan.format = &format;
-  plan.stage_a = !reads_as(p.a, format.a);
-  plan.stage_b = !reads_as(p.b, format.b) || p.b.col != 1;
-  plan.stage_c = !writes_in_place(p, format.sum);
-  plan.fixed_size =
-      p.n <= format.small_cols && p.k <= format.small_k && (plan.stage_a || p.a.col == 1);
-  plan.rows = p.m;
-  if (p.m > small_side) {
-    if (!p.batch.empty()) return {};
-    if (force != Force::small && !lies_along_rows(p.a, p.m, p.k) && p.k > 1) return {};
-    const Index tile_rows =
-        format.tile_rows[std::min<Index>(ceil_div(p.n, format.lanes), format.tile_vectors) - 1];
-    plan.rows = plan.fixed_size ? small_side : tile_rows;
-  }
-
-  const Index a_bytes = plan.rows * p.k * format.word_bytes;
-  const Index b_bytes = p.k * p.n * format.word_bytes;
-  const Index c_bytes = plan.rows * p.n * format.word_bytes;
-  const Index item_bytes = a_bytes + c_bytes + (plan.rows < p.m ? 0 : b_bytes);
-  const Index items = plan.rows < p.m ? ceil_div(p.m, plan.rows) : batch_count(p.batch);
-  plan.run = plan.task_items = 1;
-  plan.work = {1, 1, 0};
-  if (items > 1) {
-    plan.streams = items > machine.l2_bytes / item_bytes;
-    plan.run =
-        std::clamp<Index>((plan.streams ? TUNE(RUN, 2 * KiB) : l1_budget) / item_bytes, 1, items);
-    plan.work.threads = useful_threads(estimate_cycles(p, format), machine);
-    plan.task_items = ceil_div(items, plan.work.threads * (plan.streams ? 8 : 1));
-    plan.work.tasks = ceil_div(items, plan.task_items);
-  }
-  Layout layout;
-  plan.a_offset = layout.add(plan.stage_a ? plan.run * a_bytes : 0);
-  plan.b_offset = layout.add(plan.stage_b ? plan.run * b_bytes : 0);
-  plan.c_offset = layout.add(plan.stage_c ? plan.run * c_bytes : 0);
-  plan.work.scratch_bytes = layout.size();
-  return plan;
 }
 
 /// The tile kernel reads A best along K and B best along N. A large operand beside a thin one takes

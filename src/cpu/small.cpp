@@ -5,139 +5,216 @@
 // An operand that the kernels cannot reach in place is staged: a run of its items is converted to a
 // dense copy in the L1 cache.
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <optional>
+#include <span>
 
 #include "cpu/convert.hpp"
 #include "cpu/lines.hpp"
 #include "cpu/plan.hpp"
 #include "cpu/store.hpp"
+#include "cpu/streams.hpp"
 #include "cpu/tune.hpp"
 
 namespace matloom::cpu {
 namespace {
 
-/// How far ahead of the kernels memory is requested: its latency times a core's bandwidth, twice.
-#define prefetch_bytes TUNE(SPF, 4096)
-
+/// Multiplies items of `rows` rows along one batch axis.
 class Runner {
  public:
-  Runner(const SmallPlan& plan, const Problem& p, std::byte* scratch)
-      : plan_(plan), format_(*plan.format), p_(p), scratch_(scratch), word_(format_.word_bytes) {
+  Runner(const SmallPlan& plan, const Problem& p, const BatchAxis& axis, Index rows, std::byte* scratch)
+      : plan_(plan), format_(*plan.format), p_(p), axis_(axis), rows_(rows), scratch_(scratch), word_(format_.word_bytes) {
+    const auto next = [&](bool staged, Index stride, Index size) { return (staged && stride != 0 ? size : stride) * word_; };
     tile_.k = p.k;
     tile_.a_row = (plan.stage_a ? p.k : p.a.row) * word_;
     tile_.a_step = (plan.stage_a ? 1 : p.a.col) * word_;
     tile_.b_step = (plan.stage_b ? p.n : p.b.row) * word_;
     tile_.c_row = (plan.stage_c ? p.n : p.c.row) * word_;
+    tile_.outer = {1, next(plan.stage_a, axis.a, rows * p.k), next(plan.stage_b, axis.b, p.k * p.n), next(plan.stage_c, axis.c, rows * p.n)};
+    tile_.ahead = tile_.ahead_last = &tile_.b;
     tile_.conjugate_a = p.a.conjugate;
     tile_.conjugate_b = p.b.conjugate;
-    tile_.scaling =
-        plan.stage_c ? scaling_of(1, 0, format_.sum) : scaling_of(p.alpha, p.beta, format_.sum);
+    tile_.biased = false;
+    tile_.scaling = plan.stage_c ? scaling_of(1, 0, format_.sum) : scaling_of(p.alpha, p.beta, format_.sum);
     if (plan.stage_c) store_.emplace(*plan.isa, p, format_.sum);
+    plan.kernel == SmallPlan::Kernel::shuffled ? choose_lanes() : choose_calls();
   }
 
-  /// `axis.extent` items of `rows` rows each, starting at `at`.
-  void run(BatchOffset at, const BatchAxis& axis, Index rows) {
-    for (Index done = 0; done < axis.extent; done += plan_.run) {
-      const Index count = std::min(plan_.run, axis.extent - done);
-      const Matrix a = p_.a.shifted(at.a + done * axis.a);
-      const Matrix b = p_.b.shifted(at.b + done * axis.b);
-      const Matrix c = p_.c.shifted(at.c + done * axis.c);
-      if (plan_.streams) {
-        prefetch(a, axis.a, rows * p_.k, count);
-        prefetch(b, axis.b, p_.k * p_.n, count);
-        prefetch(c, axis.c, rows * p_.n, count);
-      }
-      Place in_a{a.data, axis.a * word_};
-      Place in_b{b.data, axis.b * word_};
-      Place in_c{c.data, axis.c * word_};
-      if (plan_.stage_a) in_a = stage(a, axis.a, count, rows, p_.k, plan_.a_offset, done > 0);
-      if (plan_.stage_b) in_b = stage(b, axis.b, count, p_.k, p_.n, plan_.b_offset, done > 0);
-      if (plan_.stage_c) in_c = {scratch_ + plan_.c_offset, rows * p_.n * word_};
-      multiply(in_a, in_b, in_c, count, rows);
-      if (plan_.stage_c) {
-        store_->write(in_c.data, c.data,
-                      {{{count, rows * p_.n, axis.c}, {rows, p_.n, c.row}, {p_.n, 1, c.col}}});
-      }
+  /// `count` items, starting at `at`.
+  void run(BatchOffset at, Index count) {
+    a_ = p_.a.shifted(at.a);
+    b_ = p_.b.shifted(at.b);
+    c_ = p_.c.shifted(at.c);
+    if (plan_.stage_a && axis_.a == 0) stage(a_, 0, 1, rows_, p_.k, plan_.a_offset);
+    if (plan_.stage_b && axis_.b == 0) stage(b_, 0, 1, p_.k, p_.n, plan_.b_offset);
+    if (plan_.streams) return stream(count);
+    for (Index done = 0; done < count; done += plan_.run) {
+      multiply(done, std::min(plan_.run, count - done), nullptr, [](int) {});
     }
   }
 
  private:
-  struct Place {
-    std::byte* data;
-    Index next;
+  /// Equal tiles, one below the other, of every item in a run.
+  struct Call {
+    Kernel kernel;
+    int row, col, rows, cols, tiles;
   };
 
-  /// The hardware prefetcher stops at each page's end. Only nearly dense batches are worth it.
-  static void prefetch(const Matrix& x, Index next, Index elements, Index count) {
-    if (next > 2 * elements) return;
-    const auto first = reinterpret_cast<std::uintptr_t>(x.data) + prefetch_bytes;
-    const Index bytes = count * next * size_of(x.type);
-    for (Index at = 0; at < bytes; at += cache_line) {
-      if (TUNE(SPL, 0))
-        __builtin_prefetch(reinterpret_cast<const void*>(first + at), 0, 3);
-      else
-        __builtin_prefetch(reinterpret_cast<const void*>(first + at), 0, 2);
+  void choose_calls() {
+    const auto n = static_cast<int>(p_.n);
+    const auto m = static_cast<int>(rows_);
+    if (plan_.kernel == SmallPlan::Kernel::b_in_registers) {
+      calls_[call_count_++] = {format_.small(n, static_cast<int>(p_.k)), 0, 0, m, n, 1};
+      return;
+    }
+    for (int col = 0, cols = 0; col < n; col += cols) {
+      cols = std::min(n - col, format_.tile_vectors * format_.lanes);
+      const int most = format_.tile_rows[(cols - 1) / format_.lanes];
+      const int tiles = (m + most - 1) / most;
+      const int rows = m / tiles;
+      const int taller = m % tiles;
+      if (taller > 0) calls_[call_count_++] = {format_.tile(rows + 1, cols), 0, col, rows + 1, cols, taller};
+      calls_[call_count_++] = {format_.tile(rows, cols), taller * (rows + 1), col, rows, cols, tiles - taller};
+      tile_count_ += tiles;
     }
   }
 
-  [[nodiscard]] Place stage(const Matrix& x, Index next, Index count, Index rows, Index cols,
-                            Index offset, bool staged_before) const {
-    const Place place{scratch_ + offset, next == 0 ? 0 : rows * cols * word_};
-    if (next == 0 && staged_before) return place;
-    if (next == 0) count = 1;
+  void choose_lanes() {
+    const Repeat& next = tile_.outer;
+    const Index vector_bytes = format_.lanes * word_;
+    const Index b_col = (plan_.stage_b ? 1 : p_.b.col) * word_;
+    group_ = vector_bytes / std::max({next.a, next.b, next.c});
+    shuffled_.a_step = static_cast<std::uint32_t>(tile_.a_step / 4);
+    shuffled_.b_step = static_cast<std::uint32_t>(tile_.b_step / 4);
+    shuffled_.repeat = {1, group_ * next.a, group_ * next.b, group_ * next.c};
+    shuffled_.scaling = tile_.scaling;
+    for (Index at = 0; at < vector_bytes; at += 4) {
+      // Spare lanes repeat the first products, so that they raise no floating-point flag of their own.
+      const Index element = at % (group_ * next.c) / word_;
+      const Index item = element / (rows_ * p_.n);
+      shuffled_.a_lanes[at / 4] = static_cast<std::uint32_t>((item * next.a + element / p_.n % rows_ * tile_.a_row + at % word_) / 4);
+      shuffled_.b_lanes[at / 4] = static_cast<std::uint32_t>((item * next.b + element % p_.n * b_col + at % word_) / 4);
+    }
+  }
+
+  /// Takes runs in turn from `stream_lanes` places. While one is computed, the one before goes out
+  /// to memory and the next of its own lane comes in.
+  void stream(Index count) {
+    const Index lanes = TUNE(LANES, stream_lanes);
+    const Index length = round_up(ceil_div(count, lanes), plan_.run);
+    const Index buffer_bytes = round_up(plan_.run * tile_.outer.c + cache_line, cache_line);
+    std::array<Outflow, stream_lanes> results;
+    for (Index lane = 0; plan_.bypasses && lane < lanes; ++lane) {
+      results[lane] = {*plan_.isa->vector, scratch_ + plan_.c_offset + lane * buffer_bytes, c_.shifted(lane * length * axis_.c).data};
+    }
+    Outflow* previous = nullptr;
+    for (Index done = 0; done < length; done += plan_.run) {
+      for (Index lane = 0, first = done; lane < lanes && first < count; ++lane, first += length) {
+        const Index items = std::min(plan_.run, count - first);
+        const auto inflow = [&](const Matrix& x, Index next, Index size) {
+          const bool dense = next > 0 && next <= 2 * size && TUNE(INF, 1);
+          return dense ? Inflow(x.shifted((first + TUNE(DIST, 1) * items) * next).data, items * next * size_of(x.type)) : Inflow();
+        };
+        Inflow inflows[] = {inflow(a_, axis_.a, rows_ * p_.k), inflow(b_, axis_.b, p_.k * p_.n),
+                            inflow(c_, plan_.bypasses ? 0 : axis_.c, rows_ * p_.n)};
+        Outflow* const own = plan_.bypasses ? &results[lane] : nullptr;
+        multiply(first, items, own != nullptr ? own->append(items * tile_.outer.c) : nullptr, [&](int shares) {
+          for (Inflow& flow : inflows) flow.request(shares);
+          if (previous != own && previous != nullptr) previous->send(shares);
+        });
+        previous = own;
+      }
+    }
+    if (!plan_.bypasses) return;
+    for (Outflow& flow : results) flow.finish();
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+  }
+
+  void stage(const Matrix& x, Index next, Index count, Index rows, Index cols, Index offset) const {
+    std::byte* const to = scratch_ + offset;
     constexpr Index worth_a_transpose = 36;
     if (reads_as(x, format_.sum) && x.row == 1 && x.col != 1 && rows * cols >= worth_a_transpose) {
-      const Transpose transpose =
-          plan_.isa->vector->transpose[std::countr_zero<std::uint64_t>(word_ / 4)];
+      const Transpose transpose = plan_.isa->vector->transpose[std::countr_zero<std::uint64_t>(word_ / 4)];
       for (Index i = 0; i < count; ++i) {
-        transpose(x.shifted(i * next).data, x.col * word_, place.data + i * place.next,
-                  cols * word_, cols, rows);
+        transpose(x.shifted(i * next).data, x.col * word_, to + i * rows * cols * word_, cols * word_, cols, rows);
       }
-      return place;
+      return;
     }
     const Converter convert(*plan_.isa, x.type, x.cast, format_.sum);
     for_each_line({{{count, next, rows * cols}, {rows, x.row, cols}, {cols, x.col, 1}}},
-                  [&](Index from, Index to, const Copy::Axis& line) {
-                    convert(x.shifted(from).data, line.from, place.data + to * word_, line.to,
-                            line.extent);
+                  [&](Index from, Index at, const Copy::Axis& line) {
+                    convert(x.shifted(from).data, line.from, to + at * word_, line.to, line.extent);
                   });
-    return place;
   }
 
-  void multiply(Place a, Place b, Place c, Index count, Index rows) {
-    tile_.count = count;
-    tile_.a_next = a.next;
-    tile_.b_next = b.next;
-    tile_.c_next = c.next;
-    const auto call = [&](Kernel kernel, Index row, Index col) {
-      tile_.a = a.data + row * tile_.a_row;
-      tile_.b = b.data + col * word_;
-      tile_.c = c.data + row * tile_.c_row + col * word_;
-      kernel(tile_);
-    };
-    const auto n = static_cast<int>(p_.n);
-    const auto m = static_cast<int>(rows);
-    if (plan_.fixed_size) {
-      tile_.rows = m;
-      return call(format_.small(n, static_cast<int>(p_.k)), 0, 0);
+  /// One run. Its results go to `buffer` if there is one. `between(n)` is called before each kernel
+  /// call, with the number still to come.
+  template <class Between>
+  void multiply(Index first, Index count, std::byte* buffer, Between between) {
+    const Matrix a = a_.shifted(first * axis_.a);
+    const Matrix b = b_.shifted(first * axis_.b);
+    const Matrix c = c_.shifted(first * axis_.c);
+    if (plan_.stage_a && axis_.a != 0) stage(a, axis_.a, count, rows_, p_.k, plan_.a_offset);
+    if (plan_.stage_b && axis_.b != 0) stage(b, axis_.b, count, p_.k, p_.n, plan_.b_offset);
+    const std::byte* const in_a = plan_.stage_a ? scratch_ + plan_.a_offset : a.data;
+    const std::byte* const in_b = plan_.stage_b ? scratch_ + plan_.b_offset : b.data;
+    std::byte* const out = plan_.stage_c ? scratch_ + plan_.c_offset : buffer != nullptr ? buffer : c.data;
+
+    if (plan_.kernel == SmallPlan::Kernel::shuffled) {
+      between(1);
+      const Index vectors = static_cast<std::uint64_t>(count) / group_;
+      shuffle(in_a, in_b, out, 0, group_, vectors);
+      shuffle(in_a, in_b, out, vectors * group_, count - vectors * group_, 1);
     }
-    for (int col = 0; col < n; col += tile_.cols) {
-      tile_.cols = std::min(n - col, format_.tile_vectors * format_.lanes);
-      const int most = format_.tile_rows[(tile_.cols - 1) / format_.lanes];
-      for (int row = 0, tiles = (m + most - 1) / most; tiles > 0; row += tile_.rows, --tiles) {
-        tile_.rows = (m - row) / tiles;
-        call(format_.tile(tile_.rows, tile_.cols), row, col);
+    tile_.outer.count = count;
+    int left = std::max(tile_count_, 1);
+    for (const Call& call : std::span(calls_.data(), call_count_)) {
+      tile_.rows = call.rows;
+      tile_.cols = call.cols;
+      tile_.inner = {plan_.streams ? 1 : call.tiles, call.rows * tile_.a_row, 0, call.rows * tile_.c_row};
+      for (Index done = 0; done < call.tiles; done += tile_.inner.count) {
+        between(left--);
+        const Index row = call.row + done * call.rows;
+        tile_.a = in_a + row * tile_.a_row;
+        tile_.b = in_b + call.col * word_;
+        tile_.c = out + row * tile_.c_row + call.col * word_;
+        call.kernel(tile_);
       }
     }
+    if (plan_.stage_c) {
+      store_->write(out, c.data, {{{count, rows_ * p_.n, axis_.c}, {rows_, p_.n, c.row}, {p_.n, 1, c.col}}});
+    }
+  }
+
+  /// `vectors` vectors of `items` items each.
+  void shuffle(const std::byte* a, const std::byte* b, std::byte* c, Index first, Index items, Index vectors) {
+    if (items == 0) return;
+    const Repeat& next = tile_.outer;
+    shuffled_.a = a + first * next.a;
+    shuffled_.b = b + first * next.b;
+    shuffled_.c = c + first * next.c;
+    shuffled_.a_bytes = static_cast<int>((items - 1) * next.a + rows_ * p_.k * word_);
+    shuffled_.b_bytes = static_cast<int>((items - 1) * next.b + p_.k * p_.n * word_);
+    shuffled_.c_bytes = static_cast<int>(items * next.c);
+    shuffled_.repeat.count = vectors;
+    format_.shuffled[p_.k - 1](shuffled_);
   }
 
   const SmallPlan& plan_;
   const Format& format_;
   const Problem& p_;
+  BatchAxis axis_;
+  Index rows_;
   std::byte* scratch_;
   Index word_;
-  Tile tile_{};
+  Matrix a_, b_, c_;
+  Tile tile_;
+  std::array<Call, 32> calls_;  ///< two heights for each panel of two columns or more
+  int call_count_ = 0;
+  int tile_count_ = 0;
+  Shuffled shuffled_;
+  Index group_ = 1;  ///< shuffled items in a vector
   std::optional<Store> store_;
 };
 
@@ -145,23 +222,24 @@ class Runner {
 
 void run(const SmallPlan& plan, const Problem& p) {
   parallel_for(plan.work, [&](Index task, std::byte* scratch) {
-    Runner runner(plan, p, scratch);
+    const Index first = task * plan.task_items;
     if (p.batch.empty()) {
-      const Index first = task * plan.task_items * plan.rows;
-      const Index rows = std::min(plan.task_items * plan.rows, p.m - first);
-      const Index whole = rows == plan.rows ? 1 : rows / plan.rows;
-      const Index rest = first + whole * plan.rows;
-      runner.run({first * p.a.row, 0, first * p.c.row},
-                 {whole, plan.rows * p.a.row, 0, plan.rows * p.c.row}, plan.rows);
-      if (rest < first + rows)
-        runner.run({rest * p.a.row, 0, rest * p.c.row}, {1, 0, 0, 0}, first + rows - rest);
+      const auto run_rows = [&](Index row, Index rows, Index count) {
+        if (rows == 0 || count == 0) return;
+        Runner(plan, p, {count, rows * p.a.row, 0, rows * p.c.row}, rows, scratch).run({row * p.a.row, 0, row * p.c.row}, count);
+      };
+      if (plan.rows == p.m) return run_rows(0, p.m, 1);
+      const Index rows = std::min(plan.task_items * plan.rows, p.m - first * plan.rows);
+      run_rows(first * plan.rows, plan.rows, rows / plan.rows);
+      run_rows(first * plan.rows + round_down(rows, plan.rows), rows % plan.rows, 1);
       return;
     }
-    const Index last = std::min(batch_count(p.batch), (task + 1) * plan.task_items);
-    BatchAxis axis = p.batch.back();
-    for (Index item = task * plan.task_items; item < last; item += axis.extent) {
-      axis.extent = std::min(last - item, p.batch.back().extent - item % p.batch.back().extent);
-      runner.run(batch_offset(p.batch, item), axis, p.m);
+    const BatchAxis& axis = p.batch.back();
+    Runner runner(plan, p, axis, p.m, scratch);
+    const Index last = std::min(batch_count(p.batch), first + plan.task_items);
+    for (Index item = first, count = 0; item < last; item += count) {
+      count = std::min(last - item, axis.extent - item % axis.extent);
+      runner.run(batch_offset(p.batch, item), count);
     }
   });
 }

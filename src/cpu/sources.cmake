@@ -1,15 +1,17 @@
 # The CPU back end. Only the files under isa/ get instruction-set flags; the choice among them is
 # made at run time.
 set(cpu_dir ${CMAKE_CURRENT_LIST_DIR})
-foreach(name backend blocked convert formats machine pack partition planner pool scratch small
+foreach(name backend blocked convert formats machine pack partition planner pool scratch small small_planner
     sparse sparse_rows store)
   target_sources(matloom_internal PRIVATE ${cpu_dir}/${name}.cpp)
 endforeach()
 
-# -O2 even in debug builds, where register tiles would otherwise be too slow to test.
+# -O2 even in debug builds, where register tiles would otherwise be too slow to test. GCC
+# regroups and reorders unrolled integer sums until they spill, unless told not to.
 function(matloom_isa target name)
   target_sources(${target} PRIVATE ${cpu_dir}/isa/${name}.cpp)
-  set_source_files_properties(${cpu_dir}/isa/${name}.cpp PROPERTIES COMPILE_OPTIONS "-O2;${ARGN}")
+  set_source_files_properties(${cpu_dir}/isa/${name}.cpp PROPERTIES
+    COMPILE_OPTIONS "-O2;$<$<CXX_COMPILER_ID:GNU>:-fno-tree-reassoc;-fno-tree-ter>;${ARGN}")
 endfunction()
 
 matloom_isa(matloom_internal portable)

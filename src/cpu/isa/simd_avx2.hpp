@@ -13,7 +13,9 @@ struct Avx2 {
   static constexpr int bytes = Bytes;
   static constexpr int registers = 16;
   static constexpr int sum_registers = 12;
+  static constexpr bool cheap_masks = false;  // masked stores are microcoded on AMD before Zen 4
   static constexpr bool converts_f16 = true;
+  static constexpr bool tuned = true;
   template <int Other>
   using Width = Avx2<Other>;
 
@@ -27,14 +29,13 @@ struct Avx2 {
   MATLOOM_INLINE static void store(std::byte* to, Bits<32> value, Mask mask) {
     _mm256_maskstore_ps(reinterpret_cast<float*>(to), mask, as<__m256>(value));
   }
-  // Masked stores are microcoded on AMD cores before Zen 4, so known lengths go in pieces.
-  template <int Used>
-  MATLOOM_INLINE static Bits<Bytes> load_first(const std::byte* from) {
-    return load_pieces<Bytes, Used>(from);
+  /// Lane `i` of the result is lane `lanes[i]` of `x`.
+  MATLOOM_INLINE static Bits<32> pick_lanes(Bits<32> x, Bits<32> lanes) {
+    return as<Bits<32>>(_mm256_permutevar8x32_ps(as<__m256>(x), as<__m256i>(lanes)));
   }
-  template <int Used>
-  MATLOOM_INLINE static void store_first(std::byte* to, Bits<Bytes> value) {
-    store_pieces<Bytes, Used>(to, value);
+  /// An aligned store that bypasses the caches.
+  MATLOOM_INLINE static void stream(std::byte* to, Bits<32> value) {
+    _mm256_stream_si256(reinterpret_cast<__m256i*>(to), as<__m256i>(value));
   }
 
   MATLOOM_INLINE static __m128 fma(__m128 a, __m128 b, __m128 c) { return _mm_fmadd_ps(a, b, c); }

@@ -13,6 +13,7 @@ struct Avx512 : Avx2<> {
   static constexpr int bytes = Bytes;
   static constexpr int registers = 32;
   static constexpr int sum_registers = 24;
+  static constexpr bool cheap_masks = true;
   template <int Other>
   using Width = Avx512<Other>;
 
@@ -29,15 +30,11 @@ struct Avx512 : Avx2<> {
     if constexpr (Bytes == 32) _mm256_mask_storeu_epi32(to, mask, as<__m256i>(value));
     if constexpr (Bytes == 64) _mm512_mask_storeu_epi32(to, mask, as<__m512i>(value));
   }
-  template <int Used>
-  MATLOOM_INLINE static Bits<Bytes> load_first(const std::byte* from) {
-    if constexpr ((Used & (Used - 1)) == 0) return load_pieces<Bytes, Used>(from);
-    return load(from, mask(Used));
+  MATLOOM_INLINE static Bits<64> pick_lanes(Bits<64> x, Bits<64> lanes) {
+    return as<Bits<64>>(_mm512_maskz_permutexvar_ps(all, as<__m512i>(lanes), as<__m512>(x)));
   }
-  template <int Used>
-  MATLOOM_INLINE static void store_first(std::byte* to, Bits<Bytes> value) {
-    if constexpr ((Used & (Used - 1)) == 0) return store_pieces<Bytes, Used>(to, value);
-    store(to, value, mask(Used));
+  MATLOOM_INLINE static void stream(std::byte* to, Bits<64> value) {
+    _mm512_stream_si512(reinterpret_cast<__m512i*>(to), as<__m512i>(value));
   }
 
   using Avx2<>::fma;

@@ -15,6 +15,9 @@ struct Generic {
   static constexpr int registers = 16;
   /// Those that a tile's sums may take; the rest hold operands and products.
   static constexpr int sum_registers = 8;
+  /// Whether to build the kernels that only add speed to small matrices. They need `cheap_masks`,
+  /// `pick_lanes` and `stream` as in simd_avx2.hpp.
+  static constexpr bool tuned = false;
   static constexpr bool converts_f16 = false;
   /// The same instruction set at a narrower width.
   template <int Bytes>
@@ -25,24 +28,15 @@ struct Generic {
   using Mask = int;
   MATLOOM_INLINE static Mask mask(int used) { return used; }
   MATLOOM_INLINE static Bits<16> load(const std::byte* from, Mask used) {
-    if (used == 4) return load_first<4>(from);
-    if (used == 8) return load_first<8>(from);
-    return used == 12 ? load_first<12>(from) : load_first<16>(from);
+    if (used == 4) return load_pieces<16, 4>(from);
+    if (used == 8) return load_pieces<16, 8>(from);
+    return used == 12 ? load_pieces<16, 12>(from) : load_pieces<16, 16>(from);
   }
   MATLOOM_INLINE static void store(std::byte* to, Bits<16> value, Mask used) {
-    if (used == 4) return store_first<4>(to, value);
-    if (used == 8) return store_first<8>(to, value);
-    used == 12 ? store_first<12>(to, value) : store_first<16>(to, value);
+    if (used == 4) return store_pieces<16, 4>(to, value);
+    if (used == 8) return store_pieces<16, 8>(to, value);
+    used == 12 ? store_pieces<16, 12>(to, value) : store_pieces<16, 16>(to, value);
   }
-  template <int Used>
-  MATLOOM_INLINE static Bits<16> load_first(const std::byte* from) {
-    return load_pieces<16, Used>(from);
-  }
-  template <int Used>
-  MATLOOM_INLINE static void store_first(std::byte* to, Bits<16> value) {
-    store_pieces<16, Used>(to, value);
-  }
-
   /// `a * b + c` for floats and doubles, fused where the hardware can.
   template <class V>
   MATLOOM_INLINE static V fma(V a, V b, V c) {

@@ -1,10 +1,10 @@
 // What a multiply-add means in each compute format. Every kernel is a template over one of these.
 //
-// `Simd` is an instruction set's traits at one vector width (see isa/simd_generic.hpp). A policy
-// gives the vector `V`, the `Left` form of A's words, the running `Sum`, and:
-//   broadcast(a)   one word of A for every lane      left(v)      a vector of A's words
-//   mad(l, v, s)   one step of the sum               Finish       turns a `Sum` into a `V`
-//   scale(v, x)    times alpha or beta               add(v, w)
+// `Simd` is an instruction set's traits at one vector width (see isa/simd_generic.hpp). A sum is
+// kept as `parts` vectors of type `V`, each fed by its own form of A's words. A policy gives:
+//   broadcast(a, part)   one word of A for every lane    left(v, part)   a vector of A's words
+//   mad(a, b, s, part)   one step of a part              Finish          joins the parts
+//   scale(v, x)          times alpha or beta
 #pragma once
 
 #include <type_traits>
@@ -19,68 +19,54 @@ template <class SimdTraits, class T>
 struct Plain {
   using Simd = SimdTraits;
   using V = Vector<T, Simd::bytes>;
-  using Left = V;
-  using Sum = V;
   template <class Other>
   using On = Plain<Other, T>;
 
   static constexpr int word_bytes = sizeof(T);
   static constexpr int group = 1;
-  static constexpr int registers_per_sum = 1;
+  static constexpr int parts = 1;
 
-  MATLOOM_INLINE static Left broadcast(const std::byte* a) { return splat<V>(load<T>(a)); }
-  MATLOOM_INLINE static Left left(V a) { return a; }
-  MATLOOM_INLINE static Sum mad(Left a, V b, Sum sum) {
+  MATLOOM_INLINE static V broadcast(const std::byte* a, int /*part*/) { return splat<V>(load<T>(a)); }
+  MATLOOM_INLINE static V left(V a, int /*part*/) { return a; }
+  MATLOOM_INLINE static V mad(V a, V b, V sum, int /*part*/) {
     if constexpr (std::is_floating_point_v<T>) {
       return Simd::fma(a, b, sum);
     } else {
       return a * b + sum;
     }
   }
-  MATLOOM_INLINE static V scale(V x, const std::byte* by) { return x * broadcast(by); }
-  MATLOOM_INLINE static V add(V x, V y) { return x + y; }
+  MATLOOM_INLINE static V scale(V x, const std::byte* by) { return x * broadcast(by, 0); }
 
   struct Finish {
     Finish(bool /*conjugate_a*/, bool /*conjugate_b*/) {}
-    MATLOOM_INLINE V operator()(Sum sum) const { return sum; }
+    MATLOOM_INLINE V operator()(const V (&sum)[1]) const { return sum[0]; }
   };
 };
 
 /// B times A's real part and B times its imaginary part are summed apart, so the loop has no
 /// shuffles, and conjugation is a choice of signs at the end.
-template <class SimdTraits, class T>
-struct Complex {
-  using Simd = SimdTraits;
+template <class Simd, class T>
+struct Complex : Plain<Simd, T> {
   using V = Vector<T, Simd::bytes>;
-  struct Sum {
-    V real;
-    V imag;
-  };
-  using Left = Sum;
   template <class Other>
   using On = Complex<Other, T>;
 
   static constexpr int word_bytes = 2 * sizeof(T);
-  static constexpr int group = 1;
-  static constexpr int registers_per_sum = 2;
+  static constexpr int parts = 2;
 
-  MATLOOM_INLINE static Left broadcast(const std::byte* a) {
-    return {splat<V>(load<T>(a)), splat<V>(load<T>(a + sizeof(T)))};
+  MATLOOM_INLINE static V broadcast(const std::byte* a, int part) {
+    return splat<V>(load<T>(a + part * sizeof(T)));
   }
-  MATLOOM_INLINE static Left left(V a) {
-    return {shuffle<lane_count<V>>(a, a, [](int i) { return i & ~1; }),
-            shuffle<lane_count<V>>(a, a, [](int i) { return i | 1; })};
-  }
-  MATLOOM_INLINE static Sum mad(Left a, V b, Sum sum) {
-    return {Simd::fma(a.real, b, sum.real), Simd::fma(a.imag, b, sum.imag)};
+  MATLOOM_INLINE static V left(V a, int part) {
+    return part == 0 ? shuffle<lane_count<V>>(a, a, [](int i) { return i & ~1; })
+                     : shuffle<lane_count<V>>(a, a, [](int i) { return i | 1; });
   }
   /// A real factor scales each part alone, so that an infinity in one does not spoil the other.
   MATLOOM_INLINE static V scale(V x, const std::byte* by) {
-    const V by_real = x * splat<V>(load<T>(by));
+    const V by_real = x * broadcast(by, 0);
     const T imag = load<T>(by + sizeof(T));
     return imag == 0 ? by_real : by_real + swap_neighbours(x) * alternate<V>(-imag, imag);
   }
-  MATLOOM_INLINE static V add(V x, V y) { return x + y; }
 
   struct Finish {
     V real_signs;
@@ -88,44 +74,35 @@ struct Complex {
     MATLOOM_INLINE Finish(bool conjugate_a, bool conjugate_b)
         : real_signs(alternate<V, T>(1, conjugate_b ? -1 : 1)),
           imag_signs(alternate<V, T>(conjugate_a == conjugate_b ? -1 : 1, conjugate_a ? -1 : 1)) {}
-    MATLOOM_INLINE V operator()(Sum sum) const {
-      return Simd::fma(swap_neighbours(sum.imag), imag_signs, sum.real * real_signs);
+    MATLOOM_INLINE V operator()(const V (&sum)[2]) const {
+      return Simd::fma(swap_neighbours(sum[1]), imag_signs, sum[0] * real_signs);
     }
   };
 };
 
 /// 64-bit integers on x86, whose own multiply is slow or absent. The low halves' full product and
 /// the two cross products, of which 32 bits matter, are summed apart and joined at the end.
-template <class SimdTraits>
-struct SplitWide : Plain<SimdTraits, std::uint64_t> {
-  using Simd = SimdTraits;
+template <class Simd>
+struct SplitWide : Plain<Simd, std::uint64_t> {
   using V = Vector<std::uint64_t, Simd::bytes>;
   using Halves = Bits<Simd::bytes>;
-  struct Left {
-    V whole;
-    Halves swapped;
-  };
-  struct Sum {
-    V low;
-    Halves cross;
-  };
   template <class Other>
   using On = SplitWide<Other>;
 
-  static constexpr int registers_per_sum = 2;
+  static constexpr int parts = 2;
 
-  MATLOOM_INLINE static Left left(V a) { return {a, swap_neighbours(as<Halves>(a))}; }
-  MATLOOM_INLINE static Left broadcast(const std::byte* a) {
-    return left(splat<V>(load<std::uint64_t>(a)));
+  MATLOOM_INLINE static V left(V a, int part) { return part == 0 ? a : as<V>(swap_neighbours(as<Halves>(a))); }
+  MATLOOM_INLINE static V broadcast(const std::byte* a, int part) {
+    return left(splat<V>(load<std::uint64_t>(a)), part);
   }
-  MATLOOM_INLINE static Sum mad(Left a, V b, Sum sum) {
-    return {sum.low + Simd::multiply_low_halves(a.whole, b), sum.cross + a.swapped * as<Halves>(b)};
+  MATLOOM_INLINE static V mad(V a, V b, V sum, int part) {
+    return part == 0 ? sum + Simd::multiply_low_halves(a, b) : as<V>(as<Halves>(sum) + as<Halves>(a) * as<Halves>(b));
   }
 
   struct Finish {
     Finish(bool /*conjugate_a*/, bool /*conjugate_b*/) {}
-    MATLOOM_INLINE V operator()(Sum sum) const {
-      return sum.low + (as<V>(sum.cross + swap_neighbours(sum.cross)) << 32);
+    MATLOOM_INLINE V operator()(const V (&sum)[2]) const {
+      return sum[0] + ((sum[1] + left(sum[1], 1)) << 32);
     }
   };
 };
@@ -135,7 +112,7 @@ template <class Simd, int Group, class Step>
 struct Grouped : Plain<Simd, std::uint32_t> {
   using V = Bits<Simd::bytes>;
   static constexpr int group = Group;
-  MATLOOM_INLINE static V mad(V a, V b, V sum) { return Step::mad(a, b, sum); }
+  MATLOOM_INLINE static V mad(V a, V b, V sum, int /*part*/) { return Step::mad(a, b, sum); }
 };
 
 /// bool, as bytes that are 0 or 1. The sum is not zero if any product is not.
@@ -149,22 +126,85 @@ struct AnyOfBoth {
 template <class Math>
 inline constexpr int lanes_of = Math::Simd::bytes / Math::word_bytes;
 
-/// Applies `scaling` to a block of finished sums and writes it. `read(i)` and `write(i, v)` reach
-/// the part of C that belongs to `sums[i]`. Multiplies and adds round separately, in every kernel.
-template <class Math, int Count, class Read, class Write>
-MATLOOM_INLINE void update(typename Math::V (&sums)[Count], const Scaling& scaling, Read read,
-                           Write write) {
+/// `Rows` x `Cols` running sums, each a vector wide.
+template <class Math, int Rows, int Cols>
+class Sums {
+ public:
+  using V = typename Math::V;
+
+  MATLOOM_INLINE Sums() {
+    MATLOOM_UNROLL for (int i = 0; i < Rows * Cols * Math::parts; ++i) sums_[i / Math::parts][i % Math::parts] = V{};
+  }
+
+  /// One step for one row. `left(part)` gives A's side.
+  template <class Left>
+  MATLOOM_INLINE void mad(int row, Left left, const V (&right)[Cols]) {
+    MATLOOM_UNROLL for (int part = 0; part < Math::parts; ++part) {
+      const V a = left(part);
+      MATLOOM_UNROLL for (int j = 0; j < Cols; ++j) {
+        V& sum = sums_[row * Cols + j][part];
+        sum = Math::mad(a, right[j], sum, part);
+      }
+    }
+  }
+
+  /// The same, for the word of A at `a` in every lane.
+  MATLOOM_INLINE void mad_word(int row, const std::byte* a, const V (&right)[Cols]) {
+    mad(row, [a](int part) MATLOOM_LAMBDA { return Math::broadcast(a, part); }, right);
+  }
+
+  MATLOOM_INLINE void finish(const typename Math::Finish& join, V (&results)[Rows * Cols]) const {
+    MATLOOM_UNROLL for (int i = 0; i < Rows * Cols; ++i) results[i] = join(sums_[i]);
+  }
+
+ private:
+  V sums_[Rows * Cols][Math::parts];
+};
+
+MATLOOM_INLINE bool is_plain(const Scaling& scaling) {
+  return scaling.unit_alpha && scaling.update == Scaling::Update::overwrite;
+}
+
+/// Applies alpha and beta to finished sums. `read(i)`, called in order, gives the part of C that
+/// belongs to `sums[i]`. Multiplies and adds round separately, in every kernel.
+template <class Math, int Count, class Read>
+MATLOOM_INLINE void apply(typename Math::V (&sums)[Count], const Scaling& scaling, Read read) {
   if (!scaling.unit_alpha) {
     MATLOOM_UNROLL for (auto& sum : sums) sum = Math::scale(sum, scaling.alpha);
   }
   if (scaling.update == Scaling::Update::add) {
-    MATLOOM_UNROLL for (int i = 0; i < Count; ++i) sums[i] = Math::add(sums[i], read(i));
+    MATLOOM_UNROLL for (int i = 0; i < Count; ++i) sums[i] += read(i);
   } else if (scaling.update == Scaling::Update::scale_and_add) {
-    MATLOOM_UNROLL for (int i = 0; i < Count; ++i) {
-      sums[i] = Math::add(sums[i], Math::scale(read(i), scaling.beta));
-    }
+    MATLOOM_UNROLL for (int i = 0; i < Count; ++i) sums[i] += Math::scale(read(i), scaling.beta);
   }
-  MATLOOM_UNROLL for (int i = 0; i < Count; ++i) write(i, sums[i]);
+}
+
+/// Calls `body(a, b, c)` with the addresses of each of the repeats.
+template <class Body>
+MATLOOM_INLINE void for_each_tile(const Tile& t, Body body) {
+  // Volatile keeps these out of the registers, which the body needs more.
+  const std::byte* volatile a = t.a;
+  const std::byte* volatile b = t.b;
+  std::byte* volatile c = t.c;
+  volatile Index outer = t.outer.count;
+  volatile Index inner = t.inner.count;
+  for (;;) {
+    body(a, b, c);
+    inner = inner - 1;
+    if (inner > 0) {
+      a = a + t.inner.a;
+      b = b + t.inner.b;
+      c = c + t.inner.c;
+      continue;
+    }
+    outer = outer - 1;
+    if (outer == 0) return;
+    inner = t.inner.count;
+    const Index done = t.outer.count - outer;
+    a = t.a + done * t.outer.a;
+    b = t.b + done * t.outer.b;
+    c = t.c + done * t.outer.c;
+  }
 }
 
 /// The vectors of a row, of which the last may be `Partial`.
@@ -185,6 +225,18 @@ class RowAccess {
     std::byte* at = row + v * Index{Simd::bytes};
     if (Partial && v == Vectors - 1) return Simd::store(at, as<Bits<Simd::bytes>>(value), mask_);
     store(at, value);
+  }
+
+ /// Scales a block of finished sums, row by row, and writes it to C.
+  template <int Count>
+  MATLOOM_INLINE void update(V (&sums)[Count], const Scaling& scaling, std::byte* c, Index c_row) const {
+    const std::byte* old = c;
+    apply<Math>(sums, scaling, [&](int i) MATLOOM_LAMBDA {
+      return read(i % Vectors == Vectors - 1 ? step_on(old, c_row) : old, i % Vectors);
+    });
+    MATLOOM_UNROLL for (int i = 0; i < Count; ++i) {
+      write(i % Vectors == Vectors - 1 ? step_on(c, c_row) : c, i % Vectors, sums[i]);
+    }
   }
 
  private:

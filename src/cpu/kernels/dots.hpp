@@ -23,7 +23,7 @@ template <class Math, int Rows, int Cols>
 void dot_kernel(const Tile& t) {
   using Simd = typename Math::Simd;
   using V = typename Math::V;
-  using Sum = typename Math::Sum;
+  
   using Narrow = typename Math::template On<typename Simd::template Width<16>>;
   using Word = typename Narrow::V;
   constexpr int word_bytes = Math::word_bytes;
@@ -32,16 +32,13 @@ void dot_kernel(const Tile& t) {
   const Index a_row = t.a_row;
   const Index b_col = t.b_step;
 
-  Sum sums[Rows * Cols];
-  MATLOOM_UNROLL for (Sum& sum : sums) sum = Sum{};
-  const auto step = [&](Index at, auto read) __attribute__((always_inline)) {
+  Sums<Math, Rows, Cols> sums;
+  const auto step = [&](Index at, auto read) MATLOOM_LAMBDA {
     V right[Cols];
     MATLOOM_UNROLL for (int j = 0; j < Cols; ++j) right[j] = read(t.b + j * b_col + at);
     MATLOOM_UNROLL for (int i = 0; i < Rows; ++i) {
-      const auto left = Math::left(read(t.a + i * a_row + at));
-      MATLOOM_UNROLL for (int j = 0; j < Cols; ++j) {
-        sums[i * Cols + j] = Math::mad(left, right[j], sums[i * Cols + j]);
-      }
+      const V words = read(t.a + i * a_row + at);
+      sums.mad(i, [words](int part) MATLOOM_LAMBDA { return Math::left(words, part); }, right);
     }
   };
   for (Index at = 0; at < whole; at += Simd::bytes) {
@@ -52,23 +49,21 @@ void dot_kernel(const Tile& t) {
     step(whole, [&](const std::byte* from) { return as<V>(Simd::load(from, mask)); });
   }
 
-  const typename Math::Finish finish(t.conjugate_a, t.conjugate_b);
+  V lanes[Rows * Cols];
+  sums.finish({t.conjugate_a, t.conjugate_b}, lanes);
   Word results[Rows * Cols];
-  MATLOOM_UNROLL for (int i = 0; i < Rows * Cols; ++i) {
-    results[i] = add_words<word_bytes>(finish(sums[i]));
-  }
+  MATLOOM_UNROLL for (int i = 0; i < Rows * Cols; ++i) results[i] = add_words<word_bytes>(lanes[i]);
   const auto at = [c = t.c, c_row = t.c_row](int i) {
     return c + i / Cols * c_row + i % Cols * Index{word_bytes};
   };
-  update<Narrow>(
-      results, t.scaling, [&](int i) { return as<Word>(load_pieces<16, word_bytes>(at(i))); },
-      [&](int i, Word value) { store_pieces<16, word_bytes>(at(i), as<Bits<16>>(value)); });
+  apply<Narrow>(results, t.scaling, [&](int i) { return as<Word>(load_pieces<16, word_bytes>(at(i))); });
+  MATLOOM_UNROLL for (int i = 0; i < Rows * Cols; ++i) store_pieces<16, word_bytes>(at(i), as<Bits<16>>(results[i]));
 }
 
 /// Blocks have a power of two of rows: the others would add code and no speed.
 template <class Math>
 struct DotShapes {
-  static constexpr int sums = Math::Simd::registers / 2 / Math::registers_per_sum;
+  static constexpr int sums = Math::Simd::registers / 2 / Math::parts;
   static constexpr int rows_for(int cols) {
     int rows = 8;
     while (rows > 1 && rows * cols > sums) rows /= 2;

@@ -26,8 +26,7 @@ MATLOOM_INLINE void update_from_block(const Tile& t, const std::byte* block, std
     for (int i = 0; i < rows; ++i) {
       std::byte* to = c + i * c_row + j * Index{4};
       V sums[1] = {load<V>(block + i * engine_row_bytes * 2 + j * Index{4})};
-      update<Math>(sums, scaling, [&](int) { return access.read(to, 0); },
-                   [&](int, V value) { access.write(to, 0, value); });
+      access.update(sums, scaling, to, 0);
     }
   }
 }
@@ -35,15 +34,12 @@ MATLOOM_INLINE void update_from_block(const Tile& t, const std::byte* block, std
 template <class Engine, DType A, DType B, bool Tall, bool Wide>
 void engine_kernel(const Tile& t) {
   using Math = Plain<typename Engine::Simd, std::conditional_t<A == DType::bf16, float, std::uint32_t>>;
-  const bool direct = t.scaling.unit_alpha && t.scaling.update == Scaling::Update::overwrite &&
-                      t.rows % engine_side == 0 && t.cols % engine_side == 0;
+  const bool direct = is_plain(t.scaling) && t.rows % engine_side == 0 && t.cols % engine_side == 0;
   alignas(cache_line) std::byte block[2 * engine_side * 2 * engine_row_bytes];
   const Index a_row = t.a_row;
   const Index b_row = t.b_step;
 
-  for (Index item = 0; item < t.count; ++item) {
-    const std::byte* a = t.a + item * t.a_next;
-    const std::byte* b = t.b + item * t.b_next;
+  for_each_tile(t, [&](const std::byte* a, const std::byte* b, std::byte* c) MATLOOM_LAMBDA {
     Engine::template zero<0>();
     if (Wide) Engine::template zero<1>();
     if (Tall) Engine::template zero<2>();
@@ -58,7 +54,7 @@ void engine_kernel(const Tile& t) {
       if (Tall) Engine::template mad<A, B, 2, 5, 6>();
       if (Tall && Wide) Engine::template mad<A, B, 3, 5, 7>();
     }
-    std::byte* c = t.c + item * t.c_next;
+    
     std::byte* to = direct ? c : block;
     const Index to_row = direct ? t.c_row : 2 * engine_row_bytes;
     Engine::template store<0>(to, to_row);
@@ -66,7 +62,7 @@ void engine_kernel(const Tile& t) {
     if (Tall) Engine::template store<2>(to + engine_side * to_row, to_row);
     if (Tall && Wide) Engine::template store<3>(to + engine_side * to_row + engine_row_bytes, to_row);
     if (!direct) update_from_block<Math>(t, block, c);
-  }
+  });
 }
 
 template <class Engine>

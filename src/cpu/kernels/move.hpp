@@ -97,6 +97,11 @@ void spread_rows(const Spread& job) {
   }
 }
 
+template <class Simd>
+void stream_lines(const std::byte* from, std::byte* to, Index lines) {
+  for (Index at = 0; at < lines * cache_line; at += Simd::bytes) Simd::stream(to + at, load<Bits<Simd::bytes>>(from + at));
+}
+
 /// Converts consecutive elements a vector at a time; `Step` does one vector.
 template <int Lanes, int FromBytes, int ToBytes, void (*Step)(const std::byte*, std::byte*)>
 void convert_vectors(const std::byte* from, Index /*unit*/, std::byte* to, Index /*unit*/, Index count) {

@@ -15,23 +15,17 @@ MATLOOM_INLINE void sparse_strip(const SparseRows& s, Index row, Index first_col
   const auto* entry_cols = static_cast<const I*>(s.cols);
   const std::byte* b = s.b + first_col * Math::word_bytes;
 
-  typename Math::Sum sums[Vectors] = {};
+  Sums<Math, 1, Vectors> sums;
   const Index last = starts[row + 1] - s.base;
   for (Index entry = starts[row] - s.base; entry < last; ++entry) {
-    const auto left = Math::broadcast(s.values + entry * Math::word_bytes);
     const std::byte* b_row = b + (entry_cols[entry] - s.base) * s.b_row;
-    MATLOOM_UNROLL for (int v = 0; v < Vectors; ++v) {
-      sums[v] = Math::mad(left, access.read(b_row, v), sums[v]);
-    }
+    V right[Vectors];
+    MATLOOM_UNROLL for (int v = 0; v < Vectors; ++v) right[v] = access.read(b_row, v);
+    sums.mad_word(0, s.values + entry * Math::word_bytes, right);
   }
-
-  const typename Math::Finish finish(s.conjugate_a, s.conjugate_b);
   V results[Vectors];
-  MATLOOM_UNROLL for (int v = 0; v < Vectors; ++v) results[v] = finish(sums[v]);
-  std::byte* c = s.c + row * s.c_row + first_col * Math::word_bytes;
-  update<Math>(
-      results, s.scaling, [&](int v) { return access.read(c, v); },
-      [&](int v, V value) { access.write(c, v, value); });
+  sums.finish({s.conjugate_a, s.conjugate_b}, results);
+  access.update(results, s.scaling, s.c + row * s.c_row + first_col * Math::word_bytes, 0);
 }
 
 template <class Math, class I>

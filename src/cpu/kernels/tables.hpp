@@ -4,6 +4,7 @@
 
 #include "cpu/kernels/dots.hpp"
 #include "cpu/kernels/move.hpp"
+#include "cpu/kernels/shuffled.hpp"
 #include "cpu/kernels/small.hpp"
 #include "cpu/kernels/sparse.hpp"
 #include "cpu/kernels/tile.hpp"
@@ -24,7 +25,12 @@ template <class Math>
 constexpr PlainKernels plain_kernels(const char* name, DType type, int cycles) {
   Format format = tile_format<Math>(name, type, type, type, cycles);
   DotShapes<Math>::add_to(format);
-  SmallShapes<Math>::add_to(format);
+  if constexpr (Math::Simd::tuned) {
+    SmallShapes<Math>::add_to(format);
+    if constexpr (Math::parts == 1) {
+      for_constants<max_shuffled_k>([&](auto k) { format.shuffled[k] = shuffled_kernel<Math, k + 1>; });
+    }
+  }
   return {format, {sparse_kernel<Math, std::int32_t>, sparse_kernel<Math, std::int64_t>}};
 }
 
@@ -57,11 +63,10 @@ constexpr VectorKernels vector_kernels() {
       tile_format<Grouped<Simd, 4, AnyOfBoth>>("bool", DType::boolean, DType::boolean, DType::i32, 1),
       {transpose_words<Simd, 4>, transpose_words<Simd, 8>, transpose_words<Simd, 16>},
       {spread_rows<Simd, 1>, spread_rows<Simd, 2>, spread_rows<Simd, 4>},
-      nullptr,
-      nullptr,
-      convert_vectors<Half::lanes, 2, 4, Half::from_bf16>,
-      convert_vectors<Half::lanes, 4, 2, Half::to_bf16>,
-  };
+      };
+  kernels.from_bf16 = convert_vectors<Half::lanes, 2, 4, Half::from_bf16>;
+  kernels.to_bf16 = convert_vectors<Half::lanes, 4, 2, Half::to_bf16>;
+  if constexpr (Simd::tuned) kernels.stream = stream_lines<Simd>;
   if constexpr (Simd::converts_f16) {
     kernels.from_f16 = convert_vectors<Half::lanes, 2, 4, Simd::from_f16>;
     kernels.to_f16 = convert_vectors<Half::lanes, 4, 2, Simd::to_f16>;

@@ -20,7 +20,6 @@ inline constexpr int main_unroll = 4;
 template <class Math, int Rows, int Vectors, Variant Kind>
 void tile_kernel(const Tile& t) {
   using V = typename Math::V;
-  using Sum = typename Math::Sum;
   constexpr Index vector_bytes = Math::Simd::bytes;
   const RowAccess<Math, Vectors, Kind == Variant::partial> access(t.cols);
   const Index a_row = t.a_row;
@@ -28,24 +27,15 @@ void tile_kernel(const Tile& t) {
   const Index b_step = Kind == Variant::main ? Vectors * vector_bytes : t.b_step;
   const std::byte* const* ahead = t.ahead;
 
-  for (Index item = 0; item < t.count; ++item) {
-    const std::byte* a = t.a + item * t.a_next;
-    const std::byte* b = t.b + item * t.b_next;
-    Sum sums[Rows * Vectors];
-    MATLOOM_UNROLL for (Sum& sum : sums) sum = Sum{};
-
-    const auto step = [&]() __attribute__((always_inline)) {
+  for_each_tile(t, [&](const std::byte* a, const std::byte* b, std::byte* c) MATLOOM_LAMBDA {
+    Sums<Math, Rows, Vectors> sums;
+    const auto step = [&]() MATLOOM_LAMBDA {
       V right[Vectors];
       MATLOOM_UNROLL for (int v = 0; v < Vectors; ++v) {
         // Grouped words are always packed, and panels are padded.
         right[v] = Math::group > 1 ? load<V>(b + v * vector_bytes) : access.read(b, v);
       }
-      MATLOOM_UNROLL for (int i = 0; i < Rows; ++i) {
-        const auto left = Math::broadcast(a + i * a_row);
-        MATLOOM_UNROLL for (int v = 0; v < Vectors; ++v) {
-          sums[i * Vectors + v] = Math::mad(left, right[v], sums[i * Vectors + v]);
-        }
-      }
+      MATLOOM_UNROLL for (int i = 0; i < Rows; ++i) sums.mad_word(i, a + i * a_row, right);
       a += a_step;
       b += b_step;
     };
@@ -54,27 +44,21 @@ void tile_kernel(const Tile& t) {
     if constexpr (Kind == Variant::main) {
       for (; steps >= main_unroll; steps -= main_unroll) {
         __builtin_prefetch(*ahead, 0, 2);
-        ahead += ahead != t.ahead_last ? 1 : 0;
+        ahead += ahead < t.ahead_last ? 1 : 0;
         MATLOOM_UNROLL for (int u = 0; u < main_unroll; ++u) step();
       }
     }
     _Pragma("GCC unroll 1") for (; steps > 0; --steps) step();
 
-    const typename Math::Finish finish(t.conjugate_a, t.conjugate_b);
     V results[Rows * Vectors];
-    MATLOOM_UNROLL for (int i = 0; i < Rows * Vectors; ++i) results[i] = finish(sums[i]);
+    sums.finish({t.conjugate_a, t.conjugate_b}, results);
     if (Math::group == 4 && t.biased) {
       MATLOOM_UNROLL for (int i = 0; i < Rows * Vectors; ++i) {
         results[i] -= load<V>(b + i % Vectors * vector_bytes);
       }
     }
-    std::byte* c = t.c + item * t.c_next;
-    const Index c_row = t.c_row;
-    update<Math>(
-        results, t.scaling,
-        [&](int i) __attribute__((always_inline)) { return access.read(c + i / Vectors * c_row, i % Vectors); },
-        [&](int i, V value) __attribute__((always_inline)) { access.write(c + i / Vectors * c_row, i % Vectors, value); });
-  }
+    access.update(results, t.scaling, c, t.c_row);
+  });
 }
 
 /// Each row costs a general register for its offset, and x86 has sixteen.
@@ -83,8 +67,8 @@ inline constexpr int max_tile_rows = 8;
 /// The tile shapes that fit the registers, and their kernels.
 template <class Math>
 struct TileShapes {
-  static constexpr int sums = Math::Simd::sum_registers / Math::registers_per_sum;
-  static constexpr int widest = Math::Simd::registers == 16 ? 2 : Math::registers_per_sum == 1 ? 4 : 3;
+  static constexpr int sums = Math::Simd::sum_registers / Math::parts;
+  static constexpr int widest = Math::Simd::registers == 16 ? 2 : Math::parts == 1 ? 4 : 3;
   static constexpr int rows_for(int vectors) {
     return sums / vectors < max_tile_rows ? sums / vectors : max_tile_rows;
   }

@@ -13,6 +13,7 @@
 // Register tiles are arrays. Unless every loop over them is unrolled they live on the stack.
 #define MATLOOM_UNROLL _Pragma("GCC unroll 32")
 #define MATLOOM_INLINE [[gnu::always_inline]] inline
+#define MATLOOM_LAMBDA __attribute__((always_inline))
 
 namespace matloom::cpu {
 namespace {
@@ -38,6 +39,16 @@ MATLOOM_INLINE T least(T x, T y) {
   return y < x ? y : x;
 }
 
+/// Returns the pointer and moves it on. The compiler is kept from seeing the new value, or it would
+/// work out every address beforehand and run out of registers to hold them.
+template <class Byte>
+MATLOOM_INLINE Byte* step_on(Byte*& pointer, Index step) {
+  Byte* const current = pointer;
+  pointer += step;
+  asm("" : "+r"(pointer));
+  return current;
+}
+
 template <class V>
 MATLOOM_INLINE V load(const std::byte* from) {
   V value;
@@ -53,7 +64,7 @@ MATLOOM_INLINE void store(std::byte* to, V value) {
 /// Lane `i` of the result is lane `pick(i)` of `x` followed by `y`.
 template <int Lanes, class V, class Pick>
 MATLOOM_INLINE auto shuffle(V x, V y, Pick /*pick*/) {
-  return [&]<int... I>(std::integer_sequence<int, I...>) __attribute__((always_inline)) {
+  return [&]<int... I>(std::integer_sequence<int, I...>) MATLOOM_LAMBDA {
     return __builtin_shufflevector(x, y, Pick{}(I)...);
   }(std::make_integer_sequence<int, Lanes>{});
 }
@@ -63,7 +74,7 @@ inline constexpr int lane_count = sizeof(V) / sizeof(V{}[0]);
 
 template <class V, class T>
 MATLOOM_INLINE V splat(T value) {
-  return [&]<int... I>(std::integer_sequence<int, I...>) __attribute__((always_inline)) {
+  return [&]<int... I>(std::integer_sequence<int, I...>) MATLOOM_LAMBDA {
     return V{(static_cast<void>(I), value)...};
   }(std::make_integer_sequence<int, lane_count<V>>{});
 }

@@ -1,0 +1,87 @@
+// Moving long, dense stretches of memory in shares, between kernel calls, so that the transfers
+// overlap the arithmetic.
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/integers.hpp"
+#include "cpu/isa.hpp"
+
+namespace matloom::cpu {
+
+/// Memory that will be read soon. The hardware prefetcher alone stops at the end of every page.
+class Inflow {
+ public:
+  Inflow() = default;
+  Inflow(const std::byte* first, Index bytes) : next_(first), left_(bytes) {}
+
+  /// Requests one of `shares` equal parts of what is left.
+  void request(int shares) {
+    const Index bytes = shares == 1 ? left_ : round_up(left_ / shares, cache_line);
+    for (Index at = 0; at < bytes; at += cache_line) __builtin_prefetch(next_ + at, 0, 2);
+    next_ += bytes;
+    left_ -= bytes;
+  }
+
+ private:
+  const std::byte* next_ = nullptr;
+  Index left_ = 0;
+};
+
+/// Results on their way to memory through a small buffer. Whole cache lines go around the caches,
+/// which spares reading each one only to overwrite it: a quarter of a small product's traffic.
+class Outflow {
+ public:
+  Outflow() = default;
+  /// `buffer` is aligned, and holds a line more than is ever appended at once.
+  Outflow(const VectorKernels& kernels, std::byte* buffer, std::byte* target)
+      : stream_(kernels.stream), buffer_(buffer), target_(target),
+        first_(static_cast<Index>(reinterpret_cast<std::uintptr_t>(target) % cache_line)), last_(first_) {}
+
+  /// Where to put the next `bytes` bytes. They must be there before any other call.
+  std::byte* append(Index bytes) {
+    send(1);
+    if (first_ >= cache_line) {
+      std::memcpy(buffer_, buffer_ + first_, cache_line);
+      last_ -= first_;
+      first_ = 0;
+    }
+    last_ += bytes;
+    return buffer_ + last_ - bytes;
+  }
+
+  /// Sends one of `shares` equal parts of the whole lines in the buffer.
+  void send(int shares) {
+    if (first_ % cache_line != 0) {
+      if (last_ < cache_line) return;
+      copy(cache_line - first_);
+    }
+    const Index waiting = (last_ - first_) / cache_line;
+    const Index lines = shares == 1 ? waiting : waiting / shares;
+    if (lines == 0) return;
+    stream_(buffer_ + first_, target_, lines);
+    first_ += lines * cache_line;
+    target_ += lines * cache_line;
+  }
+
+  void finish() {
+    send(1);
+    copy(last_ - first_);
+  }
+
+ private:
+  void copy(Index bytes) {
+    if (bytes > 0) std::memcpy(target_, buffer_ + first_, bytes);
+    first_ += bytes;
+    target_ += bytes;
+  }
+
+  void (*stream_)(const std::byte*, std::byte*, Index) = nullptr;
+  std::byte* buffer_ = nullptr;
+  std::byte* target_ = nullptr;
+  Index first_ = 0;  ///< of the bytes not yet sent, which lie in their lines as they will in memory
+  Index last_ = 0;
+};
+
+}  // namespace matloom::cpu
