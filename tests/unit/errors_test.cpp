@@ -144,7 +144,9 @@ TEST_F(Errors, DevicesDiffer) {
 TEST_F(Errors, ThereIsNoGpu) {
   if (cuda::device_count() > 0) GTEST_SKIP() << "there is a GPU";
   a.device = b.device = c.device = Device::cuda();
-  EXPECT_TRUE(is_refused([&] { matmul(a, b, c); }, {"CUDA"}, Error::Kind::runtime));
+  // The cause is the build, the driver or the device, so the words vary.
+  EXPECT_TRUE(is_refused([&] { matmul(a, b, c); }, {}, Error::Kind::runtime));
+  EXPECT_EQ(c.values(), Values(6, 1));
 }
 
 TEST_F(Errors, MalformedSparseViews) {

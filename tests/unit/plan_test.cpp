@@ -107,9 +107,9 @@ TEST(Threads, CallersShareThePoolAndAPlan) {
   const Array a = maker.array(f32, {150, 170}, {});
   const Array b = maker.array(f32, {170, 190}, {});
   const Plan shared = plan(a, b, Array(f32, {150, 190}));
-  std::vector<std::jthread> callers;
+  std::vector<std::jthread> callers(4);
   for (int caller = 0; caller < 4; ++caller) {
-    callers.emplace_back([&, caller] {
+    callers[caller] = std::jthread([&, caller] {
       const Call call{a, b, Array(f32, {150, 190})};
       const Judge judge(call);
       for (int i = 0; i < 20; ++i) {
