@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <functional>
 #include <vector>
 
 #include "core/fail.hpp"
@@ -12,16 +13,14 @@
 namespace matloom {
 namespace {
 
-Problem& dense_part(Problem& problem) { return problem; }
-Problem& dense_part(SparseProblem& problem) { return problem.dense; }
 const Problem& dense_part(const Problem& problem) { return problem; }
 const Problem& dense_part(const SparseProblem& problem) { return problem.dense; }
 
 /// An input's move to contiguous memory that C does not share.
 struct Relocation {
-  Matrix* matrix;
   Copy copy;
   std::size_t bytes;
+  std::function<void(std::byte*)> point_at;  ///< makes the problem read the copy
 };
 
 /// Gives the input the strides of its copy, which keeps the order of its axes and its broadcasts.
@@ -44,31 +43,43 @@ Relocation relocate(Problem& p, Matrix& x, Index rows, Index cols, Index BatchAx
   }
   std::ranges::reverse(copy.axes);
   x.data = nullptr;
-  return {&x, copy, static_cast<std::size_t>(elements * size_of(x.type))};
+  return {copy, static_cast<std::size_t>(elements * size_of(x.type)), [&x](std::byte* to) { x.data = to; }};
 }
 
-std::vector<Relocation> relocate(Problem& p, Overlap overlap) {
+/// The inputs that C may overlap.
+std::vector<Relocation> relocate(Problem& p) {
+  const Overlap overlap = find_overlap(p);
   std::vector<Relocation> moves;
   if (overlap.a) moves.push_back(relocate(p, p.a, p.m, p.k, &BatchAxis::a));
   if (overlap.b) moves.push_back(relocate(p, p.b, p.k, p.n, &BatchAxis::b));
   return moves;
 }
 
-template <class AnyProblem>
-void run(const Backend& backend, const AnyProblem& problem) {
-  if (dense_part(problem).m == 0) return;
-  const Overlap overlap = find_overlap(dense_part(problem));
-  if (!overlap.any()) return backend.multiply(problem);
+std::vector<Relocation> relocate(SparseProblem& problem) {
+  std::vector<Relocation> moves = relocate(problem.dense);
+  const auto check = [&](const void*& array, DType type, Index count) {
+    if (!may_overlap_result(problem.dense, array, type, count)) return;
+    moves.push_back({{static_cast<const std::byte*>(array), nullptr, type, {{count, 1, 1}}},
+                     static_cast<std::size_t>(count * size_of(type)), [&array](std::byte* to) { array = to; }});
+  };
+  SparseOperand& s = problem.matrix;
+  check(s.row_data, s.index_dtype, s.format == SparseOperand::Format::csr ? s.rows + 1 : s.entries);
+  check(s.col_indices, s.index_dtype, s.entries);
+  check(s.values, s.dtype, s.entries);
+  return moves;
+}
 
-  AnyProblem separate = problem;
-  Problem& p = dense_part(separate);
+template <class AnyProblem>
+void run_on_copies(const Backend& backend, AnyProblem problem) {
+  const Problem& p = dense_part(problem);
   std::vector<Buffer> copies;
-  for (Relocation& move : relocate(p, overlap)) {
+  for (Relocation& move : relocate(problem)) {
     copies.push_back(backend.allocate(move.bytes, p.device, p.stream));
-    move.matrix->data = move.copy.to = copies.back().get();
+    move.copy.to = copies.back().get();
+    move.point_at(move.copy.to);
     backend.copy(move.copy, p.device, p.stream);
   }
-  backend.multiply(separate);
+  backend.multiply(problem);
 }
 
 Route route_of(const Backend& backend, const Problem& p) { return backend.prepare(p)->route(); }
@@ -76,9 +87,8 @@ Route route_of(const Backend& backend, const SparseProblem& p) { return backend.
 
 template <class AnyProblem>
 Explanation explain_any(const Backend& backend, AnyProblem problem) {
-  Problem& p = dense_part(problem);
-  if (p.m == 0) return {describe(problem), {"nothing to do: C is empty"}};
-  const std::vector<Relocation> moves = relocate(p, find_overlap(p));
+  if (dense_part(problem).m == 0) return {describe(problem), {"nothing to do: C is empty"}};
+  const std::vector<Relocation> moves = relocate(problem);
   Route route = route_of(backend, problem);
   for (const Relocation& move : moves) route.workspace_bytes += move.bytes;
   if (!moves.empty()) route.text += "; inputs that C overlaps are copied first";
@@ -91,8 +101,14 @@ const Backend& backend_for(Device device) {
   return device.kind == Device::Kind::cpu ? cpu::backend() : cuda::backend();
 }
 
-void dispatch(const Backend& backend, const Problem& problem) { run(backend, problem); }
-void dispatch(const Backend& backend, const SparseProblem& problem) { run(backend, problem); }
+void dispatch(const Backend& backend, const Problem& problem) {
+  if (problem.m == 0) return;
+  find_overlap(problem).any() ? run_on_copies(backend, problem) : backend.multiply(problem);
+}
+
+void dispatch(const Backend& backend, const SparseProblem& problem) {
+  if (problem.dense.m != 0) run_on_copies(backend, problem);
+}
 
 Explanation explain(const Backend& backend, const Problem& problem) {
   return explain_any(backend, problem);

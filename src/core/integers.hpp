@@ -1,13 +1,19 @@
 // Index arithmetic shared by every layer.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 
 namespace matloom {
 
 using Index = std::int64_t;
 
-constexpr Index ceil_div(Index x, Index y) { return (x + y - 1) / y; }
+/// For `x >= 0` and `y > 0`. Planning a small product is mostly divisions that need no divider.
+constexpr Index ceil_div(Index x, Index y) {
+  const auto divisor = static_cast<std::uint64_t>(y);
+  if ((divisor & (divisor - 1)) == 0) return (x + y - 1) >> std::countr_zero(divisor);
+  return x <= y ? Index{x > 0} : (x + y - 1) / y;
+}
 constexpr Index round_up(Index x, Index step) { return ceil_div(x, step) * step; }
 constexpr Index round_down(Index x, Index step) { return x / step * step; }
 

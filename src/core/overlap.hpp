@@ -20,4 +20,7 @@ struct Overlap {
 /// Which inputs may share a byte with C.
 Overlap find_overlap(const Problem& problem);
 
+/// Whether one of a sparse A's arrays, of `count` elements, may share a byte with C.
+bool may_overlap_result(const Problem& problem, const void* array, DType type, Index count);
+
 }  // namespace matloom

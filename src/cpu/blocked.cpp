@@ -17,12 +17,15 @@
 namespace matloom::cpu {
 namespace {
 
-/// What the tasks of one product share.
+/// What the tasks of one product share, in one piece so that a worker fetches it at once.
 struct Product {
-  const BlockedPlan& plan;
-  const Problem& problem;
-  std::byte* parts;
+  Product(const BlockedPlan& choice, const Problem& given) : plan(choice), problem(given) { arrange(problem, plan); }
+  void operator()(Index task, std::byte* scratch) const;
+
+  BlockedPlan plan;
+  std::byte* parts = nullptr;
   std::optional<Store> store;
+  Problem problem;
 };
 
 /// The matrices of one batch item, and where its sums go: `sums` is the task's first element.
@@ -65,16 +68,17 @@ class Task {
     tile_.a_step =
         plan_.pack_a || format_.group > 1 ? format_.word_bytes : p_.a.col * format_.word_bytes;
     tile_.inner.c = plan_.tile_cols * sum_bytes_;
-    tile_.inner.b = plan_.pack_b ? plan_.panel_next : Index{plan_.tile_cols} * format_.word_bytes;
+    tile_.inner.b = plan_.pack_b ? plan_.panel_next * (plan_.tile_cols > plan_.panel_cols ? 2 : 1) : Index{plan_.tile_cols} * format_.word_bytes;
     if (plan_.dots) {
       tile_.b_step = plan_.pack_b ? plan_.a_row : p_.b.col * format_.word_bytes;
     } else {
-      tile_.b_step = (plan_.pack_b ? plan_.tile_cols : p_.b.row) * format_.word_bytes;
+      tile_.b_step = (plan_.pack_b ? plan_.panel_cols : p_.b.row) * format_.word_bytes;
     }
     tile_.conjugate_a = p_.a.conjugate;
     tile_.conjugate_b = p_.b.conjugate;
     tile_.biased = format_.flips_a;
-    tile_.ahead = tile_.ahead_last = &tile_.b;
+    tile_.a_ahead = plan_.a_ahead;
+    tile_.b_ahead = plan_.b_ahead;
     const bool in_c = plan_.k_parts == 1 && !plan_.buffered;
     tile_.scaling =
         in_c ? scaling_of(p_.alpha, p_.beta, format_.sum) : scaling_of(1, 0, format_.sum);
@@ -170,7 +174,7 @@ class Task {
     if (plan_.dots) {
       b_packer_->rows(b.transposed(), cols, k_size_, to, plan_.a_row);
     } else {
-      b_packer_->panels(b, k_size_, cols, {to, plan_.tile_cols, plan_.panel_next});
+      b_packer_->panels(b, k_size_, cols, {to, plan_.panel_cols, plan_.panel_next});
     }
     if (format_.flips_a) add_bias(to, cols);
     return to;
@@ -233,7 +237,7 @@ class Task {
     if (tile_.inner.count > 0) {
       const bool main = width == Index{format_.tile_vectors} * format_.lanes &&
                         tile_.rows == plan_.tile_rows && tile_.a_step == format_.word_bytes &&
-                        tile_.b_step == width * format_.word_bytes;
+                        tile_.b_step == width * format_.word_bytes && (plan_.a_ahead | plan_.b_ahead) == 0;
       (main ? format_.main_tile : format_.tile(tile_.rows, tile_.cols))(tile_);
     }
     tile_.cols = static_cast<int>(cols - tile_.inner.count * width);
@@ -295,19 +299,19 @@ class Task {
   /// while it works on the row before.
   void look_ahead(const Item& item, const Region& block, Index row, bool packing) {
     auto* const list = reinterpret_cast<const std::byte**>(scratch_ + plan_.ahead_offset);
+    constexpr Index pair = Index{2} * cache_line;
     Index count = 0;
     const auto add = [&](const std::byte* first, Index lines, Index stride, Index bytes) {
       for (Index i = 0; i < lines; ++i, first += stride) {
-        const Index length = std::min(bytes / cache_line + 1, plan_.ahead_capacity - count);
-        for (Index j = 0; j < length; ++j) list[count + j] = first + j * cache_line;
+        const Index length = std::min(ceil_div(bytes + static_cast<Index>(reinterpret_cast<std::uintptr_t>(first) % cache_line), pair), plan_.ahead_capacity - count);
+        for (Index j = 0; j < length; ++j) list[count + j] = first + j * pair;
         count += length;
       }
     };
     const Index rows = std::min<Index>(plan_.tile_rows, rows_.last - row);
     const Index size = size_of(p_.a.type);
     if (plan_.pack_a && !packing) {
-      add(scratch_ + plan_.a_offset + (row - rows_.first) * plan_.a_row, rows, plan_.a_row,
-          plan_.a_row - 1);
+      add(scratch_ + plan_.a_offset + (row - rows_.first) * plan_.a_row, 1, 0, rows * plan_.a_row);
     } else if (p_.a.col == 1) {
       add(item.a.at(row, k_), rows, p_.a.row * size, k_size_ * size);
     } else if (const Index next = block.row + block.rows;
@@ -321,8 +325,21 @@ class Task {
     const Span cols = columns_touched(triangle_, {row, block.col, rows, block.cols});
     if (cols.first < cols.last)
       add(sums_at(item, row, cols.first), rows, tile_.c_row, (cols.last - cols.first) * sum_bytes_);
-    tile_.ahead = count > 0 ? list : &tile_.b;
-    tile_.ahead_last = count > 0 ? list + count - 1 : &tile_.b;
+    const bool last_cols = block.col + block.cols == cols_.last;
+    if (const Index k = last_cols ? k_ + k_size_ : k_; plan_.prefetch_b && k < depth_.last) {
+      // The next block of B, a share of its lines with each row of tiles.
+      const Index col = last_cols ? cols_.first : block.col + block.cols;
+      const Index width = std::min(plan_.block_cols, cols_.last - col);
+      const Index depth = std::min(plan_.k_block, depth_.last - k);
+      const bool by_rows = p_.b.col == 1;
+      const Index lines = by_rows ? depth : width;
+      const Index from = lines * (row - tile_.rows - rows_.first) / (rows_.last - rows_.first);
+      const Index to = lines * (row - rows_.first) / (rows_.last - rows_.first);
+      const Index stride = (by_rows ? p_.b.row : p_.b.col) * size_of(p_.b.type);
+      add(item.b.at(k, col) + from * stride, to - from, stride, (by_rows ? width : depth) * size_of(p_.b.type));
+    }
+    tile_.ahead = list;
+    tile_.ahead_count = count;
   }
 
   /// A block is known by its first element and its depth, so a broadcast one is packed only once.
@@ -338,7 +355,7 @@ class Task {
   Span rows_{}, cols_{}, depth_{}, items_{};
   Index k_ = 0;
   Index k_size_ = 0;
-  Tile tile_{};
+  Tile tile_;
   Scaling::Update first_update_;
   std::optional<Packer> a_packer_, b_packer_;
   Key packed_a_{}, packed_b_{};
@@ -371,8 +388,13 @@ void join_parts(const Product& product) {
   });
 }
 
-void run_arranged(const BlockedPlan& plan, const Problem& p) {
-  Product product{plan, p, nullptr, {}};
+void Product::operator()(Index task, std::byte* scratch) const { Task(*this, task, scratch).run(); }
+
+}  // namespace
+
+void run(const BlockedPlan& plan, const Problem& problem) {
+  Product product(plan, problem);
+  const Problem& p = product.problem;
   if (plan.k_parts > 1) {
     static thread_local Scratch parts;
     product.parts = parts.reserve(plan.parts_bytes);
@@ -382,16 +404,8 @@ void run_arranged(const BlockedPlan& plan, const Problem& p) {
   } else if (p.symmetry != Symmetry::none) {
     product.store.emplace(*plan.isa, p, plan.format->sum).drop_scaling();
   }
-  parallel_for(plan.work,
-               [&](Index task, std::byte* scratch) { Task(product, task, scratch).run(); });
+  parallel_for(plan.work, product);
   if (plan.k_parts > 1) join_parts(product);
-}
-
-}  // namespace
-
-void run(const BlockedPlan& plan, const Problem& p) {
-  plan.transpose || plan.reverse_cols ? run_arranged(plan, arranged(p, plan))
-                                      : run_arranged(plan, p);
 }
 
 }  // namespace matloom::cpu

@@ -51,9 +51,13 @@ struct Tile {
   Index c_row;
   Repeat outer;
   Repeat inner;  ///< only for register tiles
-  /// Cache lines that the caller needs next. The main kernel fetches them as it computes.
-  const std::byte* const* ahead;
-  const std::byte* const* ahead_last;
+  /// Pairs of cache lines that the caller needs next. The main kernel fetches them as it computes.
+  const std::byte* const* ahead = nullptr;
+  Index ahead_count = 0;
+  /// If either is not 0, the other kernels fetch what lies this far beyond all that they read of
+  /// each operand. A's rows must then be consecutive along K, or its offset 0.
+  Index a_ahead = 0;
+  Index b_ahead = 0;
   bool conjugate_a;
   bool conjugate_b;
   bool biased;  ///< the row after B's last holds the values that the sums start from
@@ -142,6 +146,7 @@ struct Spread {
   Index row_bytes;    ///< of words, over all panels
   Index panel_bytes;  ///< of one row of a panel
   Index panel_next;
+  Index ahead = 0;  ///< what lies this far beyond each element is requested
 };
 
 /// One row of a sparse product per entry of `starts`; see `kernels/sparse.hpp`.

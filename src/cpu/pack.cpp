@@ -4,6 +4,8 @@
 #include <bit>
 #include <cstring>
 
+#include "cpu/tune.hpp"
+
 namespace matloom::cpu {
 namespace {
 
@@ -37,6 +39,7 @@ void Packer::spread(const Matrix& from, Index k, Index cols, const Panels& to) c
              to.next};
   if (native_ && from.col == 1) {
     job.groups = k / group;
+    job.ahead = TUNE(SA, 1) * ceil_div(TUNE(SD, 4096), job.row_bytes) * group * job.from_row;
     spread_(job);
   }
   const Index line_bytes = cols * element_bytes_;

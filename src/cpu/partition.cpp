@@ -13,11 +13,11 @@ namespace {
 constexpr double bytes_per_cycle = 16;
 
 /// Handing a task to a spinning worker and hearing back takes about 2,000 cycles.
-#define cycles_per_thread TUNE(CPT, 6000)
+#define cycles_per_thread TUNE(CPT, 2500)
 
 /// Tasks this long lose little to packing, so there may be several to a thread. Cores that run at
 /// different speeds then finish together.
-#define cycles_per_spare_task TUNE(SPARE, 3000000)
+#define cycles_per_spare_task TUNE(SPARE, 1000000)
 #define most_tasks_per_thread TUNE(ROUNDS, 8)
 
 /// The size of the fewest equal pieces, at least `pieces` of them, that are not above `most`.
@@ -76,7 +76,7 @@ void partition(BlockedPlan& plan, const Problem& p, const Machine& machine, Inde
     const Index tasks = ceil_div(p.m, rows) * ceil_div(p.n, cols);
     // Per step of K. Reading A in place overlaps the arithmetic; packing does not.
     const double traffic =
-        (static_cast<double>(cols) + (plan.pack_a ? 1 : 0.5) * static_cast<double>(rows)) *
+        (static_cast<double>(cols) + (plan.pack_a ? 1 : TUNE(AW, 5) / 10.0) * static_cast<double>(rows)) *
         size_of(format.a);
     const double each = static_cast<double>(rows) *
                             static_cast<double>(round_up(cols, plan.dots ? 1 : format.lanes)) /

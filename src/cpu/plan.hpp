@@ -54,9 +54,13 @@ struct BlockedPlan {
 
   bool pack_a;
   bool pack_b;
-  bool prefetch;
+  bool prefetch;    ///< the main kernel is given the lines of A and C that come next
+  bool prefetch_b;  ///< and those of B's next block
+  Index a_ahead;    ///< see `Tile`
+  Index b_ahead;
   int tile_rows;
   int tile_cols;
+  int panel_cols;  ///< of packed B: a tile's width, or a matrix engine's register's
   Index block_rows;  ///< of A, packed at a time
   Index block_cols;  ///< of B, packed at a time and kept in the L2 cache
   Index task_rows;
@@ -82,8 +86,8 @@ Plan make_plan(const Problem& problem, const Machine& machine, Force force);
 /// Empty where the problem is not one for the small route.
 std::optional<SmallPlan> plan_small(const Problem& problem, const Machine& machine, Force force);
 
-/// The problem as a blocked plan sees it.
-Problem arranged(Problem problem, const BlockedPlan& plan);
+/// Transposes and reverses the problem as the plan says.
+void arrange(Problem& problem, const BlockedPlan& plan);
 
 void run(const SmallPlan& plan, const Problem& problem);
 void run(const BlockedPlan& plan, const Problem& problem);

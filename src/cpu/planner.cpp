@@ -29,7 +29,7 @@ constexpr Index thin_side = 32;
 
 /// A packed block of B shares the L2 cache with passing rows of A and C, and with a sibling thread.
 Index l2_budget(const Machine& machine) {
-  return TUNE(L2, std::min(machine.l2_bytes / 2, 768 * KiB));
+  return TUNE(L2, std::min(machine.l2_bytes / 2, MiB));
 }
 
 double bytes_of(Index rows, Index cols, DType type) {
@@ -55,6 +55,15 @@ void choose_orientation(BlockedPlan& plan, const Problem& p, const Machine& mach
     plan.transpose = b_is_larger;
   } else if (thin <= thin_side && wide >= 4 * thin && (thin == 1 || p.k >= 2 * thin_side)) {
     plan.transpose = along_k == b_is_larger;
+  } else if (p.b.col != 1 || p.c.col != 1) {
+    // Cycles, for arithmetic padded to whole vectors and for the words that must be transposed.
+    const auto cost = [&](Index m, Index n, bool b_in_order, bool c_in_order) {
+      const double transposed = (b_in_order ? 0 : static_cast<double>(p.k)) + (c_in_order ? 0 : 1.5 * static_cast<double>(m));
+      return static_cast<double>(m) * static_cast<double>(p.k) * static_cast<double>(round_up(n, plain.lanes)) / plain.rate +
+             transposed * static_cast<double>(n) * plain.word_bytes / 8;
+    };
+    plan.transpose = TUNE(TR, bytes_of(p.m, p.n, p.c.type) < static_cast<double>(l2_budget(machine)) &&
+                     cost(p.n, p.m, p.a.row == 1, p.c.row == 1) < cost(p.m, p.n, p.b.col == 1, p.c.col == 1));
   }
   plan.reverse_cols = !plan.dots && (plan.transpose ? p.a.row : p.b.col) == -1;
 }
@@ -62,7 +71,7 @@ void choose_orientation(BlockedPlan& plan, const Problem& p, const Machine& mach
 void choose_tile(BlockedPlan& plan, const Problem& p) {
   const Format& format = *plan.format;
   if (plan.dots) {
-    plan.tile_cols = static_cast<int>(p.n);
+    plan.tile_cols = plan.panel_cols = static_cast<int>(p.n);
     plan.tile_rows = format.dot_rows[p.n - 1];
     return;
   }
@@ -72,6 +81,7 @@ void choose_tile(BlockedPlan& plan, const Problem& p) {
   if (vectors > 2 && p.m > format.tile_rows[vectors - 1] && p.m <= format.tile_rows[vectors - 2])
     --vectors;
   plan.tile_cols = vectors * format.lanes;
+  plan.panel_cols = format.block > 1 ? format.lanes : plan.tile_cols;
   plan.tile_rows = format.tile_rows[vectors - 1];
 }
 
@@ -106,11 +116,11 @@ void choose_depth(BlockedPlan& plan, const Problem& p, const Machine& machine, F
   const Format& format = *plan.format;
   const bool fixed = order_is_fixed(p, format);
   // Long enough to hide the update of C, short enough for a tile's rows of A to stay in L1.
-  Index words = format.block > 1 ? TUNE(EK, 256)
+  Index words = format.block > 1 ? TUNE(EK, 512)
                                  : TUNE(KC, machine.l2_bytes >= MiB ? 512 : 256) /
                                        (format.word_bytes == 16 ? 2 : 1);
   if (streams) {
-    words = format.block > 1 ? TUNE(ESK, 64) : streamed_rows;
+    words = format.block > 1 ? TUNE(ESK, 64) : p.m <= 2 ? streamed_rows / 2 : streamed_rows;
   } else if (plan.dots) {
     words = reads_as(p.a, format.a) && p.a.col == 1
                 ? TUNE(DOTK, 4 * l1_budget) / format.word_bytes / p.n
@@ -119,6 +129,9 @@ void choose_depth(BlockedPlan& plan, const Problem& p, const Machine& machine, F
     // One panel of B: longer stretches of A's rows suit the hardware prefetcher.
     words = std::max(words, l2_budget(machine) / (Index{plan.tile_cols} * format.word_bytes));
     words = std::min<Index>(words, TUNE(NARROWK, 4096));
+  } else if (!fixed && format.block == 1 && p.n <= thin_side && p.m <= thin_side) {
+    // Both operands pass through the L1 cache once.
+    words = TUNE(THINK, 128);
   }
   plan.k_parts = fixed ? 1 : force == Force::split_k ? 4 : choose_k_parts(plan, p, streams);
   const Index step = plan.dots ? format.lanes
@@ -158,26 +171,46 @@ bool packs_a(const BlockedPlan& plan, const Problem& p, const Machine& machine, 
   if (p.a.col != 1 && (plan.dots || format.group > 1)) return true;
   if (p.k % (Index{format.group} * format.block) != 0 || p.m % format.block != 0) return true;
   if (force == Force::packed || force == Force::in_place) return force == Force::packed;
-  if (format.block > 1) return TUNE(EPA, p.n > 4 * Index{plan.tile_cols});
+  const bool aligned = (reinterpret_cast<std::uintptr_t>(p.a.data) | p.a.row * size_of(p.a.type)) % cache_line == 0;
+  if (format.block > 1) return TUNE(EPA, !aligned && p.n > 2 * Index{plan.tile_cols});
   if (lies_along_rows(p.a, p.m, p.k))
     return TUNE(PA, p.a.col != 1 && p.n > 2 * Index{plan.tile_cols});
   const Index step = std::abs(p.a.col) * format.word_bytes;
   return TUNE(PAT, step * plan.k_block > (collides(step) ? 2 * l1_budget : l2_budget(machine) / 2));
 }
 
-bool packs_b(const BlockedPlan& plan, const Problem& p, Force force, bool streams) {
+bool packs_b(const BlockedPlan& plan, const Problem& p, const Machine& machine, Force force, bool streams) {
   const Format& format = *plan.format;
   if (!reads_as(p.b, format.b) || format.group > 1) return true;
   if ((plan.dots ? p.b.row : p.b.col) != 1) return true;
   if (force == Force::packed || force == Force::in_place) return force == Force::packed;
   if (plan.dots || streams) return false;
   const Index step = std::abs(p.b.row) * format.word_bytes;
-  const bool reused = plan.task_rows > TUNE(REUSE, 8) * plan.tile_rows;
-  const bool aligned = (reinterpret_cast<std::uintptr_t>(p.b.data) | step) %
-                           (Index{format.lanes} * format.word_bytes) ==
-                       0;
-  if (step <= Index{plan.tile_cols} * format.word_bytes) return TUNE(PB, reused && !aligned);
-  return TUNE(PB, reused || step * plan.k_block > TUNE(SPAN, 8 * l1_budget));
+  const Index passes = ceil_div(plan.task_rows, plan.tile_rows);
+  // A misaligned vector costs two accesses to the cache.
+  const bool aligned = ((reinterpret_cast<std::uintptr_t>(p.b.data) | step) & (Index{format.lanes} * format.word_bytes - 1)) == 0;
+  const bool stays_cached = step <= l2_budget(machine) / plan.k_block || step <= Index{plan.tile_cols} * format.word_bytes;
+  return TUNE(PB, !stays_cached || passes > (aligned ? TUNE(REA, 64) : TUNE(REUSE, 16)));
+}
+
+/// Operands from beyond the L2 cache are requested while the kernel works on earlier ones.
+void choose_prefetches(BlockedPlan& plan, const Problem& p, const Machine& machine, bool streams) {
+  const Format& format = *plan.format;
+  const auto budget = static_cast<double>(l2_budget(machine));
+  const double a_bytes = bytes_of(p.m, p.k, p.a.type);
+  const bool large_b = bytes_of(p.k, p.n, p.b.type) > budget;
+  const bool narrow = plan.dots || p.n <= plan.tile_cols;
+  // Long rows that are read at full speed are left to the hardware, which has more requests in flight.
+  if (!plan.pack_b && !plan.dots && large_b && p.m <= thin_side && p.m > TUNE(BA, 2)) {
+    plan.b_ahead = (streams ? plan.k_block : TUNE(BD, 64)) * p.b.row * format.word_bytes;
+  }
+  if (!plan.pack_a && p.a.col == 1 && narrow && a_bytes > budget && plan.k_block * format.word_bytes < TUNE(AL, 8 * KiB) && format.block == 1) {
+    plan.a_ahead = p.m <= thin_side ? TUNE(AD, KiB) : plan.tile_rows * p.a.row * format.word_bytes;
+  }
+  if (plan.dots || (plan.a_ahead | plan.b_ahead) != 0 || (narrow && !plan.pack_a && format.block == 1) || !TUNE(PF, 1)) return;
+  plan.prefetch_b = plan.pack_b && large_b && (p.b.col == 1 || p.b.row == 1) &&
+                    bytes_of(plan.k_block, plan.block_cols, p.b.type) < static_cast<double>(TUNE(PFB, machine.l2_bytes / 3));
+  plan.prefetch = plan.prefetch_b || (!streams && a_bytes + bytes_of(p.m, p.n, p.c.type) > budget);
 }
 
 void lay_out_scratch(BlockedPlan& plan, const Problem& p) {
@@ -185,11 +218,11 @@ void lay_out_scratch(BlockedPlan& plan, const Problem& p) {
   const Index words = words_of(format, plan.k_block);
   const Index a_rows = round_up(plan.keep_a ? plan.task_rows : plan.block_rows, format.block);
   const Index b_bytes =
-      plan.dots ? p.n * plan.a_row : ceil_div(plan.block_cols, plan.tile_cols) * plan.panel_next;
+      plan.dots ? p.n * plan.a_row : ceil_div(plan.block_cols, plan.panel_cols) * plan.panel_next;
   const Index side = std::max({words, plan.pack_a ? plan.block_rows : 0, plan.block_cols});
   const Index sums = plan.task_rows * plan.sums_row * (plan.share_b ? plan.task_items : 1);
   plan.ahead_capacity =
-      plan.prefetch ? ceil_div(plan.block_cols, plan.tile_cols) * (words / 4 + 1) : 0;
+      plan.prefetch ? ceil_div(plan.block_cols, plan.tile_cols) * (format.block > 1 ? words * TUNE(EC, 4) / 16 : words / 4) : 0;
 
   Layout layout;
   plan.b_offset = layout.add(plan.pack_b ? b_bytes : 0);
@@ -221,14 +254,14 @@ void choose_blocks(BlockedPlan& plan, const Problem& p, const Machine& machine, 
   const Index words = words_of(format, plan.k_block);
   const Index panel_row = Index{plan.tile_cols} * format.word_bytes;
   plan.a_row = odd_lines(words * format.word_bytes);
-  plan.panel_next = odd_lines((words + (format.flips_a ? 1 : 0)) * panel_row);
-  const Index panels = streams ? TUNE(SC, 2 * l1_budget) * (format.block > 1 ? TUNE(ESC, 8) : 1) /
+  plan.panel_next = odd_lines((words + (format.flips_a ? 1 : 0)) * plan.panel_cols * format.word_bytes);
+  const Index panels = streams ? TUNE(SC, 8 * l1_budget) * (format.block > 1 ? TUNE(ESC, 2) : 1) /
                                      (p.m * plan.tile_cols * sum_bytes)
                                : l2_budget(machine) / (words * panel_row);
   const Index most_block_cols = std::clamp<Index>(panels, 1, 16 * KiB / panel_row) * plan.tile_cols;
 
-  // A task spans several blocks of B only to reuse its packed A.
-  Index most_cols = plan.pack_a && !streams ? TUNE(SPANB, 8) * most_block_cols : most_block_cols;
+  // While a large B streams by, one block's sums stay in the cache.
+  Index most_cols = streams || (!plan.pack_a && !TUNE(WIDE, 1)) ? most_block_cols : p.n;
   Index most_rows = plan.pack_a && p.n > most_block_cols ? packed_a_budget / plan.a_row : p.m;
   if (plan.buffered) {
     most_cols = std::min(most_cols, std::max(most_block_cols, 4 * KiB / sum_bytes));
@@ -241,8 +274,7 @@ void choose_blocks(BlockedPlan& plan, const Problem& p, const Machine& machine, 
           ? plan.task_cols
           : round_up(ceil_div(plan.task_cols, ceil_div(plan.task_cols, most_block_cols)),
                      plan.tile_cols);
-  plan.pack_b = packs_b(plan, p, force, streams);
-
+  plan.pack_b = packs_b(plan, p, machine, force, streams);
   // A that lies along M is packed in blocks whose columns are several whole cache lines.
   const bool tall_blocks = plan.buffered || p.symmetry != Symmetry::none ||
                            (plan.pack_a && !lies_along_rows(p.a, p.m, p.k));
@@ -264,9 +296,7 @@ void choose_blocks(BlockedPlan& plan, const Problem& p, const Machine& machine, 
     plan.task_items = std::clamp<Index>(
         buffer_budget / (plan.task_rows * plan.sums_row * sum_bytes), 1, plan.task_items);
   }
-  plan.prefetch = !plan.dots && !streams && format.block == 1 && TUNE(PF, 1) &&
-                  bytes_of(p.m, p.k, p.a.type) + bytes_of(p.m, p.n, p.c.type) >
-                      static_cast<double>(l2_budget(machine));
+  choose_prefetches(plan, p, machine, streams);
   plan.work.tasks = ceil_div(batch_count(p.batch), plan.task_items) * plan.k_parts *
                     ceil_div(p.m, plan.task_rows) * ceil_div(p.n, plan.task_cols);
   plan.work.threads = static_cast<int>(std::min<Index>(plan.work.threads, plan.work.tasks));
@@ -275,13 +305,12 @@ void choose_blocks(BlockedPlan& plan, const Problem& p, const Machine& machine, 
 
 }  // namespace
 
-Problem arranged(Problem p, const BlockedPlan& plan) {
+void arrange(Problem& p, const BlockedPlan& plan) {
   if (plan.transpose) transpose(p);
   if (plan.reverse_cols) {
     p.b.reverse_cols(p.n);
     p.c.reverse_cols(p.n);
   }
-  return p;
 }
 
 Plan make_plan(const Problem& p, const Machine& machine, Force force) {
@@ -293,7 +322,9 @@ Plan make_plan(const Problem& p, const Machine& machine, Force force) {
   plan.isa = machine.isa;
   choose_orientation(plan, p, machine, force);
   if (plan.transpose || plan.reverse_cols) {
-    choose_blocks(plan, arranged(p, plan), machine, force);
+    Problem arranged = p;
+    arrange(arranged, plan);
+    choose_blocks(plan, arranged, machine, force);
   } else {
     choose_blocks(plan, p, machine, force);
   }

@@ -1,6 +1,10 @@
+// A cache line takes a tenth of a microsecond or more to move between cores, so a job is handed over
+// with as few moves in a row as can be: the caller posts one ticket that all workers watch, each
+// claims its seat on a line that it already owns, and each reports on a line of its own.
+//
 // Each thread starts on its own range of tasks, so a repeated product finds its data in the same
-// cache, and then takes what is left of the others' ranges. The caller works too, and withdraws the
-// job from workers that have not woken by the time it is done.
+// cache, and then takes what is left of the others' ranges. The caller works too, and takes the
+// seats of workers that have not woken by the time it is done.
 #include "cpu/pool.hpp"
 
 #include <linux/futex.h>
@@ -14,7 +18,6 @@
 #include <cfenv>
 #include <chrono>
 #include <exception>
-#include <memory>
 #include <thread>
 
 #include "cpu/scratch.hpp"
@@ -26,74 +29,96 @@ namespace {
 /// from another library's pool.
 constexpr std::chrono::microseconds spin_time{150};
 
-void relax() {
+/// x86 cores fetch lines in pairs.
+constexpr std::size_t apart = 128;
+
+// The rounding and denormal modes decide bits, so workers take the caller's.
 #if defined(__x86_64__)
-  __builtin_ia32_pause();
-#endif
+using FloatModes = unsigned;
+FloatModes float_modes() { return __builtin_ia32_stmxcsr(); }
+void set_float_modes(FloatModes modes) { __builtin_ia32_ldmxcsr(modes); }
+void relax() { __builtin_ia32_pause(); }
+#else
+using FloatModes = std::fenv_t;
+FloatModes float_modes() {
+  FloatModes modes;
+  std::fegetenv(&modes);
+  return modes;
 }
+void set_float_modes(const FloatModes& modes) { std::fesetenv(&modes); }
+void relax() {}
+#endif
 
 /// Polls for a few microseconds.
 template <class Done>
 bool poll(Done done) {
-  for (int i = 0; i < 128; ++i, relax()) {
+  for (int i = 0; i < 64; ++i, relax()) {
     if (done()) return true;
   }
   return false;
 }
 
-enum State : std::uint32_t { idle, asleep, offered, running };
+/// A job's number times `ticket_step`, plus its number of threads.
+using Ticket = std::uint64_t;
+constexpr Ticket ticket_step = 1024;
+static_assert(max_threads < ticket_step);
 
 struct Job {
-  const void* context;
-  void (*run)(const void*, Index, std::byte*);
-  int threads;
-  bool shared;              ///< some thread has more than one task
-  std::fenv_t environment;  ///< the caller's rounding and denormal modes, which decide bits
+  Body body;
+  Index first;
+  Index tasks;
+  FloatModes modes;
 };
 
-/// What one thread of a job needs, on cache lines of its own.
-struct alignas(128) Seat {
-  std::atomic<std::uint32_t> state{idle};
-  std::atomic<Index> next{0};
-  Index end = 0;
+struct Seat {
+  alignas(apart) std::atomic<Ticket> claimed{0};
   std::byte* memory = nullptr;
-  Job job{};
+  alignas(apart) std::atomic<Ticket> done{0};
+  alignas(apart) std::atomic<Index> next{0};  ///< only where threads have several tasks each
+  Index end = 0;
+  alignas(apart) std::atomic<std::uint32_t> asleep{0};
   Scratch scratch;
 
-  bool change(std::uint32_t from, std::uint32_t to) {
-    return state.compare_exchange_strong(from, to);
+  /// Succeeds once for each ticket, and never after a later one.
+  bool claim(Ticket ticket) {
+    Ticket last = claimed.load();
+    while (last < ticket && !claimed.compare_exchange_weak(last, ticket)) {
+    }
+    return last < ticket;
   }
-  void futex(int operation, std::uint32_t value) {
-    syscall(SYS_futex, &state, operation, value, nullptr);
-  }
+  void futex(int operation) { syscall(SYS_futex, &asleep, operation, 1, nullptr); }
 };
 
 class Pool {
  public:
   /// Runs tasks from `first` on. Seat 0 is the caller's.
-  void run(const Work& work, Index first, Job job, std::byte* memory) {
+  void run(const Work& work, Index first, const Body& body, std::byte* memory) {
     const Index tasks = work.tasks - first;
-    job.threads = gather(static_cast<int>(std::min<Index>({work.threads, max_threads, tasks})),
-                         work.scratch_bytes);
-    job.shared = tasks > job.threads;
-    std::fegetenv(&job.environment);
-    seats_[0].memory = memory;
-    for (int i = 0; i < job.threads; ++i) {
-      seats_[i].job = job;
-      seats_[i].next.store(first + tasks * i / job.threads, std::memory_order_relaxed);
-      seats_[i].end = first + tasks * (i + 1) / job.threads;
+    const int threads = gather(static_cast<int>(std::min<Index>({work.threads, max_threads, tasks})), work.scratch_bytes);
+    for (int i = 0; tasks > threads && i < threads; ++i) {
+      seats_[i].next.store(first + tasks * i / threads, std::memory_order_relaxed);
+      seats_[i].end = first + tasks * (i + 1) / threads;
     }
-    for (int i = 1; i < job.threads; ++i) {
-      if (seats_[i].state.exchange(offered) == asleep) seats_[i].futex(FUTEX_WAKE_PRIVATE, 1);
+    const Ticket ticket = ++jobs_ * ticket_step + threads;
+    job_ = {body, first, tasks, float_modes()};
+    ticket_.store(ticket);
+    for (int i = 1; i < threads; ++i) {
+      if (seats_[i].asleep.load() != 0 && seats_[i].asleep.exchange(0) != 0) seats_[i].futex(FUTEX_WAKE_PRIVATE);
     }
-    work_at(0);
-    for (int i = 1; i < job.threads; ++i) {
-      Seat& seat = seats_[i];
-      if (seat.state.load() == offered && seat.change(offered, idle)) drain(seat, seats_[0]);
+    work_at(0, threads, memory);
+
+    const auto all_done = [&] {
+      bool done = true;  // no early exit, so that the misses overlap
+      for (int i = 1; i < threads; ++i) done &= seats_[i].done.load() == ticket;
+      return done;
+    };
+    if (poll(all_done)) return;
+    for (int i = 1; i < threads; ++i) {
+      if (seats_[i].done.load() == ticket || !seats_[i].claim(ticket)) continue;
+      work_at(i, threads, memory);
+      seats_[i].done.store(ticket);
     }
-    for (int i = 1; i < job.threads; ++i) {
-      while (!poll([&] { return seats_[i].state.load() != running; })) std::this_thread::yield();
-    }
+    while (!poll(all_done)) std::this_thread::yield();
   }
 
  private:
@@ -102,7 +127,8 @@ class Pool {
     int ready = 1;
     try {
       for (; ready < wanted; ++ready) {
-        seats_[ready].memory = seats_[ready].scratch.reserve(scratch_bytes);
+        Seat& seat = seats_[ready];
+        if (seat.scratch.size() < scratch_bytes) seat.memory = seat.scratch.reserve(scratch_bytes);
         if (ready < started_) continue;
         std::thread([this, ready] { serve(ready); }).detach();
         ++started_;
@@ -113,44 +139,60 @@ class Pool {
     return ready;
   }
 
-  static void drain(Seat& owner, const Seat& self) {
-    while (owner.next.load(std::memory_order_relaxed) < owner.end) {
-      const Index task = owner.next.fetch_add(1, std::memory_order_relaxed);
-      if (task < owner.end) self.job.run(self.job.context, task, self.memory);
+  void work_at(int index, int threads, std::byte* memory) {
+    const Body body = job_.body;
+    if (job_.tasks == threads) return body.run(body.context, job_.first + index, memory);
+    for (int i = 0; i < threads; ++i) {
+      Seat& owner = seats_[(index + i) % threads];
+      while (owner.next.load(std::memory_order_relaxed) < owner.end) {
+        const Index task = owner.next.fetch_add(1, std::memory_order_relaxed);
+        if (task < owner.end) body.run(body.context, task, memory);
+      }
     }
   }
 
-  void work_at(int index) {
-    const Job& job = seats_[index].job;
-    for (int i = 0; i < (job.shared ? job.threads : 1); ++i) {
-      drain(seats_[(index + i) % job.threads], seats_[index]);
+  /// Returns a ticket later than `last` whose job has a seat `index`.
+  Ticket await(int index, Ticket last) {
+    Seat& seat = seats_[index];
+    Ticket ticket = 0;
+    const auto invited = [&] {
+      ticket = ticket_.load();
+      return ticket > last && ticket % ticket_step > static_cast<Ticket>(index);
+    };
+    const auto deadline = std::chrono::steady_clock::now() + spin_time;
+    while (!poll(invited)) {
+      if (std::chrono::steady_clock::now() < deadline) continue;
+      seat.asleep.store(1);
+      if (!invited()) seat.futex(FUTEX_WAIT_PRIVATE);
+      seat.asleep.store(0);
     }
+    return ticket;
   }
 
   [[noreturn]] void serve(int index) {
     pthread_setname_np(pthread_self(), "matloom");
     Seat& seat = seats_[index];
-    for (;;) {
-      const auto deadline = std::chrono::steady_clock::now() + spin_time;
-      while (!poll([&] { return seat.state.load() == offered; })) {
-        if (std::chrono::steady_clock::now() > deadline && seat.change(idle, asleep)) {
-          while (seat.state.load() == asleep) seat.futex(FUTEX_WAIT_PRIVATE, asleep);
-          break;
-        }
+    for (Ticket ticket = 0;;) {
+      ticket = await(index, ticket);
+      if (!seat.claim(ticket)) continue;
+      for (std::size_t at = 0; at < job_.body.warm_bytes; at += 64) {
+        __builtin_prefetch(static_cast<const std::byte*>(job_.body.context) + at);
       }
-      if (!seat.change(offered, running)) continue;
-      std::fesetenv(&seat.job.environment);
-      work_at(index);
-      seat.state.store(idle);
+      set_float_modes(job_.modes);
+      work_at(index, static_cast<int>(ticket % ticket_step), seat.memory);
+      seat.done.store(ticket, std::memory_order_release);
     }
   }
 
-  std::array<Seat, max_threads> seats_;
+  alignas(apart) std::atomic<Ticket> ticket_{0};
+  Job job_{};
+  alignas(apart) Ticket jobs_ = 0;
   int started_ = 1;
+  std::array<Seat, max_threads> seats_;
 };
 
 /// Held while a caller uses the pool. The pool is never destroyed: its workers outlive `main`.
-std::atomic<bool> busy{false};
+alignas(apart) std::atomic<bool> busy{false};
 Pool* pool = nullptr;
 
 /// The child of a fork has none of the workers, and perhaps a `busy` that nobody will clear.
@@ -162,13 +204,14 @@ Pool* pool = nullptr;
 bool acquire_pool() {
   if (busy.exchange(true, std::memory_order_acquire)) return false;
   if (pool == nullptr) pool = new (std::nothrow) Pool;
-  if (pool == nullptr) busy.store(false, std::memory_order_release);
-  return pool != nullptr;
+  if (pool != nullptr) return true;
+  busy.store(false, std::memory_order_release);
+  return false;
 }
 
 }  // namespace
 
-void run_tasks(const Work& work, const void* context, void (*run)(const void*, Index, std::byte*)) {
+void run_tasks(const Work& work, const Body& body) {
   std::byte* memory = nullptr;
   if (work.scratch_bytes > 0) {
     static thread_local Scratch scratch;
@@ -177,11 +220,11 @@ void run_tasks(const Work& work, const void* context, void (*run)(const void*, I
   // While another caller has the pool, this one works alone.
   for (Index task = 0; task < work.tasks; ++task) {
     if (work.threads > 1 && task + 1 < work.tasks && acquire_pool()) {
-      pool->run(work, task, Job{context, run, 0, false, {}}, memory);
+      pool->run(work, task, body, memory);
       busy.store(false, std::memory_order_release);
       return;
     }
-    run(context, task, memory);
+    body.run(body.context, task, memory);
   }
 }
 

@@ -17,17 +17,25 @@ struct Work {
   Index scratch_bytes;  ///< for each thread
 };
 
-void run_tasks(const Work& work, const void* context,
-               void (*run)(const void* context, Index task, std::byte* scratch));
+struct Body {
+  void (*run)(const void* context, Index task, std::byte* scratch);
+  const void* context;
+  std::size_t warm_bytes;  ///< of the context, which a worker requests all at once
+};
+
+void run_tasks(const Work& work, const Body& body);
 
 /// Calls `body(task, scratch)` once for each task, on any thread and in any order, and returns when
 /// all are done. `body` must not throw. Only the caller's own scratch is essential: its failure
 /// throws before any task runs, while a worker that cannot start or get memory is done without.
-template <class Body>
-void parallel_for(const Work& work, const Body& body) {
-  run_tasks(work, &body, [](const void* context, Index task, std::byte* scratch) {
-    (*static_cast<const Body*>(context))(task, scratch);
-  });
+///
+/// What `body` holds by value, in its first KiB, reaches a worker sooner than what it points to.
+template <class Function>
+void parallel_for(const Work& work, const Function& body) {
+  const auto run = [](const void* context, Index task, std::byte* scratch) {
+    (*static_cast<const Function*>(context))(task, scratch);
+  };
+  run_tasks(work, {run, &body, sizeof body < 1024 ? sizeof body : 1024});
 }
 
 }  // namespace matloom::cpu

@@ -33,6 +33,7 @@ class Scratch {
     }
     return memory_.get();
   }
+  [[nodiscard]] Index size() const { return size_; }
 
  private:
   Memory memory_;

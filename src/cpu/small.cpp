@@ -32,7 +32,7 @@ class Runner {
     tile_.b_step = (plan.stage_b ? p.n : p.b.row) * word_;
     tile_.c_row = (plan.stage_c ? p.n : p.c.row) * word_;
     tile_.outer = {1, next(plan.stage_a, axis.a, rows * p.k), next(plan.stage_b, axis.b, p.k * p.n), next(plan.stage_c, axis.c, rows * p.n)};
-    tile_.ahead = tile_.ahead_last = &tile_.b;
+    
     tile_.conjugate_a = p.a.conjugate;
     tile_.conjugate_b = p.b.conjugate;
     tile_.biased = false;

@@ -14,6 +14,10 @@ namespace {
 
 /// No side of a matrix on this route is longer, apart from M in a tall one.
 constexpr Index small_side = 32;
+/// Or longer than this, if nothing needs packing.
+constexpr Index direct_side = 64;
+/// A single product on this route has one thread, so it must be too short to gain much from more.
+constexpr double most_unshared_cycles = 12000;
 /// Staged runs stay in the L1 cache.
 constexpr Index staged_run_bytes = Index{16} << 10;
 /// Streamed runs are short, so that reading, arithmetic and writing overlap.
@@ -38,13 +42,23 @@ bool suits_shuffles(const Problem& p, const Format& format, Index rows, const Ba
          std::max(largest, p.k * p.n) <= format.lanes && format.lanes / largest * rows > 2 - TUNE(SHUF, 0);
 }
 
+/// Whether the blocked route would only run the same tiles, after more planning.
+bool suits_direct_tiles(const Problem& p, const Format& format) {
+  return p.m <= direct_side && std::min(p.m, p.n) > max_dot_cols && p.n <= 8 * Index{format.tile_vectors} * format.lanes && p.symmetry == Symmetry::none &&
+         reads_as(p.a, format.a) && reads_as(p.b, format.b) && p.b.col == 1 && writes_in_place(p, format.sum) &&
+         std::max(std::abs(p.a.col), std::abs(p.b.row)) <= 2 * direct_side &&
+ (!p.batch.empty() || estimate_cycles(p, format) < most_unshared_cycles);
+}
+
 }  // namespace
 
 std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Force force) {
-  if (p.n > small_side || p.k > small_side || p.triangle != Triangle::full) return {};
+  if (p.n > direct_side || p.k > direct_side || p.triangle != Triangle::full) return {};
   const Format& format = plain_kernels(*machine.isa, p, p.k).format;
-  if (order_is_fixed(p, format) && &tile_format(*machine.isa, p) != &format) return {};
-  const bool tall = p.m > small_side;
+  const bool larger = p.n > small_side || p.k > small_side;
+  if ((larger || order_is_fixed(p, format)) && &tile_format(*machine.isa, p) != &format) return {};
+  if (larger && !suits_direct_tiles(p, format)) return {};
+  const bool tall = !larger && p.m > small_side;
   if (tall && (!p.batch.empty() || (force != Force::small && p.k > 1 && !lies_along_rows(p.a, p.m, p.k)))) return {};
 
   SmallPlan plan{};

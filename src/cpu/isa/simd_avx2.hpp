@@ -29,6 +29,10 @@ struct Avx2 {
   MATLOOM_INLINE static void store(std::byte* to, Bits<32> value, Mask mask) {
     _mm256_maskstore_ps(reinterpret_cast<float*>(to), mask, as<__m256>(value));
   }
+  template <class V>
+  MATLOOM_INLINE static V load_halves(const std::byte* low, const std::byte* high) {
+    return as<V>(_mm256_insertf128_ps(_mm256_castps128_ps256(cpu::load<__m128>(low)), cpu::load<__m128>(high), 1));
+  }
   /// Lane `i` of the result is lane `lanes[i]` of `x`.
   MATLOOM_INLINE static Bits<32> pick_lanes(Bits<32> x, Bits<32> lanes) {
     return as<Bits<32>>(_mm256_permutevar8x32_ps(as<__m256>(x), as<__m256i>(lanes)));

@@ -30,6 +30,10 @@ struct Avx512 : Avx2<> {
     if constexpr (Bytes == 32) _mm256_mask_storeu_epi32(to, mask, as<__m256i>(value));
     if constexpr (Bytes == 64) _mm512_mask_storeu_epi32(to, mask, as<__m512i>(value));
   }
+  template <class V>
+  MATLOOM_INLINE static V load_halves(const std::byte* low, const std::byte* high) {
+    return as<V>(_mm512_insertf32x8(_mm512_castps256_ps512(cpu::load<__m256>(low)), cpu::load<__m256>(high), 1));
+  }
   MATLOOM_INLINE static Bits<64> pick_lanes(Bits<64> x, Bits<64> lanes) {
     return as<Bits<64>>(_mm512_maskz_permutexvar_ps(all, as<__m512i>(lanes), as<__m512>(x)));
   }

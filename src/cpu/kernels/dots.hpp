@@ -41,7 +41,11 @@ void dot_kernel(const Tile& t) {
       sums.mad(i, [words](int part) MATLOOM_LAMBDA { return Math::left(words, part); }, right);
     }
   };
+  const Index a_ahead = t.a_ahead;
   for (Index at = 0; at < whole; at += Simd::bytes) {
+    if (a_ahead != 0) {
+      MATLOOM_UNROLL for (int i = 0; i < Rows; ++i) fetch(t.a + a_ahead + i * a_row + at);
+    }
     step(at, [](const std::byte* from) { return load<V>(from); });
   }
   if (rest > 0) {

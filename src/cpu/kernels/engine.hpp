@@ -31,30 +31,47 @@ MATLOOM_INLINE void update_from_block(const Tile& t, const std::byte* block, std
   }
 }
 
+/// Each register of B comes from a panel of its own, so it is 1 KiB in a row. B streams past the L1
+/// cache; A stays there if it fits.
 template <class Engine, DType A, DType B, bool Tall, bool Wide>
 void engine_kernel(const Tile& t) {
   using Math = Plain<typename Engine::Simd, std::conditional_t<A == DType::bf16, float, std::uint32_t>>;
+  constexpr Index resident_words = 256;  // 32 rows of these fill two thirds of the L1 cache
   const bool direct = is_plain(t.scaling) && t.rows % engine_side == 0 && t.cols % engine_side == 0;
   alignas(cache_line) std::byte block[2 * engine_side * 2 * engine_row_bytes];
   const Index a_row = t.a_row;
-  const Index b_row = t.b_step;
+  const Index b_second = t.inner.b / 2;
+  const bool resident = t.k <= resident_words;
+  const std::byte* const* ahead = t.ahead;
+  const std::byte* const* const ahead_last = ahead + t.ahead_count;
+  const Index steps = t.k / engine_side * t.inner.count;
+  const Index ahead_share = t.ahead_count == 0 ? 0 : (t.ahead_count + steps - 1) / steps;
 
   for_each_tile(t, [&](const std::byte* a, const std::byte* b, std::byte* c) MATLOOM_LAMBDA {
     Engine::template zero<0>();
     if (Wide) Engine::template zero<1>();
     if (Tall) Engine::template zero<2>();
     if (Tall && Wide) Engine::template zero<3>();
-    for (Index k = 0; k < t.k; k += engine_side, a += engine_row_bytes, b += engine_side * b_row) {
-      Engine::template load<4>(a, a_row);
-      Engine::template stream<6>(b, b_row);
+    for (Index k = 0; k < t.k; k += engine_side, a += engine_row_bytes, b += engine_side * engine_row_bytes) {
+      // A register cannot be loaded until its last reader is done, and B's loads are the slow ones.
+      Engine::template stream<6>(b, engine_row_bytes);
+      resident ? Engine::template load<4>(a, a_row) : Engine::template stream<4>(a, a_row);
       Engine::template mad<A, B, 0, 4, 6>();
-      if (Wide) Engine::template stream<7>(b + engine_row_bytes, b_row);
-      if (Wide) Engine::template mad<A, B, 1, 4, 7>();
-      if (Tall) Engine::template load<5>(a + engine_side * a_row, a_row);
-      if (Tall) Engine::template mad<A, B, 2, 5, 6>();
-      if (Tall && Wide) Engine::template mad<A, B, 3, 5, 7>();
+      if (Tall) {
+        const std::byte* lower = a + engine_side * a_row;
+        resident ? Engine::template load<5>(lower, a_row) : Engine::template stream<5>(lower, a_row);
+        Engine::template mad<A, B, 2, 5, 6>();
+      }
+      if (Wide) {
+        Engine::template stream<7>(b + b_second, engine_row_bytes);
+        Engine::template mad<A, B, 1, 4, 7>();
+        if (Tall) Engine::template mad<A, B, 3, 5, 7>();
+      }
+      for (const auto* const last = least(ahead + ahead_share, ahead_last); ahead != last; ++ahead) {
+        fetch(*ahead);
+        fetch(*ahead + cache_line);
+      }
     }
-    
     std::byte* to = direct ? c : block;
     const Index to_row = direct ? t.c_row : 2 * engine_row_bytes;
     Engine::template store<0>(to, to_row);

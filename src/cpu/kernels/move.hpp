@@ -34,9 +34,21 @@ void transpose_words(const std::byte* from, Index from_row, std::byte* to, Index
       std::byte* out = to + j * to_row + i * WordBytes;
       V block[side];
       if (i + side <= rows && j + side <= cols) {
-        MATLOOM_UNROLL for (int r = 0; r < side; ++r) block[r] = load<V>(in + r * from_row);
-        transpose_registers<side / 2>(block);
-        MATLOOM_UNROLL for (int r = 0; r < side; ++r) store(out + r * to_row, block[r]);
+        if constexpr (Simd::bytes > 16) {
+          // Loading halves does the first exchange without the shuffle unit.
+          using Half = decltype(low_half(V{}));
+          MATLOOM_UNROLL for (int r = 0; r < side / 2; ++r) {
+            const std::byte* lower = in + side / 2 * from_row;
+            const std::byte* upper = step_on(in, from_row);
+            block[r] = Simd::template load_halves<V>(upper, lower);
+            block[r + side / 2] = Simd::template load_halves<V>(upper + sizeof(Half), lower + sizeof(Half));
+          }
+          transpose_registers<side / 4>(block);
+        } else {
+          MATLOOM_UNROLL for (V& row : block) row = load<V>(step_on(in, from_row));
+          transpose_registers<side / 2>(block);
+        }
+        MATLOOM_UNROLL for (V row : block) store(step_on(out, to_row), row);
         continue;
       }
       const auto height = static_cast<int>(least<Index>(side, rows - i));
@@ -79,6 +91,8 @@ void spread_rows(const Spread& job) {
     std::byte* panel = s.to + group * s.panel_bytes;
     Index within = 0;
     for (Index done = 0; done < whole; done += bytes, from += bytes / Group) {
+      // Pieces of rows are too short for the hardware prefetcher to get ahead.
+      fetch(from + s.ahead + (done / bytes & (Group - 1)) * s.from_row);
       store(panel + within, interleave<Simd, Group>(from, s.from_row));
       within += bytes;
       if (within == s.panel_bytes) {

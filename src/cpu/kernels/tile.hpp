@@ -14,8 +14,7 @@ enum class Variant {
   main,     ///< whole vectors, constant strides along K, unrolled, and fetches `Tile::ahead`
 };
 
-/// Steps of K between two of the main kernel's prefetches.
-inline constexpr int main_unroll = 4;
+
 
 template <class Math, int Rows, int Vectors, Variant Kind>
 void tile_kernel(const Tile& t) {
@@ -26,6 +25,7 @@ void tile_kernel(const Tile& t) {
   const Index a_step = Kind == Variant::main ? Math::word_bytes : t.a_step;
   const Index b_step = Kind == Variant::main ? Vectors * vector_bytes : t.b_step;
   const std::byte* const* ahead = t.ahead;
+  Index ahead_left = t.ahead_count;
 
   for_each_tile(t, [&](const std::byte* a, const std::byte* b, std::byte* c) MATLOOM_LAMBDA {
     Sums<Math, Rows, Vectors> sums;
@@ -42,10 +42,32 @@ void tile_kernel(const Tile& t) {
 
     Index steps = t.k;
     if constexpr (Kind == Variant::main) {
-      for (; steps >= main_unroll; steps -= main_unroll) {
-        __builtin_prefetch(*ahead, 0, 2);
-        ahead += ahead < t.ahead_last ? 1 : 0;
-        MATLOOM_UNROLL for (int u = 0; u < main_unroll; ++u) step();
+      // A line every other step stays below what memory can deliver.
+      const Index fetching = least(steps / 4, ahead_left);
+      ahead_left -= fetching;
+      steps -= 4 * fetching;
+      for (const auto* const last = ahead + fetching; ahead != last; ++ahead) {
+        MATLOOM_UNROLL for (int u = 0; u < 4; ++u) {
+          if (u % 2 == 0) fetch(*ahead + u / 2 * Index{cache_line});
+          step();
+        }
+      }
+      for (const std::byte* const last = b + steps / 4 * 4 * b_step; b != last;) {
+        MATLOOM_UNROLL for (int u = 0; u < 4; ++u) step();
+      }
+      steps %= 4;
+    } else if (Math::group == 1 && (t.a_ahead | t.b_ahead) != 0) {
+      constexpr Index line_steps = cache_line / Math::word_bytes;
+      const Index b_ahead = t.b_ahead;
+      while (steps > 0) {
+        const std::byte* row = a + t.a_ahead;
+        MATLOOM_UNROLL for (int i = 0; i < Rows; ++i) fetch(step_on(row, a_row));
+        Index left = least(steps, line_steps);
+        steps -= left;
+        _Pragma("GCC unroll 1") for (; left > 0; --left) {
+          MATLOOM_UNROLL for (Index at = 0; at < Vectors * vector_bytes; at += cache_line) fetch(b + b_ahead + at);
+          step();
+        }
       }
     }
     _Pragma("GCC unroll 1") for (; steps > 0; --steps) step();

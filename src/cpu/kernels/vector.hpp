@@ -61,6 +61,9 @@ MATLOOM_INLINE void store(std::byte* to, V value) {
   __builtin_memcpy(to, &value, sizeof value);
 }
 
+/// Requests a line for the L2 cache. Any address is harmless.
+MATLOOM_INLINE void fetch(const std::byte* line) { __builtin_prefetch(line, 0, 2); }
+
 /// Lane `i` of the result is lane `pick(i)` of `x` followed by `y`.
 template <int Lanes, class V, class Pick>
 MATLOOM_INLINE auto shuffle(V x, V y, Pick /*pick*/) {
