@@ -14,6 +14,15 @@ block(SCOPE_FOR VARIABLES)
   FetchContent_MakeAvailable(googletest)
 endblock()
 
+# Instrumented, one instruction set's unrolled kernels take many minutes to compile. The portable
+# set is made from the same templates, so it is sanitized for all of them.
+if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  file(GLOB isa_sources ${PROJECT_SOURCE_DIR}/src/cpu/isa/*.cpp)
+  list(FILTER isa_sources EXCLUDE REGEX "/(portable|emulated_amx)\\.cpp$")
+  set_property(SOURCE ${isa_sources} TARGET_DIRECTORY matloom_internal
+    APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
+endif()
+
 add_library(matloom_test_support STATIC
   support/array.cpp
   support/compare.cpp
