@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "matloom/error.hpp"
 #include "matloom/types.hpp"
 
 namespace matloom {
@@ -31,6 +32,7 @@ class Scalar {
   /// which the product is summed.
   template <Element T>
   static constexpr Scalar on_device(const T* pointer) {
+    if (pointer == nullptr) throw Error(Error::Kind::value, "the pointer to alpha or beta is null");
     Scalar scalar{0.5};  // neither 0 nor 1, so nothing on the host takes a short cut
     scalar.pointer_ = pointer;
     scalar.pointee_ = dtype_of<T>;

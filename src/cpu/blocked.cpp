@@ -4,6 +4,7 @@
 // own scratch, so tasks never wait for one another. For each block of K, a block of B sits in the
 // L2 cache while rows of tiles pass over it; a tile's rows of A sit in L1.
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <cstring>
 #include <optional>
@@ -23,6 +24,7 @@ struct Product {
   void operator()(Index task, std::byte* scratch) const;
 
   BlockedPlan plan;
+  std::uint64_t serial = 0;  ///< tells this product's packed B from any earlier one's
   std::byte* parts = nullptr;
   std::optional<Store> store;
   Problem problem;
@@ -34,6 +36,15 @@ struct Item {
   Matrix b;
   Matrix c;
   std::byte* sums;
+};
+
+/// Names what a scratch area holds, so that nothing is packed twice in a row.
+struct PackedBlock {
+  std::uint64_t product = 0;
+  const std::byte* first = nullptr;
+  Index depth = 0;
+  Index cols = 0;
+  bool operator==(const PackedBlock&) const = default;
 };
 
 class Task {
@@ -53,8 +64,8 @@ class Task {
       index /= pieces;
       return {first, std::min(extent, first + piece)};
     };
-    cols_ = take(p_.n, plan_.task_cols);
     rows_ = take(p_.m, plan_.task_rows);
+    cols_ = take(p_.n, plan_.task_cols);
     depth_ = take(p_.k, plan_.k_part);
     items_ = take(batch_count(p_.batch), plan_.task_items);
     cols_ = columns_touched(
@@ -132,11 +143,11 @@ class Task {
   /// One block of K, for one item.
   void multiply(const Item& item) {
     const bool last = k_ + k_size_ == depth_.last && product_.store && plan_.k_parts == 1;
-    const std::byte* first_a = item.a.at(rows_.first, k_);
+    const PackedBlock all_a{product_.serial, item.a.at(rows_.first, k_), k_size_, 0};
     for (Index col = cols_.first; col < cols_.last; col += plan_.block_cols) {
       const Index cols = std::min(plan_.block_cols, cols_.last - col);
       const std::byte* b = place_b(item.b.from(k_, col), cols);
-      const bool a_is_ready = plan_.keep_a && packed_a_ == Key{first_a, k_size_};
+      const bool a_is_ready = plan_.keep_a && packed_a_ == all_a;
       for (Index row = rows_.first; row < rows_.last; row += plan_.block_rows) {
         const Region block{row, col, std::min(plan_.block_rows, rows_.last - row), cols};
         const Span touched = columns_touched(triangle_, block);
@@ -144,7 +155,7 @@ class Task {
         multiply(item, block, place_a(item.a.from(row, k_), block, a_is_ready), b, !a_is_ready);
         if (last) store(item, block);
       }
-      packed_a_ = {first_a, k_size_};
+      packed_a_ = all_a;
     }
   }
 
@@ -168,9 +179,10 @@ class Task {
   const std::byte* place_b(const Matrix& b, Index cols) {
     if (!plan_.pack_b) return b.data;
     std::byte* to = scratch_ + plan_.b_offset;
-    if (packed_b_ == Key{b.data, k_size_} && cols == packed_cols_) return to;
-    packed_b_ = {b.data, k_size_};
-    packed_cols_ = cols;
+    // A thread's next task is often the rows below, or the next item of a broadcast B.
+    static thread_local PackedBlock packed;
+    const PackedBlock wanted{product_.serial, b.data, k_size_, cols};
+    if (std::exchange(packed, wanted) == wanted) return to;
     if (plan_.dots) {
       b_packer_->rows(b.transposed(), cols, k_size_, to, plan_.a_row);
     } else {
@@ -342,9 +354,6 @@ class Task {
     tile_.ahead_count = count;
   }
 
-  /// A block is known by its first element and its depth, so a broadcast one is packed only once.
-  using Key = std::pair<const std::byte*, Index>;
-
   const Product& product_;
   const BlockedPlan& plan_;
   const Format& format_;
@@ -358,8 +367,7 @@ class Task {
   Tile tile_;
   Scaling::Update first_update_;
   std::optional<Packer> a_packer_, b_packer_;
-  Key packed_a_{}, packed_b_{};
-  Index packed_cols_ = 0;
+  PackedBlock packed_a_;
 };
 
 /// Adds the parts of K in order, a line at a time, and stores the totals.
@@ -395,6 +403,8 @@ void Product::operator()(Index task, std::byte* scratch) const { Task(*this, tas
 void run(const BlockedPlan& plan, const Problem& problem) {
   Product product(plan, problem);
   const Problem& p = product.problem;
+  static std::atomic<std::uint64_t> products{0};
+  if (plan.pack_b) product.serial = ++products;
   if (plan.k_parts > 1) {
     static thread_local Scratch parts;
     product.parts = parts.reserve(plan.parts_bytes);

@@ -17,7 +17,7 @@ constexpr double bytes_per_cycle = 16;
 
 /// Tasks this long lose little to packing, so there may be several to a thread. Cores that run at
 /// different speeds then finish together.
-#define cycles_per_spare_task TUNE(SPARE, 1000000)
+#define cycles_per_spare_task TUNE(SPARE, 700000)
 #define most_tasks_per_thread TUNE(ROUNDS, 8)
 
 /// The size of the fewest equal pieces, at least `pieces` of them, that are not above `most`.
@@ -90,6 +90,13 @@ void partition(BlockedPlan& plan, const Problem& p, const Machine& machine, Inde
     }
   }
   plan.work.threads = threads;
+}
+
+void split_rows(BlockedPlan& plan, const Problem& p) {
+  if (plan.work.threads == 1 || plan.task_items > 1) return;
+  const double cycles = static_cast<double>(plan.task_rows) * static_cast<double>(plan.task_cols) * static_cast<double>(p.k) / plan.format->rate;
+  const auto runs = static_cast<Index>(std::min<double>(cycles / TUNE(RUNC, 12000), most_tasks_per_thread));
+  if (runs > 1) plan.task_rows = round_up(ceil_div(plan.task_rows, runs), plan.tile_rows);
 }
 
 }  // namespace matloom::cpu

@@ -16,4 +16,8 @@ int useful_threads(double cycles, const Machine& machine);
 void partition(BlockedPlan& plan, const Problem& problem, const Machine& machine, Index most_rows,
                Index most_cols);
 
+/// Cuts tasks into shorter runs of rows, so that a slow core holds up less. For tasks with a single
+/// block of B, which a thread packs only once for all its runs.
+void split_rows(BlockedPlan& plan, const Problem& problem);
+
 }  // namespace matloom::cpu

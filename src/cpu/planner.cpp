@@ -116,11 +116,11 @@ void choose_depth(BlockedPlan& plan, const Problem& p, const Machine& machine, F
   const Format& format = *plan.format;
   const bool fixed = order_is_fixed(p, format);
   // Long enough to hide the update of C, short enough for a tile's rows of A to stay in L1.
-  Index words = format.block > 1 ? TUNE(EK, 512)
+  Index words = format.block > 1 ? TUNE(EK, p.k <= 1024 * Index{format.group} ? 1024 : 512)
                                  : TUNE(KC, machine.l2_bytes >= MiB ? 512 : 256) /
                                        (format.word_bytes == 16 ? 2 : 1);
   if (streams) {
-    words = format.block > 1 ? TUNE(ESK, 64) : p.m <= 2 ? streamed_rows / 2 : streamed_rows;
+    words = format.block > 1 ? TUNE(ESK, 256) : p.m <= 2 ? streamed_rows / 2 : streamed_rows;
   } else if (plan.dots) {
     words = reads_as(p.a, format.a) && p.a.col == 1
                 ? TUNE(DOTK, 4 * l1_budget) / format.word_bytes / p.n
@@ -172,7 +172,7 @@ bool packs_a(const BlockedPlan& plan, const Problem& p, const Machine& machine, 
   if (p.k % (Index{format.group} * format.block) != 0 || p.m % format.block != 0) return true;
   if (force == Force::packed || force == Force::in_place) return force == Force::packed;
   const bool aligned = (reinterpret_cast<std::uintptr_t>(p.a.data) | p.a.row * size_of(p.a.type)) % cache_line == 0;
-  if (format.block > 1) return TUNE(EPA, !aligned && p.n > 2 * Index{plan.tile_cols});
+  if (format.block > 1) return TUNE(EPA, (!aligned || p.a.row * size_of(p.a.type) % (4 * KiB) == 0) && p.n > 2 * Index{plan.tile_cols});
   if (lies_along_rows(p.a, p.m, p.k))
     return TUNE(PA, p.a.col != 1 && p.n > 2 * Index{plan.tile_cols});
   const Index step = std::abs(p.a.col) * format.word_bytes;
@@ -255,13 +255,13 @@ void choose_blocks(BlockedPlan& plan, const Problem& p, const Machine& machine, 
   const Index panel_row = Index{plan.tile_cols} * format.word_bytes;
   plan.a_row = odd_lines(words * format.word_bytes);
   plan.panel_next = odd_lines((words + (format.flips_a ? 1 : 0)) * plan.panel_cols * format.word_bytes);
-  const Index panels = streams ? TUNE(SC, 8 * l1_budget) * (format.block > 1 ? TUNE(ESC, 2) : 1) /
+  const Index panels = streams ? TUNE(SC, (format.block > 1 ? 4 : 8) * l1_budget) /
                                      (p.m * plan.tile_cols * sum_bytes)
                                : l2_budget(machine) / (words * panel_row);
   const Index most_block_cols = std::clamp<Index>(panels, 1, 16 * KiB / panel_row) * plan.tile_cols;
 
   // While a large B streams by, one block's sums stay in the cache.
-  Index most_cols = streams || (!plan.pack_a && !TUNE(WIDE, 1)) ? most_block_cols : p.n;
+  Index most_cols = streams || (!plan.pack_a && !TUNE(WIDE, format.block > 1)) ? most_block_cols : p.n;
   Index most_rows = plan.pack_a && p.n > most_block_cols ? packed_a_budget / plan.a_row : p.m;
   if (plan.buffered) {
     most_cols = std::min(most_cols, std::max(most_block_cols, 4 * KiB / sum_bytes));
@@ -275,6 +275,7 @@ void choose_blocks(BlockedPlan& plan, const Problem& p, const Machine& machine, 
           : round_up(ceil_div(plan.task_cols, ceil_div(plan.task_cols, most_block_cols)),
                      plan.tile_cols);
   plan.pack_b = packs_b(plan, p, machine, force, streams);
+  if (plan.k_block == p.k && plan.block_cols == plan.task_cols) split_rows(plan, p);
   // A that lies along M is packed in blocks whose columns are several whole cache lines.
   const bool tall_blocks = plan.buffered || p.symmetry != Symmetry::none ||
                            (plan.pack_a && !lies_along_rows(p.a, p.m, p.k));

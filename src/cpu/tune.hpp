@@ -1,8 +1,4 @@
 #pragma once
 #include <cstdlib>
-#define TUNE(name, value)                                         \
-  ([&] {                                                          \
-    static const char* s = std::getenv("T_" #name);               \
-    static const long v = s ? std::atol(s) : 0;                   \
-    return s ? static_cast<Index>(v) : static_cast<Index>(value); \
-  }())
+inline const bool tune_on = std::getenv("T_ON") != nullptr;
+#define TUNE(name, value) ([&] { const char* s = tune_on ? std::getenv("T_" #name) : nullptr; return s ? static_cast<Index>(std::atol(s)) : static_cast<Index>(value); }())
