@@ -95,7 +95,7 @@ void partition(BlockedPlan& plan, const Problem& p, const Machine& machine, Inde
 void split_rows(BlockedPlan& plan, const Problem& p) {
   if (plan.work.threads == 1 || plan.task_items > 1) return;
   const double cycles = static_cast<double>(plan.task_rows) * static_cast<double>(plan.task_cols) * static_cast<double>(p.k) / plan.format->rate;
-  const auto runs = static_cast<Index>(std::min<double>(cycles / TUNE(RUNC, 12000), most_tasks_per_thread));
+  const auto runs = static_cast<Index>(std::min<double>(cycles / TUNE(RUNC, 40000), most_tasks_per_thread));
   if (runs > 1) plan.task_rows = round_up(ceil_div(plan.task_rows, runs), plan.tile_rows);
 }
 

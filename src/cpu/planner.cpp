@@ -25,7 +25,7 @@ constexpr Index buffer_budget = 6 * MiB;
 /// A product with fewer rows or columns than this is bound by reading its larger operand.
 constexpr Index thin_side = 32;
 /// Rows of a large B that are read side by side. The hardware prefetcher follows this many streams.
-#define streamed_rows TUNE(STREAM, 16)
+#define streamed_rows TUNE(STREAM, 12)
 
 /// A packed block of B shares the L2 cache with passing rows of A and C, and with a sibling thread.
 Index l2_budget(const Machine& machine) {
@@ -47,8 +47,11 @@ void choose_orientation(BlockedPlan& plan, const Problem& p, const Machine& mach
   const Matrix large = b_is_larger ? p.b.transposed() : p.a;
   const bool along_k = lies_along_rows(large, wide, p.k);
   if (thin <= max_dot_cols && !order_is_fixed(p, plain)) {
+    // Dots would first copy a sliced operand, or widen one that tiles read several elements at a time.
+    const Format& tiles = tile_format(*machine.isa, p);
+    const bool tiles_read_as_fast = TUNE(TF, 1) && wide >= thin_side && (reads_as(large, plain.a) ? large.col != 1 && plain.lanes >= 4 : tiles.group == 4 || tiles.block > 1);
     plan.dots =
-        force == Force::dots || (force == Force::nothing && along_k &&
+        force == Force::dots || (force == Force::nothing && along_k && !tiles_read_as_fast &&
                                  p.k >= 2 * Index{plain.lanes} && thin < std::max(plain.lanes, 2));
   }
   if (plan.dots) {
@@ -72,7 +75,8 @@ void choose_tile(BlockedPlan& plan, const Problem& p) {
   const Format& format = *plan.format;
   if (plan.dots) {
     plan.tile_cols = plan.panel_cols = static_cast<int>(p.n);
-    plan.tile_rows = format.dot_rows[p.n - 1];
+    // Converted rows are long, and must still be in the L1 cache when they are used.
+    plan.tile_rows = std::min<int>(format.dot_rows[p.n - 1], reads_as(p.a, format.a) && p.a.col == 1 ? 8 : TUNE(DR, 2));
     return;
   }
   auto vectors =
@@ -120,11 +124,9 @@ void choose_depth(BlockedPlan& plan, const Problem& p, const Machine& machine, F
                                  : TUNE(KC, machine.l2_bytes >= MiB ? 512 : 256) /
                                        (format.word_bytes == 16 ? 2 : 1);
   if (streams) {
-    words = format.block > 1 ? TUNE(ESK, 256) : p.m <= 2 ? streamed_rows / 2 : streamed_rows;
+    words = format.block > 1 ? TUNE(ESK, 256) : streamed_rows;
   } else if (plan.dots) {
-    words = reads_as(p.a, format.a) && p.a.col == 1
-                ? TUNE(DOTK, 4 * l1_budget) / format.word_bytes / p.n
-                : TUNE(DOTPK, 2 * KiB) / format.word_bytes;
+    words = (reads_as(p.a, format.a) && p.a.col == 1 ? 4 * l1_budget : TUNE(DOTPK, l1_budget)) / format.word_bytes / p.n;
   } else if (!fixed && p.n <= plan.tile_cols && p.m > thin_side && lies_along_rows(p.a, p.m, p.k)) {
     // One panel of B: longer stretches of A's rows suit the hardware prefetcher.
     words = std::max(words, l2_budget(machine) / (Index{plan.tile_cols} * format.word_bytes));
@@ -201,7 +203,7 @@ void choose_prefetches(BlockedPlan& plan, const Problem& p, const Machine& machi
   const bool large_b = bytes_of(p.k, p.n, p.b.type) > budget;
   const bool narrow = plan.dots || p.n <= plan.tile_cols;
   // Long rows that are read at full speed are left to the hardware, which has more requests in flight.
-  if (!plan.pack_b && !plan.dots && large_b && p.m <= thin_side && p.m > TUNE(BA, 2)) {
+  if (!plan.pack_b && !plan.dots && large_b && p.m <= thin_side && p.m > TUNE(BA, 4)) {
     plan.b_ahead = (streams ? plan.k_block : TUNE(BD, 64)) * p.b.row * format.word_bytes;
   }
   if (!plan.pack_a && p.a.col == 1 && narrow && a_bytes > budget && plan.k_block * format.word_bytes < TUNE(AL, 8 * KiB) && format.block == 1) {

@@ -16,6 +16,8 @@ namespace {
 constexpr Index small_side = 32;
 /// Or longer than this, if nothing needs packing.
 constexpr Index direct_side = 64;
+/// In a batch, tall matrices are not cut, and may be staged whole.
+constexpr Index tallest_item = 512;
 /// A single product on this route has one thread, so it must be too short to gain much from more.
 constexpr double most_unshared_cycles = 12000;
 /// Staged runs stay in the L1 cache.
@@ -58,8 +60,11 @@ std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Fo
   const bool larger = p.n > small_side || p.k > small_side;
   if ((larger || order_is_fixed(p, format)) && &tile_format(*machine.isa, p) != &format) return {};
   if (larger && !suits_direct_tiles(p, format)) return {};
-  const bool tall = !larger && p.m > small_side;
-  if (tall && (!p.batch.empty() || (force != Force::small && p.k > 1 && !lies_along_rows(p.a, p.m, p.k)))) return {};
+  if (!larger && p.m > small_side) {
+    if (force != Force::small && p.k > 1 && !lies_along_rows(p.a, p.m, p.k)) return {};
+    if (!p.batch.empty() && p.m > tallest_item) return {};
+  }
+  const bool tall = !larger && p.m > small_side && p.batch.empty();
 
   SmallPlan plan{};
   plan.isa = machine.isa;
