@@ -41,6 +41,7 @@ add_executable(matloom_tests
   conformance/layouts_test.cpp
   conformance/pitfalls_test.cpp
   conformance/same_bits_test.cpp
+  conformance/scale_test.cpp
   conformance/shapes_test.cpp
   conformance/sparse_pitfalls_test.cpp
   conformance/sparse_test.cpp

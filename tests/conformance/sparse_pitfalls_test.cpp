@@ -82,6 +82,24 @@ TEST_P(EveryCpuIsa, SparseTimesAConjugateTranspose) {
   EXPECT_EQ(c.values(), (Values{2.0 - 2i, -6i}));
 }
 
+TEST_P(EveryCpuIsa, CLiesOverAnArrayOfTheSparseOperand) {
+  // The last row comes first in C, so the first row written spoils what a later one needs.
+  const std::vector<Entry> entries{{0, 1, 2}, {1, 2, 3}, {2, 0, 5}};
+  const Array b = Array(i32, {3}).with({100, 1000, 10000});
+  for (const Format format : {Format::coo, Format::csr}) {
+    for (const auto part :
+         {&SparseArray::values, &SparseArray::col_indices, &SparseArray::row_data}) {
+      for (const bool sparse_is_a : {true, false}) {
+        const SparseArray a(i32, 3, 3, entries, {format});
+        const Array c = (a.*part).view({3}, {-1}, 2);
+        run(sparse_is_a ? times(a.operand, b, c)
+                        : Call{.a = b, .b = b, .c = c, .sparse_b = transposed(a.operand)});
+        EXPECT_EQ(c.values(), (Values{2000, 30000, 500}));
+      }
+    }
+  }
+}
+
 TEST_P(EveryCpuIsa, AColumnOutOfRange) {
   for (const Index column : {5, -1}) {
     const SparseArray a(f32, 1, 2, {{0, column, 1}}, {Format::csr});

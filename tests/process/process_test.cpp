@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <thread>
+#include <vector>
 
 #include "matloom/matloom.hpp"
 #include "support/array.hpp"
@@ -93,6 +94,53 @@ TEST(Process, ForkWhileAnotherThreadMultiplies) {
     }
     busy = {};
     return c.values() == Values(std::size_t{400} * 400, 400);
+  });
+}
+
+TEST(Process, APlanKeepsToALaterThreadCap) {
+  expect_in_new_process([] {
+    set_num_threads(3);
+    const Array x = ones(f32, {400, 400});
+    const Array c(f32, {400, 400});
+    const Plan square = plan(x, x, c);
+    set_num_threads(1);
+    square.run(x, x, c);
+    return live_threads() == 1 && c.values() == Values(std::size_t{400} * 400, 400);
+  });
+}
+
+/// Needs workspace, and unlike an `Array` no `thread_local` object of the tests' own.
+bool packed_square_right() {
+  constexpr Index n = 200;
+  const std::vector<std::int8_t> x(n * n, 1);
+  std::vector<float> c(n * n);
+  matmul(View(x.data(), {n, n}), View(x.data(), {n, n}), View(c.data(), {n, n}));
+  return c == std::vector<float>(n * n, n);
+}
+
+// By then the thread's `thread_local` objects have been destroyed.
+TEST(Process, AProductDuringExit) {
+  expect_in_new_process([] {
+    std::atexit([] {
+      if (!packed_square_right()) _exit(1);
+    });
+    return packed_square_right();
+  });
+}
+
+TEST(Process, AProductWhileAThreadEnds) {
+  struct Last {
+    bool* right;
+    ~Last() { *right = packed_square_right(); }
+  };
+  expect_in_new_process([] {
+    bool first = false;
+    bool last = false;
+    std::thread([&] {
+      static thread_local const Last guard{&last};
+      first = packed_square_right();
+    }).join();
+    return first && last;
   });
 }
 

@@ -131,6 +131,10 @@ TEST_F(Errors, ScalarsDoNotSuitTheResult) {
   }
 }
 
+TEST_F(Errors, ADeviceScalarIsNull) {
+  EXPECT_TRUE(is_refused([] { Scalar::on_device<float>(nullptr); }, {"alpha", "null"}));
+}
+
 TEST_F(Errors, ATriangleOfARectangle) {
   options.triangle = Triangle::lower;
   EXPECT_TRUE(refuses({"triangle", "2 x 3"}));
