@@ -5,7 +5,8 @@ include(CMakePackageConfigHelpers)
 add_library(matloom SHARED src/api/matmul.cpp src/api/plan.cpp)
 add_library(matloom::matloom ALIAS matloom)
 target_link_libraries(matloom PRIVATE matloom_internal)
-target_link_options(matloom PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
+# Worker threads outlive a dlclose, so the library is never unloaded.
+target_link_options(matloom PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined LINKER:-z,nodelete)
 target_compile_features(matloom PUBLIC cxx_std_20)
 target_include_directories(matloom PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

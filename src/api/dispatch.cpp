@@ -43,7 +43,8 @@ Relocation relocate(Problem& p, Matrix& x, Index rows, Index cols, Index BatchAx
   }
   std::ranges::reverse(copy.axes);
   x.data = nullptr;
-  return {copy, static_cast<std::size_t>(elements * size_of(x.type)), [&x](std::byte* to) { x.data = to; }};
+  return {copy, static_cast<std::size_t>(elements * size_of(x.type)),
+          [&x](std::byte* to) { x.data = to; }};
 }
 
 /// The inputs that C may overlap.
@@ -60,7 +61,8 @@ std::vector<Relocation> relocate(SparseProblem& problem) {
   const auto check = [&](const void*& array, DType type, Index count) {
     if (!may_overlap_result(problem.dense, array, type, count)) return;
     moves.push_back({{static_cast<const std::byte*>(array), nullptr, type, {{count, 1, 1}}},
-                     static_cast<std::size_t>(count * size_of(type)), [&array](std::byte* to) { array = to; }});
+                     static_cast<std::size_t>(count * size_of(type)),
+                     [&array](std::byte* to) { array = to; }});
   };
   SparseOperand& s = problem.matrix;
   check(s.row_data, s.index_dtype, s.format == SparseOperand::Format::csr ? s.rows + 1 : s.entries);

@@ -15,6 +15,7 @@ struct Plan::State {
   Problem problem;
   Explanation explanation;
   std::unique_ptr<Routine> routine;  ///< null where there is more to do than run it
+  int threads;                       ///< the cap that `routine` was planned for
 };
 
 namespace {
@@ -54,7 +55,8 @@ Plan plan(const Operand& a, const Operand& b, const Output& c, const Options& op
                                                       options,
                                                       problem,
                                                       explain(backend, problem),
-                                                      plain ? backend.prepare(problem) : nullptr}));
+                                                      plain ? backend.prepare(problem) : nullptr,
+                                                      get_num_threads()}));
 }
 
 void Plan::run(const Operand& a, const Operand& b, const Output& c) const {
@@ -62,8 +64,9 @@ void Plan::run(const Operand& a, const Operand& b, const Output& c) const {
   check_fits("A", a, planned_a);
   check_fits("B", b, planned_b);
   check_fits("C", c, planned_c);
-  if (state_->routine && aligned_alike(a, planned_a) && aligned_alike(b, planned_b) &&
-      aligned_alike(c, planned_c) && (a.data == b.data) == (planned_a.data == planned_b.data)) {
+  if (state_->routine && state_->threads == get_num_threads() && aligned_alike(a, planned_a) &&
+      aligned_alike(b, planned_b) && aligned_alike(c, planned_c) &&
+      (a.data == b.data) == (planned_a.data == planned_b.data)) {
     Problem p = state_->problem;
     (p.transposed ? p.b : p.a).data += distance(planned_a, a);
     (p.transposed ? p.a : p.b).data += distance(planned_b, b);

@@ -136,7 +136,8 @@ bool may_overlap_itself(const Operand& operand) {
 bool may_overlap_result(const Problem& p, const void* array, DType type, Index count) {
   if (p.m == 0 || count == 0) return false;
   const Matrix line{static_cast<std::byte*>(const_cast<void*>(array)), 0, 1, type, type, false};
-  return may_meet_result(p, range_of(p, p.c, p.m, p.n, &BatchAxis::c), line, 1, count, &BatchAxis::a);
+  return may_meet_result(p, range_of(p, p.c, p.m, p.n, &BatchAxis::c), line, 1, count,
+                         &BatchAxis::a);
 }
 
 Overlap find_overlap(const Problem& p) {

@@ -27,11 +27,13 @@ Route route_of(const ScalePlan& plan) { return {text(plan.isa->name, " scaling o
 
 Route route_of(const SmallPlan& plan) {
   constexpr const char* kernels[] = {"lane shuffles", "B in registers", "register tiles"};
-  return with_work(
-      text(plan.isa->name, " ", plan.format->name, " small matrices, ",
-           kernels[static_cast<int>(plan.kernel)], plan.stage_a ? ", A staged" : "",
-           plan.stage_b ? ", B staged" : "", plan.stage_c ? ", C staged" : plan.bypasses ? ", C streamed" : ""),
-      plan.work);
+  return with_work(text(plan.isa->name, " ", plan.format->name, " small matrices, ",
+                        kernels[static_cast<int>(plan.kernel)], plan.stage_a ? ", A staged" : "",
+                        plan.stage_b ? ", B staged" : "",
+                        plan.stage_c    ? ", C staged"
+                        : plan.bypasses ? ", C streamed"
+                                        : ""),
+                   plan.work);
 }
 
 Route route_of(const BlockedPlan& plan) {
@@ -42,7 +44,7 @@ Route route_of(const BlockedPlan& plan) {
            plan.buffered ? ", C buffered" : "", ", blocks ", plan.task_rows, "x", plan.block_cols,
            "x", plan.k_block);
   if (plan.k_parts > 1) what += text(", K in ", plan.k_parts, " parts");
-  return with_work(what, plan.work, plan.parts_bytes);
+  return with_work(what, plan.work, plan.k_parts * plan.part_bytes);
 }
 
 class KeptPlan final : public Routine {

@@ -2,25 +2,28 @@
 //
 // A task is a rectangle of C, for some batch items and one part of K. It packs what it needs in its
 // own scratch, so tasks never wait for one another. For each block of K, a block of B sits in the
-// L2 cache while rows of tiles pass over it; a tile's rows of A sit in L1.
+// L2 cache while rows of tiles pass over it.
 #include <algorithm>
 #include <atomic>
 #include <bit>
-#include <cstring>
 #include <optional>
+#include <utility>
 
+#include "cpu/costs.hpp"
 #include "cpu/pack.hpp"
 #include "cpu/plan.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/store.hpp"
-#include "cpu/tune.hpp"
+#include "cpu/strip.hpp"
 
 namespace matloom::cpu {
 namespace {
 
 /// What the tasks of one product share, in one piece so that a worker fetches it at once.
 struct Product {
-  Product(const BlockedPlan& choice, const Problem& given) : plan(choice), problem(given) { arrange(problem, plan); }
+  Product(const BlockedPlan& choice, const Problem& given) : plan(choice), problem(given) {
+    arrange(problem, plan);
+  }
   void operator()(Index task, std::byte* scratch) const;
 
   BlockedPlan plan;
@@ -56,7 +59,14 @@ class Task {
         p_(product.problem),
         triangle_(computed_triangle(p_)),
         scratch_(scratch),
-        sum_bytes_(size_of(format_.sum)) {
+        sum_bytes_(size_of(format_.sum)),
+        strip_(plan_, p_,
+               (plan_.k_parts > 1 ? p_.n
+                : plan_.buffered  ? plan_.sums_row
+                                  : p_.c.row) *
+                   sum_bytes_),
+        tile_(strip_.tile),
+        first_update_(tile_.scaling.update) {
     const auto take = [&](Index extent, Index piece) -> Span {
       if (piece >= extent) return {0, extent};
       const Index pieces = ceil_div(extent, piece);
@@ -71,29 +81,6 @@ class Task {
     cols_ = columns_touched(
         triangle_, {rows_.first, cols_.first, rows_.last - rows_.first, cols_.last - cols_.first});
 
-    tile_.c_row = (plan_.k_parts > 1 ? p_.n
-                   : plan_.buffered  ? plan_.sums_row
-                                     : p_.c.row) *
-                  sum_bytes_;
-    tile_.a_row = plan_.pack_a ? plan_.a_row : p_.a.row * size_of(format_.a);
-    tile_.a_step =
-        plan_.pack_a || format_.group > 1 ? format_.word_bytes : p_.a.col * format_.word_bytes;
-    tile_.inner.c = plan_.tile_cols * sum_bytes_;
-    tile_.inner.b = plan_.pack_b ? plan_.panel_next * (plan_.tile_cols > plan_.panel_cols ? 2 : 1) : Index{plan_.tile_cols} * format_.word_bytes;
-    if (plan_.dots) {
-      tile_.b_step = plan_.pack_b ? plan_.a_row : p_.b.col * format_.word_bytes;
-    } else {
-      tile_.b_step = (plan_.pack_b ? plan_.panel_cols : p_.b.row) * format_.word_bytes;
-    }
-    tile_.conjugate_a = p_.a.conjugate;
-    tile_.conjugate_b = p_.b.conjugate;
-    tile_.biased = format_.flips_a;
-    tile_.a_ahead = plan_.a_ahead;
-    tile_.b_ahead = plan_.b_ahead;
-    const bool in_c = plan_.k_parts == 1 && !plan_.buffered;
-    tile_.scaling =
-        in_c ? scaling_of(p_.alpha, p_.beta, format_.sum) : scaling_of(1, 0, format_.sum);
-    first_update_ = tile_.scaling.update;
     if (plan_.pack_a)
       a_packer_.emplace(*plan_.isa, format_, p_.a, format_.a, scratch + plan_.stage_offset);
     if (plan_.pack_b)
@@ -124,8 +111,7 @@ class Task {
     const BatchOffset offset = batch_offset(p_.batch, index);
     Item item{p_.a.shifted(offset.a), p_.b.shifted(offset.b), p_.c.shifted(offset.c), nullptr};
     if (plan_.k_parts > 1) {
-      item.sums = product_.parts +
-                  depth_.first / plan_.k_part * (plan_.parts_bytes / plan_.k_parts) +
+      item.sums = product_.parts + depth_.first / plan_.k_part * plan_.part_bytes +
                   ((index * p_.m + rows_.first) * p_.n + cols_.first) * sum_bytes_;
     } else if (plan_.buffered) {
       item.sums = scratch_ + plan_.sums_offset +
@@ -188,26 +174,8 @@ class Task {
     } else {
       b_packer_->panels(b, k_size_, cols, {to, plan_.panel_cols, plan_.panel_next});
     }
-    if (format_.flips_a) add_bias(to, cols);
+    if (format_.flips_a) strip_.add_bias(to, cols);
     return to;
-  }
-
-  /// Ends each panel with what flipping A's top bits adds to its sums: a row of 0x80 times B.
-  void add_bias(std::byte* panels, Index cols) const {
-    static constexpr std::uint32_t top_bits = 0x80808080U;
-    Tile bias = tile_;
-    bias.a = reinterpret_cast<const std::byte*>(&top_bits);
-    bias.a_step = 0;
-    bias.b = panels;
-    bias.c = panels + tile_.k * tile_.b_step;
-    bias.inner.c = bias.inner.b;
-    bias.rows = 1;
-    bias.outer = {};
-    bias.cols = plan_.tile_cols;
-    bias.inner.count = ceil_div(cols, plan_.tile_cols);
-    bias.biased = false;
-    bias.scaling = scaling_of(1, 0, format_.sum);
-    format_.tile(1, bias.cols)(bias);
   }
 
   /// Two middling tiles are faster than a full one and a sliver.
@@ -215,99 +183,27 @@ class Task {
     const Index most = plan_.tile_rows;
     if (plan_.dots) return static_cast<int>(std::bit_floor<std::uint64_t>(std::min(most, left)));
     if (left > most && left < 2 * most)
-      return static_cast<int>(format_.block > 1 ? most : (left + 1) / 2);
+      return static_cast<int>(is_engine(format_) ? most : (left + 1) / 2);
     return static_cast<int>(std::min(most, left));
   }
 
   void multiply(const Item& item, const Region& block, const std::byte* a, const std::byte* b,
                 bool packing) {
     // Without a list of lines to fetch or a diagonal to mind, equal rows of tiles go in one call.
-    const bool together = !plan_.prefetch && !plan_.dots && triangle_ == Triangle::full &&
+    const bool together = plan_.ahead_capacity == 0 && !plan_.dots && triangle_ == Triangle::full &&
                           block.rows >= 3 * Index{plan_.tile_rows};
     for (Index done = 0; done < block.rows; done += tile_.rows * tile_.outer.count) {
       const Index row = block.row + done;
       tile_.rows = next_rows(block.rows - done);
       tile_.a = a + done * tile_.a_row;
-      tile_.outer = {together && done == 0 ? block.rows / tile_.rows - 1 : 1, tile_.rows * tile_.a_row, 0, tile_.rows * tile_.c_row};
-      if (plan_.prefetch) look_ahead(item, block, row + tile_.rows, packing);
-      if (triangle_ == Triangle::full) {
-        run_tiles(b, sums_at(item, row, block.col), block.cols);
-      } else {
-        run_clipped_tiles(item, {row, block.col, tile_.rows, block.cols}, b);
-      }
+      tile_.outer = {together && done == 0 ? block.rows / tile_.rows - 1 : 1,
+                     tile_.rows * tile_.a_row, 0, tile_.rows * tile_.c_row};
+      if (plan_.ahead_capacity > 0) look_ahead(item, block, row + tile_.rows, packing);
+      strip_.run({row, block.col, tile_.rows, block.cols}, b, sums_at(item, row, block.col));
     }
   }
 
-  /// One row of tiles, from the start of a panel.
-  void run_tiles(const std::byte* b, std::byte* c, Index cols) {
-    const Index width = plan_.tile_cols;
-    tile_.b = b;
-    tile_.c = c;
-    tile_.cols = plan_.tile_cols;
-    if (plan_.dots) return format_.dots(tile_.rows, tile_.cols)(tile_);
-    tile_.inner.count = static_cast<std::uint32_t>(cols) / static_cast<std::uint32_t>(width);
-    if (tile_.inner.count > 0) {
-      const bool main = width == Index{format_.tile_vectors} * format_.lanes &&
-                        tile_.rows == plan_.tile_rows && tile_.a_step == format_.word_bytes &&
-                        tile_.b_step == width * format_.word_bytes && (plan_.a_ahead | plan_.b_ahead) == 0;
-      (main ? format_.main_tile : format_.tile(tile_.rows, tile_.cols))(tile_);
-    }
-    tile_.cols = static_cast<int>(cols - tile_.inner.count * width);
-    if (tile_.cols == 0) return;
-    tile_.b += tile_.inner.count * tile_.inner.b;
-    tile_.c += tile_.inner.count * tile_.inner.c;
-    tile_.inner.count = 1;
-    format_.tile(tile_.rows, tile_.cols)(tile_);
-  }
-
-  /// Panels that the diagonal crosses are computed in a copy, of which only the triangle goes back.
-  void run_clipped_tiles(const Item& item, const Region& strip, const std::byte* b) {
-    const Index width = plan_.tile_cols;
-    const Span touched = columns_touched(triangle_, strip);
-    const Index inner_row = triangle_ == Triangle::lower ? strip.row : strip.row + strip.rows - 1;
-    const Span inside = columns_touched(triangle_, {inner_row, strip.col, 1, strip.cols});
-    for (Index col = strip.col + round_down(touched.first - strip.col, width);
-         col < touched.last && touched.first < touched.last;) {
-      const std::byte* panel = b + (col - strip.col) / width * tile_.inner.b;
-      const Index whole =
-          inside.last == touched.last ? inside.last - col : round_down(inside.last - col, width);
-      if (col >= inside.first && whole > 0) {
-        run_tiles(panel, sums_at(item, strip.row, col), whole);
-        col += whole;
-      } else {
-        run_diagonal_tile(item, {strip.row, col, strip.rows, std::min(width, touched.last - col)},
-                          panel);
-        col += width;
-      }
-    }
-  }
-
-  void run_diagonal_tile(const Item& item, const Region& tile, const std::byte* panel) {
-    constexpr Index copy_row = Index{max_tile_vectors} * cache_line;
-    alignas(cache_line) std::byte copy[32 * copy_row];
-    const auto for_rows = [&](auto move) {
-      for (Index i = 0; i < tile.rows; ++i) {
-        const Span span = columns_touched(triangle_, {tile.row + i, tile.col, 1, tile.cols});
-        if (span.first >= span.last) continue;
-        move(copy + i * copy_row + (span.first - tile.col) * sum_bytes_,
-             sums_at(item, tile.row + i, span.first), (span.last - span.first) * sum_bytes_);
-      }
-    };
-    if (tile_.scaling.update != Scaling::Update::overwrite) {
-      std::memset(copy, 0, tile.rows * copy_row);
-      for_rows([](std::byte* in_copy, std::byte* in_sums, Index bytes) {
-        std::memcpy(in_copy, in_sums, bytes);
-      });
-    }
-    const Index c_row = std::exchange(tile_.c_row, copy_row);
-    run_tiles(panel, copy, tile.cols);
-    tile_.c_row = c_row;
-    for_rows([](std::byte* in_copy, std::byte* in_sums, Index bytes) {
-      std::memcpy(in_sums, in_copy, bytes);
-    });
-  }
-
-  /// Lists the lines of A and C that the row of tiles at `row` will need, for the kernel to fetch
+  /// Lists the lines that the row of tiles at `row` will need, for the kernel to fetch
   /// while it works on the row before.
   void look_ahead(const Item& item, const Region& block, Index row, bool packing) {
     auto* const list = reinterpret_cast<const std::byte**>(scratch_ + plan_.ahead_offset);
@@ -315,7 +211,11 @@ class Task {
     Index count = 0;
     const auto add = [&](const std::byte* first, Index lines, Index stride, Index bytes) {
       for (Index i = 0; i < lines; ++i, first += stride) {
-        const Index length = std::min(ceil_div(bytes + static_cast<Index>(reinterpret_cast<std::uintptr_t>(first) % cache_line), pair), plan_.ahead_capacity - count);
+        const Index length = std::min(
+            ceil_div(
+                bytes + static_cast<Index>(reinterpret_cast<std::uintptr_t>(first) % cache_line),
+                pair),
+            plan_.ahead_capacity - count);
         for (Index j = 0; j < length; ++j) list[count + j] = first + j * pair;
         count += length;
       }
@@ -348,7 +248,8 @@ class Task {
       const Index from = lines * (row - tile_.rows - rows_.first) / (rows_.last - rows_.first);
       const Index to = lines * (row - rows_.first) / (rows_.last - rows_.first);
       const Index stride = (by_rows ? p_.b.row : p_.b.col) * size_of(p_.b.type);
-      add(item.b.at(k, col) + from * stride, to - from, stride, (by_rows ? width : depth) * size_of(p_.b.type));
+      add(item.b.at(k, col) + from * stride, to - from, stride,
+          (by_rows ? width : depth) * size_of(p_.b.type));
     }
     tile_.ahead = list;
     tile_.ahead_count = count;
@@ -364,7 +265,8 @@ class Task {
   Span rows_{}, cols_{}, depth_{}, items_{};
   Index k_ = 0;
   Index k_size_ = 0;
-  Tile tile_;
+  Strip strip_;
+  Tile& tile_;
   Scaling::Update first_update_;
   std::optional<Packer> a_packer_, b_packer_;
   PackedBlock packed_a_;
@@ -375,12 +277,13 @@ void join_parts(const Product& product) {
   const BlockedPlan& plan = product.plan;
   const Problem& p = product.problem;
   const Index size = size_of(plan.format->sum);
-  const Index part_bytes = plan.parts_bytes / plan.k_parts;
+
   constexpr Index line = 1024;
   const Index lines = ceil_div(p.n, line);
   const Index task_rows = std::max<Index>(1, line / p.n);
   const Index strips = ceil_div(p.m, task_rows);
-  const int threads = plan.parts_bytes > (Index{128} << 10) ? plan.work.threads : 1;
+  constexpr Index worth_sharing = 128 * KiB;
+  const int threads = plan.k_parts * plan.part_bytes > worth_sharing ? plan.work.threads : 1;
   parallel_for({threads, batch_count(p.batch) * strips * lines, 0}, [&](Index task, std::byte*) {
     const Index item = task / lines / strips;
     const Index row = task / lines % strips * task_rows;
@@ -389,7 +292,7 @@ void join_parts(const Product& product) {
     std::byte* total = product.parts + ((item * p.m + row) * p.n + col) * size;
     for (Index i = 0; i < region.rows; ++i) {
       const Span span = columns_touched(computed_triangle(p), {row + i, col, 1, region.cols});
-      add_in_order(plan.format->sum, total + (i * p.n + span.first - col) * size, part_bytes,
+      add_in_order(plan.format->sum, total + (i * p.n + span.first - col) * size, plan.part_bytes,
                    plan.k_parts, span.last - span.first);
     }
     product.store->write(total, p.n, p.c.shifted(batch_offset(p.batch, item).c), region);
@@ -405,10 +308,7 @@ void run(const BlockedPlan& plan, const Problem& problem) {
   const Problem& p = product.problem;
   static std::atomic<std::uint64_t> products{0};
   if (plan.pack_b) product.serial = ++products;
-  if (plan.k_parts > 1) {
-    static thread_local Scratch parts;
-    product.parts = parts.reserve(plan.parts_bytes);
-  }
+  if (plan.k_parts > 1) product.parts = thread_scratch(Use::parts, plan.k_parts * plan.part_bytes);
   if (plan.k_parts > 1 || plan.buffered) {
     product.store.emplace(*plan.isa, p, plan.format->sum);
   } else if (p.symmetry != Symmetry::none) {

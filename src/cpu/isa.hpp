@@ -33,8 +33,8 @@ struct Repeat {
   Index c = 0;
 };
 
-/// Equal products, each small enough for its sums to stay in registers: the tiles of one product, or
-/// of many. All strides are in bytes.
+/// Equal products, each small enough for its sums to stay in registers: the tiles of one product,
+/// or of many. All strides are in bytes.
 ///
 /// A *word* is what one vector lane holds: an element, or a `Format::group` of narrow elements that
 /// are neighbours along K. Columns of B and C are consecutive words.
@@ -88,7 +88,6 @@ inline constexpr int max_shuffled_k = 4;
 inline constexpr int max_tile_vectors = 4;
 inline constexpr int max_dot_cols = 4;
 
-
 /// A way to hold operands and multiply them. Packing converts any strides and types to one.
 struct Format {
   const char* name = nullptr;
@@ -105,18 +104,20 @@ struct Format {
   int tile_rows[max_tile_vectors] = {};
   int tile_vectors = 0;  ///< the width of the main tile
   Kernel (*tile)(int rows, int cols) = nullptr;
-  /// The full main tile, for a packed B and an A that is consecutive along K.
+  /// The full main tile, for a packed B and an A that is consecutive along K. Null on an engine.
   Kernel main_tile = nullptr;
 
   /// The most rows in a block of dot products with 1, 2, ... columns.
   int dot_rows[max_dot_cols] = {};
   Kernel (*dots)(int rows, int cols) = nullptr;
 
-  /// Any number of rows against a B, one vector wide, that stays in registers. A is consecutive along K.
-  
+  /// Any number of rows against a B, one vector wide, that stays in registers. A is consecutive
+  /// along K.
+
   int small_k = 0;
   Kernel (*small)(int cols, int k) = nullptr;
-  void (*shuffled[max_shuffled_k])(const Shuffled&) = {};  ///< by K - 1; null without a lane shuffle
+  void (*shuffled[max_shuffled_k])(
+      const Shuffled&) = {};  ///< by K - 1; null without a lane shuffle
 
   /// The instruction takes one signed and one unsigned operand, and these have the same sign. The
   /// packer flips A's top bit, and the sums start from a bias that cancels it.

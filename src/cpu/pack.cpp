@@ -4,13 +4,15 @@
 #include <bit>
 #include <cstring>
 
-#include "cpu/tune.hpp"
-
 namespace matloom::cpu {
 namespace {
 
 /// Lines staged for one pass of a transpose: the side of its largest register block.
 constexpr Index staged_lines = 16;
+
+/// How far ahead of the copy its source is requested: memory's latency times a core's bandwidth,
+/// twice.
+constexpr Index prefetch_bytes = 4096;
 
 int log2_of(int value) { return std::countr_zero(static_cast<unsigned>(value)); }
 
@@ -39,7 +41,7 @@ void Packer::spread(const Matrix& from, Index k, Index cols, const Panels& to) c
              to.next};
   if (native_ && from.col == 1) {
     job.groups = k / group;
-    job.ahead = TUNE(SA, 1) * ceil_div(TUNE(SD, 4096), job.row_bytes) * group * job.from_row;
+    job.ahead = ceil_div(prefetch_bytes, job.row_bytes) * group * job.from_row;
     spread_(job);
   }
   const Index line_bytes = cols * element_bytes_;

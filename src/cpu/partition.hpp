@@ -5,12 +5,6 @@
 
 namespace matloom::cpu {
 
-/// Rough core cycles for the arithmetic and the traffic of a product.
-double estimate_cycles(const Problem& problem, const Format& format);
-
-/// How many threads that much work keeps busy for longer than it takes to hand it over.
-int useful_threads(double cycles, const Machine& machine);
-
 /// Sets the plan's task sizes and its `work`, apart from the scratch. No task exceeds `most_rows`
 /// by `most_cols`.
 void partition(BlockedPlan& plan, const Problem& problem, const Machine& machine, Index most_rows,

@@ -17,10 +17,6 @@ struct ScalePlan {
   int threads;
 };
 
-/// Places in a streamed batch that one thread reads side by side. A core gets a third more from
-/// memory that way than from a single place.
-inline constexpr int stream_lanes = 4;
-
 /// Whole small matrices, many to a kernel call. See small.cpp.
 struct SmallPlan {
   const Isa* isa;
@@ -31,8 +27,8 @@ struct SmallPlan {
   bool stage_c;
   bool streams;   ///< the operands are larger than the caches
   bool bypasses;  ///< C is written around the caches
-  Index rows;    ///< of one item. Below M if a tall product is cut into a batch
-  Index run;     ///< items to a kernel call
+  Index rows;     ///< of one item. Below M if a tall product is cut into a batch
+  Index run;      ///< items to a kernel call
   Index task_items;
   Index a_offset, b_offset, c_offset;  ///< in a thread's scratch
   Work work;
@@ -47,6 +43,7 @@ struct BlockedPlan {
   bool transpose;     ///< C^T = B^T @ A^T is computed
   bool reverse_cols;  ///< then the columns of B and C are reversed
   bool dots;
+  bool streams;   ///< a B too large for the cache is read once, a few long rows at a time
   bool buffered;  ///< sums are gathered in scratch and then stored to C
   Index k_block;
   Index k_parts;  ///< summed apart, then added in order
@@ -54,13 +51,13 @@ struct BlockedPlan {
 
   bool pack_a;
   bool pack_b;
-  bool prefetch;    ///< the main kernel is given the lines of A and C that come next
-  bool prefetch_b;  ///< and those of B's next block
-  Index a_ahead;    ///< see `Tile`
+  Index ahead_capacity;  ///< of the list of lines that the main kernel fetches; 0 for none
+  bool prefetch_b;       ///< the list has B's next block as well as A's and C's next rows
+  Index a_ahead;         ///< see `Tile`
   Index b_ahead;
   int tile_rows;
   int tile_cols;
-  int panel_cols;  ///< of packed B: a tile's width, or a matrix engine's register's
+  int panel_cols;    ///< of packed B: a tile's width, or a matrix engine's register's
   Index block_rows;  ///< of A, packed at a time
   Index block_cols;  ///< of B, packed at a time and kept in the L2 cache
   Index task_rows;
@@ -73,8 +70,7 @@ struct BlockedPlan {
   Index panel_next;                                                   ///< bytes, in packed B
   Index sums_row;                                                     ///< elements, in the buffer
   Index a_offset, b_offset, stage_offset, sums_offset, ahead_offset;  ///< in a thread's scratch
-  Index ahead_capacity;
-  Index parts_bytes;  ///< shared by all threads
+  Index part_bytes;  ///< of the sums of one part of K, which all threads share
   Work work;
 };
 

@@ -1,6 +1,6 @@
-// A cache line takes a tenth of a microsecond or more to move between cores, so a job is handed over
-// with as few moves in a row as can be: the caller posts one ticket that all workers watch, each
-// claims its seat on a line that it already owns, and each reports on a line of its own.
+// A cache line takes a tenth of a microsecond or more to move between cores, so a job is handed
+// over with as few moves in a row as can be: the caller posts one ticket that all workers watch,
+// each claims its seat on a line that it already owns, and each reports on a line of its own.
 //
 // Each thread starts on its own range of tasks, so a repeated product finds its data in the same
 // cache, and then takes what is left of the others' ranges. The caller works too, and takes the
@@ -94,7 +94,8 @@ class Pool {
   /// Runs tasks from `first` on. Seat 0 is the caller's.
   void run(const Work& work, Index first, const Body& body, std::byte* memory) {
     const Index tasks = work.tasks - first;
-    const int threads = gather(static_cast<int>(std::min<Index>({work.threads, max_threads, tasks})), work.scratch_bytes);
+    const int threads = gather(
+        static_cast<int>(std::min<Index>({work.threads, max_threads, tasks})), work.scratch_bytes);
     for (int i = 0; tasks > threads && i < threads; ++i) {
       seats_[i].next.store(first + tasks * i / threads, std::memory_order_relaxed);
       seats_[i].end = first + tasks * (i + 1) / threads;
@@ -103,7 +104,8 @@ class Pool {
     job_ = {body, first, tasks, float_modes()};
     ticket_.store(ticket);
     for (int i = 1; i < threads; ++i) {
-      if (seats_[i].asleep.load() != 0 && seats_[i].asleep.exchange(0) != 0) seats_[i].futex(FUTEX_WAKE_PRIVATE);
+      if (seats_[i].asleep.load() != 0 && seats_[i].asleep.exchange(0) != 0)
+        seats_[i].futex(FUTEX_WAKE_PRIVATE);
     }
     work_at(0, threads, memory);
 
@@ -214,8 +216,7 @@ bool acquire_pool() {
 void run_tasks(const Work& work, const Body& body) {
   std::byte* memory = nullptr;
   if (work.scratch_bytes > 0) {
-    static thread_local Scratch scratch;
-    memory = scratch.reserve(work.scratch_bytes);
+    memory = thread_scratch(Use::tasks, work.scratch_bytes);
   }
   // While another caller has the pool, this one works alone.
   for (Index task = 0; task < work.tasks; ++task) {

@@ -1,6 +1,10 @@
 #include "cpu/scratch.hpp"
 
+#include <pthread.h>
 #include <sys/mman.h>
+
+#include <array>
+#include <utility>
 
 #include "core/fail.hpp"
 
@@ -27,6 +31,24 @@ Memory allocate_memory(Index bytes) {
     fail(Error::Kind::memory, "cannot allocate ", bytes, " bytes of workspace");
   if (bytes >= worth_a_huge_page) madvise(memory, allocation_size(bytes), MADV_HUGEPAGE);
   return Memory(static_cast<std::byte*>(memory));
+}
+
+// A `thread_local` with a destructor would be dead in an `atexit` handler or a later destructor.
+std::byte* thread_scratch(Use use, Index bytes) {
+  using Areas = std::array<Scratch, 2>;
+  static thread_local Areas* areas = nullptr;
+  if (areas == nullptr) {
+    static const pthread_key_t key = [] {
+      pthread_key_t made{};
+      if (pthread_key_create(&made, [](void*) { delete std::exchange(areas, nullptr); }) != 0) {
+        fail(Error::Kind::memory, "cannot create a thread-specific key for the workspace");
+      }
+      return made;
+    }();
+    areas = new Areas;
+    pthread_setspecific(key, areas);
+  }
+  return (*areas)[static_cast<int>(use)].reserve(bytes);
 }
 
 }  // namespace matloom::cpu

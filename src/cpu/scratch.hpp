@@ -40,6 +40,11 @@ class Scratch {
   Index size_ = 0;
 };
 
+enum class Use : std::uint8_t { tasks, parts };
+
+/// The calling thread's own scratch, at least `bytes` long.
+std::byte* thread_scratch(Use use, Index bytes);
+
 /// Hands out consecutive cache-aligned parts of a scratch area, as offsets.
 class Layout {
  public:

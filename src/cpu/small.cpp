@@ -5,7 +5,7 @@
 // An operand that the kernels cannot reach in place is staged: a run of its items is converted to a
 // dense copy in the L1 cache.
 #include <algorithm>
-#include <atomic>
+
 #include <bit>
 #include <optional>
 #include <span>
@@ -15,7 +15,6 @@
 #include "cpu/plan.hpp"
 #include "cpu/store.hpp"
 #include "cpu/streams.hpp"
-#include "cpu/tune.hpp"
 
 namespace matloom::cpu {
 namespace {
@@ -23,20 +22,31 @@ namespace {
 /// Multiplies items of `rows` rows along one batch axis.
 class Runner {
  public:
-  Runner(const SmallPlan& plan, const Problem& p, const BatchAxis& axis, Index rows, std::byte* scratch)
-      : plan_(plan), format_(*plan.format), p_(p), axis_(axis), rows_(rows), scratch_(scratch), word_(format_.word_bytes) {
-    const auto next = [&](bool staged, Index stride, Index size) { return (staged && stride != 0 ? size : stride) * word_; };
+  Runner(const SmallPlan& plan, const Problem& p, const BatchAxis& axis, Index rows,
+         std::byte* scratch)
+      : plan_(plan),
+        format_(*plan.format),
+        p_(p),
+        axis_(axis),
+        rows_(rows),
+        scratch_(scratch),
+        word_(format_.word_bytes) {
+    const auto next = [&](bool staged, Index stride, Index size) {
+      return (staged && stride != 0 ? size : stride) * word_;
+    };
     tile_.k = p.k;
     tile_.a_row = (plan.stage_a ? p.k : p.a.row) * word_;
     tile_.a_step = (plan.stage_a ? 1 : p.a.col) * word_;
     tile_.b_step = (plan.stage_b ? p.n : p.b.row) * word_;
     tile_.c_row = (plan.stage_c ? p.n : p.c.row) * word_;
-    tile_.outer = {1, next(plan.stage_a, axis.a, rows * p.k), next(plan.stage_b, axis.b, p.k * p.n), next(plan.stage_c, axis.c, rows * p.n)};
-    
+    tile_.outer = {1, next(plan.stage_a, axis.a, rows * p.k), next(plan.stage_b, axis.b, p.k * p.n),
+                   next(plan.stage_c, axis.c, rows * p.n)};
+
     tile_.conjugate_a = p.a.conjugate;
     tile_.conjugate_b = p.b.conjugate;
     tile_.biased = false;
-    tile_.scaling = plan.stage_c ? scaling_of(1, 0, format_.sum) : scaling_of(p.alpha, p.beta, format_.sum);
+    tile_.scaling =
+        plan.stage_c ? scaling_of(1, 0, format_.sum) : scaling_of(p.alpha, p.beta, format_.sum);
     if (plan.stage_c) store_.emplace(*plan.isa, p, format_.sum);
     plan.kernel == SmallPlan::Kernel::shuffled ? choose_lanes() : choose_calls();
   }
@@ -74,8 +84,10 @@ class Runner {
       const int tiles = (m + most - 1) / most;
       const int rows = m / tiles;
       const int taller = m % tiles;
-      if (taller > 0) calls_[call_count_++] = {format_.tile(rows + 1, cols), 0, col, rows + 1, cols, taller};
-      calls_[call_count_++] = {format_.tile(rows, cols), taller * (rows + 1), col, rows, cols, tiles - taller};
+      if (taller > 0)
+        calls_[call_count_++] = {format_.tile(rows + 1, cols), 0, col, rows + 1, cols, taller};
+      calls_[call_count_++] = {
+          format_.tile(rows, cols), taller * (rows + 1), col, rows, cols, tiles - taller};
       tile_count_ += tiles;
     }
   }
@@ -90,54 +102,48 @@ class Runner {
     shuffled_.repeat = {1, group_ * next.a, group_ * next.b, group_ * next.c};
     shuffled_.scaling = tile_.scaling;
     for (Index at = 0; at < vector_bytes; at += 4) {
-      // Spare lanes repeat the first products, so that they raise no floating-point flag of their own.
+      // Spare lanes repeat the first products, so that they raise no floating-point flag of their
+      // own.
       const Index element = at % (group_ * next.c) / word_;
       const Index item = element / (rows_ * p_.n);
-      shuffled_.a_lanes[at / 4] = static_cast<std::uint32_t>((item * next.a + element / p_.n % rows_ * tile_.a_row + at % word_) / 4);
-      shuffled_.b_lanes[at / 4] = static_cast<std::uint32_t>((item * next.b + element % p_.n * b_col + at % word_) / 4);
+      shuffled_.a_lanes[at / 4] = static_cast<std::uint32_t>(
+          (item * next.a + element / p_.n % rows_ * tile_.a_row + at % word_) / 4);
+      shuffled_.b_lanes[at / 4] =
+          static_cast<std::uint32_t>((item * next.b + element % p_.n * b_col + at % word_) / 4);
     }
   }
 
-  /// Takes runs in turn from `stream_lanes` places. While one is computed, the one before goes out
-  /// to memory and the next of its own lane comes in.
+  /// While a run is computed, a later one comes in from memory.
   void stream(Index count) {
-    const Index lanes = TUNE(LANES, stream_lanes);
-    const Index length = round_up(ceil_div(count, lanes), plan_.run);
-    const Index buffer_bytes = round_up(plan_.run * tile_.outer.c + cache_line, cache_line);
-    std::array<Outflow, stream_lanes> results;
-    for (Index lane = 0; plan_.bypasses && lane < lanes; ++lane) {
-      results[lane] = {*plan_.isa->vector, scratch_ + plan_.c_offset + lane * buffer_bytes, c_.shifted(lane * length * axis_.c).data};
+    constexpr Index runs_ahead = 2;
+    std::optional<Outflow> results;
+    if (plan_.bypasses) results.emplace(*plan_.isa->vector, scratch_ + plan_.c_offset, c_.data);
+    for (Index first = 0; first < count; first += plan_.run) {
+      const Index items = std::min(plan_.run, count - first);
+      const auto inflow = [&](const Matrix& x, Index next, Index size) {
+        if (next <= 0 || next > 2 * size) return Inflow();
+        return Inflow(x.shifted((first + runs_ahead * items) * next).data,
+                      items * next * size_of(x.type));
+      };
+      Inflow inflows[] = {inflow(a_, axis_.a, rows_ * p_.k), inflow(b_, axis_.b, p_.k * p_.n),
+                          inflow(c_, results ? 0 : axis_.c, rows_ * p_.n)};
+      multiply(first, items, results ? results->append(items * tile_.outer.c) : nullptr,
+               [&](int shares) {
+                 for (Inflow& flow : inflows) flow.request(shares);
+               });
     }
-    Outflow* previous = nullptr;
-    for (Index done = 0; done < length; done += plan_.run) {
-      for (Index lane = 0, first = done; lane < lanes && first < count; ++lane, first += length) {
-        const Index items = std::min(plan_.run, count - first);
-        const auto inflow = [&](const Matrix& x, Index next, Index size) {
-          const bool dense = next > 0 && next <= 2 * size && TUNE(INF, 1);
-          return dense ? Inflow(x.shifted((first + TUNE(DIST, 1) * items) * next).data, items * next * size_of(x.type)) : Inflow();
-        };
-        Inflow inflows[] = {inflow(a_, axis_.a, rows_ * p_.k), inflow(b_, axis_.b, p_.k * p_.n),
-                            inflow(c_, plan_.bypasses ? 0 : axis_.c, rows_ * p_.n)};
-        Outflow* const own = plan_.bypasses ? &results[lane] : nullptr;
-        multiply(first, items, own != nullptr ? own->append(items * tile_.outer.c) : nullptr, [&](int shares) {
-          for (Inflow& flow : inflows) flow.request(shares);
-          if (previous != own && previous != nullptr) previous->send(shares);
-        });
-        previous = own;
-      }
-    }
-    if (!plan_.bypasses) return;
-    for (Outflow& flow : results) flow.finish();
-    std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (results) results->finish();
   }
 
   void stage(const Matrix& x, Index next, Index count, Index rows, Index cols, Index offset) const {
     std::byte* const to = scratch_ + offset;
     constexpr Index worth_a_transpose = 36;
     if (reads_as(x, format_.sum) && x.row == 1 && x.col != 1 && rows * cols >= worth_a_transpose) {
-      const Transpose transpose = plan_.isa->vector->transpose[std::countr_zero<std::uint64_t>(word_ / 4)];
+      const Transpose transpose =
+          plan_.isa->vector->transpose[std::countr_zero<std::uint64_t>(word_ / 4)];
       for (Index i = 0; i < count; ++i) {
-        transpose(x.shifted(i * next).data, x.col * word_, to + i * rows * cols * word_, cols * word_, cols, rows);
+        transpose(x.shifted(i * next).data, x.col * word_, to + i * rows * cols * word_,
+                  cols * word_, cols, rows);
       }
       return;
     }
@@ -159,7 +165,9 @@ class Runner {
     if (plan_.stage_b && axis_.b != 0) stage(b, axis_.b, count, p_.k, p_.n, plan_.b_offset);
     const std::byte* const in_a = plan_.stage_a ? scratch_ + plan_.a_offset : a.data;
     const std::byte* const in_b = plan_.stage_b ? scratch_ + plan_.b_offset : b.data;
-    std::byte* const out = plan_.stage_c ? scratch_ + plan_.c_offset : buffer != nullptr ? buffer : c.data;
+    std::byte* const out = plan_.stage_c       ? scratch_ + plan_.c_offset
+                           : buffer != nullptr ? buffer
+                                               : c.data;
 
     if (plan_.kernel == SmallPlan::Kernel::shuffled) {
       between(1);
@@ -172,7 +180,8 @@ class Runner {
     for (const Call& call : std::span(calls_.data(), call_count_)) {
       tile_.rows = call.rows;
       tile_.cols = call.cols;
-      tile_.inner = {plan_.streams ? 1 : call.tiles, call.rows * tile_.a_row, 0, call.rows * tile_.c_row};
+      tile_.inner = {plan_.streams ? 1 : call.tiles, call.rows * tile_.a_row, 0,
+                     call.rows * tile_.c_row};
       for (Index done = 0; done < call.tiles; done += tile_.inner.count) {
         between(left--);
         const Index row = call.row + done * call.rows;
@@ -183,12 +192,14 @@ class Runner {
       }
     }
     if (plan_.stage_c) {
-      store_->write(out, c.data, {{{count, rows_ * p_.n, axis_.c}, {rows_, p_.n, c.row}, {p_.n, 1, c.col}}});
+      store_->write(out, c.data,
+                    {{{count, rows_ * p_.n, axis_.c}, {rows_, p_.n, c.row}, {p_.n, 1, c.col}}});
     }
   }
 
   /// `vectors` vectors of `items` items each.
-  void shuffle(const std::byte* a, const std::byte* b, std::byte* c, Index first, Index items, Index vectors) {
+  void shuffle(const std::byte* a, const std::byte* b, std::byte* c, Index first, Index items,
+               Index vectors) {
     if (items == 0) return;
     const Repeat& next = tile_.outer;
     shuffled_.a = a + first * next.a;
@@ -210,7 +221,7 @@ class Runner {
   Index word_;
   Matrix a_, b_, c_;
   Tile tile_;
-  std::array<Call, 32> calls_;  ///< two heights for each panel of two columns or more
+  std::array<Call, 32> calls_;  ///< two heights of tile for each of at most sixteen panels
   int call_count_ = 0;
   int tile_count_ = 0;
   Shuffled shuffled_;
@@ -226,7 +237,8 @@ void run(const SmallPlan& plan, const Problem& p) {
     if (p.batch.empty()) {
       const auto run_rows = [&](Index row, Index rows, Index count) {
         if (rows == 0 || count == 0) return;
-        Runner(plan, p, {count, rows * p.a.row, 0, rows * p.c.row}, rows, scratch).run({row * p.a.row, 0, row * p.c.row}, count);
+        Runner(plan, p, {count, rows * p.a.row, 0, rows * p.c.row}, rows, scratch)
+            .run({row * p.a.row, 0, row * p.c.row}, count);
       };
       if (plan.rows == p.m) return run_rows(0, p.m, 1);
       const Index rows = std::min(plan.task_items * plan.rows, p.m - first * plan.rows);

@@ -1,13 +1,12 @@
 // Plans the route for batches of small matrices, and for tall products with a small B.
 #include <algorithm>
 
+#include "cpu/costs.hpp"
 #include "cpu/formats.hpp"
 #include "cpu/pack.hpp"
-#include "cpu/partition.hpp"
 #include "cpu/plan.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/store.hpp"
-#include "cpu/tune.hpp"
 
 namespace matloom::cpu {
 namespace {
@@ -21,16 +20,16 @@ constexpr Index tallest_item = 512;
 /// A single product on this route has one thread, so it must be too short to gain much from more.
 constexpr double most_unshared_cycles = 12000;
 /// Staged runs stay in the L1 cache.
-constexpr Index staged_run_bytes = Index{16} << 10;
+constexpr Index staged_run_bytes = l1_budget;
 /// Streamed runs are short, so that reading, arithmetic and writing overlap.
-#define streamed_run_bytes TUNE(RUN, 2048)
+constexpr Index streamed_run_bytes = 3 * KiB;
 /// A C this large would leave the last-level cache before anything read it again.
-#define bypass_bytes TUNE(BYP, Index{16} << 20)
+constexpr Index bypass_bytes = 16 * MiB;
 /// Items that repay working out the shuffles.
 constexpr Index least_shuffled_items = 16;
 
-/// Whether each item's elements are consecutive, in either order, and the items follow one another or
-/// are all the same.
+/// Whether each item's elements are consecutive, in either order, and the items follow one another
+/// or are all the same.
 bool is_dense(const Matrix& x, Index rows, Index cols, Index next) {
   const bool by_rows = x.col == 1 && (rows == 1 || x.row == cols);
   const bool by_cols = x.row == 1 && (cols == 1 || x.col == rows);
@@ -40,16 +39,19 @@ bool is_dense(const Matrix& x, Index rows, Index cols, Index next) {
 /// Shuffles pay where they fill more of a vector than a row of C does.
 bool suits_shuffles(const Problem& p, const Format& format, Index rows, const BatchAxis& axis) {
   const Index largest = std::max({rows * p.k, axis.b == 0 ? 0 : p.k * p.n, rows * p.n});
-  return p.k <= max_shuffled_k && format.shuffled[p.k - 1] != nullptr && axis.extent >= least_shuffled_items &&
-         std::max(largest, p.k * p.n) <= format.lanes && format.lanes / largest * rows > 2 - TUNE(SHUF, 0);
+  return p.k <= max_shuffled_k && format.shuffled[p.k - 1] != nullptr &&
+         axis.extent >= least_shuffled_items && std::max(largest, p.k * p.n) <= format.lanes &&
+         format.lanes / largest * rows > 2;
 }
 
 /// Whether the blocked route would only run the same tiles, after more planning.
 bool suits_direct_tiles(const Problem& p, const Format& format) {
-  return p.m <= direct_side && std::min(p.m, p.n) > max_dot_cols && p.n <= 8 * Index{format.tile_vectors} * format.lanes && p.symmetry == Symmetry::none &&
-         reads_as(p.a, format.a) && reads_as(p.b, format.b) && p.b.col == 1 && writes_in_place(p, format.sum) &&
+  return p.m <= direct_side && std::min(p.m, p.n) > max_dot_cols &&
+         p.n <= 8 * Index{format.tile_vectors} * format.lanes && p.symmetry == Symmetry::none &&
+         reads_as(p.a, format.a) && reads_as(p.b, format.b) && p.b.col == 1 &&
+         writes_in_place(p, format.sum) &&
          std::max(std::abs(p.a.col), std::abs(p.b.row)) <= 2 * direct_side &&
- (!p.batch.empty() || estimate_cycles(p, format) < most_unshared_cycles);
+         (!p.batch.empty() || estimate_cycles(p, format) < most_unshared_cycles);
 }
 
 }  // namespace
@@ -70,21 +72,29 @@ std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Fo
   plan.isa = machine.isa;
   plan.format = &format;
   plan.rows = tall ? 1 : p.m;
-  BatchAxis axis = tall ? BatchAxis{p.m, p.a.row, 0, p.c.row} : p.batch.empty() ? BatchAxis{1, 1, 0, 1} : p.batch.back();
+  BatchAxis axis = tall              ? BatchAxis{p.m, p.a.row, 0, p.c.row}
+                   : p.batch.empty() ? BatchAxis{1, 1, 0, 1}
+                                     : p.batch.back();
   plan.stage_a = !reads_as(p.a, format.a);
   plan.stage_b = !reads_as(p.b, format.b);
   plan.stage_c = !same_bits(p.c.type, format.sum);
-  if (suits_shuffles(p, format, plan.rows, axis) && (plan.stage_a || is_dense(p.a, plan.rows, p.k, axis.a))) {
+  if (suits_shuffles(p, format, plan.rows, axis) &&
+      (plan.stage_a || is_dense(p.a, plan.rows, p.k, axis.a))) {
     plan.kernel = SmallPlan::Kernel::shuffled;
     plan.stage_b |= !is_dense(p.b, p.k, p.n, axis.b);
     plan.stage_c |= p.c.col != 1 || !is_dense(p.c, plan.rows, p.n, axis.c);
   } else {
     plan.stage_b |= p.b.col != 1;
     plan.stage_c |= p.c.col != 1;
-    const bool fits = p.n <= format.lanes && p.k <= format.small_k && (plan.stage_a || p.a.col == 1);
+    const bool fits =
+        p.n <= format.lanes && p.k <= format.small_k && (plan.stage_a || p.a.col == 1);
     plan.kernel = fits ? SmallPlan::Kernel::b_in_registers : SmallPlan::Kernel::tiles;
     if (tall) {
-      plan.rows = fits ? 4 * std::min<Index>(p.k, 8) : format.tile_rows[std::min<Index>(ceil_div(p.n, format.lanes), format.tile_vectors) - 1];
+      plan.rows =
+          fits
+              ? 4 * std::min<Index>(p.k, 8)
+              : format.tile_rows[std::min<Index>(ceil_div(p.n, format.lanes), format.tile_vectors) -
+                                 1];
       axis = {ceil_div(p.m, plan.rows), plan.rows * p.a.row, 0, plan.rows * p.c.row};
     }
   }
@@ -98,16 +108,23 @@ std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Fo
   if (items > 1) {
     const Index item_bytes = (axis.a == 0 ? 0 : a_bytes) + (axis.b == 0 ? 0 : b_bytes) + c_bytes;
     plan.work.threads = useful_threads(estimate_cycles(p, format), machine);
-    plan.streams = std::min(items / plan.work.threads, axis.extent * 16) > machine.l2_bytes / item_bytes;
-    plan.bypasses = plan.streams && machine.isa->vector->stream != nullptr && !plan.stage_c && is_zero(p.beta) &&
-                    is_dense(p.c, plan.rows, p.n, axis.c) && items >= (force == Force::small ? 0 : bypass_bytes / c_bytes);
-    plan.task_items = ceil_div(items, plan.streams && plan.work.threads > 1 ? plan.work.threads * 8 : plan.work.threads);
+    plan.streams =
+        std::min(items / plan.work.threads, axis.extent * 16) > machine.l2_bytes / item_bytes;
+    plan.bypasses = plan.streams && machine.isa->vector->stream != nullptr && !plan.stage_c &&
+                    is_zero(p.beta) && is_dense(p.c, plan.rows, p.n, axis.c) &&
+                    items >= (force == Force::small ? 0 : bypass_bytes / c_bytes);
+    plan.task_items = ceil_div(
+        items, plan.streams && plan.work.threads > 1 ? plan.work.threads * 8 : plan.work.threads);
     plan.work.tasks = ceil_div(items, plan.task_items);
     plan.run = plan.task_items;
     if (plan.streams || plan.stage_a || plan.stage_b || plan.stage_c) {
-      plan.run = std::clamp<Index>((plan.streams ? streamed_run_bytes : staged_run_bytes) / item_bytes, 1, plan.run);
+      plan.run = std::clamp<Index>(
+          (plan.streams ? streamed_run_bytes : staged_run_bytes) / item_bytes, 1, plan.run);
       // Whole vectors of shuffled items.
-      const Index group = format.lanes / (std::max({axis.a == 0 ? 0 : a_bytes, axis.b == 0 ? 0 : b_bytes, c_bytes}) / format.word_bytes);
+      const Index group =
+          format.lanes /
+          (std::max({axis.a == 0 ? 0 : a_bytes, axis.b == 0 ? 0 : b_bytes, c_bytes}) /
+           format.word_bytes);
       if (plan.kernel == SmallPlan::Kernel::shuffled) plan.run = round_up(plan.run, group);
     }
   }
@@ -115,7 +132,7 @@ std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Fo
   plan.a_offset = layout.add(plan.stage_a ? (axis.a == 0 ? 1 : plan.run) * a_bytes : 0);
   plan.b_offset = layout.add(plan.stage_b ? (axis.b == 0 ? 1 : plan.run) * b_bytes : 0);
   plan.c_offset = layout.add(plan.stage_c    ? plan.run * c_bytes
-                             : plan.bypasses ? stream_lanes * round_up(plan.run * c_bytes + cache_line, cache_line)
+                             : plan.bypasses ? plan.run * c_bytes + 2 * cache_line
                                              : 0);
   plan.work.scratch_bytes = layout.size();
   return plan;

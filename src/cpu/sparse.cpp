@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
+#include "cpu/costs.hpp"
 #include "cpu/formats.hpp"
-#include "cpu/partition.hpp"
 #include "cpu/pool.hpp"
 #include "cpu/sparse_rows.hpp"
 #include "cpu/store.hpp"

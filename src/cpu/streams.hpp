@@ -1,8 +1,8 @@
-// Moving long, dense stretches of memory in shares, between kernel calls, so that the transfers
-// overlap the arithmetic.
+// Moving long, dense stretches of memory a little at a time, between kernel calls, so that the
+// transfers overlap the arithmetic.
 #pragma once
 
-#include <algorithm>
+#include <atomic>
 #include <cstring>
 
 #include "core/integers.hpp"
@@ -33,15 +33,17 @@ class Inflow {
 /// which spares reading each one only to overwrite it: a quarter of a small product's traffic.
 class Outflow {
  public:
-  Outflow() = default;
-  /// `buffer` is aligned, and holds a line more than is ever appended at once.
+  /// `buffer` is aligned, and holds two lines more than is ever appended at once.
   Outflow(const VectorKernels& kernels, std::byte* buffer, std::byte* target)
-      : stream_(kernels.stream), buffer_(buffer), target_(target),
-        first_(static_cast<Index>(reinterpret_cast<std::uintptr_t>(target) % cache_line)), last_(first_) {}
+      : stream_(kernels.stream),
+        buffer_(buffer),
+        target_(target),
+        first_(static_cast<Index>(reinterpret_cast<std::uintptr_t>(target) % cache_line)),
+        last_(first_) {}
 
   /// Where to put the next `bytes` bytes. They must be there before any other call.
   std::byte* append(Index bytes) {
-    send(1);
+    send();
     if (first_ >= cache_line) {
       std::memcpy(buffer_, buffer_ + first_, cache_line);
       last_ -= first_;
@@ -51,26 +53,25 @@ class Outflow {
     return buffer_ + last_ - bytes;
   }
 
-  /// Sends one of `shares` equal parts of the whole lines in the buffer.
-  void send(int shares) {
+  /// Sends the rest, and makes all of it visible to other threads.
+  void finish() {
+    send();
+    copy(last_ - first_);
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+  }
+
+ private:
+  void send() {
     if (first_ % cache_line != 0) {
       if (last_ < cache_line) return;
       copy(cache_line - first_);
     }
-    const Index waiting = (last_ - first_) / cache_line;
-    const Index lines = shares == 1 ? waiting : waiting / shares;
-    if (lines == 0) return;
+    const Index lines = (last_ - first_) / cache_line;
     stream_(buffer_ + first_, target_, lines);
     first_ += lines * cache_line;
     target_ += lines * cache_line;
   }
 
-  void finish() {
-    send(1);
-    copy(last_ - first_);
-  }
-
- private:
   void copy(Index bytes) {
     if (bytes > 0) std::memcpy(target_, buffer_ + first_, bytes);
     first_ += bytes;

@@ -26,7 +26,9 @@ constexpr Format pairs = pair_format<Avx2<>, Pairs>(1);
 
 }  // namespace
 
-constinit const Isa avx2_vnni_isa{
-    "avx2_vnni", &avx2_kernels, &pairs, {{&bytes[0][0], &bytes[0][1]}, {&bytes[1][0], &bytes[1][1]}}};
+constinit const Isa avx2_vnni_isa{"avx2_vnni",
+                                  &avx2_kernels,
+                                  &pairs,
+                                  {{&bytes[0][0], &bytes[0][1]}, {&bytes[1][0], &bytes[1][1]}}};
 
 }  // namespace matloom::cpu

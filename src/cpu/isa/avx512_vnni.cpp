@@ -26,7 +26,9 @@ constexpr const auto& bytes = VnniFormats<Avx512<>, Quads>::formats;
 }  // namespace
 
 constinit const Format avx512_vnni_pairs = pair_format<Avx512<>, Pairs>(1);
-constinit const Isa avx512_vnni_isa{"avx512_vnni", &avx512_kernels, &avx512_vnni_pairs,
-    {{&bytes[0][0], &bytes[0][1]}, {&bytes[1][0], &bytes[1][1]}}};
+constinit const Isa avx512_vnni_isa{"avx512_vnni",
+                                    &avx512_kernels,
+                                    &avx512_vnni_pairs,
+                                    {{&bytes[0][0], &bytes[0][1]}, {&bytes[1][0], &bytes[1][1]}}};
 
 }  // namespace matloom::cpu

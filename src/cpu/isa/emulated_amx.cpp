@@ -25,7 +25,8 @@ struct Emulated {
   }
   template <int T>
   static void load(const std::byte* from, Index stride) {
-    for (int i = 0; i < engine_side; ++i) __builtin_memcpy(registers[T][i], from + i * stride, engine_row_bytes);
+    for (int i = 0; i < engine_side; ++i)
+      __builtin_memcpy(registers[T][i], from + i * stride, engine_row_bytes);
   }
   template <int T>
   static void stream(const std::byte* from, Index stride) {
@@ -33,7 +34,8 @@ struct Emulated {
   }
   template <int T>
   static void store(std::byte* to, Index stride) {
-    for (int i = 0; i < engine_side; ++i) __builtin_memcpy(to + i * stride, registers[T][i], engine_row_bytes);
+    for (int i = 0; i < engine_side; ++i)
+      __builtin_memcpy(to + i * stride, registers[T][i], engine_row_bytes);
   }
 
   /// Element `part` of a word.

@@ -21,7 +21,8 @@ struct Avx2 {
 
   using Mask = __m256i;
   MATLOOM_INLINE static Mask mask(int used) {
-    return _mm256_cmpgt_epi32(_mm256_set1_epi32(used), _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32(used),
+                              _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
   }
   MATLOOM_INLINE static Bits<32> load(const std::byte* from, Mask mask) {
     return as<Bits<32>>(_mm256_maskload_ps(reinterpret_cast<const float*>(from), mask));
@@ -31,7 +32,8 @@ struct Avx2 {
   }
   template <class V>
   MATLOOM_INLINE static V load_halves(const std::byte* low, const std::byte* high) {
-    return as<V>(_mm256_insertf128_ps(_mm256_castps128_ps256(cpu::load<__m128>(low)), cpu::load<__m128>(high), 1));
+    return as<V>(_mm256_insertf128_ps(_mm256_castps128_ps256(cpu::load<__m128>(low)),
+                                      cpu::load<__m128>(high), 1));
   }
   /// Lane `i` of the result is lane `lanes[i]` of `x`.
   MATLOOM_INLINE static Bits<32> pick_lanes(Bits<32> x, Bits<32> lanes) {
@@ -43,9 +45,15 @@ struct Avx2 {
   }
 
   MATLOOM_INLINE static __m128 fma(__m128 a, __m128 b, __m128 c) { return _mm_fmadd_ps(a, b, c); }
-  MATLOOM_INLINE static __m128d fma(__m128d a, __m128d b, __m128d c) { return _mm_fmadd_pd(a, b, c); }
-  MATLOOM_INLINE static __m256 fma(__m256 a, __m256 b, __m256 c) { return _mm256_fmadd_ps(a, b, c); }
-  MATLOOM_INLINE static __m256d fma(__m256d a, __m256d b, __m256d c) { return _mm256_fmadd_pd(a, b, c); }
+  MATLOOM_INLINE static __m128d fma(__m128d a, __m128d b, __m128d c) {
+    return _mm_fmadd_pd(a, b, c);
+  }
+  MATLOOM_INLINE static __m256 fma(__m256 a, __m256 b, __m256 c) {
+    return _mm256_fmadd_ps(a, b, c);
+  }
+  MATLOOM_INLINE static __m256d fma(__m256d a, __m256d b, __m256d c) {
+    return _mm256_fmadd_pd(a, b, c);
+  }
 
   template <class V>
   MATLOOM_INLINE static V multiply_low_halves(V a, V b) {

@@ -32,7 +32,8 @@ struct Avx512 : Avx2<> {
   }
   template <class V>
   MATLOOM_INLINE static V load_halves(const std::byte* low, const std::byte* high) {
-    return as<V>(_mm512_insertf32x8(_mm512_castps256_ps512(cpu::load<__m256>(low)), cpu::load<__m256>(high), 1));
+    return as<V>(_mm512_insertf32x8(_mm512_castps256_ps512(cpu::load<__m256>(low)),
+                                    cpu::load<__m256>(high), 1));
   }
   MATLOOM_INLINE static Bits<64> pick_lanes(Bits<64> x, Bits<64> lanes) {
     return as<Bits<64>>(_mm512_maskz_permutexvar_ps(all, as<__m512i>(lanes), as<__m512>(x)));
@@ -42,8 +43,12 @@ struct Avx512 : Avx2<> {
   }
 
   using Avx2<>::fma;
-  MATLOOM_INLINE static __m512 fma(__m512 a, __m512 b, __m512 c) { return _mm512_fmadd_ps(a, b, c); }
-  MATLOOM_INLINE static __m512d fma(__m512d a, __m512d b, __m512d c) { return _mm512_fmadd_pd(a, b, c); }
+  MATLOOM_INLINE static __m512 fma(__m512 a, __m512 b, __m512 c) {
+    return _mm512_fmadd_ps(a, b, c);
+  }
+  MATLOOM_INLINE static __m512d fma(__m512d a, __m512d b, __m512d c) {
+    return _mm512_fmadd_pd(a, b, c);
+  }
 
   template <class V>
   MATLOOM_INLINE static V multiply_low_halves(V a, V b) {

@@ -26,7 +26,9 @@ struct Plain {
   static constexpr int group = 1;
   static constexpr int parts = 1;
 
-  MATLOOM_INLINE static V broadcast(const std::byte* a, int /*part*/) { return splat<V>(load<T>(a)); }
+  MATLOOM_INLINE static V broadcast(const std::byte* a, int /*part*/) {
+    return splat<V>(load<T>(a));
+  }
   MATLOOM_INLINE static V left(V a, int /*part*/) { return a; }
   MATLOOM_INLINE static V mad(V a, V b, V sum, int /*part*/) {
     if constexpr (std::is_floating_point_v<T>) {
@@ -91,12 +93,15 @@ struct SplitWide : Plain<Simd, std::uint64_t> {
 
   static constexpr int parts = 2;
 
-  MATLOOM_INLINE static V left(V a, int part) { return part == 0 ? a : as<V>(swap_neighbours(as<Halves>(a))); }
+  MATLOOM_INLINE static V left(V a, int part) {
+    return part == 0 ? a : as<V>(swap_neighbours(as<Halves>(a)));
+  }
   MATLOOM_INLINE static V broadcast(const std::byte* a, int part) {
     return left(splat<V>(load<std::uint64_t>(a)), part);
   }
   MATLOOM_INLINE static V mad(V a, V b, V sum, int part) {
-    return part == 0 ? sum + Simd::multiply_low_halves(a, b) : as<V>(as<Halves>(sum) + as<Halves>(a) * as<Halves>(b));
+    return part == 0 ? sum + Simd::multiply_low_halves(a, b)
+                     : as<V>(as<Halves>(sum) + as<Halves>(a) * as<Halves>(b));
   }
 
   struct Finish {
@@ -123,6 +128,16 @@ struct AnyOfBoth {
   }
 };
 
+/// Each block of K adds 0 or 1 to a sum. A word's last byte alone would wrap after 256 blocks.
+template <class Simd>
+struct Boolean : Grouped<Simd, 4, AnyOfBoth> {
+  using V = Bits<Simd::bytes>;
+  struct Finish {
+    Finish(bool /*conjugate_a*/, bool /*conjugate_b*/) {}
+    MATLOOM_INLINE V operator()(const V (&sum)[1]) const { return as<V>(sum[0] != 0) & 1U; }
+  };
+};
+
 template <class Math>
 inline constexpr int lanes_of = Math::Simd::bytes / Math::word_bytes;
 
@@ -133,15 +148,19 @@ class Sums {
   using V = typename Math::V;
 
   MATLOOM_INLINE Sums() {
-    MATLOOM_UNROLL for (int i = 0; i < Rows * Cols * Math::parts; ++i) sums_[i / Math::parts][i % Math::parts] = V{};
+    MATLOOM_UNROLL
+    for (int i = 0; i < Rows * Cols * Math::parts; ++i)
+      sums_[i / Math::parts][i % Math::parts] = V{};
   }
 
   /// One step for one row. `left(part)` gives A's side.
   template <class Left>
   MATLOOM_INLINE void mad(int row, Left left, const V (&right)[Cols]) {
-    MATLOOM_UNROLL for (int part = 0; part < Math::parts; ++part) {
+    MATLOOM_UNROLL
+    for (int part = 0; part < Math::parts; ++part) {
       const V a = left(part);
-      MATLOOM_UNROLL for (int j = 0; j < Cols; ++j) {
+      MATLOOM_UNROLL
+      for (int j = 0; j < Cols; ++j) {
         V& sum = sums_[row * Cols + j][part];
         sum = Math::mad(a, right[j], sum, part);
       }
@@ -150,11 +169,13 @@ class Sums {
 
   /// The same, for the word of A at `a` in every lane.
   MATLOOM_INLINE void mad_word(int row, const std::byte* a, const V (&right)[Cols]) {
-    mad(row, [a](int part) MATLOOM_LAMBDA { return Math::broadcast(a, part); }, right);
+    mad(
+        row, [a](int part) MATLOOM_LAMBDA { return Math::broadcast(a, part); }, right);
   }
 
   MATLOOM_INLINE void finish(const typename Math::Finish& join, V (&results)[Rows * Cols]) const {
-    MATLOOM_UNROLL for (int i = 0; i < Rows * Cols; ++i) results[i] = join(sums_[i]);
+    MATLOOM_UNROLL
+    for (int i = 0; i < Rows * Cols; ++i) results[i] = join(sums_[i]);
   }
 
  private:
@@ -170,12 +191,15 @@ MATLOOM_INLINE bool is_plain(const Scaling& scaling) {
 template <class Math, int Count, class Read>
 MATLOOM_INLINE void apply(typename Math::V (&sums)[Count], const Scaling& scaling, Read read) {
   if (!scaling.unit_alpha) {
-    MATLOOM_UNROLL for (auto& sum : sums) sum = Math::scale(sum, scaling.alpha);
+    MATLOOM_UNROLL
+    for (auto& sum : sums) sum = Math::scale(sum, scaling.alpha);
   }
   if (scaling.update == Scaling::Update::add) {
-    MATLOOM_UNROLL for (int i = 0; i < Count; ++i) sums[i] += read(i);
+    MATLOOM_UNROLL
+    for (int i = 0; i < Count; ++i) sums[i] += read(i);
   } else if (scaling.update == Scaling::Update::scale_and_add) {
-    MATLOOM_UNROLL for (int i = 0; i < Count; ++i) sums[i] += Math::scale(read(i), scaling.beta);
+    MATLOOM_UNROLL
+    for (int i = 0; i < Count; ++i) sums[i] += Math::scale(read(i), scaling.beta);
   }
 }
 
@@ -215,7 +239,8 @@ class RowAccess {
   using V = typename Math::V;
 
   MATLOOM_INLINE explicit RowAccess(Index cols)
-      : mask_(Simd::mask(static_cast<int>(cols * Math::word_bytes) - (Vectors - 1) * Simd::bytes)) {}
+      : mask_(Simd::mask(static_cast<int>(cols * Math::word_bytes) - (Vectors - 1) * Simd::bytes)) {
+  }
 
   MATLOOM_INLINE V read(const std::byte* row, int v) const {
     const std::byte* at = row + v * Index{Simd::bytes};
@@ -227,14 +252,16 @@ class RowAccess {
     store(at, value);
   }
 
- /// Scales a block of finished sums, row by row, and writes it to C.
+  /// Scales a block of finished sums, row by row, and writes it to C.
   template <int Count>
-  MATLOOM_INLINE void update(V (&sums)[Count], const Scaling& scaling, std::byte* c, Index c_row) const {
+  MATLOOM_INLINE void update(V (&sums)[Count], const Scaling& scaling, std::byte* c,
+                             Index c_row) const {
     const std::byte* old = c;
     apply<Math>(sums, scaling, [&](int i) MATLOOM_LAMBDA {
       return read(i % Vectors == Vectors - 1 ? step_on(old, c_row) : old, i % Vectors);
     });
-    MATLOOM_UNROLL for (int i = 0; i < Count; ++i) {
+    MATLOOM_UNROLL
+    for (int i = 0; i < Count; ++i) {
       write(i % Vectors == Vectors - 1 ? step_on(c, c_row) : c, i % Vectors, sums[i]);
     }
   }

@@ -23,7 +23,7 @@ template <class Math, int Rows, int Cols>
 void dot_kernel(const Tile& t) {
   using Simd = typename Math::Simd;
   using V = typename Math::V;
-  
+
   using Narrow = typename Math::template On<typename Simd::template Width<16>>;
   using Word = typename Narrow::V;
   constexpr int word_bytes = Math::word_bytes;
@@ -35,16 +35,20 @@ void dot_kernel(const Tile& t) {
   Sums<Math, Rows, Cols> sums;
   const auto step = [&](Index at, auto read) MATLOOM_LAMBDA {
     V right[Cols];
-    MATLOOM_UNROLL for (int j = 0; j < Cols; ++j) right[j] = read(t.b + j * b_col + at);
-    MATLOOM_UNROLL for (int i = 0; i < Rows; ++i) {
+    MATLOOM_UNROLL
+    for (int j = 0; j < Cols; ++j) right[j] = read(t.b + j * b_col + at);
+    MATLOOM_UNROLL
+    for (int i = 0; i < Rows; ++i) {
       const V words = read(t.a + i * a_row + at);
-      sums.mad(i, [words](int part) MATLOOM_LAMBDA { return Math::left(words, part); }, right);
+      sums.mad(
+          i, [words](int part) MATLOOM_LAMBDA { return Math::left(words, part); }, right);
     }
   };
   const Index a_ahead = t.a_ahead;
   for (Index at = 0; at < whole; at += Simd::bytes) {
     if (a_ahead != 0) {
-      MATLOOM_UNROLL for (int i = 0; i < Rows; ++i) fetch(t.a + a_ahead + i * a_row + at);
+      MATLOOM_UNROLL
+      for (int i = 0; i < Rows; ++i) fetch(t.a + a_ahead + i * a_row + at);
     }
     step(at, [](const std::byte* from) { return load<V>(from); });
   }
@@ -56,12 +60,16 @@ void dot_kernel(const Tile& t) {
   V lanes[Rows * Cols];
   sums.finish({t.conjugate_a, t.conjugate_b}, lanes);
   Word results[Rows * Cols];
-  MATLOOM_UNROLL for (int i = 0; i < Rows * Cols; ++i) results[i] = add_words<word_bytes>(lanes[i]);
+  MATLOOM_UNROLL
+  for (int i = 0; i < Rows * Cols; ++i) results[i] = add_words<word_bytes>(lanes[i]);
   const auto at = [c = t.c, c_row = t.c_row](int i) {
     return c + i / Cols * c_row + i % Cols * Index{word_bytes};
   };
-  apply<Narrow>(results, t.scaling, [&](int i) { return as<Word>(load_pieces<16, word_bytes>(at(i))); });
-  MATLOOM_UNROLL for (int i = 0; i < Rows * Cols; ++i) store_pieces<16, word_bytes>(at(i), as<Bits<16>>(results[i]));
+  apply<Narrow>(results, t.scaling,
+                [&](int i) { return as<Word>(load_pieces<16, word_bytes>(at(i))); });
+  MATLOOM_UNROLL
+  for (int i = 0; i < Rows * Cols; ++i)
+    store_pieces<16, word_bytes>(at(i), as<Bits<16>>(results[i]));
 }
 
 /// Blocks have a power of two of rows: the others would add code and no speed.

@@ -1,6 +1,6 @@
 // The tile kernel for a matrix engine with eight registers of 16 rows by 64 bytes: four hold sums,
-// two hold A and two hold B. `Engine` supplies the instructions, so that a plain C++ engine can test
-// all of this, and the packing for it, on any CPU.
+// two hold A and two hold B. `Engine` supplies the instructions, so that a plain C++ engine can
+// test all of this, and the packing for it, on any CPU.
 #pragma once
 
 #include <type_traits>
@@ -10,7 +10,7 @@
 namespace matloom::cpu {
 namespace {
 
-inline constexpr int engine_side = 16;       ///< rows, and words in a row, of a register
+inline constexpr int engine_side = 16;  ///< rows, and words in a row, of a register
 inline constexpr Index engine_row_bytes = 64;
 
 /// Moves the sums from `block`, 32 words to a row, into C.
@@ -35,7 +35,8 @@ MATLOOM_INLINE void update_from_block(const Tile& t, const std::byte* block, std
 /// cache; A stays there if it fits.
 template <class Engine, DType A, DType B, bool Tall, bool Wide>
 void engine_kernel(const Tile& t) {
-  using Math = Plain<typename Engine::Simd, std::conditional_t<A == DType::bf16, float, std::uint32_t>>;
+  using Math =
+      Plain<typename Engine::Simd, std::conditional_t<A == DType::bf16, float, std::uint32_t>>;
   constexpr Index resident_words = 256;  // 32 rows of these fill two thirds of the L1 cache
   const bool direct = is_plain(t.scaling) && t.rows % engine_side == 0 && t.cols % engine_side == 0;
   alignas(cache_line) std::byte block[2 * engine_side * 2 * engine_row_bytes];
@@ -52,14 +53,16 @@ void engine_kernel(const Tile& t) {
     if (Wide) Engine::template zero<1>();
     if (Tall) Engine::template zero<2>();
     if (Tall && Wide) Engine::template zero<3>();
-    for (Index k = 0; k < t.k; k += engine_side, a += engine_row_bytes, b += engine_side * engine_row_bytes) {
+    for (Index k = 0; k < t.k;
+         k += engine_side, a += engine_row_bytes, b += engine_side * engine_row_bytes) {
       // A register cannot be loaded until its last reader is done, and B's loads are the slow ones.
       Engine::template stream<6>(b, engine_row_bytes);
       resident ? Engine::template load<4>(a, a_row) : Engine::template stream<4>(a, a_row);
       Engine::template mad<A, B, 0, 4, 6>();
       if (Tall) {
         const std::byte* lower = a + engine_side * a_row;
-        resident ? Engine::template load<5>(lower, a_row) : Engine::template stream<5>(lower, a_row);
+        resident ? Engine::template load<5>(lower, a_row)
+                 : Engine::template stream<5>(lower, a_row);
         Engine::template mad<A, B, 2, 5, 6>();
       }
       if (Wide) {
@@ -67,7 +70,8 @@ void engine_kernel(const Tile& t) {
         Engine::template mad<A, B, 1, 4, 7>();
         if (Tall) Engine::template mad<A, B, 3, 5, 7>();
       }
-      for (const auto* const last = least(ahead + ahead_share, ahead_last); ahead != last; ++ahead) {
+      for (const auto* const last = least(ahead + ahead_share, ahead_last); ahead != last;
+           ++ahead) {
         fetch(*ahead);
         fetch(*ahead + cache_line);
       }
@@ -77,7 +81,8 @@ void engine_kernel(const Tile& t) {
     Engine::template store<0>(to, to_row);
     if (Wide) Engine::template store<1>(to + engine_row_bytes, to_row);
     if (Tall) Engine::template store<2>(to + engine_side * to_row, to_row);
-    if (Tall && Wide) Engine::template store<3>(to + engine_side * to_row + engine_row_bytes, to_row);
+    if (Tall && Wide)
+      Engine::template store<3>(to + engine_side * to_row + engine_row_bytes, to_row);
     if (!direct) update_from_block<Math>(t, block, c);
   });
 }
@@ -87,20 +92,28 @@ struct EngineFormats {
   template <DType A, DType B>
   static Kernel find(int rows, int cols) {
     if (rows > engine_side) {
-      return cols > engine_side ? engine_kernel<Engine, A, B, true, true> : engine_kernel<Engine, A, B, true, false>;
+      return cols > engine_side ? engine_kernel<Engine, A, B, true, true>
+                                : engine_kernel<Engine, A, B, true, false>;
     }
-    return cols > engine_side ? engine_kernel<Engine, A, B, false, true> : engine_kernel<Engine, A, B, false, false>;
+    return cols > engine_side ? engine_kernel<Engine, A, B, false, true>
+                              : engine_kernel<Engine, A, B, false, false>;
   }
 
   template <DType A, DType B>
   static constexpr Format make() {
     constexpr bool real = A == DType::bf16;
-    Format format{real ? "bf16" : "bytes", A, B, real ? DType::f32 : DType::i32, 4, real ? 2 : 4, engine_side};
+    Format format{real ? "bf16" : "bytes",
+                  A,
+                  B,
+                  real ? DType::f32 : DType::i32,
+                  4,
+                  real ? 2 : 4,
+                  engine_side};
     format.rate = engine_side * engine_side * format.group;
     format.tile_rows[0] = format.tile_rows[1] = 2 * engine_side;
     format.tile_vectors = 2;
     format.tile = find<A, B>;
-    format.main_tile = engine_kernel<Engine, A, B, true, true>;
+
     format.block = engine_side;
     format.acquire = Engine::acquire;
     format.release = Engine::release;
@@ -111,7 +124,9 @@ struct EngineFormats {
   static constexpr Format format = make<A, B>();
 
   static constexpr Isa isa(const char* name, const VectorKernels* vector, const Format* pairs) {
-    return {name, vector, pairs,
+    return {name,
+            vector,
+            pairs,
             {{&format<DType::u8, DType::u8>, &format<DType::u8, DType::i8>},
              {&format<DType::i8, DType::u8>, &format<DType::i8, DType::i8>}},
             &format<DType::bf16, DType::bf16>};

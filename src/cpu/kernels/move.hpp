@@ -12,12 +12,14 @@ MATLOOM_INLINE void transpose_registers(V (&rows)[Count]) {
   if constexpr (Size > 0) {
     constexpr int lanes = lane_count<V>;
     constexpr int span = Size * lanes / Count;
-    MATLOOM_UNROLL for (int i = 0; i < Count; ++i) {
+    MATLOOM_UNROLL
+    for (int i = 0; i < Count; ++i) {
       if ((i & Size) != 0) continue;
       const V x = rows[i];
       const V y = rows[i + Size];
       rows[i] = shuffle<lanes>(x, y, [](int j) { return (j & span) != 0 ? lanes + j - span : j; });
-      rows[i + Size] = shuffle<lanes>(x, y, [](int j) { return (j & span) != 0 ? lanes + j : j + span; });
+      rows[i + Size] =
+          shuffle<lanes>(x, y, [](int j) { return (j & span) != 0 ? lanes + j : j + span; });
     }
     transpose_registers<Size / 2>(rows);
   }
@@ -37,29 +39,35 @@ void transpose_words(const std::byte* from, Index from_row, std::byte* to, Index
         if constexpr (Simd::bytes > 16) {
           // Loading halves does the first exchange without the shuffle unit.
           using Half = decltype(low_half(V{}));
-          MATLOOM_UNROLL for (int r = 0; r < side / 2; ++r) {
+          MATLOOM_UNROLL
+          for (int r = 0; r < side / 2; ++r) {
             const std::byte* lower = in + side / 2 * from_row;
             const std::byte* upper = step_on(in, from_row);
             block[r] = Simd::template load_halves<V>(upper, lower);
-            block[r + side / 2] = Simd::template load_halves<V>(upper + sizeof(Half), lower + sizeof(Half));
+            block[r + side / 2] =
+                Simd::template load_halves<V>(upper + sizeof(Half), lower + sizeof(Half));
           }
           transpose_registers<side / 4>(block);
         } else {
-          MATLOOM_UNROLL for (V& row : block) row = load<V>(step_on(in, from_row));
+          MATLOOM_UNROLL
+          for (V& row : block) row = load<V>(step_on(in, from_row));
           transpose_registers<side / 2>(block);
         }
-        MATLOOM_UNROLL for (V row : block) store(step_on(out, to_row), row);
+        MATLOOM_UNROLL
+        for (V row : block) store(step_on(out, to_row), row);
         continue;
       }
       const auto height = static_cast<int>(least<Index>(side, rows - i));
       const auto width = static_cast<int>(least<Index>(side, cols - j));
       const auto in_mask = Simd::mask(width * WordBytes);
       const auto out_mask = Simd::mask(height * WordBytes);
-      MATLOOM_UNROLL for (int r = 0; r < side; ++r) {
+      MATLOOM_UNROLL
+      for (int r = 0; r < side; ++r) {
         block[r] = r < height ? as<V>(Simd::load(in + r * from_row, in_mask)) : V{};
       }
       transpose_registers<side / 2>(block);
-      MATLOOM_UNROLL for (int r = 0; r < side; ++r) {
+      MATLOOM_UNROLL
+      for (int r = 0; r < side; ++r) {
         if (r < width) Simd::store(out + r * to_row, as<Bits<Simd::bytes>>(block[r]), out_mask);
       }
     }
@@ -73,7 +81,8 @@ MATLOOM_INLINE Bits<Simd::bytes> interleave(const std::byte* from, Index from_ro
     return load<Bits<Simd::bytes>>(from);
   } else {
     Bits<Simd::bytes> words{};
-    MATLOOM_UNROLL for (int r = 0; r < Group; ++r) {
+    MATLOOM_UNROLL
+    for (int r = 0; r < Group; ++r) {
       words |= Simd::template widen<4 / Group>(from + r * from_row) << (r * 32 / Group);
     }
     return words;
@@ -105,7 +114,8 @@ void spread_rows(const Spread& job) {
       store(panel + within, Simd::load(from, Simd::mask(rest)));
     } else {
       std::byte padded[Group][bytes / Group] = {};
-      for (int r = 0; r < Group; ++r) __builtin_memcpy(padded[r], from + r * s.from_row, rest / Group);
+      for (int r = 0; r < Group; ++r)
+        __builtin_memcpy(padded[r], from + r * s.from_row, rest / Group);
       store(panel + within, interleave<Simd, Group>(padded[0], bytes / Group));
     }
   }
@@ -113,13 +123,16 @@ void spread_rows(const Spread& job) {
 
 template <class Simd>
 void stream_lines(const std::byte* from, std::byte* to, Index lines) {
-  for (Index at = 0; at < lines * cache_line; at += Simd::bytes) Simd::stream(to + at, load<Bits<Simd::bytes>>(from + at));
+  for (Index at = 0; at < lines * cache_line; at += Simd::bytes)
+    Simd::stream(to + at, load<Bits<Simd::bytes>>(from + at));
 }
 
 /// Converts consecutive elements a vector at a time; `Step` does one vector.
 template <int Lanes, int FromBytes, int ToBytes, void (*Step)(const std::byte*, std::byte*)>
-void convert_vectors(const std::byte* from, Index /*unit*/, std::byte* to, Index /*unit*/, Index count) {
-  for (; count >= Lanes; count -= Lanes, from += Lanes * Index{FromBytes}, to += Lanes * Index{ToBytes}) {
+void convert_vectors(const std::byte* from, Index /*unit*/, std::byte* to, Index /*unit*/,
+                     Index count) {
+  for (; count >= Lanes;
+       count -= Lanes, from += Lanes * Index{FromBytes}, to += Lanes * Index{ToBytes}) {
     Step(from, to);
   }
   if (count == 0) return;

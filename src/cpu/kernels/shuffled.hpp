@@ -1,6 +1,6 @@
 // The kernel for products that fit in one vector each, or several to a vector. Every lane computes
-// one element of C, and shuffles bring it its factors, so no lane idles and any dense layout of A, B
-// and C costs the same. The chains are the tile kernel's, and so are the bits.
+// one element of C, and shuffles bring it its factors, so no lane idles and any dense layout of A,
+// B and C costs the same. The chains are the tile kernel's, and so are the bits.
 #pragma once
 
 #include "cpu/kernels/arithmetic.hpp"
@@ -15,7 +15,8 @@ void shuffled_kernel(const Shuffled& s) {
   using Lanes = Bits<Simd::bytes>;
   Lanes a_lanes[K];
   Lanes b_lanes[K];
-  MATLOOM_UNROLL for (int k = 0; k < K; ++k) {
+  MATLOOM_UNROLL
+  for (int k = 0; k < K; ++k) {
     a_lanes[k] = load<Lanes>(reinterpret_cast<const std::byte*>(s.a_lanes)) + k * s.a_step;
     b_lanes[k] = load<Lanes>(reinterpret_cast<const std::byte*>(s.b_lanes)) + k * s.b_step;
   }
@@ -32,10 +33,14 @@ void shuffled_kernel(const Shuffled& s) {
       const Lanes all_a = Simd::load(a, a_mask);
       const Lanes all_b = Simd::load(b, b_mask);
       V sum[1] = {};
-      MATLOOM_UNROLL for (int k = 0; k < K; ++k) {
-        sum[0] = Math::mad(as<V>(Simd::pick_lanes(all_a, a_lanes[k])), as<V>(Simd::pick_lanes(all_b, b_lanes[k])), sum[0], 0);
+      MATLOOM_UNROLL
+      for (int k = 0; k < K; ++k) {
+        sum[0] = Math::mad(as<V>(Simd::pick_lanes(all_a, a_lanes[k])),
+                           as<V>(Simd::pick_lanes(all_b, b_lanes[k])), sum[0], 0);
       }
-      if (!plain) apply<Math>(sum, s.scaling, [&](int) MATLOOM_LAMBDA { return as<V>(Simd::load(c, c_mask)); });
+      if (!plain)
+        apply<Math>(sum, s.scaling,
+                    [&](int) MATLOOM_LAMBDA { return as<V>(Simd::load(c, c_mask)); });
       whole ? store(c, sum[0]) : Simd::store(c, as<Lanes>(sum[0]), c_mask);
     }
   };

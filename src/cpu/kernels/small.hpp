@@ -15,7 +15,9 @@ void small_kernel(const Tile& t) {
   using Math = typename WideMath::template On<Simd>;
   using V = typename Math::V;
   // Rows that are computed together, so that their chains overlap and a square A needs no loop.
-  constexpr int together = K > 8 || Math::parts > 1 ? (K > 4 ? 4 / Math::parts : K) : K == 1 ? 4 : K;
+  constexpr int together = K > 8 || Math::parts > 1 ? (K > 4 ? 4 / Math::parts : K)
+                           : K == 1                 ? 4
+                                                    : K;
 
   const typename Math::Finish finish(t.conjugate_a, t.conjugate_b);
   const auto mask = Simd::mask(t.cols * Math::word_bytes);
@@ -35,12 +37,16 @@ void small_kernel(const Tile& t) {
   const Index b_row = t.b_step;
   const Index c_row = t.c_row;
   V right[K][1];
-  const auto multiply = [&]<int Rows>(V (&results)[Rows]) MATLOOM_LAMBDA {
+  const auto multiply = [&]<int Rows>(V(&results)[Rows]) MATLOOM_LAMBDA {
     const std::byte* rows[Rows];
-    MATLOOM_UNROLL for (auto& row : rows) row = step_on(a, a_row);
+    MATLOOM_UNROLL
+    for (auto& row : rows) row = step_on(a, a_row);
     Sums<Math, Rows, 1> sums;
-    MATLOOM_UNROLL for (int k = 0; k < K; ++k) {
-      MATLOOM_UNROLL for (int i = 0; i < Rows; ++i) sums.mad_word(i, rows[i] + k * Index{Math::word_bytes}, right[k]);
+    MATLOOM_UNROLL
+    for (int k = 0; k < K; ++k) {
+      MATLOOM_UNROLL
+      for (int i = 0; i < Rows; ++i)
+        sums.mad_word(i, rows[i] + k * Index{Math::word_bytes}, right[k]);
     }
     sums.finish(finish, results);
   };
@@ -52,16 +58,19 @@ void small_kernel(const Tile& t) {
   const Index c_gap = t.outer.c - t.rows * c_row;
   const auto run = [&](int group_count, int single_count) MATLOOM_LAMBDA {
     for (Index item = t.outer.count; item > 0; --item, a += a_gap, b += b_gap, c += c_gap) {
-      MATLOOM_UNROLL for (auto& row : right) row[0] = read(step_on(b, b_row));
+      MATLOOM_UNROLL
+      for (auto& row : right) row[0] = read(step_on(b, b_row));
       for (int group = group_count; group > 0; --group) {
         constexpr int at_once = together > 4 ? (together + 1) / 2 : together;
         V results[at_once];
         multiply(results);
-        MATLOOM_UNROLL for (V value : results) write(step_on(c, c_row), value);
+        MATLOOM_UNROLL
+        for (V value : results) write(step_on(c, c_row), value);
         if constexpr (at_once < together) {
           V more[together - at_once];
           multiply(more);
-          MATLOOM_UNROLL for (V value : more) write(step_on(c, c_row), value);
+          MATLOOM_UNROLL
+          for (V value : more) write(step_on(c, c_row), value);
         }
       }
       for (int single = single_count; single > 0; --single) {
@@ -85,7 +94,8 @@ struct SmallShapes {
     constexpr Table() {
       for_constants<lanes_of<Math> * most_k>([&](auto i) {
         constexpr int used = (i / most_k + 1) * Math::word_bytes;
-        constexpr bool masked = Math::Simd::cheap_masks && used != 16 && used != 32 && used != 64 && used != 8;
+        constexpr bool masked =
+            Math::Simd::cheap_masks && used != 16 && used != 32 && used != 64 && used != 8;
         constexpr int width = !masked ? used : used <= 16 ? 16 : used <= 32 ? 32 : 64;
         kernels[i / most_k][i % most_k] = small_kernel<Math, width, masked, i % most_k + 1>;
       });

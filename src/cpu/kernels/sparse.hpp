@@ -20,7 +20,8 @@ MATLOOM_INLINE void sparse_strip(const SparseRows& s, Index row, Index first_col
   for (Index entry = starts[row] - s.base; entry < last; ++entry) {
     const std::byte* b_row = b + (entry_cols[entry] - s.base) * s.b_row;
     V right[Vectors];
-    MATLOOM_UNROLL for (int v = 0; v < Vectors; ++v) right[v] = access.read(b_row, v);
+    MATLOOM_UNROLL
+    for (int v = 0; v < Vectors; ++v) right[v] = access.read(b_row, v);
     sums.mad_word(0, s.values + entry * Math::word_bytes, right);
   }
   V results[Vectors];

@@ -28,7 +28,8 @@ constexpr PlainKernels plain_kernels(const char* name, DType type, int cycles) {
   if constexpr (Math::Simd::tuned) {
     SmallShapes<Math>::add_to(format);
     if constexpr (Math::parts == 1) {
-      for_constants<max_shuffled_k>([&](auto k) { format.shuffled[k] = shuffled_kernel<Math, k + 1>; });
+      for_constants<max_shuffled_k>(
+          [&](auto k) { format.shuffled[k] = shuffled_kernel<Math, k + 1>; });
     }
   }
   return {format, {sparse_kernel<Math, std::int32_t>, sparse_kernel<Math, std::int64_t>}};
@@ -44,7 +45,8 @@ struct HalfConversions {
   }
   static void to_bf16(const std::byte* from, std::byte* to) {
     const auto x = load<Words>(from);
-    const Words rounded = (x & 0x7fffffffU) > 0x7f800000U ? x | 0x400000U : x + 0x7fffU + (x >> 16 & 1U);
+    const Words rounded =
+        (x & 0x7fffffffU) > 0x7f800000U ? x | 0x400000U : x + 0x7fffU + (x >> 16 & 1U);
     store(to, __builtin_convertvector(rounded >> 16, Vector<std::uint16_t, Simd::bytes / 2>));
   }
 };
@@ -60,10 +62,10 @@ constexpr VectorKernels vector_kernels() {
       plain_kernels<Complex<Simd, double>>("c128", DType::c128, 2),
       plain_kernels<Plain<Simd, std::uint32_t>>("i32", DType::i32, 4),
       plain_kernels<Wide>("i64", DType::i64, 6),
-      tile_format<Grouped<Simd, 4, AnyOfBoth>>("bool", DType::boolean, DType::boolean, DType::i32, 1),
+      tile_format<Boolean<Simd>>("bool", DType::boolean, DType::boolean, DType::i32, 1),
       {transpose_words<Simd, 4>, transpose_words<Simd, 8>, transpose_words<Simd, 16>},
       {spread_rows<Simd, 1>, spread_rows<Simd, 2>, spread_rows<Simd, 4>},
-      };
+  };
   kernels.from_bf16 = convert_vectors<Half::lanes, 2, 4, Half::from_bf16>;
   kernels.to_bf16 = convert_vectors<Half::lanes, 4, 2, Half::to_bf16>;
   if constexpr (Simd::tuned) kernels.stream = stream_lines<Simd>;
@@ -76,7 +78,8 @@ constexpr VectorKernels vector_kernels() {
 
 template <class Simd, class Step>
 constexpr Format pair_format(int cycles) {
-  return tile_format<Grouped<Simd, 2, Step>>("i16 pairs", DType::i16, DType::i16, DType::i32, cycles);
+  return tile_format<Grouped<Simd, 2, Step>>("i16 pairs", DType::i16, DType::i16, DType::i32,
+                                             cycles);
 }
 
 /// The four byte formats from VNNI's one instruction, unsigned times signed, which is `Step::mad`.

@@ -14,8 +14,6 @@ enum class Variant {
   main,     ///< whole vectors, constant strides along K, unrolled, and fetches `Tile::ahead`
 };
 
-
-
 template <class Math, int Rows, int Vectors, Variant Kind>
 void tile_kernel(const Tile& t) {
   using V = typename Math::V;
@@ -31,11 +29,13 @@ void tile_kernel(const Tile& t) {
     Sums<Math, Rows, Vectors> sums;
     const auto step = [&]() MATLOOM_LAMBDA {
       V right[Vectors];
-      MATLOOM_UNROLL for (int v = 0; v < Vectors; ++v) {
+      MATLOOM_UNROLL
+      for (int v = 0; v < Vectors; ++v) {
         // Grouped words are always packed, and panels are padded.
         right[v] = Math::group > 1 ? load<V>(b + v * vector_bytes) : access.read(b, v);
       }
-      MATLOOM_UNROLL for (int i = 0; i < Rows; ++i) sums.mad_word(i, a + i * a_row, right);
+      MATLOOM_UNROLL
+      for (int i = 0; i < Rows; ++i) sums.mad_word(i, a + i * a_row, right);
       a += a_step;
       b += b_step;
     };
@@ -47,13 +47,15 @@ void tile_kernel(const Tile& t) {
       ahead_left -= fetching;
       steps -= 4 * fetching;
       for (const auto* const last = ahead + fetching; ahead != last; ++ahead) {
-        MATLOOM_UNROLL for (int u = 0; u < 4; ++u) {
+        MATLOOM_UNROLL
+        for (int u = 0; u < 4; ++u) {
           if (u % 2 == 0) fetch(*ahead + u / 2 * Index{cache_line});
           step();
         }
       }
       for (const std::byte* const last = b + steps / 4 * 4 * b_step; b != last;) {
-        MATLOOM_UNROLL for (int u = 0; u < 4; ++u) step();
+        MATLOOM_UNROLL
+        for (int u = 0; u < 4; ++u) step();
       }
       steps %= 4;
     } else if (Math::group == 1 && (t.a_ahead | t.b_ahead) != 0) {
@@ -61,21 +63,26 @@ void tile_kernel(const Tile& t) {
       const Index b_ahead = t.b_ahead;
       while (steps > 0) {
         const std::byte* row = a + t.a_ahead;
-        MATLOOM_UNROLL for (int i = 0; i < Rows; ++i) fetch(step_on(row, a_row));
+        MATLOOM_UNROLL
+        for (int i = 0; i < Rows; ++i) fetch(step_on(row, a_row));
         Index left = least(steps, line_steps);
         steps -= left;
-        _Pragma("GCC unroll 1") for (; left > 0; --left) {
-          MATLOOM_UNROLL for (Index at = 0; at < Vectors * vector_bytes; at += cache_line) fetch(b + b_ahead + at);
+        MATLOOM_ROLLED
+        for (; left > 0; --left) {
+          MATLOOM_UNROLL
+          for (Index at = 0; at < Vectors * vector_bytes; at += cache_line) fetch(b + b_ahead + at);
           step();
         }
       }
     }
-    _Pragma("GCC unroll 1") for (; steps > 0; --steps) step();
+    MATLOOM_ROLLED
+    for (; steps > 0; --steps) step();
 
     V results[Rows * Vectors];
     sums.finish({t.conjugate_a, t.conjugate_b}, results);
     if (Math::group == 4 && t.biased) {
-      MATLOOM_UNROLL for (int i = 0; i < Rows * Vectors; ++i) {
+      MATLOOM_UNROLL
+      for (int i = 0; i < Rows * Vectors; ++i) {
         results[i] -= load<V>(b + i % Vectors * vector_bytes);
       }
     }

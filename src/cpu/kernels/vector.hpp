@@ -12,6 +12,7 @@
 
 // Register tiles are arrays. Unless every loop over them is unrolled they live on the stack.
 #define MATLOOM_UNROLL _Pragma("GCC unroll 32")
+#define MATLOOM_ROLLED _Pragma("GCC unroll 1")
 #define MATLOOM_INLINE [[gnu::always_inline]] inline
 #define MATLOOM_LAMBDA __attribute__((always_inline))
 
@@ -69,7 +70,8 @@ template <int Lanes, class V, class Pick>
 MATLOOM_INLINE auto shuffle(V x, V y, Pick /*pick*/) {
   return [&]<int... I>(std::integer_sequence<int, I...>) MATLOOM_LAMBDA {
     return __builtin_shufflevector(x, y, Pick{}(I)...);
-  }(std::make_integer_sequence<int, Lanes>{});
+  }
+  (std::make_integer_sequence<int, Lanes>{});
 }
 
 template <class V>
@@ -79,7 +81,8 @@ template <class V, class T>
 MATLOOM_INLINE V splat(T value) {
   return [&]<int... I>(std::integer_sequence<int, I...>) MATLOOM_LAMBDA {
     return V{(static_cast<void>(I), value)...};
-  }(std::make_integer_sequence<int, lane_count<V>>{});
+  }
+  (std::make_integer_sequence<int, lane_count<V>>{});
 }
 
 template <class V>
@@ -141,9 +144,8 @@ MATLOOM_INLINE void store_pieces(std::byte* to, Bits<Bytes> value) {
 /// Calls `body(std::integral_constant<int, I>{})` for I from 0 to `Count - 1`.
 template <int Count, class Body>
 constexpr void for_constants(Body body) {
-  [&]<int... I>(std::integer_sequence<int, I...>) {
-    (body(std::integral_constant<int, I>{}), ...);
-  }(std::make_integer_sequence<int, Count>{});
+  [&]<int... I>(std::integer_sequence<int, I...>) { (body(std::integral_constant<int, I>{}), ...); }
+  (std::make_integer_sequence<int, Count>{});
 }
 
 }  // namespace

@@ -1,0 +1,201 @@
+#include "cpu/blocking.hpp"
+
+#include <algorithm>
+
+#include "cpu/costs.hpp"
+#include "cpu/pack.hpp"
+#include "cpu/partition.hpp"
+#include "cpu/scratch.hpp"
+
+namespace matloom::cpu {
+namespace {
+
+/// Of a thread's 16 MiB of workspace.
+constexpr Index packed_a_budget = 4 * MiB;
+constexpr Index buffer_budget = 6 * MiB;
+
+/// A row length that spreads a column over all of a cache's sets.
+Index odd_lines(Index bytes) { return (ceil_div(bytes, cache_line) | 1) * cache_line; }
+
+/// Whether every row starts on a multiple of `bytes`, a power of two.
+bool rows_are_aligned(const Matrix& x, Index bytes) {
+  return ((reinterpret_cast<std::uintptr_t>(x.data) | x.row * size_of(x.type)) & (bytes - 1)) == 0;
+}
+
+bool packs_a(const BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
+  const Format& format = *plan.format;
+  if (!reads_as(p.a, format.a) || format.flips_a) return true;
+  if (p.a.col != 1 && (plan.dots || format.group > 1)) return true;
+  if (((p.k & (format.group * format.block - 1)) | (p.m & (format.block - 1))) != 0) return true;
+  if (force == Force::packed || force == Force::in_place) return force == Force::packed;
+
+  const bool reused = p.n > 2 * Index{plan.tile_cols};
+  if (is_engine(format)) {
+    // Rows a whole page apart all fall into one set of the L1 cache.
+    return reused &&
+           (!rows_are_aligned(p.a, cache_line) || p.a.row * size_of(p.a.type) % (4 * KiB) == 0);
+  }
+  if (lies_along_rows(p.a, p.m, p.k)) return reused && p.a.col != 1;
+  // Steps of a multiple of eight lines use an eighth of the L1 cache's sets, or fewer.
+  const Index step = std::abs(p.a.col) * format.word_bytes;
+  return exceeds(area(step, plan.k_block),
+                 step % (8 * cache_line) == 0 ? 2 * l1_budget : l2_budget(machine) / 2);
+}
+
+bool packs_b(const BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
+  const Format& format = *plan.format;
+  if (!reads_as(p.b, format.b) || format.group > 1) return true;
+  if ((plan.dots ? p.b.row : p.b.col) != 1) return true;
+  if (force == Force::packed || force == Force::in_place) return force == Force::packed;
+  if (plan.dots || plan.streams) return false;
+
+  const Index step = std::abs(p.b.row) * format.word_bytes;
+  const bool is_a_panel = step <= Index{plan.tile_cols} * format.word_bytes;
+  if (!is_a_panel && exceeds(area(step, plan.k_block), l2_budget(machine))) return true;
+  // Passes over a cached B that repay a copy. A misaligned vector costs two accesses to the cache.
+  const Index passes = rows_are_aligned(p.b, Index{format.lanes} * format.word_bytes) ? 64 : 16;
+  return plan.task_rows > passes * plan.tile_rows;
+}
+
+Index most_block_cols(const BlockedPlan& plan, const Problem& p, const Machine& machine) {
+  const Format& format = *plan.format;
+  const Index panel_row = Index{plan.tile_cols} * format.word_bytes;
+  Index panels = 0;
+  if (plan.streams) {
+    // The block's sums are added to again and again, so they are what must stay near.
+    panels = (is_engine(format) ? 4 : 8) * l1_budget / (p.m * plan.tile_cols * size_of(format.sum));
+  } else {
+    // With many threads, two are likely to share a core and its L2 cache.
+    const Index budget = std::min(l2_budget(machine), machine.threads > 2 ? MiB / 2 : MiB);
+    panels = budget / (words_of(format, plan.k_block) * panel_row);
+  }
+  return std::clamp<Index>(panels, 1, 16 * KiB / panel_row) * plan.tile_cols;
+}
+
+/// A task spans several blocks of B to reuse its packed A; or, on an engine with nothing to share,
+/// to fetch the next block early. Threads on an engine gain more from `split_rows`.
+bool spans_blocks(const BlockedPlan& plan, const Problem& p, const Machine& machine) {
+  if (plan.streams) return false;
+  if (!is_engine(*plan.format)) return plan.pack_a;
+  return machine.threads == 1 || (plan.pack_a && plan.k_block < p.k);
+}
+
+void choose_tasks(BlockedPlan& plan, const Problem& p, const Machine& machine) {
+  const Index sum_bytes = size_of(plan.format->sum);
+  const Index block_cols = most_block_cols(plan, p, machine);
+  Index most_cols = spans_blocks(plan, p, machine) ? p.n : block_cols;
+  Index most_rows = plan.pack_a && p.n > block_cols ? packed_a_budget / plan.a_row : p.m;
+  if (plan.buffered) {
+    most_cols = std::min(most_cols, std::max(block_cols, 4 * KiB / sum_bytes));
+    most_rows =
+        std::min(most_rows, buffer_budget / odd_lines(std::min(most_cols, p.n) * sum_bytes));
+  }
+  partition(plan, p, machine, most_rows, most_cols);
+  const Index blocks = ceil_div(plan.task_cols, block_cols);
+  plan.block_cols =
+      blocks == 1 ? plan.task_cols : round_up(ceil_div(plan.task_cols, blocks), plan.tile_cols);
+  const Index row_bytes = plan.task_cols * sum_bytes;
+  plan.sums_row = row_bytes < 8 * cache_line ? plan.task_cols : odd_lines(row_bytes) / sum_bytes;
+}
+
+Index choose_block_rows(const BlockedPlan& plan, const Problem& p) {
+  // Enough for the columns of a transposed A or C to be several whole cache lines.
+  constexpr Index transposed_rows = 96;
+  const bool transposes = plan.buffered || p.symmetry != Symmetry::none ||
+                          (plan.pack_a && !lies_along_rows(p.a, p.m, p.k));
+  if (plan.pack_a && (plan.dots || !transposes)) return plan.tile_rows;
+  return transposes ? round_up(transposed_rows, plan.tile_rows) : plan.task_rows;
+}
+
+/// An operand that is broadcast along the innermost batch axis is packed once for a task's items.
+void choose_sharing(BlockedPlan& plan, const Problem& p) {
+  const bool several = plan.task_items > 1;
+  const bool shared_a =
+      several && p.batch.back().a == 0 && plan.task_rows <= packed_a_budget / plan.a_row;
+  plan.keep_a = plan.pack_a && (plan.task_cols > plan.block_cols || shared_a);
+  plan.share_b =
+      several && p.batch.back().b == 0 && plan.pack_b && plan.task_cols == plan.block_cols;
+  if (plan.share_b && plan.buffered) {
+    const Index item_bytes = plan.task_rows * plan.sums_row * size_of(plan.format->sum);
+    plan.task_items = std::clamp<Index>(buffer_budget / item_bytes, 1, plan.task_items);
+  }
+}
+
+/// Operands from beyond the L2 cache are requested while the kernel works on earlier ones. Long
+/// rows that are read at full speed are left to the hardware, which keeps more requests in flight.
+void choose_prefetches(BlockedPlan& plan, const Problem& p, const Machine& machine) {
+  constexpr Index long_row_bytes = 8 * KiB;
+  constexpr Index rows_that_keep_up =
+      4;  // of A: with so few, arithmetic never holds B's stream back
+  constexpr Index panel_rows_ahead = 64;
+  const Format& format = *plan.format;
+  const double a_bytes = bytes_of(p.m, p.k, p.a.type);
+  const bool large_b = exceeds(bytes_of(p.k, p.n, p.b.type), l2_budget(machine));
+  const bool reads_a_once =
+      !plan.pack_a && !is_engine(format) && (plan.dots || p.n <= plan.tile_cols);
+
+  if (!plan.pack_b && !plan.dots && large_b && p.m <= thin_side && p.m > rows_that_keep_up &&
+      p.k > panel_rows_ahead) {
+    plan.b_ahead = (plan.streams ? plan.k_block : panel_rows_ahead) * p.b.row * format.word_bytes;
+  }
+  if (reads_a_once && p.a.col == 1 && exceeds(a_bytes, l2_budget(machine)) &&
+      plan.k_block * format.word_bytes < long_row_bytes) {
+    plan.a_ahead = p.m <= thin_side ? KiB : plan.tile_rows * p.a.row * format.word_bytes;
+  }
+  if (plan.dots || reads_a_once || plan.b_ahead != 0) return;
+
+  plan.prefetch_b =
+      plan.pack_b && large_b && (p.b.col == 1 || p.b.row == 1) &&
+      !exceeds(bytes_of(plan.k_block, plan.block_cols, p.b.type), machine.l2_bytes / 3);
+  if (plan.prefetch_b ||
+      (!plan.streams && exceeds(a_bytes + bytes_of(p.m, p.n, p.c.type), l2_budget(machine)))) {
+    // A pair of lines for every four words of a tile's K is about what memory can deliver.
+    plan.ahead_capacity =
+        ceil_div(plan.block_cols, plan.tile_cols) * (words_of(format, plan.k_block) / 4);
+  }
+}
+
+void lay_out_scratch(BlockedPlan& plan, const Problem& p) {
+  const Format& format = *plan.format;
+  const Index a_rows = round_up(plan.keep_a ? plan.task_rows : plan.block_rows, format.block);
+  const Index b_bytes =
+      plan.dots ? p.n * plan.a_row : ceil_div(plan.block_cols, plan.panel_cols) * plan.panel_next;
+  const Index side = std::max(
+      {words_of(format, plan.k_block), plan.pack_a ? plan.block_rows : 0, plan.block_cols});
+
+  Layout layout;
+  if (plan.pack_b) plan.b_offset = layout.add(b_bytes);
+  if (plan.pack_a) plan.a_offset = layout.add(a_rows * plan.a_row);
+  if (plan.pack_a || plan.pack_b) plan.stage_offset = layout.add(Packer::stage_bytes(format, side));
+  if (plan.buffered) {
+    plan.sums_offset = layout.add(plan.task_rows * plan.sums_row *
+                                  (plan.share_b ? plan.task_items : 1) * size_of(format.sum));
+  }
+  plan.ahead_offset = layout.add(plan.ahead_capacity * Index{sizeof(void*)});
+  plan.work.scratch_bytes = layout.size();
+  if (plan.k_parts > 1)
+    plan.part_bytes = round_up(batch_count(p.batch) * p.m * p.n * size_of(format.sum), cache_line);
+}
+
+}  // namespace
+
+void choose_blocking(BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
+  const Format& format = *plan.format;
+  const Index words = words_of(format, plan.k_block);
+  plan.a_row = odd_lines(words * format.word_bytes);
+  plan.panel_next =
+      odd_lines((words + (format.flips_a ? 1 : 0)) * plan.panel_cols * format.word_bytes);
+  plan.pack_a = packs_a(plan, p, machine, force);
+  choose_tasks(plan, p, machine);
+  plan.pack_b = packs_b(plan, p, machine, force);
+  if (plan.k_block == p.k && plan.block_cols == plan.task_cols) split_rows(plan, p);
+  plan.block_rows = std::min(choose_block_rows(plan, p), plan.task_rows);
+  choose_sharing(plan, p);
+  choose_prefetches(plan, p, machine);
+  plan.work.tasks = ceil_div(batch_count(p.batch), plan.task_items) * plan.k_parts *
+                    ceil_div(p.m, plan.task_rows) * ceil_div(p.n, plan.task_cols);
+  plan.work.threads = static_cast<int>(std::min<Index>(plan.work.threads, plan.work.tasks));
+  lay_out_scratch(plan, p);
+}
+
+}  // namespace matloom::cpu

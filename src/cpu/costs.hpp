@@ -1,0 +1,56 @@
+// The planners' picture of a core: what fits in its caches, and how long work takes.
+#pragma once
+
+#include <algorithm>
+
+#include "core/problem.hpp"
+#include "cpu/isa.hpp"
+#include "cpu/machine.hpp"
+#include "cpu/pool.hpp"
+#include "cpu/store.hpp"
+
+namespace matloom::cpu {
+
+inline constexpr Index KiB = Index{1} << 10;
+inline constexpr Index MiB = Index{1} << 20;
+
+/// Half of the smallest L1 data cache in use.
+inline constexpr Index l1_budget = 16 * KiB;
+
+/// What may count on staying in the L2 cache while other operands pass through.
+inline Index l2_budget(const Machine& machine) { return std::min(machine.l2_bytes / 2, MiB); }
+
+/// A product with no more rows or columns than this is bound by reading its larger operand.
+inline constexpr Index thin_side = 32;
+
+/// What a core reads from the L2 cache or beyond, and packs, in a cycle.
+inline constexpr double bytes_per_cycle = 16;
+
+inline bool is_engine(const Format& format) { return format.block > 1; }
+
+/// In floating point, because a product of extents that belong to different operands can overflow.
+inline double area(Index rows, Index cols) {
+  return static_cast<double>(rows) * static_cast<double>(cols);
+}
+inline double bytes_of(Index rows, Index cols, DType type) {
+  return area(rows, cols) * size_of(type);
+}
+inline bool exceeds(double bytes, Index budget) { return bytes > static_cast<double>(budget); }
+
+/// Rough core cycles for the arithmetic and the traffic of a product.
+inline double estimate_cycles(const Problem& p, const Format& format) {
+  const double share = computed_triangle(p) == Triangle::full ? 1 : 0.5;
+  const double arithmetic = share * area(p.m, p.n) * static_cast<double>(p.k) / format.rate;
+  const double bytes =
+      bytes_of(p.m, p.k, p.a.type) + bytes_of(p.k, p.n, p.b.type) + bytes_of(p.m, p.n, p.c.type);
+  return static_cast<double>(batch_count(p.batch)) * (arithmetic + bytes / bytes_per_cycle);
+}
+
+/// How many threads that much work keeps busy for longer than it takes to hand it over.
+inline int useful_threads(double cycles, const Machine& machine) {
+  constexpr double handover_cycles = 2500;  // to a spinning worker and back
+  return static_cast<int>(
+      std::clamp<double>(cycles / handover_cycles, 1, std::min(machine.threads, max_threads)));
+}
+
+}  // namespace matloom::cpu
