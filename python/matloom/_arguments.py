@@ -82,8 +82,8 @@ def read_scalar(what: str, value: Any, library: Library, device: int) -> complex
             )
             return scalar
     number = value.item() if hasattr(value, "item") else value
-    if isinstance(number, numbers.Integral):
-        return int(number)
+    if isinstance(number, numbers.Rational) and number.denominator == 1:
+        return int(number.numerator)
     if isinstance(number, numbers.Complex):
         return complex(number)
     raise TypeError(f"{what} must be a number, not {value!r}")

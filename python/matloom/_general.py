@@ -1,11 +1,14 @@
 """`explain`, and every `matmul` call that the extension does not take by itself."""
 
+import functools
 from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from matloom import _core
 from matloom._arguments import common_library, library_of, read_input, read_scalar
 from matloom._operands import PRECISIONS, Dense, Library, Options, Sparse, unallocated
-from matloom._types import DType, check_cast, requested_type, resolve
+from matloom._types import DType, check_cast, element_type, requested_type, resolve
 
 
 class _Call(NamedTuple):
@@ -20,12 +23,30 @@ class _Call(NamedTuple):
     library: Library
 
 
+@functools.lru_cache(maxsize=1024)
+def plain_types(
+    a: np.dtype[Any], b: np.dtype[Any], dtype: object, out_dtype: object
+) -> tuple[DType, DType, DType, DType, np.dtype[Any]]:
+    """For the calls that the extension takes by itself: `Types` in python/src/ndarray.cpp."""
+    x, y = element_type("A", a), element_type("B", b)
+    inputs, result = resolve(
+        x, y, requested_type("dtype", dtype), requested_type("out_dtype", out_dtype)
+    )
+    return x, y, inputs, result, np.dtype(result.name)
+
+
 def _unpack(out: Any) -> Any:
     if not isinstance(out, tuple):
         return None if out is ... else out
     if len(out) != 1:
         raise ValueError(f"a tuple for out must hold exactly one array, not {len(out)}")
     return out[0]
+
+
+def _check_range(what: str, scalar: complex | Dense, result: DType) -> None:
+    """A wider int reaches the library as a float, which may round to one that fits."""
+    if isinstance(scalar, int) and not -(2**63) <= scalar < 2**64 and result < DType.float16:
+        raise TypeError(f"{what} is too large: an integer result needs a 64-bit whole number")
 
 
 def _check(
@@ -75,6 +96,8 @@ def _check(
         check_cast("the result", result, c.dtype)
     elif options.beta != 0:
         raise ValueError("beta scales the values in out, so it must be 0 without out")
+    for what, scalar in ("alpha", options.alpha), ("beta", options.beta):
+        _check_range(what, scalar, result if c is None else c.dtype)
 
     shape = _core.result_shape(x.shape, y.shape)
     if c is not None and (missing := len(shape) - len(c.shape)) > 0:
@@ -95,6 +118,12 @@ def _multiply(a: Dense | Sparse, b: Dense | Sparse, c: Dense, options: Options) 
     _core.multiply(a, b, c, options)
 
 
+def _squeezed(x: Dense) -> Dense:
+    """The same elements on fewer axes than an array may have, which leaves room for another."""
+    axes = [x.shape.index(0)] if 0 in x.shape else [i for i, n in enumerate(x.shape) if n > 1]
+    return x._replace(shape=tuple(x.shape[i] for i in axes), strides=[x.strides[i] for i in axes])
+
+
 def _multiply_and_cast(call: _Call, c: Dense, out: Any) -> None:
     """For an `out` of another type, which must not change the arithmetic."""
     library, options = library_of(out), call.options
@@ -104,11 +133,13 @@ def _multiply_and_cast(call: _Call, c: Dense, out: Any) -> None:
         library.assign(c.owner, product.reshape(c.owner.shape))
         return
     # A product with K = 1 scales and adds by the same rules as any other, on any device.
-    column = library.empty((*c.shape, 1), c.dtype, c.device)
-    library.assign(column[..., 0], product)
+    cast = library.empty(c.shape, c.dtype, c.device)
+    library.assign(cast, product)
+    terms = _squeezed(library.write("out", cast))
+    column = terms._replace(shape=(*terms.shape, 1), strides=(*terms.strides, 1))
     one = library.one(c.dtype, c.device)
     scaling = options._replace(dtype=c.dtype, precision=0)
-    _core.multiply(library.read("A", column), library.read("B", one), c, scaling)
+    _core.multiply(column, library.read("B", one), _squeezed(c), scaling)
 
 
 def matmul(

@@ -19,6 +19,15 @@ def _check_overrides(what: str, array: Any) -> None:
         )
 
 
+def _native_copy(array: Any, writable: bool) -> Any:
+    """Aligned and in this machine's byte order. An input's broadcast axes stay broadcast."""
+    native = array.dtype.newbyteorder("=")
+    if writable:
+        return array.astype(native)
+    distinct = array[tuple(slice(None if stride else 1) for stride in array.strides)]
+    return np.broadcast_to(distinct.astype(native), array.shape)
+
+
 class NumPy(Library):
     name = "NumPy"
 
@@ -33,7 +42,7 @@ class NumPy(Library):
         dtype = element_type(what, values.dtype)
         strides = element_strides(values)
         if strides is None or not (values.flags.aligned and values.dtype.isnative):
-            return self.read(what, values.astype(values.dtype.newbyteorder("=")))
+            return self.read(what, _native_copy(values, writable=what == "out"))
         return Dense(_core.address(values), dtype, values.shape, strides, CPU, False, False, array)
 
     def write(self, what: str, array: Any) -> Dense:

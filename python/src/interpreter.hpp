@@ -1,10 +1,14 @@
-// Crossing between the interpreter and the library: the GIL, and errors.
+// Crossing between the interpreter and the library: the GIL, numbers and errors.
 #pragma once
 
 #include <Python.h>
 #include <unistd.h>
 
+#include <complex>
+#include <optional>
+
 #include "matloom/error.hpp"
+#include "matloom/options.hpp"
 
 namespace matloom::python {
 
@@ -28,6 +32,20 @@ class ReleasedGil {
  private:
   PyThreadState* state_ = PyEval_SaveThread();
 };
+
+/// A float, a complex or an int of 64 bits, signed or not. Nothing for any other object.
+inline std::optional<Scalar> exact_scalar(PyObject* x) {
+  if (PyFloat_CheckExact(x)) return PyFloat_AS_DOUBLE(x);
+  if (PyComplex_CheckExact(x)) {
+    return std::complex(PyComplex_RealAsDouble(x), PyComplex_ImagAsDouble(x));
+  }
+  if (!PyLong_CheckExact(x)) return std::nullopt;
+  int overflow = 0;
+  if (const auto value = PyLong_AsLongLongAndOverflow(x, &overflow); overflow == 0) return value;
+  if (const auto value = PyLong_AsUnsignedLongLong(x); PyErr_Occurred() == nullptr) return value;
+  PyErr_Clear();
+  return std::nullopt;
+}
 
 inline void set_exception(const Error& error) {
   PyObject* type = PyExc_RuntimeError;

@@ -68,8 +68,7 @@ Scalar to_scalar(nb::handle x) {
       return Scalar::on_device(static_cast<const T*>(dense.data));
     });
   }
-  if (std::int64_t value = 0; nb::try_cast(x, value, false)) return value;
-  if (std::uint64_t value = 0; nb::try_cast(x, value, false)) return value;
+  if (const auto exact = exact_scalar(x.ptr())) return *exact;
   const Py_complex number = PyComplex_AsCComplex(x.ptr());
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
   return std::complex(number.real, number.imag);

@@ -1,6 +1,5 @@
-// `matloom.matmul` itself. Plain NumPy arrays of one type go straight to the library, since
-// adapting them in Python costs many times a small product. Any other call goes to
-// `_general.matmul`.
+// `matloom.matmul` itself. Plain NumPy arrays go straight to the library, since adapting them in
+// Python costs many times a small product. Any other call goes to `_general.matmul`.
 #include "ndarray.hpp"
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
@@ -13,6 +12,7 @@
 #include <memory>
 #include <new>
 #include <optional>
+#include <utility>
 
 #include "core/problem.hpp"
 #include "interpreter.hpp"
@@ -32,34 +32,112 @@ using Reference = std::unique_ptr<PyObject, Release>;
 
 PyArrayObject* as_array(PyObject* object) { return reinterpret_cast<PyArrayObject*>(object); }
 
-std::optional<DType> element_type(int type_number) {
-  switch (type_number) {
-    case NPY_BOOL: return DType::boolean;
-    case NPY_INT8: return DType::i8;
-    case NPY_UINT8: return DType::u8;
-    case NPY_INT16: return DType::i16;
-    case NPY_UINT16: return DType::u16;
-    case NPY_INT32: return DType::i32;
-    case NPY_UINT32: return DType::u32;
-    case NPY_INT64: return DType::i64;
-    case NPY_UINT64: return DType::u64;
-    case NPY_FLOAT16: return DType::f16;
-    case NPY_FLOAT32: return DType::f32;
-    case NPY_FLOAT64: return DType::f64;
-    case NPY_COMPLEX64: return DType::c64;
-    case NPY_COMPLEX128: return DType::c128;
-    default: return std::nullopt;
-  }
+/// A function of `matloom._general`, found on first use because that module imports this one.
+PyObject* general_function(PyObject*& function, const char* name) {
+  if (function != nullptr) return function;
+  const Reference module(PyImport_ImportModule("matloom._general"));
+  if (module) function = PyObject_GetAttrString(module.get(), name);
+  return function;
 }
 
-/// Whether `object` is an ndarray of this type that the library can address in whole elements.
-bool is_plain(PyObject* object, int type_number) {
+/// Whether `object` is an ndarray that the library can address in whole elements.
+bool is_plain(PyObject* object) {
   if (!PyArray_CheckExact(object)) return false;
   PyArrayObject* array = as_array(object);
   npy_intp stride_bits = 0;
   for (int axis = 0; axis < PyArray_NDIM(array); ++axis) stride_bits |= PyArray_STRIDE(array, axis);
-  return PyArray_TYPE(array) == type_number && PyArray_ISBEHAVED_RO(array) &&
-         (stride_bits & (PyArray_ITEMSIZE(array) - 1)) == 0;
+  return PyArray_ISBEHAVED_RO(array) && (stride_bits & (PyArray_ITEMSIZE(array) - 1)) == 0;
+}
+
+/// Whether `object` is None or names a type in a way that is safe as the key of a cache.
+bool is_type_name(PyObject* object) {
+  return object == Py_None || PyType_Check(object) || PyArray_DescrCheck(object) ||
+         PyUnicode_CheckExact(object);
+}
+
+/// The arguments of a call that needs no adapting. The references are borrowed.
+struct Call {
+  PyObject* a = nullptr;
+  PyObject* b = nullptr;
+  PyObject* out = Py_None;
+  PyObject* dtype = Py_None;
+  PyObject* out_dtype = Py_None;
+  Options options;
+};
+
+bool read_keyword(Call& call, PyObject* keyword, PyObject* value, Py_ssize_t positional) {
+  const auto is = [&](const char* name) {
+    return PyUnicode_CompareWithASCIIString(keyword, name) == 0;
+  };
+  const auto read_scalar = [&](Scalar& scalar) {
+    const auto exact = exact_scalar(value);
+    if (exact) scalar = *exact;
+    return exact.has_value();
+  };
+  if (is("out")) {
+    call.out = value;
+    return positional == 2;
+  }
+  if (is("dtype")) return is_type_name(call.dtype = value);
+  if (is("out_dtype")) return is_type_name(call.out_dtype = value);
+  if (is("alpha")) return read_scalar(call.options.alpha);
+  if (is("beta")) return read_scalar(call.options.beta);
+  if (is("batch_invariant")) {
+    call.options.batch_invariant = value == Py_True;
+    return PyBool_Check(value);
+  }
+  return false;
+}
+
+/// Fills `call`. False if an argument needs adapting, or a message from Python.
+bool read_call(Call& call, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
+  if (count != 2 && count != 3) return false;
+  call.a = args[0];
+  call.b = args[1];
+  if (count == 3) call.out = args[2];
+  if (!is_plain(call.a) || !is_plain(call.b)) return false;
+  for (Py_ssize_t i = 0; keywords != nullptr && i < PyTuple_GET_SIZE(keywords); ++i) {
+    if (!read_keyword(call, PyTuple_GET_ITEM(keywords, i), args[count + i], count)) return false;
+  }
+  const auto [low, high] =
+      std::minmax({PyArray_NDIM(as_array(call.a)), PyArray_NDIM(as_array(call.b))});
+  if (low == 0) return false;
+  if (call.out == Py_None) return call.options.beta.value() == 0.0;
+  // An `out` with fewer axes than the result may have to be given leading ones.
+  return is_plain(call.out) && PyArray_ISWRITEABLE(as_array(call.out)) &&
+         PyArray_NDIM(as_array(call.out)) >= high - (low == 1 ? 1 : 0);
+}
+
+/// What `_general.plain_types` says of a call.
+struct Types {
+  DType a{}, b{}, inputs{}, result{};
+  PyArray_Descr* descriptor = nullptr;  ///< of the result; NumPy keeps it for ever
+};
+
+/// Nothing, with an exception set, if the types are refused. The last answer is kept, since even a
+/// cached Python function costs a good part of a small product.
+std::optional<Types> types_of(const Call& call) {
+  static PyObject* function = nullptr;
+  static PyObject* last_question = nullptr;
+  static Types last_answer;
+  const auto descriptor = [](PyObject* x) {
+    return reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(x)));
+  };
+  const std::array key{descriptor(call.a), descriptor(call.b), call.dtype, call.out_dtype};
+  if (last_question != nullptr &&
+      std::equal(key.begin(), key.end(), PySequence_Fast_ITEMS(last_question))) {
+    return last_answer;
+  }
+  if (general_function(function, "plain_types") == nullptr) return std::nullopt;
+  Reference question(PyTuple_Pack(4, key[0], key[1], key[2], key[3]));
+  const Reference answer(question ? PyObject_CallObject(function, question.get()) : nullptr);
+  if (!answer) return std::nullopt;
+  PyObject* const* items = PySequence_Fast_ITEMS(answer.get());
+  const auto type = [&](int i) { return static_cast<DType>(PyLong_AsLong(items[i])); };
+  const Types types{type(0), type(1), type(2), type(3), reinterpret_cast<PyArray_Descr*>(items[4])};
+  last_answer = types;
+  question.reset(std::exchange(last_question, question.release()));
+  return types;
 }
 
 Output view_of(PyObject* object, DType type) {
@@ -74,72 +152,50 @@ Output view_of(PyObject* object, DType type) {
   return view;
 }
 
-void multiply(const Operand& a, const Operand& b, const Output& c) {
-  auto work = static_cast<double>(a.shape.empty() ? 1 : std::max<Index>(a.shape.back(), 1));
+void multiply(const Operand& a, const Operand& b, const Output& c, const Options& options) {
+  auto work = static_cast<double>(std::max<Index>(a.shape.back(), 1));
   for (const Index extent : c.shape) work *= static_cast<double>(extent);
-  if (work < gil_release_work) return matmul(a, b, c);
+  if (work < gil_release_work) return matmul(a, b, c, options);
   const ReleasedGil released;
-  matmul(a, b, c);
+  matmul(a, b, c, options);
 }
 
-PyObject* multiply_plain(PyObject* first, PyObject* second, PyObject* out, DType type) {
-  const Output a = view_of(first, type);
-  const Output b = view_of(second, type);
-  if (out != Py_None) {
-    multiply(a, b, view_of(out, type));
-    return Py_NewRef(out);
+PyObject* multiply_plain(const Call& call, const Types& types) {
+  const Output a = view_of(call.a, types.a);
+  const Output b = view_of(call.b, types.b);
+  if (call.out != Py_None) {
+    multiply(a, b, view_of(call.out, types.result), call.options);
+    return Py_NewRef(call.out);
   }
   const Dims shape = result_shape(a.shape, b.shape);
   std::array<npy_intp, max_rank> extents;
   std::ranges::copy(shape, extents.begin());
-  Reference result(PyArray_SimpleNew(shape.size(), extents.data(), PyArray_TYPE(as_array(first))));
+  Py_INCREF(types.descriptor);  // the new array takes a reference
+  Reference result(PyArray_SimpleNewFromDescr(shape.size(), extents.data(), types.descriptor));
   if (!result) return nullptr;
-  multiply(a, b, view_of(result.get(), type));
+  multiply(a, b, view_of(result.get(), types.result), call.options);
   return shape.empty() ? PyArray_Return(as_array(result.release())) : result.release();
 }
 
-/// The `out` of a call that has no other optional argument, else null.
-PyObject* only_out(PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
-  if (keywords == nullptr) return count == 2 ? Py_None : count == 3 ? args[2] : nullptr;
-  const bool named = count == 2 && PyTuple_GET_SIZE(keywords) == 1 &&
-                     PyUnicode_CompareWithASCIIString(PyTuple_GET_ITEM(keywords, 0), "out") == 0;
-  return named ? args[2] : nullptr;
-}
-
-/// The element type of a call that needs no adapting.
-std::optional<DType> plain_type(PyObject* a, PyObject* b, PyObject* out) {
-  if (!PyArray_CheckExact(a)) return std::nullopt;
-  const int number = PyArray_TYPE(as_array(a));
-  if (!is_plain(a, number) || !is_plain(b, number)) return std::nullopt;
-  if (out != Py_None) {
-    if (!is_plain(out, number) || !PyArray_ISWRITEABLE(as_array(out))) return std::nullopt;
-    // An `out` with fewer axes than the result may have to be given leading ones.
-    const int rank_a = PyArray_NDIM(as_array(a));
-    const int rank_b = PyArray_NDIM(as_array(b));
-    const int rank = std::max(rank_a, rank_b) - (std::min(rank_a, rank_b) == 1 ? 1 : 0);
-    if (PyArray_NDIM(as_array(out)) < rank) return std::nullopt;
-  }
-  return element_type(number);
-}
-
 PyObject* call_general(PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
-  static PyObject* general = nullptr;
-  if (general == nullptr) {
-    const Reference module(PyImport_ImportModule("matloom._general"));
-    if (!module) return nullptr;
-    general = PyObject_GetAttrString(module.get(), "matmul");
-    if (general == nullptr) return nullptr;
-  }
-  return PyObject_Vectorcall(general, args, count, keywords);
+  static PyObject* function = nullptr;
+  if (general_function(function, "matmul") == nullptr) return nullptr;
+  return PyObject_Vectorcall(function, args, count, keywords);
 }
 
 PyObject* call_matmul(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
                       PyObject* keywords) {
-  PyObject* out = only_out(args, count, keywords);
-  const auto type = out != nullptr ? plain_type(args[0], args[1], out) : std::nullopt;
-  if (!type) return call_general(args, count, keywords);
   try {
-    return multiply_plain(args[0], args[1], out, *type);
+    Call call;
+    if (!read_call(call, args, count, keywords)) return call_general(args, count, keywords);
+    const auto types = types_of(call);
+    if (!types) return nullptr;
+    if (call.out != Py_None &&
+        PyArray_EquivTypes(PyArray_DESCR(as_array(call.out)), types->descriptor) == 0) {
+      return call_general(args, count, keywords);
+    }
+    call.options.dtype = types->inputs;
+    return multiply_plain(call, *types);
   } catch (const Error& error) {
     set_exception(error);
   } catch (const std::bad_alloc&) {

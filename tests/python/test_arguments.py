@@ -16,8 +16,8 @@ A = np.arange(6.0).reshape(2, 3)
 B = np.arange(12.0).reshape(3, 4)
 PRODUCT = np.array([[20.0, 23, 26, 29], [56, 68, 80, 92]])
 
-# An option, even at its default, takes a call off the extension's short path.
-both_paths = pytest.mark.parametrize("path", [{}, {"alpha": 1}], ids=["short", "general"])
+# `backend`, even at its default, takes a call off the extension's short path.
+both_paths = pytest.mark.parametrize("path", [{}, {"backend": "native"}], ids=["short", "general"])
 
 
 def test_matmul_and_explain_have_one_signature():
@@ -32,7 +32,14 @@ def test_matmul_and_explain_have_one_signature():
 
 @pytest.mark.parametrize(
     ("args", "keywords"),
-    [((), {}), ((A,), {}), ((A, B, None, None), {}), ((A,), {"b": B}), ((A, B), {"order": "F"})],
+    [
+        ((), {}),
+        ((A,), {}),
+        ((A, B, None, None), {}),
+        ((A,), {"b": B}),
+        ((A, B), {"order": "F"}),
+        ((A, B, None), {"out": None}),
+    ],
 )
 def test_calls_that_do_not_fit_the_signature(args, keywords):
     with pytest.raises(TypeError, match=r"^matmul\(\)"):
@@ -164,14 +171,33 @@ def test_any_spelling_of_a_type(dtype):
     assert_same(matmul(A, B, dtype=dtype), PRODUCT.astype(np.float32))
 
 
-def test_integer_scalars_are_exact():
+@both_paths
+def test_integer_scalars_are_exact(path):
     one = np.ones(1, np.int64)
-    assert matmul(one, one, alpha=2**62 + 1) == 2**62 + 1
-    assert matmul(one.view(np.uint64), one.view(np.uint64), alpha=2**64 - 1) == 2**64 - 1
-    for alpha in 0.5, 2**64:
-        with pytest.raises(TypeError, match="whole number"):
-            matmul(one, one, alpha=alpha)
-    assert matmul([1.0], [1.0], alpha=2**70) == 2.0**70
+    for alpha in 2**62 + 1, -(2**63), fractions.Fraction(2**62 + 1):
+        assert int(matmul(one, one, alpha=alpha, **path)) == alpha
+    assert matmul(one.view(np.uint64), one.view(np.uint64), alpha=2**64 - 1, **path) == 2**64 - 1
+    for alpha in 2**70, -(2**63) - 1:
+        assert matmul(one, one, alpha=alpha, dtype=float, **path) == float(alpha)
+        assert matmul(one, one, np.empty(()), alpha=alpha, **path) == float(alpha)
+
+
+@pytest.mark.parametrize("name", ["alpha", "beta"])
+@pytest.mark.parametrize("value", [0.5, 2**64, -(2**63) - 1, fractions.Fraction(-(2**63) - 1)])
+@pytest.mark.parametrize("dtype", [np.int64, np.int32])
+def test_an_integer_result_refuses_other_scalars(name, value, dtype):
+    one, out = np.ones(1, np.int64), np.array(7, dtype)
+    with pytest.raises(TypeError, match=rf"{name} .* 64-bit whole number"):
+        matmul(one, one, out, **{name: value})
+    assert out == 7
+
+
+@pytest.mark.parametrize("batch", [(1,) * 62, (3, *(1,) * 60, 2), (0,) * 62], ids=sum)
+def test_an_out_of_another_type_may_have_every_axis_that_numpy_allows(rng, batch):
+    a, out = values(rng, (*batch, 2, 3)), np.ones((*batch, 2, 4), np.float32)
+    expected = 2 * a.reshape(-1, 3) @ B + 3
+    assert matmul(a, B, out, alpha=2, beta=3) is out
+    assert_same(out.reshape(-1, 4), expected.astype(np.float32))
 
 
 @pytest.mark.parametrize("precision", ["tf32", "split"])
@@ -193,10 +219,15 @@ def test_no_reference_is_leaked(path):
     assert sys.getrefcount(result) == sys.getrefcount(fresh)
 
 
-def test_the_short_path_allocates_only_its_result():
-    out = np.empty((2, 4))
-    assert peak_allocation(lambda: matmul(A, B, out=out)) == 0
-    assert peak_allocation(lambda: matmul(A, B)) <= peak_allocation(lambda: np.empty_like(out))
+@pytest.mark.parametrize("oddity", ["swapped", "misaligned"])
+def test_a_copied_operand_stays_broadcast(rng, oddity):
+    row = values(rng, 1000)
+    odd = np.ndarray(1000, "f8", np.empty(8001, np.uint8), 1)
+    odd = odd if oddity == "misaligned" else np.empty(1000, row.dtype.newbyteorder())
+    odd[...] = row
+    a = np.broadcast_to(odd[::-1], (20, 30, 1000))
+    assert_same(matmul(a, row), np.full((20, 30), row[::-1] @ row))
+    assert peak_allocation(lambda: matmul(a, row)) < 5 * row.nbytes
 
 
 def test_operands_are_not_copied_to_change_their_type_or_strides(rng):

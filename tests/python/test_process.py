@@ -98,7 +98,7 @@ slow = SlowExit()
     assert run_script(THREADS + script, MATLOOM_NUM_THREADS="3").stderr == ""
 
 
-@pytest.mark.parametrize("path", [{}, {"alpha": 1}], ids=["short", "general"])
+@pytest.mark.parametrize("path", [{}, {"backend": "native"}], ids=["short", "general"])
 def test_the_gil_is_released(path):
     a, out = np.ones((300, 300)), np.empty((300, 300))
     matloom.matmul(a, a, out, **path)
