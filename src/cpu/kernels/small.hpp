@@ -8,16 +8,18 @@
 namespace matloom::cpu {
 namespace {
 
+/// Rows that are computed together, so that their chains overlap and a small square A needs no
+/// loop.
+constexpr int rows_together(int k, int parts) { return k > 1 && k * parts <= 8 ? k : 4 / parts; }
+
 /// A row is `Used` bytes; or, if `Masked`, up to that many.
 template <class WideMath, int Used, bool Masked, int K>
 void small_kernel(const Tile& t) {
   using Simd = typename WideMath::Simd::template Width<(Used <= 16 ? 16 : Used <= 32 ? 32 : 64)>;
   using Math = typename WideMath::template On<Simd>;
   using V = typename Math::V;
-  // Rows that are computed together, so that their chains overlap and a square A needs no loop.
-  constexpr int together = K > 8 || Math::parts > 1 ? (K > 4 ? 4 / Math::parts : K)
-                           : K == 1                 ? 4
-                                                    : K;
+
+  constexpr int together = rows_together(K, Math::parts);
 
   const typename Math::Finish finish(t.conjugate_a, t.conjugate_b);
   const auto mask = Simd::mask(t.cols * Math::word_bytes);
