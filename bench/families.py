@@ -27,6 +27,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
 Form = Literal[
     "plain",  # into an existing C
     "allocating",  # into a new array
+    "alternating",  # after each of NumPy's own products, which is timed with it
     "invariant",  # with batch_invariant
     "triangle",  # the lower triangle of A @ A.T
     "mirrored",  # all of A @ A.T

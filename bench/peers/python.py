@@ -26,6 +26,9 @@ def _contender(
     statement = "matmul(a, b, out=c)"
     if allocating:
         statement = "a @ b" if matmul is np.matmul else "matmul(a, b)"
+    if work.case.form == "alternating":
+        names["numpy_matmul"] = np.matmul
+        statement = "numpy_matmul(a, b, out=c); " + statement
     timer = timeit.Timer(statement, "a, b, c = operands", globals=names)
     contender = Contender(peer, work, timer.timeit)
     if allocating:
@@ -37,10 +40,14 @@ class Package:
     def __init__(self, libraries: Libraries) -> None:
         sys.path.insert(0, str(libraries.build.resolve() / "python"))
         self.matloom = importlib.import_module("matloom")
+        self.blas = ThreadpoolController().select(user_api="blas")
         self.description = f"{self.matloom.__version__}, from Python"
 
     def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
-        prepare = partial(self.matloom.set_num_threads, threads)
+        def prepare() -> None:
+            self.matloom.set_num_threads(threads)
+            self.blas.limit(limits=threads)  # for the cases that alternate with NumPy
+
         prepare()
         plan = str(self.matloom.explain(work.a, work.b, out=work.c))
         yield replace(_contender(OURS, work, self.matloom.matmul), prepare=prepare, kernel=plan)

@@ -30,11 +30,7 @@ bool packs_a(const BlockedPlan& plan, const Problem& p, const Machine& machine, 
   if (force == Force::packed || force == Force::in_place) return force == Force::packed;
 
   const bool reused = p.n > 2 * Index{plan.tile_cols};
-  if (is_engine(format)) {
-    // Rows a whole page apart all fall into one set of the L1 cache.
-    return reused &&
-           (!rows_are_aligned(p.a, cache_line) || p.a.row * size_of(p.a.type) % (4 * KiB) == 0);
-  }
+  if (is_engine(format)) return reused && !rows_are_aligned(p.a, cache_line);
   if (lies_along_rows(p.a, p.m, p.k)) return reused && p.a.col != 1;
   // Steps of a multiple of eight lines use an eighth of the L1 cache's sets, or fewer.
   const Index step = std::abs(p.a.col) * format.word_bytes;
@@ -63,7 +59,8 @@ Index most_block_cols(const BlockedPlan& plan, const Problem& p, const Machine& 
   Index panels = 0;
   if (plan.streams) {
     // The block's sums are added to again and again, so they are what must stay near.
-    panels = (is_engine(format) ? 4 : 8) * l1_budget / (p.m * plan.tile_cols * size_of(format.sum));
+    panels =
+        (is_engine(format) ? 16 : 8) * l1_budget / (p.m * plan.tile_cols * size_of(format.sum));
   } else {
     // With many threads, two are likely to share a core and its L2 cache.
     const Index budget = std::min(l2_budget(machine), machine.threads > 2 ? MiB / 2 : MiB);

@@ -115,7 +115,7 @@ Index most_depth(const BlockedPlan& plan, const Problem& p, const Machine& machi
   const Format& format = *plan.format;
   if (plan.streams) {
     // The hardware prefetcher follows a dozen rows of B. An engine needs more to hide its stores.
-    return is_engine(format) ? 64 : 12;
+    return is_engine(format) ? 128 : 12;
   }
   if (plan.dots)
     return (dots_read_a_in_place(format, p) ? 4 : 1) * l1_budget / format.word_bytes / p.n;

@@ -163,7 +163,10 @@ class Pool {
     };
     const auto deadline = std::chrono::steady_clock::now() + spin_time;
     while (!poll(invited)) {
-      if (std::chrono::steady_clock::now() < deadline) continue;
+      if (std::chrono::steady_clock::now() < deadline) {
+        std::this_thread::yield();  // to another library's worker, if one wants this core
+        continue;
+      }
       seat.asleep.store(1);
       if (!invited()) seat.futex(FUTEX_WAIT_PRIVATE);
       seat.asleep.store(0);

@@ -13,78 +13,89 @@ namespace {
 inline constexpr int engine_side = 16;  ///< rows, and words in a row, of a register
 inline constexpr Index engine_row_bytes = 64;
 
+/// Words of K in one pass over a row of tiles. 32 rows of A then fill two thirds of the L1 cache
+/// and stay there, which leaves its miss buffers to B and to the prefetches.
+inline constexpr Index engine_pass = 256;
+
 /// Moves the sums from `block`, 32 words to a row, into C.
 template <class Math>
-MATLOOM_INLINE void update_from_block(const Tile& t, const std::byte* block, std::byte* c) {
+MATLOOM_INLINE void update_from_block(const Tile& t, const Scaling& scaling, const std::byte* block,
+                                      std::byte* c) {
   using V = typename Math::V;
   constexpr int lanes = lanes_of<Math>;
-  const Scaling scaling = t.scaling;
+  constexpr Index block_row = 2 * engine_row_bytes;
   const Index c_row = t.c_row;
   const int rows = t.rows;
+  if (t.cols == 2 * engine_side && scaling.unit_alpha && scaling.update == Scaling::Update::add) {
+    for (int i = 0; i < rows; ++i, block += block_row, c += c_row) {
+      MATLOOM_UNROLL
+      for (Index at = 0; at < block_row; at += sizeof(V))
+        store(c + at, load<V>(block + at) + load<V>(c + at));
+    }
+    return;
+  }
   for (int j = 0; j < t.cols; j += lanes) {
     const RowAccess<Math, 1, true> access(least(lanes, t.cols - j));
     for (int i = 0; i < rows; ++i) {
-      std::byte* to = c + i * c_row + j * Index{4};
-      V sums[1] = {load<V>(block + i * engine_row_bytes * 2 + j * Index{4})};
-      access.update(sums, scaling, to, 0);
+      V sums[1] = {load<V>(block + i * block_row + j * Index{4})};
+      access.update(sums, scaling, c + i * c_row + j * Index{4}, 0);
     }
   }
 }
 
 /// Each register of B comes from a panel of its own, so it is 1 KiB in a row. B streams past the L1
-/// cache; A stays there if it fits.
+/// cache.
 template <class Engine, DType A, DType B, bool Tall, bool Wide>
 void engine_kernel(const Tile& t) {
   using Math =
       Plain<typename Engine::Simd, std::conditional_t<A == DType::bf16, float, std::uint32_t>>;
-  constexpr Index resident_words = 256;  // 32 rows of these fill two thirds of the L1 cache
-  const bool direct = is_plain(t.scaling) && t.rows % engine_side == 0 && t.cols % engine_side == 0;
   alignas(cache_line) std::byte block[2 * engine_side * 2 * engine_row_bytes];
   const Index a_row = t.a_row;
   const Index b_second = t.inner.b / 2;
-  const bool resident = t.k <= resident_words;
   const std::byte* const* ahead = t.ahead;
   const std::byte* const* const ahead_last = ahead + t.ahead_count;
   const Index steps = t.k / engine_side * t.inner.count;
   const Index ahead_share = t.ahead_count == 0 ? 0 : (t.ahead_count + steps - 1) / steps;
 
-  for_each_tile(t, [&](const std::byte* a, const std::byte* b, std::byte* c) MATLOOM_LAMBDA {
-    Engine::template zero<0>();
-    if (Wide) Engine::template zero<1>();
-    if (Tall) Engine::template zero<2>();
-    if (Tall && Wide) Engine::template zero<3>();
-    for (Index k = 0; k < t.k;
-         k += engine_side, a += engine_row_bytes, b += engine_side * engine_row_bytes) {
-      // A register cannot be loaded until its last reader is done, and B's loads are the slow ones.
-      Engine::template stream<6>(b, engine_row_bytes);
-      resident ? Engine::template load<4>(a, a_row) : Engine::template stream<4>(a, a_row);
-      Engine::template mad<A, B, 0, 4, 6>();
-      if (Tall) {
-        const std::byte* lower = a + engine_side * a_row;
-        resident ? Engine::template load<5>(lower, a_row)
-                 : Engine::template stream<5>(lower, a_row);
-        Engine::template mad<A, B, 2, 5, 6>();
+  Scaling scaling = t.scaling;
+  for (Index first = 0; first < t.k; first += engine_pass, scaling.update = Scaling::Update::add) {
+    const Index depth = least(engine_pass, t.k - first);
+    const bool direct = is_plain(scaling) && t.rows % engine_side == 0 && t.cols % engine_side == 0;
+    for_each_tile(t, [&](const std::byte* a, const std::byte* b, std::byte* c) MATLOOM_LAMBDA {
+      a += first * Math::word_bytes;
+      b += first * engine_row_bytes;
+      Engine::template zero<0>();
+      if (Wide) Engine::template zero<1>();
+      if (Tall) Engine::template zero<2>();
+      if (Tall && Wide) Engine::template zero<3>();
+      for (Index k = 0; k < depth;
+           k += engine_side, a += engine_row_bytes, b += engine_side * engine_row_bytes) {
+        // A register cannot be loaded until its last reader is done, and B's loads are the slow
+        // ones.
+        Engine::template stream<6>(b, engine_row_bytes);
+        Engine::template load<4>(a, a_row);
+        Engine::template mad<A, B, 0, 4, 6>();
+        if (Tall) Engine::template load<5>(a + engine_side * a_row, a_row);
+        if (Tall) Engine::template mad<A, B, 2, 5, 6>();
+        if (Wide) Engine::template stream<7>(b + b_second, engine_row_bytes);
+        if (Wide) Engine::template mad<A, B, 1, 4, 7>();
+        if (Tall && Wide) Engine::template mad<A, B, 3, 5, 7>();
+        for (const auto* const last = least(ahead + ahead_share, ahead_last); ahead != last;
+             ++ahead) {
+          fetch(*ahead);
+          fetch(*ahead + cache_line);
+        }
       }
-      if (Wide) {
-        Engine::template stream<7>(b + b_second, engine_row_bytes);
-        Engine::template mad<A, B, 1, 4, 7>();
-        if (Tall) Engine::template mad<A, B, 3, 5, 7>();
-      }
-      for (const auto* const last = least(ahead + ahead_share, ahead_last); ahead != last;
-           ++ahead) {
-        fetch(*ahead);
-        fetch(*ahead + cache_line);
-      }
-    }
-    std::byte* to = direct ? c : block;
-    const Index to_row = direct ? t.c_row : 2 * engine_row_bytes;
-    Engine::template store<0>(to, to_row);
-    if (Wide) Engine::template store<1>(to + engine_row_bytes, to_row);
-    if (Tall) Engine::template store<2>(to + engine_side * to_row, to_row);
-    if (Tall && Wide)
-      Engine::template store<3>(to + engine_side * to_row + engine_row_bytes, to_row);
-    if (!direct) update_from_block<Math>(t, block, c);
-  });
+      std::byte* to = direct ? c : block;
+      const Index to_row = direct ? t.c_row : 2 * engine_row_bytes;
+      Engine::template store<0>(to, to_row);
+      if (Tall) Engine::template store<2>(to + engine_side * to_row, to_row);
+      if (Wide) Engine::template store<1>(to + engine_row_bytes, to_row);
+      if (Tall && Wide)
+        Engine::template store<3>(to + engine_side * to_row + engine_row_bytes, to_row);
+      if (!direct) update_from_block<Math>(t, scaling, block, c);
+    });
+  }
 }
 
 template <class Engine>
