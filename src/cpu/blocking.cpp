@@ -62,8 +62,10 @@ Index most_block_cols(const BlockedPlan& plan, const Problem& p, const Machine& 
     panels =
         (is_engine(format) ? 16 : 8) * l1_budget / (p.m * plan.tile_cols * size_of(format.sum));
   } else {
-    // With many threads, two are likely to share a core and its L2 cache.
-    const Index budget = std::min(l2_budget(machine), machine.threads > 2 ? MiB / 2 : MiB);
+    // Small pages fill the L2 cache's sets unevenly, so a block takes well under half of it, unless
+    // an engine needs the width. With many threads, two are likely to share a core.
+    const Index alone = is_engine(format) ? l2_budget(machine) : l2_budget(machine) * 4 / 5;
+    const Index budget = machine.threads > 2 ? std::min(alone, MiB / 2) : alone;
     panels = budget / (words_of(format, plan.k_block) * panel_row);
   }
   return std::clamp<Index>(panels, 1, 16 * KiB / panel_row) * plan.tile_cols;

@@ -95,7 +95,7 @@ bool streams_b(const BlockedPlan& plan, const Problem& p, const Machine& machine
 /// to the traffic.
 Index choose_k_parts(const BlockedPlan& plan, const Problem& p) {
   constexpr double enough_pieces = 64;
-  constexpr double least_traffic_ratio = 32;
+  const double least_traffic_ratio = plan.streams ? 128 : 32;  // a stream can also be cut along N
   constexpr double least_part_bytes = 128 * KiB;
   constexpr double parts_budget = 48 * MiB;  // of the 64 MiB of workspace that threads share
   const double inputs = bytes_of(p.m, p.k, p.a.type) + bytes_of(p.k, p.n, p.b.type);
@@ -120,9 +120,9 @@ Index most_depth(const BlockedPlan& plan, const Problem& p, const Machine& machi
   if (plan.dots)
     return (dots_read_a_in_place(format, p) ? 4 : 1) * l1_budget / format.word_bytes / p.n;
 
-  // As deep as leaves a block of B several panels in the L2 cache. An engine is so fast that it
-  // prefers wider blocks, which spare it passes over A, unless one block takes all of K.
-  Index words = (machine.l2_bytes >= MiB ? 1024 : 256) / (format.word_bytes == 16 ? 2 : 1);
+  // Deep enough to hide the update of C, and shallow enough for a block of B to be wide, which
+  // spares passes over A. An engine goes deeper where one block then takes all of K.
+  Index words = (machine.l2_bytes >= MiB ? 512 : 256) / (format.word_bytes == 16 ? 2 : 1);
   if (is_engine(format)) words = p.k <= 1024 * Index{format.group} ? 1024 : 512;
   if (order_is_fixed(p, format)) return words;
   if (p.n <= plan.tile_cols && p.m > thin_side && lies_along_rows(p.a, p.m, p.k)) {
