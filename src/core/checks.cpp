@@ -22,8 +22,6 @@ void check_pointer(const char* name, const char* part, const void* data, DType t
   }
 }
 
-bool is_empty(const Dims& shape) { return std::ranges::find(shape, 0) != shape.end(); }
-
 }  // namespace
 
 void check_operand(const char* name, const Operand& operand) {

@@ -1,9 +1,13 @@
 // The checks that every call passes before a `Problem` is made of it.
 #pragma once
 
+#include <algorithm>
+
 #include "core/problem.hpp"
 
 namespace matloom {
+
+inline bool is_empty(const Dims& shape) { return std::ranges::find(shape, 0) != shape.end(); }
 
 /// Rank, extents, pointer, alignment, and that no count or byte offset overflows 63 bits.
 void check_operand(const char* name, const Operand& operand);

@@ -66,7 +66,7 @@ void read_call(Problem& p, const Operand& a, const Operand& b, const Operand& c,
     apply_cast(p.a, *options.dtype, p.arithmetic);
     apply_cast(p.b, *options.dtype, p.arithmetic);
   }
-  if (std::ranges::find(c.shape, 0) != c.shape.end()) {
+  if (is_empty(c.shape)) {
     p.m = 0;
     return;
   }

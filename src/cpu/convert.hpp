@@ -1,6 +1,8 @@
 // Conversions between element types, a line at a time.
 #pragma once
 
+#include <bit>
+
 #include "core/problem.hpp"
 #include "cpu/isa.hpp"
 
@@ -16,6 +18,11 @@ constexpr bool same_bits(DType x, DType y) {
 /// that is not zero, so it is always converted.
 constexpr bool reads_as(const Matrix& x, DType type) {
   return x.cast == x.type && same_bits(x.type, type) && type != DType::boolean;
+}
+
+/// For words of 4, 8 or 16 bytes.
+inline Transpose transposer(const Isa& isa, Index word_bytes) {
+  return isa.vector->transpose[std::countr_zero(static_cast<unsigned>(word_bytes / 4))];
 }
 
 /// Integers wrap, floats round to nearest even, and anything but zero is true. Complex to real and

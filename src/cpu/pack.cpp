@@ -21,7 +21,7 @@ int log2_of(int value) { return std::countr_zero(static_cast<unsigned>(value)); 
 Packer::Packer(const Isa& isa, const Format& format, const Matrix& operand, DType element,
                std::byte* stage)
     : format_(format),
-      transpose_(isa.vector->transpose[log2_of(format.word_bytes / 4)]),
+      transpose_(transposer(isa, format.word_bytes)),
       spread_(isa.vector->spread[log2_of(format.group)]),
       convert_(isa, operand.type, operand.cast, element),
       native_(reads_as(operand, element)),

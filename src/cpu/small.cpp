@@ -5,8 +5,6 @@
 // An operand that the kernels cannot reach in place is staged: a run of its items is converted to a
 // dense copy in the L1 cache.
 #include <algorithm>
-
-#include <bit>
 #include <optional>
 #include <span>
 
@@ -139,8 +137,7 @@ class Runner {
     std::byte* const to = scratch_ + offset;
     constexpr Index worth_a_transpose = 36;
     if (reads_as(x, format_.sum) && x.row == 1 && x.col != 1 && rows * cols >= worth_a_transpose) {
-      const Transpose transpose =
-          plan_.isa->vector->transpose[std::countr_zero<std::uint64_t>(word_ / 4)];
+      const Transpose transpose = transposer(*plan_.isa, word_);
       for (Index i = 0; i < count; ++i) {
         transpose(x.shifted(i * next).data, x.col * word_, to + i * rows * cols * word_,
                   cols * word_, cols, rows);

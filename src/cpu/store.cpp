@@ -1,6 +1,5 @@
 #include "cpu/store.hpp"
 
-#include <bit>
 #include <cstring>
 
 #include "cpu/pool.hpp"
@@ -139,8 +138,8 @@ void Store::write(const std::byte* sums, std::byte* c, const Block& block, bool 
   const auto& [items, rows, cols] = block;
   if (plain && same_bits(sum_, result_) && items.extent == 1 && cols.from == 1 && rows.to == 1 &&
       rows.extent > 1 && cols.extent > 1) {
-    return isa_->vector->transpose[std::countr_zero(static_cast<unsigned>(size / 4))](
-        sums, rows.from * size, c, cols.to * size, rows.extent, cols.extent);
+    return transposer(*isa_, size)(sums, rows.from * size, c, cols.to * size, rows.extent,
+                                   cols.extent);
   }
   for_each_line(block, [&](Index from, Index to, const Copy::Axis& line) {
     const std::byte* first = sums + from * size;
