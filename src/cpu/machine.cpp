@@ -1,7 +1,6 @@
 #include "cpu/machine.hpp"
 
 #include <sched.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -14,10 +13,7 @@
 
 #include "core/fail.hpp"
 #include "cpu/isa/tables.hpp"
-
-#if defined(__x86_64__)
-#include <cpuid.h>
-#endif
+#include "matloom/detail/amx_access.hpp"
 
 namespace matloom::cpu {
 namespace {
@@ -29,24 +25,8 @@ struct Candidate {
 
 #if defined(__x86_64__)
 
-/// Clang 14's `__builtin_cpu_supports` knows neither AMX nor AVX-VNNI.
-bool has_extended_features(unsigned subleaf, unsigned eax_bits, unsigned edx_bits) {
-  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  return __get_cpuid_count(7, subleaf, &eax, &ebx, &ecx, &edx) != 0 &&
-         (eax & eax_bits) == eax_bits && (edx & edx_bits) == edx_bits;
-}
-
-/// Linux lets a process use AMX's registers only after it has asked; the grant covers all threads.
-bool amx_granted() {
-  constexpr int request_permission = 0x1023;
-  constexpr int tile_data = 18;
-  static const bool granted = syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
-  return granted;
-}
-
 std::vector<Candidate> candidates() {
   constexpr unsigned avx_vnni_bit = 1U << 4;
-  constexpr unsigned amx_bf16_tile_int8_bits = 1U << 22 | 1U << 24 | 1U << 25;
   __builtin_cpu_init();
   const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
   const bool avx512 = avx2 && __builtin_cpu_supports("avx512f") &&
@@ -55,13 +35,15 @@ std::vector<Candidate> candidates() {
   const bool vnni = avx512 && __builtin_cpu_supports("avx512vnni");
   return {{&portable_isa, true},
           {&avx2_isa, avx2},
-          {&avx2_vnni_isa, avx2 && has_extended_features(1, avx_vnni_bit, 0)},
+          {&avx2_vnni_isa, avx2 && detail::has_extended_features(1, avx_vnni_bit, 0)},
           {&avx512_isa, avx512},
           {&avx512_vnni_isa, vnni},
-          {&amx_isa, vnni && has_extended_features(0, 0, amx_bf16_tile_int8_bits)}};
+          {&amx_isa, vnni && detail::has_amx()}};
 }
 
-bool usable(const Candidate& x) { return x.present && (x.isa != &amx_isa || amx_granted()); }
+bool usable(const Candidate& x) {
+  return x.present && (x.isa != &amx_isa || detail::amx_granted());
+}
 
 #else
 

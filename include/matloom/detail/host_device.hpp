@@ -1,0 +1,25 @@
+// What lets one function be compiled for the host and, under nvcc, for the device.
+#pragma once
+
+#if defined(__CUDACC__)
+#define MATLOOM_HOST_DEVICE __host__ __device__
+#else
+#define MATLOOM_HOST_DEVICE
+#endif
+
+// Before a template for both sides, this lets its argument be a function of only one.
+#if defined(__NVCC__)
+#define MATLOOM_ANY_CALLEE _Pragma("nv_exec_check_disable")
+#else
+#define MATLOOM_ANY_CALLEE
+#endif
+
+namespace matloom::detail {
+
+/// `std::bit_cast` is a host function to nvcc.
+template <class To, class From>
+MATLOOM_HOST_DEVICE constexpr To bit_cast(const From& from) {
+  return __builtin_bit_cast(To, from);
+}
+
+}  // namespace matloom::detail

@@ -1,0 +1,159 @@
+// The back end for AMX. A tile lives in its register while instructions can do the work, and in
+// memory otherwise. On a CPU without AMX it never leaves memory, so one program runs everywhere.
+#pragma once
+
+#include "matloom/tile/amx_registers.hpp"
+#include "matloom/tile/emulated.hpp"
+
+namespace matloom::detail {
+
+/// AMX takes K in groups of four bytes.
+template <class T, Use use, int rows, int columns>
+using AmxImage = EmulatedTile<T, use, rows, columns, 4 / sizeof(T)>;
+
+#if !defined(MATLOOM_TILES_ON_AMX)
+
+inline bool tiles_use_amx() { return false; }
+
+template <class T, Use use, int rows, int columns, int slot>
+using AmxTile = AmxImage<T, use, rows, columns>;
+
+#else
+
+template <class T, Use use, int rows, int columns, int slot>
+class AmxTile {
+  using Image = AmxImage<T, use, rows, columns>;
+
+ public:
+  using Value = T;
+  static constexpr int packed_size = Image::packed_size;
+
+  /// Four sums and two of each operand, which suits a block of 2 × 2 and keeps the uses apart.
+  static constexpr int number = use == Use::a   ? 4 + slot % 2
+                                : use == Use::b ? 6 + slot % 2
+                                                : slot % 4;
+
+  // Defaulted, it would make `Tile{}` clear the memory.
+  MATLOOM_TILE_INLINE AmxTile() : holder_{image_.data()} {}
+  MATLOOM_TILE_INLINE AmxTile(const AmxTile& other)
+      : image_(other.read()), holder_{image_.data()} {}
+  MATLOOM_TILE_INLINE AmxTile& operator=(const AmxTile& other) {
+    if (this != &other) overwrite() = other.read();
+    return *this;
+  }
+  MATLOOM_TILE_INLINE ~AmxTile() { overwrite(); }
+
+  template <class Visit>
+  MATLOOM_TILE_INLINE void visit(Visit visitor) const {
+    read().visit(visitor);
+  }
+  template <class Visit>
+  MATLOOM_TILE_INLINE void update(Visit visitor) {
+    read();
+    overwrite().update(visitor);
+  }
+
+  MATLOOM_TILE_INLINE void fill(T value) {
+    using Bits =
+        std::conditional_t<sizeof(T) == 4, std::uint32_t,
+                           std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint8_t> >;
+    if (bit_cast<Bits>(value) != 0 || !claim()) return overwrite().fill(value);
+    asm volatile("tilezero %%tmm%c0" : : "i"(number));
+  }
+  template <Layout layout>
+  MATLOOM_TILE_INLINE void load(const T* from, std::ptrdiff_t stride) {
+    if (!is_native<layout> || !claim()) return overwrite().template load<layout>(from, stride);
+    amx_load<number>(from, stride * std::ptrdiff_t{sizeof(T)});
+  }
+  template <Layout layout>
+  MATLOOM_TILE_INLINE void store(T* to, std::ptrdiff_t stride) const {
+    if (!is_native<layout> || !in_register()) return read().template store<layout>(to, stride);
+    amx_store<number>(to, stride * std::ptrdiff_t{sizeof(T)});
+  }
+  MATLOOM_TILE_INLINE void load_packed(const T* from) {
+    if (!claim()) return image_.load_packed(from);
+    amx_load<number>(from, row_bytes);
+  }
+  MATLOOM_TILE_INLINE void store_packed(T* to) const {
+    if (!in_register()) return image_.store_packed(to);
+    amx_store<number>(to, row_bytes);
+  }
+
+  template <class From>
+  MATLOOM_TILE_INLINE void copy(const From& from) {
+    if (static_cast<const void*>(&from) != this) overwrite().copy(from);
+  }
+
+  template <class A, class B, class C>
+  MATLOOM_TILE_INLINE void mad(const A& a, const B& b, const C& c) {
+    if (static_cast<const void*>(&c) != this) overwrite() = c.read();
+    if (!(in_register() && a.in_register() && b.in_register()) && !fetch_or_emulate(a, b)) return;
+    using Left = typename A::Value;
+    using Right = typename B::Value;
+#define MATLOOM_DOT(name) \
+  asm volatile(name " %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(number), "i"(A::number), "i"(B::number))
+    if constexpr (OneOf<Left, bf16>) {
+      MATLOOM_DOT("tdpbf16ps");
+    } else if constexpr (std::is_signed_v<Left>) {
+      if constexpr (std::is_signed_v<Right>) MATLOOM_DOT("tdpbssd");
+      if constexpr (std::is_unsigned_v<Right>) MATLOOM_DOT("tdpbsud");
+    } else {
+      if constexpr (std::is_signed_v<Right>) MATLOOM_DOT("tdpbusd");
+      if constexpr (std::is_unsigned_v<Right>) MATLOOM_DOT("tdpbuud");
+    }
+#undef MATLOOM_DOT
+  }
+
+ private:
+  template <class, Use, int, int, int>
+  friend class AmxTile;
+
+  static constexpr int row_bytes = Image::line_size * sizeof(T);
+
+  /// Whether memory in this layout is already as the register wants it.
+  template <Layout layout>
+  static constexpr bool is_native = layout == Layout::row_major&& use != Use::b && !Image::padded;
+
+  [[nodiscard]] MATLOOM_TILE_INLINE bool in_register() const {
+    return __builtin_expect(holder_.in_register, true);
+  }
+  MATLOOM_TILE_INLINE bool claim() const {
+    return in_register() || amx_registers.claim(holder_, number, Image::lines, row_bytes);
+  }
+  /// The elements, brought up to date in memory.
+  MATLOOM_TILE_INLINE const Image& read() const {
+    if (holder_.in_register) amx_store<number>(image_.data(), row_bytes);
+    return image_;
+  }
+  /// The memory, which from now on is the tile.
+  MATLOOM_TILE_INLINE Image& overwrite() {
+    if (holder_.in_register) amx_registers.release(number);
+    return image_;
+  }
+  void fetch() const {
+    if (!in_register() && claim()) amx_load<number>(image_.data(), row_bytes);
+  }
+
+  /// Brings the three tiles to their registers, or without AMX multiplies them and returns false.
+  template <class A, class B>
+  __attribute__((noinline)) bool fetch_or_emulate(const A& a, const B& b) {
+    if (!tiles_use_amx()) {
+      image_.mad(a.image_, b.image_, image_);
+      return false;
+    }
+    // A register that changes shape evicts the others. In a second round none does.
+    while (!(in_register() && a.in_register() && b.in_register())) {
+      fetch();
+      a.fetch();
+      b.fetch();
+    }
+    return true;
+  }
+
+  alignas(64) mutable Image image_;
+  mutable AmxHolder holder_;
+};
+
+#endif
+
+}  // namespace matloom::detail

@@ -1,0 +1,49 @@
+// What a tile and its three back ends share. A back end is a class that holds one engine tile and
+// has `visit`, `update`, `fill`, `load`, `store`, `load_packed`, `store_packed`, `copy` and `mad`.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "matloom/detail/host_device.hpp"
+
+// A kernel's tiles stay in registers only if all that touches them is inlined.
+#if defined(__NVCC__)
+#define MATLOOM_TILE_INLINE __host__ __device__ __forceinline__
+#else
+#define MATLOOM_TILE_INLINE MATLOOM_HOST_DEVICE __attribute__((always_inline)) inline
+#endif
+
+namespace matloom {
+
+enum class Use : std::uint8_t { a, b, accumulator };
+
+/// How `load` and `store` find a tile's elements in memory.
+enum class Layout : std::uint8_t { row_major, column_major };
+
+namespace detail {
+
+template <Layout layout>
+MATLOOM_TILE_INLINE constexpr std::ptrdiff_t offset_of(int row, int column, std::ptrdiff_t stride) {
+  return layout == Layout::row_major ? row * stride + column : column * stride + row;
+}
+
+template <int I>
+struct Constant {
+  static constexpr int value = I;
+};
+
+template <class Body, int... I>
+MATLOOM_TILE_INLINE void unroll(Body& body, std::integer_sequence<int, I...> /*indices*/) {
+  (body(Constant<I>{}), ...);
+}
+
+/// Calls `body` with each `Constant` below `count`.
+template <int count, class Body>
+MATLOOM_TILE_INLINE void unroll(Body body) {
+  unroll(body, std::make_integer_sequence<int, count>{});
+}
+
+}  // namespace detail
+}  // namespace matloom
