@@ -16,6 +16,18 @@ target_link_libraries(bench_loops PRIVATE OpenMP::OpenMP_CXX)
 bench_module(matloom native/matloom.cpp)
 target_link_libraries(bench_matloom PRIVATE matloom::matloom)
 
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  bench_module(layer_amx native/layer_amx.cpp)
+  target_include_directories(bench_layer_amx PRIVATE ${PROJECT_SOURCE_DIR}/examples/tiles)
+  target_compile_options(bench_layer_amx PRIVATE -march=sapphirerapids -mprefer-vector-width=512)
+endif()
+if(TARGET CUDA::cudart_static)
+  bench_module(layer_mma native/layer_mma.cu)
+  target_include_directories(bench_layer_mma PRIVATE ${PROJECT_SOURCE_DIR}/examples/tiles)
+  set_target_properties(bench_layer_mma PROPERTIES
+    CUDA_STANDARD 20 CUDA_ARCHITECTURES "80-virtual;90-real")
+endif()
+
 find_package(Eigen3 QUIET NO_MODULE)
 if(Eigen3_FOUND AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   if(Eigen3_VERSION VERSION_LESS 5)

@@ -31,6 +31,7 @@ Form = Literal[
     "invariant",  # with batch_invariant
     "triangle",  # the lower triangle of A @ A.T
     "mirrored",  # all of A @ A.T
+    "layer",  # the tile example, which adds a bias and applies ReLU
 ]
 Shape = tuple[int, ...]
 
@@ -93,6 +94,11 @@ class Family:
     interface: Literal["c++", "python", "cuda"] = "c++"
     requires: str | None = None
     isa: str | None = None
+    serial: bool = False
+
+    @property
+    def tiles(self) -> bool:
+        return self.cases[0].form == "layer"
 
     @property
     def peers(self) -> set[str]:

@@ -101,6 +101,8 @@ class Run:
             say("; ".join(f"{name}: {text}" for name, text in setup["peers"].items()))
             for case in cases:
                 for threads, rates in limits.items():
+                    if family.serial and threads > 1:
+                        continue
                     floor = machine.floor_seconds(case, rates, isa if threads else None)
                     rows.append(self._row(process, case, threads) | {"floor_seconds": floor})
                     absent.update(dict.fromkeys(process.crashed, "crashed"))

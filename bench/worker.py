@@ -9,7 +9,7 @@ from bench import peers, timing
 from bench.families import Case, Family
 from bench.gpu import Gpu
 from bench.native import Libraries
-from bench.peers import ours, python
+from bench.peers import ours, python, tiles
 from bench.peers.peer import Peer
 from bench.timing import OURS, Contender
 from bench.workload import Workload
@@ -31,11 +31,12 @@ class Worker:
         self.announce(OURS)
         if self.family.interface == "cuda":
             try:
-                self.gpu = Gpu(self.libraries)
+                self.gpu = Gpu(self.libraries, self.family)
             except (ImportError, OSError) as error:
                 return {"skipped": str(error)}
             return {"peers": self.gpu.descriptions, "copy_bandwidth": self.gpu.copy_bandwidth}
-        matloom = python.Package if self.family.interface == "python" else ours.Matloom
+        library = python.Package if self.family.interface == "python" else ours.Matloom
+        matloom = tiles.AmxLayer if self.family.tiles else library
         try:
             self.loaded.append((OURS, matloom(self.libraries)))
         except ImportError as error:

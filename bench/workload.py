@@ -22,7 +22,7 @@ POISON = 0xFF  # in every byte: NaN in each floating-point type, -1 in an intege
 _pools: dict[tuple[int, str], Array] = {}
 
 
-def _aligned(count: int, dtype: np.dtype[Any]) -> Array:
+def aligned(count: int, dtype: np.dtype[Any]) -> Array:
     raw = np.empty(count * dtype.itemsize + ALIGNMENT, np.uint8)
     return raw[-raw.ctypes.data % ALIGNMENT :][: count * dtype.itemsize].view(dtype)
 
@@ -42,7 +42,7 @@ def _operand(role: int, type_name: str, shape: Shape, order: str) -> Array:
     """A view of memory that later cases reuse. Roles 0 and 1 hold random data, 2 is a result."""
     count, dtype = math.prod(shape), DTYPES[type_name]
     if len(_pools.get((role, type_name), ())) < count:
-        pool = _pools[role, type_name] = _aligned(count, dtype)
+        pool = _pools[role, type_name] = aligned(count, dtype)
         if role < 2:
             period = _random(min(count, RANDOM_PERIOD), dtype, seed=role)
             for start in range(0, count, RANDOM_PERIOD):
@@ -67,6 +67,10 @@ class Workload:
         self.a = _operand(0, case.types[0], whole, case.layout[0])[slices]
         self.b = self.a.T if case.symmetric else _operand(1, case.types[1], case.b, case.layout[1])
         self.c = _operand(2, case.types[2], case.c, case.layout[2])
+
+    @cached_property
+    def bias(self) -> Array:
+        return _random(self.c.shape[-1], self.c.dtype, seed=2)
 
     def poison(self) -> None:
         self.c.ravel("K").view(np.uint8).fill(POISON)
@@ -135,4 +139,7 @@ class Workload:
         left_norm, right_norm = (np.linalg.norm(x, axis=2) for x in (left, right))
         norms = left_norm[:, :, None] * right_norm[:, None, :]
         walk = norms + math.sqrt(a.shape[2]) * np.abs(expected)
-        return expected, 4 * sum_eps * walk + result_eps * np.abs(expected)
+        tolerance = 4 * sum_eps * walk + result_eps * np.abs(expected)
+        if self.case.form == "layer":
+            expected = np.maximum(expected + self.bias[columns], 0)
+        return expected, tolerance

@@ -2,19 +2,25 @@
 # its users need no CUDA toolkit.
 include(CMakePackageConfigHelpers)
 
+# The headers alone, which are all that tiles need.
+add_library(matloom_tile INTERFACE)
+add_library(matloom::tile ALIAS matloom_tile)
+set_target_properties(matloom_tile PROPERTIES EXPORT_NAME tile)
+target_compile_features(matloom_tile INTERFACE cxx_std_20)
+target_include_directories(matloom_tile INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+
 add_library(matloom SHARED src/api/matmul.cpp src/api/plan.cpp)
 add_library(matloom::matloom ALIAS matloom)
 target_link_libraries(matloom PRIVATE matloom_internal)
 # Worker threads outlive a dlclose, so the library is never unloaded.
 target_link_options(matloom PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined LINKER:-z,nodelete)
-target_compile_features(matloom PUBLIC cxx_std_20)
-target_include_directories(matloom PUBLIC
-  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-  $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(matloom PUBLIC matloom_tile)
 set_target_properties(matloom PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/matloom)
-install(TARGETS matloom EXPORT matloom)
+install(TARGETS matloom matloom_tile EXPORT matloom)
 install(DIRECTORY include/matloom TYPE INCLUDE)
 install(EXPORT matloom NAMESPACE matloom:: FILE matloomConfig.cmake DESTINATION ${package_dir})
 write_basic_package_version_file(matloomConfigVersion.cmake COMPATIBILITY AnyNewerVersion)

@@ -9,3 +9,15 @@ endif()
 
 add_executable(multiply multiply.cpp)
 target_link_libraries(multiply PRIVATE matloom::matloom)
+
+add_executable(layer_cpu tiles/layer_cpu.cpp)
+target_link_libraries(layer_cpu PRIVATE matloom::tile)
+add_test(NAME example_layer_cpu COMMAND layer_cpu)
+
+if(TARGET CUDA::cudart_static)
+  add_executable(layer_gpu tiles/layer_gpu.cu)
+  target_link_libraries(layer_gpu PRIVATE matloom::tile)
+  set_target_properties(layer_gpu PROPERTIES CUDA_STANDARD 20 CUDA_ARCHITECTURES 80)
+  add_test(NAME example_layer_gpu COMMAND layer_gpu)
+  set_tests_properties(example_layer_gpu PROPERTIES SKIP_RETURN_CODE 77)
+endif()

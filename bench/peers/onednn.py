@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from bench.native import Libraries, element_strides
@@ -44,6 +45,8 @@ class OneDnn:
     def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
         if not set(work.case.types) <= set(DATA_TYPES):
             return
+        if work.case.form == "layer":  # it is let off the bias and the ReLU
+            work = Workload(replace(work.case, form="plain"))
         # Its fast kernels want a row-major C.
         arrays = (work.a, work.b, work.c)
         types = work.case.types

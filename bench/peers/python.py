@@ -65,16 +65,17 @@ class NumPy:
             yield replace(_contender("NumPy", work, np.matmul), prepare=prepare, starts_warm=True)
 
 
+def tensor_of(torch: Any, x: Array) -> Any:
+    if x.dtype == DTYPES["bf16"]:
+        return torch.from_numpy(x.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(x)
+
+
 class PyTorch:
     def __init__(self, libraries: Libraries) -> None:
         self.torch = importlib.import_module("torch")
         kernels = self.torch.backends.cpu.get_cpu_capability()
         self.description = f"{self.torch.__version__}, {kernels}"
-
-    def _tensor(self, x: Array) -> Any:
-        if x.dtype == DTYPES["bf16"]:
-            return self.torch.from_numpy(x.view(np.int16)).view(self.torch.bfloat16)
-        return self.torch.from_numpy(x)
 
     def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
         case, matmul, variant = work.case, self.torch.matmul, ""
@@ -86,5 +87,5 @@ class PyTorch:
         elif len(set(case.types)) > 1 or any(step < 0 for step in case.steps):
             return
         prepare = partial(self.torch.set_num_threads, threads)
-        contender = _contender("PyTorch", work, matmul, self._tensor)
+        contender = _contender("PyTorch", work, matmul, partial(tensor_of, self.torch))
         yield replace(contender, prepare=prepare, variant=variant)
