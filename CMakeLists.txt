@@ -31,6 +31,7 @@ add_library(matloom_internal STATIC
   src/api/dispatch.cpp
   src/api/matmul.cpp
   src/api/plan.cpp
+  src/api/tile_shapes.cpp
   src/core/checks.cpp
   src/core/describe.cpp
   src/core/dtype.cpp

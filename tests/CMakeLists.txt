@@ -53,6 +53,7 @@ add_executable(matloom_tests
   unit/overlap_test.cpp
   unit/plan_test.cpp
   unit/problem_test.cpp
+  unit/tile_shapes_test.cpp
   unit/view_test.cpp)
 # The time goes to the library and the reference; the cases themselves need only compile quickly.
 target_compile_options(matloom_tests PRIVATE -O0)

@@ -1,6 +1,7 @@
 #include "cpu/machine.hpp"
 
 #include <sched.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -124,6 +125,18 @@ std::string cpu_features() {
     if (x.present) names += text(names.empty() ? "" : " ", x.isa->name);
   }
   return names;
+}
+
+MatrixFeatures matrix_features() {
+#if defined(__x86_64__)
+  constexpr unsigned amx_fp16_bit = 1U << 21;
+  return {.amx = detail::has_amx(), .amx_fp16 = detail::has_extended_features(1, amx_fp16_bit, 0)};
+#elif defined(__aarch64__)
+  const unsigned long bits = getauxval(AT_HWCAP2);
+  return {.arm_i8mm = (bits & HWCAP2_I8MM) != 0, .arm_bf16 = (bits & HWCAP2_BF16) != 0};
+#else
+  return {};
+#endif
 }
 
 int thread_count() {

@@ -28,6 +28,16 @@ const char* name_of(const Isa& isa);
 /// The features that matter to our kernels, separated by spaces.
 std::string cpu_features();
 
+/// The matrix instructions that a CPU has, whether or not this process may use them.
+struct MatrixFeatures {
+  bool amx = false;
+  bool amx_fp16 = false;
+  bool arm_i8mm = false;
+  bool arm_bf16 = false;
+};
+
+MatrixFeatures matrix_features();
+
 /// At first MATLOOM_NUM_THREADS, or else the number of CPUs that the process may run on.
 int thread_count();
 void set_thread_count(int count);

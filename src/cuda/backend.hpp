@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "core/backend.hpp"
 
@@ -29,5 +30,8 @@ void synchronize(Device device, void* stream);
 
 /// 0 without a GPU, a driver, or CUDA in this build.
 int device_count();
+
+/// One for each device that answers, with 8.6 as 86.
+std::vector<int> compute_capabilities();
 
 }  // namespace matloom::cuda

@@ -132,4 +132,18 @@ int device_count() {
   return failed(cudaGetDeviceCount(&count)) ? 0 : count;
 }
 
+std::vector<int> compute_capabilities() {
+  std::vector<int> capabilities;
+  for (int index = 0, count = device_count(); index < count; ++index) {
+    int major = 0, minor = 0;
+    // `describe_gpus` names a failing GPU, and the others are still of use.
+    if (failed(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, index)) ||
+        failed(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, index))) {
+      continue;
+    }
+    capabilities.push_back(10 * major + minor);
+  }
+  return capabilities;
+}
+
 }  // namespace matloom::cuda

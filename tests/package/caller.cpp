@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <array>
 #include <matloom/matloom.hpp>
+#include <matloom/tile/machine.hpp>
 #include <span>
 
 int main() {
 #ifdef __AVX2__
   if (__builtin_cpu_supports("avx2") == 0) return 77;  // CTest's SKIP_RETURN_CODE
 #endif
+  for (const matloom::TileShape& x : matloom::tile_shapes()) {
+    if (matloom::tile_shapes(x.arch).empty()) return 1;
+  }
   constexpr std::size_t n = 33;
   alignas(64) static std::array<float, 1 + n * n> a;
   alignas(64) static std::array<float, 1 + n * n> c;
