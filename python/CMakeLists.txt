@@ -5,7 +5,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(matloom_python NOMINSIZE NB_SUPPRESS_WARNINGS src/module.cpp src/ndarray.cpp)
+nanobind_add_module(matloom_python NOMINSIZE NB_SUPPRESS_WARNINGS
+  src/module.cpp src/ndarray.cpp src/tiles.cpp)
 target_link_libraries(matloom_python PRIVATE matloom_internal Python::NumPy)
 # PyTorch and CuPy bring CUDA runtimes of their own, which must not bind to ours.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map)

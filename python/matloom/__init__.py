@@ -2,5 +2,16 @@
 
 from matloom._core import __version__, get_num_threads, matmul, set_num_threads
 from matloom._general import explain
+from matloom._tiles import TileShape, default_tile, tile_shapes, tile_supported
 
-__all__ = ["__version__", "explain", "get_num_threads", "matmul", "set_num_threads"]
+__all__ = [
+    "TileShape",
+    "__version__",
+    "default_tile",
+    "explain",
+    "get_num_threads",
+    "matmul",
+    "set_num_threads",
+    "tile_shapes",
+    "tile_supported",
+]

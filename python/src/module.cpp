@@ -13,6 +13,7 @@
 #include "interpreter.hpp"
 #include "matloom/matloom.hpp"
 #include "ndarray.hpp"
+#include "tiles.hpp"
 
 namespace nb = nanobind;
 
@@ -169,6 +170,7 @@ void define(nb::module_& module) {
              "Cap the CPU threads of later products, the caller included. Results do not change.");
   module.def("get_num_threads", get_num_threads, "The most CPU threads that a product uses.");
   add_device_buffer(module);
+  add_tile_queries(module);
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from matloom import _core
-from matloom._cli import commands
+from matloom._cli import commands, info
 from matloom._cli.errors import Refusal
 from matloom._types import DType
 
@@ -64,16 +64,38 @@ def _parser() -> argparse.ArgumentParser:
         help="write the result to this .npy or .mtx file (default: print a preview)",
     )
     verbs.add_parser("explain", parents=[product], help="say how A @ B would be computed")
-    verbs.add_parser("info", help="describe this machine's CPU and GPUs")
+    ask = verbs.add_parser("info", help="describe this machine's CPU, GPUs and tile shapes")
+    ask.add_argument(
+        "--arch",
+        metavar="NAME",
+        help=f"list the tile shapes of one of {', '.join(_core.arch_names)}",
+    )
+    ask.add_argument(
+        "--types",
+        metavar="A,B,C,D",
+        type=info.parse_types,
+        help=f"print its default shape for four of {', '.join(_core.tile_type_names)}",
+    )
+    ask.add_argument(
+        "--shape",
+        metavar="MxNxK",
+        type=info.parse_size,
+        help="say whether it supports this shape for those types (exit status 1 if not)",
+    )
     return parser
 
 
 def run(argv: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status."""
-    args = _parser().parse_args(argv)
+    parser = _parser()
+    args = parser.parse_args(argv)
     try:
         if args.command == "info":
-            report = _core.describe_machine().rstrip()
+            if args.types and args.arch is None:
+                parser.error("--types needs --arch")
+            if args.shape and not args.types:
+                parser.error("--shape needs --types")
+            report = info.report(args.arch, args.types, args.shape)
         else:
             request = commands.Request(
                 args.a,
@@ -87,7 +109,7 @@ def run(argv: Sequence[str] | None = None) -> int:
                 report = commands.explain(request)
             else:
                 report = commands.multiply(request, args.output)
-    except (Refusal, ValueError) as error:  # the library refuses a bad MATLOOM_ variable
+    except (Refusal, ValueError) as error:  # also a bad MATLOOM_ variable, or a tile query
         print("matloom:", *str(error).splitlines(), file=sys.stderr)
         return 1
     print(report)
