@@ -103,6 +103,13 @@ class AmxTile {
     }
 #undef MATLOOM_DOT
   }
+  /// For a row that is only emulated, but shares its type of sums with one that AMX runs.
+  template <class Left, int depth, class B, class C>
+  MATLOOM_TILE_INLINE void mad(const EmulatedTile<Left, Use::a, rows, depth>& a, const B& b,
+                               const C& c) {
+    const Image& start = c.read();
+    overwrite().mad(a, b, start);
+  }
 
  private:
   template <class, Use, int, int, int>

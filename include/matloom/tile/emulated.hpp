@@ -8,6 +8,13 @@
 #include "matloom/tile/common.hpp"
 #include "matloom/tile/elements.hpp"
 
+// nvcc would unroll these loops whole, and take seconds over each tile type.
+#if defined(__CUDA_ARCH__)
+#define MATLOOM_TILE_FOR _Pragma("unroll 1") for
+#else
+#define MATLOOM_TILE_FOR for
+#endif
+
 namespace matloom::detail {
 
 /// Elements lie row by row, except that `group` steps of K lie side by side, as AMX wants them. K
@@ -74,9 +81,9 @@ class EmulatedTile {
     a.visit([&](auto x, int i, int k) { left[i][k] = A::template factor<Sum>(x); });
     b.visit([&](auto x, int k, int j) { right[k][j] = B::template factor<Sum>(x); });
     c.visit([&](auto x, int i, int j) { sums[i][j] = static_cast<Sum>(x); });
-    for (int i = 0; i < rows; ++i) {
-      for (int k = 0; k < steps; ++k) {
-        for (int j = 0; j < columns; ++j) sums[i][j] += left[i][k] * right[k][j];
+    MATLOOM_TILE_FOR(int i = 0; i < rows; ++i) {
+      MATLOOM_TILE_FOR(int k = 0; k < steps; ++k) {
+        MATLOOM_TILE_FOR(int j = 0; j < columns; ++j) sums[i][j] += left[i][k] * right[k][j];
       }
     }
     update([&](Value& x, int i, int j) { x = convert<T>(sums[i][j]); });
@@ -102,8 +109,8 @@ class EmulatedTile {
   /// In the order of the array, which lets a compiler vectorise the interleaving.
   template <class Body>
   MATLOOM_TILE_INLINE static void for_each(Body body) {
-    for (int line = 0; line < lines; ++line) {
-      for (int j = 0; j < columns; ++j) {
+    MATLOOM_TILE_FOR(int line = 0; line < lines; ++line) {
+      MATLOOM_TILE_FOR(int j = 0; j < columns; ++j) {
         unroll<interleave>([&](auto step) {
           const int i = line * interleave + decltype(step)::value;
           if (rows % interleave == 0 || i < rows) body(i, j);
@@ -116,3 +123,5 @@ class EmulatedTile {
 };
 
 }  // namespace matloom::detail
+
+#undef MATLOOM_TILE_FOR
