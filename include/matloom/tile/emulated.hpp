@@ -21,6 +21,7 @@ namespace matloom::detail {
 /// is padded with zeros to whole groups.
 template <class T, Use use, int rows, int columns, int group = 1>
 class EmulatedTile {
+  // NOLINTNEXTLINE(bugprone-branch-clone): alike only in a square tile
   static constexpr int depth = ((use == Use::a ? columns : rows) + group - 1) / group * group;
 
  public:
@@ -100,6 +101,7 @@ class EmulatedTile {
   }
 
  private:
+  // NOLINTNEXTLINE(bugprone-branch-clone): alike only without groups
   static constexpr int interleave = use == Use::b ? group : 1;
 
   MATLOOM_TILE_INLINE static int index(int i, int j) {

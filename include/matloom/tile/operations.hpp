@@ -143,6 +143,7 @@ MATLOOM_TILE_INLINE void mad(D& d, const A& a, const B& b, const C& c) {
   static_assert(same_arch, "matloom: mad takes tiles of one architecture");
   static_assert(!used || fit, "matloom: the shapes of mad's tiles do not fit together");
   if constexpr (used && same_arch && fit) {
+    // NOLINTNEXTLINE(bugprone-sizeof-expression): it instantiates the checks
     static_assert(sizeof(TileParams<D::arch, typename A::element_type, typename B::element_type,
                                     typename C::element_type, typename D::element_type, Sums::rows,
                                     Sums::columns, Left::columns>) > 0);

@@ -39,7 +39,7 @@ struct TileParams {
       detail::look_up(TheArch, detail::tile_type<TA>, detail::tile_type<TB>, detail::tile_type<TC>,
                       detail::tile_type<TD>, SizeM, SizeN, SizeK);
   static constexpr bool takes_default = defaulted && found.match == detail::TileMatch::sums;
-  // Asking for its size instantiates the checks.
+  // NOLINTNEXTLINE(bugprone-sizeof-expression): asking for its size instantiates the checks
   static_assert(sizeof(detail::CheckedMatch < takes_default ? detail::TileMatch::k
                                                             : found.match >) > 0);
 
