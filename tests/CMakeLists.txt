@@ -87,3 +87,4 @@ endif()
 
 add_subdirectory(cuda)
 add_subdirectory(package)
+add_subdirectory(tile)
