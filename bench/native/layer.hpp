@@ -23,8 +23,8 @@ struct LayerJob {
   }
 };
 
-template <matloom::Arch arch, int side>
+template <matloom::Arch arch, int down, int across>
 struct Example
-    : DenseLayer<matloom::TileParams<arch, matloom::bf16, matloom::bf16, float>, side, side> {};
+    : DenseLayer<matloom::TileParams<arch, matloom::bf16, matloom::bf16, float>, down, across> {};
 
 }  // namespace bench

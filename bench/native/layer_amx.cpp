@@ -9,7 +9,7 @@
 namespace bench {
 namespace {
 
-using Tiled = Example<matloom::Arch::intel_cpu_spr, 2>;
+using Tiled = Example<matloom::Arch::intel_cpu_spr, 2, 2>;
 
 /// GCC 12's AMX intrinsics under-declare the memory that they touch.
 void order_memory() { asm volatile("" : : : "memory"); }

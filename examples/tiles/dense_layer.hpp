@@ -57,6 +57,9 @@ struct DenseLayer {
     BlockB right;
     BlockC sums;
     load(sums, bias + column, 0, m - row, n - column);  // a stride of 0 repeats the row
+#if defined(__CUDA_ARCH__)
+#pragma unroll 2  // so that a warp has two steps' loads under way
+#endif
     for (Index step = steps(); step > 0; --step) {
       load_packed(left, next_a);
       load_packed(right, next_b);

@@ -27,6 +27,7 @@ class AmxTile {
  public:
   using Value = T;
   static constexpr int packed_size = Image::packed_size;
+  static constexpr bool passes_are_lines = true;
 
   /// Four sums and two of each operand, which suits a block of 2 × 2 and keeps the uses apart.
   static constexpr int number = use == Use::a   ? 4 + slot % 2
@@ -34,9 +35,8 @@ class AmxTile {
                                                 : slot % 4;
 
   // Defaulted, it would make `Tile{}` clear the memory.
-  MATLOOM_TILE_INLINE AmxTile() : holder_{image_.data()} {}
-  MATLOOM_TILE_INLINE AmxTile(const AmxTile& other)
-      : image_(other.read()), holder_{image_.data()} {}
+  MATLOOM_TILE_INLINE AmxTile() {}  // NOLINT(modernize-use-equals-default)
+  MATLOOM_TILE_INLINE AmxTile(const AmxTile& other) : image_(other.read()) {}
   MATLOOM_TILE_INLINE AmxTile& operator=(const AmxTile& other) {
     if (this != &other) overwrite() = other.read();
     return *this;
@@ -49,26 +49,29 @@ class AmxTile {
   }
   template <class Visit>
   MATLOOM_TILE_INLINE void update(Visit visitor) {
-    read();
-    overwrite().update(visitor);
+    leave_register();
+    image_.update(visitor);
   }
 
   MATLOOM_TILE_INLINE void fill(T value) {
-    using Bits =
-        std::conditional_t<sizeof(T) == 4, std::uint32_t,
-                           std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint8_t> >;
-    if (bit_cast<Bits>(value) != 0 || !claim()) return overwrite().fill(value);
+    if (bit_cast<BitsOf<T> >(value) != 0 || !claim()) return overwrite().fill(value);
     asm volatile("tilezero %%tmm%c0" : : "i"(number));
   }
-  template <Layout layout>
-  MATLOOM_TILE_INLINE void load(const T* from, std::ptrdiff_t stride) {
-    if (!is_native<layout> || !claim()) return overwrite().template load<layout>(from, stride);
-    amx_load<number>(from, stride * std::ptrdiff_t{sizeof(T)});
+  template <Layout layout, class Memory, class Body>
+  MATLOOM_TILE_INLINE static void for_each_pass(Memory* data, std::ptrdiff_t stride, Body body) {
+    // A register loads its own layout in one pass.
+    if (is_native<layout> && std::is_const_v<Memory> && tiles_use_amx()) return body(0);
+    Image::template for_each_pass<layout>(data, stride, body);
   }
   template <Layout layout>
-  MATLOOM_TILE_INLINE void store(T* to, std::ptrdiff_t stride) const {
-    if (!is_native<layout> || !in_register()) return read().template store<layout>(to, stride);
-    amx_store<number>(to, stride * std::ptrdiff_t{sizeof(T)});
+  MATLOOM_TILE_INLINE void load(const T* from, std::ptrdiff_t stride, int line) {
+    if (is_native<layout> && claim()) return amx_load<number>(from, stride * element_bytes);
+    overwrite().template load<layout>(from, stride, line);
+  }
+  /// Through memory: `tilestored` straight to a large matrix is slower than stores in order.
+  template <Layout layout>
+  MATLOOM_TILE_INLINE void store(T* to, std::ptrdiff_t stride, int line) const {
+    (line == 0 ? read() : image_).template store<layout>(to, stride, line);
   }
   MATLOOM_TILE_INLINE void load_packed(const T* from) {
     if (!claim()) return image_.load_packed(from);
@@ -87,7 +90,28 @@ class AmxTile {
   template <class A, class B, class C>
   MATLOOM_TILE_INLINE void mad(const A& a, const B& b, const C& c) {
     if (static_cast<const void*>(&c) != this) overwrite() = c.read();
-    if (!(in_register() && a.in_register() && b.in_register()) && !fetch_or_emulate(a, b)) return;
+    if ((in_register() && a.in_register() && b.in_register()) || fetch_or_emulate(a, b)) dot(a, b);
+  }
+  /// For a row that is only emulated, but shares its type of sums with one that AMX runs.
+  template <class Left, int depth, class B, class C>
+  MATLOOM_TILE_INLINE void mad(const EmulatedTile<Left, Use::a, rows, depth>& a, const B& b,
+                               const C& c) {
+    const Image& start = c.read();
+    overwrite().mad(a, b, start);
+  }
+
+  // With these three, which the other back ends lack, a grid does once what each part would do.
+
+  [[nodiscard]] MATLOOM_TILE_INLINE bool in_register() const {
+    return __builtin_expect(amx_registers().holds(number, image_.data()), true);
+  }
+  MATLOOM_TILE_INLINE void leave_register() {
+    read();
+    overwrite();
+  }
+  /// The instruction alone, for tiles that are in their registers.
+  template <class A, class B>
+  MATLOOM_TILE_INLINE void dot(const A& /*a*/, const B& /*b*/) {
     using Left = typename A::Value;
     using Right = typename B::Value;
 #define MATLOOM_DOT(name) \
@@ -103,38 +127,30 @@ class AmxTile {
     }
 #undef MATLOOM_DOT
   }
-  /// For a row that is only emulated, but shares its type of sums with one that AMX runs.
-  template <class Left, int depth, class B, class C>
-  MATLOOM_TILE_INLINE void mad(const EmulatedTile<Left, Use::a, rows, depth>& a, const B& b,
-                               const C& c) {
-    const Image& start = c.read();
-    overwrite().mad(a, b, start);
-  }
 
  private:
   template <class, Use, int, int, int>
   friend class AmxTile;
 
+  static constexpr std::ptrdiff_t element_bytes = sizeof(T);
   static constexpr int row_bytes = Image::line_size * sizeof(T);
 
   /// Whether memory in this layout is already as the register wants it.
   template <Layout layout>
-  static constexpr bool is_native = layout == Layout::row_major&& use != Use::b && !Image::padded;
+  static constexpr bool is_native = (layout == Layout::row_major && use != Use::b &&
+                                     !Image::padded);
 
-  [[nodiscard]] MATLOOM_TILE_INLINE bool in_register() const {
-    return __builtin_expect(holder_.in_register, true);
-  }
   MATLOOM_TILE_INLINE bool claim() const {
-    return in_register() || amx_registers.claim(holder_, number, Image::lines, row_bytes);
+    return in_register() || amx_registers().claim(number, image_.data(), Image::lines, row_bytes);
   }
   /// The elements, brought up to date in memory.
   MATLOOM_TILE_INLINE const Image& read() const {
-    if (holder_.in_register) amx_store<number>(image_.data(), row_bytes);
+    if (in_register()) amx_store<number>(image_.data(), row_bytes);
     return image_;
   }
   /// The memory, which from now on is the tile.
   MATLOOM_TILE_INLINE Image& overwrite() {
-    if (holder_.in_register) amx_registers.release(number);
+    if (in_register()) amx_registers().release(number);
     return image_;
   }
   void fetch() const {
@@ -157,8 +173,7 @@ class AmxTile {
     return true;
   }
 
-  alignas(64) mutable Image image_;
-  mutable AmxHolder holder_;
+  alignas(64) mutable Image image_;  ///< out of date while the tile is in its register
 };
 
 #endif

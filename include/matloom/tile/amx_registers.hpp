@@ -11,6 +11,7 @@
 #if defined(__x86_64__) && defined(__linux__) && !defined(__CUDA_ARCH__)
 #define MATLOOM_TILES_ON_AMX
 
+#include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <string_view>
@@ -22,11 +23,12 @@ namespace matloom::detail {
 
 /// AMX is the highest instruction set, so any other cap excludes it.
 inline bool tiles_use_amx() {
-  static const bool usable = [] {
+  static const bool usable = []() __attribute__((noinline)) {
     const char* cap = std::getenv("MATLOOM_ISA");
     const bool capped = cap != nullptr && *cap != '\0' && std::string_view(cap) != "amx";
     return !capped && has_amx() && amx_granted();
-  }();
+  }
+  ();
   return usable;
 }
 
@@ -48,63 +50,73 @@ struct alignas(64) AmxConfig {
   std::uint8_t rows[16] = {16, 16, 16, 16, 16, 16, 16, 16};
 };
 
-/// The part of a tile that the registers know.
-struct AmxHolder {
-  void* memory;
-  bool in_register = false;  ///< if so, `memory` is out of date
-};
-
+/// A register's holder is known by the memory in which it rests. Taking and giving back a register
+/// is one store each: more would queue behind a kernel's stores to C and stall its next block.
 class AmxRegisters {
  public:
-  /// Gives `holder` a register of this shape, with any contents. False if there is no AMX.
-  __attribute__((noinline)) bool claim(AmxHolder& holder, int number, int rows, int row_bytes) {
-    if (!tiles_use_amx()) return false;
-    const bool reshaped = config_.rows[number] != rows || config_.row_bytes[number] != row_bytes;
-    // Loading a configuration clears every register.
-    unroll<count>([&](auto each) {
-      if (reshaped || number == decltype(each)::value) evict<decltype(each)::value>();
-    });
-    if (held_ == 0) configure(number, rows, row_bytes);
-    holders_[number] = &holder;
-    holder.in_register = true;
-    ++held_;
+  [[nodiscard]] bool holds(int number, const void* memory) const {
+    return holders_[number] == memory;
+  }
+
+  /// Gives a tile this register, with any contents. False if there is no AMX.
+  MATLOOM_TILE_INLINE bool claim(int number, void* memory, int rows, int row_bytes) {
+    const bool ready =
+        holders_[number] == nullptr && has_shape(number, rows, row_bytes) && in_use();
+    if (!ready && !prepare(number, rows, row_bytes)) return false;
+    holders_[number] = memory;
     return true;
   }
 
-  void release(int number) {
-    holders_[number]->in_register = false;
-    holders_[number] = nullptr;
-    --held_;
-  }
+  void release(int number) { holders_[number] = nullptr; }
 
  private:
   static constexpr int count = 8;
 
-  template <int number>
-  void evict() {
-    if (holders_[number] == nullptr) return;
-    amx_store<number>(holders_[number]->memory, config_.row_bytes[number]);
-    release(number);
+  [[nodiscard]] bool in_use() const {
+    std::uintptr_t any = 0;
+    for (const void* holder : holders_) any |= reinterpret_cast<std::uintptr_t>(holder);
+    return any != 0;
+  }
+  [[nodiscard]] bool has_shape(int number, int rows, int row_bytes) const {
+    return config_.rows[number] == rows && config_.row_bytes[number] == row_bytes;
   }
 
-  /// Other code may have used AMX while no tile did. Asking is much quicker than configuring.
-  void configure(int number, int rows, int row_bytes) {
-    config_.rows[number] = static_cast<std::uint8_t>(rows);
-    config_.row_bytes[number] = static_cast<std::uint16_t>(row_bytes);
-    AmxConfig current;
-    asm volatile("sttilecfg %0" : "=m"(current));
-    if (std::memcmp(&current, &config_, sizeof current) != 0) {
-      asm volatile("ldtilecfg %0" : : "m"(config_));
+  __attribute__((noinline)) bool prepare(int number, int rows, int row_bytes) {
+    if (!tiles_use_amx()) return false;
+    // Loading a configuration clears every register.
+    const bool reshaped = !has_shape(number, rows, row_bytes);
+    unroll<count>([&](auto each) MATLOOM_TILE_LAMBDA {
+      constexpr int other = decltype(each)::value;
+      if (holders_[other] == nullptr || (other != number && !reshaped)) return;
+      amx_store<other>(holders_[other], config_.row_bytes[other]);
+      release(other);
+    });
+    if (reshaped) {
+      config_.rows[number] = static_cast<std::uint8_t>(rows);
+      config_.row_bytes[number] = static_cast<std::uint16_t>(row_bytes);
     }
+    // Other code may have used AMX while no tile did. Asking is much quicker than configuring.
+    if (!in_use() && !is_configured()) asm volatile("ldtilecfg %0" : : "m"(config_));
+    return true;
+  }
+
+  [[nodiscard]] bool is_configured() const {
+    alignas(64) std::uint64_t current[8];
+    asm volatile("sttilecfg %0" : "=m"(current));
+    return std::memcmp(current, &config_, sizeof current) == 0;
   }
 
   AmxConfig config_;
-  AmxHolder* holders_[count] = {};
-  int held_ = 0;
+  void* holders_[count] = {};
 };
 
-/// Visible, so that all the shared objects of a process agree on who holds what.
-__attribute__((visibility("default"))) inline thread_local constinit AmxRegisters amx_registers;
+/// Visible, so that all the shared objects of a process agree on who holds what. It is `const` and
+/// not inlined, like the function behind `errno`, so that a kernel finds its thread's state once.
+__attribute__((visibility("default"), const, noinline)) inline AmxRegisters&
+amx_registers() noexcept {
+  static thread_local constinit AmxRegisters registers;
+  return registers;
+}
 
 }  // namespace matloom::detail
 #endif

@@ -1,5 +1,7 @@
 // What a tile and its three back ends share. A back end is a class that holds one engine tile and
 // has `visit`, `update`, `fill`, `load`, `store`, `load_packed`, `store_packed`, `copy` and `mad`.
+// Its `for_each_pass` cuts a load or a store into passes, each of which covers all of a grid's
+// parts.
 #pragma once
 
 #include <cstddef>
@@ -14,6 +16,7 @@
 #else
 #define MATLOOM_TILE_INLINE MATLOOM_HOST_DEVICE __attribute__((always_inline)) inline
 #endif
+#define MATLOOM_TILE_LAMBDA __attribute__((always_inline))
 
 namespace matloom {
 

@@ -44,6 +44,11 @@ inline constexpr TileType tile_type = OneOf<Plain, std::int8_t>    ? TileType::i
 template <class T>
 using TileValue = std::conditional_t<OneOf<T, tf32>, float, T>;
 
+/// The unsigned integer as wide as a value of up to four bytes.
+template <class T>
+using BitsOf = std::conditional_t<sizeof(T) == 4, std::uint32_t,
+                                  std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint8_t>>;
+
 /// The float next to `value` with an odd last bit, unless it is exact. Rounding that to a narrower
 /// type gives what rounding `value` would.
 MATLOOM_HOST_DEVICE constexpr float round_to_odd(double value) {

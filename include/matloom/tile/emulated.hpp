@@ -2,6 +2,7 @@
 // form in which an AMX tile rests in memory.
 #pragma once
 
+#include <bit>
 #include <cstring>
 #include <type_traits>
 
@@ -31,6 +32,7 @@ class EmulatedTile {
                                    : use == Use::b ? columns * group
                                                    : columns;
   static constexpr int packed_size = lines * line_size;
+  static constexpr bool passes_are_lines = true;
   static constexpr bool padded = packed_size != rows * columns;
 
   MATLOOM_TILE_INLINE EmulatedTile() {
@@ -51,19 +53,43 @@ class EmulatedTile {
   MATLOOM_TILE_INLINE void fill(Value value) {
     update([&](Value& x, int, int) { x = value; });
   }
-  template <Layout layout>
-  MATLOOM_TILE_INLINE void load(const Value* __restrict from, std::ptrdiff_t stride) {
-    update([=](Value& x, int i, int j) { x = from[offset_of<layout>(i, j, stride)]; });
+  /// A pass is one line, so that a grid goes through memory in order.
+  template <Layout layout, class Body>
+  MATLOOM_TILE_INLINE static void for_each_pass(const Value* /*data*/, std::ptrdiff_t /*stride*/,
+                                                Body body) {
+    MATLOOM_TILE_FOR(int line = 0; line < (layout == Layout::row_major ? lines : columns); ++line)
+    body(line);
   }
   template <Layout layout>
-  MATLOOM_TILE_INLINE void store(Value* __restrict to, std::ptrdiff_t stride) const {
-    visit([=](const Value& x, int i, int j) { to[offset_of<layout>(i, j, stride)] = x; });
+  MATLOOM_TILE_INLINE void load(const Value* from, std::ptrdiff_t stride, int line) {
+    if constexpr (layout == Layout::column_major) {
+      for (int i = 0; i < rows; ++i) values_[index(i, line)] = from[line * stride + i];
+    } else if constexpr (interleave == 1) {
+      std::memcpy(values_ + line * line_size, from + line * stride, row_bytes);
+    } else {
+      load_interleaved(from, stride, line);
+    }
+  }
+  template <Layout layout>
+  MATLOOM_TILE_INLINE void store(Value* to, std::ptrdiff_t stride, int line) const {
+    if constexpr (layout == Layout::column_major) {
+      for (int i = 0; i < rows; ++i) to[line * stride + i] = values_[index(i, line)];
+    } else if constexpr (interleave == 1) {
+      std::memcpy(to + line * stride, values_ + line * line_size, row_bytes);
+    } else {
+      for (int i = line * interleave; i < (line + 1) * interleave && i < rows; ++i) {
+        for (int j = 0; j < columns; ++j) to[i * stride + j] = values_[index(i, j)];
+      }
+    }
   }
   MATLOOM_TILE_INLINE void load_packed(const Value* from) {
     std::memcpy(values_, from, sizeof values_);
   }
   MATLOOM_TILE_INLINE void store_packed(Value* to) const {
-    std::memcpy(to, values_, sizeof values_);
+    // Whole, this becomes a call or a string instruction, which is slow on uncached memory.
+    MATLOOM_TILE_FOR(int at = 0; at < packed_size; at += line_size) {
+      std::memcpy(to + at, values_ + at, line_size * sizeof(Value));
+    }
   }
 
   template <class From>
@@ -103,22 +129,33 @@ class EmulatedTile {
  private:
   // NOLINTNEXTLINE(bugprone-branch-clone): alike only without groups
   static constexpr int interleave = use == Use::b ? group : 1;
+  static constexpr std::size_t row_bytes = columns * sizeof(Value);
 
   MATLOOM_TILE_INLINE static int index(int i, int j) {
     return i / interleave * line_size + j * interleave + i % interleave;
   }
 
-  /// In the order of the array, which lets a compiler vectorise the interleaving.
   template <class Body>
   MATLOOM_TILE_INLINE static void for_each(Body body) {
-    MATLOOM_TILE_FOR(int line = 0; line < lines; ++line) {
-      MATLOOM_TILE_FOR(int j = 0; j < columns; ++j) {
-        unroll<interleave>([&](auto step) {
-          const int i = line * interleave + decltype(step)::value;
-          if (rows % interleave == 0 || i < rows) body(i, j);
-        });
-      }
+    MATLOOM_TILE_FOR(int i = 0; i < rows; ++i) {
+      MATLOOM_TILE_FOR(int j = 0; j < columns; ++j) body(i, j);
     }
+  }
+
+  /// Through integers in local arrays, which is the form that compilers vectorise.
+  MATLOOM_TILE_INLINE void load_interleaved(const Value* from, std::ptrdiff_t stride, int line) {
+    std::uint32_t words[columns] = {};
+    unroll<interleave>([&](auto each) MATLOOM_TILE_LAMBDA {
+      constexpr int step = decltype(each)::value;
+      constexpr int place =
+          std::endian::native == std::endian::little ? step : interleave - 1 - step;
+      if (rows % interleave != 0 && line * interleave + step >= rows) return;
+      BitsOf<Value> row[columns];
+      std::memcpy(row, from + (line * interleave + step) * stride, row_bytes);
+      for (int j = 0; j < columns; ++j)
+        words[j] |= std::uint32_t{row[j]} << place * 32 / interleave;
+    });
+    std::memcpy(static_cast<void*>(values_ + line * line_size), words, sizeof words);
   }
 
   Value values_[packed_size];

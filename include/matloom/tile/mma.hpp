@@ -26,6 +26,7 @@ class MmaTile {
   using Element = T;
   using Value = TileValue<T>;
   static constexpr int packed_size = rows * columns;
+  static constexpr bool passes_are_lines = false;
 
   template <class Visit>
   __device__ __forceinline__ void visit(Visit visitor) const {
@@ -51,24 +52,41 @@ class MmaTile {
     update([&](Value& x, int, int) { x = value; });
   }
 
-  template <Layout layout>
-  __device__ __forceinline__ void load(const Value* from, std::ptrdiff_t stride) {
-    if constexpr (use != Use::accumulator && (along_lines<layout> ? size <= 4 : size == 2)) {
-      if (__isShared(from) && aligned<16>(from, stride)) return load_shared<layout>(from, stride);
+  /// There is one pass, with the widest access that this memory allows. A grid asks once for all
+  /// its parts, since a branch for each would keep their loads from overlapping.
+  template <Layout layout, class Memory, class Body>
+  __device__ __forceinline__ static void for_each_pass(Memory* data, std::ptrdiff_t stride,
+                                                       Body body) {
+    if constexpr (std::is_const_v<Memory> && use != Use::accumulator &&
+                  (along_lines<layout> ? size <= 4 : size == 2)) {
+      if (__isShared(data) && aligned<16>(data, stride)) return body(Constant<by_matrices>{});
     }
-    if (has_runs<layout>(from, stride)) {
-      return for_each_run<layout>(from, stride,
-                                  [&](const Value* at, int word) { read<run_words>(word, at); });
+    if constexpr (along_lines<layout> && run > 1) {
+      if (aligned<run * size>(data, stride)) return body(Constant<by_runs>{});
     }
-    update([&](Value& x, int i, int j) { x = from[offset_of<layout>(i, j, stride)]; });
+    body(Constant<by_elements>{});
   }
-  template <Layout layout>
-  __device__ __forceinline__ void store(Value* to, std::ptrdiff_t stride) const {
-    if (has_runs<layout>(to, stride)) {
-      return for_each_run<layout>(to, stride,
-                                  [&](Value* at, int word) { write<run_words>(word, at); });
+
+  template <Layout layout, int access>
+  __device__ __forceinline__ void load(const Value* from, std::ptrdiff_t stride,
+                                       Constant<access> /*pass*/) {
+    if constexpr (access == by_matrices) {
+      load_shared<layout>(from, stride);
+    } else if constexpr (access == by_runs) {
+      for_each_run<layout>(from, stride,
+                           [&](const Value* at, int word) { read<run_words>(word, at); });
+    } else {
+      update([&](Value& x, int i, int j) { x = from[offset_of<layout>(i, j, stride)]; });
     }
-    visit([&](Value x, int i, int j) { to[offset_of<layout>(i, j, stride)] = x; });
+  }
+  template <Layout layout, int access>
+  __device__ __forceinline__ void store(Value* to, std::ptrdiff_t stride,
+                                        Constant<access> /*pass*/) const {
+    if constexpr (access == by_runs) {
+      for_each_run<layout>(to, stride, [&](Value* at, int word) { write<run_words>(word, at); });
+    } else {
+      visit([&](Value x, int i, int j) { to[offset_of<layout>(i, j, stride)] = x; });
+    }
   }
 
   /// Packed, the lanes' registers lie side by side in pieces of up to 16 bytes.
@@ -122,6 +140,8 @@ class MmaTile {
   template <class, Use, int, int>
   friend class MmaTile;
 
+  static constexpr int by_elements = 0, by_runs = 1, by_matrices = 2;
+
   static constexpr int size = sizeof(Value);
   static constexpr int count = rows * columns / 32;  // elements in a lane
   static constexpr bool by_rows = use == Use::a || (use == Use::accumulator && columns != 32);
@@ -162,7 +182,7 @@ class MmaTile {
     return by_rows ? step_of(lane, i) : line_of(lane, i);
   }
 
-  using Bits = std::conditional_t<size == 2, std::uint16_t, std::uint8_t>;
+  using Bits = BitsOf<Value>;
 
   __device__ __forceinline__ static Value extract(Word word, int i) {
     if constexpr (per_word == 1) {
@@ -206,11 +226,6 @@ class MmaTile {
   template <int bytes>
   __device__ __forceinline__ static bool aligned(const Value* data, std::ptrdiff_t stride) {
     return (reinterpret_cast<std::uintptr_t>(data) | stride * size) % bytes == 0;
-  }
-  /// Whether a lane can move each of its runs in one access.
-  template <Layout layout>
-  __device__ __forceinline__ static bool has_runs(const Value* data, std::ptrdiff_t stride) {
-    return along_lines<layout> && run > 1 && aligned<run * size>(data, stride);
   }
   template <Layout layout, class Pointer, class Visit>
   __device__ __forceinline__ static void for_each_run(Pointer data, std::ptrdiff_t stride,

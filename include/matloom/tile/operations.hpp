@@ -15,9 +15,28 @@ namespace detail {
 template <class T, class Visit>
 MATLOOM_TILE_INLINE void for_each_part(T& tile, Visit visitor) {
   using Grid = TileTraits<std::remove_const_t<T>>;
-  unroll<Grid::down * Grid::across>([&](auto index) {
+  unroll<Grid::down * Grid::across>([&](auto index) MATLOOM_TILE_LAMBDA {
     constexpr int i = decltype(index)::value;
     visitor(part_of<i>(tile), i, i / Grid::across * Grid::rows, i % Grid::across * Grid::columns);
+  });
+}
+
+/// Calls `visitor(part, its first element in memory, pass)` for each pass and engine tile.
+template <class T, class Memory, class Visit>
+MATLOOM_TILE_INLINE void for_each_part_in(T& tile, Memory* data, std::ptrdiff_t stride,
+                                          Visit visitor) {
+  using First = std::remove_cvref_t<decltype(part_of<0>(tile))>;
+  using Grid = TileTraits<std::remove_const_t<T>>;
+  constexpr bool by_rows = T::layout == Layout::row_major;
+  // A CPU's prefetchers want memory in order, so there a grid is taken a band at a time.
+  constexpr int bands = !First::passes_are_lines ? 1 : by_rows ? Grid::down : Grid::across;
+  unroll<bands>([&](auto band) MATLOOM_TILE_LAMBDA {
+    First::template for_each_pass<T::layout>(data, stride, [&](auto pass) MATLOOM_TILE_LAMBDA {
+      for_each_part(tile, [&](auto& part, int i, int row, int column) MATLOOM_TILE_LAMBDA {
+        if ((by_rows ? i / Grid::across : i) % bands != decltype(band)::value) return;
+        visitor(part, data + offset_of<T::layout>(row, column, stride), pass);
+      });
+    });
   });
 }
 
@@ -25,6 +44,38 @@ template <class X, class Y>
 inline constexpr bool same_grid = (X::rows == Y::rows && X::columns == Y::columns &&
                                    TileTraits<X>::down == TileTraits<Y>::down &&
                                    TileTraits<X>::across == TileTraits<Y>::across);
+
+template <class T>
+concept HasNamedRegisters = requires(const T& tile) {
+  part_of<0>(tile).in_register();
+};
+
+template <class T>
+MATLOOM_TILE_INLINE bool in_registers(const T& tile) {
+  bool all = true;
+  for_each_part(tile, [&](auto& part, int, int, int)
+                          MATLOOM_TILE_LAMBDA { all = all && part.in_register(); });
+  return all;
+}
+
+/// Calls `step(part of D, part of A, part of B, part to add to)` for each product of engine tiles.
+template <class D, class A, class B, class C, class Step>
+MATLOOM_TILE_INLINE void for_each_product(D& d, const A& a, const B& b, const C& c, Step step) {
+  constexpr int across = TileTraits<D>::across, sums = TileTraits<D>::down * across;
+  constexpr int steps = TileTraits<A>::across;
+  unroll<steps * sums>([&](auto index) MATLOOM_TILE_LAMBDA {
+    constexpr int k = decltype(index)::value / sums, sum = decltype(index)::value % sums;
+    const auto& left = part_of<sum / across * steps + k>(a);
+    const auto& right = part_of<k * across + sum % across>(b);
+    const auto& start = part_of<sum>(c);
+    auto& result = part_of<sum>(d);
+    if constexpr (k == 0) {
+      step(result, left, right, start);
+    } else {
+      step(result, left, right, result);
+    }
+  });
+}
 
 /// Around a store, so that a warp's lanes see each other's elements as one thread would.
 MATLOOM_TILE_INLINE void order_lanes() {
@@ -56,24 +107,27 @@ struct Applied {
 template <detail::AnyTile T, class Number>
 MATLOOM_TILE_INLINE void fill(T& tile, Number value) {
   const auto element = detail::convert<typename T::element_type>(value);
-  detail::for_each_part(tile, [&](auto& part, int, int, int) { part.fill(element); });
+  detail::for_each_part(tile,
+                        [&](auto& part, int, int, int) MATLOOM_TILE_LAMBDA { part.fill(element); });
 }
 
 /// `stride` is the leading dimension, in elements: from row to row, or from column to column if the
 /// tile's layout is column-major. Any value will do, and `from` needs only an element's alignment.
 template <detail::AnyTile T>
 MATLOOM_TILE_INLINE void load(T& tile, const typename T::value_type* from, std::ptrdiff_t stride) {
-  detail::for_each_part(tile, [&](auto& part, int, int row, int column) {
-    part.template load<T::layout>(from + detail::offset_of<T::layout>(row, column, stride), stride);
-  });
+  detail::for_each_part_in(tile, from, stride,
+                           [=](auto& part, auto* at, auto pass) MATLOOM_TILE_LAMBDA {
+                             part.template load<T::layout>(at, stride, pass);
+                           });
 }
 
 template <detail::AnyTile T>
 MATLOOM_TILE_INLINE void store(const T& tile, typename T::value_type* to, std::ptrdiff_t stride) {
   detail::order_lanes();
-  detail::for_each_part(tile, [&](auto& part, int, int row, int column) {
-    part.template store<T::layout>(to + detail::offset_of<T::layout>(row, column, stride), stride);
-  });
+  detail::for_each_part_in(tile, to, stride,
+                           [=](auto& part, auto* at, auto pass) MATLOOM_TILE_LAMBDA {
+                             part.template store<T::layout>(at, stride, pass);
+                           });
   detail::order_lanes();
 }
 
@@ -84,8 +138,8 @@ MATLOOM_TILE_INLINE void load(T& tile, const typename T::value_type* from, std::
                               std::ptrdiff_t rows, std::ptrdiff_t columns) {
   using Value = typename T::value_type;
   if (rows >= T::rows && columns >= T::columns) return load(tile, from, stride);
-  detail::for_each_part(tile, [&](auto& part, int, int row, int column) {
-    part.update([&](Value& x, int i, int j) {
+  detail::for_each_part(tile, [&](auto& part, int, int row, int column) MATLOOM_TILE_LAMBDA {
+    part.update([&](Value& x, int i, int j) MATLOOM_TILE_LAMBDA {
       const bool inside = row + i < rows && column + j < columns;
       x = inside ? from[detail::offset_of<T::layout>(row + i, column + j, stride)] : Value{};
     });
@@ -98,8 +152,8 @@ MATLOOM_TILE_INLINE void store(const T& tile, typename T::value_type* to, std::p
                                std::ptrdiff_t rows, std::ptrdiff_t columns) {
   if (rows >= T::rows && columns >= T::columns) return store(tile, to, stride);
   detail::order_lanes();
-  detail::for_each_part(tile, [&](auto& part, int, int row, int column) {
-    part.visit([&](const typename T::value_type& x, int i, int j) {
+  detail::for_each_part(tile, [&](auto& part, int, int row, int column) MATLOOM_TILE_LAMBDA {
+    part.visit([&](const typename T::value_type& x, int i, int j) MATLOOM_TILE_LAMBDA {
       const bool inside = row + i < rows && column + j < columns;
       if (inside) to[detail::offset_of<T::layout>(row + i, column + j, stride)] = x;
     });
@@ -112,7 +166,7 @@ MATLOOM_TILE_INLINE void store(const T& tile, typename T::value_type* to, std::p
 template <detail::AnyTile T>
 MATLOOM_TILE_INLINE void store_packed(const T& tile, typename T::value_type* to) {
   detail::order_lanes();
-  detail::for_each_part(tile, [&](auto& part, int index, int, int) {
+  detail::for_each_part(tile, [&](auto& part, int index, int, int) MATLOOM_TILE_LAMBDA {
     part.store_packed(to + index * std::remove_cvref_t<decltype(part)>::packed_size);
   });
   detail::order_lanes();
@@ -122,7 +176,7 @@ MATLOOM_TILE_INLINE void store_packed(const T& tile, typename T::value_type* to)
 /// no more than layout and slot.
 template <detail::AnyTile T>
 MATLOOM_TILE_INLINE void load_packed(T& tile, const typename T::value_type* from) {
-  detail::for_each_part(tile, [&](auto& part, int index, int, int) {
+  detail::for_each_part(tile, [&](auto& part, int index, int, int) MATLOOM_TILE_LAMBDA {
     part.load_packed(from + index * std::remove_cvref_t<decltype(part)>::packed_size);
   });
 }
@@ -147,20 +201,18 @@ MATLOOM_TILE_INLINE void mad(D& d, const A& a, const B& b, const C& c) {
     static_assert(sizeof(TileParams<D::arch, typename A::element_type, typename B::element_type,
                                     typename C::element_type, typename D::element_type, Sums::rows,
                                     Sums::columns, Left::columns>) > 0);
-    using detail::part_of;
-    detail::unroll<Left::across * Sums::down * Sums::across>([&](auto index) {
-      constexpr int k = decltype(index)::value / (Sums::down * Sums::across);
-      constexpr int sum = decltype(index)::value % (Sums::down * Sums::across);
-      const auto& left = part_of<sum / Sums::across * Left::across + k>(a);
-      const auto& right = part_of<k * Sums::across + sum % Sums::across>(b);
-      auto& result = part_of<sum>(d);
-      const auto& start = part_of<sum>(c);
-      if constexpr (k == 0) {
-        result.mad(left, right, start);
-      } else {
-        result.mad(left, right, result);
+    if constexpr (detail::HasNamedRegisters<A>) {
+      // One check for each tile, not three for each product: they compete with the tile loads.
+      if (static_cast<const void*>(&c) == &d && detail::in_registers(a) &&
+          detail::in_registers(b) && detail::in_registers(d)) {
+        return detail::for_each_product(d, a, b, c,
+                                        [](auto& sum, auto& x, auto& y, auto&)
+                                            MATLOOM_TILE_LAMBDA { sum.dot(x, y); });
       }
-    });
+    }
+    detail::for_each_product(d, a, b, c,
+                             [](auto& sum, auto& x, auto& y, auto& start)
+                                 MATLOOM_TILE_LAMBDA { sum.mad(x, y, start); });
   }
 }
 
@@ -169,7 +221,12 @@ MATLOOM_TILE_INLINE void mad(D& d, const A& a, const B& b, const C& c) {
 /// share.
 template <detail::AnyTile T, class Function>
 MATLOOM_TILE_INLINE void apply(T& tile, Function&& function) {
-  detail::for_each_part(tile, [&](auto& part, int, int row, int column) {
+  if constexpr (detail::HasNamedRegisters<T> && !std::is_const_v<T>) {
+    // All parts at once, so that the long latencies of their stores overlap.
+    detail::for_each_part(
+        tile, [](auto& part, int, int, int) MATLOOM_TILE_LAMBDA { part.leave_register(); });
+  }
+  detail::for_each_part(tile, [&](auto& part, int, int row, int column) MATLOOM_TILE_LAMBDA {
     const detail::Applied<std::remove_reference_t<Function>> applied{function, row, column};
     if constexpr (std::is_const_v<T>) {
       part.visit(applied);
@@ -187,10 +244,11 @@ MATLOOM_TILE_INLINE void copy(To& to, const From& from) {
   constexpr bool fit = To::arch == From::arch && detail::same_grid<To, From>;
   static_assert(fit, "matloom: copy takes tiles of one architecture and one shape");
   if constexpr (fit) {
-    detail::unroll<detail::TileTraits<To>::down * detail::TileTraits<To>::across>([&](auto index) {
-      constexpr int i = decltype(index)::value;
-      detail::part_of<i>(to).copy(detail::part_of<i>(from));
-    });
+    detail::unroll<detail::TileTraits<To>::down * detail::TileTraits<To>::across>(
+        [&](auto index) MATLOOM_TILE_LAMBDA {
+          constexpr int i = decltype(index)::value;
+          detail::part_of<i>(to).copy(detail::part_of<i>(from));
+        });
   }
 }
 
