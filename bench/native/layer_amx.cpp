@@ -39,7 +39,11 @@ struct Direct : Tiled {
     }
   }
 
-  void multiply(Index row_block, Index column_block) const {
+  void multiply(Index row_block, Index first_block, Index count) const {
+    for (Index done = 0; done < count; ++done) multiply_block(row_block, first_block + done);
+  }
+
+  void multiply_block(Index row_block, Index column_block) const {
     const A* next_a = packed_a + row_block * steps() * block;
     const B* next_b = packed_b + column_block * steps() * block;
     const float* offsets = bias + column_block * side;

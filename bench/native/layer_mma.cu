@@ -53,7 +53,7 @@ struct Direct : Tiled {
         : "r"(x.x), "r"(x.y), "r"(x.z), "r"(x.w), "r"(y0), "r"(y1));
   }
 
-  __device__ void multiply(Index row_block, Index column_block) const {
+  __device__ void multiply(Index row_block, Index column_block, Index /*always_one*/) const {
     const uint4* next_a = registers(packed_a, down, row_block, 0);
     const uint4* next_b = registers(packed_b, across, column_block, 0);
     const Index column = column_block * width + threadIdx.x % 4 * 2;

@@ -49,25 +49,29 @@ struct DenseLayer {
     store_packed(block, packed_b + (column_block * steps() + step) * BlockB::packed_size);
   }
 
-  MATLOOM_HOST_DEVICE void multiply(Index row_block, Index column_block) const {
-    const A* next_a = packed_a + row_block * steps() * BlockA::packed_size;
-    const B* next_b = packed_b + column_block * steps() * BlockB::packed_size;
-    const Index row = row_block * BlockC::rows, column = column_block * BlockC::columns;
+  /// Computes `count` blocks of C that lie side by side.
+  MATLOOM_HOST_DEVICE void multiply(Index row_block, Index first_block, Index count) const {
     BlockA left;
     BlockB right;
     BlockC sums;
-    load(sums, bias + column, 0, m - row, n - column);  // a stride of 0 repeats the row
+    for (Index done = 0; done < count; ++done) {
+      const Index column_block = first_block + done;
+      const A* next_a = packed_a + row_block * steps() * BlockA::packed_size;
+      const B* next_b = packed_b + column_block * steps() * BlockB::packed_size;
+      const Index row = row_block * BlockC::rows, column = column_block * BlockC::columns;
+      load(sums, bias + column, 0, m - row, n - column);  // a stride of 0 repeats the row
 #if defined(__CUDA_ARCH__)
 #pragma unroll 2  // so that a warp has two steps' loads under way
 #endif
-    for (Index step = steps(); step > 0; --step) {
-      load_packed(left, next_a);
-      load_packed(right, next_b);
-      mad(sums, left, right, sums);
-      next_a += BlockA::packed_size;
-      next_b += BlockB::packed_size;
+      for (Index step = steps(); step > 0; --step) {
+        load_packed(left, next_a);
+        load_packed(right, next_b);
+        mad(sums, left, right, sums);
+        next_a += BlockA::packed_size;
+        next_b += BlockB::packed_size;
+      }
+      apply(sums, [](C& x) { x = x < 0 ? 0 : x; });
+      store(sums, c + row * n + column, n, m - row, n - column);
     }
-    apply(sums, [](C& x) { x = x < 0 ? 0 : x; });
-    store(sums, c + row * n + column, n, m - row, n - column);
   }
 };

@@ -20,7 +20,7 @@ void run_on_cpu(const Layer& layer) {
     }
     for (Index row = 0; row < rows; ++row) {
       for (Index step = 0; first == 0 && step < layer.steps(); ++step) layer.pack_a(row, step);
-      for (Index column = first; column < end; ++column) layer.multiply(row, column);
+      layer.multiply(row, first, end - first);
     }
   }
 }

@@ -24,7 +24,7 @@ template <class Layer>
 __global__ void __launch_bounds__(32 * warps, 2) multiply_kernel(const Layer layer) {
   const std::ptrdiff_t row = blockIdx.x * warps_each_way + threadIdx.y / warps_each_way;
   const std::ptrdiff_t column = blockIdx.y * warps_each_way + threadIdx.y % warps_each_way;
-  if (row < layer.row_blocks() && column < layer.column_blocks()) layer.multiply(row, column);
+  if (row < layer.row_blocks() && column < layer.column_blocks()) layer.multiply(row, column, 1);
 }
 
 template <class Layer>

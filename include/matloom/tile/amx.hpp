@@ -29,10 +29,7 @@ class AmxTile {
   static constexpr int packed_size = Image::packed_size;
   static constexpr bool passes_are_lines = true;
 
-  /// Four sums and two of each operand, which suits a block of 2 × 2 and keeps the uses apart.
-  static constexpr int number = use == Use::a   ? 4 + slot % 2
-                                : use == Use::b ? 6 + slot % 2
-                                                : slot % 4;
+  static constexpr int number = AmxRegisters::number_of(use, slot);
 
   // Defaulted, it would make `Tile{}` clear the memory.
   MATLOOM_TILE_INLINE AmxTile() {}  // NOLINT(modernize-use-equals-default)
@@ -74,8 +71,7 @@ class AmxTile {
     (line == 0 ? read() : image_).template store<layout>(to, stride, line);
   }
   MATLOOM_TILE_INLINE void load_packed(const T* from) {
-    if (!claim()) return image_.load_packed(from);
-    amx_load<number>(from, row_bytes);
+    claim() ? reload(from) : image_.load_packed(from);
   }
   MATLOOM_TILE_INLINE void store_packed(T* to) const {
     if (!in_register()) return image_.store_packed(to);
@@ -100,7 +96,7 @@ class AmxTile {
     overwrite().mad(a, b, start);
   }
 
-  // With these three, which the other back ends lack, a grid does once what each part would do.
+  // With these, which the other back ends lack, a grid does once what each part would do.
 
   [[nodiscard]] MATLOOM_TILE_INLINE bool in_register() const {
     return __builtin_expect(amx_registers().holds(number, image_.data()), true);
@@ -109,7 +105,9 @@ class AmxTile {
     read();
     overwrite();
   }
-  /// The instruction alone, for tiles that are in their registers.
+  MATLOOM_TILE_INLINE static const void*& whole_grid() { return amx_registers().whole(use); }
+  /// The instructions alone, for tiles that are in their registers.
+  MATLOOM_TILE_INLINE void reload(const T* packed) { amx_load<number>(packed, row_bytes); }
   template <class A, class B>
   MATLOOM_TILE_INLINE void dot(const A& /*a*/, const B& /*b*/) {
     using Left = typename A::Value;

@@ -51,7 +51,7 @@ struct alignas(64) AmxConfig {
 };
 
 /// A register's holder is known by the memory in which it rests. Taking and giving back a register
-/// is one store each: more would queue behind a kernel's stores to C and stall its next block.
+/// takes few stores: more would queue behind a kernel's stores to C and stall its next block.
 class AmxRegisters {
  public:
   [[nodiscard]] bool holds(int number, const void* memory) const {
@@ -67,10 +67,25 @@ class AmxRegisters {
     return true;
   }
 
-  void release(int number) { holders_[number] = nullptr; }
+  void release(int number) {
+    holders_[number] = nullptr;
+    whole_[static_cast<int>(use_of(number))] = nullptr;
+  }
+
+  /// A grid of this use that has been seen to have all its parts in registers, or null. Checks
+  /// compete with tile loads, so a loop should make one for a grid and not one for each part.
+  const void*& whole(Use use) { return whole_[static_cast<int>(use)]; }
+
+  /// Four sums and two of each operand, which suits a block of 2 × 2 and keeps the uses apart.
+  static constexpr int number_of(Use use, int slot) {
+    return use == Use::a ? 4 + slot % 2 : use == Use::b ? 6 + slot % 2 : slot % 4;
+  }
 
  private:
   static constexpr int count = 8;
+  static constexpr Use use_of(int number) {
+    return number < 4 ? Use::accumulator : number < 6 ? Use::a : Use::b;
+  }
 
   [[nodiscard]] bool in_use() const {
     std::uintptr_t any = 0;
@@ -108,6 +123,7 @@ class AmxRegisters {
 
   AmxConfig config_;
   void* holders_[count] = {};
+  const void* whole_[3] = {};
 };
 
 /// Visible, so that all the shared objects of a process agree on who holds what. It is `const` and

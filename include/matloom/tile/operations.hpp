@@ -11,6 +11,9 @@
 namespace matloom {
 namespace detail {
 
+template <class T>
+using FirstPart = std::remove_cvref_t<decltype(part_of<0>(std::declval<T&>()))>;
+
 /// Calls `visitor(part, index, first row, first column)` for each engine tile.
 template <class T, class Visit>
 MATLOOM_TILE_INLINE void for_each_part(T& tile, Visit visitor) {
@@ -25,7 +28,7 @@ MATLOOM_TILE_INLINE void for_each_part(T& tile, Visit visitor) {
 template <class T, class Memory, class Visit>
 MATLOOM_TILE_INLINE void for_each_part_in(T& tile, Memory* data, std::ptrdiff_t stride,
                                           Visit visitor) {
-  using First = std::remove_cvref_t<decltype(part_of<0>(tile))>;
+  using First = FirstPart<T>;
   using Grid = TileTraits<std::remove_const_t<T>>;
   constexpr bool by_rows = T::layout == Layout::row_major;
   // A CPU's prefetchers want memory in order, so there a grid is taken a band at a time.
@@ -52,9 +55,12 @@ concept HasNamedRegisters = requires(const T& tile) {
 
 template <class T>
 MATLOOM_TILE_INLINE bool in_registers(const T& tile) {
+  const void*& known = part_of<0>(tile).whole_grid();
+  if (__builtin_expect(known == &tile, true)) return true;
   bool all = true;
   for_each_part(tile, [&](auto& part, int, int, int)
                           MATLOOM_TILE_LAMBDA { all = all && part.in_register(); });
+  if (all) known = &tile;
   return all;
 }
 
@@ -167,7 +173,7 @@ template <detail::AnyTile T>
 MATLOOM_TILE_INLINE void store_packed(const T& tile, typename T::value_type* to) {
   detail::order_lanes();
   detail::for_each_part(tile, [&](auto& part, int index, int, int) MATLOOM_TILE_LAMBDA {
-    part.store_packed(to + index * std::remove_cvref_t<decltype(part)>::packed_size);
+    part.store_packed(to + index * detail::FirstPart<T>::packed_size);
   });
   detail::order_lanes();
 }
@@ -176,9 +182,16 @@ MATLOOM_TILE_INLINE void store_packed(const T& tile, typename T::value_type* to)
 /// no more than layout and slot.
 template <detail::AnyTile T>
 MATLOOM_TILE_INLINE void load_packed(T& tile, const typename T::value_type* from) {
-  detail::for_each_part(tile, [&](auto& part, int index, int, int) MATLOOM_TILE_LAMBDA {
-    part.load_packed(from + index * std::remove_cvref_t<decltype(part)>::packed_size);
-  });
+  constexpr int size = detail::FirstPart<T>::packed_size;
+  if constexpr (detail::HasNamedRegisters<T>) {
+    if (detail::in_registers(tile)) {
+      return detail::for_each_part(tile, [&](auto& part, int index, int, int) MATLOOM_TILE_LAMBDA {
+        part.reload(from + index * size);
+      });
+    }
+  }
+  detail::for_each_part(tile, [&](auto& part, int index, int, int)
+                                  MATLOOM_TILE_LAMBDA { part.load_packed(from + index * size); });
 }
 
 /// D = A·B + C. D may be C.
@@ -202,7 +215,6 @@ MATLOOM_TILE_INLINE void mad(D& d, const A& a, const B& b, const C& c) {
                                     typename C::element_type, typename D::element_type, Sums::rows,
                                     Sums::columns, Left::columns>) > 0);
     if constexpr (detail::HasNamedRegisters<A>) {
-      // One check for each tile, not three for each product: they compete with the tile loads.
       if (static_cast<const void*>(&c) == &d && detail::in_registers(a) &&
           detail::in_registers(b) && detail::in_registers(d)) {
         return detail::for_each_product(d, a, b, c,
