@@ -135,7 +135,7 @@ TEST(AmxRegisters, LoadsAndStoresAreOrderedWithPlainAccesses) {
   }
 }
 
-TEST(AmxRegisters, TheLibraryUsesThemBetweenTiles) {
+TEST(AmxRegisters, TheLibraryUsesAndRestoresThem) {
   constexpr int m = 96, n = 80, k = 128;
   const Numbers<bf16, float> numbers(m, n, k, 1);
   const auto multiply = [&] {
@@ -151,6 +151,12 @@ TEST(AmxRegisters, TheLibraryUsesThemBetweenTiles) {
     expect_sum_right<Ragged>(round);
     multiply();
   }
+  Summer<Ragged> alive(0);
+  for (int round = 0; round < 2; ++round) {
+    alive.step();
+    multiply();
+  }
+  alive.expect_right();
 }
 
 TEST(AmxRegisters, EachThreadHasItsOwn) {

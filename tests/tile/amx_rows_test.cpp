@@ -21,7 +21,9 @@ TEST(AmxTiles, MultiplyInGridsAndChains) {
 
 TEST(AmxTiles, Convert) {
   verify(checks_of<OnHost, Conversion<Square::B, Square::C>, Conversion<Bytes::A, Square::C>,
-                   Conversion<Square::C, Bytes::C>, Conversion<Bytes::C, Bytes::B>>());
+                   Conversion<Square::C, Bytes::C>, Conversion<Bytes::C, Bytes::B>,
+                   Conversion<Halves::A, TileGrid<Halves::C, 1, 2>>,
+                   Conversion<TileGrid<Halves::C, 2, 1>, Halves::B>>());
 }
 
 TEST(AmxTiles, FillApplyPackAndAssign) {

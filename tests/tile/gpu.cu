@@ -81,6 +81,13 @@ __global__ void ask_hardware(Hardware* answer) {
   *answer = {nvidia::P<bf16, float>::on_hardware(), Amx::on_hardware(), Xmx::on_hardware()};
 }
 
+template <class T>
+__global__ void count_visits(int* total) {
+  T tile;
+  fill(tile, 0);
+  apply(tile, [=](float& x) { atomicAdd(total, 1 + static_cast<int>(x)); });
+}
+
 __global__ void count_tf32_agreements(unsigned long long* total) {
 #if __CUDA_ARCH__ >= 800
   unsigned long long count = 0;
@@ -130,13 +137,16 @@ Checks conversions() { return nvidia::conversions<OnGpu>(); }
 Checks elementwise() { return nvidia::elementwise<OnGpu>(); }
 
 Checks foreign_rows() {
-  return checks_of<OnGpu, GridProduct<Amx, 1, 1, 1>, GridProduct<Xmx, 1, 1, 1>>();
+  return checks_of<OnGpu, GridProduct<Amx, 1, 1, 1>, GridProduct<Xmx, 1, 1, 1>,
+                   Elementwise<Xmx::A>>();
 }
 Checks host_rows() {
   return checks_of<OnHost, GridProduct<Amx, 1, 1, 1>, Elementwise<Amx::C>,
                    ChainedProduct<nvidia::P<bf16, float>>>();
 }
 
+int visits_of_3_by_8() { return result_of(count_visits<Xmx::C>, 1, 32); }
+int visits_of_16_by_16() { return result_of(count_visits<nvidia::P<bf16, float>::C>, 1, 32); }
 Hardware hardware() { return result_of(ask_hardware, 1, 1); }
 std::uint64_t tf32_agreements() { return result_of(count_tf32_agreements, 1024, 256); }
 

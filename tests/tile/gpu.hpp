@@ -26,6 +26,9 @@ struct Hardware {
 };
 /// What `on_hardware` says in device code.
 Hardware hardware();
+/// How often a warp calls the function of `apply`, on an emulated tile and on an NVIDIA one.
+int visits_of_3_by_8();
+int visits_of_16_by_16();
 
 /// The number of floats, of all there are, that `round_to_tf32` and `cvt.rna` round alike.
 std::uint64_t tf32_agreements();

@@ -32,6 +32,11 @@ TEST_F(Gpu, EmulatesOtherVendorsRows) {
   verify(gpu::foreign_rows());
 }
 
+TEST_F(Gpu, AppliesOnceToEachElement) {
+  EXPECT_EQ(gpu::visits_of_3_by_8(), 3 * 8);
+  EXPECT_EQ(gpu::visits_of_16_by_16(), 16 * 16);
+}
+
 TEST_F(Gpu, SaysWhichRowsRunOnHardware) {
   const gpu::Hardware hardware = gpu::hardware();
   EXPECT_EQ(hardware.nvidia, gpu::has_mma());

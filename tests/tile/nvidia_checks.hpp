@@ -51,7 +51,9 @@ Checks conversions() {
       Conversion<Sum<i32, 16, 16>, A<double, 16, 16>>, Conversion<A<f16, 8, 16>, B<tf32, 8, 16>>,
       Conversion<B<f16, 16, 32>, B<i8, 16, 32>>, Conversion<B<i8, 16, 32>, B<bf16, 16, 32>>,
       Conversion<A<u8, 32, 16>, A<f16, 32, 16>>, Conversion<Sum<double, 8, 8>, B<double, 8, 8>>,
-      Conversion<TileGrid<A<bf16, 16, 16>, 1, 2>, TileGrid<Sum<float, 16, 16>, 1, 2>>>();
+      Conversion<TileGrid<A<bf16, 16, 16>, 1, 2>, TileGrid<Sum<float, 16, 16>, 1, 2>>,
+      Conversion<TileGrid<A<tf32, 16, 8>, 1, 2>, Sum<float, 16, 16>>,
+      Conversion<A<f16, 16, 16>, TileGrid<Sum<double, 8, 8>, 2, 2>>>();
 }
 
 template <template <class> class Runner>

@@ -40,6 +40,8 @@ void use(P::A& a, P::B& b, P::C& c) {
   mad(c, a, Wide::B{}, c);
 #elif defined(MAD_TYPES)
   mad(c, a, Tile<arch, bf16, Use::b, 16, 16>{}, c);
+#elif defined(APPLY_RETURNS)
+  apply(c, [](float x) { return 2 * x; });
 #elif defined(COPY_ARCHS)
   copy(c, Other::C{});
 #elif defined(COPY_SHAPES)

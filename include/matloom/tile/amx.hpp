@@ -27,7 +27,7 @@ class AmxTile {
  public:
   using Value = T;
   static constexpr int packed_size = Image::packed_size;
-  static constexpr bool passes_are_lines = true;
+  static constexpr bool in_lanes = false;
 
   static constexpr int number = AmxRegisters::number_of(use, slot);
 
@@ -78,9 +78,10 @@ class AmxTile {
     amx_store<number>(to, row_bytes);
   }
 
-  template <class From>
+  template <int row, int column, class From>
   MATLOOM_TILE_INLINE void copy(const From& from) {
-    if (static_cast<const void*>(&from) != this) overwrite().copy(from);
+    leave_register();
+    image_.template copy<row, column>(from);
   }
 
   template <class A, class B, class C>

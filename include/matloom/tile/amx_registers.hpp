@@ -126,8 +126,9 @@ class AmxRegisters {
   const void* whole_[3] = {};
 };
 
-/// Visible, so that all the shared objects of a process agree on who holds what. It is `const` and
-/// not inlined, like the function behind `errno`, so that a kernel finds its thread's state once.
+/// Visible, so that shared objects that are linked together agree on who holds what. It is `const`
+/// and not inlined, like the function behind `errno`, so that a kernel finds its thread's state
+/// once.
 __attribute__((visibility("default"), const, noinline)) inline AmxRegisters&
 amx_registers() noexcept {
   static thread_local constinit AmxRegisters registers;

@@ -1,7 +1,8 @@
 // What a tile and its three back ends share. A back end is a class that holds one engine tile and
 // has `visit`, `update`, `fill`, `load`, `store`, `load_packed`, `store_packed`, `copy` and `mad`.
 // Its `for_each_pass` cuts a load or a store into passes, each of which covers all of a grid's
-// parts.
+// parts. Its `copy<row, column>` takes what it can from a tile in which it starts at that place.
+// `in_lanes` says that it is spread over a warp.
 #pragma once
 
 #include <cstddef>
@@ -31,6 +32,15 @@ template <Layout layout>
 MATLOOM_TILE_INLINE constexpr std::ptrdiff_t offset_of(int row, int column, std::ptrdiff_t stride) {
   return layout == Layout::row_major ? row * stride + column : column * stride + row;
 }
+
+#if defined(__CUDA_ARCH__)
+__device__ __forceinline__ int lane_index() {
+  int lane;
+  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+  __builtin_assume(lane >= 0 && lane < 32);
+  return lane;
+}
+#endif
 
 template <int I>
 struct Constant {

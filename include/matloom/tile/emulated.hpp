@@ -32,7 +32,7 @@ class EmulatedTile {
                                    : use == Use::b ? columns * group
                                                    : columns;
   static constexpr int packed_size = lines * line_size;
-  static constexpr bool passes_are_lines = true;
+  static constexpr bool in_lanes = false;
   static constexpr bool padded = packed_size != rows * columns;
 
   MATLOOM_TILE_INLINE EmulatedTile() {
@@ -92,9 +92,12 @@ class EmulatedTile {
     }
   }
 
-  template <class From>
+  template <int row, int column, class From>
   MATLOOM_TILE_INLINE void copy(const From& from) {
-    from.visit([&](const auto& x, int i, int j) { values_[index(i, j)] = convert<T>(x); });
+    from.visit([&](const auto& x, int i, int j) {
+      const bool inside = i >= row && i < row + rows && j >= column && j < column + columns;
+      if (inside) values_[index(i - row, j - column)] = convert<T>(x);
+    });
   }
 
   /// Sums in the engines' width, in the order of K, and rounds once. `c` may be this tile.

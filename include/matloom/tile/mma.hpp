@@ -26,7 +26,7 @@ class MmaTile {
   using Element = T;
   using Value = TileValue<T>;
   static constexpr int packed_size = rows * columns;
-  static constexpr bool passes_are_lines = false;
+  static constexpr bool in_lanes = true;
 
   template <class Visit>
   __device__ __forceinline__ void visit(Visit visitor) const {
@@ -99,14 +99,18 @@ class MmaTile {
     for (int word = 0; word < words; word += piece) write<piece>(word, to + packed_offset(word));
   }
 
-  template <class From>
-  __device__ __forceinline__ void copy(const From& from) {
-    if constexpr (From::by_rows == by_rows && From::run == run && From::pair == pair) {
+  template <int first_row = 0, int first_column = 0, Use other_use, class Other, int height,
+            int width>
+  __device__ __forceinline__ void copy(const MmaTile<Other, other_use, height, width>& from) {
+    using From = MmaTile<Other, other_use, height, width>;
+    if constexpr (first_row == 0 && first_column == 0 && height == rows && width == columns &&
+                  From::by_rows == by_rows && From::run == run && From::pair == pair) {
 #pragma unroll
       for (int i = 0; i < count; ++i) set(i, convert<T>(from.get(i)));
     } else {
       // Which register is wanted differs by lane, so each lane sees them all and keeps one.
-      update([&](Value& x, int row, int column) {
+      update([&](Value& x, int own_row, int own_column) {
+        const int row = first_row + own_row, column = first_column + own_column;
         const int line = From::by_rows ? row : column, step = From::by_rows ? column : row;
         const int lane = line % 8 * 4 + step / From::run % 4;
         const int wanted =
@@ -117,7 +121,8 @@ class MmaTile {
           const auto seen = __shfl_sync(~0U, from.words_[i], lane);
           if (i == wanted / From::per_word) word = seen;
         }
-        x = convert<T>(From::extract(word, wanted));
+        const bool inside = row >= 0 && row < height && column >= 0 && column < width;
+        if (inside) x = convert<T>(From::extract(word, wanted));
       });
     }
   }

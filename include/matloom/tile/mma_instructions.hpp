@@ -11,13 +11,6 @@
 
 namespace matloom::detail {
 
-__device__ __forceinline__ int lane_index() {
-  int lane;
-  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
-  __builtin_assume(lane >= 0 && lane < 32);
-  return lane;
-}
-
 /// f16, bf16 or tf32, with f32 sums.
 template <class T>
 __device__ __forceinline__ void mma(float* sums, const std::uint32_t* a, const std::uint32_t* b) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstring>
 #include <type_traits>
 
 #include "matloom/tile/params.hpp"
@@ -32,7 +33,7 @@ MATLOOM_TILE_INLINE void for_each_part_in(T& tile, Memory* data, std::ptrdiff_t 
   using Grid = TileTraits<std::remove_const_t<T>>;
   constexpr bool by_rows = T::layout == Layout::row_major;
   // A CPU's prefetchers want memory in order, so there a grid is taken a band at a time.
-  constexpr int bands = !First::passes_are_lines ? 1 : by_rows ? Grid::down : Grid::across;
+  constexpr int bands = First::in_lanes ? 1 : by_rows ? Grid::down : Grid::across;
   unroll<bands>([&](auto band) MATLOOM_TILE_LAMBDA {
     First::template for_each_pass<T::layout>(data, stride, [&](auto pass) MATLOOM_TILE_LAMBDA {
       for_each_part(tile, [&](auto& part, int i, int row, int column) MATLOOM_TILE_LAMBDA {
@@ -91,19 +92,46 @@ MATLOOM_TILE_INLINE void order_lanes() {
 }
 
 /// A struct, since nvcc's check of what is called cannot be turned off for a lambda.
-template <class Function>
+template <class Function, bool replicated>
 struct Applied {
   Function& function;
   int first_row, first_column;
 
-  MATLOOM_ANY_CALLEE
   template <class Value>
   MATLOOM_TILE_INLINE void operator()(Value& x, int row, int column) const {
+#if defined(__CUDA_ARCH__)
+    if constexpr (replicated) {
+      // Every lane holds the whole of an emulated tile, but an element must be seen only once.
+      const int owner = (row + column) % 32;
+      if (lane_index() == owner) call(x, row, column);
+      if constexpr (!std::is_const_v<Value>) {
+        unsigned long long bits = 0;
+        std::memcpy(&bits, &x, sizeof x);
+        bits = __shfl_sync(~0U, bits, owner);
+        std::memcpy(&x, &bits, sizeof x);
+      }
+      return;
+    }
+#endif
+    call(x, row, column);
+  }
+
+  MATLOOM_ANY_CALLEE
+  template <class Value>
+  MATLOOM_TILE_INLINE void call(Value& x, int row, int column) const {
     if constexpr (std::is_invocable_v<Function&, Value&, int, int>) {
+      require_void<decltype(function(x, 0, 0))>();
       function(x, first_row + row, first_column + column);
     } else {
+      require_void<decltype(function(x))>();
       function(x);
     }
+  }
+
+  template <class Result>
+  MATLOOM_TILE_INLINE static void require_void() {
+    static_assert(std::is_void_v<Result>,
+                  "matloom: apply's function assigns to its argument and returns nothing");
   }
 };
 
@@ -239,7 +267,8 @@ MATLOOM_TILE_INLINE void apply(T& tile, Function&& function) {
         tile, [](auto& part, int, int, int) MATLOOM_TILE_LAMBDA { part.leave_register(); });
   }
   detail::for_each_part(tile, [&](auto& part, int, int row, int column) MATLOOM_TILE_LAMBDA {
-    const detail::Applied<std::remove_reference_t<Function>> applied{function, row, column};
+    const detail::Applied<std::remove_reference_t<Function>, !detail::FirstPart<T>::in_lanes>
+        applied{function, row, column};
     if constexpr (std::is_const_v<T>) {
       part.visit(applied);
     } else {
@@ -253,15 +282,27 @@ MATLOOM_TILE_INLINE void apply(T& tile, Function&& function) {
 /// truncate and saturate, and NaN gives 0.
 template <detail::AnyTile To, detail::AnyTile From>
 MATLOOM_TILE_INLINE void copy(To& to, const From& from) {
-  constexpr bool fit = To::arch == From::arch && detail::same_grid<To, From>;
+  constexpr bool fit =
+      To::arch == From::arch && To::rows == From::rows && To::columns == From::columns;
   static_assert(fit, "matloom: copy takes tiles of one architecture and one shape");
-  if constexpr (fit) {
-    detail::unroll<detail::TileTraits<To>::down * detail::TileTraits<To>::across>(
-        [&](auto index) MATLOOM_TILE_LAMBDA {
-          constexpr int i = decltype(index)::value;
-          detail::part_of<i>(to).copy(detail::part_of<i>(from));
-        });
-  }
+  using Target = detail::TileTraits<To>;
+  using Source = detail::TileTraits<From>;
+  constexpr int targets = Target::down * Target::across, sources = Source::down * Source::across;
+  // The two may be cut into parts differently, so each part takes from all that it overlaps.
+  detail::unroll<fit ? targets : 0>([&](auto target) MATLOOM_TILE_LAMBDA {
+    detail::unroll<sources>([&](auto source) MATLOOM_TILE_LAMBDA {
+      constexpr int i = decltype(target)::value, j = decltype(source)::value;
+      constexpr int row = i / Target::across * Target::rows - j / Source::across * Source::rows;
+      constexpr int column =
+          i % Target::across * Target::columns - j % Source::across * Source::columns;
+      auto& part = detail::part_of<i>(to);
+      const auto& other = detail::part_of<j>(from);
+      if constexpr (-Target::rows < row && row < Source::rows && -Target::columns < column &&
+                    column < Source::columns) {
+        part.template copy<row, column>(other);
+      }
+    });
+  });
 }
 
 }  // namespace matloom

@@ -43,9 +43,9 @@ enum class TileType : std::uint8_t { i8, u8, i32, f16, bf16, tf32, f32, f64 };
 inline constexpr auto tile_type_names =
     std::to_array<std::string_view>({"i8", "u8", "i32", "f16", "bf16", "tf32", "f32", "f64"});
 
-constexpr std::string_view name_of(Arch arch) { return arch_names.at(static_cast<int>(arch)); }
+constexpr std::string_view name_of(Arch arch) { return arch_names.at(static_cast<unsigned>(arch)); }
 constexpr std::string_view name_of(TileType type) {
-  return tile_type_names.at(static_cast<int>(type));
+  return tile_type_names.at(static_cast<unsigned>(type));
 }
 
 /// The sizes that an engine takes along one axis: all from `min` to `max`.

@@ -17,16 +17,37 @@ struct alignas(64) TileConfig {
   std::uint8_t rows[16] = {16, 16, 16, 16, 16, 16, 16, 16};
 };
 
+struct SavedState {
+  TileConfig config{0, {}, {}, {}};
+  std::byte tiles[8][1024] = {};
+};
+thread_local constinit SavedState callers;
+
 struct Amx {
   using Simd = Avx512<>;
 
-  /// The configuration is per thread, and other libraries load their own.
+  /// The configuration is per thread. If the caller has one, it may have tiles too, and gets all
+  /// back.
   static void acquire() {
+    asm volatile("sttilecfg %0" : "=m"(callers.config));
+    for_constants<8>([](auto i) {
+      if (callers.config.rows[i] != 0) store<i>(callers.tiles[i], 64);
+    });
     static constexpr TileConfig config;
     asm volatile("ldtilecfg %0" : : "m"(config));
   }
-  /// Spares the kernel 8 KiB of state on each context switch, and lets the core sleep deeply.
-  static void release() { asm volatile("tilerelease"); }
+  /// No configuration spares the kernel 8 KiB of state on each context switch, and lets the core
+  /// sleep deeply.
+  static void release() {
+    if (callers.config.palette == 0) {
+      asm volatile("tilerelease");
+      return;
+    }
+    asm volatile("ldtilecfg %0" : : "m"(callers.config));
+    for_constants<8>([](auto i) {
+      if (callers.config.rows[i] != 0) load<i>(callers.tiles[i], 64);
+    });
+  }
 
   template <int T>
   MATLOOM_INLINE static void zero() {
