@@ -62,6 +62,10 @@ enum class Triangle : std::uint8_t { full, lower, upper };
 enum class Precision : std::uint8_t { full, tf32, split };
 
 struct Options {
+  /// Whose kernels multiply: matloom's, or those of the system's BLAS, which is loaded on first
+  /// use.
+  enum class Backend : std::uint8_t { native, vendor };
+
   Scalar alpha = 1;  ///< 0 never reads A or B
   Scalar beta = 0;   ///< 0 never reads C
   /// Casts each element of A and B to this type as it is read.
@@ -72,6 +76,7 @@ struct Options {
   bool batch_invariant = false;
   /// The `cudaStream_t` on which a GPU product is ordered.
   void* stream = nullptr;
+  Backend backend = Backend::native;
 };
 
 }  // namespace matloom

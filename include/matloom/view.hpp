@@ -26,6 +26,13 @@ constexpr Dims row_major_strides(const Dims& shape) {
   return strides;
 }
 
+/// arrays.hpp specialises this for the dense arrays of other libraries, to make views of them.
+template <class Array>
+struct Adapter {};
+
+template <class Array>
+concept Foreign = Adapter<std::remove_cvref_t<Array>>::exists;
+
 }  // namespace detail
 
 /// Element `(i, j, ...)` is `data[i * strides[0] + j * strides[1] + ...]`. Strides are signed and
@@ -52,7 +59,8 @@ struct View {
   }
 };
 
-/// A view whose element type is a run-time value. Every `View` converts to one.
+/// A view whose element type is a run-time value. Every `View` converts to one, and so do the
+/// arrays that arrays.hpp lists.
 struct Operand {
   const void* data;
   DType dtype;
@@ -70,6 +78,9 @@ struct Operand {
       : Operand(view.data, dtype_of<T>, view.shape, view.strides, view.device) {
     conjugate = view.conjugate;
   }
+
+  template <detail::Foreign Array>
+  constexpr Operand(const Array& array) : Operand(detail::Adapter<Array>::input(array)) {}
 };
 
 /// An operand that may be written. A view of const elements does not convert to one.
@@ -80,11 +91,19 @@ struct Output : Operand {
 
   template <class T>
   requires(!std::is_const_v<T>) constexpr Output(const View<T>& view) : Operand(view) {}
+
+  template <detail::Foreign Array>
+  constexpr Output(Array&& array)  // NOLINT(bugprone-forwarding-reference-overload): constrained
+      : Operand(detail::Adapter<std::remove_cvref_t<Array>>::output(array)) {}
 };
 
-/// The same memory with the last two axes exchanged. A vector stays as it is.
+namespace detail {
 template <class Dense>
-requires std::is_convertible_v<Dense, Operand>
+concept OwnView = !Foreign<Dense> && std::is_convertible_v<Dense, Operand>;
+}
+
+/// The same memory with the last two axes exchanged. A vector stays as it is.
+template <detail::OwnView Dense>
 constexpr Dense transposed(Dense view) {
   const int rank = view.shape.size();
   if (rank >= 2 && view.strides.size() == rank) {
@@ -95,8 +114,7 @@ constexpr Dense transposed(Dense view) {
 }
 
 /// The same memory read as its complex conjugate. Real types are unaffected.
-template <class Dense>
-requires std::is_convertible_v<Dense, Operand>
+template <detail::OwnView Dense>
 constexpr Dense conjugated(Dense view) {
   view.conjugate = !view.conjugate;
   return view;
