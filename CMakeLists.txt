@@ -31,6 +31,10 @@ add_library(matloom_internal STATIC
   src/api/dispatch.cpp
   src/api/matmul.cpp
   src/api/plan.cpp
+  src/api/queue.cpp
+  src/api/queue_host.cpp
+  src/api/queue_lane.cpp
+  src/api/sparse_matrix.cpp
   src/api/tile_shapes.cpp
   src/core/checks.cpp
   src/core/describe.cpp
@@ -45,6 +49,7 @@ target_compile_options(matloom_internal PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-ffp-c
 target_link_libraries(matloom_internal PUBLIC Threads::Threads)
 include(src/cpu/sources.cmake)
 include(src/cuda/sources.cmake)
+include(src/vendor/sources.cmake)
 
 if(NOT SKBUILD)
   include(cmake/library.cmake)

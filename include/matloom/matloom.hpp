@@ -5,10 +5,14 @@
 #include <memory>
 #include <string>
 
+#include "matloom/arrays.hpp"
 #include "matloom/detail/export.hpp"
 #include "matloom/error.hpp"
 #include "matloom/options.hpp"
+#include "matloom/queue.hpp"
 #include "matloom/sparse.hpp"
+#include "matloom/sparse_matrix.hpp"
+#include "matloom/to_blas.hpp"
 #include "matloom/types.hpp"
 #include "matloom/view.hpp"
 
@@ -23,6 +27,16 @@ MATLOOM_API void matmul(const SparseOperand& a, const Operand& b, const Output& 
                         const Options& options = {});
 MATLOOM_API void matmul(const Operand& a, const SparseOperand& b, const Output& c,
                         const Options& options = {});
+
+/// The same with an Eigen sparse matrix, which is borrowed.
+template <detail::EigenSparse Matrix>
+void matmul(const Matrix& a, const Operand& b, const Output& c, const Options& options = {}) {
+  matmul(view_of(a), b, c, options);
+}
+template <detail::EigenSparse Matrix>
+void matmul(const Operand& a, const Matrix& b, const Output& c, const Options& options = {}) {
+  matmul(a, view_of(b), c, options);
+}
 
 /// A dense product whose checks and choices are made once. Copies share their state, and several
 /// threads may run one plan at a time.

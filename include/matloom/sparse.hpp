@@ -9,6 +9,9 @@
 #include "matloom/types.hpp"
 
 namespace matloom {
+namespace detail {
+class PreparedSparse;
+}
 
 template <class I>
 concept SparseIndex = std::signed_integral<I> &&(sizeof(I) == 4 || sizeof(I) == 8);
@@ -24,6 +27,8 @@ struct CooView {
   const T* values;
   int base = 0;  ///< the first index: 0 or 1
   Device device{};
+  bool trusted =
+      false;  ///< vouches that the indices are valid and sorted by row, to skip the check
 };
 
 /// Row `r` holds the entries from `row_starts[r]` up to `row_starts[r + 1]`.
@@ -37,6 +42,8 @@ struct CsrView {
   const T* values;
   int base = 0;  ///< the first index: 0 or 1
   Device device{};
+  bool trusted =
+      false;  ///< vouches that the indices are valid and sorted by row, to skip the check
 };
 
 template <class T, class I, class... Rest>
@@ -63,6 +70,8 @@ struct SparseOperand {
   Device device;
   bool transpose = false;
   bool conjugate = false;
+  bool trusted = false;
+  const detail::PreparedSparse* prepared = nullptr;  ///< set by `SparseMatrix` alone
 
   SparseOperand() = default;
   template <class T, class I>
@@ -85,7 +94,8 @@ struct SparseOperand {
         col_indices(view.col_indices),
         values(value_array),
         base(view.base),
-        device(view.device) {}
+        device(view.device),
+        trusted(view.trusted) {}
 };
 
 constexpr SparseOperand transposed(SparseOperand matrix) {

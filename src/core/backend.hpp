@@ -43,6 +43,16 @@ struct Copy {
 /// Device memory. Dropping it is ordered on the stream it was allocated on.
 using Buffer = std::shared_ptr<std::byte>;
 
+/// The state of a `SparseMatrix`. Only the back end that made it can multiply it.
+class detail::PreparedSparse {
+ public:
+  virtual ~PreparedSparse() = default;
+  /// Its own arrays, with `prepared` set and the flags of the view that it was made from.
+  [[nodiscard]] virtual SparseOperand operand() const = 0;
+  /// `stride` counts elements.
+  virtual void set_values(const std::byte* values, Index stride) = 0;
+};
+
 /// Problems given to a back end have a C that is not empty. Failures throw `Error`; those that
 /// can be foreseen, and failed allocations, do so before C is written.
 class Backend {
@@ -56,6 +66,9 @@ class Backend {
 
   virtual void multiply(const SparseProblem& problem) const = 0;
   [[nodiscard]] virtual Route route(const SparseProblem& problem) const = 0;
+  /// Checks the indices, trusted or not, and copies the matrix.
+  [[nodiscard]] virtual std::shared_ptr<detail::PreparedSparse> prepare(
+      const SparseOperand& matrix) const = 0;
 
   /// Memory aligned to `plan_alignment`, usable by later work on `stream`.
   [[nodiscard]] virtual Buffer allocate(std::size_t bytes, Device device, void* stream) const = 0;

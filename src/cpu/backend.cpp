@@ -5,7 +5,9 @@
 #include "core/fail.hpp"
 #include "cpu/plan.hpp"
 #include "cpu/scratch.hpp"
-#include "cpu/sparse.hpp"
+#include "cpu/sparse/plan.hpp"
+#include "cpu/sparse/prepared.hpp"
+#include "cpu/sparse/product.hpp"
 #include "cpu/store.hpp"
 
 namespace matloom::cpu {
@@ -81,6 +83,10 @@ class CpuBackend final : public Backend {
   void multiply(const SparseProblem& p) const override { multiply_sparse(p, machine()); }
   [[nodiscard]] Route route(const SparseProblem& p) const override {
     return sparse_route(p, machine());
+  }
+  [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(
+      const SparseOperand& matrix) const override {
+    return std::make_shared<PreparedMatrix>(matrix, machine());
   }
 
   [[nodiscard]] Buffer allocate(std::size_t bytes, Device, void*) const override {

@@ -27,7 +27,7 @@ bool fits_i32(const Problem& p, Index terms) {
 
 }  // namespace
 
-const PlainKernels& plain_kernels(const Isa& isa, const Problem& p, Index terms) {
+const Format& plain_format(const Isa& isa, const Problem& p, Index terms) {
   const VectorKernels& kernels = *isa.vector;
   if (sums_integers(p)) return fits_i32(p, terms) ? kernels.i32 : kernels.i64;
   switch (p.arithmetic) {
@@ -50,7 +50,7 @@ const Format& tile_format(const Isa& isa, const Problem& p) {
       p.b.cast == DType::bf16) {
     return *isa.bf16;
   }
-  return plain_kernels(isa, p, p.k).format;
+  return plain_format(isa, p, p.k);
 }
 
 }  // namespace matloom::cpu

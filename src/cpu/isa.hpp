@@ -150,34 +150,11 @@ struct Spread {
   Index ahead = 0;  ///< what lies this far beyond each element is requested
 };
 
-/// One row of a sparse product per entry of `starts`; see `kernels/sparse.hpp`.
-struct SparseRows {
-  const void* starts;
-  const void* cols;
-  const std::byte* values;
-  Index base;
-  Index rows;
-  const std::byte* b;
-  Index b_row;
-  std::byte* c;
-  Index c_row;
-  Index n;
-  bool conjugate_a;
-  bool conjugate_b;
-  Scaling scaling;
-};
-
-using SparseKernel = void (*)(const SparseRows&);
-
-/// The kernels for a type whose words are single elements.
-struct PlainKernels {
-  Format format;
-  SparseKernel sparse[2];  ///< for 32-bit and 64-bit indices
-};
+struct SparseKernels;
 
 /// What all instruction sets with one vector width share.
 struct VectorKernels {
-  PlainKernels f32, f64, c64, c128, i32, i64;
+  Format f32, f64, c64, c128, i32, i64;  ///< their words are single elements
   Format boolean;
   Transpose transpose[3];            ///< words of 4, 8 and 16 bytes
   void (*spread[3])(const Spread&);  ///< groups of 1, 2 and 4
@@ -186,6 +163,7 @@ struct VectorKernels {
   /// Copies aligned cache lines to memory without reading them first or caching them. Other threads
   /// see them after a sequentially consistent fence. Null where the CPU cannot.
   void (*stream)(const std::byte* from, std::byte* to, Index lines) = nullptr;
+  const SparseKernels* sparse = nullptr;
 };
 
 /// A format that an instruction set lacks is null, and the next wider one stands in.

@@ -13,7 +13,7 @@ namespace {
 
 /// Whether dot products beat tiles for a `large` operand, `wide` by K, beside `thin` vectors.
 bool suits_dots(const Problem& p, const Isa& isa, const Matrix& large, Index wide, Index thin) {
-  const Format& plain = plain_kernels(isa, p, p.k).format;
+  const Format& plain = plain_format(isa, p, p.k);
   if (p.k < 2 * Index{plain.lanes} || thin >= std::max(plain.lanes, 2)) return false;
   if (wide < thin_side) return true;
   // Dots would first copy a sliced operand, or widen one that tiles read several elements at a
@@ -38,7 +38,7 @@ double orientation_cost(const Format& format, Index m, Index n, Index k, bool b_
 /// whichever part suits how it lies, though C must then be stored through a buffer.
 void choose_orientation(BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
   if (computed_triangle(p) != Triangle::full) return;
-  const Format& plain = plain_kernels(*machine.isa, p, p.k).format;
+  const Format& plain = plain_format(*machine.isa, p, p.k);
   const bool b_is_larger = p.n > p.m;
   const Index thin = std::min(p.m, p.n);
   const Index wide = std::max(p.m, p.n);
@@ -165,8 +165,7 @@ bool needs_buffer(const BlockedPlan& plan, const Problem& p, Force force) {
 }
 
 void plan_arranged(BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
-  plan.format =
-      plan.dots ? &plain_kernels(*machine.isa, p, p.k).format : &tile_format(*machine.isa, p);
+  plan.format = plan.dots ? &plain_format(*machine.isa, p, p.k) : &tile_format(*machine.isa, p);
   choose_tile(plan, p);
   plan.streams = streams_b(plan, p, machine);
   choose_depth(plan, p, machine, force);

@@ -16,21 +16,36 @@ namespace {
 constexpr Index huge_page = Index{2} << 20;
 constexpr Index worth_a_huge_page = Index{256} << 10;
 
-Index alignment_for(Index bytes) { return bytes >= worth_a_huge_page ? huge_page : 64; }
+constexpr Index large_array = 4 * huge_page;
+
+Index alignment_for(Index bytes, Index huge_from) { return bytes >= huge_from ? huge_page : 64; }
+
+Memory allocate(Index bytes, Index huge_from) {
+  if (bytes == 0) return {};
+  const Index alignment = alignment_for(bytes, huge_from);
+  void* memory = nullptr;
+  if (bytes < Index{1} << 60) memory = std::aligned_alloc(alignment, round_up(bytes, alignment));
+  if (memory == nullptr)
+    fail(Error::Kind::memory, "cannot allocate ", bytes, " bytes of workspace");
+  if (alignment == huge_page) madvise(memory, round_up(bytes, alignment), MADV_HUGEPAGE);
+  return Memory(static_cast<std::byte*>(memory));
+}
 
 }  // namespace
 
-Index allocation_size(Index bytes) { return round_up(bytes, alignment_for(bytes)); }
+Index allocation_size(Index bytes) {
+  return round_up(bytes, alignment_for(bytes, worth_a_huge_page));
+}
+Index array_size(Index bytes) { return round_up(bytes, alignment_for(bytes, large_array)); }
 
-Memory allocate_memory(Index bytes) {
-  if (bytes == 0) return {};
-  void* memory = nullptr;
-  if (bytes < Index{1} << 60)
-    memory = std::aligned_alloc(alignment_for(bytes), allocation_size(bytes));
-  if (memory == nullptr)
-    fail(Error::Kind::memory, "cannot allocate ", bytes, " bytes of workspace");
-  if (bytes >= worth_a_huge_page) madvise(memory, allocation_size(bytes), MADV_HUGEPAGE);
-  return Memory(static_cast<std::byte*>(memory));
+Memory allocate_memory(Index bytes) { return allocate(bytes, worth_a_huge_page); }
+
+Memory allocate_array(Index count, Index item_bytes) {
+  Index bytes = 0;
+  if (__builtin_mul_overflow(count, item_bytes, &bytes)) {
+    fail(Error::Kind::memory, "cannot allocate ", count, " items of ", item_bytes, " bytes");
+  }
+  return allocate(bytes, large_array);
 }
 
 // A `thread_local` with a destructor would be dead in an `atexit` handler or a later destructor.

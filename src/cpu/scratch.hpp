@@ -21,6 +21,11 @@ Memory allocate_memory(Index bytes);
 /// What `allocate_memory(bytes)` takes.
 Index allocation_size(Index bytes);
 
+/// For arrays of which there are several, and that are read in order: only a large one is rounded
+/// up to huge pages.
+Memory allocate_array(Index count, Index item_bytes);
+Index array_size(Index bytes);
+
 class Scratch {
  public:
   /// At least `bytes`; earlier contents may be lost.

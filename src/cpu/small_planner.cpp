@@ -58,7 +58,7 @@ bool suits_direct_tiles(const Problem& p, const Format& format) {
 
 std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Force force) {
   if (p.n > direct_side || p.k > direct_side || p.triangle != Triangle::full) return {};
-  const Format& format = plain_kernels(*machine.isa, p, p.k).format;
+  const Format& format = plain_format(*machine.isa, p, p.k);
   const bool larger = p.n > small_side || p.k > small_side;
   if ((larger || order_is_fixed(p, format)) && &tile_format(*machine.isa, p) != &format) return {};
   if (larger && !suits_direct_tiles(p, format)) return {};

@@ -2,7 +2,7 @@
 # made at run time.
 set(cpu_dir ${CMAKE_CURRENT_LIST_DIR})
 foreach(name backend blocked blocking convert formats machine pack partition planner pool scratch small small_planner
-    sparse sparse_rows store strip)
+    sparse/in_place sparse/plan sparse/prepared sparse/product sparse/rows sparse/sliced sparse/source store strip)
   target_sources(matloom_internal PRIVATE ${cpu_dir}/${name}.cpp)
 endforeach()
 
@@ -19,8 +19,10 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx2 -mavx2 -mfma -mf16c)
   set(avx512 ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
   matloom_isa(matloom_internal avx2 ${avx2})
+  matloom_isa(matloom_internal avx2_sparse ${avx2})
   matloom_isa(matloom_internal avx2_vnni ${avx2} -mavxvnni)
   matloom_isa(matloom_internal avx512 ${avx512})
+  matloom_isa(matloom_internal avx512_sparse ${avx512})
   matloom_isa(matloom_internal avx512_vnni ${avx512} -mavx512vnni)
   matloom_isa(matloom_internal amx ${avx512} -mamx-tile -mamx-int8 -mamx-bf16)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")

@@ -15,6 +15,10 @@ class AbsentBackend final : public Backend {
   [[nodiscard]] std::unique_ptr<Routine> prepare(const Problem&) const override { absent(); }
   void multiply(const SparseProblem&) const override { absent(); }
   [[nodiscard]] Route route(const SparseProblem&) const override { absent(); }
+  [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(
+      const SparseOperand&) const override {
+    absent();
+  }
   [[nodiscard]] Buffer allocate(std::size_t, Device, void*) const override { absent(); }
   void copy(const Copy&, Device, void*) const override { absent(); }
   [[nodiscard]] std::string describe() const override {

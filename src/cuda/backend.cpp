@@ -89,6 +89,10 @@ class CudaBackend final : public Backend {
 
   void multiply(const SparseProblem&) const override { refuse_sparse(); }
   [[nodiscard]] Route route(const SparseProblem&) const override { refuse_sparse(); }
+  [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(
+      const SparseOperand&) const override {
+    refuse_sparse();
+  }
 
   [[nodiscard]] Buffer allocate(std::size_t bytes, Device device, void* stream) const override {
     return allocate_on_stream(bytes, device, static_cast<cudaStream_t>(stream));

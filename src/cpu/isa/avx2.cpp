@@ -16,7 +16,7 @@ constexpr Format pairs = pair_format<Avx2<>, Pairs>(2);
 
 }  // namespace
 
-constinit const VectorKernels avx2_kernels = vector_kernels<Avx2<>, SplitWide<Avx2<>>>();
+constinit const VectorKernels avx2_kernels = vector_kernels<Avx2<>, SplitWide<Avx2<>>>(avx2_sparse);
 constinit const Isa avx2_isa{"avx2", &avx2_kernels, &pairs};
 
 }  // namespace matloom::cpu

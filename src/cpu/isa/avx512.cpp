@@ -16,7 +16,8 @@ constexpr Format pairs = pair_format<Avx512<>, Pairs>(2);
 
 }  // namespace
 
-constinit const VectorKernels avx512_kernels = vector_kernels<Avx512<>, SplitWide<Avx512<>>>();
+constinit const VectorKernels avx512_kernels =
+    vector_kernels<Avx512<>, SplitWide<Avx512<>>>(avx512_sparse);
 constinit const Isa avx512_isa{"avx512", &avx512_kernels, &pairs};
 
 }  // namespace matloom::cpu

@@ -3,6 +3,7 @@
 
 #include "cpu/isa/simd_generic.hpp"
 #include "cpu/isa/tables.hpp"
+#include "cpu/kernels/sparse_tables.hpp"
 #include "cpu/kernels/tables.hpp"
 
 namespace matloom::cpu {
@@ -26,7 +27,8 @@ struct Neon : Generic<Neon> {
   }
 };
 
-constexpr VectorKernels kernels = vector_kernels<Neon>();
+constexpr SparseKernels sparse = sparse_kernels<Neon>();
+constexpr VectorKernels kernels = vector_kernels<Neon>(sparse);
 
 }  // namespace
 

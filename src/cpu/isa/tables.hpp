@@ -11,6 +11,8 @@ extern const Isa portable_isa;
 #if defined(__x86_64__)
 extern const VectorKernels avx2_kernels;
 extern const VectorKernels avx512_kernels;
+extern const SparseKernels avx2_sparse;
+extern const SparseKernels avx512_sparse;
 extern const Format avx512_vnni_pairs;
 extern const Isa avx2_isa;
 extern const Isa avx2_vnni_isa;

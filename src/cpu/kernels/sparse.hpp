@@ -1,50 +1,221 @@
-// Compressed rows times a dense matrix. A strip of C's row stays in registers while the row's
-// entries each add a multiple of a row of B, in the order in which they are stored.
+// Sparse rows times a strip of a dense matrix. A strip of C's row stays in registers while the
+// row's entries each add a multiple of a row of B.
 #pragma once
 
 #include "cpu/kernels/arithmetic.hpp"
+#include "cpu/sparse/tables.hpp"
 
 namespace matloom::cpu {
 namespace {
 
-template <class Math, class I, int Vectors, bool Partial>
-MATLOOM_INLINE void sparse_strip(const SparseRows& s, Index row, Index first_col, Index cols) {
-  using V = typename Math::V;
-  const RowAccess<Math, Vectors, Partial> access(cols);
-  const auto* starts = static_cast<const I*>(s.starts);
-  const auto* entry_cols = static_cast<const I*>(s.cols);
-  const std::byte* b = s.b + first_col * Math::word_bytes;
+/// How much of a strip's last vector is in use.
+enum class Fill : std::uint8_t { whole, masked, one_word };
 
-  Sums<Math, 1, Vectors> sums;
-  const Index last = starts[row + 1] - s.base;
-  for (Index entry = starts[row] - s.base; entry < last; ++entry) {
-    const std::byte* b_row = b + (entry_cols[entry] - s.base) * s.b_row;
-    V right[Vectors];
-    MATLOOM_UNROLL
-    for (int v = 0; v < Vectors; ++v) right[v] = access.read(b_row, v);
-    sums.mad_word(0, s.values + entry * Math::word_bytes, right);
+/// The running sums of a row, and their way from B and to C.
+template <class Math, int Vectors, Fill Last>
+class Strip {
+ public:
+  using V = typename Math::V;
+  using Simd = typename Math::Simd;
+  using Row = V[Vectors][Math::parts];
+  static constexpr int word_bytes = Math::word_bytes;
+  static constexpr int registers = Vectors * Math::parts;
+  static constexpr int lines = (Vectors * Simd::bytes + cache_line - 1) / cache_line;
+
+  /// As many rows or chains as hide the latency of a multiply-add, and as the registers hold.
+  static constexpr int side_by_side = 4 * registers <= Simd::sum_registers   ? 4
+                                      : 2 * registers <= Simd::sum_registers ? 2
+                                                                             : 1;
+  /// In entries: about as many cache lines as a core can wait for, twice over.
+  static constexpr int fetch_distance = lines >= 8 ? 8 : lines >= 2 ? 16 : 32;
+
+  MATLOOM_INLINE Strip(const DenseStrip& dense, Index base)
+      : dense_(dense),
+        b_(reinterpret_cast<std::uintptr_t>(dense.b) - base * dense.b_row),
+        b_row_(dense.b_row),
+        c_(dense.c),
+        c_row_(dense.c_row),
+        plain_(is_plain(dense.scaling)),
+        bypass_(dense.bypass),
+        join_(dense.conjugate_a, dense.conjugate_b) {
+    if constexpr (Last == Fill::masked) {
+      mask_ = Simd::mask(static_cast<int>(dense.bytes) - (Vectors - 1) * Simd::bytes);
+    }
   }
-  V results[Vectors];
-  sums.finish({s.conjugate_a, s.conjugate_b}, results);
-  access.update(results, s.scaling, s.c + row * s.c_row + first_col * Math::word_bytes, 0);
+
+  MATLOOM_INLINE static void clear(Row& row) {
+    MATLOOM_UNROLL
+    for (int i = 0; i < registers; ++i) row[i / Math::parts][i % Math::parts] = V{};
+  }
+
+  MATLOOM_INLINE static void merge(Row& row, const Row& other) {
+    MATLOOM_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      MATLOOM_UNROLL
+      for (int part = 0; part < Math::parts; ++part) row[v][part] += other[v][part];
+    }
+  }
+
+  MATLOOM_INLINE void add(Row& row, Index col, const std::byte* value) const {
+    const std::byte* from = row_of_b(col);
+    // One register for the address, or each multiply-add would take two micro-operations.
+    if constexpr (Vectors > 1) asm("" : "+r"(from));
+    MATLOOM_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      const V right = read(from, v);
+      MATLOOM_UNROLL
+      for (int part = 0; part < Math::parts; ++part) {
+        row[v][part] = Math::mad(Math::broadcast(value, part), right, row[v][part], part);
+      }
+    }
+  }
+
+  MATLOOM_INLINE void request(Index col) const {
+    const std::byte* from = row_of_b(col);
+    MATLOOM_UNROLL
+    for (int line = 0; line < lines; ++line) __builtin_prefetch(from + line * cache_line);
+  }
+
+  MATLOOM_INLINE void finish(const Row& row, Index c_row) const {
+    std::byte* to = c_ + c_row * c_row_;
+    V sums[Vectors];
+    MATLOOM_UNROLL
+    for (int v = 0; v < Vectors; ++v) sums[v] = join_(row[v]);
+    if (__builtin_expect(!plain_, false)) {
+      apply<Math>(sums, dense_.scaling, [&](int v) MATLOOM_LAMBDA { return read(to, v); });
+    }
+    if constexpr (Simd::tuned && Last == Fill::whole && Vectors * Simd::bytes >= cache_line) {
+      if (bypass_) {
+        MATLOOM_UNROLL
+        for (int v = 0; v < Vectors; ++v) {
+          Simd::stream(to + v * Simd::bytes, as<Bits<Simd::bytes>>(sums[v]));
+        }
+        return;
+      }
+    }
+    MATLOOM_UNROLL
+    for (int v = 0; v < Vectors; ++v) write(to, v, as<Bits<Simd::bytes>>(sums[v]));
+  }
+
+ private:
+  /// In integers, because with a base of 1 the row numbered 0 does not exist.
+  [[nodiscard]] MATLOOM_INLINE const std::byte* row_of_b(Index col) const {
+    return reinterpret_cast<const std::byte*>(b_ +
+                                              col * b_row_);  // NOLINT(performance-no-int-to-ptr)
+  }
+
+  MATLOOM_INLINE V read(const std::byte* row, int v) const {
+    const std::byte* at = row + v * Simd::bytes;
+    if constexpr (Last == Fill::one_word) return as<V>(load_pieces<Simd::bytes, word_bytes>(at));
+    if constexpr (Last == Fill::masked) {
+      if (v == Vectors - 1) return as<V>(Simd::load(at, mask_));
+    }
+    return load<V>(at);
+  }
+  MATLOOM_INLINE void write(std::byte* row, int v, Bits<Simd::bytes> value) const {
+    std::byte* at = row + v * Simd::bytes;
+    if constexpr (Last == Fill::one_word) return store_pieces<Simd::bytes, word_bytes>(at, value);
+    if constexpr (Last == Fill::masked) {
+      if (v == Vectors - 1) return Simd::store(at, value, mask_);
+    }
+    store(at, value);
+  }
+
+  const DenseStrip& dense_;
+  std::uintptr_t b_;
+  Index b_row_;
+  std::byte* c_;
+  Index c_row_;
+  bool plain_;
+  bool bypass_;
+  typename Math::Finish join_;
+  typename Simd::Mask mask_{};
+};
+
+/// Rows as they are stored. In a narrow strip a longer row is dealt out to several chains.
+template <class S, class I>
+void rows_kernel(const RowRun& run, const DenseStrip& dense) {
+  constexpr int chains = S::registers <= 2 ? S::side_by_side : 1;
+  const S strip(dense, run.base);
+  const auto* starts = static_cast<const I*>(run.starts);
+  const auto* cols = static_cast<const I*>(run.cols);
+  const std::byte* values = run.values;
+  const Index base = run.base, rows = run.rows;
+  const Index shortest_dealt = dense.in_order ? INT64_MAX : 2 * chains;
+  const Index fetch_end = dense.fetch_b ? run.entries - S::fetch_distance : 0;
+
+  Index entry = starts[0] - base;
+  const auto add = [&](typename S::Row& sums) MATLOOM_LAMBDA {
+    if (S::lines > 1 && entry < fetch_end) strip.request(cols[entry + S::fetch_distance]);
+    strip.add(sums, cols[entry], values + entry * S::word_bytes);
+    ++entry;
+  };
+  for (Index row = 0; row < rows; ++row) {
+    const Index end = starts[row + 1] - base;
+    typename S::Row sums[chains];
+    S::clear(sums[0]);
+    if (chains > 1 && end - entry >= shortest_dealt) {
+      MATLOOM_UNROLL
+      for (int i = 1; i < chains; ++i) S::clear(sums[i]);
+      while (entry + chains <= end) {
+        MATLOOM_UNROLL
+        for (auto& chain : sums) add(chain);
+      }
+      MATLOOM_UNROLL
+      for (int i = 1; i < chains; ++i) S::merge(sums[0], sums[i]);
+    }
+    while (entry < end) add(sums[0]);
+    strip.finish(sums[0], row);
+  }
 }
 
-template <class Math, class I>
-void sparse_kernel(const SparseRows& s) {
-  constexpr Index lanes = lanes_of<Math>;
-  constexpr int widest = 4;
-  for (Index row = 0; row < s.rows; ++row) {
-    Index col = 0;
-    for (; col + widest * lanes <= s.n; col += widest * lanes) {
-      sparse_strip<Math, I, widest, false>(s, row, col, widest * lanes);
+/// Slices, whose rows overlap their latencies and share their branches. Each sum is one chain.
+template <class S, class I>
+void slices_kernel(const SliceRun& run, const DenseStrip& dense) {
+  constexpr int height = S::side_by_side;
+  const S strip(dense, 0);
+  const auto* cols = static_cast<const I*>(run.cols);
+  const std::byte* values = run.values;
+  const bool fetch = dense.fetch_b;
+
+  for (const Slice *slice = run.slices, *end = slice + run.count; slice != end; ++slice) {
+    MATLOOM_ROLLED
+    for (int first = 0; first < slice_rows; first += height) {
+      typename S::Row sums[height];
+      MATLOOM_UNROLL
+      for (auto& row : sums) S::clear(row);
+      Index at = first;
+      const auto advance = [&](auto rows_left) MATLOOM_LAMBDA {
+        constexpr int live = rows_left;
+        for (const Index stop = Index{slice->lengths[first + live - 1]} * slice_rows; at < stop;
+             at += slice_rows) {
+          if (S::lines > 1 && fetch) {
+            MATLOOM_UNROLL
+            for (int i = 0; i < live; ++i) strip.request(cols[at + i + S::fetch_distance]);
+          }
+          MATLOOM_UNROLL
+          for (int i = 0; i < live; ++i) {
+            strip.add(sums[i], cols[at + i], values + (at + i) * S::word_bytes);
+          }
+        }
+      };
+      advance(std::integral_constant<int, height>{});
+      if (height > 1 && slice->lengths[first] != slice->lengths[first + height - 1]) {
+        if constexpr (height > 2) {
+          advance(std::integral_constant<int, 3>{});
+          advance(std::integral_constant<int, 2>{});
+        }
+        advance(std::integral_constant<int, 1>{});
+      }
+      MATLOOM_UNROLL
+      for (int i = 0; i < height; ++i) {
+        const Index row = slice->rows[first + i];
+        if (__builtin_expect(row != no_row, true)) strip.finish(sums[i], row);
+      }
     }
-    switch ((s.n - col + lanes - 1) / lanes) {
-      case 0: break;
-      case 1: sparse_strip<Math, I, 1, true>(s, row, col, s.n - col); break;
-      case 2: sparse_strip<Math, I, 2, true>(s, row, col, s.n - col); break;
-      case 3: sparse_strip<Math, I, 3, true>(s, row, col, s.n - col); break;
-      default: sparse_strip<Math, I, widest, true>(s, row, col, s.n - col);
-    }
+    const Index size = Index{slice->lengths[0]} * slice_rows;
+    cols += size;
+    values += size * S::word_bytes;
   }
 }
 

@@ -6,7 +6,6 @@
 #include "cpu/kernels/move.hpp"
 #include "cpu/kernels/shuffled.hpp"
 #include "cpu/kernels/small.hpp"
-#include "cpu/kernels/sparse.hpp"
 #include "cpu/kernels/tile.hpp"
 
 namespace matloom::cpu {
@@ -22,7 +21,7 @@ constexpr Format tile_format(const char* name, DType a, DType b, DType sum, int 
 }
 
 template <class Math>
-constexpr PlainKernels plain_kernels(const char* name, DType type, int cycles) {
+constexpr Format plain_format(const char* name, DType type, int cycles) {
   Format format = tile_format<Math>(name, type, type, type, cycles);
   DotShapes<Math>::add_to(format);
   if constexpr (Math::Simd::tuned) {
@@ -32,7 +31,7 @@ constexpr PlainKernels plain_kernels(const char* name, DType type, int cycles) {
           [&](auto k) { format.shuffled[k] = shuffled_kernel<Math, k + 1>; });
     }
   }
-  return {format, {sparse_kernel<Math, std::int32_t>, sparse_kernel<Math, std::int64_t>}};
+  return format;
 }
 
 template <class Simd>
@@ -53,19 +52,20 @@ struct HalfConversions {
 
 /// `Wide` is the arithmetic for 64-bit integers.
 template <class Simd, class Wide = Plain<Simd, std::uint64_t>>
-constexpr VectorKernels vector_kernels() {
+constexpr VectorKernels vector_kernels(const SparseKernels& sparse) {
   using Half = HalfConversions<Simd>;
   VectorKernels kernels{
-      plain_kernels<Plain<Simd, float>>("f32", DType::f32, 1),
-      plain_kernels<Plain<Simd, double>>("f64", DType::f64, 1),
-      plain_kernels<Complex<Simd, float>>("c64", DType::c64, 2),
-      plain_kernels<Complex<Simd, double>>("c128", DType::c128, 2),
-      plain_kernels<Plain<Simd, std::uint32_t>>("i32", DType::i32, 4),
-      plain_kernels<Wide>("i64", DType::i64, 6),
+      plain_format<Plain<Simd, float>>("f32", DType::f32, 1),
+      plain_format<Plain<Simd, double>>("f64", DType::f64, 1),
+      plain_format<Complex<Simd, float>>("c64", DType::c64, 2),
+      plain_format<Complex<Simd, double>>("c128", DType::c128, 2),
+      plain_format<Plain<Simd, std::uint32_t>>("i32", DType::i32, 4),
+      plain_format<Wide>("i64", DType::i64, 6),
       tile_format<Boolean<Simd>>("bool", DType::boolean, DType::boolean, DType::i32, 1),
       {transpose_words<Simd, 4>, transpose_words<Simd, 8>, transpose_words<Simd, 16>},
       {spread_rows<Simd, 1>, spread_rows<Simd, 2>, spread_rows<Simd, 4>},
   };
+  kernels.sparse = &sparse;
   kernels.from_bf16 = convert_vectors<Half::lanes, 2, 4, Half::from_bf16>;
   kernels.to_bf16 = convert_vectors<Half::lanes, 4, 2, Half::to_bf16>;
   if constexpr (Simd::tuned) kernels.stream = stream_lines<Simd>;

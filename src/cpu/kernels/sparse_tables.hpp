@@ -1,0 +1,87 @@
+// Instantiates the sparse kernels and the index checks with an instruction set's traits.
+#pragma once
+
+#include "cpu/kernels/sparse.hpp"
+
+namespace matloom::cpu {
+namespace {
+
+template <class Math, int Vectors, Fill Last>
+constexpr void add_width(SparseFormat& format) {
+  using S = Strip<Math, Vectors, Last>;
+  format.widths[format.count++] = {
+      Last == Fill::one_word ? Math::word_bytes : Vectors * Math::Simd::bytes,
+      Last == Fill::masked,
+      {rows_kernel<S, std::int32_t>, rows_kernel<S, std::int64_t>},
+      {slices_kernel<S, std::uint16_t>, slices_kernel<S, std::uint32_t>}};
+}
+
+/// Masked strips of up to four vectors take any width. The others only add speed, which `tuned`
+/// types get: they spare masks, and loads that cross a cache line for nothing.
+template <class Math, bool tuned>
+constexpr SparseFormat sparse_format() {
+  using Simd = typename Math::Simd;
+  using Smallest = typename Math::template On<typename Simd::template Width<16>>;
+  SparseFormat format;
+  add_width<Smallest, 1, Fill::one_word>(format);
+  if constexpr (tuned && Simd::bytes > 16) {
+    using Half = typename Math::template On<typename Simd::template Width<Simd::bytes / 2>>;
+    add_width<Half, 1, Fill::whole>(format);
+    if constexpr (Simd::cheap_masks) add_width<Half, 1, Fill::masked>(format);
+  }
+  for_constants<4>([&](auto i) {
+    if constexpr (i == 3 || (tuned && i != 2)) add_width<Math, i + 1, Fill::whole>(format);
+    add_width<Math, i + 1, Fill::masked>(format);
+  });
+  if constexpr (tuned && 8 * Math::parts <= Simd::sum_registers) {
+    add_width<Math, 8, Fill::whole>(format);
+  }
+  return format;
+}
+
+/// Whether `fault(at)` has a lane set for any index below `count`. `fault` takes a vector's or a
+/// single index's type, and a byte offset.
+template <class Simd, class I, class Fault>
+MATLOOM_INLINE bool any_fault(Index count, Fault fault) {
+  using V = Vector<I, Simd::bytes>;
+  V found{};
+  Index at = 0;
+  for (; at + lane_count<V> <= count; at += lane_count<V>) found |= fault(V{}, at * sizeof(I));
+  I any = 0;
+  for (int lane = 0; lane < lane_count<V>; ++lane) any |= found[lane];
+  for (; at < count; ++at) any |= fault(I{}, at * sizeof(I));
+  return any != 0;
+}
+
+template <class Simd, class I>
+constexpr IndexChecks index_checks() {
+  return {[](const void* indices, Index count, Index lowest, Index highest) {
+            constexpr Index largest = sizeof(I) == 4 ? INT32_MAX : INT64_MAX;
+            const auto low = static_cast<I>(lowest), high = static_cast<I>(least(highest, largest));
+            return any_fault<Simd, I>(count, [&]<class T>(T, Index at) MATLOOM_LAMBDA {
+              const T x = load<T>(static_cast<const std::byte*>(indices) + at);
+              return (x < low) | (x > high);
+            });
+          },
+          [](const void* indices, Index count) {
+            return any_fault<Simd, I>(count - 1, [&]<class T>(T, Index at) MATLOOM_LAMBDA {
+              const std::byte* first = static_cast<const std::byte*>(indices) + at;
+              return load<T>(first + sizeof(I)) < load<T>(first);
+            });
+          }};
+}
+
+template <class Simd>
+constexpr SparseKernels sparse_kernels() {
+  constexpr bool tuned = Simd::tuned || Simd::registers > 16;
+  return {sparse_format<Plain<Simd, float>, tuned>(),
+          sparse_format<Plain<Simd, double>, tuned>(),
+          sparse_format<Complex<Simd, float>, tuned>(),
+          sparse_format<Complex<Simd, double>, tuned>(),
+          sparse_format<Plain<Simd, std::uint32_t>, false>(),
+          sparse_format<Plain<Simd, std::uint64_t>, false>(),
+          {index_checks<Simd, std::int32_t>(), index_checks<Simd, std::int64_t>()}};
+}
+
+}  // namespace
+}  // namespace matloom::cpu

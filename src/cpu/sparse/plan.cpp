@@ -1,0 +1,114 @@
+#include "cpu/sparse/plan.hpp"
+
+#include <algorithm>
+
+#include "core/fail.hpp"
+#include "cpu/costs.hpp"
+#include "cpu/formats.hpp"
+#include "cpu/sparse/in_place.hpp"
+#include "cpu/sparse/sliced.hpp"
+
+namespace matloom::cpu {
+namespace {
+
+/// Of sums that wait for their store to C.
+constexpr Index buffer_bytes = 128 * KiB;
+/// Of B's copy and of the pieces' sums, each. A strip is never narrower than a cache line, though.
+constexpr Index strip_bytes = 8 * MiB;
+/// The widest kernel's strip.
+constexpr Index kernel_bytes = 512;
+
+const SparseFormat& format_for(const SparseKernels& kernels, DType type) {
+  switch (type) {
+    case DType::f32: return kernels.f32;
+    case DType::f64: return kernels.f64;
+    case DType::c64: return kernels.c64;
+    case DType::c128: return kernels.c128;
+    default: return size_of(type) == 4 ? kernels.i32 : kernels.i64;
+  }
+}
+
+bool rows_are_aligned(const Matrix& x, const Batch& batch, Index BatchAxis::*stride, Index bytes) {
+  Index strides = x.row;
+  for (const BatchAxis& axis : batch) strides |= axis.*stride;
+  return (reinterpret_cast<std::uintptr_t>(x.data) | strides * size_of(x.type)) % bytes == 0;
+}
+
+double T(const char* name, double fallback) {
+  static const bool on = std::getenv("T_ON");
+  const char* v = on ? std::getenv(name) : nullptr;
+  return v ? std::atof(v) : fallback;
+}
+
+}  // namespace
+
+SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine) {
+  const Problem& p = problem.dense;
+  const Index entries = problem.matrix.entries;
+  SparsePlan plan{};
+  const Format& dense = plain_format(*machine.isa, p, entries);
+  plan.type = dense.sum;
+  plan.format = &format_for(*machine.isa->vector->sparse, plan.type);
+  plan.sliced = problem.matrix.prepared != nullptr && SlicedRows::can_hold(problem);
+  plan.buffered = !writes_in_place(p, plan.type);
+  const Index size = size_of(plan.type);
+  const Index pieces =
+      plan.sliced ? SlicedRows::most_pieces(problem) : InPlaceRows::most_pieces(problem);
+
+  // A load that crosses a cache line costs two, so a B whose rows are read this often is aligned.
+  constexpr Index reads_to_repay = 24;
+  const bool straddles = p.n >= cache_line / size && entries / reads_to_repay > p.k &&
+                         !rows_are_aligned(p.b, p.batch, &BatchAxis::b, cache_line);
+  plan.copy_b = !reads_as(p.b, plan.type) || p.b.col != 1 || straddles;
+
+  const auto columns_for = [&](Index rows, Index least) {
+    return std::max(least, strip_bytes / std::max<Index>(rows, 1) / least * least) / size;
+  };
+  plan.strip_cols = std::min(p.n, columns_for(pieces, kernel_bytes));
+  if (plan.copy_b) plan.strip_cols = std::min(plan.strip_cols, columns_for(p.k, cache_line));
+  if (plan.buffered) {
+    plan.strip_cols = std::min(plan.strip_cols, buffer_bytes / RowSource::largest_group / size);
+  }
+  const Index width = plan.strip_cols * size;
+  plan.strip_row = width < cache_line ? width : round_up(width, cache_line);
+  // A run's entries stay in the cache while one kernel after another passes over them.
+  plan.run_rows = plan.buffered                          ? buffer_bytes / plan.strip_row
+                  : width > kernel_bytes && !plan.sliced ? 64
+                                                         : p.m;
+  plan.piece_bytes = pieces * plan.strip_row;
+  if (plan.copy_b && __builtin_mul_overflow(p.k, plan.strip_row, &plan.b_bytes)) {
+    fail(Error::Kind::memory, "cannot hold ", p.k, " converted rows of the dense operand");
+  }
+
+  plan.fetch_b = exceeds(bytes_of(p.k, plan.strip_cols, plan.type), machine.l2_bytes * T("FB", 1));
+  plan.bypass = !plan.buffered && is_zero(p.beta) && p.n * size % cache_line == 0 &&
+                rows_are_aligned(p.c, p.batch, &BatchAxis::c, cache_line) &&
+                exceeds(bytes_of(p.m, p.n, plan.type), T("NT", 16) * MiB);
+  plan.cycles_per_entry = 1 + static_cast<double>(width) / 32;
+  return plan;
+}
+
+Work sparse_work(const SparsePlan& plan, Index entries, Index rows, const Machine& machine) {
+  const int threads = useful_threads(
+      plan.cycles_per_entry * static_cast<double>(entries + 2 * rows) * T("TH", 1), machine);
+  return {threads, threads == 1 ? 1 : Index(T("TK", 4)) * threads,
+          plan.buffered ? buffer_bytes : 0};
+}
+
+Route sparse_route(const SparseProblem& problem, const Machine& machine) {
+  const SparsePlan plan = plan_sparse(problem, machine);
+  const Work work = sparse_work(plan, problem.matrix.entries, problem.dense.m, machine);
+  const Index sorting =
+      plan.sliced ? 0 : compress_rows_bytes(problem.matrix, problem.dense.a.cast, plan.type);
+  return {text(machine.isa->name, " ", plan.type, plan.sliced ? " sparse slices" : " sparse rows",
+               ", dense operand ", plan.copy_b ? "converted" : "in place",
+               plan.buffered ? ", buffered, "
+               : plan.bypass ? ", C streamed, "
+                             : ", ",
+               work.threads, work.threads == 1 ? " thread" : " threads"),
+          static_cast<std::size_t>(sorting +
+                                   allocation_size(plan.b_bytes + cache_line + plan.piece_bytes) +
+                                   work.threads * work.scratch_bytes)};
+}
+
+}  // namespace matloom::cpu

@@ -1,0 +1,34 @@
+// The choices for a sparse product. None of them changes a bit of the result.
+#pragma once
+
+#include "core/backend.hpp"
+#include "cpu/machine.hpp"
+#include "cpu/pool.hpp"
+#include "cpu/sparse/tables.hpp"
+
+namespace matloom::cpu {
+
+struct SparsePlan {
+  const SparseFormat* format;
+  DType type;     ///< of the sums
+  bool sliced;    ///< the matrix is prepared
+  bool copy_b;    ///< to the sums' type, in aligned rows
+  bool buffered;  ///< sums go through scratch on their way to C
+  bool fetch_b;
+  bool bypass;
+  Index strip_cols;   ///< of B and C, that one pass over the matrix covers
+  Index strip_row;    ///< bytes from row to row of a strip in scratch
+  Index run_rows;     ///< the most rows that are finished before the next are started
+  Index b_bytes;      ///< of B's copy
+  Index piece_bytes;  ///< of the pieces' sums, at most
+  double cycles_per_entry;
+};
+
+SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine);
+
+/// The threads and tasks for a pass over so many entries and rows.
+Work sparse_work(const SparsePlan& plan, Index entries, Index rows, const Machine& machine);
+
+Route sparse_route(const SparseProblem& problem, const Machine& machine);
+
+}  // namespace matloom::cpu

@@ -1,0 +1,213 @@
+#include "cpu/sparse/sliced.hpp"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+#include <numeric>
+
+#include "cpu/sparse/shares.hpp"
+
+namespace matloom::cpu {
+namespace {
+
+/// A window is the least that a thread takes, so one of longer rows has fewer.
+constexpr Index window_entries = 2048;
+
+/// Long enough that a piece's own sum costs little, and short enough that the rows of B between its
+/// ends stay in the L2 cache. It grows to cap the number of pieces, unless a row's bits may not
+/// depend on the other rows.
+Index piece_length(const SparseProblem& problem) {
+  constexpr Index shortest = 256, longest = 0xffff, most_pieces = Index{1} << 15;
+  if (problem.dense.batch_invariant) return shortest;
+  return std::clamp(problem.matrix.entries / most_pieces, shortest, longest);
+}
+
+template <int Bytes>
+using Word = std::array<std::byte, Bytes>;
+
+}  // namespace
+
+SlicedRows::Key SlicedRows::key_for(const SparseProblem& problem, DType type) {
+  const SparseOperand& s = problem.matrix;
+  const DType cast = problem.dense.a.cast;
+  return {s.transpose, cast, type, piece_length(problem)};
+}
+
+bool SlicedRows::can_hold(const SparseProblem& problem) {
+  return problem.dense.k <= std::numeric_limits<std::uint32_t>::max();
+}
+
+Index SlicedRows::most_pieces(const SparseProblem& problem) {
+  return 2 * (problem.matrix.entries / piece_length(problem));
+}
+
+SlicedRows::SlicedRows(const SparseOperand& matrix, const Key& key, const Machine& machine)
+    : key_(key),
+      rows_(compress_rows(matrix, machine)),
+      narrow_((matrix.transpose ? matrix.rows : matrix.cols) <= 0x10000) {
+  for (Index row = 0; row < rows_.rows; ++row) {
+    if (entries_of(row).length > key.piece_length) long_rows_.add(rows_, row, key.piece_length);
+  }
+  long_rows_.finish(rows_, key.type, *machine.isa);
+
+  const Index items = rows_.rows + std::ssize(long_rows_.pieces());
+  slices_.reserve(items / slice_rows + items / largest_group + 2);
+  windows_.push_back({0, 0, 0});
+  plan_windows(0, rows_.rows);
+  row_windows_ = std::ssize(windows_) - 1;
+  plan_windows(rows_.rows, items);
+
+  const Index places = windows_.back().place;
+  cols_ = allocate_array(places + max_fetch_distance, narrow_ ? 2 : 4);
+  values_ = allocate_array(places, size_of(key.type));
+  const auto slice_columns = [&]<class Column>(Column* to) {
+    with_index_type(rows_.wide, [&]<class I>(I) {
+      const auto read = [from = static_cast<const I*>(rows_.cols), base = rows_.base](Index entry) {
+        return static_cast<Column>(from[entry] - base);
+      };
+      interleave(to, read, machine);
+    });
+    std::fill_n(to + places, max_fetch_distance, 0);
+  };
+  narrow_ ? slice_columns(reinterpret_cast<std::uint16_t*>(cols_.get()))
+          : slice_columns(reinterpret_cast<std::uint32_t*>(cols_.get()));
+  rows_.cols = nullptr;
+  rows_.own_cols.reset();
+  take_values(matrix, machine);
+}
+
+void SlicedRows::take_values(const SparseOperand& matrix, const Machine& machine) {
+  const RowValues values = row_values(matrix, rows_, key_.cast, key_.type, machine);
+  const auto slice_values = [&]<class Value>(Value) {
+    const auto* from = reinterpret_cast<const Value*>(values.data);
+    interleave(
+        reinterpret_cast<Value*>(values_.get()), [=](Index i) { return from[i]; }, machine);
+  };
+  const Index size = size_of(key_.type);
+  size == 4   ? slice_values(Word<4>{})
+  : size == 8 ? slice_values(Word<8>{})
+              : slice_values(Word<16>{});
+}
+
+Piece SlicedRows::entries_of(Index item) const {
+  if (item >= rows_.rows) return long_rows_.pieces()[item - rows_.rows];
+  return {rows_.start(item), rows_.start(item + 1) - rows_.start(item)};
+}
+
+void SlicedRows::plan_windows(Index first, Index last) {
+  std::array<std::uint32_t, largest_group> lengths{};
+  std::vector<std::uint16_t> next;  // for each length, where the next row of it goes
+  for (Index item = first; item < last;) {
+    Window window = windows_.back();
+    Index size = 0, kept = 0, entries = 0, longest = 0;
+    while (item + size < last && size < largest_group &&
+           (entries < window_entries || kept % slice_rows != 0)) {
+      const Index length = std::min(entries_of(item + size).length, key_.piece_length + 1);
+      lengths[size++] = static_cast<std::uint32_t>(length);
+      if (length > key_.piece_length) continue;
+      ++kept;
+      entries += length;
+      longest = std::max(longest, length);
+    }
+
+    // A counting sort, longest first. It is stable, so even rows stay in order.
+    next.assign(longest + 2, 0);
+    for (Index i = 0; i < size; ++i) {
+      if (lengths[i] <= longest) ++next[longest - lengths[i] + 1];
+    }
+    std::partial_sum(next.begin(), next.end(), next.begin());
+    slices_.resize(window.slice + ceil_div(kept, slice_rows),
+                   {{}, {no_row, no_row, no_row, no_row}});
+    for (Index i = 0; i < size; ++i) {
+      if (lengths[i] > longest) continue;
+      const Index at = next[longest - lengths[i]]++;
+      Slice& slice = slices_[window.slice + at / slice_rows];
+      slice.lengths[at % slice_rows] = static_cast<std::uint16_t>(lengths[i]);
+      slice.rows[at % slice_rows] = static_cast<std::uint16_t>(i);
+    }
+
+    for (; window.slice < std::ssize(slices_); ++window.slice) {
+      window.place += slices_[window.slice].lengths[0] * slice_rows;
+    }
+    window.item = item += size;
+    windows_.push_back(window);
+  }
+}
+
+/// Fills `to` with `read(entry)` in the order of the slices, and with zeros beyond a row's end.
+template <class Item, class Read>
+void SlicedRows::interleave(Item* to, Read read, const Machine& machine) const {
+  const auto cycles = static_cast<double>(2 * windows_.back().place);
+  for_each_share(std::ssize(windows_) - 1, cycles, machine, [&](Index first, Index last) {
+    Item* at = to + windows_[first].place;
+    for (Index w = first; w < last; ++w) {
+      for (Index i = windows_[w].slice; i < windows_[w + 1].slice; ++i) {
+        const Slice slice = slices_[i];
+        Index starts[slice_rows];
+        for (int r = 0; r < slice_rows; ++r) {
+          starts[r] =
+              slice.rows[r] == no_row ? 0 : entries_of(windows_[w].item + slice.rows[r]).first;
+        }
+        Index step = 0;
+        for (; step < slice.lengths[slice_rows - 1]; ++step) {
+          for (const Index start : starts) *at++ = read(start + step);
+        }
+        for (; step < slice.lengths[0]; ++step) {
+          for (int r = 0; r < slice_rows; ++r) {
+            *at++ = step < slice.lengths[r] ? read(starts[r] + step) : Item{};
+          }
+        }
+      }
+    }
+  });
+}
+
+/// The first window of a share of those from `first` to `last`. An item counts as two entries.
+Index SlicedRows::window_at(Index first, Index last, Index share, Index shares) const {
+  const auto work_before = [&](Index w) { return windows_[w].place + 2 * windows_[w].item; };
+  const Index goal =
+      work_before(first) + cpu::share_start(work_before(last) - work_before(first), share, shares);
+  return first_not(first, last,
+                   [&](Index w) { return work_before(w) + work_before(w + 1) < 2 * goal; });
+}
+
+Index SlicedRows::share_start(Index share, Index shares) const {
+  return windows_[window_at(0, row_windows_, share, shares)].item;
+}
+
+Index SlicedRows::stop_before(Index row) const {
+  return windows_[first_not(0, row_windows_, [&](Index w) { return windows_[w + 1].item <= row; })]
+      .item;
+}
+
+void SlicedRows::multiply(Index first, Index last, Index first_item, const SparseFormat& format,
+                          const DenseStrip& strip) const {
+  DenseStrip moved = strip;
+  for (Index w = first; w < last; ++w) {
+    const Window& window = windows_[w];
+    const SliceRun run{slices_.data() + window.slice, windows_[w + 1].slice - window.slice,
+                       cols_.get() + window.place * (narrow_ ? 2 : 4),
+                       values_.get() + window.place * size_of(key_.type)};
+    moved.c = strip.c + (window.item - first_item) * strip.c_row;
+    for_each_width(format, moved, [&](const StripKernels& kernels, const DenseStrip& part) {
+      kernels.slices[narrow_ ? 0 : 1](run, part);
+    });
+  }
+}
+
+void SlicedRows::multiply_rows(Index first, Index last, const SparseFormat& format,
+                               const DenseStrip& strip) const {
+  const auto window_of = [&](Index row) {
+    return first_not(0, row_windows_, [&](Index w) { return windows_[w].item < row; });
+  };
+  multiply(window_of(first), window_of(last), first, format, strip);
+}
+
+void SlicedRows::multiply_pieces(Index share, Index shares, const SparseFormat& format,
+                                 const DenseStrip& strip) const {
+  const Index end = std::ssize(windows_) - 1;
+  multiply(window_at(row_windows_, end, share, shares),
+           window_at(row_windows_, end, share + 1, shares), rows_.rows, format, strip);
+}
+
+}  // namespace matloom::cpu

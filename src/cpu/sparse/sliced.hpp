@@ -1,0 +1,64 @@
+// The layout of a prepared matrix. Within a window of neighbouring rows, which share rows of B, the
+// rows are sorted by length and grouped into slices. A kernel then runs several rows side by side,
+// and its loops end where the CPU expects: most of a short row's time is otherwise the branch.
+#pragma once
+
+#include "cpu/sparse/source.hpp"
+
+namespace matloom::cpu {
+
+class SlicedRows final : public RowSource {
+ public:
+  /// All that a layout depends on, besides the matrix.
+  struct Key {
+    bool transpose;
+    DType cast;
+    DType type;  ///< of the sums
+    Index piece_length;
+
+    friend bool operator==(const Key&, const Key&) = default;
+  };
+
+  static Key key_for(const SparseProblem& problem, DType type);
+  /// False for a matrix with more columns than 32 bits can number.
+  static bool can_hold(const SparseProblem& problem);
+  static Index most_pieces(const SparseProblem& problem);
+
+  /// The indices must have been checked. `matrix.transpose` is as in the key.
+  SlicedRows(const SparseOperand& matrix, const Key& key, const Machine& machine);
+  void take_values(const SparseOperand& matrix, const Machine& machine);
+  [[nodiscard]] const Key& key() const { return key_; }
+
+  [[nodiscard]] Index share_start(Index share, Index shares) const override;
+  [[nodiscard]] Index stop_before(Index row) const override;
+  void multiply_rows(Index first, Index last, const SparseFormat& format,
+                     const DenseStrip& strip) const override;
+  void multiply_pieces(Index share, Index shares, const SparseFormat& format,
+                       const DenseStrip& strip) const override;
+
+ private:
+  /// Where a window starts. Its *items* are rows, or after the last row's window, pieces.
+  struct Window {
+    Index item;
+    Index slice;
+    Index place;  ///< in `cols_` and `values_`
+  };
+
+  [[nodiscard]] Piece entries_of(Index item) const;
+  void plan_windows(Index first, Index last);
+  template <class Item, class Read>
+  void interleave(Item* to, Read read, const Machine& machine) const;
+  [[nodiscard]] Index window_at(Index first, Index last, Index share, Index shares) const;
+  void multiply(Index first, Index last, Index first_item, const SparseFormat& format,
+                const DenseStrip& strip) const;
+
+  Key key_;
+  CompressedRows rows_;          ///< without its columns, once they are sliced
+  bool narrow_;                  ///< columns have 16 bits
+  std::vector<Window> windows_;  ///< and one more, where the last ends
+  Index row_windows_ = 0;
+  std::vector<Slice> slices_;
+  Memory cols_, values_;
+};
+
+}  // namespace matloom::cpu

@@ -1,0 +1,45 @@
+#include "cpu/sparse/source.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "cpu/convert.hpp"
+#include "cpu/sparse/shares.hpp"
+
+namespace matloom::cpu {
+
+void LongRows::add(const CompressedRows& matrix, Index row, Index longest) {
+  const Index first = matrix.start(row), length = matrix.start(row + 1) - first;
+  const Index count = ceil_div(length, longest);
+  rows_.push_back(row);
+  starts_.push_back(std::ssize(pieces_));
+  for (Index i = 0; i < count; ++i) {
+    const Index from = share_start(length, i, count);
+    pieces_.push_back({first + from, share_start(length, i + 1, count) - from});
+  }
+  entries_ += length;
+}
+
+void LongRows::finish(const CompressedRows& matrix, DType type, const Isa& isa) {
+  const Index count = std::ssize(pieces_);
+  if (count == 0) return;
+  starts_.push_back(count);
+  std::vector<std::pair<Index, Index>> by_column(count);
+  for (Index i = 0; i < count; ++i) by_column[i] = {matrix.col(pieces_[i].first), i};
+  std::ranges::sort(by_column);
+  const std::vector<Piece> by_row = pieces_;
+  slots_.resize(count);
+  for (Index slot = 0; slot < count; ++slot) {
+    pieces_[slot] = by_row[by_column[slot].second];
+    slots_[by_column[slot].second] = slot;
+  }
+  ones_ = allocate_array(count, size_of(type));
+  constexpr std::byte one{1};
+  Converter(isa, DType::u8, type)(&one, 0, ones_.get(), 1, count);
+}
+
+RowRun LongRows::sums(Index first, Index count) const {
+  return {&starts_[first], slots_.data(), ones_.get(), 0, count, std::ssize(slots_)};
+}
+
+}  // namespace matloom::cpu

@@ -1,0 +1,81 @@
+// What the sparse kernels take, and an instruction set's table of them. Like isa.hpp, data only.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "cpu/isa.hpp"
+
+namespace matloom::cpu {
+
+/// Some columns of B and of C. Strides are in bytes, and columns are consecutive.
+struct DenseStrip {
+  const std::byte* b;
+  Index b_row;
+  std::byte* c;
+  Index c_row;
+  Index bytes;  ///< of a row
+  bool conjugate_a;
+  bool conjugate_b;
+  bool in_order;  ///< a sum must be one chain, whatever the width
+  bool fetch_b;   ///< request rows of B before they are needed
+  bool bypass;    ///< write C around the caches; its rows are whole, aligned cache lines
+  Scaling scaling;
+};
+
+/// Compressed rows. The first is the strip's first row of C.
+struct RowRun {
+  const void* starts;
+  const void* cols;
+  const std::byte* values;
+  Index base;
+  Index rows;
+  Index entries;  ///< in the whole of `cols`, beyond which nothing may be read
+};
+
+inline constexpr int slice_rows = 4;
+inline constexpr std::uint16_t no_row = 0xffff;
+
+/// Rows that are summed side by side, longest first. Step by step, their entries are interleaved;
+/// the places beyond a row's end hold a valid column, and are never multiplied.
+struct Slice {
+  std::uint16_t lengths[slice_rows];
+  std::uint16_t rows[slice_rows];  ///< of the strip's C, or `no_row`
+};
+
+/// How many entries ahead the kernels request rows of B, at most.
+inline constexpr int max_fetch_distance = 64;
+
+/// Consecutive slices. `max_fetch_distance` more columns follow the last.
+struct SliceRun {
+  const Slice* slices;
+  Index count;
+  const void* cols;
+  const std::byte* values;
+};
+
+/// The kernels for strips of one width.
+struct StripKernels {
+  int bytes;
+  bool or_less;  ///< they take any width that needs as many vectors
+  void (*rows[2])(const RowRun&, const DenseStrip&);      ///< for 32-bit and 64-bit indices
+  void (*slices[2])(const SliceRun&, const DenseStrip&);  ///< for 16-bit and 32-bit indices
+};
+
+/// From narrow to wide.
+struct SparseFormat {
+  int count = 0;
+  StripKernels widths[12] = {};
+};
+
+struct IndexChecks {
+  bool (*any_outside)(const void* indices, Index count, Index lowest, Index highest);
+  bool (*any_fall)(const void* indices, Index count);
+};
+
+struct SparseKernels {
+  SparseFormat f32, f64, c64, c128, i32, i64;
+  IndexChecks checks[2];  ///< for 32-bit and 64-bit indices
+};
+
+}  // namespace matloom::cpu
