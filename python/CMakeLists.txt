@@ -6,7 +6,7 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(matloom_python NOMINSIZE NB_SUPPRESS_WARNINGS
-  src/module.cpp src/ndarray.cpp src/tiles.cpp)
+  src/dlpack.cpp src/module.cpp src/ndarray.cpp src/queue.cpp src/sparse.cpp src/tiles.cpp)
 target_link_libraries(matloom_python PRIVATE matloom_internal Python::NumPy)
 # PyTorch and CuPy bring CUDA runtimes of their own, which must not bind to ours.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map)

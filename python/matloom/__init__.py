@@ -1,10 +1,15 @@
 """Matrix multiplication for any strides, batch shape, element type and sparsity."""
 
-from matloom._core import __version__, get_num_threads, matmul, set_num_threads
+from matloom._core import Event, __version__, get_num_threads, matmul, set_num_threads
 from matloom._general import explain
+from matloom._queue import Queue
+from matloom._sparse import SparseMatrix
 from matloom._tiles import TileShape, default_tile, tile_shapes, tile_supported
 
 __all__ = [
+    "Event",
+    "Queue",
+    "SparseMatrix",
     "TileShape",
     "__version__",
     "default_tile",

@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from matloom import _core
+from matloom._dlpack import DLPack, Jax
 from matloom._numpy import NumPy
 from matloom._operands import CPU, Dense, Library, Sparse, device_name
-from matloom._scipy import read_sparse
+from matloom._scipy import read_scipy
+from matloom._types import DType
 
-NUMPY = NumPy()
+NUMPY, DLPACK, JAX = NumPy(), DLPack(), Jax()
 
 
 def _is_a(value: object, module: str, name: str) -> bool:
@@ -38,19 +41,31 @@ def library_of(value: object) -> Library:
             return _torch()
         if _is_a(value, "cupy", "ndarray"):
             return _cupy()
+        if _is_a(value, "jax", "Array"):
+            return JAX
+        if hasattr(type(value), "__dlpack__"):
+            return DLPACK
     return NUMPY
 
 
-def read_input(what: str, value: Any, library: Library) -> Dense | Sparse:
+def read_sparse(what: str, value: Any, library: Library) -> Sparse | None:
+    """None for a dense array. A `SparseMatrix` is described with the values that it has now."""
     if library is NUMPY and not isinstance(value, np.ndarray):
+        if isinstance(value, _core.Prepared):
+            matrix = Sparse(*value._describe())
+            return matrix._replace(dtype=DType(matrix.dtype))
         if any(_is_a(value, "scipy.sparse", name) for name in ("sparray", "spmatrix")):
-            return read_sparse(what, value)
+            return read_scipy(what, value)
         if any(_is_a(value, "cupyx.scipy.sparse", name) for name in ("sparray", "spmatrix")):
             raise TypeError(
-                f"{what} is a CuPy sparse matrix: matloom takes dense CuPy arrays, "
-                "and sparse matrices from SciPy"
+                f"{what} is a CuPy sparse matrix, and matloom multiplies sparse matrices on the "
+                "CPU only: get() gives SciPy's"
             )
-    return library.read(what, value)
+    return library.read_sparse(what, value)
+
+
+def read_input(what: str, value: Any, library: Library) -> Dense | Sparse:
+    return read_sparse(what, value, library) or library.read(what, value)
 
 
 def common_library(operands: dict[str, tuple[Library, Dense | Sparse]]) -> Library:
@@ -58,7 +73,7 @@ def common_library(operands: dict[str, tuple[Library, Dense | Sparse]]) -> Libra
     if len({x.device for _, x in operands.values()}) > 1:
         places = (f"{what} on {device_name(x.device)}" for what, (_, x) in operands.items())
         raise ValueError(f"operands are on different devices: {', '.join(places)}")
-    others = {library for library, _ in operands.values() if library is not NUMPY}
+    others = {library for library, _ in operands.values() if library not in (NUMPY, DLPACK)}
     if len(others) > 1:
         kinds = (f"{what} from {library.name}" for what, (library, _) in operands.items())
         raise TypeError(
@@ -74,7 +89,9 @@ def read_scalar(what: str, value: Any, library: Library, device: int) -> complex
     if getattr(value, "ndim", 0) != 0:
         raise TypeError(f"{what} must be one number, not an array of shape {tuple(value.shape)}")
     own = library_of(value)
-    if own is not NUMPY:
+    if isinstance(own, DLPack):
+        value = own.view(what, value)
+    elif own is not NUMPY:
         scalar = own.write(what, value)
         if scalar.device != CPU:
             common_library(

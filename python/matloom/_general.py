@@ -71,7 +71,7 @@ def _check(
     if isinstance(x, Sparse) and isinstance(y, Sparse):
         raise TypeError(
             "A and B are both sparse, and matloom has no sparse times sparse product: "
-            "make one of them dense with toarray()"
+            "make one of them dense, with SciPy's toarray() or PyTorch's to_dense()"
         )
     operands = {"A": (of_a, x), "B": (of_b, y)}
     c = None
@@ -108,14 +108,19 @@ def _check(
     return _Call(x, y, c, options, shape, result, library)
 
 
-def _multiply(a: Dense | Sparse, b: Dense | Sparse, c: Dense, options: Options) -> None:
+def signed(a: Dense | Sparse, b: Dense | Sparse, options: Options) -> Options:
+    """Moves the operands' lazy signs into alpha."""
     if a.negated != b.negated:
         alpha = options.alpha
         if isinstance(alpha, Dense):
             options = options._replace(alpha=library_of(alpha.owner).read("alpha", -alpha.owner))
         else:
             options = options._replace(alpha=-alpha)
-    _core.multiply(a, b, c, options)
+    return options
+
+
+def _multiply(a: Dense | Sparse, b: Dense | Sparse, c: Dense, options: Options) -> None:
+    _core.multiply(a, b, c, signed(a, b, options))
 
 
 def _squeezed(x: Dense) -> Dense:

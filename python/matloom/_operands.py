@@ -1,13 +1,13 @@
 """What the extension is told of a product, and what an array library must provide for that.
 
-python/src/module.cpp reads the tuples by position.
+python/src/tuples.hpp reads the tuples by position.
 """
 
 import abc
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from matloom._types import DType
+from matloom._types import DType, element_type
 
 CPU = -1
 """A device is this, or the index of a GPU."""
@@ -38,8 +38,9 @@ class Sparse(NamedTuple):
     entries: int
     compressed: bool
     transpose: bool
-    owner: Any
+    owner: Any  # the arrays, or a capsule that holds the state of a `SparseMatrix`
     negated: bool = False
+    converted_from: str | None = None  # the caller's format, if these arrays are another's
 
 
 class Options(NamedTuple):
@@ -59,6 +60,10 @@ class Library(abc.ABC):
     @abc.abstractmethod
     def read(self, what: str, array: Any) -> Dense:
         """Describes `array`, or a copy if its elements cannot be addressed where they are."""
+
+    def read_sparse(self, what: str, array: Any) -> Sparse | None:
+        """Like `read`, for a library whose arrays may be sparse. None if this one is not."""
+        return None
 
     def write(self, what: str, array: Any) -> Dense:
         """Like `read`, and without lazy flags. A copy goes back through `assign`."""
@@ -98,6 +103,42 @@ def element_strides(array: Any) -> list[int] | None:
         if stride % size and extent > 1:
             return None
     return [stride // size for stride in array.strides]
+
+
+def check_sparse_axes(what: str, shape: tuple[int, ...]) -> None:
+    if len(shape) != 2:
+        raise ValueError(f"{what} is sparse, so it must have 2 axes, not the shape {shape}")
+
+
+def check_sparse_arrays(
+    what: str, form: str, shape: tuple[int, ...], rows: Any, cols: Any, values: Any
+) -> None:
+    """Any library's arrays can be given lengths that disagree, and C++ sees only where they start.
+
+    `rows` is the index pointer of "csr" or "csc", and `cols` the other array of indices.
+    """
+    invalid = f"{what} is not a valid {form.upper()} matrix"
+    for indices in rows, cols:
+        if not DType.int8 <= element_type(what, indices.dtype) <= DType.uint64:
+            raise TypeError(f"{invalid}: it has indices of the type {indices.dtype}")
+    if not rows.ndim == cols.ndim == values.ndim == 1:
+        shapes = ", ".join(str(tuple(x.shape)) for x in (rows, cols, values))
+        raise ValueError(f"{invalid}: its arrays have the shapes {shapes}, and must be vectors")
+    major, minor = ("column", "row") if form == "csc" else ("row", "column")
+    lengths = {f"{minor} index": len(cols), "value": len(values)}
+    if form == "coo":
+        lengths["row index"] = len(rows)
+    elif len(rows) != (count := shape[form == "csc"]) + 1:
+        raise ValueError(
+            f"{invalid}: its {major} pointer has {len(rows)} entries, "
+            f"but {count} {major}s need {count + 1}"
+        )
+    shortest, longest = (pick(lengths, key=lengths.__getitem__) for pick in (min, max))
+    if shortest != longest:
+        raise ValueError(
+            f"{invalid}: entry {lengths[shortest]} has a {longest} but no {shortest}, "
+            f"as their arrays have the lengths {lengths[longest]} and {lengths[shortest]}"
+        )
 
 
 def unallocated(shape: tuple[int, ...], dtype: DType, device: int) -> Dense:

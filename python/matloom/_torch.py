@@ -7,8 +7,39 @@ from typing import Any
 
 import torch
 
-from matloom._operands import CPU, Dense, Library, device_name
+from matloom._operands import (
+    CPU,
+    Dense,
+    Library,
+    Sparse,
+    check_sparse_arrays,
+    check_sparse_axes,
+    device_name,
+)
 from matloom._types import DType, element_type
+
+_FORMATS = {torch.sparse_coo: "coo", torch.sparse_csr: "csr", torch.sparse_csc: "csc"}
+
+
+def _kind(array: Any) -> str:
+    return "nested" if array.is_nested else str(array.layout).removeprefix("torch.")
+
+
+def _check_gradient(what: str, array: Any) -> None:
+    if array.requires_grad and torch.is_grad_enabled():
+        raise RuntimeError(
+            f"{what} requires grad, and matloom records no gradient: "
+            "detach it, or call matmul under torch.no_grad()"
+        )
+
+
+def _sparse_arrays(form: str, array: Any) -> tuple[Any, Any, Any]:
+    if form == "coo":  # `indices` and `values` refuse a tensor that is not coalesced
+        rows, cols = array._indices()
+        return rows, cols, array._values()
+    if form == "csr":
+        return array.crow_indices(), array.col_indices(), array.values()
+    return array.ccol_indices(), array.row_indices(), array.values()
 
 
 class Torch(Library):
@@ -16,16 +47,8 @@ class Torch(Library):
 
     def read(self, what: str, array: Any) -> Dense:
         if array.layout is not torch.strided or array.is_nested:
-            kind = "nested" if array.is_nested else str(array.layout).removeprefix("torch.")
-            raise TypeError(
-                f"{what} is a PyTorch {kind} tensor: matloom takes dense tensors, "
-                "and sparse matrices from SciPy"
-            )
-        if array.requires_grad and torch.is_grad_enabled():
-            raise RuntimeError(
-                f"{what} requires grad, and matloom records no gradient: "
-                "detach it, or call matmul under torch.no_grad()"
-            )
+            raise TypeError(f"{what} is a PyTorch {_kind(array)} tensor, and must be a dense one")
+        _check_gradient(what, array)
         if not (array.is_cpu or array.is_cuda):
             raise ValueError(f"{what} is on the device {array.device}, not a CPU or a CUDA GPU")
         return Dense(
@@ -37,6 +60,37 @@ class Torch(Library):
             array.is_conj(),
             array.is_neg(),
             array,
+        )
+
+    def read_sparse(self, what: str, array: Any) -> Sparse | None:
+        if array.layout is torch.strided or array.is_nested:
+            return None
+        form, shape = _FORMATS.get(array.layout), tuple(array.shape)
+        if form is None or array.dense_dim() > 0 or array.ndim > 2:
+            variety = "" if form is None else "hybrid " if array.dense_dim() > 0 else "batched "
+            raise TypeError(
+                f"{what} is a {variety}PyTorch {_kind(array)} tensor of shape {shape}: "
+                "matloom takes COO, CSR and CSC with two sparse axes and no others"
+            )
+        check_sparse_axes(what, shape)
+        _check_gradient(what, array)
+        rows, cols, values = _sparse_arrays(form, array)
+        check_sparse_arrays(what, form, shape, rows, cols, values)
+        index_type = torch.int32 if rows.dtype == cols.dtype == torch.int32 else torch.int64
+        rows, cols = rows.to(index_type).contiguous(), cols.to(index_type).contiguous()
+        vector = self.write(what, values.contiguous())
+        return Sparse(
+            values=vector.address,
+            dtype=vector.dtype,
+            shape=shape,
+            rows=rows.data_ptr(),
+            device=vector.device,
+            cols=cols.data_ptr(),
+            index_dtype=element_type(what, index_type),
+            entries=len(values),
+            compressed=form != "coo",
+            transpose=form == "csc",
+            owner=(rows, cols, vector.owner),
         )
 
     def write(self, what: str, array: Any) -> Dense:

@@ -1,5 +1,6 @@
-// `matloom.matmul` itself. Plain NumPy arrays go straight to the library, since adapting them in
-// Python costs many times a small product. Any other call goes to `_general.matmul`.
+// `matloom.matmul` itself. Plain NumPy arrays, and a sparse matrix with one, go straight to the
+// library, since adapting them in Python costs many times a small product. Any other call goes to
+// `_general.matmul`.
 #include "ndarray.hpp"
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
@@ -17,6 +18,7 @@
 #include "core/problem.hpp"
 #include "interpreter.hpp"
 #include "matloom/matloom.hpp"
+#include "sparse.hpp"
 
 namespace matloom::python {
 namespace {
@@ -63,6 +65,9 @@ struct Call {
   PyObject* dtype = Py_None;
   PyObject* out_dtype = Py_None;
   Options options;
+  std::optional<BorrowedSparse> sparse;
+  bool sparse_a = false;  ///< whether `sparse` is A
+  bool sparse_b = false;
 };
 
 bool read_keyword(Call& call, PyObject* keyword, PyObject* value, Py_ssize_t positional) {
@@ -95,12 +100,18 @@ bool read_call(Call& call, PyObject* const* args, Py_ssize_t count, PyObject* ke
   call.a = args[0];
   call.b = args[1];
   if (count == 3) call.out = args[2];
-  if (!is_plain(call.a) || !is_plain(call.b)) return false;
+  call.sparse_a = !is_plain(call.a);
+  call.sparse_b = !is_plain(call.b);
+  if (call.sparse_a && call.sparse_b) return false;
+  if (call.sparse_a || call.sparse_b) {
+    call.sparse = borrow_sparse(call.sparse_a ? call.a : call.b);
+    if (!call.sparse) return false;
+  }
   for (Py_ssize_t i = 0; keywords != nullptr && i < PyTuple_GET_SIZE(keywords); ++i) {
     if (!read_keyword(call, PyTuple_GET_ITEM(keywords, i), args[count + i], count)) return false;
   }
-  const auto [low, high] =
-      std::minmax({PyArray_NDIM(as_array(call.a)), PyArray_NDIM(as_array(call.b))});
+  const auto [low, high] = std::minmax({call.sparse_a ? 2 : PyArray_NDIM(as_array(call.a)),
+                                        call.sparse_b ? 2 : PyArray_NDIM(as_array(call.b))});
   if (low == 0) return false;
   if (call.out == Py_None) return call.options.beta.value() == 0.0;
   // An `out` with fewer axes than the result may have to be given leading ones.
@@ -120,10 +131,12 @@ std::optional<Types> types_of(const Call& call) {
   static PyObject* function = nullptr;
   static PyObject* last_question = nullptr;
   static Types last_answer;
-  const auto descriptor = [](PyObject* x) {
-    return reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(x)));
+  const auto descriptor = [&](PyObject* x, bool is_sparse) {
+    return is_sparse ? call.sparse->dtype.ptr()
+                     : reinterpret_cast<PyObject*>(PyArray_DESCR(as_array(x)));
   };
-  const std::array key{descriptor(call.a), descriptor(call.b), call.dtype, call.out_dtype};
+  const std::array key{descriptor(call.a, call.sparse_a), descriptor(call.b, call.sparse_b),
+                       call.dtype, call.out_dtype};
   if (last_question != nullptr &&
       std::equal(key.begin(), key.end(), PySequence_Fast_ITEMS(last_question))) {
     return last_answer;
@@ -152,22 +165,50 @@ Output view_of(PyObject* object, DType type) {
   return view;
 }
 
-void multiply(const Operand& a, const Operand& b, const Output& c, const Options& options) {
-  auto work = static_cast<double>(std::max<Index>(a.shape.back(), 1));
-  for (const Index extent : c.shape) work *= static_cast<double>(extent);
-  if (work < gil_release_work) return matmul(a, b, c, options);
+SparseOperand view_of(const BorrowedSparse& sparse, DType type) {
+  SparseOperand view = sparse.operand;
+  view.dtype = type;
+  return view;
+}
+
+const Dims& shape_of(const Operand& x) { return x.shape; }
+Dims shape_of(const SparseOperand& x) {
+  return x.transpose ? Dims{x.cols, x.rows} : Dims{x.rows, x.cols};
+}
+
+double elements_of(const Dims& shape) {
+  double count = 1;
+  for (const Index extent : shape) count *= static_cast<double>(extent);
+  return count;
+}
+
+double work_of(const Operand& a, const Operand& /*b*/, const Output& c) {
+  return static_cast<double>(std::max<Index>(a.shape.back(), 1)) * elements_of(c.shape);
+}
+
+double work_of(const SparseOperand& a, const Operand& b, const Output& c) {
+  const double vectors = elements_of(c.shape) / std::max(static_cast<double>(shape_of(a)[0]), 1.0);
+  return static_cast<double>(a.entries) * vectors + elements_of(b.shape) + elements_of(c.shape);
+}
+
+double work_of(const Operand& a, const SparseOperand& b, const Output& c) {
+  return work_of(transposed(b), a, c);
+}
+
+template <class A, class B>
+void multiply(const A& a, const B& b, const Output& c, const Options& options) {
+  if (work_of(a, b, c) < gil_release_work) return matmul(a, b, c, options);
   const ReleasedGil released;
   matmul(a, b, c, options);
 }
 
-PyObject* multiply_plain(const Call& call, const Types& types) {
-  const Output a = view_of(call.a, types.a);
-  const Output b = view_of(call.b, types.b);
+template <class A, class B>
+PyObject* multiply_views(const A& a, const B& b, const Call& call, const Types& types) {
   if (call.out != Py_None) {
     multiply(a, b, view_of(call.out, types.result), call.options);
     return Py_NewRef(call.out);
   }
-  const Dims shape = result_shape(a.shape, b.shape);
+  const Dims shape = result_shape(shape_of(a), shape_of(b));
   std::array<npy_intp, max_rank> extents;
   std::ranges::copy(shape, extents.begin());
   Py_INCREF(types.descriptor);  // the new array takes a reference
@@ -175,6 +216,13 @@ PyObject* multiply_plain(const Call& call, const Types& types) {
   if (!result) return nullptr;
   multiply(a, b, view_of(result.get(), types.result), call.options);
   return shape.empty() ? PyArray_Return(as_array(result.release())) : result.release();
+}
+
+PyObject* multiply_plain(const Call& call, const Types& types) {
+  const auto with = [&](const auto& a, const auto& b) { return multiply_views(a, b, call, types); };
+  if (call.sparse_a) return with(view_of(*call.sparse, types.a), view_of(call.b, types.b));
+  if (call.sparse_b) return with(view_of(call.a, types.a), view_of(*call.sparse, types.b));
+  return with(view_of(call.a, types.a), view_of(call.b, types.b));
 }
 
 PyObject* call_general(PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
@@ -222,7 +270,8 @@ Parameters
 ----------
 a, b
     NumPy arrays or nested lists, PyTorch tensors or CuPy arrays, with any
-    strides. One of the two may be a SciPy sparse matrix.
+    strides. One of the two may be sparse: a SparseMatrix, a SciPy sparse
+    matrix or a PyTorch sparse tensor.
 out
     Receives the result and is returned. It may overlap a or b. Its type does
     not widen the arithmetic.
