@@ -6,6 +6,7 @@
 #include <memory>
 #include <ranges>
 
+#include "matloom/arrays.hpp"
 #include "matloom/detail/export.hpp"
 #include "matloom/sparse.hpp"
 #include "matloom/view.hpp"
@@ -19,6 +20,8 @@ class MATLOOM_API SparseMatrix {
  public:
   /// Refuses an index out of range or a falling row pointer, naming the entry.
   explicit SparseMatrix(const SparseOperand& view);
+  template <detail::EigenSparse Matrix>
+  explicit SparseMatrix(const Matrix& matrix) : SparseMatrix(view_of(matrix)) {}
 
   /// Replaces the values of this matrix and its copies, without a new analysis. `values` is a
   /// vector of the same type, length and order as those it was made from. No product may be using

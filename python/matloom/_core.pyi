@@ -25,7 +25,7 @@ def matmul(
     beta: object = 0,
     precision: Literal["full", "tf32", "split"] = "full",
     batch_invariant: bool = False,
-    backend: Literal["native"] = "native",
+    backend: Literal["native", "vendor"] = "native",
 ) -> Any: ...
 @overload
 def matmul(
@@ -40,7 +40,7 @@ def matmul(
     beta: object = 0,
     precision: Literal["full", "tf32", "split"] = "full",
     batch_invariant: bool = False,
-    backend: Literal["native"] = "native",
+    backend: Literal["native", "vendor"] = "native",
 ) -> _Array: ...
 def set_num_threads(n: int) -> None: ...
 def get_num_threads() -> int: ...

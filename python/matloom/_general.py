@@ -7,7 +7,7 @@ import numpy as np
 
 from matloom import _core
 from matloom._arguments import common_library, library_of, read_input, read_scalar
-from matloom._operands import PRECISIONS, Dense, Library, Options, Sparse, unallocated
+from matloom._operands import BACKENDS, PRECISIONS, Dense, Library, Options, Sparse, unallocated
 from matloom._types import DType, check_cast, element_type, requested_type, resolve
 
 
@@ -61,8 +61,8 @@ def _check(
     batch_invariant: bool,
     backend: str,
 ) -> _Call:
-    if backend != "native":
-        raise ValueError(f"backend must be 'native', the only one there is, not {backend!r}")
+    if backend not in BACKENDS:
+        raise ValueError(f"backend must be 'native' or 'vendor', not {backend!r}")
     if precision not in PRECISIONS:
         raise ValueError(f"precision must be 'full', 'tf32' or 'split', not {precision!r}")
 
@@ -91,6 +91,7 @@ def _check(
         PRECISIONS.index(precision),
         bool(batch_invariant),
         library.stream(x.device),
+        BACKENDS.index(backend),
     )
     if c is not None:
         check_cast("the result", result, c.dtype)
@@ -143,7 +144,7 @@ def _multiply_and_cast(call: _Call, c: Dense, out: Any) -> None:
     terms = _squeezed(library.write("out", cast))
     column = terms._replace(shape=(*terms.shape, 1), strides=(*terms.strides, 1))
     one = library.one(c.dtype, c.device)
-    scaling = options._replace(dtype=c.dtype, precision=0)
+    scaling = options._replace(dtype=c.dtype, precision=0, backend=0)
     _core.multiply(column, library.read("B", one), _squeezed(c), scaling)
 
 
@@ -192,7 +193,7 @@ def explain(
     beta: object = 0,
     precision: Literal["full", "tf32", "split"] = "full",
     batch_invariant: bool = False,
-    backend: Literal["native"] = "native",
+    backend: Literal["native", "vendor"] = "native",
 ) -> str:
     """Say what `matmul` would do with these arguments: the problem, the route and the workspace.
 

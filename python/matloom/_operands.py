@@ -13,6 +13,7 @@ CPU = -1
 """A device is this, or the index of a GPU."""
 
 PRECISIONS = ("full", "tf32", "split")
+BACKENDS = ("native", "vendor")
 """In the order of C++'s `Precision`."""
 
 
@@ -50,6 +51,7 @@ class Options(NamedTuple):
     precision: int = 0
     batch_invariant: bool = False
     stream: int = 0
+    backend: int = 0
 
 
 class Library(abc.ABC):

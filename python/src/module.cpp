@@ -37,7 +37,8 @@ std::string explain_product(const nb::tuple& first, const nb::tuple& second,
   const Options options = to_options(settings);
   return visit_inputs(first, second, [&](const auto& a, const auto& b) {
     const ReleasedGil released;
-    return explain(backend_for(c.device), make_problem(a, b, c, options)).describe();
+    const auto problem = make_problem(a, b, c, options);
+    return explain(backend_for(c.device, options.backend), problem).describe();
   });
 }
 

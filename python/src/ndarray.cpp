@@ -288,7 +288,7 @@ precision
 batch_invariant
     Gives a row of the result the same bits whatever other rows are computed.
 backend
-    'native', matloom's own kernels.
+    'native', matloom's own kernels, or 'vendor', the system's BLAS.
 
 Returns
 -------

@@ -85,7 +85,8 @@ inline Options to_options(const nb::tuple& x) {
           .dtype = to_dtype(x[2]),
           .precision = static_cast<Precision>(nb::cast<std::uint8_t>(x[3])),
           .batch_invariant = nb::cast<bool>(x[4]),
-          .stream = to_pointer(x[5])};
+          .stream = to_pointer(x[5]),
+          .backend = static_cast<Options::Backend>(nb::cast<std::uint8_t>(x[6]))};
 }
 
 /// Calls `visit` with A and B, each as the kind of operand that it is.

@@ -9,6 +9,8 @@
 #include "core/overlap.hpp"
 #include "cpu/backend.hpp"
 #include "cuda/backend.hpp"
+#include "vendor/backend.hpp"
+#include "vendor/cblas.hpp"
 
 namespace matloom {
 namespace {
@@ -101,6 +103,17 @@ Explanation explain_any(const Backend& backend, AnyProblem problem) {
 
 const Backend& backend_for(Device device) {
   return device.kind == Device::Kind::cpu ? cpu::backend() : cuda::backend();
+}
+
+const Backend& backend_for(Device device, Options::Backend choice) {
+  if (choice == Options::Backend::native) return backend_for(device);
+  if (device.kind != Device::Kind::cpu) {
+    refuse("the vendor back end runs on the CPU only, but the operands are on ", device);
+  }
+  // Never destroyed, so that a destructor may still multiply. A load that throws is tried again.
+  static const vendor::Library& cblas = *vendor::load_cblas(std::getenv("MATLOOM_CBLAS")).release();
+  static const Backend& on_cpu = *vendor::make_backend(cblas, cpu::backend()).release();
+  return on_cpu;
 }
 
 void dispatch(const Backend& backend, const Problem& problem) {

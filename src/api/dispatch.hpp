@@ -11,6 +11,9 @@ namespace matloom {
 /// In a build without CUDA, the GPU back end refuses every problem.
 const Backend& backend_for(Device device);
 
+/// The first request for a vendor's back end loads its library, or fails if there is none.
+const Backend& backend_for(Device device, Options::Backend choice);
+
 /// Skips an empty C, and first copies any input that C overlaps.
 void dispatch(const Backend& backend, const Problem& problem);
 void dispatch(const Backend& backend, const SparseProblem& problem);

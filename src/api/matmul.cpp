@@ -11,7 +11,7 @@ namespace {
 template <class A, class B>
 void multiply(const A& a, const B& b, const Output& c, const Options& options) {
   const auto problem = make_problem(a, b, c, options);
-  const Backend& backend = backend_for(c.device);
+  const Backend& backend = backend_for(c.device, options.backend);
   logged(
       c.device, [&] { return explain(backend, problem); }, [&] { dispatch(backend, problem); });
 }

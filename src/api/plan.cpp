@@ -48,7 +48,7 @@ bool aligned_alike(const Operand& x, const Operand& planned) {
 
 Plan plan(const Operand& a, const Operand& b, const Output& c, const Options& options) {
   const Problem problem = make_problem(a, b, c, options);
-  const Backend& backend = backend_for(c.device);
+  const Backend& backend = backend_for(c.device, options.backend);
   const bool plain = problem.m != 0 && problem.k != 0 && !find_overlap(problem).any();
   return Plan(
       std::make_shared<const Plan::State>(Plan::State{{a, b, c},

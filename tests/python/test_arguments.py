@@ -143,7 +143,7 @@ def test_a_refused_out_is_untouched(path, out, error, message):
         (B, {"alpha": 10**400}, OverflowError, "too large"),
         (B, {"beta": 1}, ValueError, "must be 0 without out"),
         (B, {"precision": "fast"}, ValueError, "not 'fast'"),
-        (B, {"backend": "vendor"}, ValueError, "not 'vendor'"),
+        (B, {"backend": "mine"}, ValueError, "not 'mine'"),
     ],
 )
 @pytest.mark.parametrize("function", [matmul, matloom.explain])
