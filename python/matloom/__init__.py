@@ -1,5 +1,6 @@
 """Matrix multiplication for any strides, batch shape, element type and sparsity."""
 
+from matloom import _threadpoolctl  # noqa: F401
 from matloom._core import Event, __version__, get_num_threads, matmul, set_num_threads
 from matloom._general import explain
 from matloom._queue import Queue
