@@ -53,6 +53,7 @@ include(src/vendor/sources.cmake)
 
 if(NOT SKBUILD)
   include(cmake/library.cmake)
+  include(cmake/blas.cmake)
 endif()
 if(MATLOOM_PYTHON)
   add_subdirectory(python)

@@ -1,0 +1,19 @@
+// How a routine that returns nothing says that it could not compute C.
+#pragma once
+
+namespace matloom::blas {
+
+struct Routine {
+  const char* name;  ///< as a handler expects it: "DGEMM " or "cblas_dgemm"
+  bool cblas;
+};
+
+/// Calls the error handler of the program or of its other BLAS, or prints a line if there is none.
+/// `position` counts from 1 in the CBLAS argument list.
+void report_illegal(Routine routine, int position);
+
+/// For what the BLAS has no report for, such as a lack of memory. To return would pass off the old
+/// C as the result.
+[[noreturn]] void abort_with(Routine routine, const char* reason);
+
+}  // namespace matloom::blas
