@@ -43,7 +43,10 @@ add_executable(matloom_tests
   conformance/same_bits_test.cpp
   conformance/scale_test.cpp
   conformance/shapes_test.cpp
+  conformance/sparse_bits_test.cpp
+  conformance/sparse_matrix_test.cpp
   conformance/sparse_pitfalls_test.cpp
+  conformance/sparse_shapes_test.cpp
   conformance/sparse_test.cpp
   conformance/structure_test.cpp
   conformance/values_test.cpp
@@ -53,6 +56,7 @@ add_executable(matloom_tests
   unit/overlap_test.cpp
   unit/plan_test.cpp
   unit/problem_test.cpp
+  unit/queue_test.cpp
   unit/tile_shapes_test.cpp
   unit/view_test.cpp)
 # The time goes to the library and the reference; the cases themselves need only compile quickly.
@@ -78,13 +82,16 @@ add_filtered_test(unit "-${covered}${too_slow}")
 
 # It starts itself again, which a program under an emulator cannot.
 if(NOT CMAKE_CROSSCOMPILING)
-  add_executable(matloom_process_tests process/allocation_test.cpp process/process_test.cpp)
+  add_executable(matloom_process_tests process/allocation_test.cpp process/process_test.cpp
+    process/queue_process_test.cpp)
   target_compile_options(matloom_process_tests PRIVATE -O0)
   target_link_libraries(matloom_process_tests PRIVATE matloom_test_support GTest::gtest_main)
   target_link_options(matloom_process_tests PRIVATE LINKER:--wrap=aligned_alloc)
   add_test(NAME process COMMAND matloom_process_tests --gtest_brief=1)
 endif()
 
+add_subdirectory(blas)
 add_subdirectory(cuda)
+add_subdirectory(integration)
 add_subdirectory(package)
 add_subdirectory(tile)

@@ -9,11 +9,6 @@ namespace {
 using Format = SparseOperand::Format;
 using enum DType;
 
-/// For running only: it has no dense A for the reference.
-Call times(const SparseOperand& a, const Array& b, const Array& c) {
-  return {.a = b, .b = b, .c = c, .sparse_a = a};
-}
-
 std::vector<Entry> all_ones(Index rows, Index cols) {
   std::vector<Entry> entries;
   entries.reserve(rows * cols);
@@ -22,14 +17,14 @@ std::vector<Entry> all_ones(Index rows, Index cols) {
   return entries;
 }
 
-TEST_P(EveryCpuIsa, UnsortedCooWithDuplicates) {
+TEST_P(EverySparseRoute, UnsortedCooWithDuplicates) {
   const SparseArray a(f32, 3, 2, {{1, 0, 1}, {0, 1, 2}, {1, 0, 4}});
   const Array c(f32, {3, 2});
   run(times(a.operand, Array(f32, {2, 2}).with({1, 10, 100, 1000}), c));
   EXPECT_EQ(c.values(), (Values{200, 2000, 5, 50, 0, 0}));
 }
 
-TEST_P(EveryCpuIsa, LargeRowOverManyShares) {
+TEST_P(EverySparseRoute, LargeRowOverManyShares) {
   constexpr Index k = Index{1025} * 1024;
   const std::vector<Entry> entries = all_ones(1, k);
   for (const Format format : {Format::coo, Format::csr}) {
@@ -40,7 +35,7 @@ TEST_P(EveryCpuIsa, LargeRowOverManyShares) {
   }
 }
 
-TEST_P(EveryCpuIsa, LargeSparseBitsDoNotDrift) {
+TEST_P(EverySparseRoute, LargeSparseBitsDoNotDrift) {
   std::vector<Entry> entries;
   for (Index e = 0; e < 1'000'000; ++e) {
     if (one_in(4)) entries.push_back({e / 1000, e % 1000, number(f32, Fill::wide)});
@@ -50,31 +45,32 @@ TEST_P(EveryCpuIsa, LargeSparseBitsDoNotDrift) {
   for (const Format format : {Format::coo, Format::csr}) {
     const SparseArray a(f32, 1000, 1000, entries, {format});
     for (const SparseOperand& matrix : {a.operand, transposed(a.operand)}) {
-      run(times(matrix, b, c));
+      const Call product = target().handled(backend(), times(matrix, b, c));
+      run(product);
       const std::vector<std::byte> first = c.bits();
       for (int i = 1; i < 50; ++i) {
-        run(times(matrix, b, c));
+        run(product);
         ASSERT_TRUE(c.bits() == first) << "run " << i;
       }
     }
   }
 }
 
-TEST_P(EveryCpuIsa, SparseTimesALongBatch) {
+TEST_P(EverySparseRoute, SparseTimesALongBatch) {
   const SparseArray a(f32, 1, 1, {{0, 0, 2}});
   const Array c(f32, {65537, 1, 1});
   run(times(a.operand, ones(f32, {65537, 1, 1}), c));
   EXPECT_TRUE(all_are(c, 2));
 }
 
-TEST_P(EveryCpuIsa, SparseWithBAndCInDifferentOrders) {
+TEST_P(EverySparseRoute, SparseWithBAndCInDifferentOrders) {
   const SparseArray a(f32, 2, 2, {{0, 0, 1}, {1, 0, 2}, {1, 1, 3}}, {Format::csr});
   const Array c(f32, {2, 2}, {1, 2});
   run(times(a.operand, Array(f32, {2, 2}).with({1, 2, 3, 4}), c));
   EXPECT_EQ(c.values(), (Values{1, 2, 11, 16}));
 }
 
-TEST_P(EveryCpuIsa, SparseTimesAConjugateTranspose) {
+TEST_P(EverySparseRoute, SparseTimesAConjugateTranspose) {
   using namespace std::complex_literals;
   const SparseArray a(c64, 1, 1, {{0, 0, 2}});
   const Array c(c64, {1, 2});
@@ -82,7 +78,7 @@ TEST_P(EveryCpuIsa, SparseTimesAConjugateTranspose) {
   EXPECT_EQ(c.values(), (Values{2.0 - 2i, -6i}));
 }
 
-TEST_P(EveryCpuIsa, CLiesOverAnArrayOfTheSparseOperand) {
+TEST_P(EverySparseRoute, CLiesOverAnArrayOfTheSparseOperand) {
   // The last row comes first in C, so the first row written spoils what a later one needs.
   const std::vector<Entry> entries{{0, 1, 2}, {1, 2, 3}, {2, 0, 5}};
   const Array b = Array(i32, {3}).with({100, 1000, 10000});
@@ -100,7 +96,7 @@ TEST_P(EveryCpuIsa, CLiesOverAnArrayOfTheSparseOperand) {
   }
 }
 
-TEST_P(EveryCpuIsa, AColumnOutOfRange) {
+TEST_P(EverySparseRoute, AColumnOutOfRange) {
   for (const Index column : {5, -1}) {
     const SparseArray a(f32, 1, 2, {{0, column, 1}}, {Format::csr});
     const Array c = ones(f32, {1, 3});
@@ -113,7 +109,7 @@ TEST_P(EveryCpuIsa, AColumnOutOfRange) {
   }
 }
 
-TEST_P(EveryCpuIsa, AFallingRowStart) {
+TEST_P(EverySparseRoute, AFallingRowStart) {
   const SparseArray a(f32, 3, 3, all_ones(3, 3), {Format::csr});
   a.row_data.with({0, 7, 4, 9});
   const Array c = ones(f32, {3, 3});
@@ -121,7 +117,7 @@ TEST_P(EveryCpuIsa, AFallingRowStart) {
   EXPECT_TRUE(all_are(c, 1));
 }
 
-TEST_P(EveryCpuIsa, LargeSparseProductNeedsLittleMemory) {
+TEST_P(EverySparseRoute, LargeSparseProductNeedsLittleMemory) {
   const SparseArray a(f32, 1000, 1000, all_ones(1000, 1000));
   const Array b = ones(f32, {1000, 4096});
   const Array c(f32, {1000, 4096});

@@ -13,15 +13,6 @@ namespace {
 using Format = SparseOperand::Format;
 using enum DType;
 
-/// Puts `sparse` in the place of the call's A or B.
-void substitute(Array& dense, std::optional<SparseOperand>& slot, const SparseArray& sparse,
-                bool transpose) {
-  const bool conjugate = dense.conjugate;
-  dense = transpose ? transposed(sparse.dense()) : sparse.dense();
-  slot = transpose ? transposed(sparse.operand) : sparse.operand;
-  dense.conjugate = slot->conjugate = conjugate;
-}
-
 struct SparseCase {
   SparseArray sparse;
   Call call;
@@ -30,24 +21,19 @@ struct SparseCase {
 /// A sparse matrix, perhaps transposed, on either side. The product has `outer` rows or columns
 /// from it; the dense operand is a vector if `width` is negative.
 SparseCase random_case(Maker& maker, Types types, Index outer, Index k, Index width, Index count,
-                       Dims batch = {}, Fill fill = Fill::small) {
+                       const Dims& batch = {}, Fill fill = Fill::small) {
   const bool left = !maker.one_in(3);
   const bool transpose = maker.one_in(2);
-  const bool outer_first = left != transpose;
-  SparseArray sparse = random_sparse(maker, left ? types.a : types.b, outer_first ? outer : k,
-                                     outer_first ? k : outer, count, fill);
-  if (width < 0) batch = {};
-  const auto shape = [&](Index extent) {
-    return width < 0 ? Dims{extent} : join(batch, left ? Dims{extent, width} : Dims{width, extent});
-  };
+  SparseArray sparse = random_sparse(maker, left ? types.a : types.b, transpose ? k : outer,
+                                     transpose ? outer : k, count, fill);
+  sparse.operand.transpose = transpose;
   const Strides strides = maker.pick({Strides::row_major, Strides::blas, Strides::any});
-  Call call = maker.call(types, left ? Dims{1, k} : shape(k), left ? shape(k) : Dims{k, 1},
-                         shape(outer), strides, fill);
-  substitute(left ? call.a : call.b, left ? call.sparse_a : call.sparse_b, sparse, transpose);
+  const Call call = sparse_call(maker, sparse, left ? Side::left : Side::right,
+                                {left ? types.b : types.a, types.c, width, strides, fill, batch});
   return {std::move(sparse), call};
 }
 
-TEST_P(EveryCpuIsa, SparseSweep) {
+TEST_P(EverySparseRoute, SparseSweep) {
   for (int i = 0; i < 1500; ++i) {
     const Types types = one_in(2) ? some_types() : static_cast<DType>(i % dtype_count);
     const Dims batch = pick({Dims{}, Dims{}, Dims{3}, Dims{2, 1, 2}});
@@ -61,7 +47,7 @@ TEST_P(EveryCpuIsa, SparseSweep) {
   }
 }
 
-TEST_P(EveryCpuIsa, SparseWithMixedTypes) {
+TEST_P(EverySparseRoute, SparseWithMixedTypes) {
   for (const Types types : {Types{f32, f64, f64},
                             {f64, f32, f32},
                             {f32, c64, c64},
@@ -78,7 +64,7 @@ TEST_P(EveryCpuIsa, SparseWithMixedTypes) {
   }
 }
 
-TEST_P(EveryCpuIsa, SparseIntegersWrap) {
+TEST_P(EverySparseRoute, SparseIntegersWrap) {
   for (const Types types : {Types{i8},
                             Types{u16},
                             Types{i32},
@@ -92,7 +78,7 @@ TEST_P(EveryCpuIsa, SparseIntegersWrap) {
   }
 }
 
-TEST_P(EveryCpuIsa, SparseInputsAreCast) {
+TEST_P(EverySparseRoute, SparseInputsAreCast) {
   const SparseArray third(f64, 1, 1, {{0, 0, 1.0 / 3}});
   Call product{third.dense(),
                array(f32, {1, 20}, {}, Fill::wide),
@@ -102,7 +88,7 @@ TEST_P(EveryCpuIsa, SparseInputsAreCast) {
   ASSERT_TRUE(is_right(product));
 }
 
-TEST_P(EveryCpuIsa, SparseWithEnoughWorkForThreads) {
+TEST_P(EverySparseRoute, SparseWithEnoughWorkForThreads) {
   for (int i = 0; i < 16; ++i) {
     const DType type = pick({f32, f32, f64, c64, DType::bf16, i32});
     ASSERT_TRUE(is_right(random_case(*this, type, pick({3, 300}), 250, pick({-1, 8, 70}), 60000,
@@ -111,7 +97,7 @@ TEST_P(EveryCpuIsa, SparseWithEnoughWorkForThreads) {
   }
 }
 
-TEST_P(EveryCpuIsa, SparseThreadsKeepTheBits) {
+TEST_P(EverySparseRoute, SparseThreadsKeepTheBits) {
   for (int i = 0; i < 16; ++i) {
     SparseCase x = random_case(*this, pick({f32, f64}), pick({3, 300}), 250, pick({-1, 8, 40}),
                                60000, {}, Fill::wide);
@@ -120,17 +106,18 @@ TEST_P(EveryCpuIsa, SparseThreadsKeepTheBits) {
   }
 }
 
-TEST_P(EveryCpuIsa, SparseResultOverlapsTheDenseInput) {
+TEST_P(EverySparseRoute, SparseResultOverlapsTheDenseInput) {
   for (const bool transpose : {false, true}) {
-    const SparseArray sparse = random_sparse(*this, f64, 23, 23, 200);
+    SparseArray sparse = random_sparse(*this, f64, 23, 23, 200);
+    sparse.operand.transpose = transpose;
     const Array x = array(f64, {23, 9}, {});
-    Call product{x, x, x, {.beta = 2}};
-    substitute(product.a, product.sparse_a, sparse, transpose);
+    Call product{sparse.dense(), x, x, {.beta = 2}};
+    product.sparse_a = sparse.operand;
     ASSERT_TRUE(is_right(product));
   }
 }
 
-TEST_P(EveryCpuIsa, AStoredZeroTimesNanIsNanButAnAbsentEntryAddsNothing) {
+TEST_P(EverySparseRoute, AStoredZeroTimesNanIsNanButAnAbsentEntryAddsNothing) {
   constexpr double nan = std::numeric_limits<double>::quiet_NaN();
   for (const Format format : {Format::coo, Format::csr}) {
     for (const bool transpose : {false, true}) {
@@ -138,8 +125,8 @@ TEST_P(EveryCpuIsa, AStoredZeroTimesNanIsNanButAnAbsentEntryAddsNothing) {
         const SparseArray s(f32, 3, 3, {{0, 0, 0}, {1, 1, 2}}, {format});
         std::vector<Number> b(3 * n, nan);
         std::fill_n(b.begin() + n, n, 5);
-        Call product{s.dense(), Array(f32, {3, n}).with(b), Array(f32, {3, n})};
-        substitute(product.a, product.sparse_a, s, transpose);
+        const Call product = times(transpose ? transposed(s.operand) : s.operand,
+                                   Array(f32, {3, n}).with(b), Array(f32, {3, n}));
         run(product);
         const auto c = product.c.values();
         for (Index j = 0; j < n; ++j) {
@@ -152,7 +139,7 @@ TEST_P(EveryCpuIsa, AStoredZeroTimesNanIsNanButAnAbsentEntryAddsNothing) {
   }
 }
 
-TEST_P(EveryCpuIsa, BadIndicesAreNamedBeforeCIsTouched) {
+TEST_P(EverySparseRoute, BadIndicesAreNamedBeforeCIsTouched) {
   constexpr Index size = 40;
   constexpr Index count = 50000;  // enough for the check itself to be shared among threads
   for (int i = 0; i < 24; ++i) {
@@ -174,7 +161,7 @@ TEST_P(EveryCpuIsa, BadIndicesAreNamedBeforeCIsTouched) {
   }
 }
 
-TEST_P(EveryCpuIsa, RowStartsMustSpanTheEntries) {
+TEST_P(EverySparseRoute, RowStartsMustSpanTheEntries) {
   for (const std::vector<Number>& starts : {std::vector<Number>{1, 1, 2}, {0, 1, 1}, {0, 1, 3}}) {
     const SparseArray s(f32, 2, 2, {{0, 0, 1}, {1, 1, 1}}, {Format::csr});
     s.row_data.with(starts);

@@ -1,19 +1,26 @@
-// Small products allocate nothing once they have run. To count, this program replaces
-// `operator new` and is linked with `aligned_alloc` wrapped.
+// Small products allocate nothing once they have run, and a sparse matrix outlives a failed
+// allocation. To count and to fail, this program replaces `operator new` and is linked with
+// `aligned_alloc` wrapped.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
 #include <new>
+#include <optional>
+#include <utility>
+#include <vector>
 
 #include "matloom/matloom.hpp"
-#include "support/maker.hpp"
+#include "support/compare.hpp"
+#include "support/sparse_array.hpp"
 
 namespace {
 
 thread_local std::size_t allocations = 0;
+thread_local std::size_t failing_allocation = 0;  // counted from 1
 
-void* counted(void* memory) {
-  ++allocations;
+bool count_and_fail() { return ++allocations == failing_allocation; }
+
+void* or_throw(void* memory) {
   if (memory == nullptr) throw std::bad_alloc();
   return memory;
 }
@@ -23,15 +30,16 @@ void* counted(void* memory) {
 // NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names
 extern "C" void* __real_aligned_alloc(std::size_t alignment, std::size_t bytes);
 extern "C" void* __wrap_aligned_alloc(std::size_t alignment, std::size_t bytes) {
-  ++allocations;
-  return __real_aligned_alloc(alignment, bytes);
+  return count_and_fail() ? nullptr : __real_aligned_alloc(alignment, bytes);
 }
 // NOLINTEND(bugprone-reserved-identifier)
 
-void* operator new(std::size_t bytes) { return counted(std::malloc(bytes)); }
+void* operator new(std::size_t bytes) {
+  return or_throw(count_and_fail() ? nullptr : std::malloc(bytes));
+}
 void* operator new(std::size_t bytes, std::align_val_t alignment) {
   const auto step = static_cast<std::size_t>(alignment);
-  return counted(std::aligned_alloc(step, (bytes / step + 1) * step));
+  return or_throw(std::aligned_alloc(step, (bytes / step + 1) * step));
 }
 void operator delete(void* memory) noexcept { std::free(memory); }
 void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
@@ -59,6 +67,64 @@ TEST(Allocation, NoneInAWarmSmallProduct) {
     const Plan p = plan(x.a, x.b, x.c, x.options);
     ASSERT_EQ(allocations_when_warm([&] { matmul(x.a, x.b, x.c, x.options); }), 0U) << p.describe();
     ASSERT_EQ(allocations_when_warm([&] { p.run(x.a, x.b, x.c); }), 0U) << p.describe();
+  }
+}
+
+/// Whether `action` threw for a lack of memory when its `nth` allocation failed. Nothing if it made
+/// fewer.
+template <class Action>
+std::optional<bool> throws_at_allocation(std::size_t nth, Action action) {
+  failing_allocation = allocations + nth;
+  bool threw = true;
+  try {
+    action();
+    threw = false;
+  } catch (const Error& error) {
+    EXPECT_EQ(error.kind(), Error::Kind::memory) << error.what();
+  } catch (const std::bad_alloc&) {
+  }
+  return allocations < std::exchange(failing_allocation, 0) ? std::nullopt : std::optional(threw);
+}
+
+/// Multiplies `matrix` in the place of the call's own A.
+void multiply(const SparseMatrix& matrix, const Call& x) {
+  matmul(x.sparse_a->conjugate ? conjugated(matrix) : matrix, x.b, x.c, x.options);
+}
+
+TEST(Allocation, ASparseMatrixOutlivesEveryFailure) {
+  Maker maker;
+  std::vector<Index> lengths(300, 9);
+  lengths[7] = 20000;
+  for (const Storage storage : every_storage) {
+    const SparseArray source = stored_as(maker, storage, DType::f32, 300, 50,
+                                         entries_in_rows(maker, DType::f32, lengths, 50));
+    for (const DensePart& dense : {DensePart{DType::f32, DType::f32, -1},
+                                   {DType::f32, DType::f32, 20},
+                                   {DType::f64, DType::f64, 3, Strides::any}}) {
+      Call x = sparse_call(maker, source, Side::left, dense);
+      x.options.alpha = 2;
+      const Judge judge(x);
+      const std::vector<std::byte> before = x.c.bits();
+      int failures = 0;
+      for (std::size_t nth = 1;; ++nth) {
+        judge.restore();
+        std::optional<SparseMatrix> matrix;
+        const std::optional<bool> threw = throws_at_allocation(nth, [&] {
+          matrix.emplace(source.operand);
+          multiply(*matrix, x);
+        });
+        if (threw.value_or(false)) {
+          ++failures;
+          ASSERT_TRUE(x.c.bits() == before)
+              << "allocation " << nth << " failed after C was written";
+          multiply(matrix ? *matrix : SparseMatrix(source.operand), x);
+        }
+        ASSERT_EQ(judge.find_fault(), "") << "after allocation " << nth << " failed\n"
+                                          << describe(x);
+        if (!threw) break;
+      }
+      EXPECT_GT(failures, 1);
+    }
   }
 }
 

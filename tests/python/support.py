@@ -28,6 +28,10 @@ def values(rng, shape, dtype=np.float64):
     return np.asarray(whole).astype(dtype)
 
 
+def mostly_zeros(rng, shape, dtype=np.float64):
+    return values(rng, shape, dtype) * (rng.random(shape) < 0.3)
+
+
 def assert_same(actual, expected):
     """Equal in class, element type, shape and values. A NaN equals nothing."""
     assert type(actual) is type(expected)

@@ -1,16 +1,15 @@
 """SciPy's sparse arrays and matrices, on either side."""
 
+import functools
+import sys
+
 import numpy as np
 import pytest
 import scipy.sparse
 
 import matloom
-from matloom import matmul
-from support import TYPES, assert_same, peak_allocation, values
-
-
-def mostly_zeros(rng, shape, dtype=np.float64):
-    return values(rng, shape, dtype) * (rng.random(shape) < 0.3)
+from matloom import SparseMatrix, _general, matmul
+from support import TYPES, assert_same, mostly_zeros, peak_allocation, values
 
 
 @pytest.mark.parametrize("kind", ["array", "matrix"])
@@ -60,31 +59,116 @@ def test_arrays_are_borrowed(rng, form):
     assert peak_allocation(lambda: matmul(a, b)) < a.data.nbytes / 20
 
 
-def test_arrays_that_cannot_be_borrowed(rng):
-    dense, b = mostly_zeros(rng, (7, 11)), values(rng, 11)
-    a = scipy.sparse.csr_array(dense)
-    a.data = np.repeat(a.data, 2)[::2]
-    a.indptr = a.indptr.astype(np.int64)
-    assert_same(matmul(a, b), dense @ b)
-
-
 @pytest.mark.parametrize(
-    ("attribute", "content", "message"),
+    ("attribute", "change"),
     [
-        ("indices", [0, 5], "5"),
-        ("indices", [0, -1], "-1"),
-        ("indptr", [0, 3, 2], "3"),
-        ("indptr", [0, 1, 3], "not a valid CSR matrix"),
-        ("indptr", [0, 2], "not a valid CSR matrix"),
-        ("data", [1], "not a valid CSR matrix"),
+        ("data", lambda x: np.repeat(x, 2)[::2]),
+        ("data", lambda x: x.astype(">f8")),
+        ("indptr", np.int64),
+        ("indices", np.uint32),
+        ("indices", lambda x: x.astype(">i4")),
+        ("indices", lambda x: np.frombuffer(b"x" + x.tobytes(), x.dtype, offset=1)),
     ],
 )
-def test_a_damaged_matrix_is_refused_before_out_is_written(attribute, content, message):
-    a, out = scipy.sparse.csr_array(np.eye(2)), np.full(2, 7.0)
+def test_arrays_that_cannot_be_borrowed(rng, attribute, change):
+    dense, b = mostly_zeros(rng, (7, 11)), values(rng, 11)
+    a = scipy.sparse.csr_array(dense)
+    matmul(a, b)  # the extension now knows the class
+    setattr(a, attribute, change(getattr(a, attribute)))
+    assert_same(matmul(a, b), dense @ b)
+    assert_same(SparseMatrix(a) @ b, dense @ b)
+
+
+@pytest.mark.parametrize("multiply", [matmul, _general.matmul], ids=["short", "general"])
+@pytest.mark.parametrize(
+    ("form", "attribute", "content", "message"),
+    [
+        ("csr", "indices", [0, 5], "entry 1 has column index 5"),
+        ("csr", "indices", [0, -1], "entry 1 has column index -1"),
+        ("csc", "indices", [2, 0], "entry 0 has .* index 2"),
+        ("csr", "indptr", [0, 3, 2], "falls at entry 2"),
+        ("csr", "indptr", [0, 1, -1], "falls at entry 2"),
+        ("csr", "indptr", [1, 1, 2], "entry 0 is 1"),
+        ("csr", "indptr", [0, 1, 3], "entry 2 is 3"),
+        ("csr", "indptr", [0, 2], "row pointer has 2 entries, but 2 rows need 3"),
+        ("csc", "indptr", [], "column pointer has 0 entries, but 2 columns need 3"),
+        ("csr", "data", [1], "entry 1 has a column index but no value"),
+        ("csc", "indices", [0, 1, 1], "entry 2 has a row index but no value"),
+        ("csr", "data", [[1, 1]], "must be vectors"),
+        ("coo", "data", [1, 1, 1], "entry 2 has a value but no column index"),
+        ("coo", "row", [0], "entry 1 has a column index but no row index"),
+        ("coo", "row", [0, 2], "entry 1 has row index 2"),
+    ],
+)
+def test_a_damaged_matrix_is_refused_before_out_is_written(
+    multiply, form, attribute, content, message
+):
+    a, out = scipy.sparse.csr_array(np.eye(2)).asformat(form), np.full(2, 7.0)
+    matmul(a, out)  # the extension now knows the class
     setattr(a, attribute, np.array(content, np.int32))
     with pytest.raises(ValueError, match=message):
-        matmul(a, np.ones(2), out)
+        multiply(a, np.ones(2), out)
+    with pytest.raises(ValueError, match=message):
+        multiply(np.ones(2), a, out)
+    with pytest.raises(ValueError, match=message):
+        SparseMatrix(a)
     assert out.tolist() == [7, 7]
+
+
+def test_fractional_indices_are_not_rounded():
+    a = scipy.sparse.csr_array(np.eye(2))
+    a.indices = np.array([0.5, 1])
+    with pytest.raises(TypeError, match="indices of the type float64"):
+        matmul(a, np.ones(2))
+
+
+def test_room_after_the_last_row_is_not_read():
+    a = scipy.sparse.csr_array(np.eye(2))
+    a.indices, a.data = np.int32([0, 1, 99]), np.array([1, 2, np.nan])
+    for matrix in a, a, SparseMatrix(a):
+        assert matmul(matrix, np.ones(2)).tolist() == [1, 2]
+
+
+def runs_our_python(call):
+    files = []
+    sys.setprofile(lambda frame, event, argument: files.append(frame.f_code.co_filename))
+    try:
+        call()
+    finally:
+        sys.setprofile(None)
+    return _general.__file__ in files
+
+
+@pytest.mark.parametrize("take", [lambda x: x, SparseMatrix], ids=["view", "prepared"])
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+@pytest.mark.parametrize("kind", ["array", "matrix"])
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+def test_the_short_path_gives_the_bits_of_the_general_one(rng, form, kind, index_type, take):
+    dense = rng.standard_normal((7, 11), np.float32) * (rng.random((7, 11)) < 0.6)
+    source = getattr(scipy.sparse, f"{form}_{kind}")(dense)
+    if form == "coo":
+        source.coords = tuple(x.astype(index_type) for x in source.coords)
+    else:
+        source.indptr, source.indices = map(index_type, (source.indptr, source.indices))
+    s, x = take(source), rng.standard_normal((2, 11, 7))
+    for a, b in (s, x), (s, x[0, ::-1, 0]), (x[:, ::2], s), (x[0, 0].astype("c8"), s):
+        for options in {}, {"alpha": 0.3, "batch_invariant": True}, {"dtype": "c16"}:
+            expected = _general.matmul(a, b, **options)
+            assert_same(matmul(a, b, **options), expected)
+            out = expected.copy()
+            assert not runs_our_python(functools.partial(matmul, a, b, out, beta=2, **options))
+            assert runs_our_python(functools.partial(matmul, a, b, (expected,), beta=2, **options))
+            assert_same(out, expected)
+
+
+def test_the_short_path_leaks_no_reference():
+    a, b = scipy.sparse.csr_array(np.eye(2)), np.ones(2)
+    s, counts = SparseMatrix(a), set()
+    for _ in range(3):
+        matmul(a, b)
+        matmul(b, s)
+        counts.add(tuple(map(sys.getrefcount, (a, s, b, a.data, a.indices, a.indptr, a.shape))))
+    assert len(counts) == 1
 
 
 def test_refusals():

@@ -90,10 +90,8 @@ def test_inference_mode():
 @pytest.mark.filterwarnings("ignore:Sparse")
 def test_refusals():
     eye = torch.eye(2)
-    with pytest.raises(TypeError, match="A is a PyTorch sparse_coo tensor"):
-        matmul(eye.to_sparse(), eye)
-    with pytest.raises(TypeError, match="B is a PyTorch sparse_csr tensor"):
-        matmul(eye, eye.to_sparse_csr())
+    with pytest.raises(TypeError, match="out is a PyTorch sparse_coo tensor"):
+        matmul(eye, eye, out=eye.to_sparse())
     with pytest.raises(TypeError, match="B has the type float8_e5m2"):
         matmul(eye, eye.to(torch.float8_e5m2))
     with pytest.raises(ValueError, match="B is on the device meta"):

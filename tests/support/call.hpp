@@ -1,6 +1,7 @@
 // A product to be tested.
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "matloom/options.hpp"
@@ -28,6 +29,7 @@ struct Call {
   /// What the library is given in place of `a` or `b`, which then holds the same matrix.
   std::optional<SparseOperand> sparse_a{};
   std::optional<SparseOperand> sparse_b{};
+  std::shared_ptr<detail::PreparedSparse> prepared{};  ///< what either of them borrows
 };
 
 }  // namespace matloom::test

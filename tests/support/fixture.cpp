@@ -67,5 +67,7 @@ INSTANTIATE_TEST_SUITE_P(, EveryIsa, testing::ValuesIn(every_isa()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, EveryCpuIsa, testing::ValuesIn(every_cpu_isa()),
                          testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, EverySparseRoute, testing::ValuesIn(every_sparse_route()),
+                         testing::PrintToStringParamName());
 
 }  // namespace matloom::test

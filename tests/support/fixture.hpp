@@ -43,5 +43,6 @@ testing::AssertionResult all_are(const Array& c, double value);
 class EveryRoute : public OnTarget {};
 class EveryIsa : public OnTarget {};
 class EveryCpuIsa : public OnTarget {};
+class EverySparseRoute : public OnTarget {};
 
 }  // namespace matloom::test

@@ -46,15 +46,16 @@ Array SparseArray::dense() const {
                      : kind == Kind::real  ? DType::f64
                                            : DType::i64;
   Array matrix = Array(wide, {operand.rows, operand.cols}).with({0});
-  for (const Entry& entry : entries_) {
+  for (Index e = 0; e < operand.entries; ++e) {
+    const Entry& entry = entries_[e];
     std::byte* element = matrix.at(entry.row * operand.cols + entry.col);
-    const Number term = convert(values.dtype, entry.value);
+    const Number term = load(values.dtype, values.at(e));
     Number sum = load(wide, element);
     sum.value += term.value;
     sum.whole += term.whole;
     store(wide, element, sum);
   }
-  return matrix;
+  return operand.transpose ? transposed(matrix) : matrix;
 }
 
 std::vector<std::byte> SparseArray::bits() const {
@@ -78,6 +79,73 @@ SparseArray random_sparse(Maker& maker, DType type, Index rows, Index cols, Inde
   const SparseForm form{maker.pick({Format::coo, Format::csr}),
                         maker.pick({DType::i32, DType::i64}), maker.pick({0, 1})};
   return {type, rows, cols, std::move(entries), form};
+}
+
+std::vector<Entry> entries_in_rows(Maker& maker, DType type, const std::vector<Index>& lengths,
+                                   Index cols, Fill fill) {
+  std::vector<Entry> entries;
+  for (Index row = 0; row < std::ssize(lengths); ++row) {
+    for (Index e = 0; e < lengths[row]; ++e) {
+      entries.push_back({row, maker.between(0, cols - 1), maker.number(type, fill)});
+    }
+  }
+  return entries;
+}
+
+SparseArray stored_as(Maker& maker, Storage storage, DType type, Index rows, Index cols,
+                      std::vector<Entry> entries) {
+  const bool transpose = storage == Storage::csc || storage == Storage::transposed_coo;
+  const bool compressed = storage == Storage::csr || storage == Storage::csc;
+  if (transpose) {
+    std::swap(rows, cols);
+    for (Entry& entry : entries) std::swap(entry.row, entry.col);
+  }
+  for (Index e = 1; storage == Storage::shuffled_coo && e < std::ssize(entries); ++e) {
+    std::swap(entries[e], entries[maker.between(0, e)]);
+  }
+  SparseArray matrix(type, rows, cols, std::move(entries),
+                     {compressed ? Format::csr : Format::coo, maker.pick({DType::i32, DType::i64}),
+                      maker.pick({0, 1})});
+  matrix.operand.transpose = transpose;
+  return matrix;
+}
+
+bool may_be_trusted(const SparseOperand& s) {
+  const auto check = [&]<class I>(const I* row_data) {
+    const auto all_below = [&](const I* indices, Index extent) {
+      return std::all_of(indices, indices + s.entries,
+                         [&](Index i) { return i >= s.base && i < extent + s.base; });
+    };
+    if (!all_below(static_cast<const I*>(s.col_indices), s.cols)) return false;
+    if (s.format == Format::coo) {
+      return all_below(row_data, s.rows) && std::is_sorted(row_data, row_data + s.entries);
+    }
+    return row_data[0] == s.base && row_data[s.rows] == s.entries + s.base &&
+           std::is_sorted(row_data, row_data + s.rows + 1);
+  };
+  return s.index_dtype == DType::i32 ? check(static_cast<const std::int32_t*>(s.row_data))
+                                     : check(static_cast<const std::int64_t*>(s.row_data));
+}
+
+Call sparse_call(Maker& maker, const SparseArray& matrix, Side side, const DensePart& dense) {
+  const bool left = side == Side::left;
+  const Array whole = matrix.dense();
+  const Index k = whole.shape[1];
+  const auto shape = [&](Index extent) {
+    if (dense.width < 0) return Dims{extent};
+    return join(dense.batch, left ? Dims{extent, dense.width} : Dims{dense.width, extent});
+  };
+  const DType own = matrix.operand.dtype;
+  Call call = maker.call({left ? own : dense.type, left ? dense.type : own, dense.result},
+                         left ? Dims{1, k} : shape(k), left ? shape(k) : Dims{k, 1},
+                         shape(whole.shape[0]), dense.strides, dense.fill);
+  Array& stand_in = left ? call.a : call.b;
+  SparseOperand operand = left ? matrix.operand : transposed(matrix.operand);
+  operand.conjugate = stand_in.conjugate;
+  stand_in = left ? whole : transposed(whole);
+  stand_in.conjugate = operand.conjugate;
+  (left ? call.sparse_a : call.sparse_b) = operand;
+  return call;
 }
 
 }  // namespace matloom::test

@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "cpu/isa/emulated_amx.hpp"
 #include "cuda/backend.hpp"
+#include "support/sparse_array.hpp"
 
 namespace matloom::test {
 namespace {
@@ -103,9 +104,21 @@ std::vector<Variant> Target::variants() const {
   return {variant(3, real), variant(1, real), variant(3, tiny_l2_bytes), variant(1, tiny_l2_bytes)};
 }
 
+Call Target::handled(const Backend& backend, Call call) const {
+  std::optional<SparseOperand>& matrix = call.sparse_a ? call.sparse_a : call.sparse_b;
+  if (!matrix || matrix->trusted || call.prepared) return call;
+  if (handling == Handling::trusted) matrix->trusted = may_be_trusted(*matrix);
+  if (handling == Handling::prepared) {
+    call.prepared = backend.prepare(*matrix);
+    matrix = call.prepared->operand();
+  }
+  return call;
+}
+
 void Target::run(const Backend& backend, const Call& call) const {
   if (!is_gpu()) {
-    return with_problem(call, [&](const auto& problem) { dispatch(backend, problem); });
+    return with_problem(handled(backend, call),
+                        [&](const auto& problem) { dispatch(backend, problem); });
   }
   Mirror gpu(backend);
   dispatch(backend,
@@ -114,7 +127,7 @@ void Target::run(const Backend& backend, const Call& call) const {
 }
 
 Explanation Target::explain(const Backend& backend, const Call& call) const {
-  Call moved = call;
+  Call moved = handled(backend, call);
   if (is_gpu()) moved.a.device = moved.b.device = moved.c.device = Device::cuda();
   return with_problem(moved,
                       [&](const auto& problem) { return matloom::explain(backend, problem); });
@@ -146,6 +159,18 @@ std::vector<Target> every_cpu_isa() {
   std::vector<Target> targets = every_isa();
   std::erase_if(targets,
                 [](const Target& x) { return x.is_gpu() || x.isa == &cpu::emulated_amx(); });
+  return targets;
+}
+
+std::vector<Target> every_sparse_route() {
+  std::vector<Target> targets;
+  for (const Target& x : every_cpu_isa()) {
+    for (const auto& [handling, name] : {std::pair{Handling::borrowed, "borrowed"},
+                                         {Handling::trusted, "trusted"},
+                                         {Handling::prepared, "prepared"}}) {
+      targets.push_back({text(cpu::name_of(*x.isa), "_force_", name), x.isa, x.force, handling});
+    }
+  }
   return targets;
 }
 

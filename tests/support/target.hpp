@@ -21,10 +21,18 @@ struct Variant {
   std::shared_ptr<const Backend> backend;
 };
 
+/// How the library is given a call's sparse operand.
+enum class Handling : std::uint8_t {
+  borrowed,
+  trusted,  ///< if it may be
+  prepared,
+};
+
 struct Target {
   std::string name;     ///< such as `avx2_force_packed` or `cuda_force_nothing`
   const cpu::Isa* isa;  ///< null for the GPU
   cpu::Force force;     ///< on the GPU, anything but `nothing` forces the general kernel
+  Handling handling = Handling::borrowed;
 
   [[nodiscard]] bool is_gpu() const { return isa == nullptr; }
   [[nodiscard]] bool takes(Types types) const;
@@ -38,6 +46,9 @@ struct Target {
   /// and the real cache.
   [[nodiscard]] std::vector<Variant> variants() const;
 
+  /// The call with its sparse operand, if any, as `handling` says. Doing so again changes nothing.
+  [[nodiscard]] Call handled(const Backend& backend, Call call) const;
+
   /// Runs the call, and waits until C is complete in the caller's memory.
   void run(const Backend& backend, const Call& call) const;
   [[nodiscard]] Explanation explain(const Backend& backend, const Call& call) const;
@@ -50,5 +61,7 @@ std::vector<Target> every_route();
 std::vector<Target> every_isa();
 /// The planner's choice on each instruction set of this CPU.
 std::vector<Target> every_cpu_isa();
+/// Each of those with each handling, as in `avx2_force_prepared`.
+std::vector<Target> every_sparse_route();
 
 }  // namespace matloom::test

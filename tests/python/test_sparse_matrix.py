@@ -1,0 +1,232 @@
+"""`matloom.SparseMatrix`, made from SciPy's matrices."""
+
+import copy
+import gc
+import pickle
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import matloom
+from matloom import SparseMatrix, _general, matmul
+from support import TYPES, assert_same, mostly_zeros, run_script, values
+
+
+def shuffled(rng, form, shape=(7, 11), entries=40):
+    """Unsorted, with duplicates, as no constructor of SciPy's would leave it."""
+    rows, cols = (rng.integers(0, extent, entries) for extent in shape)
+    data = values(rng, entries)
+    if form == "coo":
+        return scipy.sparse.coo_array((data, (rows, cols)), shape)
+    major, minor = (rows, cols) if form == "csr" else (cols, rows)
+    starts = np.searchsorted(np.sort(major), np.arange(shape[form == "csc"] + 1))
+    return getattr(scipy.sparse, f"{form}_array")((data, minor, starts), shape)
+
+
+def elements(s):
+    return s @ np.eye(s.shape[1])
+
+
+@pytest.mark.parametrize("kind", ["array", "matrix"])
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "bsr", "dia", "dok", "lil"])
+def test_every_format_on_either_side(rng, form, kind):
+    dense = mostly_zeros(rng, (7, 11))
+    s = SparseMatrix(getattr(scipy.sparse, f"{form}_{kind}")(dense))
+    for matrix, whole in (s, dense), (s.T, dense.T), (s.T.T, dense):
+        m, k = whole.shape
+        assert (matrix.shape, matrix.dtype) == ((m, k), np.float64)
+        for shape in (k, 5), (k,), (2, 3, k, 5), (k, 0):
+            b = values(rng, shape)
+            assert_same(matrix @ b, whole @ b)
+            assert_same(_general.matmul(matrix, b), whole @ b)
+        for shape in (5, m), (m,), (2, 3, 5, m), (0, m):
+            a = values(rng, shape)
+            assert_same(a @ matrix, a @ whole)
+            assert_same(_general.matmul(a, matrix), a @ whole)
+
+
+@pytest.mark.parametrize("first", [x for x in TYPES if x != np.float16], ids=str)
+def test_types_promote_as_for_dense_operands(rng, first):
+    dense = mostly_zeros(rng, (7, 11), first)
+    s = SparseMatrix(scipy.sparse.csr_array(dense))
+    for second in TYPES:
+        b = values(rng, (11, 5), second)
+        assert_same(s @ b, dense @ b)
+
+
+def test_lists_options_and_explain(rng):
+    dense = mostly_zeros(rng, (2, 3))
+    s, out = SparseMatrix(scipy.sparse.csc_array(dense)), np.ones(2, np.float32)
+    assert_same([1, 2] @ s, [1, 2] @ dense)
+    expected = np.float32(2 * dense @ [1, 2, 3] - 1)
+    assert_same(matmul(s, [1, 2, 3], out, alpha=2, beta=-1), expected)
+    assert f"{s.nnz} entries" in matloom.explain(s, np.ones(3))
+    assert f"{s.nnz} entries" in matloom.explain(np.ones(2), s)
+
+
+def test_repr_and_nnz(rng):
+    s = SparseMatrix(shuffled(rng, "coo")).T
+    assert repr(s) == "<matloom.SparseMatrix: 11 x 7 float64 with 40 entries>"
+
+
+@pytest.mark.parametrize("shape", [(3, 4), (0, 4), (3, 0)])
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+def test_no_entries(form, shape):
+    s = pickle.loads(pickle.dumps(SparseMatrix(scipy.sparse.coo_array(shape).asformat(form))))
+    s.set_values([])
+    assert_same(s @ np.full((shape[1], 2), np.nan), np.zeros((shape[0], 2)))
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+def test_the_source_may_change_or_go(rng, form):
+    source = shuffled(rng, form)
+    dense, flipped = source.toarray(), SparseMatrix(source).T
+    for array in (
+        source.data,
+        *(source.coords if form == "coo" else (source.indices, source.indptr)),
+    ):
+        array[:] = -1
+    del source
+    gc.collect()
+    assert_same(elements(flipped), dense.T)
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+@pytest.mark.parametrize(
+    "duplicate",
+    [copy.deepcopy, SparseMatrix, lambda s: pickle.loads(pickle.dumps(s))],
+    ids=["deepcopy", "constructor", "pickle"],
+)
+def test_a_duplicate_is_independent_and_takes_values_in_the_same_order(rng, form, duplicate):
+    source = shuffled(rng, form)
+    s = SparseMatrix(source)
+    source.data = values(rng, 40)
+    s.set_values(source.data)
+    before, other = source.toarray(), duplicate(s.T)
+    assert (type(other), other.dtype) == (SparseMatrix, s.dtype)
+    assert_same(elements(other), before.T)
+    source.data = values(rng, 40)
+    other.set_values(source.data)
+    assert_same(elements(other), source.toarray().T)
+    assert_same(elements(s), before)
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+def test_new_values_reach_transposes_and_shallow_copies(rng, form):
+    source = shuffled(rng, form)
+    s = SparseMatrix(source)
+    flipped, alias = s.T, copy.copy(s)
+    fresh = values(rng, 40)
+    vectors = fresh[::-1], fresh.tolist(), -fresh.astype(np.int8), fresh.astype(">f8")
+    for matrix, vector in zip((s, flipped, alias, s), vectors, strict=True):
+        matrix.set_values(vector)
+        source.data = np.array(vector, np.float64)
+        assert_same(elements(alias), source.toarray())
+        assert_same(elements(flipped), source.toarray().T)
+
+
+def test_refused_values_leave_the_old_ones():
+    s = SparseMatrix(scipy.sparse.csr_array(np.eye(2)))
+    for vector, error, message in [
+        (np.ones(3), ValueError, "the matrix has 2 entries"),
+        (np.ones((1, 2)), ValueError, "shape"),
+        (5.0, ValueError, "no axes"),
+        ([1j, 1j], TypeError, "cannot cast the values from complex128 to float64"),
+    ]:
+        with pytest.raises(error, match=message):
+            s.set_values(vector)
+    assert_same(elements(s), np.eye(2))
+
+
+def test_a_converted_format_has_no_order_for_new_values():
+    s = SparseMatrix(scipy.sparse.bsr_array(np.ones((4, 4)), blocksize=(2, 2)))
+    for matrix in s, s.T, copy.deepcopy(s), SparseMatrix(s):
+        with pytest.raises(TypeError, match=r"format BSR.*tocsr"):
+            matrix.set_values(np.ones(16))
+
+
+def test_refusals():
+    source = scipy.sparse.csr_array(np.eye(2))
+    s = SparseMatrix(source)
+    for a, b in (s, s), (s, source), (source, s):
+        with pytest.raises(TypeError, match="sparse times sparse"):
+            a @ b
+    with pytest.raises(TypeError, match="not a dense ndarray"):
+        SparseMatrix(np.eye(2))
+    with pytest.raises(TypeError, match="out must be a dense array, not a SparseMatrix"):
+        matmul(np.eye(2), np.eye(2), out=s)
+    with pytest.raises(ValueError, match="A has 2 columns but B has 3 rows"):
+        s @ np.ones(3)
+    source.indices[1] = 5
+    with pytest.raises(ValueError, match=r"entry 1 .* 5"):
+        SparseMatrix(source)
+
+
+def test_a_product_that_has_its_operands_keeps_the_old_values(rng):
+    source = shuffled(rng, "coo")
+    s, before = SparseMatrix(source), source.toarray()
+
+    class Meddler:
+        """Read after the matrix, as if another thread had run in between."""
+
+        def __array__(self, dtype=None, copy=None):
+            source.data = values(rng, 40)
+            s.T.set_values(source.data)
+            return np.eye(11)
+
+    assert_same(s @ Meddler(), before)
+    assert_same(elements(s), source.toarray())
+
+
+def test_threads_see_one_set_of_values_or_the_other():
+    s, b = SparseMatrix(scipy.sparse.csr_array(np.ones((300, 300)))), np.ones((300, 16))
+    done = threading.Event()
+
+    def multiply(matrix):
+        seen = set()
+        while not done.is_set() or not seen:
+            result = matrix @ b
+            assert result.min() == result.max()
+            seen.add(result[0, 0])
+        return seen
+
+    with ThreadPoolExecutor(4) as pool:
+        results = [pool.submit(multiply, x) for x in (s, s.T, s, s.T)]
+        try:
+            for i in range(40):
+                s.set_values(np.full(s.nnz, 1.0 + i % 2))
+        finally:
+            done.set()
+    assert set().union(*(x.result() for x in results)) <= {300, 600}
+    assert_same(s.T @ b, np.full_like(b, 600))
+
+
+def test_a_pickle_loads_without_scipy(rng, tmp_path):
+    source = shuffled(rng, "csc")
+    (tmp_path / "s").write_bytes(pickle.dumps(SparseMatrix(source)))
+    run_script(f"""
+        import pickle, pathlib, sys
+        s = pickle.loads(pathlib.Path({str(tmp_path / "s")!r}).read_bytes())
+        assert (s @ np.eye(11)).tolist() == {source.toarray().tolist()}
+        assert "scipy" not in sys.modules
+    """)
+
+
+def test_a_child_forked_during_the_first_product_can_multiply():
+    run_script("""
+        import os, signal, threading, time, scipy.sparse
+        source = scipy.sparse.random_array((200_000, 200_000), density=5e-5, format="csr", rng=0)
+        s, x = matloom.SparseMatrix(source).T, np.ones(200_000)
+        expected = source.T @ x
+        first = threading.Thread(target=matloom.matmul, args=(s, x))
+        first.start()
+        time.sleep(0.005)  # the other thread is now making the transpose's layout
+        if os.fork() == 0:
+            signal.alarm(20)
+            os._exit(0 if np.allclose(s @ x, expected) else 1)
+        assert os.wait()[1] == 0, "the child hung, or was wrong"
+        first.join()
+    """)
