@@ -10,6 +10,11 @@ endif()
 add_executable(multiply multiply.cpp)
 target_link_libraries(multiply PRIVATE matloom::matloom)
 
+add_executable(queues queues.cpp)
+target_link_libraries(queues PRIVATE matloom::matloom)
+add_test(NAME example_queues COMMAND queues)
+set_tests_properties(example_queues PROPERTIES PASS_REGULAR_EXPRESSION "^trace: 1720\n")
+
 add_executable(layer_cpu tiles/layer_cpu.cpp)
 target_link_libraries(layer_cpu PRIVATE matloom::tile)
 add_test(NAME example_layer_cpu COMMAND layer_cpu)

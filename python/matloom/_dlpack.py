@@ -1,5 +1,6 @@
 """JAX arrays, and any others that have `__dlpack__`. Each is read as a NumPy view of its memory."""
 
+import importlib
 import math
 import sys
 import types
@@ -28,13 +29,12 @@ def _numpy_type(what: str, code: int, bits: int, lanes: int) -> np.dtype[Any]:
             f"{what} has a type that matloom does not multiply: "
             f"DLPack's code {code}, with {lanes} x {bits} bits"
         )
-    if name != "bfloat16":
-        return np.dtype(name)
-    try:
-        import ml_dtypes
-    except ImportError as error:
-        raise TypeError(f"{what} is bfloat16, which needs: pip install ml_dtypes") from error
-    return np.dtype(ml_dtypes.bfloat16)
+    if name == "bfloat16":
+        try:
+            importlib.import_module("ml_dtypes")  # which teaches NumPy the name
+        except ImportError as error:
+            raise TypeError(f"{what} is bfloat16, which needs: pip install ml_dtypes") from error
+    return np.dtype(name)
 
 
 def _export(what: str, array: Any) -> Any:
@@ -101,13 +101,16 @@ class Jax(DLPack):
                 f"{what} is a JAX tracer, and matloom needs values and records no gradient: "
                 "call it outside jit, grad and vmap, or through jax.pure_callback"
             )
-        if what == "out":
-            raise ValueError("out is a JAX array, which is read-only")
         if (count := len(array.devices())) > 1:
             raise ValueError(f"{what} lies on {count} JAX devices: jax.device_put moves it to one")
         if array.dtype.name not in DType.__members__:
             raise TypeError(f"{what} has the type {array.dtype}, which matloom does not multiply")
         return super().view(what, array.block_until_ready())
+
+    def write(self, what: str, array: Any) -> Dense:
+        if not isinstance(array, np.ndarray):
+            raise ValueError(f"{what} is a JAX array, which is read-only")
+        return super().write(what, array)
 
     def empty(self, shape: tuple[int, ...], dtype: DType, device: int) -> Any:
         element = np.dtype(dtype.name)

@@ -28,15 +28,10 @@ struct Task {
   std::shared_ptr<Failure> perform() {
     if (auto earlier = previous ? previous->outcome() : nullptr;
         earlier && earlier->stops(submission)) {
-      earlier->process = fork_depth();
-      return earlier;
+      return earlier->process == fork_depth() ? earlier : inherit(earlier);
     }
     for (const auto& dependency : job.depends) {
-      if (const auto cause = dependency->outcome()) {
-        spare->error = cause->error;
-        spare->origin = cause->origin ? cause->origin : cause;
-        return spare;
-      }
+      if (const auto cause = dependency->outcome()) return inherit(cause);
     }
     std::fesetenv(&modes);
     try {
@@ -46,6 +41,13 @@ struct Task {
       spare->error = std::current_exception();
       return spare;
     }
+  }
+
+  /// Another lane's or process's error, as one that this lane has yet to report.
+  std::shared_ptr<Failure> inherit(const std::shared_ptr<Failure>& cause) {
+    spare->error = cause->error;
+    spare->origin = cause->origin ? cause->origin : cause;
+    return spare;
   }
 
   Job job;

@@ -2,9 +2,9 @@
 
 #include <pthread.h>
 
+#include "api/dispatch.hpp"
 #include "api/queue_host.hpp"
 #include "core/fail.hpp"
-#include "core/problem.hpp"
 #include "matloom/matloom.hpp"
 
 namespace matloom::detail {
@@ -26,7 +26,7 @@ template <class A, class B>
 std::function<void()> sparse_product(const Lane& lane, const A& a, const B& b, const Output& c,
                                      Options options) {
   bind(lane, c, options);
-  make_problem(a, b, c, options);
+  explain(backend_for(c.device, options.backend), make_problem(a, b, c, options));
   return [=] { matmul(a, b, c, options); };
 }
 

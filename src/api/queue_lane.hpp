@@ -28,7 +28,7 @@ unsigned fork_depth();
 struct Failure {
   std::exception_ptr error;
   std::shared_ptr<Failure> origin;  ///< the first of this error, if it came through a dependency
-  std::atomic<unsigned> process{fork_depth()};  ///< of the latest job that it stopped
+  unsigned process = fork_depth();
 
   [[noreturn]] void report();
   [[nodiscard]] bool stops(Moment submission) const { return submission < reported_; }
