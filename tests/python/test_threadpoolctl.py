@@ -1,0 +1,88 @@
+"""threadpoolctl sees and limits the threads of the extension and of a preloaded BLAS drop-in."""
+
+import importlib.util
+from pathlib import Path
+
+import pytest
+
+import matloom
+from support import run_python, run_script
+
+needs_threadpoolctl = pytest.mark.skipif(
+    importlib.util.find_spec("threadpoolctl") is None, reason="threadpoolctl is not installed"
+)
+DROP_IN = Path(matloom.__file__).parents[2] / "libmatloom_blas.so"  # in a CMake build folder
+
+LIMITS = """
+import os
+import numpy as np
+from threadpoolctl import threadpool_info, threadpool_limits
+
+def threads(): return len(os.listdir("/proc/self/task"))
+def ours(key): return [x[key] for x in threadpool_info() if x["internal_api"] == "matloom"]
+
+ones = np.ones((512, 512))
+assert ours("version") == [matloom.__version__] * pools
+assert ours("num_threads") == [3] * pools
+for limits in [(1,), (1, "blas")]:
+    with threadpool_limits(*limits):
+        assert ours("num_threads") == [1] * pools
+        assert (square(ones) == 512).all()
+    assert ours("num_threads") == [3] * pools
+for limits in [(1, "openmp"), (0,), (-1,)]:
+    with threadpool_limits(*limits):
+        assert ours("num_threads") == [3] * pools
+assert threads() == 1
+square(ones)
+assert threads() == 3
+"""
+
+
+@needs_threadpoolctl
+@pytest.mark.parametrize(
+    "imports",
+    [
+        "import matloom, threadpoolctl",
+        "import threadpoolctl, matloom",
+        "import numpy, threadpoolctl; threadpoolctl.threadpool_limits(1); import matloom",
+        "import matloom, scipy.optimize",  # which has a `_core` of its own
+    ],
+)
+def test_limits(imports):
+    script = f"{imports}\npools, square = 1, lambda x: matloom.matmul(x, x)\n{LIMITS}"
+    done = run_python("-c", script, MATLOOM_NUM_THREADS="3")
+    assert done.returncode == 0, done.stderr
+
+
+@needs_threadpoolctl
+@pytest.mark.skipif(not DROP_IN.exists(), reason="the BLAS drop-in is not built beside the package")
+def test_limits_of_a_preloaded_drop_in():
+    script = """
+import ctypes
+pools = 2
+def square(x):
+    c, n = np.empty_like(x), len(x)
+    a, one, zero = ctypes.c_void_p(x.ctypes.data), ctypes.c_double(1), ctypes.c_double(0)
+    out = ctypes.c_void_p(c.ctypes.data)
+    ctypes.CDLL(None).cblas_dgemm(101, 111, 111, n, n, n, one, a, n, a, n, zero, out, n)
+    return c
+"""
+    run_script(script + LIMITS, MATLOOM_NUM_THREADS="3", LD_PRELOAD=str(DROP_IN))
+
+
+def test_it_is_optional():
+    script = """
+import sys
+sys.modules["threadpoolctl"] = None
+import matloom
+assert matloom.matmul([1, 2], [3, 4]) == 11
+"""
+    done = run_python("-c", script)
+    assert done.returncode == 0, done.stderr
+
+
+@needs_threadpoolctl
+def test_the_example():
+    done = run_python(Path(__file__).parents[2] / "examples" / "limit_threads.py")
+    assert "'matloom': 1" in done.stdout, done.stderr
+    assert done.stdout.endswith("after: 4\n")
