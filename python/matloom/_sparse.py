@@ -21,6 +21,7 @@ class SparseMatrix(_core.Prepared):
     __array_ufunc__ = None  # so that NumPy leaves `array @ matrix` to `__rmatmul__`
 
     _converted_from: str | None  # a format that has no vector of values
+    _version: list[int]  # one count of `set_values` calls for all aliases, which gradients check
 
     def __init__(self, matrix: Any, /) -> None:
         source = read_sparse("the matrix", matrix, library_of(matrix))
@@ -33,6 +34,7 @@ class SparseMatrix(_core.Prepared):
         super().__init__(source, dtype.newbyteorder("=") if isinstance(dtype, np.dtype) else dtype)
         is_ours = isinstance(matrix, SparseMatrix)
         self._converted_from = matrix._converted_from if is_ours else source.converted_from
+        self._version = [0]
 
     @property
     def T(self) -> Self:
@@ -58,6 +60,7 @@ class SparseMatrix(_core.Prepared):
             library.assign(cast, vector.owner)
             vector = library.read(what, cast)
         self._set_values(vector)
+        self._version[0] += 1
 
     def __matmul__(self, other: Any) -> Any:
         return _core.matmul(self, other)
@@ -75,7 +78,7 @@ class SparseMatrix(_core.Prepared):
     def __getstate__(self) -> tuple[Any, ...]:
         """The source's arrays with today's values. Layouts suit one machine, so they are left."""
         form = Sparse(*self._describe())._replace(rows=0, cols=0, values=0, owner=self._arrays())
-        return form, self.dtype, vars(self)
+        return form, self.dtype, vars(self) | {"_version": [0]}
 
     def __setstate__(self, state: tuple[Sparse, Any, dict[str, Any]]) -> None:
         form, dtype, attributes = state
