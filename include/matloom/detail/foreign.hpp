@@ -128,7 +128,9 @@ constexpr auto read_array(const A& array, Device device) {
 
 template <KokkosView A>
 auto read_array(const A& array, Device device) {
-  static_assert(std::is_void_v<typename A::traits::specialize>,
+  // A tiled view reports strides too, but they are all 0.
+  constexpr bool tiled = requires { A::traits::array_layout::outer_pattern; };
+  static_assert(!tiled && std::is_void_v<typename A::traits::specialize>,
                 "matloom: a Kokkos view needs a left, right or strided layout of plain numbers");
   int rank = 0;
   if constexpr (requires { array.rank(); }) {
