@@ -4,7 +4,8 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <cstring>
+#include <array>
+#include <bit>
 #include <limits>
 #include <random>
 #include <tuple>
@@ -57,7 +58,8 @@ struct Matrices {
   /// Equal values, or the very NaN that was there.
   bool operator==(const Matrices& other) const {
     return std::ranges::equal(memory, other.memory, [](const T& x, const T& y) {
-      return x == y || std::memcmp(static_cast<const void*>(&x), &y, sizeof x) == 0;
+      using Bits = std::array<std::byte, sizeof x>;
+      return x == y || std::bit_cast<Bits>(x) == std::bit_cast<Bits>(y);
     });
   }
 
@@ -125,7 +127,7 @@ void check_rank_k(RankK<T, Real>* update, int n, int k) {
     SCOPED_TRACE(testing::Message() << "N=" << n << " K=" << k << " variant " << variant);
     const int layout = row_major + variant % 2, uplo = upper + variant / 2 % 2;
     const int op = variant / 4 % 2 == 0 ? no_trans : conj_trans;
-    const Real alpha = -2, beta = variant / 8;
+    const Real alpha = -2, beta = std::array<Real, 3>{0, 1, 3}[variant / 8];
     Matrices<T> a(random, layout, op, 1, n, k, Items::padded);
     Matrices<T> c(random, layout, no_trans, 1, n, n, Items::padded);
     Matrices<T> expected = c;
