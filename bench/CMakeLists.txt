@@ -13,8 +13,11 @@ add_custom_target(bench)
 bench_module(loops native/repeat.cpp native/limits.cpp)
 target_link_libraries(bench_loops PRIVATE OpenMP::OpenMP_CXX)
 
-bench_module(matloom native/matloom.cpp)
+bench_module(matloom native/matloom.cpp native/matloom_sparse.cpp)
 target_link_libraries(bench_matloom PRIVATE matloom::matloom)
+
+bench_module(mkl_sparse native/mkl_sparse.cpp)
+target_link_libraries(bench_mkl_sparse PRIVATE ${CMAKE_DL_LIBS})
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   bench_module(layer_amx native/layer_amx.cpp)
@@ -37,7 +40,7 @@ if(Eigen3_FOUND AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   set(eigen_avx2 -march=haswell)
   set(eigen_avx512 -march=skylake-avx512 -mprefer-vector-width=512)
   foreach(module eigen_avx2 eigen_avx512)
-    bench_module(${module} native/eigen.cpp)
+    bench_module(${module} native/eigen.cpp native/eigen_sparse.cpp)
     target_link_libraries(bench_${module} PRIVATE Eigen3::Eigen OpenMP::OpenMP_CXX)
     target_compile_definitions(bench_${module} PRIVATE BENCH_EIGEN_VERSION="${Eigen3_VERSION}")
     # GCC 12 warns of its own AVX-512 intrinsics once Eigen has inlined them.

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from bench import machine
 from bench.families import load_families
+from bench.matrices import list_matrices
 from bench.native import Libraries
 from bench.results import Results
 from bench.run import Run
@@ -43,19 +44,24 @@ def make_parser() -> argparse.ArgumentParser:
     add("--rounds", type=count, default=5, help="samples of each contender (5)")
     add("--build", type=Path, default=ROOT / "build/bench", help="CMake's folder (build/bench)")
     add("--peers", type=Path, action="append", default=[], metavar="DIR", help="search it first")
+    add("--matrices", type=Path, metavar="DIR", help="the sparse families' .mtx and .mtx.gz files")
     add("-o", "--output", type=Path, metavar="FILE", help="the JSON file to add the results to")
     commands.add_parser("report", help="rewrite docs/performance.md from bench/results/*.json")
     return parser
 
 
 def run(options: argparse.Namespace) -> bool:
-    families = load_families()
+    try:
+        families = load_families(list_matrices(options.matrices) if options.matrices else ())
+    except (OSError, ValueError) as error:
+        sys.exit(f"{options.matrices}: {error}")
     chosen = {}
     for glob in options.family or ["*"]:
         if not (names := fnmatch.filter(families, glob)):
             sys.exit(f"no family is named {glob}; there are {', '.join(families)}")
         chosen.update({name: families[name] for name in names})
-    if not any(options.match.search(case.name) for f in chosen.values() for case in f.cases):
+    cases = [case for family in chosen.values() for case in family.cases]
+    if cases and not any(options.match.search(case.name) for case in cases):
         sys.exit(f"no case matches {options.match.pattern}")
     if not (options.build / "bench/bench_matloom.so").exists():
         sys.exit(f"{options.build} holds no build with -DMATLOOM_BENCH=ON; name one with --build")

@@ -4,13 +4,15 @@ import itertools
 import math
 import re
 import tomllib
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
 import ml_dtypes
 import numpy as np
+
+from bench.matrices import Matrix
 
 # In the order of matloom::DType, whose values the native modules take.
 DTYPES: dict[str, np.dtype[Any]] = {
@@ -32,8 +34,13 @@ Form = Literal[
     "triangle",  # the lower triangle of A @ A.T
     "mirrored",  # all of A @ A.T
     "layer",  # the tile example, which adds a bias and applies ReLU
+    "prepared",  # from a sparse matrix in whatever form its library makes of CSR beforehand
+    "coo",  # from a sparse matrix's row-sorted coordinates, in place
 ]
 Shape = tuple[int, ...]
+
+INDEX_BYTES = 4
+LARGE_BYTES = 2**22  # beyond a core's own caches
 
 
 @dataclass(frozen=True)
@@ -47,6 +54,8 @@ class Case:
     layout: str = "rrr"
     steps: Shape = ()
     form: Form = "plain"
+    matrix: Matrix | None = None  # makes A sparse
+    entries: int = field(default=0, compare=False)  # known once the matrix has been read
 
     @property
     def c(self) -> Shape:
@@ -60,7 +69,10 @@ class Case:
     @property
     def operations(self) -> int:
         """Real multiplications and additions, without regard to symmetry."""
-        return (8 if self.types[2].startswith("c") else 2) * math.prod(self.c) * self.a[-1]
+        terms = (
+            self.entries * math.prod(self.b[1:]) if self.matrix else math.prod(self.c) * self.a[-1]
+        )
+        return (8 if self.types[2].startswith("c") else 2) * terms
 
     @property
     def traffic(self) -> int:
@@ -69,7 +81,15 @@ class Case:
             math.prod(shape) * DTYPES[name].itemsize
             for shape, name in zip((self.a, self.b, self.c), self.types, strict=True)
         )
+        if self.matrix:
+            indices = self.entries + (self.entries if self.form == "coo" else self.a[0] + 1)
+            a = self.entries * DTYPES[self.types[0]].itemsize + indices * INDEX_BYTES
         return a + (0 if self.symmetric else b) + (c // 2 if self.form == "triangle" else c)
+
+    @property
+    def large(self) -> bool:
+        """Whether one call outweighs what a library sets up on its first."""
+        return self.traffic >= LARGE_BYTES
 
 
 @dataclass(frozen=True)
@@ -80,9 +100,13 @@ class Comparison:
     must: float | None = None
     floor: float | None = None
     goal: float | None = None
+    floors: dict[str, float] = field(default_factory=dict)
 
     def covers(self, case_name: str) -> bool:
         return re.search(self.match, case_name) is not None
+
+    def floor_of(self, case_name: str) -> float | None:
+        return next((self.floors[x] for x in case_name.split() if x in self.floors), self.floor)
 
 
 @dataclass(frozen=True)
@@ -95,10 +119,11 @@ class Family:
     requires: str | None = None
     isa: str | None = None
     serial: bool = False
+    sparse: bool = False
 
     @property
     def tiles(self) -> bool:
-        return self.cases[0].form == "layer"
+        return any(case.form == "layer" for case in self.cases)
 
     @property
     def peers(self) -> set[str]:
@@ -144,10 +169,23 @@ def expand(table: dict[str, Any]) -> Iterator[Case]:
             yield Case(name, types, a, b, layout or "rrr", steps, form)
 
 
-def load_families() -> dict[str, Family]:
+def expand_sparse(table: dict[str, Any], matrices: Sequence[Matrix]) -> Iterator[Case]:
+    """The cases that a sparse family's table stands for. At a width of 1, B is a vector."""
+    for matrix, text, n in itertools.product(matrices, table["types"], table["widths"]):
+        if (DTYPES[text].kind == "c") == matrix.is_complex:
+            b = (matrix.shape[1], n) if n > 1 else (matrix.shape[1],)
+            name = f"{text} {matrix.name} N={n}"
+            yield Case(name, _types(text), matrix.shape, b, form=table["form"], matrix=matrix)
+
+
+def load_families(matrices: Sequence[Matrix] = ()) -> dict[str, Family]:
     families = {}
     for name, table in tomllib.loads(Path(__file__).with_suffix(".toml").read_text()).items():
-        cases = [case for each in table.pop("cases") for case in expand(each)]
+        cases = [
+            case
+            for each in table.pop("cases")
+            for case in (expand_sparse(each, matrices) if table.get("sparse") else expand(each))
+        ]
         comparisons = [Comparison(**each) for each in table.pop("compare")]
         families[name] = Family(name, cases=cases, comparisons=comparisons, **table)
     return families

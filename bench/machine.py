@@ -17,7 +17,7 @@ Limits = dict[str, float]  # operations or bytes a second
 PEAK_SECONDS = 0.015
 PEAK_TRIES = 7
 STREAMED_BYTES = 2**30  # several times any last-level cache
-CACHED_BYTES = 2**25  # a case below this size is not held to the memory's bandwidth
+CACHED_BYTES = 2**25  # a dense case below this size is not held to the memory's bandwidth
 
 
 @cache
@@ -89,5 +89,6 @@ def floor_seconds(case: Case, limits: Limits, isa: str | None) -> float | None:
         "bf16": limits.get("amx-bf16", fma),
     }.get(case.types[0])
     arithmetic = case.operations / (2 if case.symmetric else 1) / peak if peak else 0.0
-    memory = case.traffic / limits["memory"] if case.traffic >= CACHED_BYTES else 0.0
+    streamed = case.matrix is not None or case.traffic >= CACHED_BYTES
+    memory = case.traffic / limits["memory"] if streamed else 0.0
     return max(arithmetic, memory) or None

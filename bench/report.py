@@ -8,6 +8,7 @@ from typing import Any
 from bench import score
 from bench.chart import Panel, draw_chart
 from bench.families import Family, load_families
+from bench.matrices import Matrix
 from bench.timing import OURS
 
 BEGIN = "<!-- Written by `python -m bench report`, down to the next comment. -->"
@@ -56,12 +57,11 @@ def _limits(records: Iterable[dict[str, Any]]) -> str:
     )
 
 
-def _details(family: Family, record: dict[str, Any]) -> str:
+def _dense_table(family: Family, results: list[score.Row]) -> str:
     comparisons = [each for each in family.comparisons if score.LIMIT not in each.against]
-    rows, faults = [], []
-    for row in record["rows"]:
+    rows = []
+    for row in results:
         cells = [f"`{row['case']}`", str(row["threads"] or "GPU")]
-        faults += [f"- {label} on `{row['case']}`: {text}" for label, text in row["faults"].items()]
         if score.failure(row):
             rows.append([*cells, "**failed**", *[""] * (2 + len(comparisons))])
             continue
@@ -75,6 +75,59 @@ def _details(family: Family, record: dict[str, Any]) -> str:
             cells.append(_against(row, best) if best else "")
         rows.append(cells)
     header = ["Case", "Threads", "Time", "Gop/s", "Of limit"]
+    return _table([*header, *(f"Against {each.label}" for each in comparisons)], rows)
+
+
+def _sparse_cell(family: Family, row: score.Row) -> str:
+    if score.failure(row):
+        return "**failed**"
+    ours = f"{score.rate(row, row['times'][OURS]['seconds'])}, {score.share_of_limit(row):.0%}"
+    best = score.ratio(row, family.comparisons[0])
+    return (
+        f"{_marked(best.value, loss=True)} {best.peer.split()[0]} ({ours})" if best else f"({ours})"
+    )
+
+
+def _sparse_table(family: Family, results: list[score.Row]) -> str:
+    """A row for each matrix and type, a column for each N, and a line for each thread count."""
+    grid: dict[str, dict[int, dict[str, score.Row]]] = {}
+    for row in results:
+        matrix, _, width = row["case"].rpartition(" ")
+        grid.setdefault(matrix, {}).setdefault(row["threads"], {})[width] = row
+    widths = list(dict.fromkeys(case.name.rpartition(" ")[2] for case in family.cases))
+    preparers = sorted(
+        {peer for row in results for peer in score.preparations(row)}, key=OURS.__ne__
+    )
+
+    def line(threads: int, by_width: dict[str, score.Row]) -> list[str]:
+        found = [by_width.get(width) for width in widths]
+        costs = [score.preparations(row) if row else {} for row in found]
+        return [
+            str(threads or "GPU"),
+            *(_sparse_cell(family, row) if row else "-" for row in found),
+            *(
+                "/".join(f"{x[peer]:.0f}" if peer in x else "-" for x in costs)
+                for peer in preparers
+            ),
+        ]
+
+    rows = []
+    for matrix, by_threads in grid.items():
+        lines = [line(*each) for each in sorted(by_threads.items())]
+        rows.append([f"`{matrix}`", *map("<br>".join, zip(*lines, strict=True))])
+    key = "A cell holds the figure and the fastest peer, then our Gop/s and share of the limit."
+    if preparers:
+        key += " Preparation is counted in the library's own products, for each N in turn."
+    header = ["Matrix", "Threads", *widths, *(f"Preparing, {peer}" for peer in preparers)]
+    return "\n\n".join((" ".join((key, *score.preparation_summary(results))), _table(header, rows)))
+
+
+def _details(family: Family, record: dict[str, Any]) -> str:
+    faults = [
+        f"- {label} on `{row['case']}`: {text}"
+        for row in record["rows"]
+        for label, text in row["faults"].items()
+    ]
     peers = "; ".join(f"{name} {text}" for name, text in record["peers"].items() if name != OURS)
     absent = ", ".join(name for name in record["absent"] if name not in record["peers"])
     paragraphs = (
@@ -82,11 +135,15 @@ def _details(family: Family, record: dict[str, Any]) -> str:
         f"{family.title}. Measured on {record['date']}."
         + (f" Peers: {peers}." if peers else "")
         + (f" Absent: {absent}." if absent else ""),
-        _table([*header, *(f"Against {each.label}" for each in comparisons)], rows),
+        (_sparse_table if family.sparse else _dense_table)(family, record["rows"]),
         *(("Left out as wrong:", "\n".join(dict.fromkeys(faults))) if faults else ()),
         "</details>",
     )
     return "\n\n".join(paragraphs)
+
+
+def _as_measured(name: str, record: dict[str, Any]) -> Family:
+    return load_families([Matrix(*each) for each in record.get("matrices", {}).items()])[name]
 
 
 def write_report(files: list[Path], page: Path) -> None:
@@ -103,7 +160,9 @@ def write_report(files: list[Path], page: Path) -> None:
     for file in files:
         data = json.loads(file.read_text())
         records = data["families"]
-        families = [each for each in load_families().values() if each.name in records]
+        families = [
+            _as_measured(name, records[name]) for name in load_families() if name in records
+        ]
         figures = [
             (family.name, figure)
             for family in families

@@ -1,11 +1,14 @@
 """A machine's results file, to which each run adds what it measures."""
 
 import json
+import time
 from pathlib import Path
 from typing import Any
 
 from bench.families import Family
 from bench.score import Row
+
+SAVE_SECONDS = 1.0  # saving after each of many short cases would slow the run
 
 
 class Results:
@@ -19,16 +22,18 @@ class Results:
         self.save()
 
     def add(self, family: Family, setup: dict[str, Any], row: Row) -> None:
-        """Replaces the same case's row, drops cases that the family no longer has, and saves."""
-        order = [case.name for case in family.cases]
+        """Replaces the same case's row, drops cases that the family no longer has."""
+        order = {case.name: place for place, case in enumerate(family.cases)}
         rows = self.data["families"].get(family.name, {"rows": []})["rows"]
         latest = {(each["case"], each["threads"]): each for each in (*rows, row)}
         kept = [each for each in latest.values() if each["case"] in order]
-        kept.sort(key=lambda each: (order.index(each["case"]), each["threads"]))
+        kept.sort(key=lambda each: (order[each["case"]], each["threads"]))
         self.data["families"][family.name] = setup | {"rows": kept}
-        self.save()
+        if time.monotonic() - self.saved_at > SAVE_SECONDS:
+            self.save()
 
     def save(self) -> None:
+        self.saved_at = time.monotonic()
         if self.path:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             partial = self.path.with_suffix(".partial")

@@ -1,9 +1,9 @@
-"""`python -m bench run`: measures families, printing and saving each case as it ends."""
+"""`python -m bench run`: measures families, printing each case as it ends."""
 
 import datetime
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from bench import machine, score
@@ -27,6 +27,8 @@ def case_line(family: Family, row: score.Row) -> str:
         for comparison in family.comparisons:
             if (best := score.ratio(row, comparison)) and best.peer != score.LIMIT:
                 line += f" | {best.value:5.2f}x {best.peer} {score.rate(row, best.peer_seconds)}"
+        if costs := score.preparations(row):
+            line += " | preparation: " + ", ".join(f"{x} {costs[x]:.1f}" for x in sorted(costs))
     for label, fault in row["faults"].items():
         line += f"\n    {'FAILED' if label.startswith(OURS) else 'excluded'}: {label}: {fault}"
     return line
@@ -37,6 +39,8 @@ def summary_line(family: Family, figure: score.Figure) -> str:
         f"{family.name} / {figure.comparison.label} / {figure.where}: {figure.mean:.2f}, "
         f"worst {figure.worst.value:.2f} ({figure.worst.case})"
     )
+    if figure.under_floor:
+        line += f", {len(figure.under_floor)} under the floor"
     return f"{line} [{figure.target}] {figure.verdict}" if figure.target else line
 
 
@@ -63,7 +67,9 @@ class Run:
             failures += [f"FAILED: {family.name}: {name}" for name in wrong]
             lines = [summary_line(family, figure) for figure in score.figures(family, rows)]
             if lines:
-                say("\n".join((*lines, f"({time.perf_counter() - start:.0f} s)")))
+                lines += score.preparation_summary(rows)
+                lines.append(f"{family.name} took {time.perf_counter() - start:.0f} s")
+                say("\n".join(lines))
             summary += lines
         say("\n".join(("", "== summary", *summary, *failures) if len(families) > 1 else failures))
         return not failures
@@ -78,6 +84,10 @@ class Run:
 
     def _family(self, family: Family, rows: list[score.Row]) -> None:
         cases = [case for case in family.cases if self.match.search(case.name)]
+        if family.sparse and not family.cases:
+            say(
+                f"\n== {family.name}\nskipped: it needs --matrices, a folder of Matrix Market files"
+            )
         if not cases:
             return
         say(f"\n== {family.name}: case, threads, time, Gop/s, share of limit | ratio, peer, Gop/s")
@@ -97,14 +107,16 @@ class Run:
                 limits = {0: {"memory": setup.pop("copy_bandwidth")}}
                 say(f"copy bandwidth: {limits[0]['memory'] / 1e9:.0f} GB/s")
             setup.update(date=datetime.date.today().isoformat(), isa=isa, limits=limits)
+            if family.sparse:  # a report has no folder to find the cases in
+                matrices = filter(None, (case.matrix for case in family.cases))
+                setup["matrices"] = {each.name: each.is_complex for each in matrices}
             absent = setup.setdefault("absent", {})
             say("; ".join(f"{name}: {text}" for name, text in setup["peers"].items()))
             for case in cases:
                 for threads, rates in limits.items():
                     if family.serial and threads > 1:
                         continue
-                    floor = machine.floor_seconds(case, rates, isa if threads else None)
-                    rows.append(self._row(process, case, threads) | {"floor_seconds": floor})
+                    rows.append(self._row(process, case, threads, rates, isa if threads else None))
                     absent.update(dict.fromkeys(process.crashed, "crashed"))
                     self.results.add(family, setup, rows[-1])
                     say(case_line(family, rows[-1]))
@@ -112,7 +124,17 @@ class Run:
                 say(f"absent: {name}: {reason}")
         finally:
             process.close()
+            self.results.save()
 
-    def _row(self, process: FamilyProcess, case: Case, threads: int) -> score.Row:
+    def _row(
+        self,
+        process: FamilyProcess,
+        case: Case,
+        threads: int,
+        rates: machine.Limits,
+        isa: str | None,
+    ) -> score.Row:
+        record = process.measure(case, threads, self.rounds)
+        case = replace(case, entries=record.get("entries", 0))
         row = {"case": case.name, "threads": threads, "operations": case.operations}
-        return row | process.measure(case, threads, self.rounds)
+        return row | record | {"floor_seconds": machine.floor_seconds(case, rates, isa)}

@@ -62,13 +62,20 @@ class Figure:
         return min(self.ratios, key=lambda each: each.value)
 
     @property
+    def under_floor(self) -> list[Ratio]:
+        return [x for x in self.ratios if x.value < (self.comparison.floor_of(x.case) or 0)]
+
+    @property
     def where(self) -> str:
-        return {0: "GPU", 1: "1 thread"}.get(self.threads, f"{self.threads} threads")
+        return place(self.threads)
 
     @property
     def target(self) -> str:
         bounds = ((name, getattr(self.comparison, name)) for name in ("must", "floor", "goal"))
-        return ", ".join(f"{name} {value:g}" for name, value in bounds if value)
+        notes = {
+            "floor": "".join(f" ({x:g} at {word})" for word, x in self.comparison.floors.items())
+        }
+        return ", ".join(f"{name} {x:g}{notes.get(name, '')}" for name, x in bounds if x)
 
     @property
     def verdict(self) -> str:
@@ -77,7 +84,7 @@ class Figure:
             return f"only {len(self.ratios)} of {self.expected_cases} cases"
         if must and self.mean < must:
             return "missed"
-        if floor and self.worst.value < floor:
+        if self.under_floor:
             return "under floor"
         if goal and self.mean >= goal:
             return "goal met"
@@ -93,6 +100,37 @@ def figures(family: Family, rows: list[Row]) -> list[Figure]:
             if measured := [each for each in ratios if each]:
                 found.append(Figure(comparison, threads, measured, expected))
     return found
+
+
+def preparations(row: Row) -> dict[str, float]:
+    """For each library that prepares, the products that this costs its fastest contender."""
+    slowest_first = sorted(row["times"].values(), key=lambda entry: -entry["seconds"])
+    return {
+        entry["peer"]: max(entry["first_seconds"] / entry["seconds"] - 1, 0)
+        for entry in slowest_first
+        if "first_seconds" in entry
+    }
+
+
+def preparation_summary(rows: list[Row]) -> list[str]:
+    """A line for each thread count, or none where nobody prepares."""
+    costs: dict[int, dict[str, list[float]]] = {}
+    for row in rows:
+        for peer, cost in sorted(preparations(row).items(), key=lambda pair: pair[0] != OURS):
+            costs.setdefault(row["threads"], {}).setdefault(peer, []).append(cost)
+    return [
+        f"Preparation on {place(threads)}, in products: "
+        + "; ".join(
+            f"{peer} {statistics.median(each):.1f} in the median and {max(each):.0f} at most"
+            for peer, each in peers.items()
+        )
+        + "."
+        for threads, peers in sorted(costs.items())
+    ]
+
+
+def place(threads: int) -> str:
+    return {0: "GPU", 1: "1 thread"}.get(threads, f"{threads} threads")
 
 
 def rate(row: Row, seconds: float) -> str:

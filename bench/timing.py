@@ -2,21 +2,19 @@
 
 import contextlib
 import math
+import os
 import statistics
 import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from bench.workload import Workload
 
 OURS = "matloom"
 
-WARM_SECONDS = 0.004  # wakes the threads and fills the caches
-STRETCH_SECONDS = 0.010
-LONG_CALL_SECONDS = 0.025  # a call this long gains nothing from warming
 SETTLE_SECONDS = 0.2  # longer than any pool spins
+STAT_BYTES = 64  # of a thread's status line: enough for its number, name and state
 
 # A peer stops being repeated once, after so many rounds, even its best time is this many times
 # the median of another that it competes with.
@@ -24,6 +22,32 @@ OUTCLASSED = {1: 2.5, 2: 1.6, 3: 1.25}
 # So does a peer that has used this many seconds and is this many times slower than matloom.
 HOPELESS_SECONDS = 0.15
 HOPELESS_RATIO = 10
+FEWEST_ROUNDS = 3  # for a median to shed one bad sample
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How many seconds a race spends on what."""
+
+    warm: float = 0.004  # wakes the threads and fills the caches
+    stretch: float = 0.010
+    long_call: float = 0.025  # a call this long gains nothing from warming
+    long_first_call: float = HOPELESS_SECONDS  # is a sample, for a contender that starts warm
+    enough: float = math.inf  # a race this old ends once it has had the fewest rounds
+    warm_up_confirms: bool = False  # a slow first sample, which then needs no second
+    threaded: bool = True  # otherwise a turn leaves no threads for the next to wait for
+
+
+THOROUGH = Pace()
+# For families of hundreds of cases, whose mean evens out what shorter samples add in noise.
+BRISK = Pace(
+    warm=0.001,
+    stretch=0.002,
+    long_call=0.01,
+    long_first_call=0.015,
+    enough=0.06,
+    warm_up_confirms=True,
+)
 
 
 def _nothing() -> None:
@@ -42,8 +66,10 @@ class Contender:
     finish: Callable[[], object] = _nothing  # brings the result into `work.c`
     kernel: str = ""
     starts_warm: bool = False  # its first call sets nothing up, so it can serve as a sample
+    first_seconds: float | None = None  # of preparing a sparse matrix and its first product
 
     samples: list[float] = field(default_factory=list)  # seconds a call
+    warm_up_seconds: float = math.inf  # a call, at the end of the latest warm-up
     busy_cpus: list[float] = field(default_factory=list)
     fault: str | None = None
 
@@ -57,10 +83,11 @@ class Contender:
 
 
 def _others_running() -> bool:
-    for task in Path("/proc/self/task").iterdir():
-        if int(task.name) != threading.get_native_id():
-            with contextlib.suppress(OSError):  # the thread has ended
-                if (task / "stat").read_bytes().rpartition(b") ")[2].startswith(b"R"):
+    for task in os.listdir("/proc/self/task"):
+        if int(task) != threading.get_native_id():
+            ended = contextlib.suppress(OSError)
+            with ended, open(f"/proc/self/task/{task}/stat", "rb", buffering=0) as stat:
+                if stat.read(STAT_BYTES).rpartition(b") ")[2].startswith(b"R"):
                     return True
     return False
 
@@ -75,31 +102,33 @@ def settle() -> None:
         time.sleep(0.0005)
 
 
-def _warm(contender: Contender) -> float:
+def _warm(contender: Contender, pace: Pace) -> float:
     """Runs for a short while, and returns the latest seconds a call."""
     count, spent = 1, 0.0
     while True:
         seconds = contender.run(count)
         spent += seconds
-        if spent >= WARM_SECONDS:
+        if spent >= pace.warm:
             return seconds / count
         count *= 2
 
 
-def _take_sample(contender: Contender) -> None:
+def _take_sample(contender: Contender, pace: Pace) -> None:
     first = not contender.samples
     (contender.work.poison if first else contender.work.poison_sample)()
-    settle()
+    if pace.threaded:
+        settle()
     contender.prepare()
     estimate = contender.run(1) if first else min(contender.samples)
-    if first and contender.starts_warm and estimate > HOPELESS_SECONDS:
+    if first and contender.starts_warm and estimate > pace.long_first_call:
         contender.samples.append(estimate)
     else:
         if first:
             contender.work.poison_sample()
-        if estimate < LONG_CALL_SECONDS:
-            estimate = _warm(contender)
-        count = math.ceil(STRETCH_SECONDS / estimate)
+        if estimate < pace.long_call:
+            contender.warm_up_seconds = _warm(contender, pace)
+            estimate = min(estimate, contender.warm_up_seconds)  # waking may fill a short warm-up
+        count = math.ceil(pace.stretch / estimate)
         cpu_before = time.process_time()
         seconds = contender.run(count)
         contender.busy_cpus.append((time.process_time() - cpu_before) / seconds)
@@ -108,12 +137,16 @@ def _take_sample(contender: Contender) -> None:
     contender.fault = contender.work.fault(whole=first)
 
 
-def worth_repeating(peer: Contender, everyone: list[Contender], groups: list[list[str]]) -> bool:
+def worth_repeating(
+    peer: Contender, everyone: list[Contender], groups: list[list[str]], pace: Pace = THOROUGH
+) -> bool:
     """Whether more samples of a peer could change a figure by much."""
     times = [(each.peer, each.seconds) for each in everyone if each.samples and not each.fault]
     best = min(peer.samples)
-    if len(peer.samples) == 1 and best < LONG_CALL_SECONDS:
-        return True  # one short stretch may have been unlucky
+    if len(peer.samples) == 1 and best < pace.long_call:  # one short stretch may have been unlucky
+        if not pace.warm_up_confirms:
+            return True
+        best = min(best, peer.warm_up_seconds)
     ours = min((seconds for name, seconds in times if name == OURS), default=math.inf)
     if sum(peer.samples) > HOPELESS_SECONDS and best > HOPELESS_RATIO * ours:
         return False
@@ -130,18 +163,23 @@ def race(
     groups: list[list[str]],
     rounds: int,
     announce: Callable[[str], None],
+    pace: Pace = THOROUGH,
 ) -> None:
     """Fills in each contender's samples or fault. `announce` is told which peer runs next."""
+    settle()
+    start = time.perf_counter()
     for turn in range(rounds):
+        if turn >= FEWEST_ROUNDS and time.perf_counter() - start > pace.enough:
+            break
         running = [
             each
             for each in contenders
             if not each.fault
-            and (turn == 0 or each.peer == OURS or worth_repeating(each, contenders, groups))
+            and (turn == 0 or each.peer == OURS or worth_repeating(each, contenders, groups, pace))
         ]
         for contender in running if turn % 2 == 0 else reversed(running):
             announce(contender.peer)
             try:
-                _take_sample(contender)
+                _take_sample(contender, pace)
             except (RuntimeError, TypeError, ValueError) as error:
                 contender.fault = f"raised {error}"

@@ -2,15 +2,15 @@
 
 import statistics
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bench import peers, timing
 from bench.families import Case, Family
 from bench.gpu import Gpu
 from bench.native import Libraries
-from bench.peers import ours, python, tiles
 from bench.peers.peer import Peer
+from bench.sparse_workload import SparseWorkload
 from bench.timing import OURS, Contender
 from bench.workload import Workload
 
@@ -35,14 +35,12 @@ class Worker:
             except (ImportError, OSError) as error:
                 return {"skipped": str(error)}
             return {"peers": self.gpu.descriptions, "copy_bandwidth": self.gpu.copy_bandwidth}
-        library = python.Package if self.family.interface == "python" else ours.Matloom
-        matloom = tiles.AmxLayer if self.family.tiles else library
         try:
-            self.loaded.append((OURS, matloom(self.libraries)))
+            self.loaded.append((OURS, peers.matloom_loader(self.family)(self.libraries)))
         except ImportError as error:
             raise SystemExit(f"{error}; configure the build with -DMATLOOM_PYTHON=ON") from None
         absent = {}
-        for name, loader in peers.LOADERS:
+        for name, loader in peers.SPARSE_LOADERS if self.family.sparse else peers.LOADERS:
             if name in self.family.peers - banned:
                 self.announce(name)
                 try:
@@ -60,7 +58,8 @@ class Worker:
 
     def measure(self, case: Case, threads: int, rounds: int) -> Record:
         if self.work is None or self.work.case != case:
-            self.work = Workload(case)
+            self.announce(OURS)  # no peer is to blame for a file that cannot be read
+            self.work = SparseWorkload(case) if case.matrix else Workload(case)
         if self.gpu:
             return _record(self.gpu.race(self.work, rounds), {})
         groups = self.family.groups(case)
@@ -73,8 +72,15 @@ class Worker:
                     contenders += peer.contenders(self.work, threads)
                 except (RuntimeError, TypeError, ValueError) as error:
                     refused[name] = f"raised {error}"
-        timing.race(contenders, groups, rounds, self.announce)
-        return _record(contenders, refused)
+        if not case.matrix:
+            timing.race(contenders, groups, rounds, self.announce)
+            return _record(contenders, refused)
+        for contender in contenders:
+            contender.starts_warm = self.work.case.large
+        timing.race(
+            contenders, groups, rounds, self.announce, replace(timing.BRISK, threaded=threads > 1)
+        )
+        return _record(contenders, refused) | {"entries": self.work.case.entries}
 
 
 def _rounded(value: float) -> float:
@@ -89,6 +95,8 @@ def _record(contenders: list[Contender], refused: dict[str, str]) -> Record:
             entry["samples"] = [_rounded(sample) for sample in each.samples]
             if each.busy_cpus:
                 entry["busy_cpus"] = round(statistics.median(each.busy_cpus), 1)
+            if each.first_seconds:
+                entry["first_seconds"] = _rounded(each.first_seconds)
             if each.kernel:
                 entry["kernel"] = each.kernel
     faults = {each.label: each.fault for each in contenders if each.fault}

@@ -27,7 +27,7 @@ def aligned(count: int, dtype: np.dtype[Any]) -> Array:
     return raw[-raw.ctypes.data % ALIGNMENT :][: count * dtype.itemsize].view(dtype)
 
 
-def _random(count: int, dtype: np.dtype[Any], seed: int) -> Array:
+def random_values(count: int, dtype: np.dtype[Any], seed: int) -> Array:
     generator = np.random.default_rng(seed)
     if dtype.kind in "iu":
         limits = np.iinfo(dtype)
@@ -38,19 +38,19 @@ def _random(count: int, dtype: np.dtype[Any], seed: int) -> Array:
     return generator.uniform(-1, 1, count).astype(dtype)
 
 
-def _operand(role: int, type_name: str, shape: Shape, order: str) -> Array:
+def operand(role: int, type_name: str, shape: Shape, order: str) -> Array:
     """A view of memory that later cases reuse. Roles 0 and 1 hold random data, 2 is a result."""
     count, dtype = math.prod(shape), DTYPES[type_name]
     if len(_pools.get((role, type_name), ())) < count:
         pool = _pools[role, type_name] = aligned(count, dtype)
         if role < 2:
-            period = _random(min(count, RANDOM_PERIOD), dtype, seed=role)
+            period = random_values(min(count, RANDOM_PERIOD), dtype, seed=role)
             for start in range(0, count, RANDOM_PERIOD):
                 pool[start : start + RANDOM_PERIOD] = period[: count - start]
     return _pools[role, type_name][:count].reshape(shape, order="F" if order == "c" else "C")
 
 
-def _sample(extent: int, count: int) -> Array:
+def sample(extent: int, count: int) -> Array:
     """About `count` indices, both ends among them."""
     chosen = np.random.default_rng(extent).choice(extent, min(count, extent), replace=False)
     return np.union1d(chosen, [0, extent - 1])
@@ -64,13 +64,13 @@ class Workload:
         steps = case.steps or (1,) * len(case.a)
         whole = tuple(extent * abs(step) for extent, step in zip(case.a, steps, strict=True))
         slices = tuple(slice(None, None, step) for step in steps)
-        self.a = _operand(0, case.types[0], whole, case.layout[0])[slices]
-        self.b = self.a.T if case.symmetric else _operand(1, case.types[1], case.b, case.layout[1])
-        self.c = _operand(2, case.types[2], case.c, case.layout[2])
+        self.a = operand(0, case.types[0], whole, case.layout[0])[slices]
+        self.b = self.a.T if case.symmetric else operand(1, case.types[1], case.b, case.layout[1])
+        self.c = operand(2, case.types[2], case.c, case.layout[2])
 
     @cached_property
     def bias(self) -> Array:
-        return _random(self.c.shape[-1], self.c.dtype, seed=2)
+        return random_values(self.c.shape[-1], self.c.dtype, seed=2)
 
     def poison(self) -> None:
         self.c.ravel("K").view(np.uint8).fill(POISON)
@@ -114,8 +114,8 @@ class Workload:
     def _indices(self) -> tuple[Array, ...]:
         items, m, n = self._batches()[2].shape
         elements = max(1, min(SAMPLED_ELEMENTS, SAMPLED_PRODUCTS // self.a.shape[-1]))
-        rows, columns = (_sample(extent, math.isqrt(elements)) for extent in (m, n))
-        return np.ix_(_sample(items, elements // (len(rows) * len(columns))), rows, columns)
+        rows, columns = (sample(extent, math.isqrt(elements)) for extent in (m, n))
+        return np.ix_(sample(items, elements // (len(rows) * len(columns))), rows, columns)
 
     @cached_property
     def _reference(self) -> tuple[Array, Array]:

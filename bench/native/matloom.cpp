@@ -2,26 +2,11 @@
 #include "matloom/matloom.hpp"
 
 #include <exception>
-#include <string>
 
 #include "array.hpp"
+#include "matloom_glue.hpp"
 
 namespace bench {
-namespace {
-
-matloom::Output view_of(const Array& x, matloom::Device device) {
-  return {x.data, x.type(), matloom::Dims(x.shape.data(), x.shape.data() + x.rank),
-          matloom::Dims(x.strides.data(), x.strides.data() + x.rank), device};
-}
-
-/// Holds a string for Python, until the next one.
-const char* keep(const std::string& text) {
-  static std::string kept;
-  kept = text;
-  return kept.c_str();
-}
-
-}  // namespace
 
 /// Mirrors `Job` in peers/ours.py.
 struct Job {

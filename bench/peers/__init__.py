@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
+from bench.families import Family
 from bench.native import Libraries
-from bench.peers import blas, compiled, onednn, ours, python, tiles
+from bench.peers import blas, compiled, onednn, ours, python, sparse_native, sparse_python, tiles
 from bench.peers.peer import Peer
 
 # In the order of loading. Names are bound at load time, and MKL puts its BLAS and OpenMP names in
@@ -24,3 +25,17 @@ LOADERS: list[tuple[str, Callable[[Libraries], Peer]]] = [
     ("oneDNN", onednn.OneDnn),
     ("MKL", blas.Mkl),
 ]
+SPARSE_LOADERS: list[tuple[str, Callable[[Libraries], Peer]]] = [
+    ("SciPy", sparse_python.SciPy),
+    ("PyTorch", sparse_python.PyTorch),
+    ("Eigen", sparse_native.Eigen),
+    ("MKL", sparse_native.Mkl),
+]
+
+
+def matloom_loader(family: Family) -> Callable[[Libraries], Peer]:
+    if family.tiles:
+        return tiles.AmxLayer
+    if family.interface == "python":
+        return sparse_python.Package if family.sparse else python.Package
+    return sparse_native.Matloom if family.sparse else ours.Matloom

@@ -1,5 +1,7 @@
 """The harness accepts right results, catches wrong ones, and never times a wrong contender."""
 
+import math
+
 import numpy as np
 import pytest
 from bench import timing
@@ -114,3 +116,18 @@ def test_one_short_sample_does_not_rule_a_peer_out():
     assert timing.worth_repeating(slow, [best, slow], [["a", "b"]])
     slow.samples.append(1e-3)
     assert not timing.worth_repeating(slow, [best, slow], [["a", "b"]])
+
+
+@pytest.mark.parametrize(("warm_up", "repeated"), [(1e-3, False), (2e-6, True)])
+def test_at_a_brisk_pace_a_slow_warm_up_confirms_a_slow_sample(warm_up, repeated):
+    best = Contender("a", None, None, samples=[1e-6])
+    slow = Contender("b", None, None, samples=[1e-3], warm_up_seconds=warm_up)
+    assert timing.worth_repeating(slow, [best, slow], [["a", "b"]], timing.BRISK) == repeated
+
+
+@pytest.mark.parametrize(("enough", "samples"), [(0, 3), (math.inf, 5)])
+def test_a_long_race_ends_early_but_not_before_three_rounds(enough, samples):
+    work = workload()
+    ours = Contender(OURS, work, lambda count: 0.04 * count, finish=lambda: multiply(work))
+    timing.race([ours], [], 5, lambda name: None, timing.Pace(enough=enough))
+    assert len(ours.samples) == samples

@@ -6,8 +6,10 @@ import pytest
 from bench import score
 from bench.families import Comparison, Family, expand, load_families
 from bench.machine import floor_seconds
+from bench.matrices import Matrix
 from bench.results import Results
 
+FAMILIES = load_families([Matrix("real", False), Matrix("complex", True)])
 TWO_CASES = list(expand({"types": ["f32", "f64"], "sizes": ["4"]}))
 SETUP = {"date": "2026-01-01", "peers": {"MKL": "1.0"}, "absent": {"BLIS": "none"}, "limits": {}}
 
@@ -86,7 +88,7 @@ def test_the_floor_is_the_slower_of_arithmetic_and_memory():
     assert floor_seconds(one_case("i64", "256"), limits, None) is None
 
 
-@pytest.mark.parametrize("family", load_families().values(), ids=lambda family: family.name)
+@pytest.mark.parametrize("family", FAMILIES.values(), ids=lambda family: family.name)
 def test_every_case_is_unique_and_compared(family):
     assert len({case.name for case in family.cases}) == len(family.cases)
     assert all(family.groups(case) for case in family.cases)
@@ -100,8 +102,11 @@ def test_a_rerun_replaces_only_what_it_measures(tmp_path):
     for family in (first, second):
         for each in ROWS:
             results.add(family, SETUP, each)
+    results.save()
     again = row(TWO_CASES[0], matloom=7)
-    Results(path, "a CPU").add(first, SETUP, again)
+    results = Results(path, "a CPU")
+    results.add(first, SETUP, again)
+    results.save()
     with pytest.raises(ValueError, match="a CPU, not of another"):
         Results(path, "another")
     saved = json.loads(path.read_text())["families"]
@@ -115,6 +120,7 @@ def test_the_report_shows_losses_and_keeps_the_prose(tmp_path):
     family = load_families()["cpu-large"]
     results = Results(tmp_path / "machine.json", "a CPU")
     results.add(family, SETUP, row(family.cases[0], matloom=2, MKL=1))
+    results.save()
     page = tmp_path / "page.md"
     page.write_text(f"before\n{BEGIN}\nstale\n{END}\nafter\n")
     write_report([results.path], page)
