@@ -15,6 +15,7 @@ target_link_libraries(bench_loops PRIVATE OpenMP::OpenMP_CXX)
 
 bench_module(matloom native/matloom.cpp native/matloom_sparse.cpp)
 target_link_libraries(bench_matloom PRIVATE matloom::matloom)
+add_dependencies(bench matloom_blas)
 
 bench_module(mkl_sparse native/mkl_sparse.cpp)
 target_link_libraries(bench_mkl_sparse PRIVATE ${CMAKE_DL_LIBS})

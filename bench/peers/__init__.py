@@ -14,6 +14,7 @@ LOADERS: list[tuple[str, Callable[[Libraries], Peer]]] = [
     ("matloom serial", ours.Serial),
     ("matloom default", ours.Default),
     ("matloom f32", ours.Float32),
+    ("matloom direct", ours.Direct),
     (tiles.DIRECT, partial(tiles.AmxLayer, name=tiles.DIRECT)),
     ("NumPy", python.NumPy),
     ("PyTorch", python.PyTorch),
@@ -36,6 +37,8 @@ SPARSE_LOADERS: list[tuple[str, Callable[[Libraries], Peer]]] = [
 def matloom_loader(family: Family) -> Callable[[Libraries], Peer]:
     if family.tiles:
         return tiles.AmxLayer
+    if family.interface == "blas":
+        return blas.DropIn
     if family.interface == "python":
         return sparse_python.Package if family.sparse else python.Package
     return sparse_native.Matloom if family.sparse else ours.Matloom

@@ -1,9 +1,10 @@
-"""OpenBLAS, BLIS and MKL, through the Fortran interface that all of their builds export."""
+"""OpenBLAS, BLIS, MKL and our drop-in, through the Fortran interface that all of them export."""
 
 import ctypes
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,8 +12,9 @@ import numpy as np
 
 from bench.machine import uses_avx512
 from bench.native import Libraries, package_files, text_from
+from bench.peers.ours import Matloom
 from bench.peers.peer import column_major, require_threads
-from bench.timing import Contender
+from bench.timing import OURS, Contender
 from bench.workload import Array, Workload
 
 PREFIXES = {"f32": "s", "f64": "d", "c64": "c", "c128": "z"}
@@ -93,6 +95,22 @@ class Blas:
                 words = (self.build, name, f"{count} threads" if count != threads else "")
                 variant = " ".join(filter(None, words))
                 yield Contender(self.name, work, run, variant, partial(self.set_threads, count))
+
+
+class DropIn(Blas):
+    name = OURS
+
+    def __init__(self, libraries: Libraries) -> None:
+        self.libraries = libraries
+        self.library = ctypes.CDLL(str(libraries.build.resolve() / "libmatloom_blas.so"))
+        self.direct = Matloom(libraries)  # on the same libmatloom.so, and so the same threads
+        self.description = self.direct.description
+
+    def set_threads(self, threads: int) -> None:
+        self.direct.module.set_threads(threads)
+
+    def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
+        yield replace(next(super().contenders(work, threads)), variant="")
 
 
 class OpenBlas(Blas):

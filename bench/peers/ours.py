@@ -56,6 +56,11 @@ class Matloom:
         return Contender(name, work, run, prepare=prepare, finish=job.raise_error, kernel=plan)
 
 
+class Direct(Matloom):
+    def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
+        yield self._contender("matloom direct", work, threads)
+
+
 class Serial(Matloom):
     def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
         if threads > 1:
