@@ -20,7 +20,8 @@ Number load(DType type, const std::byte* from) {
   });
 }
 
-void store(DType type, std::byte* to, const Number& number) {
+// Inlined into `convert`, GCC 12 drops the rounding of a complex number to single precision.
+[[gnu::noinline]] void store(DType type, std::byte* to, const Number& number) {
   visit_dtype(type, [&]<class T>(std::type_identity<T>) {
     T x;
     if constexpr (std::is_integral_v<T>) {
