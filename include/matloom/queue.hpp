@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "matloom/arrays.hpp"
 #include "matloom/detail/export.hpp"
 #include "matloom/options.hpp"
 #include "matloom/sparse_matrix.hpp"
@@ -63,6 +64,16 @@ class MATLOOM_API Queue {
                const Options& options = {}, const std::vector<Event>& depends = {});
   Event matmul(const Operand& a, const SparseMatrix& b, const Output& c,
                const Options& options = {}, const std::vector<Event>& depends = {});
+  template <detail::EigenSparse Matrix>
+  Event matmul(const Matrix& a, const Operand& b, const Output& c, const Options& options = {},
+               const std::vector<Event>& depends = {}) {
+    return matmul(view_of(a), b, c, options, depends);
+  }
+  template <detail::EigenSparse Matrix>
+  Event matmul(const Operand& a, const Matrix& b, const Output& c, const Options& options = {},
+               const std::vector<Event>& depends = {}) {
+    return matmul(a, view_of(b), c, options, depends);
+  }
 
   /// Blocks until the products submitted so far have ended. Throws the error that stopped the
   /// queue, unless a `wait` on it or its events has already done so.

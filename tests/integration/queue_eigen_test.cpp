@@ -17,7 +17,7 @@ TEST(Queue, BorrowsEigenMatricesBlocksAndSparseMatrices) {
   Eigen::MatrixXd c(3, 3);
   Queue queue{Device::cpu()};
   const Stall stall(queue);
-  queue.matmul(a, a.transpose(), gram.topLeftCorner(2, 2));
+  queue.matmul(sparse, a.transpose(), gram.topLeftCorner(2, 2));
   queue.matmul(gram.leftCols(2), sparse, c);
   Stall::release();
   queue.wait();
