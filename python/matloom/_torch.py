@@ -6,6 +6,7 @@ They are read through their own attributes, because DLPack drops the lazy sign f
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
 from matloom._operands import (
     CPU,
@@ -25,12 +26,27 @@ def _kind(array: Any) -> str:
     return "nested" if array.is_nested else str(array.layout).removeprefix("torch.")
 
 
+def _has_tangent(array: Any) -> bool:
+    if forward_ad._current_level < 0 or array.layout is not torch.strided:
+        return False
+    # Unpacking makes a view, which aborts inside a dispatch mode unless views are let through.
+    with torch._C._SetExcludeDispatchKeyGuard(torch.DispatchKey.ADInplaceOrView, False):
+        return forward_ad.unpack_dual(array).tangent is not None
+
+
 def _check_gradient(what: str, array: Any) -> None:
     if array.requires_grad and torch.is_grad_enabled():
-        raise RuntimeError(
-            f"{what} requires grad, and matloom records no gradient: "
-            "detach it, or call matmul under torch.no_grad()"
-        )
+        fault = "requires grad", "detach it, or work under torch.no_grad()"
+    elif torch.func.debug_unwrap(array, recurse=False) is not array:
+        fault = "belongs to a torch.func transform", "or multiply outside the transform"
+    elif _has_tangent(array):
+        fault = "has a forward-mode tangent", "or detach it"
+    else:
+        return
+    raise RuntimeError(
+        f"{what} {fault[0]}, and only matloom.torch.matmul records derivatives: "
+        f"use that, {fault[1]}"
+    )
 
 
 def _sparse_arrays(form: str, array: Any) -> tuple[Any, Any, Any]:
