@@ -1,0 +1,95 @@
+"""What runs on a worker. A task may be run again, so none changes its arguments."""
+
+import contextlib
+import os
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from matloom import _core
+
+Part = tuple[slice, ...] | None
+"""What a product reads of a block. None is all of it."""
+
+
+def _worker_threads() -> int | None:
+    """This process's share of the cores, if it is one of a cluster's workers."""
+    distributed = sys.modules.get("distributed")
+    if distributed is None or os.environ.get("MATLOOM_NUM_THREADS"):
+        return None
+    try:
+        return int(distributed.get_worker().state.nthreads)
+    except ValueError:
+        return None
+
+
+class _Cores:
+    """Leaves each product the cores that no other task is using, and then restores the cap."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._tasks = 0
+        self._cap = 0
+
+    def _count(self, change: int) -> None:
+        with self._lock:
+            if self._tasks == 0:
+                self._cap = _core.get_num_threads()
+            self._tasks += change
+            spare = min(self._cap, _worker_threads() or self._cap) - self._tasks
+            _core.set_num_threads(1 + max(spare, 0) if self._tasks else self._cap)
+
+    @contextlib.contextmanager
+    def shared(self) -> Iterator[None]:
+        self._count(1)
+        try:
+            yield
+        finally:
+            self._count(-1)
+
+
+_CORES = _Cores()
+
+
+def _cut(block: Any, part: Part) -> Any:
+    if part is None:
+        return block
+    if scipy.sparse.issparse(block) and block.format != "csc":
+        block = block.tocsr()  # not every format can be sliced
+    return block[part]
+
+
+def _rounded(total: Any, dtype: Any) -> Any:
+    with np.errstate(over="ignore"):
+        return total.astype(dtype, copy=False)
+
+
+def multiply(pairs: Sequence[tuple[Any, Part, Any, Part]], sum_type: Any, dtype: Any) -> Any:
+    """Sums the products of pairs of blocks, first to last."""
+    total = None
+    with _CORES.shared():
+        for a, of_a, b, of_b in pairs:
+            # A block's strides, and whether it shares memory with the other, depend on whether it
+            # came from another worker. Only with batch_invariant do the bits depend on neither.
+            total = _core.matmul(
+                _cut(a, of_a),
+                _cut(b, of_b),
+                ... if total is None else total,
+                out_dtype=sum_type,
+                beta=0 if total is None else 1,
+                batch_invariant=True,
+            )
+    return _rounded(total, dtype)
+
+
+def add(terms: Sequence[Any], dtype: Any) -> Any:
+    """Sums blocks, first to last."""
+    total = terms[0].copy()
+    with np.errstate(over="ignore", invalid="ignore"):
+        for term in terms[1:]:
+            total += term
+    return _rounded(total, dtype)
