@@ -1,5 +1,7 @@
 """Matrix multiplication for any strides, batch shape, element type and sparsity."""
 
+from typing import TYPE_CHECKING
+
 from matloom import _threadpoolctl  # noqa: F401
 from matloom._core import Event, __version__, get_num_threads, matmul, set_num_threads
 from matloom._general import explain
@@ -21,3 +23,8 @@ __all__ = [
     "tile_shapes",
     "tile_supported",
 ]
+
+if TYPE_CHECKING:
+    from matloom import dask, torch  # noqa: F401
+else:
+    from matloom._extras import on_demand as __getattr__  # noqa: F401

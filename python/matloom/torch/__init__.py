@@ -1,0 +1,9 @@
+"""The product as a PyTorch operator, with gradients."""
+
+from matloom._extras import require
+
+require("torch", extra="torch")
+
+from matloom.torch._function import matmul  # noqa: E402
+
+__all__ = ["matmul"]

@@ -1,0 +1,48 @@
+"""From a caller's operands to the operator's arguments. torch.compile traces this file."""
+
+from typing import Any, Literal
+
+import torch
+
+from matloom._sparse import SparseMatrix
+from matloom.torch._gradients import is_sparse, product, refuse_sparse_gradient
+
+
+def _with_handle(what: str, x: Any) -> tuple[Any, Any]:
+    if isinstance(x, SparseMatrix):
+        return x._stand_in  # type: ignore[attr-defined, no-any-return]
+    if not isinstance(x, torch.Tensor):
+        raise TypeError(
+            f"{what} is a {type(x).__name__}, and must be a tensor or a matloom.SparseMatrix"
+        )
+    if is_sparse(x, None) and x.requires_grad and torch.is_grad_enabled():
+        refuse_sparse_gradient(what)
+    return x, None
+
+
+def _autocast(x: Any) -> Any:
+    """By the rule that `torch.matmul` follows."""
+    castable = x.is_floating_point() and x.dtype is not torch.float64 and not x.is_meta
+    if castable and torch.is_autocast_enabled(x.device.type):
+        return x.to(torch.get_autocast_dtype(x.device.type))
+    return x
+
+
+def matmul(
+    a: Any,
+    b: Any,
+    /,
+    *,
+    out_dtype: Any = None,
+    precision: Literal["full", "tf32", "split"] = "full",
+    batch_invariant: bool = False,
+) -> Any:
+    """`a @ b` as a PyTorch operator, with gradients for dense operands.
+
+    One operand may be a sparse tensor or a `matloom.SparseMatrix`. Shapes, types and options are
+    those of `matloom.matmul`, and `precision` and `batch_invariant` apply to the gradients too.
+    """
+    (a, a_handle), (b, b_handle) = _with_handle("A", a), _with_handle("B", b)
+    if not (is_sparse(a, a_handle) or is_sparse(b, b_handle)):
+        a, b = _autocast(a), _autocast(b)
+    return product(a, b, a_handle, b_handle, False, out_dtype, precision, batch_invariant)

@@ -1,0 +1,68 @@
+"""Lets a `SparseMatrix` pass through PyTorch's dispatcher and graphs, which carry only tensors."""
+
+import copy
+import itertools
+import weakref
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from matloom._sparse import SparseMatrix
+from matloom._types import element_type
+
+
+class StandIn(NamedTuple):
+    outline: Any  # has the matrix's shape and type, over one element that is never read
+    handle: Any  # holds the number under which the matrix is listed, and keeps it alive
+
+
+class _Entry(np.ndarray[Any, Any]):
+    """A handle's memory. A backward pass that has saved the handle thus owns the matrix."""
+
+    matrix: SparseMatrix
+    version: int
+
+    def is_current(self) -> bool:
+        return self.version == self.matrix._version[0]
+
+
+_numbers = itertools.count()
+_entries: weakref.WeakValueDictionary[int, _Entry] = weakref.WeakValueDictionary()
+_latest: weakref.WeakKeyDictionary[SparseMatrix, tuple[_Entry, StandIn]]
+_latest = weakref.WeakKeyDictionary()
+
+
+def _make(matrix: SparseMatrix) -> tuple[_Entry, StandIn]:
+    number = next(_numbers)
+    entry = _entries[number] = np.array([number], np.int64).view(_Entry)
+    entry.matrix, entry.version = copy.copy(matrix), matrix._version[0]
+    dtype = getattr(torch, element_type("the matrix", matrix.dtype).name)
+    # They outlive this call, so they must be plain tensors in whatever mode it is made.
+    with torch.inference_mode(False), torch._C._DisableFuncTorch():
+        outline = torch.empty_strided(matrix.shape, (0, 0), dtype=dtype, device="cpu")
+        return entry, StandIn(outline, torch.from_numpy(entry))
+
+
+class _StandIns(dict[SparseMatrix, StandIn]):
+    @torch.compiler.disable  # type: ignore[untyped-decorator]
+    def __missing__(self, matrix: SparseMatrix) -> StandIn:
+        known = _latest.get(matrix)
+        if known is None or not known[0].is_current():
+            known = _latest[matrix] = _make(matrix)
+        return known[1]
+
+
+# torch.compile cannot trace the code above. But it reads a property with a built-in getter anew on
+# each call, like a plain attribute, so the tensors become inputs of a graph that serves any matrix.
+SparseMatrix._stand_in = property(_StandIns().__getitem__)  # type: ignore[attr-defined]
+
+
+def matrix_of(handle: Any) -> SparseMatrix:
+    entry = _entries[handle.item()]
+    if not entry.is_current():
+        raise RuntimeError(
+            "set_values has changed a SparseMatrix whose old values this gradient needs: "
+            "call it after the backward pass, or make another SparseMatrix"
+        )
+    return entry.matrix

@@ -1,0 +1,74 @@
+"""The operator `matloom::matmul`: its kernel, and its result while tracing."""
+
+from typing import Any, NamedTuple
+
+import torch
+
+from matloom import _core
+from matloom._types import element_type, requested_type, resolve
+from matloom.torch._handles import matrix_of
+
+
+class Call(NamedTuple):
+    """The operator's arguments. An operand with a handle is the outline of a `SparseMatrix`."""
+
+    a: Any
+    b: Any
+    a_handle: Any = None
+    b_handle: Any = None
+    transposed: bool = False  # the outline is that of the transpose of the handle's matrix
+    out_dtype: Any = None
+    precision: Any = "full"
+    batch_invariant: bool = False
+
+
+LIBRARY = torch.library.Library("matloom", "DEF")
+LIBRARY.define(
+    "matmul(Tensor a, Tensor b, Tensor? a_handle=None, Tensor? b_handle=None, "
+    'bool transposed=False, ScalarType? out_dtype=None, str precision="full", '
+    "bool batch_invariant=False) -> Tensor",
+    tags=torch.Tag.pt2_compliant_tag,
+)
+OPERATOR = torch.ops.matloom.matmul.default
+
+
+def _operand(x: Any, handle: Any, transposed: bool) -> Any:
+    if handle is None:
+        return x
+    return matrix_of(handle).T if transposed else matrix_of(handle)
+
+
+def _kernel(*arguments: Any) -> Any:
+    call = Call(*arguments)
+    return _core.matmul(
+        _operand(call.a, call.a_handle, call.transposed),
+        _operand(call.b, call.b_handle, call.transposed),
+        out_dtype=call.out_dtype,
+        precision=call.precision,
+        batch_invariant=call.batch_invariant,
+    )
+
+
+def _fake(*arguments: Any) -> Any:
+    """`_core.result_shape` would fix sizes that are symbolic."""
+    call = Call(*arguments)
+    a, b = call.a, call.b
+    if a.ndim == 0 or b.ndim == 0:
+        raise ValueError(
+            f"{'B' if a.ndim else 'A'} has no axes: an operand must be at least a vector"
+        )
+    torch._check_value(
+        a.shape[-1] == b.shape[max(b.ndim - 2, 0)],
+        lambda: f"A has the shape {tuple(a.shape)} and B {tuple(b.shape)}: their K differs",
+    )
+    batch = torch.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    shape = (*batch, *a.shape[-2:-1], *(b.shape[-1:] if b.ndim > 1 else ()))
+    types = element_type("A", a.dtype), element_type("B", b.dtype)
+    _, result = resolve(*types, None, requested_type("out_dtype", call.out_dtype))
+    device = (a if call.a_handle is None else b).device
+    return torch.empty(shape, dtype=getattr(torch, result.name), device=device)
+
+
+# After a graph break, torch.compile would try to trace the kernel.
+LIBRARY.impl("matmul", torch.compiler.disable(_kernel), "CompositeExplicitAutograd")
+torch.library.register_fake(OPERATOR, _fake, lib=LIBRARY)
