@@ -59,7 +59,7 @@ SparseArray stored_as(Maker& maker, Storage storage, DType type, Index rows, Ind
                       std::vector<Entry> entries);
 
 /// Whether the indices are valid and sorted by row.
-bool may_be_trusted(const SparseOperand& matrix);
+bool may_be_trusted(const SparseOperand& s);
 
 /// The side of a product that a sparse matrix S stands on: `S @ B`, or `A @ S.T`. Either way, a row
 /// of S makes one element of C from each vector of the dense operand.
