@@ -26,8 +26,8 @@ class Strip {
   static constexpr int side_by_side = 4 * registers <= Simd::sum_registers   ? 4
                                       : 2 * registers <= Simd::sum_registers ? 2
                                                                              : 1;
-  /// In entries: about as many cache lines as a core can wait for, twice over.
-  static constexpr int fetch_distance = lines >= 8 ? 8 : lines >= 2 ? 16 : 32;
+  /// One line a row leaves the CPU room to look ahead by itself, and many start its own prefetcher.
+  static constexpr bool fetches = lines > 1 && lines <= 4;
 
   MATLOOM_INLINE Strip(const DenseStrip& dense, Index base)
       : dense_(dense),
@@ -122,6 +122,7 @@ class Strip {
   }
 
   const DenseStrip& dense_;
+
   std::uintptr_t b_;
   Index b_row_;
   std::byte* c_;
@@ -135,38 +136,53 @@ class Strip {
 /// Rows as they are stored. In a narrow strip a longer row is dealt out to several chains.
 template <class S, class I>
 void rows_kernel(const RowRun& run, const DenseStrip& dense) {
-  constexpr int chains = S::registers <= 2 ? S::side_by_side : 1;
+  constexpr bool dealt = S::registers <= 2;
   const S strip(dense, run.base);
   const auto* starts = static_cast<const I*>(run.starts);
   const auto* cols = static_cast<const I*>(run.cols);
   const std::byte* values = run.values;
   const Index base = run.base, rows = run.rows;
-  const Index shortest_dealt = dense.in_order ? INT64_MAX : 2 * chains;
-  const Index fetch_end = dense.fetch_b ? run.entries - S::fetch_distance : 0;
+  const Index shortest_dealt = dense.in_order ? INT64_MAX : 8;
+  const Index fetch_end = dense.fetch_b ? run.entries - fetch_distance : 0;
 
   Index entry = starts[0] - base;
   const auto add = [&](typename S::Row& sums) MATLOOM_LAMBDA {
-    if (S::lines > 1 && entry < fetch_end) strip.request(cols[entry + S::fetch_distance]);
+    if (S::fetches && entry < fetch_end) strip.request(cols[entry + fetch_distance]);
     strip.add(sums, cols[entry], values + entry * S::word_bytes);
     ++entry;
   };
   for (Index row = 0; row < rows; ++row) {
     const Index end = starts[row + 1] - base;
-    typename S::Row sums[chains];
-    S::clear(sums[0]);
-    if (chains > 1 && end - entry >= shortest_dealt) {
-      MATLOOM_UNROLL
-      for (int i = 1; i < chains; ++i) S::clear(sums[i]);
-      while (entry + chains <= end) {
-        MATLOOM_UNROLL
-        for (auto& chain : sums) add(chain);
+    typename S::Row sums;
+    S::clear(sums);
+    if constexpr (dealt) {
+      if (end - entry >= shortest_dealt) {
+        typename S::Row second = {}, third = {}, fourth = {};
+        while (entry + 4 <= end) {
+          add(sums);
+          add(second);
+          add(third);
+          add(fourth);
+        }
+        S::merge(sums, second);
+        S::merge(third, fourth);
+        S::merge(sums, third);
       }
-      MATLOOM_UNROLL
-      for (int i = 1; i < chains; ++i) S::merge(sums[0], sums[i]);
     }
-    while (entry < end) add(sums[0]);
-    strip.finish(sums[0], row);
+    while (entry < end) add(sums);
+    strip.finish(sums, row);
   }
+}
+
+/// One of `Count` columns. Short ones are read in pairs, since a narrow strip is bound by its
+/// loads.
+template <int Count, class I>
+MATLOOM_INLINE Index column_at(const I* cols, int i) {
+  if constexpr (sizeof(I) == 2 && Count % 2 == 0 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
+    const auto pair = load<std::uint32_t>(reinterpret_cast<const std::byte*>(cols + i / 2 * 2));
+    return i % 2 == 0 ? pair & 0xffffU : pair >> 16;
+  }
+  return cols[i];
 }
 
 /// Slices, whose rows overlap their latencies and share their branches. Each sum is one chain.
@@ -189,13 +205,13 @@ void slices_kernel(const SliceRun& run, const DenseStrip& dense) {
         constexpr int live = rows_left;
         for (const Index stop = Index{slice->lengths[first + live - 1]} * slice_rows; at < stop;
              at += slice_rows) {
-          if (S::lines > 1 && fetch) {
+          if (S::fetches && fetch) {
             MATLOOM_UNROLL
-            for (int i = 0; i < live; ++i) strip.request(cols[at + i + S::fetch_distance]);
+            for (int i = 0; i < live; ++i) strip.request(cols[at + i + fetch_distance]);
           }
           MATLOOM_UNROLL
           for (int i = 0; i < live; ++i) {
-            strip.add(sums[i], cols[at + i], values + (at + i) * S::word_bytes);
+            strip.add(sums[i], column_at<live>(cols + at, i), values + (at + i) * S::word_bytes);
           }
         }
       };
@@ -209,8 +225,10 @@ void slices_kernel(const SliceRun& run, const DenseStrip& dense) {
       }
       MATLOOM_UNROLL
       for (int i = 0; i < height; ++i) {
-        const Index row = slice->rows[first + i];
-        if (__builtin_expect(row != no_row, true)) strip.finish(sums[i], row);
+        if (i > 0 || height < slice_rows) {
+          if (__builtin_expect(first + i >= slice->count, false)) break;
+        }
+        strip.finish(sums[i], slice->rows[first + i]);
       }
     }
     const Index size = Index{slice->lengths[0]} * slice_rows;

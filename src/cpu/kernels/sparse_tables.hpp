@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/sparse.hpp"
+#include "cpu/kernels/sparse_vector.hpp"
 
 namespace matloom::cpu {
 namespace {
@@ -24,6 +25,11 @@ constexpr SparseFormat sparse_format() {
   using Smallest = typename Math::template On<typename Simd::template Width<16>>;
   SparseFormat format;
   add_width<Smallest, 1, Fill::one_word>(format);
+  if constexpr (tuned && slice_rows * Math::word_bytes <= Simd::bytes) {
+    using Word = Strip<Smallest, 1, Fill::one_word>;
+    format.widths[0].slices[0] = vector_kernel<Math, Word, std::uint16_t>;
+    format.widths[0].slices[1] = vector_kernel<Math, Word, std::uint32_t>;
+  }
   if constexpr (tuned && Simd::bytes > 16) {
     using Half = typename Math::template On<typename Simd::template Width<Simd::bytes / 2>>;
     add_width<Half, 1, Fill::whole>(format);
@@ -33,9 +39,11 @@ constexpr SparseFormat sparse_format() {
     if constexpr (i == 3 || (tuned && i != 2)) add_width<Math, i + 1, Fill::whole>(format);
     add_width<Math, i + 1, Fill::masked>(format);
   });
-  if constexpr (tuned && 8 * Math::parts <= Simd::sum_registers) {
-    add_width<Math, 8, Fill::whole>(format);
-  }
+  for_constants<2>([&](auto i) {
+    constexpr int vectors = 8 << i;
+    if constexpr (tuned && vectors * Math::parts <= Simd::sum_registers)
+      add_width<Math, vectors, Fill::whole>(format);
+  });
   return format;
 }
 

@@ -16,7 +16,7 @@ constexpr Index buffer_bytes = 128 * KiB;
 /// Of B's copy and of the pieces' sums, each. A strip is never narrower than a cache line, though.
 constexpr Index strip_bytes = 8 * MiB;
 /// The widest kernel's strip.
-constexpr Index kernel_bytes = 512;
+constexpr Index kernel_bytes = 1024;
 
 const SparseFormat& format_for(const SparseKernels& kernels, DType type) {
   switch (type) {
@@ -32,12 +32,6 @@ bool rows_are_aligned(const Matrix& x, const Batch& batch, Index BatchAxis::*str
   Index strides = x.row;
   for (const BatchAxis& axis : batch) strides |= axis.*stride;
   return (reinterpret_cast<std::uintptr_t>(x.data) | strides * size_of(x.type)) % bytes == 0;
-}
-
-double T(const char* name, double fallback) {
-  static const bool on = std::getenv("T_ON");
-  const char* v = on ? std::getenv(name) : nullptr;
-  return v ? std::atof(v) : fallback;
 }
 
 }  // namespace
@@ -80,19 +74,19 @@ SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine) {
     fail(Error::Kind::memory, "cannot hold ", p.k, " converted rows of the dense operand");
   }
 
-  plan.fetch_b = exceeds(bytes_of(p.k, plan.strip_cols, plan.type), machine.l2_bytes * T("FB", 1));
+  plan.fetch_b = exceeds(bytes_of(p.k, plan.strip_cols, plan.type), machine.l2_bytes);
+  // A C that cannot stay in the threads' own caches is not worth reading just to overwrite it.
   plan.bypass = !plan.buffered && is_zero(p.beta) && p.n * size % cache_line == 0 &&
                 rows_are_aligned(p.c, p.batch, &BatchAxis::c, cache_line) &&
-                exceeds(bytes_of(p.m, p.n, plan.type), T("NT", 16) * MiB);
+                exceeds(bytes_of(p.m, p.n, plan.type), machine.l2_bytes * machine.threads);
   plan.cycles_per_entry = 1 + static_cast<double>(width) / 32;
   return plan;
 }
 
 Work sparse_work(const SparsePlan& plan, Index entries, Index rows, const Machine& machine) {
-  const int threads = useful_threads(
-      plan.cycles_per_entry * static_cast<double>(entries + 2 * rows) * T("TH", 1), machine);
-  return {threads, threads == 1 ? 1 : Index(T("TK", 4)) * threads,
-          plan.buffered ? buffer_bytes : 0};
+  const int threads =
+      useful_threads(plan.cycles_per_entry * static_cast<double>(entries + 2 * rows), machine);
+  return {threads, threads == 1 ? 1 : Index{4} * threads, plan.buffered ? buffer_bytes : 0};
 }
 
 Route sparse_route(const SparseProblem& problem, const Machine& machine) {

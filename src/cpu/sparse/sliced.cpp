@@ -4,6 +4,7 @@
 #include <array>
 #include <limits>
 #include <numeric>
+#include <span>
 
 #include "cpu/sparse/shares.hpp"
 
@@ -20,6 +21,23 @@ Index piece_length(const SparseProblem& problem) {
   constexpr Index shortest = 256, longest = 0xffff, most_pieces = Index{1} << 15;
   if (problem.dense.batch_invariant) return shortest;
   return std::clamp(problem.matrix.entries / most_pieces, shortest, longest);
+}
+
+/// A row of a window.
+struct Member {
+  std::uint16_t length;
+  std::uint8_t row;
+};
+
+/// A counting sort. It is stable, so even rows stay in order.
+void sort_longest_first(std::span<const Member> from, Member* to,
+                        std::vector<std::uint16_t>& next) {
+  Index longest = 0;
+  for (const Member& x : from) longest = std::max<Index>(longest, x.length);
+  next.assign(longest + 2, 0);
+  for (const Member& x : from) ++next[longest - x.length + 1];
+  std::partial_sum(next.begin(), next.end(), next.begin());
+  for (const Member& x : from) to[next[longest - x.length]++] = x;
 }
 
 template <int Bytes>
@@ -58,7 +76,7 @@ SlicedRows::SlicedRows(const SparseOperand& matrix, const Key& key, const Machin
   plan_windows(rows_.rows, items);
 
   const Index places = windows_.back().place;
-  cols_ = allocate_array(places + max_fetch_distance, narrow_ ? 2 : 4);
+  cols_ = allocate_array(places + fetch_distance, narrow_ ? 2 : 4);
   values_ = allocate_array(places, size_of(key.type));
   const auto slice_columns = [&]<class Column>(Column* to) {
     with_index_type(rows_.wide, [&]<class I>(I) {
@@ -67,7 +85,8 @@ SlicedRows::SlicedRows(const SparseOperand& matrix, const Key& key, const Machin
       };
       interleave(to, read, machine);
     });
-    std::fill_n(to + places, max_fetch_distance, 0);
+    std::fill_n(to + places, fetch_distance, 0);
+    find_diagonals(to);
   };
   narrow_ ? slice_columns(reinterpret_cast<std::uint16_t*>(cols_.get()))
           : slice_columns(reinterpret_cast<std::uint32_t*>(cols_.get()));
@@ -95,42 +114,47 @@ Piece SlicedRows::entries_of(Index item) const {
 }
 
 void SlicedRows::plan_windows(Index first, Index last) {
-  std::array<std::uint32_t, largest_group> lengths{};
-  std::vector<std::uint16_t> next;  // for each length, where the next row of it goes
+  std::vector<std::uint16_t> counts;
   for (Index item = first; item < last;) {
-    Window window = windows_.back();
-    Index size = 0, kept = 0, entries = 0, longest = 0;
-    while (item + size < last && size < largest_group &&
-           (entries < window_entries || kept % slice_rows != 0)) {
-      const Index length = std::min(entries_of(item + size).length, key_.piece_length + 1);
-      lengths[size++] = static_cast<std::uint32_t>(length);
+    std::array<Member, largest_group> members;
+    Index size = 0, kept = 0, entries = 0;
+    for (; item + size < last && size < largest_group &&
+           (entries < window_entries || kept % slice_rows != 0);
+         ++size) {
+      const Index length = entries_of(item + size).length;
       if (length > key_.piece_length) continue;
-      ++kept;
+      members[kept++] = {static_cast<std::uint16_t>(length), static_cast<std::uint8_t>(size)};
       entries += length;
-      longest = std::max(longest, length);
     }
 
-    // A counting sort, longest first. It is stable, so even rows stay in order.
-    next.assign(longest + 2, 0);
-    for (Index i = 0; i < size; ++i) {
-      if (lengths[i] <= longest) ++next[longest - lengths[i] + 1];
+    Index place = windows_.back().place;
+    std::array<Member, largest_group> sorted;
+    sort_longest_first(std::span(members).first(kept), sorted.data(), counts);
+    for (Index i = 0; i < kept; i += slice_rows) {
+      Slice slice{{}, {}, static_cast<std::uint8_t>(std::min<Index>(slice_rows, kept - i)), false};
+      for (int r = 0; r < slice_rows; ++r) {
+        slice.lengths[r] = r < slice.count ? sorted[i + r].length : 0;
+        slice.rows[r] = r < slice.count ? sorted[i + r].row : slice.rows[r - 1];
+      }
+      slices_.push_back(slice);
+      place += slice.lengths[0] * slice_rows;
     }
-    std::partial_sum(next.begin(), next.end(), next.begin());
-    slices_.resize(window.slice + ceil_div(kept, slice_rows),
-                   {{}, {no_row, no_row, no_row, no_row}});
-    for (Index i = 0; i < size; ++i) {
-      if (lengths[i] > longest) continue;
-      const Index at = next[longest - lengths[i]]++;
-      Slice& slice = slices_[window.slice + at / slice_rows];
-      slice.lengths[at % slice_rows] = static_cast<std::uint16_t>(lengths[i]);
-      slice.rows[at % slice_rows] = static_cast<std::uint16_t>(i);
-    }
+    item += size;
+    windows_.push_back({item, std::ssize(slices_), place});
+  }
+}
 
-    for (; window.slice < std::ssize(slices_); ++window.slice) {
-      window.place += slices_[window.slice].lengths[0] * slice_rows;
+template <class Column>
+void SlicedRows::find_diagonals(const Column* cols) {
+  for (Slice& slice : slices_) {
+    const Index size = slice.lengths[0] * slice_rows;
+    constexpr int last = slice_rows - 1;
+    slice.diagonal = slice.count == slice_rows && slice.lengths[0] == slice.lengths[last] &&
+                     slice.rows[0] + last == slice.rows[last];
+    for (Index at = 0; slice.diagonal && at < size; at += slice_rows) {
+      for (int r = 1; r < slice_rows; ++r) slice.diagonal &= cols[at + r] == Index{cols[at]} + r;
     }
-    window.item = item += size;
-    windows_.push_back(window);
+    cols += size;
   }
 }
 
@@ -145,8 +169,7 @@ void SlicedRows::interleave(Item* to, Read read, const Machine& machine) const {
         const Slice slice = slices_[i];
         Index starts[slice_rows];
         for (int r = 0; r < slice_rows; ++r) {
-          starts[r] =
-              slice.rows[r] == no_row ? 0 : entries_of(windows_[w].item + slice.rows[r]).first;
+          starts[r] = entries_of(windows_[w].item + slice.rows[r]).first;
         }
         Index step = 0;
         for (; step < slice.lengths[slice_rows - 1]; ++step) {

@@ -46,6 +46,8 @@ class SlicedRows final : public RowSource {
 
   [[nodiscard]] Piece entries_of(Index item) const;
   void plan_windows(Index first, Index last);
+  template <class Column>
+  void find_diagonals(const Column* cols);
   template <class Item, class Read>
   void interleave(Item* to, Read read, const Machine& machine) const;
   [[nodiscard]] Index window_at(Index first, Index last, Index share, Index shares) const;

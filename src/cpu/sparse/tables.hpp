@@ -34,19 +34,19 @@ struct RowRun {
 };
 
 inline constexpr int slice_rows = 4;
-inline constexpr std::uint16_t no_row = 0xffff;
-
 /// Rows that are summed side by side, longest first. Step by step, their entries are interleaved;
 /// the places beyond a row's end hold a valid column, and are never multiplied.
 struct Slice {
   std::uint16_t lengths[slice_rows];
-  std::uint16_t rows[slice_rows];  ///< of the strip's C, or `no_row`
+  std::uint8_t rows[slice_rows];  ///< of the strip's C; those beyond `count` repeat the last
+  std::uint8_t count;
+  bool diagonal;  ///< as in a stencil: the rows are consecutive, and so are each step's columns
 };
 
-/// How many entries ahead the kernels request rows of B, at most.
-inline constexpr int max_fetch_distance = 64;
+/// How many entries ahead the kernels request rows of B.
+inline constexpr int fetch_distance = 16;
 
-/// Consecutive slices. `max_fetch_distance` more columns follow the last.
+/// Consecutive slices. `fetch_distance` more columns follow the last.
 struct SliceRun {
   const Slice* slices;
   Index count;
