@@ -1,4 +1,4 @@
-"""The command line: `python -m bench run` and `python -m bench report`."""
+"""The command line: `python -m bench run`, `dask` and `report`."""
 
 import argparse
 import fnmatch
@@ -7,7 +7,7 @@ import re
 import sys
 from pathlib import Path
 
-from bench import machine
+from bench import cluster, machine
 from bench.families import load_families
 from bench.matrices import list_matrices
 from bench.native import Libraries
@@ -46,6 +46,13 @@ def make_parser() -> argparse.ArgumentParser:
     add("--peers", type=Path, action="append", default=[], metavar="DIR", help="search it first")
     add("--matrices", type=Path, metavar="DIR", help="the sparse families' .mtx and .mtx.gz files")
     add("-o", "--output", type=Path, metavar="FILE", help="the JSON file to add the results to")
+    add = commands.add_parser("dask", help="compare with dask.array on local clusters").add_argument
+    add("--size", type=count, default=4096, help="M, N and K (4096)")
+    add("--chunks", type=count, nargs="+", default=[512, 1024, 2048], help="(512 1024 2048)")
+    add("--types", choices=["f32", "f64"], nargs="+", default=["f32", "f64"], help="(both)")
+    add("--workers", type=count, default=2, help="processes, which share all CPUs (2)")
+    add("--rounds", type=count, default=5, help="samples of each contender (5)")
+    add("--build", type=Path, default=ROOT / "build/bench", help="CMake's folder (build/bench)")
     commands.add_parser("report", help="rewrite docs/performance.md from bench/results/*.json")
     return parser
 
@@ -81,6 +88,8 @@ def main() -> None:
         from bench.report import write_report  # only a report needs Matplotlib
 
         write_report(sorted((ROOT / "bench/results").glob("*.json")), ROOT / "docs/performance.md")
+    elif options.command == "dask":
+        cluster.compare(options)
     elif not run(options):
         sys.exit(1)
 

@@ -115,7 +115,7 @@ class Family:
     title: str
     cases: list[Case]
     comparisons: list[Comparison]
-    interface: Literal["c++", "blas", "python", "cuda"] = "c++"
+    interface: Literal["c++", "blas", "python", "torch", "cuda"] = "c++"
     requires: str | None = None
     isa: str | None = None
     serial: bool = False

@@ -38,6 +38,8 @@ class Worker:
         try:
             self.loaded.append((OURS, peers.matloom_loader(self.family)(self.libraries)))
         except ImportError as error:
+            if error.name == "torch":
+                return {"skipped": str(error)}
             raise SystemExit(f"{error}; configure the build with -DMATLOOM_PYTHON=ON") from None
         absent = {}
         for name, loader in peers.SPARSE_LOADERS if self.family.sparse else peers.LOADERS:

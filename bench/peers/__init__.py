@@ -15,6 +15,7 @@ LOADERS: list[tuple[str, Callable[[Libraries], Peer]]] = [
     ("matloom default", ours.Default),
     ("matloom f32", ours.Float32),
     ("matloom direct", ours.Direct),
+    ("matloom plain", partial(python.OnTensors, name="matloom plain")),
     (tiles.DIRECT, partial(tiles.AmxLayer, name=tiles.DIRECT)),
     ("NumPy", python.NumPy),
     ("PyTorch", python.PyTorch),
@@ -39,6 +40,8 @@ def matloom_loader(family: Family) -> Callable[[Libraries], Peer]:
         return tiles.AmxLayer
     if family.interface == "blas":
         return blas.DropIn
+    if family.interface == "torch":
+        return python.OnTensors
     if family.interface == "python":
         return sparse_python.Package if family.sparse else python.Package
     return sparse_native.Matloom if family.sparse else ours.Matloom

@@ -32,7 +32,7 @@ def _contender(
     timer = timeit.Timer(statement, "a, b, c = operands", globals=names)
     contender = Contender(peer, work, timer.timeit)
     if allocating:
-        contender.finish = lambda: np.copyto(work.c, matmul(work.a, work.b))
+        contender.finish = lambda: np.copyto(work.c, matmul(wrap(work.a), wrap(work.b)).data)
     return contender
 
 
@@ -89,3 +89,19 @@ class PyTorch:
         prepare = partial(self.torch.set_num_threads, threads)
         contender = _contender("PyTorch", work, matmul, partial(tensor_of, self.torch))
         yield replace(contender, prepare=prepare, variant=variant)
+
+
+class OnTensors(Package):
+    """The PyTorch operator, which records a gradient, or under another name the plain call."""
+
+    def __init__(self, libraries: Libraries, name: str = OURS) -> None:
+        super().__init__(libraries)
+        self.name, self.torch = name, importlib.import_module("torch")
+
+    def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
+        operator = self.name == OURS
+        matmul = self.matloom.torch.matmul if operator else self.matloom.matmul
+        contender = _contender(
+            self.name, work, matmul, lambda x: tensor_of(self.torch, x).requires_grad_(operator)
+        )
+        yield replace(contender, prepare=partial(self.matloom.set_num_threads, threads))
