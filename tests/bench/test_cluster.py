@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-
 from bench.cluster import check
 
 da = pytest.importorskip("dask.array")
