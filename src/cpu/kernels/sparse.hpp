@@ -8,6 +8,12 @@
 namespace matloom::cpu {
 namespace {
 
+/// For the address of an item numbered 0 that may not exist, of which the compiler must not know.
+MATLOOM_INLINE const std::byte* moved(const std::byte* address, Index bytes) {
+  asm("" : "+r"(address));
+  return address + bytes;
+}
+
 /// How much of a strip's last vector is in use.
 enum class Fill : std::uint8_t { whole, masked, one_word };
 
@@ -31,7 +37,7 @@ class Strip {
 
   MATLOOM_INLINE Strip(const DenseStrip& dense, Index base)
       : dense_(dense),
-        b_(reinterpret_cast<std::uintptr_t>(dense.b) - base * dense.b_row),
+        b_(moved(dense.b, -base * dense.b_row)),
         b_row_(dense.b_row),
         c_(dense.c),
         c_row_(dense.c_row),
@@ -98,10 +104,8 @@ class Strip {
   }
 
  private:
-  /// In integers, because with a base of 1 the row numbered 0 does not exist.
   [[nodiscard]] MATLOOM_INLINE const std::byte* row_of_b(Index col) const {
-    return reinterpret_cast<const std::byte*>(b_ +
-                                              col * b_row_);  // NOLINT(performance-no-int-to-ptr)
+    return b_ + col * b_row_;
   }
 
   MATLOOM_INLINE V read(const std::byte* row, int v) const {
@@ -123,7 +127,7 @@ class Strip {
 
   const DenseStrip& dense_;
 
-  std::uintptr_t b_;
+  const std::byte* b_;
   Index b_row_;
   std::byte* c_;
   Index c_row_;
@@ -142,7 +146,7 @@ void rows_kernel(const RowRun& run, const DenseStrip& dense) {
   const auto* cols = static_cast<const I*>(run.cols);
   const std::byte* values = run.values;
   const Index base = run.base, rows = run.rows;
-  const Index shortest_dealt = dense.in_order ? INT64_MAX : 8;
+  const Index shortest_dealt = dense.in_order ? INT64_MAX : 16;
   const Index fetch_end = dense.fetch_b ? run.entries - fetch_distance : 0;
 
   Index entry = starts[0] - base;
@@ -193,6 +197,7 @@ void slices_kernel(const SliceRun& run, const DenseStrip& dense) {
   const auto* cols = static_cast<const I*>(run.cols);
   const std::byte* values = run.values;
   const bool fetch = dense.fetch_b;
+  const Index first_row = run.first_row;
 
   for (const Slice *slice = run.slices, *end = slice + run.count; slice != end; ++slice) {
     MATLOOM_ROLLED
@@ -225,10 +230,9 @@ void slices_kernel(const SliceRun& run, const DenseStrip& dense) {
       }
       MATLOOM_UNROLL
       for (int i = 0; i < height; ++i) {
-        if (i > 0 || height < slice_rows) {
-          if (__builtin_expect(first + i >= slice->count, false)) break;
-        }
-        strip.finish(sums[i], slice->rows[first + i]);
+        const std::uint8_t* row = slice->rows + first + i;
+        if (__builtin_expect(first + i > 0 && row[0] == row[-1], false)) break;
+        strip.finish(sums[i], slice->window - first_row + *row);
       }
     }
     const Index size = Index{slice->lengths[0]} * slice_rows;

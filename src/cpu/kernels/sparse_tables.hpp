@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/sparse.hpp"
+#include "cpu/kernels/sparse_dots.hpp"
 #include "cpu/kernels/sparse_vector.hpp"
 
 namespace matloom::cpu {
@@ -25,10 +26,14 @@ constexpr SparseFormat sparse_format() {
   using Smallest = typename Math::template On<typename Simd::template Width<16>>;
   SparseFormat format;
   add_width<Smallest, 1, Fill::one_word>(format);
+  using Word = Strip<Smallest, 1, Fill::one_word>;
   if constexpr (tuned && slice_rows * Math::word_bytes <= Simd::bytes) {
-    using Word = Strip<Smallest, 1, Fill::one_word>;
-    format.widths[0].slices[0] = vector_kernel<Math, Word, std::uint16_t>;
-    format.widths[0].slices[1] = vector_kernel<Math, Word, std::uint32_t>;
+    format.widths[0].slices[0] = slices_vector_kernel<Math, Word, std::uint16_t>;
+    format.widths[0].slices[1] = slices_vector_kernel<Math, Word, std::uint32_t>;
+  }
+  if constexpr (tuned && Math::parts == 1) {
+    format.widths[0].rows[0] = rows_vector_kernel<Math, Word, std::int32_t>;
+    format.widths[0].rows[1] = rows_vector_kernel<Math, Word, std::int64_t>;
   }
   if constexpr (tuned && Simd::bytes > 16) {
     using Half = typename Math::template On<typename Simd::template Width<Simd::bytes / 2>>;

@@ -1,5 +1,4 @@
-// Slices times a vector. A slice's four rows are the four words of one register, so a step is one
-// multiply-add, and the work is in collecting the vector's elements.
+// Slices times a vector, where the work is in collecting the vector's elements.
 #pragma once
 
 #include "cpu/kernels/sparse.hpp"
@@ -35,20 +34,42 @@ MATLOOM_INLINE void add_products(typename Math::V (&sums)[Math::parts], const st
   }
 }
 
-/// `Wide` is the arithmetic at the full vector width, and `Word` the strip for a strided vector.
-/// Gather instructions are not used: on many CPUs, microcode makes them slower than this.
+/// Several steps to a register, for as many of `places` as fill registers. Returns how many did.
+template <class Wide, class Math, class I>
+MATLOOM_INLINE Index add_gathered(typename Math::V (&sums)[Math::parts], const std::byte* b,
+                                  const I* cols, const std::byte* values, Index places) {
+  constexpr int word = Wide::word_bytes;
+  typename Wide::V wide[Wide::parts] = {};
+  Index at = 0;
+  for (; at + lanes_of<Wide> <= places; at += lanes_of<Wide>) {
+    add_products<Wide>(wide, values + at * word, Wide::Simd::template gather<word>(b, cols + at));
+  }
+  MATLOOM_UNROLL
+  for (int part = 0; part < Math::parts; ++part) {
+    const auto half = low_half(wide[part]) + high_half(wide[part]);
+    if constexpr (sizeof half == sizeof sums[0]) sums[part] = half;
+    if constexpr (sizeof half > sizeof sums[0]) sums[part] = low_half(half) + high_half(half);
+  }
+  return at;
+}
+
+/// A slice's four rows are the four words of one register, so a step is one multiply-add.
+/// `Wide` is the arithmetic at the full vector width, and `Word` the strip for a strided vector, or
+/// for sums that must be one chain.
+
 template <class Wide, class Word, class I>
-void vector_kernel(const SliceRun& run, const DenseStrip& dense) {
+void slices_vector_kernel(const SliceRun& run, const DenseStrip& dense) {
   constexpr int word = Wide::word_bytes, bytes = slice_rows * word;
   using Math = typename Wide::template On<typename Wide::Simd::template Width<bytes>>;
   using V = typename Math::V;
-  if (dense.b_row != word) return slices_kernel<Word, I>(run, dense);
+  if (dense.b_row != word || dense.in_order) return slices_kernel<Word, I>(run, dense);
 
   const auto* cols = static_cast<const I*>(run.cols);
   const std::byte* values = run.values;
   const std::byte* const b = dense.b;
   std::byte* const c = dense.c;
-  const Index c_row = dense.c_row;
+  const Index c_row = dense.c_row, first_row = run.first_row;
+  [[maybe_unused]] const bool gather = dense.gather;
   const bool plain = is_plain(dense.scaling);
   const typename Math::Finish join(dense.conjugate_a, dense.conjugate_b);
   const auto elements_at = [&](Index at) MATLOOM_LAMBDA {
@@ -56,7 +77,7 @@ void vector_kernel(const SliceRun& run, const DenseStrip& dense) {
         [&](int r) MATLOOM_LAMBDA { return b + column_at<slice_rows>(cols + at, r) * word; });
   };
   // A sum is a chain of multiply-adds, whose latency a longer slice does not hide.
-  const Index shortest_dealt = dense.in_order ? INT64_MAX : 8 * slice_rows;
+  constexpr Index shortest_dealt = 8 * slice_rows;
 
   for (const Slice *slice = run.slices, *end = slice + run.count; slice != end; ++slice) {
     const Index even = Index{slice->lengths[slice_rows - 1]} * slice_rows;
@@ -68,7 +89,11 @@ void vector_kernel(const SliceRun& run, const DenseStrip& dense) {
         add_products<Math>(sums, values + at * word, load<Bits<bytes>>(b + Index{cols[at]} * word));
       }
     } else {
-      if (even >= shortest_dealt) {
+      if constexpr (requires { Wide::Simd::template gather<word>(b, cols); }) {
+        if (gather && even >= 2 * lanes_of<Wide>)
+          at = add_gathered<Wide, Math>(sums, b, cols, values, even);
+      }
+      if (even - at >= shortest_dealt) {
         V second[Math::parts] = {};
         for (; at + 2 * slice_rows <= even; at += 2 * slice_rows) {
           add_products<Math>(sums, values + at * word, elements_at(at));
@@ -93,7 +118,8 @@ void vector_kernel(const SliceRun& run, const DenseStrip& dense) {
       }
     }
 
-    const auto in_c = [&](int r) MATLOOM_LAMBDA { return c + slice->rows[r] * c_row; };
+    std::byte* const window = c + (slice->window - first_row) * c_row;
+    const auto in_c = [&](int r) MATLOOM_LAMBDA { return window + slice->rows[r] * c_row; };
     V result[1] = {join(sums)};
     if (__builtin_expect(!plain, false)) {
       apply<Math>(result, dense.scaling,

@@ -8,21 +8,20 @@ namespace matloom::cpu {
 class InPlaceRows final : public RowSource {
  public:
   /// The indices must have been checked. The sums are of `type`.
-  InPlaceRows(const SparseProblem& problem, DType type, const Machine& machine);
+  InPlaceRows(const SparseOperand& matrix, const Problem& problem, DType type,
+              const Machine& machine);
 
   /// The most pieces that this problem can have.
   static Index most_pieces(const SparseProblem& problem);
 
   [[nodiscard]] Index share_start(Index share, Index shares) const override;
-  [[nodiscard]] Index stop_before(Index row) const override { return row; }
-  void multiply_rows(Index first, Index last, const SparseFormat& format,
-                     const DenseStrip& strip) const override;
-  void multiply_pieces(Index share, Index shares, const SparseFormat& format,
-                       const DenseStrip& strip) const override;
+  [[nodiscard]] Index stop_before(Index item) const override { return item; }
+  void multiply(Index first, Index last, const SparseFormat& format,
+                const DenseStrip& strip) const override;
 
  private:
-  void multiply(const void* starts, Index rows, Index c_row, const SparseFormat& format,
-                DenseStrip strip) const;
+  void multiply_run(const void* starts, Index rows, Index c_row, const SparseFormat& format,
+                    DenseStrip strip) const;
 
   CompressedRows rows_;
   RowValues values_;

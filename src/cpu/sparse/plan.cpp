@@ -13,7 +13,7 @@ namespace {
 
 /// Of sums that wait for their store to C.
 constexpr Index buffer_bytes = 128 * KiB;
-/// Of B's copy and of the pieces' sums, each. A strip is never narrower than a cache line, though.
+/// Of B's copy and of the pieces' sums, each. Strips have a least width, though.
 constexpr Index strip_bytes = 8 * MiB;
 /// The widest kernel's strip.
 constexpr Index kernel_bytes = 1024;
@@ -49,11 +49,7 @@ SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine) {
   const Index pieces =
       plan.sliced ? SlicedRows::most_pieces(problem) : InPlaceRows::most_pieces(problem);
 
-  // A load that crosses a cache line costs two, so a B whose rows are read this often is aligned.
-  constexpr Index reads_to_repay = 24;
-  const bool straddles = p.n >= cache_line / size && entries / reads_to_repay > p.k &&
-                         !rows_are_aligned(p.b, p.batch, &BatchAxis::b, cache_line);
-  plan.copy_b = !reads_as(p.b, plan.type) || p.b.col != 1 || straddles;
+  plan.copy_b = !reads_as(p.b, plan.type) || p.b.col != 1;
 
   const auto columns_for = [&](Index rows, Index least) {
     return std::max(least, strip_bytes / std::max<Index>(rows, 1) / least * least) / size;
@@ -65,28 +61,42 @@ SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine) {
   }
   const Index width = plan.strip_cols * size;
   plan.strip_row = width < cache_line ? width : round_up(width, cache_line);
+  // A load that crosses a cache line costs two, so a B whose rows are read this often is aligned.
+  // That depends on its address, so it comes after the strips, which decide the order of a sum.
+  constexpr Index reads_to_repay = 24;
+  plan.copy_b |= width >= cache_line && entries / reads_to_repay > p.k &&
+                 p.k <= strip_bytes / plan.strip_row &&
+                 !rows_are_aligned(p.b, p.batch, &BatchAxis::b, cache_line);
   // A run's entries stay in the cache while one kernel after another passes over them.
-  plan.run_rows = plan.buffered                          ? buffer_bytes / plan.strip_row
-                  : width > kernel_bytes && !plan.sliced ? 64
-                                                         : p.m;
+  plan.run_items = plan.buffered                                    ? buffer_bytes / plan.strip_row
+                   : kernels_for(*plan.format, width).bytes < width ? RowSource::largest_group
+                                                                    : p.m + pieces;
   plan.piece_bytes = pieces * plan.strip_row;
   if (plan.copy_b && __builtin_mul_overflow(p.k, plan.strip_row, &plan.b_bytes)) {
     fail(Error::Kind::memory, "cannot hold ", p.k, " converted rows of the dense operand");
   }
 
-  plan.fetch_b = exceeds(bytes_of(p.k, plan.strip_cols, plan.type), machine.l2_bytes);
+  plan.fetch_b = exceeds(bytes_of(p.k, plan.strip_cols, plan.type), 2 * machine.l2_bytes);
+  // On CPUs before those with AMX, microcode that guards against a leak can make gathers slow.
+  plan.gather = machine.isa->bf16 != nullptr;
   // A C that cannot stay in the threads' own caches is not worth reading just to overwrite it.
+  const Index caches = machine.l2_bytes * machine.threads;
   plan.bypass = !plan.buffered && is_zero(p.beta) && p.n * size % cache_line == 0 &&
                 rows_are_aligned(p.c, p.batch, &BatchAxis::c, cache_line) &&
-                exceeds(bytes_of(p.m, p.n, plan.type), machine.l2_bytes * machine.threads);
+                exceeds(bytes_of(p.m, p.n, plan.type), caches / 2) &&
+                exceeds(bytes_of(p.m + p.k, p.n, plan.type), caches);
   plan.cycles_per_entry = 1 + static_cast<double>(width) / 32;
   return plan;
 }
 
 Work sparse_work(const SparsePlan& plan, Index entries, Index rows, const Machine& machine) {
-  const int threads =
-      useful_threads(plan.cycles_per_entry * static_cast<double>(entries + 2 * rows), machine);
-  return {threads, threads == 1 ? 1 : Index{4} * threads, plan.buffered ? buffer_bytes : 0};
+  const double cycles = plan.cycles_per_entry * static_cast<double>(entries + 2 * rows);
+  const int threads = useful_threads(cycles, machine);
+  // Spare tasks even out the threads, but a task that changes hands finds its data in another
+  // core's cache. That is a gain only if they are long.
+  constexpr double long_task = 4e4;
+  const auto each = static_cast<Index>(std::clamp(cycles / threads / long_task, 1.0, 8.0));
+  return {threads, threads == 1 ? 1 : each * threads, plan.buffered ? buffer_bytes : 0};
 }
 
 Route sparse_route(const SparseProblem& problem, const Machine& machine) {

@@ -1,4 +1,4 @@
-// The choices for a sparse product. None of them changes a bit of the result.
+// The choices for a sparse product. Those that depend on threads or addresses change no bit.
 #pragma once
 
 #include "core/backend.hpp"
@@ -15,10 +15,11 @@ struct SparsePlan {
   bool copy_b;    ///< to the sums' type, in aligned rows
   bool buffered;  ///< sums go through scratch on their way to C
   bool fetch_b;
+  bool gather;
   bool bypass;
   Index strip_cols;   ///< of B and C, that one pass over the matrix covers
   Index strip_row;    ///< bytes from row to row of a strip in scratch
-  Index run_rows;     ///< the most rows that are finished before the next are started
+  Index run_items;    ///< the most rows that are finished before the next are started
   Index b_bytes;      ///< of B's copy
   Index piece_bytes;  ///< of the pieces' sums, at most
   double cycles_per_entry;

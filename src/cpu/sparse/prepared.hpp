@@ -2,8 +2,7 @@
 // have asked for so far.
 #pragma once
 
-#include <list>
-#include <mutex>
+#include <atomic>
 
 #include "core/backend.hpp"
 #include "cpu/sparse/sliced.hpp"
@@ -13,6 +12,7 @@ namespace matloom::cpu {
 class PreparedMatrix final : public detail::PreparedSparse {
  public:
   PreparedMatrix(const SparseOperand& view, const Machine& machine);
+  ~PreparedMatrix() override;
 
   [[nodiscard]] SparseOperand operand() const override { return matrix_; }
   void set_values(const std::byte* values, Index stride) override;
@@ -22,17 +22,18 @@ class PreparedMatrix final : public detail::PreparedSparse {
 
  private:
   struct Kept {
-    Kept(const SparseOperand& matrix, const SlicedRows::Key& key, const Machine& machine)
-        : rows(matrix, key, machine) {}
     SlicedRows rows;
-    bool current = true;
+    Kept* next;
+    std::atomic<bool> current = true;
   };
+
+  [[nodiscard]] Kept* find(const SlicedRows::Key& key) const;
 
   const Isa* isa_;
   SparseOperand matrix_;
   Memory row_data_, col_indices_, values_;
-  mutable std::mutex mutex_;
-  mutable std::list<Kept> layouts_;
+  mutable std::atomic<Kept*> layouts_ = nullptr;  ///< only grows, so readers need no lock
+  mutable std::atomic<int> builder_ = 0;  ///< the process in which a thread is at work on one
 };
 
 }  // namespace matloom::cpu

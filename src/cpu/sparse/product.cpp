@@ -18,16 +18,17 @@ namespace {
 /// The most scratch that a thread keeps for its next product.
 constexpr Index kept_bytes = 16 * MiB;
 
+constexpr Scaling unscaled{{}, {}, true, Scaling::Update::overwrite};
+
 class Product {
  public:
   /// Takes all the memory that the product needs.
   Product(const Problem& p, const SparsePlan& plan, const RowSource& source, Index entries,
           const Machine& machine)
       : p_(p), plan_(plan), source_(source), machine_(machine), size_(size_of(plan.type)) {
-    const LongRows& cut = source.long_rows();
-    const Index pieces = std::ssize(cut.pieces());
-    piece_work_ = sparse_work(plan, cut.entries(), pieces, machine);
-    row_work_ = sparse_work(plan, entries - cut.entries() + pieces, p.m, machine);
+    const Index pieces = std::ssize(source.long_rows().pieces());
+    first_pass_ = sparse_work(plan, entries, p.m, machine);
+    second_pass_ = sparse_work(plan, pieces, std::ssize(source.long_rows().rows()), machine);
     Layout layout;
     layout.add(plan.b_bytes);
     const Index sums = layout.add(pieces * plan.strip_row);
@@ -52,59 +53,82 @@ class Product {
     if (plan_.copy_b) copy(b, cols);
     DenseStrip strip{plan_.copy_b ? b_copy_ : b.data,
                      plan_.copy_b ? plan_.strip_row : b.row * size_,
-                     piece_sums_,
-                     plan_.strip_row,
+                     nullptr,
+                     plan_.buffered ? plan_.strip_row : c.row * size_,
                      cols * size_,
                      p_.a.conjugate,
                      p_.b.conjugate,
                      p_.batch_invariant,
                      plan_.fetch_b,
-                     false,
-                     {{}, {}, true, Scaling::Update::overwrite}};
-    if (!source_.long_rows().rows().empty()) {
-      parallel_for(piece_work_, [this, strip](Index task, std::byte*) {
-        source_.multiply_pieces(task, piece_work_.tasks, *plan_.format, strip);
-      });
-    }
-    if (!plan_.buffered) {
-      strip.c_row = c.row * size_;
-      strip.bypass = plan_.bypass;
-      strip.scaling = scaling_of(p_.alpha, p_.beta, plan_.type);
-    }
-    parallel_for(row_work_, [this, strip, c, cols](Index task, std::byte* scratch) {
-      DenseStrip run = strip;
-      const Index tasks = row_work_.tasks;
-      const Index last = task + 1 == tasks ? p_.m : source_.share_start(task + 1, tasks);
-      for (Index row = task == 0 ? 0 : source_.share_start(task, tasks), end = 0; row < last;
-           row = end) {
-        end = last - row <= plan_.run_rows ? last : source_.stop_before(row + plan_.run_rows);
-        run.c = plan_.buffered ? scratch : c.at(row, 0);
-        source_.multiply_rows(row, end, *plan_.format, run);
-        add_pieces(row, end, run);
-        if (store_) store_->write(scratch, run.c_row / size_, c, {row, 0, end - row, cols});
-      }
-      if (strip.bypass) std::atomic_thread_fence(std::memory_order_seq_cst);
+                     plan_.gather,
+                     plan_.bypass,
+                     plan_.buffered ? unscaled : scaling_of(p_.alpha, p_.beta, plan_.type)};
+    parallel_for(first_pass_, [this, strip, c](Index task, std::byte* scratch) {
+      const Index tasks = first_pass_.tasks,
+                  items = p_.m + std::ssize(source_.long_rows().pieces());
+      const Index first = task == 0 ? 0 : source_.share_start(task, tasks);
+      const Index last = task + 1 == tasks ? items : source_.share_start(task + 1, tasks);
+      multiply_rows(first, std::min(last, p_.m), strip, c, scratch);
+      multiply_pieces(std::max(first, p_.m), last, strip);
+    });
+    const Index long_rows = std::ssize(source_.long_rows().rows());
+    if (long_rows == 0) return;
+    strip.b = piece_sums_;
+    strip.b_row = plan_.strip_row;
+    strip.conjugate_a = strip.conjugate_b = strip.fetch_b = strip.bypass = false;
+    strip.in_order = true;
+    parallel_for(second_pass_, [=, this](Index task, std::byte* scratch) {
+      add_pieces(share_start(long_rows, task, second_pass_.tasks),
+                 share_start(long_rows, task + 1, second_pass_.tasks), strip, c, scratch);
     });
   }
 
-  /// Writes the long rows from `first` to `last`, neighbours in one call.
-  void add_pieces(Index first, Index last, const DenseStrip& strip) const {
-    const std::vector<Index>& rows = source_.long_rows().rows();
-    if (rows.empty()) return;
-    DenseStrip sums = strip;
-    sums.b = piece_sums_;
-    sums.b_row = plan_.strip_row;
-    sums.conjugate_a = sums.conjugate_b = sums.fetch_b = false;
-    sums.in_order = true;
-    const Index end = std::ranges::lower_bound(rows, last) - rows.begin();
-    for (Index i = std::ranges::lower_bound(rows, first) - rows.begin(), count = 0; i < end;
-         i += count) {
-      for (count = 1; i + count < end && rows[i + count] == rows[i] + count;) ++count;
-      sums.c = strip.c + (rows[i] - first) * strip.c_row;
-      const RowRun run = source_.long_rows().sums(i, count);
-      for_each_width(*plan_.format, sums, [&](const StripKernels& kernels, const DenseStrip& part) {
-        kernels.rows[1](run, part);
+  template <class Body>
+  void for_each_run(Index first, Index last, Body body) const {
+    for (Index end = 0; first < last; first = end) {
+      end = last - first <= plan_.run_items ? last : source_.stop_before(first + plan_.run_items);
+      body(first, end);
+    }
+  }
+
+  void multiply_rows(Index first, Index last, DenseStrip strip, const Matrix& c,
+                     std::byte* scratch) const {
+    for_each_run(first, last, [&](Index start, Index end) {
+      strip.c = store_ ? scratch : c.at(start, 0);
+      source_.multiply(start, end, *plan_.format, strip);
+      if (!store_) return;
+      source_.long_rows().for_each_gap(start, end, [&](Index row, Index count) {
+        store_->write(scratch + (row - start) * strip.c_row, strip.c_row / size_, c,
+                      {row, 0, count, strip.bytes / size_});
       });
+    });
+    if (strip.bypass) std::atomic_thread_fence(std::memory_order_seq_cst);
+  }
+
+  void multiply_pieces(Index first, Index last, DenseStrip strip) const {
+    strip.c_row = plan_.strip_row;
+    strip.bypass = false;
+    strip.scaling = unscaled;
+    for_each_run(first, last, [&](Index start, Index end) {
+      strip.c = piece_sums_ + (start - p_.m) * strip.c_row;
+      source_.multiply(start, end, *plan_.format, strip);
+    });
+  }
+
+  /// Writes some of the long rows, neighbours in one call.
+  void add_pieces(Index first, Index last, DenseStrip strip, const Matrix& c,
+                  std::byte* scratch) const {
+    const std::vector<Index>& rows = source_.long_rows().rows();
+    for (Index i = first, count = 0; i < last; i += count) {
+      const Index most = std::min(last - i, plan_.run_items);
+      for (count = 1; count < most && rows[i + count] == rows[i] + count;) ++count;
+      strip.c = store_ ? scratch : c.at(rows[i], 0);
+      const RowRun run = source_.long_rows().sums(i, count);
+      for_each_width(
+          *plan_.format, strip,
+          [&](const StripKernels& kernels, const DenseStrip& part) { kernels.rows[1](run, part); });
+      if (store_)
+        store_->write(scratch, strip.c_row / size_, c, {rows[i], 0, count, strip.bytes / size_});
     }
   }
 
@@ -130,7 +154,7 @@ class Product {
   const RowSource& source_;
   const Machine& machine_;
   Index size_;
-  Work piece_work_{}, row_work_{};
+  Work first_pass_{}, second_pass_{};
   Memory own_;
   std::byte* b_copy_;
   std::byte* piece_sums_;
@@ -141,12 +165,13 @@ class Product {
 
 void multiply_sparse(const SparseProblem& problem, const Machine& machine) {
   const Problem& p = problem.dense;
-  const SparseOperand& s = problem.matrix;
-  if (!is_zero(p.alpha) && !s.trusted && s.prepared == nullptr) check_indices(s, machine);
+  SparseOperand s = problem.matrix;
+  if (!is_zero(p.alpha) && !s.trusted && s.prepared == nullptr)
+    s.trusted = check_indices(s, machine);
   if (p.k == 0) return scale_result(*machine.isa, p, machine.threads);
   const SparsePlan plan = plan_sparse(problem, machine);
   const auto run = [&](const RowSource& rows) { Product(p, plan, rows, s.entries, machine).run(); };
-  if (!plan.sliced) return run(InPlaceRows(problem, plan.type, machine));
+  if (!plan.sliced) return run(InPlaceRows(s, p, plan.type, machine));
   const auto& prepared = static_cast<const PreparedMatrix&>(*s.prepared);
   run(prepared.layout(SlicedRows::key_for(problem, plan.type), machine));
 }

@@ -80,7 +80,7 @@ void find_starts(I* starts, const I* keys, const CompressedRows& out, const Mach
   starts[0] = static_cast<I>(base);
   const bool search = out.entries / worth_a_search > out.rows;
   const Index cycles = search ? out.rows * worth_a_search : out.entries + out.rows;
-  for_each_share(out.rows, static_cast<double>(cycles), machine, [&](Index first, Index last) {
+  for_each_share(out.rows, static_cast<double>(cycles), machine, [=](Index first, Index last) {
     I* ends = starts + 1;
     if (search) {
       for (Index row = first; row < last; ++row)
@@ -90,7 +90,9 @@ void find_starts(I* starts, const I* keys, const CompressedRows& out, const Mach
     Index entry = start_of(first);
     I latest = static_cast<I>(entry + base);
     std::fill(ends + first, ends + last, 0);
-    for (const Index stop = start_of(last); entry < stop; ++entry) {
+    const Index stop = start_of(last);
+#pragma GCC unroll 4
+    for (; entry < stop; ++entry) {
       ends[keys[entry] - base] = static_cast<I>(entry + 1 + base);
     }
     for (Index row = first; row < last; ++row) ends[row] = latest = std::max(latest, ends[row]);
@@ -153,11 +155,18 @@ void reorder(std::byte* to, const std::byte* from, const I* order, Index first, 
 
 }  // namespace
 
-void check_indices(const SparseOperand& s, const Machine& machine) {
-  with_index_type(is_wide(s), [&]<class I>(I) {
+bool check_indices(const SparseOperand& s, const Machine& machine) {
+  return with_index_type(is_wide(s), [&]<class I>(I) {
     const auto* rows = static_cast<const I*>(s.row_data);
-    s.format == csr ? check_starts(rows, s, machine) : check_range("row", rows, s, s.rows, machine);
+    const bool sorted = s.format == csr || !falls(rows, s.entries, machine);
+    if (s.format == csr) {
+      check_starts(rows, s, machine);
+    } else if (s.entries > 0 &&
+               !(sorted && rows[0] >= s.base && rows[s.entries - 1] < s.base + s.rows)) {
+      check_range("row", rows, s, s.rows, machine);
+    }
     check_range("column", static_cast<const I*>(s.col_indices), s, s.cols, machine);
+    return sorted;
   });
 }
 

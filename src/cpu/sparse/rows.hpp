@@ -42,8 +42,9 @@ struct RowValues {
   Memory own;
 };
 
-/// Refuses an index out of range or a falling row pointer, naming the entry.
-void check_indices(const SparseOperand& matrix, const Machine& machine);
+/// Refuses an index out of range or a falling row pointer, naming the entry. Returns whether the
+/// matrix may be `trusted`: whether it is sorted by row.
+bool check_indices(const SparseOperand& matrix, const Machine& machine);
 
 /// The indices must have been checked.
 CompressedRows compress_rows(const SparseOperand& matrix, const Machine& machine);

@@ -11,8 +11,10 @@
 namespace matloom::cpu {
 namespace {
 
-/// A window is the least that a thread takes, so one of longer rows has fewer.
+/// Larger windows sort better. But one is the least that a thread takes, so for wide products, in
+/// which sorting matters less, a matrix has at least `fine_windows`.
 constexpr Index window_entries = 2048;
+constexpr Index fine_windows = 256;
 
 /// Long enough that a piece's own sum costs little, and short enough that the rows of B between its
 /// ends stay in the L2 cache. It grows to cap the number of pieces, unless a row's bits may not
@@ -48,11 +50,13 @@ using Word = std::array<std::byte, Bytes>;
 SlicedRows::Key SlicedRows::key_for(const SparseProblem& problem, DType type) {
   const SparseOperand& s = problem.matrix;
   const DType cast = problem.dense.a.cast;
-  return {s.transpose, cast, type, piece_length(problem)};
+  return {s.transpose, cast, type, piece_length(problem),
+          problem.dense.n * size_of(type) >= cache_line};
 }
 
 bool SlicedRows::can_hold(const SparseProblem& problem) {
-  return problem.dense.k <= std::numeric_limits<std::uint32_t>::max();
+  return std::max(problem.dense.k, problem.dense.m + most_pieces(problem)) <=
+         std::numeric_limits<std::int32_t>::max();
 }
 
 Index SlicedRows::most_pieces(const SparseProblem& problem) {
@@ -72,7 +76,6 @@ SlicedRows::SlicedRows(const SparseOperand& matrix, const Key& key, const Machin
   slices_.reserve(items / slice_rows + items / largest_group + 2);
   windows_.push_back({0, 0, 0});
   plan_windows(0, rows_.rows);
-  row_windows_ = std::ssize(windows_) - 1;
   plan_windows(rows_.rows, items);
 
   const Index places = windows_.back().place;
@@ -115,12 +118,13 @@ Piece SlicedRows::entries_of(Index item) const {
 
 void SlicedRows::plan_windows(Index first, Index last) {
   std::vector<std::uint16_t> counts;
+  const Index enough =
+      key_.fine ? std::min(window_entries, rows_.entries / fine_windows + 1) : window_entries;
   for (Index item = first; item < last;) {
     std::array<Member, largest_group> members;
     Index size = 0, kept = 0, entries = 0;
-    for (; item + size < last && size < largest_group &&
-           (entries < window_entries || kept % slice_rows != 0);
-         ++size) {
+    const Index most = std::min(last - item, largest_group);
+    for (; size < most && (entries < enough || kept % slice_rows != 0); ++size) {
       const Index length = entries_of(item + size).length;
       if (length > key_.piece_length) continue;
       members[kept++] = {static_cast<std::uint16_t>(length), static_cast<std::uint8_t>(size)};
@@ -131,10 +135,11 @@ void SlicedRows::plan_windows(Index first, Index last) {
     std::array<Member, largest_group> sorted;
     sort_longest_first(std::span(members).first(kept), sorted.data(), counts);
     for (Index i = 0; i < kept; i += slice_rows) {
-      Slice slice{{}, {}, static_cast<std::uint8_t>(std::min<Index>(slice_rows, kept - i)), false};
+      Slice slice{};
+      slice.window = static_cast<std::uint32_t>(item);
       for (int r = 0; r < slice_rows; ++r) {
-        slice.lengths[r] = r < slice.count ? sorted[i + r].length : 0;
-        slice.rows[r] = r < slice.count ? sorted[i + r].row : slice.rows[r - 1];
+        slice.lengths[r] = i + r < kept ? sorted[i + r].length : 0;
+        slice.rows[r] = sorted[std::min(i + r, kept - 1)].row;
       }
       slices_.push_back(slice);
       place += slice.lengths[0] * slice_rows;
@@ -149,11 +154,12 @@ void SlicedRows::find_diagonals(const Column* cols) {
   for (Slice& slice : slices_) {
     const Index size = slice.lengths[0] * slice_rows;
     constexpr int last = slice_rows - 1;
-    slice.diagonal = slice.count == slice_rows && slice.lengths[0] == slice.lengths[last] &&
-                     slice.rows[0] + last == slice.rows[last];
-    for (Index at = 0; slice.diagonal && at < size; at += slice_rows) {
-      for (int r = 1; r < slice_rows; ++r) slice.diagonal &= cols[at + r] == Index{cols[at]} + r;
+    bool diagonal = slice.lengths[0] == slice.lengths[last];
+    for (int r = 1; r < slice_rows; ++r) diagonal &= slice.rows[r] == slice.rows[0] + r;
+    for (Index at = 0; diagonal && at < size; at += slice_rows) {
+      for (int r = 1; r < slice_rows; ++r) diagonal &= cols[at + r] == Index{cols[at]} + r;
     }
+    slice.diagonal = diagonal;
     cols += size;
   }
 }
@@ -185,52 +191,32 @@ void SlicedRows::interleave(Item* to, Read read, const Machine& machine) const {
   });
 }
 
-/// The first window of a share of those from `first` to `last`. An item counts as two entries.
-Index SlicedRows::window_at(Index first, Index last, Index share, Index shares) const {
-  const auto work_before = [&](Index w) { return windows_[w].place + 2 * windows_[w].item; };
-  const Index goal =
-      work_before(first) + cpu::share_start(work_before(last) - work_before(first), share, shares);
-  return first_not(first, last,
-                   [&](Index w) { return work_before(w) + work_before(w + 1) < 2 * goal; });
-}
-
 Index SlicedRows::share_start(Index share, Index shares) const {
-  return windows_[window_at(0, row_windows_, share, shares)].item;
-}
-
-Index SlicedRows::stop_before(Index row) const {
-  return windows_[first_not(0, row_windows_, [&](Index w) { return windows_[w + 1].item <= row; })]
-      .item;
-}
-
-void SlicedRows::multiply(Index first, Index last, Index first_item, const SparseFormat& format,
-                          const DenseStrip& strip) const {
-  DenseStrip moved = strip;
-  for (Index w = first; w < last; ++w) {
-    const Window& window = windows_[w];
-    const SliceRun run{slices_.data() + window.slice, windows_[w + 1].slice - window.slice,
-                       cols_.get() + window.place * (narrow_ ? 2 : 4),
-                       values_.get() + window.place * size_of(key_.type)};
-    moved.c = strip.c + (window.item - first_item) * strip.c_row;
-    for_each_width(format, moved, [&](const StripKernels& kernels, const DenseStrip& part) {
-      kernels.slices[narrow_ ? 0 : 1](run, part);
-    });
-  }
-}
-
-void SlicedRows::multiply_rows(Index first, Index last, const SparseFormat& format,
-                               const DenseStrip& strip) const {
-  const auto window_of = [&](Index row) {
-    return first_not(0, row_windows_, [&](Index w) { return windows_[w].item < row; });
+  // A row counts as two entries, since its part of C is written even if it has none.
+  const auto work_before = [&](Index w) {
+    return windows_[w].place + 2 * windows_[w].slice * slice_rows;
   };
-  multiply(window_of(first), window_of(last), first, format, strip);
+  const Index count = std::ssize(windows_) - 1;
+  const Index goal = cpu::share_start(work_before(count), share, shares);
+  const auto before = [&](Index w) { return work_before(w) + work_before(w + 1) < 2 * goal; };
+  return windows_[first_not(0, count, before)].item;
 }
 
-void SlicedRows::multiply_pieces(Index share, Index shares, const SparseFormat& format,
-                                 const DenseStrip& strip) const {
-  const Index end = std::ssize(windows_) - 1;
-  multiply(window_at(row_windows_, end, share, shares),
-           window_at(row_windows_, end, share + 1, shares), rows_.rows, format, strip);
+const SlicedRows::Window& SlicedRows::window_at(Index item) const {
+  return *std::prev(std::ranges::upper_bound(windows_, item, {}, &Window::item));
+}
+
+Index SlicedRows::stop_before(Index item) const { return window_at(item).item; }
+
+void SlicedRows::multiply(Index first, Index last, const SparseFormat& format,
+                          const DenseStrip& strip) const {
+  const Window& window = window_at(first);
+  const SliceRun run{slices_.data() + window.slice, window_at(last).slice - window.slice, first,
+                     cols_.get() + window.place * (narrow_ ? 2 : 4),
+                     values_.get() + window.place * size_of(key_.type)};
+  for_each_width(format, strip, [&](const StripKernels& kernels, const DenseStrip& part) {
+    kernels.slices[narrow_ ? 0 : 1](run, part);
+  });
 }
 
 }  // namespace matloom::cpu

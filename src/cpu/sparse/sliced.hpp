@@ -15,12 +15,13 @@ class SlicedRows final : public RowSource {
     DType cast;
     DType type;  ///< of the sums
     Index piece_length;
+    bool fine;  ///< smaller windows, for products that keep many threads busy on few rows
 
     friend bool operator==(const Key&, const Key&) = default;
   };
 
   static Key key_for(const SparseProblem& problem, DType type);
-  /// False for a matrix with more columns than 32 bits can number.
+  /// False for a matrix with more rows or columns than 31 bits can number.
   static bool can_hold(const SparseProblem& problem);
   static Index most_pieces(const SparseProblem& problem);
 
@@ -30,14 +31,12 @@ class SlicedRows final : public RowSource {
   [[nodiscard]] const Key& key() const { return key_; }
 
   [[nodiscard]] Index share_start(Index share, Index shares) const override;
-  [[nodiscard]] Index stop_before(Index row) const override;
-  void multiply_rows(Index first, Index last, const SparseFormat& format,
-                     const DenseStrip& strip) const override;
-  void multiply_pieces(Index share, Index shares, const SparseFormat& format,
-                       const DenseStrip& strip) const override;
+  [[nodiscard]] Index stop_before(Index item) const override;
+  void multiply(Index first, Index last, const SparseFormat& format,
+                const DenseStrip& strip) const override;
 
  private:
-  /// Where a window starts. Its *items* are rows, or after the last row's window, pieces.
+  /// Where a window starts.
   struct Window {
     Index item;
     Index slice;
@@ -50,15 +49,13 @@ class SlicedRows final : public RowSource {
   void find_diagonals(const Column* cols);
   template <class Item, class Read>
   void interleave(Item* to, Read read, const Machine& machine) const;
-  [[nodiscard]] Index window_at(Index first, Index last, Index share, Index shares) const;
-  void multiply(Index first, Index last, Index first_item, const SparseFormat& format,
-                const DenseStrip& strip) const;
+  [[nodiscard]] const Window& window_at(Index item) const;
 
   Key key_;
   CompressedRows rows_;          ///< without its columns, once they are sliced
   bool narrow_;                  ///< columns have 16 bits
   std::vector<Window> windows_;  ///< and one more, where the last ends
-  Index row_windows_ = 0;
+
   std::vector<Slice> slices_;
   Memory cols_, values_;
 };

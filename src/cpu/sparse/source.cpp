@@ -1,12 +1,22 @@
 #include "cpu/sparse/source.hpp"
 
 #include <algorithm>
+#include <span>
 #include <utility>
 
 #include "cpu/convert.hpp"
 #include "cpu/sparse/shares.hpp"
 
 namespace matloom::cpu {
+
+const StripKernels& kernels_for(const SparseFormat& format, Index bytes) {
+  const StripKernels* widest = format.widths;
+  for (const StripKernels& x : std::span(format.widths, format.count)) {
+    if (x.or_less ? x.bytes >= bytes : x.bytes == bytes) return x;
+    if (!x.or_less && x.bytes < bytes) widest = &x;
+  }
+  return *widest;
+}
 
 void LongRows::add(const CompressedRows& matrix, Index row, Index longest) {
   const Index first = matrix.start(row), length = matrix.start(row + 1) - first;

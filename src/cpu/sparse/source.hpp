@@ -1,10 +1,11 @@
 // What the driver needs of a sparse matrix, in whichever layout.
 //
 // A very long row would keep one thread busy while the others wait, so it is cut into pieces, by a
-// rule that looks at the matrix alone. All pieces are summed first, each into a row of scratch and
-// in the order of their columns, which keeps B in the cache. A long row is then the sum of those.
+// rule that looks at the matrix alone. Each piece is summed into a row of scratch, in the order of
+// their columns, which keeps B in the cache. A long row is the sum of those, in a second pass.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "cpu/sparse/rows.hpp"
@@ -31,6 +32,16 @@ class LongRows {
   /// `count` of the long rows, from the `first`, with 64-bit indices.
   [[nodiscard]] RowRun sums(Index first, Index count) const;
 
+  /// Calls `body(row, count)` for each run of rows, from `first` to `last`, that are not long.
+  template <class Body>
+  void for_each_gap(Index first, Index last, Body body) const {
+    for (auto next = std::ranges::lower_bound(rows_, first); first < last;) {
+      const Index end = next != rows_.end() && *next < last ? *next++ : last;
+      if (end > first) body(first, end - first);
+      first = end + 1;
+    }
+  }
+
  private:
   std::vector<Index> rows_, starts_, slots_;
   std::vector<Piece> pieces_;
@@ -38,43 +49,38 @@ class LongRows {
   Index entries_ = 0;
 };
 
+/// The first kernels that take all these bytes, or else the widest that take only whole vectors.
+const StripKernels& kernels_for(const SparseFormat& format, Index bytes);
+
 /// Calls `body(kernels, part)` for parts of the strip that together cover its columns.
 template <class Body>
 void for_each_width(const SparseFormat& format, const DenseStrip& strip, Body body) {
   DenseStrip part = strip;
   for (Index left = strip.bytes; left > 0; left -= part.bytes) {
-    // The first that takes all that is left, or else the widest that takes only whole vectors.
-    const StripKernels* choice = nullptr;
-    for (const StripKernels* x = format.widths; x != format.widths + format.count; ++x) {
-      const bool takes_all = x->or_less ? x->bytes >= left : x->bytes == left;
-      if (takes_all || (!x->or_less && x->bytes < left)) choice = x;
-      if (takes_all) break;
-    }
-    part.bytes = std::min<Index>(left, choice->bytes);
-    body(*choice, part);
+    const StripKernels& kernels = kernels_for(format, left);
+    part.bytes = std::min<Index>(left, kernels.bytes);
+    body(kernels, part);
     part.b += part.bytes;
     part.c += part.bytes;
   }
 }
 
-/// Rows, or pieces, come in *runs*, which start and end only where the layout allows.
+/// Its *items* are the rows and, after them, the pieces. A run of items starts and ends only where
+/// the layout allows, which it always does between the two kinds.
 class RowSource {
  public:
-  /// The most rows that a layout may keep together.
+  /// The most items that a layout may keep together.
   static constexpr Index largest_group = 256;
 
   virtual ~RowSource() = default;
 
-  /// The first row of one of so many equal shares of the work; after the last, the row count.
+  /// The first item of one of so many equal shares of the work.
   [[nodiscard]] virtual Index share_start(Index share, Index shares) const = 0;
-  /// The last place to stop at or before `row`.
-  [[nodiscard]] virtual Index stop_before(Index row) const = 0;
-  /// Writes the rows from `first` to `last` that are not long. The strip's C starts at `first`.
-  virtual void multiply_rows(Index first, Index last, const SparseFormat& format,
-                             const DenseStrip& strip) const = 0;
-  /// Writes a share of the pieces. The strip's C has a row for every piece.
-  virtual void multiply_pieces(Index share, Index shares, const SparseFormat& format,
-                               const DenseStrip& strip) const = 0;
+  /// The last place to stop at or before `item`.
+  [[nodiscard]] virtual Index stop_before(Index item) const = 0;
+  /// Writes a run of one kind, without its long rows. The strip's C starts at `first`.
+  virtual void multiply(Index first, Index last, const SparseFormat& format,
+                        const DenseStrip& strip) const = 0;
 
   [[nodiscard]] const LongRows& long_rows() const { return long_rows_; }
 

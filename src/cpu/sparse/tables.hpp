@@ -19,6 +19,7 @@ struct DenseStrip {
   bool conjugate_b;
   bool in_order;  ///< a sum must be one chain, whatever the width
   bool fetch_b;   ///< request rows of B before they are needed
+  bool gather;    ///< the CPU's gather instructions are fast
   bool bypass;    ///< write C around the caches; its rows are whole, aligned cache lines
   Scaling scaling;
 };
@@ -37,10 +38,11 @@ inline constexpr int slice_rows = 4;
 /// Rows that are summed side by side, longest first. Step by step, their entries are interleaved;
 /// the places beyond a row's end hold a valid column, and are never multiplied.
 struct Slice {
+  /// As in a stencil: the rows are consecutive, and so are each step's columns.
+  std::uint32_t diagonal : 1;
+  std::uint32_t window : 31;  ///< the row from which `rows` count
   std::uint16_t lengths[slice_rows];
-  std::uint8_t rows[slice_rows];  ///< of the strip's C; those beyond `count` repeat the last
-  std::uint8_t count;
-  bool diagonal;  ///< as in a stencil: the rows are consecutive, and so are each step's columns
+  std::uint8_t rows[slice_rows];  ///< a slice with fewer repeats its last, with no entries
 };
 
 /// How many entries ahead the kernels request rows of B.
@@ -50,6 +52,7 @@ inline constexpr int fetch_distance = 16;
 struct SliceRun {
   const Slice* slices;
   Index count;
+  Index first_row;  ///< the one at which the strip's C starts
   const void* cols;
   const std::byte* values;
 };
