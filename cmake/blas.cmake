@@ -16,6 +16,7 @@ target_link_options(matloom_blas
   INTERFACE "LINKER:--push-state,--no-as-needed,$<TARGET_FILE:matloom::blas>,--pop-state")
 set_target_properties(matloom_blas PROPERTIES
   EXPORT_NAME blas
+  BUILD_RPATH_USE_ORIGIN ON
   INSTALL_RPATH "$ORIGIN"
   LINK_DEPENDS ${blas_exports}
   VERSION ${PROJECT_VERSION}

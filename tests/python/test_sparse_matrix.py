@@ -230,3 +230,45 @@ def test_a_child_forked_during_the_first_product_can_multiply():
         assert os.wait()[1] == 0, "the child hung, or was wrong"
         first.join()
     """)
+
+
+BOTH_FORMS = pytest.mark.parametrize("form", [lambda x: x, SparseMatrix])
+
+
+@BOTH_FORMS
+@pytest.mark.parametrize("length", [257, 9000])
+def test_an_infinity_survives_a_complex_row_that_is_summed_in_pieces(form, length):
+    b = np.ones(length, complex)
+    b[0] = np.inf
+    c = matloom.matmul(form(scipy.sparse.csr_array(np.full((1, length), 2 + 3j))), b)
+    assert c[0] == complex(np.inf, np.inf)
+
+
+@pytest.mark.parametrize("n", [1, 5, 40])
+def test_batch_invariant_bits_are_the_same_borrowed_and_prepared(n):
+    rng = np.random.default_rng(n)
+    a = scipy.sparse.csr_array(np.triu(rng.standard_normal((700, 700))))
+    b = rng.standard_normal((700, n))
+    borrowed, prepared = (matloom.matmul(x, b, batch_invariant=True) for x in (a, SparseMatrix(a)))
+    assert borrowed.tobytes() == prepared.tobytes()
+
+
+@BOTH_FORMS
+def test_bits_do_not_depend_on_whether_the_result_overlaps_a_strided_vector(form):
+    rng = np.random.default_rng(0)
+    a, x = (
+        form(scipy.sparse.csr_array(rng.standard_normal((50, 50)))),
+        rng.standard_normal(100)[::2],
+    )
+    apart = matloom.matmul(a, x)
+    assert matloom.matmul(a, x, out=x).tobytes() == apart.tobytes()
+
+
+@BOTH_FORMS
+@pytest.mark.parametrize("n", [1, 8])
+def test_a_broadcast_dense_operand_is_not_copied_out(form, n):
+    k = 10**9
+    a = form(scipy.sparse.csr_array(([2.0], ([1], [k - 1])), shape=(2, k)))
+    b = np.broadcast_to(np.float32(3), (k, n))
+    assert int(matloom.explain(a, b).split("workspace:")[1].split()[0]) < 2**20
+    assert matloom.matmul(a, b).tolist() == [[0] * n, [6] * n]

@@ -19,8 +19,9 @@ MATLOOM_INLINE Bits<Bytes> collect(Address address) {
     return as<Bits<16>>(
         Vector<double, 16>{load<double>(address(First)), load<double>(address(First + 1))});
   } else {
-    return as<Bits<16>>(Vector<float, 16>{load<float>(address(0)), load<float>(address(1)),
-                                          load<float>(address(2)), load<float>(address(3))});
+    return as<Bits<16>>(
+        Vector<float, 16>{load<float>(address(First)), load<float>(address(First + 1)),
+                          load<float>(address(First + 2)), load<float>(address(First + 3))});
   }
 }
 

@@ -5,21 +5,10 @@
 #include "cpu/sparse/shares.hpp"
 
 namespace matloom::cpu {
-namespace {
-
-/// Long enough to repay a search and a task, and so that there are at most a few hundred. A row is
-/// long if it would fill two. Where a row's bits may not depend on the others, none is cut.
-Index piece_length(Index entries, const Problem& problem) {
-  constexpr Index shortest = 2048, most_probes = 256;
-
-  return std::max(shortest, problem.batch_invariant ? entries : entries / most_probes);
-}
-
-}  // namespace
-
-Index InPlaceRows::most_pieces(const SparseProblem& problem) {
-  const Index whole = problem.matrix.entries / piece_length(problem.matrix.entries, problem.dense);
-  return whole < 2 ? 0 : whole + whole / 2 + 1;
+/// Long enough to repay a search and a task, and so that there are at most a few hundred.
+Index InPlaceRows::piece_length(Index entries, const Problem& problem) {
+  constexpr Index shortest = 4096, most_probes = 256;
+  return problem.batch_invariant ? invariant_piece : std::max(shortest, entries / most_probes);
 }
 
 InPlaceRows::InPlaceRows(const SparseOperand& matrix, const Problem& problem, DType type,
@@ -28,10 +17,10 @@ InPlaceRows::InPlaceRows(const SparseOperand& matrix, const Problem& problem, DT
       values_(row_values(matrix, rows_, problem.a.cast, type, machine)) {
   // Probes that far apart hit every long row, without a pass over all rows.
   const Index length = piece_length(matrix.entries, problem);
-  for (Index entry = 2 * length, row = 0; entry < rows_.entries; entry += 2 * length) {
+  for (Index entry = length, row = 0; entry < rows_.entries; entry += length) {
     row = first_not(row, rows_.rows, [&](Index x) { return rows_.start(x + 1) <= entry; });
     const bool known = !long_rows_.rows().empty() && long_rows_.rows().back() == row;
-    if (!known && rows_.start(row + 1) - rows_.start(row) > 2 * length) {
+    if (!known && rows_.start(row + 1) - rows_.start(row) > length) {
       long_rows_.add(rows_, row, length);
     }
   }

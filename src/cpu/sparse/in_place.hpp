@@ -11,8 +11,7 @@ class InPlaceRows final : public RowSource {
   InPlaceRows(const SparseOperand& matrix, const Problem& problem, DType type,
               const Machine& machine);
 
-  /// The most pieces that this problem can have.
-  static Index most_pieces(const SparseProblem& problem);
+  static Index piece_length(Index entries, const Problem& problem);
 
   [[nodiscard]] Index share_start(Index share, Index shares) const override;
   [[nodiscard]] Index stop_before(Index item) const override { return item; }

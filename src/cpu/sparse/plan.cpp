@@ -43,19 +43,28 @@ SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine) {
   const Format& dense = plain_format(*machine.isa, p, entries);
   plan.type = dense.sum;
   plan.format = &format_for(*machine.isa->vector->sparse, plan.type);
+  plan.piece_format = &format_for(*machine.isa->vector->sparse, piece_type(plan.type));
   plan.sliced = problem.matrix.prepared != nullptr && SlicedRows::can_hold(problem);
   plan.buffered = !writes_in_place(p, plan.type);
   const Index size = size_of(plan.type);
-  const Index pieces =
-      plan.sliced ? SlicedRows::most_pieces(problem) : InPlaceRows::most_pieces(problem);
+  const auto piece_length = plan.sliced ? SlicedRows::piece_length : InPlaceRows::piece_length;
+  const Index pieces = most_pieces(entries, piece_length(entries, p));
 
-  plan.copy_b = !reads_as(p.b, plan.type) || p.b.col != 1;
+  // The kernels for a vector want it consecutive, and have their own order. Where a copy would cost
+  // more than the product they are not used, so that the stride decides no bit.
+  constexpr Index copies_per_entry = 4;
+  const bool vector = p.n == 1;
+  plan.in_order = p.batch_invariant || (vector && p.k / copies_per_entry > entries);
+  plan.copy_b =
+      !reads_as(p.b, plan.type) || p.b.col != 1 || (vector && !plan.in_order && p.b.row != 1);
+  plan.b_rows = p.b.row == 0 ? 1 : p.k;
 
   const auto columns_for = [&](Index rows, Index least) {
     return std::max(least, strip_bytes / std::max<Index>(rows, 1) / least * least) / size;
   };
   plan.strip_cols = std::min(p.n, columns_for(pieces, kernel_bytes));
-  if (plan.copy_b) plan.strip_cols = std::min(plan.strip_cols, columns_for(p.k, cache_line));
+  if (plan.copy_b)
+    plan.strip_cols = std::min(plan.strip_cols, columns_for(plan.b_rows, cache_line));
   if (plan.buffered) {
     plan.strip_cols = std::min(plan.strip_cols, buffer_bytes / RowSource::largest_group / size);
   }
@@ -71,8 +80,8 @@ SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine) {
   plan.run_items = plan.buffered                                    ? buffer_bytes / plan.strip_row
                    : kernels_for(*plan.format, width).bytes < width ? RowSource::largest_group
                                                                     : p.m + pieces;
-  plan.piece_bytes = pieces * plan.strip_row;
-  if (plan.copy_b && __builtin_mul_overflow(p.k, plan.strip_row, &plan.b_bytes)) {
+  plan.piece_bytes = (pieces + pieces / 2) * plan.strip_row;
+  if (plan.copy_b && __builtin_mul_overflow(plan.b_rows, plan.strip_row, &plan.b_bytes)) {
     fail(Error::Kind::memory, "cannot hold ", p.k, " converted rows of the dense operand");
   }
 

@@ -10,18 +10,21 @@ namespace matloom::cpu {
 
 struct SparsePlan {
   const SparseFormat* format;
-  DType type;     ///< of the sums
-  bool sliced;    ///< the matrix is prepared
-  bool copy_b;    ///< to the sums' type, in aligned rows
-  bool buffered;  ///< sums go through scratch on their way to C
+  const SparseFormat* piece_format;  ///< adds up a long row's pieces
+  DType type;                        ///< of the sums
+  bool sliced;                       ///< the matrix is prepared
+  bool copy_b;                       ///< to the sums' type, in aligned rows
+  bool buffered;                     ///< sums go through scratch on their way to C
+  bool in_order;
   bool fetch_b;
   bool gather;
   bool bypass;
   Index strip_cols;   ///< of B and C, that one pass over the matrix covers
   Index strip_row;    ///< bytes from row to row of a strip in scratch
   Index run_items;    ///< the most rows that are finished before the next are started
+  Index b_rows;       ///< that differ
   Index b_bytes;      ///< of B's copy
-  Index piece_bytes;  ///< of the pieces' sums, at most
+  Index piece_bytes;  ///< of the sums of pieces and long rows, at most
   double cycles_per_entry;
 };
 

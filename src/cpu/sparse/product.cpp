@@ -28,14 +28,17 @@ class Product {
       : p_(p), plan_(plan), source_(source), machine_(machine), size_(size_of(plan.type)) {
     const Index pieces = std::ssize(source.long_rows().pieces());
     first_pass_ = sparse_work(plan, entries, p.m, machine);
-    second_pass_ = sparse_work(plan, pieces, std::ssize(source.long_rows().rows()), machine);
+    const Index long_rows = std::ssize(source.long_rows().rows());
+    second_pass_ = sparse_work(plan, pieces, long_rows, machine);
+    second_pass_.scratch_bytes = 0;
     Layout layout;
     layout.add(plan.b_bytes);
-    const Index sums = layout.add(pieces * plan.strip_row);
+    const Index sums = layout.add((pieces + long_rows) * plan.strip_row);
     if (layout.size() > kept_bytes) own_ = allocate_memory(layout.size());
     b_copy_ = own_ || layout.size() == 0 ? own_.get() : thread_scratch(Use::parts, layout.size());
     piece_sums_ = b_copy_ + sums;
-    if (plan.buffered) store_.emplace(*machine.isa, p, plan.type);
+    if (plan.buffered || (long_rows > 0 && is_complex(plan.type)))
+      store_.emplace(*machine.isa, p, plan.type);
   }
 
   void run() {
@@ -52,13 +55,13 @@ class Product {
   void multiply(const Matrix& b, const Matrix& c, Index cols) const {
     if (plan_.copy_b) copy(b, cols);
     DenseStrip strip{plan_.copy_b ? b_copy_ : b.data,
-                     plan_.copy_b ? plan_.strip_row : b.row * size_,
+                     plan_.copy_b && b.row != 0 ? plan_.strip_row : b.row * size_,
                      nullptr,
                      plan_.buffered ? plan_.strip_row : c.row * size_,
                      cols * size_,
                      p_.a.conjugate,
                      p_.b.conjugate,
-                     p_.batch_invariant,
+                     plan_.in_order,
                      plan_.fetch_b,
                      plan_.gather,
                      plan_.bypass,
@@ -77,9 +80,13 @@ class Product {
     strip.b_row = plan_.strip_row;
     strip.conjugate_a = strip.conjugate_b = strip.fetch_b = strip.bypass = false;
     strip.in_order = true;
-    parallel_for(second_pass_, [=, this](Index task, std::byte* scratch) {
+    if (store_) {
+      strip.c_row = plan_.strip_row;
+      strip.scaling = unscaled;
+    }
+    parallel_for(second_pass_, [=, this](Index task, std::byte*) {
       add_pieces(share_start(long_rows, task, second_pass_.tasks),
-                 share_start(long_rows, task + 1, second_pass_.tasks), strip, c, scratch);
+                 share_start(long_rows, task + 1, second_pass_.tasks), strip, c);
     });
   }
 
@@ -94,9 +101,9 @@ class Product {
   void multiply_rows(Index first, Index last, DenseStrip strip, const Matrix& c,
                      std::byte* scratch) const {
     for_each_run(first, last, [&](Index start, Index end) {
-      strip.c = store_ ? scratch : c.at(start, 0);
+      strip.c = plan_.buffered ? scratch : c.at(start, 0);
       source_.multiply(start, end, *plan_.format, strip);
-      if (!store_) return;
+      if (!plan_.buffered) return;
       source_.long_rows().for_each_gap(start, end, [&](Index row, Index count) {
         store_->write(scratch + (row - start) * strip.c_row, strip.c_row / size_, c,
                       {row, 0, count, strip.bytes / size_});
@@ -116,19 +123,19 @@ class Product {
   }
 
   /// Writes some of the long rows, neighbours in one call.
-  void add_pieces(Index first, Index last, DenseStrip strip, const Matrix& c,
-                  std::byte* scratch) const {
-    const std::vector<Index>& rows = source_.long_rows().rows();
+  void add_pieces(Index first, Index last, DenseStrip strip, const Matrix& c) const {
+    const LongRows& cut = source_.long_rows();
+    const std::vector<Index>& rows = cut.rows();
     for (Index i = first, count = 0; i < last; i += count) {
-      const Index most = std::min(last - i, plan_.run_items);
-      for (count = 1; count < most && rows[i + count] == rows[i] + count;) ++count;
-      strip.c = store_ ? scratch : c.at(rows[i], 0);
-      const RowRun run = source_.long_rows().sums(i, count);
+      for (count = 1; i + count < last && rows[i + count] == rows[i] + count;) ++count;
+      strip.c =
+          store_ ? piece_sums_ + (std::ssize(cut.pieces()) + i) * strip.c_row : c.at(rows[i], 0);
+      const RowRun run = cut.sums(i, count);
       for_each_width(
-          *plan_.format, strip,
+          *plan_.piece_format, strip,
           [&](const StripKernels& kernels, const DenseStrip& part) { kernels.rows[1](run, part); });
       if (store_)
-        store_->write(scratch, strip.c_row / size_, c, {rows[i], 0, count, strip.bytes / size_});
+        store_->write(strip.c, strip.c_row / size_, c, {rows[i], 0, count, strip.bytes / size_});
     }
   }
 
@@ -137,7 +144,7 @@ class Product {
     const Index stride = plan_.strip_row / size_;
     constexpr Index block_rows = 256;  // so that a transposed block stays in the cache
     const double cycles = 2 * static_cast<double>(plan_.b_bytes) / bytes_per_cycle;
-    for_each_share(p_.k, cycles, machine_, [&](Index first, Index last) {
+    for_each_share(plan_.b_rows, cycles, machine_, [&](Index first, Index last) {
       for (Index row = first; row < last; row += block_rows) {
         for_each_line(
             {{{1, 0, 0}, {std::min(block_rows, last - row), b.row, stride}, {cols, b.col, 1}}},

@@ -16,15 +16,6 @@ namespace {
 constexpr Index window_entries = 2048;
 constexpr Index fine_windows = 256;
 
-/// Long enough that a piece's own sum costs little, and short enough that the rows of B between its
-/// ends stay in the L2 cache. It grows to cap the number of pieces, unless a row's bits may not
-/// depend on the other rows.
-Index piece_length(const SparseProblem& problem) {
-  constexpr Index shortest = 256, longest = 0xffff, most_pieces = Index{1} << 15;
-  if (problem.dense.batch_invariant) return shortest;
-  return std::clamp(problem.matrix.entries / most_pieces, shortest, longest);
-}
-
 /// A row of a window.
 struct Member {
   std::uint16_t length;
@@ -50,17 +41,20 @@ using Word = std::array<std::byte, Bytes>;
 SlicedRows::Key SlicedRows::key_for(const SparseProblem& problem, DType type) {
   const SparseOperand& s = problem.matrix;
   const DType cast = problem.dense.a.cast;
-  return {s.transpose, cast, type, piece_length(problem),
+  return {s.transpose, cast, type, piece_length(s.entries, problem.dense),
           problem.dense.n * size_of(type) >= cache_line};
 }
 
 bool SlicedRows::can_hold(const SparseProblem& problem) {
-  return std::max(problem.dense.k, problem.dense.m + most_pieces(problem)) <=
+  return std::max(problem.dense.k,
+                  problem.dense.m + most_pieces(problem.matrix.entries, invariant_piece)) <=
          std::numeric_limits<std::int32_t>::max();
 }
 
-Index SlicedRows::most_pieces(const SparseProblem& problem) {
-  return 2 * (problem.matrix.entries / piece_length(problem));
+/// It grows to cap the number of pieces.
+Index SlicedRows::piece_length(Index entries, const Problem& problem) {
+  constexpr Index longest = 0xffff, cap = Index{1} << 15;
+  return std::clamp(problem.batch_invariant ? 0 : entries / cap, invariant_piece, longest);
 }
 
 SlicedRows::SlicedRows(const SparseOperand& matrix, const Key& key, const Machine& machine)

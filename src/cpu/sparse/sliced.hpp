@@ -23,7 +23,7 @@ class SlicedRows final : public RowSource {
   static Key key_for(const SparseProblem& problem, DType type);
   /// False for a matrix with more rows or columns than 31 bits can number.
   static bool can_hold(const SparseProblem& problem);
-  static Index most_pieces(const SparseProblem& problem);
+  static Index piece_length(Index entries, const Problem& problem);
 
   /// The indices must have been checked. `matrix.transpose` is as in the key.
   SlicedRows(const SparseOperand& matrix, const Key& key, const Machine& machine);

@@ -43,9 +43,9 @@ void LongRows::finish(const CompressedRows& matrix, DType type, const Isa& isa) 
     pieces_[slot] = by_row[by_column[slot].second];
     slots_[by_column[slot].second] = slot;
   }
-  ones_ = allocate_array(count, size_of(type));
+  ones_ = allocate_array(count, size_of(piece_type(type)));
   constexpr std::byte one{1};
-  Converter(isa, DType::u8, type)(&one, 0, ones_.get(), 1, count);
+  Converter(isa, DType::u8, piece_type(type))(&one, 0, ones_.get(), 1, count);
 }
 
 RowRun LongRows::sums(Index first, Index count) const {

@@ -13,6 +13,19 @@
 
 namespace matloom::cpu {
 
+/// The longest piece where a row's bits may not depend on the other rows or on the layout. It is
+/// long enough that a piece's own sum costs little, and short enough that the rows of B between its
+/// ends stay in the L2 cache.
+inline constexpr Index invariant_piece = 256;
+
+/// A row is long if it has more than `length` entries, and then has under two pieces for each.
+inline Index most_pieces(Index entries, Index length) { return 2 * (entries / length); }
+
+/// Pieces are added part by part: times a complex one, an infinity would turn into NaN.
+inline DType piece_type(DType sums) {
+  return sums == DType::c64 ? DType::f32 : sums == DType::c128 ? DType::f64 : sums;
+}
+
 struct Piece {
   Index first;  ///< entry
   Index length;
@@ -23,7 +36,7 @@ class LongRows {
  public:
   /// Rows come in rising order, and are cut into equal pieces of at most `longest` entries.
   void add(const CompressedRows& matrix, Index row, Index longest);
-  /// After the last `add`. The ones are of `type`.
+  /// After the last `add`. `type` is that of the sums.
   void finish(const CompressedRows& matrix, DType type, const Isa& isa);
 
   [[nodiscard]] const std::vector<Index>& rows() const { return rows_; }
