@@ -170,6 +170,46 @@ def test_a_matrix_first_used_for_inference_can_train():
     assert (result.dtype, x.grad.tolist()) == (torch.float32, [1, 1])
 
 
+def test_a_backward_pass_owns_its_matrix_when_hooks_save_copies(whole):
+    dense, x = whole(3, 4), whole(4).requires_grad_()
+    with torch.autograd.graph.saved_tensors_hooks(torch.clone, lambda saved: saved):
+        result = matmul(KINDS["prepared"](dense), x)
+    gc.collect()
+    result.sum().backward()
+    assert_same(x.grad, dense.sum(0))
+
+
+class Doubling(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.matrix = SparseMatrix(2 * torch.eye(3).to_sparse())
+
+    def forward(self, x):
+        return matmul(self.matrix, x)
+
+
+def test_a_matrix_first_used_in_an_export_stays_real():
+    module, x = Doubling(), torch.ones(3)
+    exported = torch.export.export(module, (x,)).module()
+    assert module(x).tolist() == exported(x).tolist() == [2, 2, 2]
+
+
+def test_a_saved_graph_takes_no_other_matrix_in_another_process(tmp_path):
+    start = f"""
+import torch, matloom
+path, x = {str(tmp_path / "graph.pt")!r}, torch.ones(3)
+matrix = matloom.SparseMatrix(torch.eye(3).to_sparse())
+matloom.torch.matmul(matrix, x)
+"""
+    saved = run_python(
+        "-c", start + "torch.jit.trace(lambda x: matloom.torch.matmul(matrix, x), x).save(path)"
+    )
+    assert saved.returncode == 0, saved.stderr
+    loaded = run_python("-c", start + "torch.jit.load(path)(x)")
+    assert loaded.returncode == 1
+    assert "a graph with a SparseMatrix cannot leave its process" in loaded.stderr
+
+
 def test_refusals():
     x = torch.eye(2)
     learnt = x.to_sparse().requires_grad_()

@@ -72,6 +72,7 @@ class _Product(torch.autograd.Function):  # type: ignore[misc]
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         ctx.save_for_backward(*inputs[:4])
         ctx.save_for_forward(*inputs[:4])
+        ctx.handles = inputs[2:4]  # they own the matrix, and a hook may save only copies
         ctx.options = inputs[4:]
         ctx.set_materialize_grads(False)
 

@@ -1,12 +1,13 @@
 """Lets a `SparseMatrix` pass through PyTorch's dispatcher and graphs, which carry only tensors."""
 
 import copy
-import itertools
+import secrets
 import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 
 from matloom._sparse import SparseMatrix
 from matloom._types import element_type
@@ -27,19 +28,19 @@ class _Entry(np.ndarray[Any, Any]):
         return self.version == self.matrix._version[0]
 
 
-_numbers = itertools.count()
 _entries: weakref.WeakValueDictionary[int, _Entry] = weakref.WeakValueDictionary()
 _latest: weakref.WeakKeyDictionary[SparseMatrix, tuple[_Entry, StandIn]]
 _latest = weakref.WeakKeyDictionary()
 
 
 def _make(matrix: SparseMatrix) -> tuple[_Entry, StandIn]:
-    number = next(_numbers)
+    # A saved graph holds the number, which must name no other matrix where the graph is loaded.
+    number = secrets.randbits(63)
     entry = _entries[number] = np.array([number], np.int64).view(_Entry)
     entry.matrix, entry.version = copy.copy(matrix), matrix._version[0]
     dtype = getattr(torch, element_type("the matrix", matrix.dtype).name)
     # They outlive this call, so they must be plain tensors in whatever mode it is made.
-    with torch.inference_mode(False), torch._C._DisableFuncTorch():
+    with torch.inference_mode(False), torch._C._DisableFuncTorch(), _disable_current_modes():
         outline = torch.empty_strided(matrix.shape, (0, 0), dtype=dtype, device="cpu")
         return entry, StandIn(outline, torch.from_numpy(entry))
 
@@ -59,7 +60,12 @@ SparseMatrix._stand_in = property(_StandIns().__getitem__)  # type: ignore[attr-
 
 
 def matrix_of(handle: Any) -> SparseMatrix:
-    entry = _entries[handle.item()]
+    entry = _entries.get(handle.item())
+    if entry is None:
+        raise RuntimeError(
+            "this graph's SparseMatrix is not here: a graph with a SparseMatrix cannot leave its "
+            "process, and a copy of the graph cannot outlive the matrix"
+        )
     if not entry.is_current():
         raise RuntimeError(
             "set_values has changed a SparseMatrix whose old values this gradient needs: "
