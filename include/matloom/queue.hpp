@@ -2,7 +2,7 @@
 #pragma once
 
 #include <memory>
-#include <optional>
+#include <type_traits>
 #include <vector>
 
 #include "matloom/arrays.hpp"
@@ -15,6 +15,11 @@ namespace matloom {
 namespace detail {
 class Completion;
 class Lane;
+
+/// As deduced from an rvalue. Eigen's dense and sparse types own memory if they are their own
+/// `PlainObject`, which maps, blocks and transposes are not.
+template <class T>
+concept EigenTemporary = std::is_base_of_v<typename T::PlainObject, T>;
 }  // namespace detail
 
 /// The end of a queued product. Copies share their state, and may outlive the queue.
@@ -40,8 +45,8 @@ class MATLOOM_API Event {
 /// `wait` on this queue or its events threw the error do not run, and report that error too.
 class MATLOOM_API Queue {
  public:
-  /// `stream` is a `cudaStream_t` to borrow. Only the CPU has queues, and it takes no stream.
-  explicit Queue(Device device, std::optional<void*> stream = {});
+  /// Only the CPU has queues.
+  explicit Queue(Device device);
   Queue(Queue&& other) noexcept;
   /// First ends this queue as the destructor does.
   Queue& operator=(Queue&& other) noexcept(false);
@@ -74,6 +79,11 @@ class MATLOOM_API Queue {
                const std::vector<Event>& depends = {}) {
     return matmul(a, view_of(b), c, options, depends);
   }
+  /// A temporary Eigen matrix would be freed before the product runs: give it a name.
+  template <class A, class B, class C = Output>
+  requires detail::EigenTemporary<A> || detail::EigenTemporary<B> || detail::EigenTemporary<C> Event
+  matmul(A&& a, B&& b, C&& c, const Options& options = {}, const std::vector<Event>& depends = {})
+  = delete;
 
   /// Blocks until the products submitted so far have ended. Throws the error that stopped the
   /// queue, unless a `wait` on it or its events has already done so.

@@ -56,14 +56,14 @@ def _target(call: _general._Call, a: Any, b: Any, out: Any) -> tuple[Any, Dense]
 class Queue:
     """Runs products in order, on a thread of its own, while the caller goes on.
 
-    `device` is "cpu": no other has queues. `stream` would be a GPU's stream to borrow.
+    `device` is "cpu": no other has queues.
     """
 
     __module__ = "matloom"
 
-    def __init__(self, device: object = "cpu", *, stream: int | None = None) -> None:
+    def __init__(self, device: object = "cpu") -> None:
         self._device = _read_device(device)
-        self._lane = _core.Lane(self._device, stream)
+        self._lane = _core.Lane(self._device)
 
     @property
     def device(self) -> str:

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "api/dispatch.hpp"
+#include "cpu/machine.hpp"
 #include "cuda/backend.hpp"
 #include "dlpack.hpp"
 #include "interpreter.hpp"
@@ -98,6 +99,7 @@ void define(nb::module_& module) {
   module.def("set_num_threads", set_num_threads, nb::arg("n"),
              "Cap the CPU threads of later products, the caller included. Results do not change.");
   module.def("get_num_threads", get_num_threads, "The most CPU threads that a product uses.");
+  module.def("_limit_this_thread", cpu::limit_this_thread);
   add_device_buffer(module);
   add_dlpack(module);
   add_queues(module);

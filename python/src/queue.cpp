@@ -94,10 +94,7 @@ auto& orphans = *new std::vector<std::shared_ptr<Failure>>;  ///< of queues that
 /// Each job holds a reference to its queue, so a queue is destroyed only when it is idle.
 class Queue {
  public:
-  Queue(int device, nb::handle stream)
-      : lane_(detail::make_lane(to_device(device), stream.is_none()
-                                                       ? std::nullopt
-                                                       : std::optional(to_pointer(stream)))) {
+  explicit Queue(int device) : lane_(detail::make_lane(to_device(device))) {
     lanes.insert(lane_.get());
   }
 
@@ -189,7 +186,7 @@ void add_queues(nb::module_& module) {
       .def_prop_ro("passed", [](const Turn& turn) { return turn.passed; })
       .def("leave", &Turn::leave);
   nb::class_<Queue>(module, "Lane")
-      .def(nb::init<int, nb::handle>(), nb::arg(), nb::arg().none())
+      .def(nb::init<int>())
       .def("multiply", &Queue::multiply)
       .def("take_turn", &Queue::take_turn)
       .def("wait", &Queue::wait);

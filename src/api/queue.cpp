@@ -23,8 +23,7 @@ void Event::wait() const {
   if (completion_) completion_->wait();
 }
 
-Queue::Queue(Device device, std::optional<void*> stream)
-    : lane_(detail::make_lane(device, stream)) {}
+Queue::Queue(Device device) : lane_(detail::make_lane(device)) {}
 
 Queue::Queue(Queue&& other) noexcept = default;
 

@@ -58,11 +58,10 @@ void Completion::wait_as_last() {
   if (const auto failure = outcome(); failure && failure->stops(next_moment())) failure->report();
 }
 
-std::unique_ptr<Lane> make_lane(Device device, std::optional<void*> stream) {
+std::unique_ptr<Lane> make_lane(Device device) {
   if (device != Device::cpu()) {
     refuse("there is no queue on ", device, ": queues run on the CPU only");
   }
-  if (stream) refuse("a queue on the CPU takes no stream");
   return make_host_lane();
 }
 

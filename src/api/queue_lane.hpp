@@ -10,7 +10,6 @@
 #include <functional>
 #include <limits>
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "matloom/queue.hpp"
@@ -78,7 +77,7 @@ class Lane {
   [[nodiscard]] virtual std::shared_ptr<Completion> last() const = 0;
 };
 
-std::unique_ptr<Lane> make_lane(Device device, std::optional<void*> stream);
+std::unique_ptr<Lane> make_lane(Device device);
 
 /// Waits for the lane's jobs and destroys it. Returns its failure, if that is `unseen`.
 std::shared_ptr<Failure> retire(std::unique_ptr<Lane> lane);

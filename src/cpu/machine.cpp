@@ -97,6 +97,13 @@ int default_thread_count() {
 }
 
 std::atomic<int> chosen_threads{0};
+thread_local int own_limit = 0;
+
+int process_thread_count() {
+  if (const int count = chosen_threads.load(std::memory_order_relaxed); count > 0) return count;
+  static const int initial = default_thread_count();
+  return initial;
+}
 
 }  // namespace
 
@@ -140,10 +147,11 @@ MatrixFeatures matrix_features() {
 }
 
 int thread_count() {
-  if (const int count = chosen_threads.load(std::memory_order_relaxed); count > 0) return count;
-  static const int initial = default_thread_count();
-  return initial;
+  const int count = process_thread_count();
+  return own_limit > 0 ? std::min(count, own_limit) : count;
 }
+
+void limit_this_thread(int count) { own_limit = count; }
 
 void set_thread_count(int count) {
   if (count < 1) refuse("the number of threads must be at least 1, not ", count);

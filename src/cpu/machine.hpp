@@ -42,4 +42,7 @@ MatrixFeatures matrix_features();
 int thread_count();
 void set_thread_count(int count);
 
+/// Keeps `thread_count()` to at most `count` on the calling thread alone. 0 lifts the limit.
+void limit_this_thread(int count);
+
 }  // namespace matloom::cpu

@@ -3,12 +3,31 @@
 
 #include <Eigen/Core>
 #include <Eigen/SparseCore>
+#include <utility>
 
 #include "matloom/matloom.hpp"
 #include "support/stall.hpp"
 
 namespace matloom::test {
 namespace {
+
+using Dense = Eigen::MatrixXd;
+using Sparse = Eigen::SparseMatrix<double>;
+
+template <class A, class B, class C = Dense&>
+constexpr bool takes = requires(Queue queue) {
+  queue.matmul(std::declval<A>(), std::declval<B>(), std::declval<C>());
+};
+
+// A temporary is refused only if the memory dies with it.
+static_assert(takes<Dense&, const Dense&> && takes<Sparse&, Dense&> && takes<Dense&, Sparse&>);
+static_assert(takes<Eigen::Map<Dense>, Eigen::Ref<Dense>, Eigen::Block<Dense>>);
+static_assert(takes<Eigen::Map<Sparse>, Dense&> && takes<Dense&, Eigen::Transpose<Sparse>>);
+static_assert(takes<SparseMatrix, Dense&>);
+static_assert(!takes<Dense, Dense&> && !takes<Dense&, Dense> && !takes<Dense&, Dense&, Dense>);
+static_assert(!takes<const Dense, Dense&> && !takes<Eigen::Matrix2d, Eigen::ArrayXXd>);
+static_assert(!takes<Sparse, Dense&> && !takes<Dense&, const Sparse>);
+static_assert(!takes<Sparse&, Dense> && !takes<const Dense, SparseMatrix&>);
 
 TEST(Queue, BorrowsEigenMatricesBlocksAndSparseMatrices) {
   const Eigen::MatrixXd a{{1, 2, 3}, {4, 5, 6}};

@@ -192,17 +192,11 @@ def test_refusals_at_submission(queue):
 
 
 @pytest.mark.parametrize(
-    ("device", "stream", "words"),
-    [
-        ("cuda", None, "cuda:0.*CPU only"),
-        ("cuda:1", 5, "cuda:1"),
-        ("gpu", None, "'gpu'"),
-        ("cpu", 0, "no stream"),
-    ],
+    ("device", "words"), [("cuda", "cuda:0.*CPU only"), ("cuda:1", "cuda:1"), ("gpu", "'gpu'")]
 )
-def test_only_the_cpu_has_queues(device, stream, words):
+def test_only_the_cpu_has_queues(device, words):
     with pytest.raises(ValueError, match=words):
-        matloom.Queue(device, stream=stream)
+        matloom.Queue(device)
 
 
 def test_a_failure_stops_later_and_dependent_work(queue):

@@ -127,6 +127,26 @@ def test_an_error_that_nothing_waits_for_fails_the_process(script):
     assert "77" in line
 
 
+def test_a_multiprocessing_child_that_waits_gets_its_result_and_its_error():
+    script = """
+import multiprocessing
+def work():
+    queue = matloom.Queue()
+    c, _ = queue.matmul(np.ones((2, 3)), np.ones(3))
+    queue.wait()
+    print(c.tolist())
+    queue.matmul(bad, c)
+    queue.wait()
+child = multiprocessing.get_context("fork").Process(target=work)
+child.start()
+child.join()
+print(child.exitcode)
+"""
+    done = run_python("-c", BAD + script)
+    assert done.stdout == "kept\n[3.0, 3.0]\n1\n"
+    assert "77" in done.stderr.splitlines()[-1]
+
+
 def test_an_error_that_was_raised_does_not():
     script = """
 c, event = matloom.Queue().matmul(bad, np.ones(2))

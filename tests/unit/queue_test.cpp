@@ -123,7 +123,6 @@ TEST(Queue, RefusesAtSubmissionAndGoesOn) {
 TEST(Queue, ExistsOnlyOnTheCpu) {
   EXPECT_EQ(Queue{cpu}.device(), cpu);
   EXPECT_TRUE(is_refused([] { Queue{Device::cuda(1)}; }, {"cuda:1", "CPU only"}));
-  EXPECT_TRUE(is_refused([] { Queue{cpu, nullptr}; }, {"no stream"}));
 }
 
 TEST(Queue, AFailureStopsWhatWasSubmittedBeforeItsReport) {
