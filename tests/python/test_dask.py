@@ -77,6 +77,20 @@ def test_wide_and_narrow_results():
     assert_product(matmul(y, [1, 1], out_dtype=np.float32), np.array(1, np.float32))
 
 
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float32, np.complex64])
+def test_integers_are_summed_widely_for_a_floating_result(dtype):
+    a, b = np.int32([[2**24 + 1, 0, -(2**24), 0]]), np.ones((4, 1), np.int32)
+    lazy = matmul(chunked(a, 2), chunked(b, 2), out_dtype=dtype)
+    assert_same(lazy.compute(), np.ones((1, 1), dtype))
+
+
+def test_sums_of_bytes_are_rounded_once(rng):
+    a = rng.integers(0, 256, (5, 40000), np.uint8)
+    exact = a.astype(np.int64) @ a.T
+    x = chunked(a, (5, 3000))
+    assert_product(matmul(x, x.T, out_dtype=np.float32), exact.astype(np.float32))
+
+
 @pytest.mark.filterwarnings("error")
 def test_overflow_gives_no_warning():
     x = chunked(np.float16([300, 300]), 1)
@@ -160,7 +174,7 @@ def test_bits_do_not_depend_on_scheduler_layout_or_shared_memory(rng, shape, dty
             assert_same(matmul(*moved).compute(), expected)
 
 
-def test_tasks_share_the_thread_cap_and_restore_it():
+def test_tasks_share_the_thread_cap():
     caps, together = [], threading.Barrier(3, timeout=60)
 
     class Watched(np.ndarray):
@@ -173,8 +187,22 @@ def test_tasks_share_the_thread_cap_and_restore_it():
     matloom.set_num_threads(4)
     a = da.ones((3, 2), chunks=(1, 2)).map_blocks(lambda x: x.view(Watched), meta=np.empty((0, 0)))
     matmul(a, np.ones((2, 2))).compute(scheduler="threads", num_workers=3)
-    assert caps == [2, 2, 2]
+    assert sorted(caps) == [2, 3, 4]
     assert matloom.get_num_threads() == 4
+
+
+def test_a_cap_that_is_set_during_a_task_stays():
+    class Watched(np.ndarray):
+        def __array_wrap__(self, result, context, as_scalar):
+            other = threading.Thread(target=lambda: matloom.set_num_threads(3))
+            other.start()
+            other.join()
+            return result
+
+    matloom.set_num_threads(1)
+    a = da.ones((2, 2)).map_blocks(lambda x: x.view(Watched), meta=np.empty((0, 0)))
+    matmul(a, np.ones((2, 2))).compute(scheduler="synchronous")
+    assert matloom.get_num_threads() == 3
 
 
 def test_refusals():
@@ -192,3 +220,5 @@ def test_refusals():
         matmul(x, x.T, out_dtype=np.int32)
     with pytest.raises(TypeError, match="both sparse"):
         matmul(sparse, sparse.T)
+    with pytest.raises(TypeError, match=r"A is a matloom\.SparseMatrix: pass the SciPy matrix"):
+        matmul(matloom.SparseMatrix(scipy.sparse.csr_array(np.eye(4))), x)

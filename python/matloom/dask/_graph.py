@@ -13,6 +13,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
 from matloom import _core
+from matloom._sparse import SparseMatrix
 from matloom._types import DType, element_type, requested_type, resolve
 from matloom.dask import _tasks
 from matloom.dask._chunks import ALL, Piece, Place, known_shape, result_axes, shared_axis
@@ -32,6 +33,8 @@ def _is_sparse(x: Any) -> bool:
 
 
 def _as_array(what: str, x: Any) -> Any:
+    if isinstance(x, SparseMatrix):
+        raise TypeError(f"{what} is a matloom.SparseMatrix: pass the SciPy matrix instead")
     if scipy.sparse.issparse(x):
         x = da.from_array(x.tocsr(), chunks=-1, asarray=False)
     x = da.asanyarray(x)
@@ -47,9 +50,12 @@ def _types(a: Any, b: Any, out_dtype: object) -> tuple[np.dtype[Any], np.dtype[A
     """The types of the partial sums and of the result."""
     x, y = element_type("A", a.dtype), element_type("B", b.dtype)
     inputs, result = resolve(x, y, None, requested_type("out_dtype", out_dtype))
-    floats = [each for each in (inputs, result) if each >= DType.float16]
-    wide = [max(each, DType.float32).name for each in floats]
-    return np.result_type(*wide or [result.name]), np.dtype(result.name)
+    if result < DType.float16:
+        return np.dtype(result.name), np.dtype(result.name)
+    # float32 would round 32-bit integers, and the sums of bytes, which `matmul` keeps exact.
+    terms = DType.float64 if inputs < DType.float16 else inputs
+    wide = [max(each, DType.float32).name for each in (terms, result)]
+    return np.result_type(*wide), np.dtype(result.name)
 
 
 def _pairs_per_task(a: Any, b: Any, blocks: int) -> int:

@@ -28,28 +28,26 @@ def _worker_threads() -> int | None:
 
 
 class _Cores:
-    """Leaves each product the cores that no other task is using, and then restores the cap."""
+    """Leaves each product the cores that no other is using. The process's cap is the user's."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._tasks = 0
-        self._cap = 0
-
-    def _count(self, change: int) -> None:
-        with self._lock:
-            if self._tasks == 0:
-                self._cap = _core.get_num_threads()
-            self._tasks += change
-            spare = min(self._cap, _worker_threads() or self._cap) - self._tasks
-            _core.set_num_threads(1 + max(spare, 0) if self._tasks else self._cap)
+        self._products = 0
 
     @contextlib.contextmanager
     def shared(self) -> Iterator[None]:
-        self._count(1)
+        cap = _core.get_num_threads()
+        cap = min(cap, _worker_threads() or cap)
+        with self._lock:
+            others = self._products
+            self._products += 1
         try:
+            _core._limit_this_thread(max(cap - others, 1))
             yield
         finally:
-            self._count(-1)
+            _core._limit_this_thread(0)
+            with self._lock:
+                self._products -= 1
 
 
 _CORES = _Cores()
@@ -71,8 +69,8 @@ def _rounded(total: Any, dtype: Any) -> Any:
 def multiply(pairs: Sequence[tuple[Any, Part, Any, Part]], sum_type: Any, dtype: Any) -> Any:
     """Sums the products of pairs of blocks, first to last."""
     total = None
-    with _CORES.shared():
-        for a, of_a, b, of_b in pairs:
+    for a, of_a, b, of_b in pairs:
+        with _CORES.shared():
             # A block's strides, and whether it shares memory with the other, depend on whether it
             # came from another worker. Only with batch_invariant do the bits depend on neither.
             total = _core.matmul(
