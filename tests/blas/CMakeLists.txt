@@ -94,8 +94,16 @@ add_failing_test(netlib_notices_a_fault "DGEMM[^\n]*(SUSPECT|FAILED)" ${netlib} 
 add_failing_test(netlib_notices_our_absence " 0 calls reached matloom" ${netlib} -DPRELOAD=)
 
 find_program(OPENMPI_RUN mpirun.openmpi)
-require("libscalapack-openmpi-dev and openmpi-bin" SCALAPACK_LIBRARY OPENMPI_RUN)
-set(scalapack scalapack -DMPIRUN=${OPENMPI_RUN})
+find_program(IP_COMMAND ip PATHS /usr/sbin /sbin)
+require("libscalapack-openmpi-dev, openmpi-bin and iproute2" SCALAPACK_LIBRARY OPENMPI_RUN IP_COMMAND)
+if(NOT lacking)
+  execute_process(COMMAND unshare --net ${IP_COMMAND} link set lo up
+    RESULT_VARIABLE refused ERROR_QUIET)
+  if(refused)
+    set(lacking "permission for `unshare --net`, to keep mpirun's listener off the network")
+  endif()
+endif()
+set(scalapack scalapack -DMPIRUN=${OPENMPI_RUN} -DIP=${IP_COMMAND})
 set(unchanged -DPROGRAM=$<TARGET_FILE:pdgemm>)
 add_blas_test(scalapack_linked ${scalapack} -DPROGRAM=$<TARGET_FILE:pdgemm_linked> -DPRELOAD=)
 add_blas_test(scalapack_preloaded ${scalapack} ${unchanged} -DPRELOAD=${drop_in})

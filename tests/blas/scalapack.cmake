@@ -2,9 +2,11 @@
 # must find its share right, and must have called matloom.
 set(ENV{HWLOC_COMPONENTS} -gl,-opencl)  # they look for displays and devices
 execute_process(
-  COMMAND ${MPIRUN} -n 4 --host localhost:4 --oversubscribe --bind-to none --allow-run-as-root
+  # mpirun listens on every interface, whatever it is told, so it gets a network with only loopback.
+  COMMAND unshare --net sh -c [["$0" link set lo up && exec "$@"]] ${IP}
+    ${MPIRUN} -n 4 --host localhost:4 --oversubscribe --bind-to none --allow-run-as-root
     --timeout 120 --tag-output
-    # The ranks reach mpirun over loopback. Its listener for other nodes cannot be turned off.
+    # The ranks reach mpirun over loopback.
     --mca plm isolated --mca oob_tcp_if_include lo
     # They reach each other through shared memory, in the way that needs no container permission.
     --mca pml ob1 --mca btl self,vader --mca btl_vader_single_copy_mechanism none
