@@ -32,6 +32,7 @@ def run_stalled(script):
 @pytest.mark.parametrize("wait", ["event.wait()", "queue.wait()", "queue.matmul([[1]], [[1]])"])
 def test_waiting_releases_the_gil_and_heeds_ctrl_c(wait):
     output = run_stalled(f"""
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
         sys.setswitchinterval(1000)  # the other thread now runs only if this one lets go
         go = threading.Event()
         threading.Thread(target=lambda: (go.wait(), os.kill(os.getpid(), signal.SIGINT))).start()
