@@ -197,15 +197,18 @@ def test_a_matrix_first_used_in_an_export_stays_real():
 def test_a_saved_graph_takes_no_other_matrix_in_another_process(tmp_path):
     start = f"""
 import torch, matloom
-path, x = {str(tmp_path / "graph.pt")!r}, torch.ones(3)
+path, x = {str(tmp_path / "graph.pt2")!r}, torch.ones(3)
 matrix = matloom.SparseMatrix(torch.eye(3).to_sparse())
 matloom.torch.matmul(matrix, x)
 """
-    saved = run_python(
-        "-c", start + "torch.jit.trace(lambda x: matloom.torch.matmul(matrix, x), x).save(path)"
-    )
+    save = """
+class Model(torch.nn.Module):
+    def forward(self, x): return matloom.torch.matmul(matrix, x)
+torch.export.save(torch.export.export(Model(), (x,)), path)
+"""
+    saved = run_python("-c", start + save)
     assert saved.returncode == 0, saved.stderr
-    loaded = run_python("-c", start + "torch.jit.load(path)(x)")
+    loaded = run_python("-c", start + "torch.export.load(path).module()(x)")
     assert loaded.returncode == 1
     assert "a graph with a SparseMatrix cannot leave its process" in loaded.stderr
 
