@@ -162,6 +162,7 @@ void rows_kernel(const RowRun& run, const DenseStrip& dense) {
     if constexpr (dealt) {
       if (end - entry >= shortest_dealt) {
         typename S::Row second = {}, third = {}, fourth = {};
+        // NOLINTNEXTLINE(bugprone-infinite-loop): `add` moves on
         while (entry + 4 <= end) {
           add(sums);
           add(second);
@@ -173,7 +174,7 @@ void rows_kernel(const RowRun& run, const DenseStrip& dense) {
         S::merge(sums, third);
       }
     }
-    while (entry < end) add(sums);
+    while (entry < end) add(sums);  // NOLINT(bugprone-infinite-loop)
     strip.finish(sums, row);
   }
 }

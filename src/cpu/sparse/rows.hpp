@@ -44,16 +44,16 @@ struct RowValues {
 
 /// Refuses an index out of range or a falling row pointer, naming the entry. Returns whether the
 /// matrix may be `trusted`: whether it is sorted by row.
-bool check_indices(const SparseOperand& matrix, const Machine& machine);
+bool check_indices(const SparseOperand& s, const Machine& machine);
 
 /// The indices must have been checked.
-CompressedRows compress_rows(const SparseOperand& matrix, const Machine& machine);
+CompressedRows compress_rows(const SparseOperand& s, const Machine& machine);
 
 /// `cast` is the type that the stored values are rounded to on their way to `type`.
-RowValues row_values(const SparseOperand& matrix, const CompressedRows& rows, DType cast,
-                     DType type, const Machine& machine);
+RowValues row_values(const SparseOperand& s, const CompressedRows& rows, DType cast, DType type,
+                     const Machine& machine);
 
 /// The most memory that the two functions above take.
-Index compress_rows_bytes(const SparseOperand& matrix, DType cast, DType type);
+Index compress_rows_bytes(const SparseOperand& s, DType cast, DType type);
 
 }  // namespace matloom::cpu
