@@ -1,4 +1,4 @@
-// What the host tells each kernel. Plain data, shared by the planner and the device code.
+// What the host tells every kernel. Plain data, shared by the planner and the device code.
 #pragma once
 
 #include <cstdint>
@@ -27,8 +27,10 @@ struct Walk {
 
 /// alpha or beta.
 struct Factor {
-  double value;
-  const void* pointer;  ///< if not null, where to read the value instead
+  double real;
+  double imag;
+  std::uint64_t whole;  ///< for a sum of integers
+  const void* pointer;  ///< if not null, where to read the value instead, in the arithmetic type
 };
 
 /// What may change between runs of one plan.
@@ -51,23 +53,6 @@ struct Strides {
   Index col;
 };
 
-inline constexpr int general_threads = 256;
-inline constexpr int narrow_tile = 64;
-inline constexpr int wide_tile = 128;
-
-/// For the general kernel, in which a block computes one square tile of C.
-struct GeneralArguments {
-  int tile;  ///< `narrow_tile` or `wide_tile`
-  int side;  ///< see `side_of`
-  Index m;
-  Index n;
-  Index k;
-  Strides a;
-  Strides b;
-  Strides c;
-  Walk walk;  ///< tiles along N, tiles along M, then the batch
-};
-
 /// Divides by multiplying: `x / value` is the high word of `2 * x * inverse` if `x * value < 2^31`.
 struct Divisor {
   std::uint32_t value;
@@ -79,80 +64,35 @@ constexpr Divisor make_divisor(int value) {
           static_cast<std::uint32_t>(ceil_div(Index{1} << 31, value))};
 }
 
-/// One loop of a copy between global and shared memory. Strides count elements.
-struct Level {
-  int size = 1;
-  int per_cut = 0;  ///< how much `size` shrinks for each step by which the last box falls short
-  int side = 0;     ///< what a step adds to `side * (j - i)`
-  int shared = 0;
-  Index global = 0;
+/// Where a kernel's sums go.
+struct Result {
+  DType type;
+  DType arithmetic;
+  Symmetry mirror;  ///< whether, and how, a sum below the diagonal also serves the one above
+  int side;         ///< the sums to compute; see `side_of`
+  Strides strides;
 };
 
-/// What one access moves. With chunks, each element has the same place within a chunk in both
-/// memories, and the ends of a run that fill no chunk move singly.
-enum class Moves : std::uint8_t {
-  flat,    ///< chunks of a single run
-  chunks,  ///< chunks of many runs
-  elements,
+/// K cut into parts that different blocks sum. Each stores a matrix of its own in the workspace,
+/// and a second kernel adds those in order.
+struct Parts {
+  int count = 1;
+  Index length = 0;  ///< steps of K in each part; the last may have fewer, but not none
+  Index stride = 0;  ///< in the result, from one part's matrix to the next
 };
 
-/// How a block moves its share of one operand, and where that lies in shared memory. Unless it is
-/// flat, a thread takes one place in a plane of `run` and `middle`, and sweeps it along `outer`.
-struct Staging {
-  Level run;  ///< the levels rise in their global stride
-  Level middle;
-  Level outer;
-  Moves moves = Moves::elements;
-  Divisor moves_per_run{};
-  Divisor runs_per_plane{};
-  int planes = 0;  ///< how many the block moves at a time
-  int places = 0;  ///< in those planes
-  int start = 0;   ///< the element of shared memory at which its first chunk lies
-  int size = 0;    ///< in elements, with padding
-  int item = 0;    ///< strides in shared memory, in bytes
-  int row = 0;
-  int col = 0;
-};
-
-/// The dimension along which a problem is cut into boxes. A box has the whole of the others.
-enum class Cut : std::uint8_t { items, rows, cols };
-
-/// Part of a problem: `rows` x `cols` of C, for each of `items` neighbours along one batch axis.
-struct Box {
-  int items;
-  int rows;
-  int cols;
-};
-
-/// Few enough that each thread has many chunks to move for the cost of finding its place.
-inline constexpr int small_threads = 128;
-/// The most rows or columns of C that a thread of the small kernel sums at a time.
-inline constexpr int small_max_tile = 4;
-
-/// For the small kernel, in which a block computes one box.
-struct SmallArguments {
-  Box box;
-  int k;
-  Cut cut;
-  int cut_axis;   ///< the axis of `walk` that steps from box to box along the cut
-  int shortfall;  ///< how much shorter the last box along that axis is
-  int tile_rows;
-  int tile_cols;
-  Divisor tiles_down;  ///< in one item of a box
-  Divisor tiles_across;
-  int shared_bytes;
-  Staging a;
-  Staging b;
-  Staging c;
-  Walk walk;
-};
-
-/// For the copy kernel, in which a thread moves one word.
-struct CopyArguments {
-  const void* from;
-  void* to;
-  int word_bytes;  ///< 1, 2, 4 or 8
-  Walk walk;       ///< strides count words: `a` of `from` and `c` of `to`
+/// A problem as a kernel that works in tiles of C sees it.
+struct Product {
+  Index m;
+  Index n;
+  Index k;
+  Strides a;
+  Strides b;
+  bool conjugate_a;
+  bool conjugate_b;
+  Result c;
+  Parts parts;
+  Walk batch;
 };
 
 }  // namespace matloom::cuda

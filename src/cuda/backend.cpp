@@ -1,44 +1,20 @@
-// Checks a problem's memory, plans it and launches its kernel.
+// Checks a problem's memory, plans it and launches its kernels.
 #include "cuda/backend.hpp"
 
-#include <algorithm>
-#include <limits>
-
 #include "core/fail.hpp"
-#include "cuda/kernels/kernels.hpp"
-#include "cuda/planner.hpp"
+#include "cuda/launcher.hpp"
 #include "cuda/runtime.hpp"
+#include "cuda/steps.hpp"
 
 namespace matloom::cuda {
 namespace {
 
-constexpr Index max_grid = std::numeric_limits<std::int32_t>::max();
-
-struct Grid {
-  Index blocks;
-  int threads;
-  int shared_bytes = 0;
-};
-
-template <class... Arguments>
-void launch(const void* kernel, Grid grid, void* stream, const Arguments&... arguments) {
-  for (Index first = 0; first < grid.blocks; first += max_grid) {
-    void* parameters[] = {const_cast<Arguments*>(&arguments)..., &first};
-    const auto blocks = static_cast<unsigned>(std::min(grid.blocks - first, max_grid));
-    check(cudaLaunchKernel(kernel, dim3(blocks), dim3(grid.threads), parameters, grid.shared_bytes,
-                           static_cast<cudaStream_t>(stream)),
-          "launch a kernel");
+void check_scalar(const char* name, const Scalar& scalar, const Problem& p) {
+  if (scalar.pointer() == nullptr) return;
+  check_memory(name, scalar.pointer(), p.device, p.stream);
+  if (reinterpret_cast<std::uintptr_t>(scalar.pointer()) % alignment_of(scalar.pointee()) != 0) {
+    refuse(name, "'s pointer ", scalar.pointer(), " is not aligned for ", scalar.pointee());
   }
-}
-
-Factor factor_of(const char* name, const Scalar& scalar, const Problem& p) {
-  if (scalar.pointer() != nullptr) {
-    check_memory(name, scalar.pointer(), p.device, p.stream);
-    if (reinterpret_cast<std::uintptr_t>(scalar.pointer()) % alignment_of(scalar.pointee()) != 0) {
-      refuse(name, "'s pointer ", scalar.pointer(), " is not aligned for ", scalar.pointee());
-    }
-  }
-  return {scalar.value().real(), scalar.pointer()};
 }
 
 void execute(const Problem& p, const Choice& choice) {
@@ -48,16 +24,13 @@ void execute(const Problem& p, const Choice& choice) {
     check_memory(p.transposed ? "A" : "B", p.b.data, p.device, p.stream);
   }
   check_memory("C", p.c.data, p.device, p.stream);
-  const Operands operands{p.a.data, p.b.data, p.c.data, factor_of("alpha", p.alpha, p),
-                          factor_of("beta", p.beta, p)};
-  if (const auto* small = std::get_if<SmallArguments>(&choice)) {
-    launch(small_kernel(p.c.type), {small->walk.count(), small_threads, small->shared_bytes},
-           p.stream, *small, operands);
-  } else {
-    const auto& general = std::get<GeneralArguments>(choice);
-    launch(general_kernel(p.c.type, general.tile), {general.walk.count(), general_threads},
-           p.stream, general, operands);
-  }
+  check_scalar("alpha", p.alpha, p);
+  check_scalar("beta", p.beta, p);
+  const std::size_t bytes = workspace_of(choice).size;
+  const Buffer workspace =
+      bytes != 0 ? allocate_on_stream(bytes, p.device, static_cast<cudaStream_t>(p.stream))
+                 : nullptr;
+  run_steps(p, choice, workspace.get(), Launcher(find_gpu(p.device), p.stream));
 }
 
 [[noreturn]] void refuse_sparse() {
@@ -101,17 +74,15 @@ class CudaBackend final : public Backend {
   void copy(const Copy& copy, Device device, void* stream) const override {
     const DeviceScope scope(device);
     const CopyArguments args = plan_copy(copy);
-    const Index words = args.walk.count();
-    if (words == 0) return;
+    if (args.words == 0) return;
     check_memory("an input", copy.from, device, stream);
-    launch(copy_kernel(), {ceil_div(words, copy_threads), copy_threads}, stream, args, words);
+    Launcher(find_gpu(device), stream)(args, {copy.from, nullptr, copy.to, {}, {}});
   }
 
   [[nodiscard]] std::string describe() const override { return describe_gpus(); }
 
  private:
   [[nodiscard]] Choice plan(const Problem& problem) const {
-    check_types(problem);
     return choose(problem, find_gpu(problem.device), force_);
   }
 
@@ -121,7 +92,7 @@ class CudaBackend final : public Backend {
 }  // namespace
 
 const Backend& backend() {
-  static const CudaBackend instance(Force::nothing);
+  static const CudaBackend instance(Force{});
   return instance;
 }
 

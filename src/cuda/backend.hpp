@@ -10,10 +10,14 @@
 
 namespace matloom::cuda {
 
-/// A route for the planner to take, whatever it costs.
-enum class Force : std::uint8_t {
-  nothing,
-  general,  ///< the register-tiled kernel, also for small matrices
+/// What the planner must choose where it can, whatever that costs.
+struct Force {
+  /// A problem that the route cannot compute takes the general one.
+  enum class Route : std::uint8_t { any, general, small, skinny, mma, hopper };
+
+  Route route = Route::any;
+  int tile = -1;  ///< the place in the route's list of tiles, modulo its length
+  int parts = 0;  ///< of K, at most
 };
 
 const Backend& backend();

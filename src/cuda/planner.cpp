@@ -1,222 +1,126 @@
-// Two kernels share the work. The small one takes what memory bandwidth bounds: batches of small
-// matrices, and long matrices whose other two sizes are small. The general one takes the rest.
+// Asks the routes in turn, from those that memory bounds to the general one, and copies an input
+// where the route that takes the problem cannot read it.
 #include "cuda/planner.hpp"
 
-#include <algorithm>
-#include <bit>
-#include <optional>
+#include <utility>
 
 #include "core/fail.hpp"
-#include "cuda/staging.hpp"
 
 namespace matloom::cuda {
 namespace {
 
-/// Up to this size a product would fill at most half a side of the general kernel's narrow tile.
-constexpr int small_side = 32;
-/// Operand bytes in a box. Several blocks then fit a multiprocessor, and while some compute or
-/// store, the others keep enough loads in flight.
-constexpr int box_bytes = 24 * 1024;
-/// A box is not made smaller than this for the sake of using every multiprocessor.
-constexpr int min_box_bytes = 2 * 1024;
+/// Up to this K a batch-invariant sum is a chain of multiply-adds, and beyond it the tensor cores'.
+/// K is the only size that may decide, because the core folds a batch into M or N.
+constexpr Index longest_invariant_chain = 32;
+/// TMA wants 128 bytes; `cudaMallocAsync` gives at least this.
+constexpr Index workspace_alignment = 256;
 
-GeneralArguments plan_general(const Problem& p, Gpu gpu) {
-  // Wide tiles are the faster if they occupy the GPU and add under a quarter to the padded area.
-  const auto tiles = [&](int side) { return ceil_div(p.m, side) * ceil_div(p.n, side); };
-  const bool wide = tiles(wide_tile) * batch_count(p.batch) >= gpu.multiprocessors &&
-                    4 * tiles(wide_tile) <= tiles(narrow_tile) + tiles(narrow_tile) / 4;
-  GeneralArguments args{.tile = wide ? wide_tile : narrow_tile,
-                        .side = side_of(p.triangle),
-                        .m = p.m,
-                        .n = p.n,
-                        .k = p.k,
-                        .a = {p.a.row, p.a.col},
-                        .b = {p.b.row, p.b.col},
-                        .c = {p.c.row, p.c.col},
-                        .walk = {}};
-  args.walk.push({ceil_div(p.n, args.tile), 0, 0, 0});
-  args.walk.push({ceil_div(p.m, args.tile), 0, 0, 0});
-  for (int i = p.batch.size() - 1; i >= 0; --i) args.walk.push(p.batch[i]);
-  return args;
-}
+/// A problem on its way to a route, and the copies that it needs so far.
+struct Draft {
+  Problem problem;
+  Choice choice;
 
-/// The axis to cut into boxes, and how many of its steps make a box.
-struct Slicing {
-  Cut cut;
-  BatchAxis axis;
-  int batch_axis;  ///< its place in the batch, or -1
-  Index steps;
+  /// Copies A and B to `format` unless they have it and `reads` accepts them.
+  template <class Reads>
+  Draft(const Problem& p, DType format, Packing packing, Reads reads) : problem(p) {
+    const auto type_for = [&](const Matrix& x) {
+      const bool keeps_sign =
+          kind_of(format) == Kind::integer && size_of(x.cast) == size_of(format);
+      return keeps_sign && (size_of(format) == 1 || x.cast == x.type) ? x.cast : format;
+    };
+    const auto is_ready = [&](const Matrix& x, const Input& input) {
+      return x.type == x.cast && x.type == type_for(x) &&
+             input.matrices_start_on(size_of(format)) && reads(input);
+    };
+    if (p.k == 0) {
+      problem.a.type = problem.a.cast = problem.b.type = problem.b.cast = format;
+      problem.a.data = problem.b.data = nullptr;
+      return;
+    }
+    if (!is_ready(p.a, input_a(p))) {
+      choice.copy_a = plan_repack(problem, Which::a, type_for(p.a), packing);
+    }
+    if (!is_ready(p.b, input_b(p))) {
+      choice.copy_b = plan_repack(problem, Which::b, type_for(p.b), packing);
+    }
+    choice.shares_copy = p.symmetry != Symmetry::none && choice.copy_a && choice.copy_b;
+    if (choice.shares_copy) choice.copy_b.reset();
+  }
+
+  template <class Arguments>
+  Choice take(const Arguments& args, const Gpu& gpu) {
+    choice.multiply = args;
+    if constexpr (requires { args.product; }) {
+      if (args.product.parts.count > 1) choice.total = plan_total(problem, args.product.parts, gpu);
+    }
+    return choice;
+  }
 };
 
-/// Elements of A, B and C that each step along the axis adds to a box.
-Index step_elements(const Problem& p, Cut cut, const BatchAxis& axis) {
-  if (cut == Cut::rows) return p.k + p.n;
-  if (cut == Cut::cols) return p.k + p.m;
-  return (axis.a != 0 ? p.m * p.k : 0) + (axis.b != 0 ? p.k * p.n : 0) + p.m * p.n;
+bool broadcasts_lines(const Problem& p) {
+  return p.a.row == 0 || p.a.col == 0 || p.b.row == 0 || p.b.col == 0;
 }
 
-Slicing slice(const Problem& p, Gpu gpu, Cut cut, const BatchAxis& axis, int batch_axis) {
-  const Index step_bytes = step_elements(p, cut, axis) * size_of(p.c.type);
-  const Index all_steps = batch_count(p.batch) * (cut == Cut::items ? 1 : axis.extent);
-  Index steps = std::max(ceil_div(all_steps, gpu.multiprocessors), min_box_bytes / step_bytes);
-  steps = std::max<Index>(std::min(steps, box_bytes / step_bytes), 1);
-  // With only its three leading bits, the count keeps boxes aligned and fills whole warps.
-  const auto unit = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(steps) / 4 | 1));
-  return {cut, axis, batch_axis, std::min(round_down(steps, unit), axis.extent)};
-}
-
-std::optional<Slicing> find_slicing(const Problem& p, Gpu gpu) {
-  const Index longer = std::max(p.m, p.n);
-  if (std::min(p.m, p.n) > small_side) return std::nullopt;
-  const Index room = box_bytes / size_of(p.c.type);
-  const bool fits = longer <= room && p.k <= room && (p.m + p.n) * p.k + p.m * p.n <= room;
-  if (!fits && p.k > small_side) return std::nullopt;
-  if (longer > small_side && p.k <= small_side && (!fits || p.batch.empty())) {
-    return p.m >= p.n ? slice(p, gpu, Cut::rows, {p.m, p.a.row, 0, p.c.row}, -1)
-                      : slice(p, gpu, Cut::cols, {p.n, 0, p.b.col, p.c.col}, -1);
-  }
-  // Inner axes give the longest runs, so an outer one must make boxes twice as full to be chosen.
-  Slicing best{Cut::items, {1, 0, 0, 0}, -1, 1};
-  for (int i = p.batch.size() - 1; i >= 0; --i) {
-    const Slicing other = slice(p, gpu, Cut::items, p.batch[i], i);
-    if (other.steps >= 2 * best.steps) best = other;
-  }
-  return best;
-}
-
-/// Returns the place in `walk` of the axis that was cut.
-int walk_boxes(const Problem& p, const Slicing& slicing, Walk& walk) {
-  const BatchAxis& axis = slicing.axis;
-  const Index count = ceil_div(axis.extent, slicing.steps);
-  const Index step = count > 1 ? slicing.steps : 0;
-  const BatchAxis boxes{count, axis.a * step, axis.b * step, axis.c * step};
-  if (slicing.batch_axis < 0) walk.push(boxes);
-  for (int i = p.batch.size() - 1; i >= 0; --i) {
-    walk.push(i == slicing.batch_axis ? boxes : p.batch[i]);
-  }
-  return slicing.batch_axis < 0 ? 0 : p.batch.size() - 1 - slicing.batch_axis;
-}
-
-bool starts_on_chunks(const Matrix& x, const Walk& walk, Index BatchAxis::*stride) {
-  const int chunk = chunk_bytes / size_of(x.type);
-  return reinterpret_cast<std::uintptr_t>(x.data) % chunk_bytes == 0 &&
-         std::all_of(walk.axes, walk.axes + walk.rank,
-                     [&](const BatchAxis& axis) { return axis.*stride % chunk == 0; });
-}
-
-void stage_operands(const Problem& p, const Slicing& slicing, SmallArguments& args) {
-  const int bytes = size_of(p.c.type);
-  const auto down = static_cast<int>(args.tiles_down.value);
-  const auto across = static_cast<int>(args.tiles_across.value);
-  // Threads that share a cycle of shared memory have neighbouring tiles, first along the columns.
-  const auto readers = [&](int inner_tiles, int most) {
-    return std::min(static_cast<int>(ceil_div(bank_row_bytes / bytes, inner_tiles)), most);
-  };
-  const auto rows = [&](const Matrix& x, int side) {
-    return BoxAxis{args.box.rows, x.row, args.cut == Cut::rows, readers(across, down), -side};
-  };
-  const auto cols = [&](const Matrix& x, int side) {
-    return BoxAxis{args.box.cols, x.col, args.cut == Cut::cols, readers(1, across), side};
-  };
-  int used = 0;
-  const auto place = [&](const Matrix& x, Index BatchAxis::*stride, BoxAxis x_rows, BoxAxis x_cols,
-                         int reads) {
-    const BoxAxis items{args.box.items, slicing.axis.*stride, args.cut == Cut::items,
-                        readers(down * across, args.box.items)};
-    return stage({{items, x_rows, x_cols}, bytes, reads, starts_on_chunks(x, args.walk, stride)},
-                 used);
-  };
-  const int side = side_of(p.triangle);
-  args.a = place(p.a, &BatchAxis::a, rows(p.a, 0), {args.k, p.a.col}, across);
-  args.b = place(p.b, &BatchAxis::b, {args.k, p.b.row}, cols(p.b, 0), down);
-  args.c = place(p.c, &BatchAxis::c, rows(p.c, side), cols(p.c, side), 1);
-  args.shared_bytes = used * bytes;
-}
-
-/// The fewest tiles that cover `size`, and then the shortest.
-void tile(int size, int& length, Divisor& count) {
-  count = make_divisor(static_cast<int>(ceil_div(size, small_max_tile)));
-  length = static_cast<int>(ceil_div(size, count.value));
-}
-
-SmallArguments plan_small(const Problem& p, const Slicing& slicing) {
-  const auto extent = [&](Cut cut, Index whole) {
-    return static_cast<int>(slicing.cut == cut ? slicing.steps : whole);
-  };
-  SmallArguments args;
-  args.box = {extent(Cut::items, 1), extent(Cut::rows, p.m), extent(Cut::cols, p.n)};
-  args.k = static_cast<int>(p.k);
-  args.cut = slicing.cut;
-  args.cut_axis = walk_boxes(p, slicing, args.walk);
-  args.shortfall =
-      static_cast<int>(round_up(slicing.axis.extent, slicing.steps) - slicing.axis.extent);
-  tile(args.box.rows, args.tile_rows, args.tiles_down);
-  tile(args.box.cols, args.tile_cols, args.tiles_across);
-  stage_operands(p, slicing, args);
-  return args;
-}
-
-std::string describe(const GeneralArguments& args) {
-  return text("cuda general kernel, ", args.tile, "x", args.tile, " register-blocked tiles");
-}
-
-std::string describe(const SmallArguments& args) {
-  const auto moves = [](const Staging& x) {
-    return x.moves == Moves::elements ? "single" : "16-byte";
-  };
-  return text("cuda small-batch kernel, ", args.box.items, " of ", args.box.rows, "x",
-              args.box.cols, "x", args.k, " a block, ", args.tile_rows, "x", args.tile_cols,
-              " a thread, moves of A ", moves(args.a), ", B ", moves(args.b), ", C ",
-              moves(args.c));
+std::string describe(const char* name, const std::optional<RepackArguments>& copy) {
+  if (!copy) return "";
+  return text("; ", name, " is repacked", copy->from == copy->to ? "" : text(" as ", copy->to));
 }
 
 }  // namespace
 
-void check_types(const Problem& p) {
-  const DType type = p.c.type;
-  const Matrix& a = p.transposed ? p.b : p.a;
-  const Matrix& b = p.transposed ? p.a : p.b;
-  const bool alike = a.type == type && b.type == type && p.arithmetic == type;
-  const bool cast = a.cast != a.type || b.cast != b.type;
-  if (alike && !cast && (type == DType::f32 || type == DType::f64)) return;
-  std::string conversion;
-  if (cast) {
-    conversion = text(" with inputs cast to ", a.cast != a.type ? a.cast : b.cast);
-  } else if (p.arithmetic != type) {
-    conversion = text(" summed in ", p.arithmetic);
+Choice choose(const Problem& p, const Gpu& gpu, Force force) {
+  using enum Force::Route;
+  const DType format = format_of(p);
+  const bool ordered = p.batch_invariant && kind_of(p.arithmetic) >= Kind::real;
+  const Precision precision =
+      format == DType::f32 && p.precision == Precision::tf32 ? Precision::tf32 : Precision::full;
+  const auto allows = [&](Force::Route route) {
+    return force.route == any || force.route == route;
+  };
+  const bool chained = ordered && (p.k <= longest_invariant_chain || is_complex(format));
+  const bool has_engine = p.k > 0 && !chained && allows(mma) && mma_has(format, precision, gpu);
+
+  Draft plain(p, format, {}, [](const Input&) { return true; });
+  if (allows(small) && !(ordered && has_engine)) {
+    if (const auto args = plan_small(plain.problem, gpu, force)) return plain.take(*args, gpu);
   }
-  fail(Error::Kind::type, "the GPU cannot compute ", a.type, " @ ", b.type, " -> ", type,
-       conversion, ": it supports A, B and C all f32 or all f64");
+  if (allows(skinny) && !ordered && p.k > 0) {
+    if (const auto args = plan_skinny(plain.problem, gpu, force)) return plain.take(*args, gpu);
+  }
+  if (has_engine) {
+    Draft packed(p, format, {.along_k = true, .expands = true},
+                 [&](const Input& input) { return mma_reads(input, precision); });
+    if (ordered || !broadcasts_lines(p) || !(packed.choice.copy_a || packed.choice.copy_b)) {
+      packed.problem.precision = packed.choice.precision = precision;
+      return packed.take(plan_mma(packed.problem, gpu, force), gpu);
+    }
+  }
+  return plain.take(plan_general(plain.problem, gpu, force), gpu);
 }
 
-Choice choose(const Problem& p, Gpu gpu, Force force) {
-  if (const auto slicing = force == Force::general ? std::nullopt : find_slicing(p, gpu)) {
-    const SmallArguments args = plan_small(p, *slicing);
-    if (args.shared_bytes <= max_shared_bytes) return args;
-  }
-  return plan_general(p, gpu);
+Workspace workspace_of(const Choice& choice) {
+  std::size_t size = 0;
+  const auto place = [&](std::size_t bytes) {
+    return std::exchange(size, size + round_up(static_cast<Index>(bytes), workspace_alignment));
+  };
+  const std::size_t a = place(choice.copy_a ? choice.copy_a->bytes : 0);
+  const std::size_t b = place(choice.copy_b ? choice.copy_b->bytes : 0);
+  const auto& total = choice.total;
+  const std::size_t parts =
+      place(total ? total->parts.count * total->parts.stride * size_of(total->sum) : 0);
+  return {a, choice.shares_copy ? a : b, parts, size};
 }
 
 Route route_of(const Problem& p, const Choice& choice) {
-  std::string line = std::visit([](const auto& args) { return describe(args); }, choice);
+  std::string line = std::visit([](const auto& args) { return describe(args); }, choice.multiply);
+  line += describe(p.transposed ? "B" : "A", choice.copy_a);
+  line += describe(p.transposed ? "A" : "B", choice.copy_b);
   if (p.k == 0) line += "; C is only scaled";
-  if (p.precision != Precision::full) {
+  if (p.precision != choice.precision) {
     line += text("; precision ", p.precision == Precision::tf32 ? "tf32" : "split",
                  " does not apply, so the full path runs");
   }
-  return {line};
-}
-
-CopyArguments plan_copy(const Copy& copy) {
-  // A complex number is only aligned for its parts.
-  CopyArguments args{copy.from, copy.to, alignment_of(copy.type), {}};
-  const Index words = size_of(copy.type) / args.word_bytes;
-  args.walk.push({words, 1, 0, 1});
-  for (int i = copy.axes.size() - 1; i >= 0; --i) {
-    const Copy::Axis& axis = copy.axes[i];
-    if (axis.extent != 1) args.walk.push({axis.extent, axis.from * words, 0, axis.to * words});
-  }
-  return args;
+  return {line, workspace_of(choice).size};
 }
 
 }  // namespace matloom::cuda

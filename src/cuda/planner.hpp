@@ -1,31 +1,40 @@
-// Chooses a kernel and its arguments: a pure function of the problem and the GPU, free of CUDA.
+// Chooses the steps of a product: a pure function of the problem and the GPU, free of CUDA.
 #pragma once
 
+#include <optional>
 #include <variant>
 
-#include "cuda/arguments.hpp"
-#include "cuda/backend.hpp"
+#include "cuda/routes/copies.hpp"
+#include "cuda/routes/general.hpp"
+#include "cuda/routes/mma.hpp"
+#include "cuda/routes/skinny.hpp"
+#include "cuda/routes/small.hpp"
 
 namespace matloom::cuda {
 
-/// All that the planner knows of a device.
-struct Gpu {
-  int multiprocessors;
+using Multiply = std::variant<GeneralArguments, SmallArguments, SkinnyArguments, MmaArguments>;
+
+struct Choice {
+  std::optional<RepackArguments> copy_a;
+  std::optional<RepackArguments> copy_b;
+  bool shares_copy = false;  ///< whether B is the transpose of A's copy
+  Multiply multiply;
+  std::optional<TotalArguments> total;
+  Precision precision = Precision::full;  ///< the one that applies
 };
 
-/// The shared memory that every GPU gives a block without being asked for more.
-inline constexpr int max_shared_bytes = 48 * 1024;
+/// Where the steps of a choice keep their results, in bytes from the start of one allocation.
+struct Workspace {
+  std::size_t a;
+  std::size_t b;
+  std::size_t parts;
+  std::size_t size;
+};
 
-using Choice = std::variant<GeneralArguments, SmallArguments>;
+Choice choose(const Problem& problem, const Gpu& gpu, Force force);
 
-/// Refuses the element types that no kernel takes.
-void check_types(const Problem& problem);
-
-/// For a problem that passes `check_types`.
-Choice choose(const Problem& problem, Gpu gpu, Force force);
+Workspace workspace_of(const Choice& choice);
 
 Route route_of(const Problem& problem, const Choice& choice);
-
-CopyArguments plan_copy(const Copy& copy);
 
 }  // namespace matloom::cuda

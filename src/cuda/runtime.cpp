@@ -2,8 +2,11 @@
 #include "cuda/runtime.hpp"
 
 #include <algorithm>
+#include <map>
+#include <mutex>
 
 #include "core/fail.hpp"
+#include "cuda/kernels/kernels.hpp"
 
 namespace matloom::cuda {
 namespace {
@@ -36,6 +39,68 @@ void check_present(Device device) {
   }
 }
 
+/// Between calls a device's pool keeps this fraction of its memory at most. Mapping a workspace
+/// afresh takes longer than most products.
+constexpr int kept_fraction = 64;
+
+/// Lets this thread make calls that a stream capture, its own or another thread's, would forbid.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { failed(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+  ~RelaxedCapture() { failed(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+struct Known {
+  Gpu gpu;
+  cudaMemPool_t pool;  ///< our own, so that the settings of the default one stay the program's
+};
+
+Known examine(Device device) {
+  const DeviceScope scope(device);
+  const RelaxedCapture relaxed;
+  const auto attribute = [&](cudaDeviceAttr name) {
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, name, device.index), "query the GPU");
+    return value;
+  };
+  cudaFuncAttributes image{};
+  check(cudaFuncGetAttributes(&image, kernel_for(CopyArguments{}).entry), "load a kernel");
+  const int chip = 10 * attribute(cudaDevAttrComputeCapabilityMajor) +
+                   attribute(cudaDevAttrComputeCapabilityMinor);
+  const Gpu gpu{.multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
+                .capability = image.ptxVersion,
+                .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
+                .wgmma = chip == 90,
+                .fast_f64 = attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio) <= 2 &&
+                            (chip == 80 || chip == 90)};
+  cudaMemPool_t pool = nullptr;
+  if (attribute(cudaDevAttrMemoryPoolsSupported) == 0) return {gpu, pool};
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location = {cudaMemLocationTypeDevice, device.index};
+  std::size_t unused = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&unused, &total), "query the GPU's memory");
+  check(cudaMemPoolCreate(&pool, &properties), "make a memory pool");
+  std::uint64_t kept = total / kept_fraction;
+  check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept), "size a pool");
+  return {gpu, pool};
+}
+
+const Known& known(Device device) {
+  static std::mutex mutex;
+  static auto& devices =
+      *new std::map<int, Known>;  // never destroyed, so a destructor may multiply
+  const std::lock_guard lock(mutex);
+  const auto found = devices.find(device.index);
+  return found != devices.end() ? found->second : devices[device.index] = examine(device);
+}
+
 }  // namespace
 
 void check(cudaError_t status, const char* action) {
@@ -46,10 +111,20 @@ void check(cudaError_t status, const char* action) {
 
 Gpu find_gpu(Device device) {
   check_present(device);
-  Gpu gpu{};
-  check(cudaDeviceGetAttribute(&gpu.multiprocessors, cudaDevAttrMultiProcessorCount, device.index),
-        "query the GPU");
-  return gpu;
+  return known(device).gpu;
+}
+
+void allow_shared_memory(const void* kernel) {
+  int device = 0;
+  check(cudaGetDevice(&device), "find the current GPU");
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, kernel), "load a kernel");
+  // Always the most, so that threads that launch one kernel with different sizes do not compete.
+  const int most =
+      known(Device::cuda(device)).gpu.shared_bytes - static_cast<int>(attributes.sharedSizeBytes);
+  if (attributes.maxDynamicSharedSizeBytes == most) return;
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
+        "give a kernel its shared memory");
 }
 
 DeviceScope::DeviceScope(Device device) {
@@ -85,7 +160,8 @@ void check_memory(const char* name, const void* pointer, Device device, void* st
 Buffer allocate_on_stream(std::size_t bytes, Device device, cudaStream_t stream) {
   const DeviceScope scope(device);
   void* memory = nullptr;
-  const cudaError_t status = cudaMallocAsync(&memory, std::max<std::size_t>(bytes, 1), stream);
+  const cudaError_t status =
+      cudaMallocFromPoolAsync(&memory, std::max<std::size_t>(bytes, 1), known(device).pool, stream);
   if (status != cudaSuccess) check(status, text("allocate ", bytes, " bytes on ", device).c_str());
   const auto release = [device, stream](std::byte* data) {
     try {

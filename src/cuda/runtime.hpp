@@ -16,6 +16,9 @@ void check(cudaError_t status, const char* action);
 /// Refuses a device that this machine does not have.
 Gpu find_gpu(Device device);
 
+/// Lets a kernel ask for all the shared memory of the current device.
+void allow_shared_memory(const void* kernel);
+
 /// Makes a device the calling thread's current one, until the end of the scope.
 class DeviceScope {
  public:

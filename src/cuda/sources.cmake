@@ -1,6 +1,7 @@
 # The CUDA back end, or what stands in for it. The planner is plain C++ and is always built, so that
 # its tests run everywhere.
-target_sources(matloom_internal PRIVATE src/cuda/planner.cpp src/cuda/staging.cpp)
+file(GLOB routes CONFIGURE_DEPENDS src/cuda/routes/*.cpp)
+target_sources(matloom_internal PRIVATE src/cuda/planner.cpp ${routes})
 
 string(TOUPPER "${MATLOOM_CUDA}" use_cuda)
 if(use_cuda)
@@ -37,12 +38,9 @@ if(NOT use_cuda)
 endif()
 
 find_package(CUDAToolkit REQUIRED)
+file(GLOB kernels CONFIGURE_DEPENDS src/cuda/kernels/*.cu)
 target_sources(matloom_internal PRIVATE
-  src/cuda/backend.cpp
-  src/cuda/runtime.cpp
-  src/cuda/kernels/copy.cu
-  src/cuda/kernels/general.cu
-  src/cuda/kernels/small.cu)
+  src/cuda/backend.cpp src/cuda/launcher.cpp src/cuda/runtime.cpp ${kernels})
 if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)  # CMake learnt this flag in 3.25.2
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)

@@ -11,6 +11,8 @@
 #include <thread>
 #include <vector>
 
+#include "cuda/steps.hpp"
+
 // NOLINTBEGIN(bugprone-reserved-identifier, bugprone-suspicious-include,
 // readability-identifier-naming)
 namespace matloom::cuda {
@@ -31,6 +33,9 @@ uint4 chunks[max_shared_bytes / chunk_bytes];
 using std::min;
 void __syncthreads() { pthread_barrier_wait(&barrier); }
 unsigned __umulhi(unsigned x, unsigned y) { return std::uint64_t{x} * y >> 32; }
+unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+  return (std::uint64_t{high} << 32 | low) >> shift % 32;
+}
 template <class T>
 T __ldg(const T* pointer) {
   return *pointer;
@@ -43,14 +48,16 @@ T __ldg(const T* pointer) {
 #define __global__
 #define __forceinline__ inline
 #define __launch_bounds__(...)
+#define __noinline__
+#define __grid_constant__
 // The real entry points may be in the same program.
-#define copy_kernel emulated_copy_kernel
-#define general_kernel emulated_general_kernel
-#define small_kernel emulated_small_kernel
+#define kernel_for emulated_kernel_for
 
 #include "cuda/kernels/copy.cu"
 #define __shared__ static
 #include "cuda/kernels/general.cu"
+#include "cuda/kernels/repack.cu"
+#include "cuda/kernels/total.cu"
 #undef __shared__
 #define __shared__
 #include "cuda/kernels/small.cu"
@@ -60,50 +67,50 @@ T __ldg(const T* pointer) {
 namespace matloom::cuda {
 namespace {
 
-template <class... Arguments>
-void launch(const void* kernel, Index blocks, int threads, const Arguments&... arguments) {
-  const auto run = reinterpret_cast<void (*)(Arguments..., Index)>(const_cast<void*>(kernel));
-  pthread_barrier_init(&barrier, nullptr, threads);
-  std::vector<std::thread> team(threads);
+template <class Arguments>
+void launch(const Arguments& args, const Operands& operands) {
+  const Kernel kernel = kernel_for(args);
+  const auto run =
+      reinterpret_cast<void (*)(Arguments, Operands, Index)>(const_cast<void*>(kernel.entry));
+  constexpr unsigned char nan = 0xff;
+  auto* const shared = reinterpret_cast<unsigned char*>(chunks);
+  std::fill_n(shared, max_shared_bytes, nan);
+  pthread_barrier_init(&barrier, nullptr, kernel.threads);
+  std::vector<std::thread> team(kernel.threads);
   for (unsigned thread = 0; thread < team.size(); ++thread) {
     team[thread] = std::thread([&, thread] {
       threadIdx.x = thread;
-      for (Index block = 0; block < blocks; ++block) {
+      for (Index block = 0; block < kernel.blocks; ++block) {
         // As if a grid held three blocks.
         blockIdx.x = block % 3;
-        run(arguments..., block - blockIdx.x);
+        run(args, operands, block - blockIdx.x);
         __syncthreads();
       }
     });
   }
   for (std::thread& thread : team) thread.join();
   pthread_barrier_destroy(&barrier);
-}
-
-Factor factor_of(const Scalar& scalar) { return {scalar.value().real(), scalar.pointer()}; }
-
-}  // namespace
-
-void emulate(const Problem& p, const Choice& choice) {
-  const Operands operands{p.a.data, p.b.data, p.c.data, factor_of(p.alpha), factor_of(p.beta)};
-  if (const auto* general = std::get_if<GeneralArguments>(&choice)) {
-    return launch(general_kernel(p.c.type, general->tile), general->walk.count(), general_threads,
-                  *general, operands);
-  }
-  const auto& small = std::get<SmallArguments>(choice);
-  constexpr unsigned char nan = 0xff;
-  auto* const shared = reinterpret_cast<unsigned char*>(chunks);
-  std::fill_n(shared, max_shared_bytes, nan);
-  launch(small_kernel(p.c.type), small.walk.count(), small_threads, small, operands);
-  if (std::count(shared + small.shared_bytes, shared + max_shared_bytes, nan) !=
-      max_shared_bytes - small.shared_bytes) {
+  if (std::count(shared + kernel.shared_bytes, shared + max_shared_bytes, nan) !=
+      max_shared_bytes - kernel.shared_bytes) {
     throw std::logic_error("the kernel wrote more shared memory than its plan asks for");
   }
 }
 
-void emulate(const CopyArguments& args) {
-  const Index words = args.walk.count();
-  launch(copy_kernel(), ceil_div(words, copy_threads), copy_threads, args, words);
+}  // namespace
+
+void emulate(const Problem& p, const Choice& choice) {
+  std::vector<uint4> workspace(workspace_of(choice).size / chunk_bytes, {{~0U, ~0U, ~0U, ~0U}});
+  run_steps(p, choice, reinterpret_cast<std::byte*>(workspace.data()),
+            []<class Arguments>(const Arguments& args, const Operands& operands) {
+              if constexpr (std::is_same_v<Arguments, SkinnyArguments> ||
+                            std::is_same_v<Arguments, MmaArguments>) {
+                throw std::logic_error("tensor cores are not emulated");
+              } else {
+                launch(args, operands);
+              }
+            });
 }
+
+void emulate(const Copy& copy) { launch(plan_copy(copy), {copy.from, nullptr, copy.to, {}, {}}); }
 
 }  // namespace matloom::cuda

@@ -8,6 +8,6 @@ namespace matloom::cuda {
 
 /// For a problem in host memory.
 void emulate(const Problem& problem, const Choice& choice);
-void emulate(const CopyArguments& args);
+void emulate(const Copy& copy);
 
 }  // namespace matloom::cuda

@@ -10,7 +10,7 @@ namespace {
 
 template <class T>
 void check_product(const Sizes& sizes, Force force, Random& random) {
-  Product<T> x(sizes, random);
+  Example<T> x(sizes, random);
   Problem p = make_problem(x.a.view(), x.b.view(), x.c.view(), x.options);
   if (one_in(random, 3)) {
     p.alpha = Scalar::on_device(&x.alpha);
@@ -29,8 +29,8 @@ TEST(EmulatedKernels, RandomLayoutsGiveTheExactBits) {
   for (int seed = 0; seed < 100; ++seed) {
     SCOPED_TRACE(seed);
     Random random(seed);
-    check_product<float>(draw_sizes(random), Force::nothing, random);
-    check_product<double>(draw_sizes(random), Force::nothing, random);
+    check_product<float>(draw_sizes(random), Force{}, random);
+    check_product<double>(draw_sizes(random), Force{}, random);
   }
 }
 
@@ -39,8 +39,8 @@ TEST(EmulatedKernels, TheGeneralKernelGivesTheSameBits) {
   for (const Sizes& sizes : {Sizes{2, 3, 5, 7, 3}, Sizes{1, 1, 1, 70, 33}, Sizes{1, 2, 70, 70, 17},
                              Sizes{1, 1, 250, 250, 9}, Sizes{1, 3, 127, 120, 20}}) {
     for (int i = 0; i < 2; ++i) {
-      check_product<float>(sizes, Force::general, random);
-      check_product<double>(sizes, Force::general, random);
+      check_product<float>(sizes, Force{Force::Route::general}, random);
+      check_product<double>(sizes, Force{Force::Route::general}, random);
     }
   }
 }
@@ -48,7 +48,7 @@ TEST(EmulatedKernels, TheGeneralKernelGivesTheSameBits) {
 TEST(EmulatedKernels, PaddingAlongKKeepsANegativeZero) {
   const float a = 1e-30F;
   const float b = -1e-30F;
-  for (const Force force : {Force::nothing, Force::general}) {
+  for (const Force force : {Force{}, Force{Force::Route::general}}) {
     float c = 1;
     const Problem p = make_problem(View{&a, {1, 1}}, View{&b, {1, 1}}, View{&c, {1, 1}}, {});
     emulate(p, choose(p, Gpu{1}, force));
@@ -68,8 +68,7 @@ TEST(EmulatedKernels, CopiesEveryElementSize) {
     for (std::byte& byte : from) byte = static_cast<std::byte>(random());
     std::vector<std::byte> to(from.size());
     // A transpose whose rows are reversed.
-    emulate(plan_copy(
-        {&from[(rows - 1) * size], to.data(), type, {{rows, -1, cols}, {cols, rows, 1}}}));
+    emulate(Copy{&from[(rows - 1) * size], to.data(), type, {{rows, -1, cols}, {cols, rows, 1}}});
     for (Index i = 0; i < rows * cols; ++i) {
       const Index source = rows - 1 - i / cols + i % cols * rows;
       ASSERT_EQ(std::memcmp(&to[i * size], &from[source * size], size), 0) << name_of(type);

@@ -23,11 +23,11 @@ Problem product(const Operand& a, const Operand& b, const Options& options = {})
 }
 
 SmallArguments small(const Problem& p) {
-  return std::get<SmallArguments>(choose(p, gpu, Force::nothing));
+  return std::get<SmallArguments>(choose(p, gpu, Force{}).multiply);
 }
 
-GeneralArguments general(const Problem& p, Force force = Force::nothing) {
-  return std::get<GeneralArguments>(choose(p, gpu, force));
+GeneralArguments general(const Problem& p, Force force = Force{}) {
+  return std::get<GeneralArguments>(choose(p, gpu, force).multiply);
 }
 
 bool moves_chunks(const SmallArguments& x) {
@@ -95,40 +95,18 @@ TEST(GpuPlanner, WideTilesNeedEnoughWork) {
 TEST(GpuPlanner, CountsBlocksIn64Bits) {
   constexpr Index count = Index{1} << 40;
   const Problem p = product(array(f32, {count, 2, 3}), array(f32, {count, 3, 4}));
-  EXPECT_EQ(general(p, Force::general).walk.count(), count);
+  EXPECT_EQ(general(p, Force{Force::Route::general}).product.batch.count(), count);
   EXPECT_EQ(small(p).walk.count() * small(p).box.items - small(p).shortfall, count);
 }
 
 TEST(GpuPlanner, SaysThatAPrecisionDoesNotApply) {
   const auto route = [](Precision precision) {
     const Problem p = product(array(f32, {99, 98}), array(f32, {98, 97}), {.precision = precision});
-    return route_of(p, choose(p, gpu, Force::nothing)).text;
+    return route_of(p, choose(p, gpu, Force{})).text;
   };
   EXPECT_EQ(route(Precision::full).find("full path"), std::string::npos);
   EXPECT_NE(route(Precision::tf32).find("tf32 does not apply"), std::string::npos);
   EXPECT_NE(route(Precision::split).find("split does not apply"), std::string::npos);
-}
-
-std::string type_error(DType a, DType b, DType c, std::optional<DType> cast = {}) {
-  try {
-    // A column-major C makes the core exchange A and B.
-    check_types(make_problem(array(a, {2, 3}), array(b, {3, 4}), transposed(array(c, {4, 2})),
-                             {.dtype = cast}));
-  } catch (const Error& error) {
-    EXPECT_EQ(error.kind(), Error::Kind::type);
-    return error.what();
-  }
-  return "";
-}
-
-TEST(GpuPlanner, RefusesOtherTypesByName) {
-  EXPECT_EQ(type_error(f32, f32, f32), "");
-  EXPECT_EQ(type_error(f64, f64, f64, f64), "");
-  EXPECT_EQ(type_error(f32, f64, f64),
-            "the GPU cannot compute f32 @ f64 -> f64: it supports A, B and C all f32 or all f64");
-  EXPECT_NE(type_error(i32, i32, i32).find("i32 @ i32 -> i32"), std::string::npos);
-  EXPECT_NE(type_error(f64, f64, f64, f32).find("cast to f32"), std::string::npos);
-  EXPECT_NE(type_error(f32, f32, f32, f64).find("summed in f64"), std::string::npos);
 }
 
 }  // namespace

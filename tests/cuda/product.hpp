@@ -108,7 +108,7 @@ inline Sizes draw_sizes(Random& random) {
 }
 
 template <class T>
-struct Product {
+struct Example {
   Tensor<T> a;
   Tensor<T> b;
   Tensor<T> c;
@@ -117,7 +117,7 @@ struct Product {
   T beta;
   Options options;
 
-  Product(const Sizes& s, Random& random)
+  Example(const Sizes& s, Random& random)
       : a({s.outer, s.inner, s.m, s.k}, true, random),
         b({s.outer, s.inner, s.k, s.n}, true, random),
         c({s.outer, s.inner, s.m, s.n}, false, random),

@@ -162,7 +162,7 @@ TEST_F(GpuRuntime, OffsetsPass32Bits) {
 
 template <class T>
 void check_product(const Backend& target, Random& random) {
-  Product<T> x(draw_sizes(random), random);
+  Example<T> x(draw_sizes(random), random);
   const OnGpu<T> a(x.a.memory);
   const OnGpu<T> b(x.b.memory);
   const OnGpu<T> c(x.c.memory);
@@ -179,7 +179,7 @@ void check_product(const Backend& target, Random& random) {
 }
 
 TEST_F(GpuRuntime, BothKernelsGiveTheExactBits) {
-  for (const Force force : {Force::nothing, Force::general}) {
+  for (const Force force : {Force{}, Force{Force::Route::general}}) {
     const auto target = make_backend(force);
     for (int seed = 0; seed < 400; ++seed) {
       SCOPED_TRACE(seed);

@@ -91,8 +91,9 @@ std::vector<Types> Target::kernel_types() const {
 
 Variant Target::variant(int threads, Index l2_bytes) const {
   if (is_gpu()) {
-    return {"the GPU", cuda::make_backend(force == cpu::Force::nothing ? cuda::Force::nothing
-                                                                       : cuda::Force::general)};
+    return {"the GPU",
+            cuda::make_backend({force == cpu::Force::nothing ? cuda::Force::Route::any
+                                                             : cuda::Force::Route::general})};
   }
   return {text(threads, " threads, L2 of ", l2_bytes, " bytes"),
           cpu::make_backend({isa, threads, l2_bytes}, force)};

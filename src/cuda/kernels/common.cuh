@@ -1,6 +1,7 @@
-// What the kernels share: finding a block's work, and the arithmetic. Each element of C is one
-// chain of `multiply_add` from zero in rising K, then `Scaling`, so all kernels give the same bits.
+// How a block or a thread finds its work.
 #pragma once
+
+#include <type_traits>
 
 #include "cuda/arguments.hpp"
 
@@ -37,46 +38,21 @@ __device__ __forceinline__ BatchOffset locate(const Walk& walk, int first_axis, 
   return locate(walk, first_axis, number, [](int, Index) {});
 }
 
-__device__ __forceinline__ float multiply_add(float x, float y, float z) { return fmaf(x, y, z); }
-__device__ __forceinline__ double multiply_add(double x, double y, double z) {
-  return fma(x, y, z);
-}
-
-template <class T, int Rows, int Cols>
-__device__ __forceinline__ void add_outer_product(T (&sums)[Rows][Cols], const T (&a)[Rows],
-                                                  const T (&b)[Cols]) {
-#pragma unroll
-  for (int i = 0; i < Rows; ++i) {
-#pragma unroll
-    for (int j = 0; j < Cols; ++j) sums[i][j] = multiply_add(a[i], b[j], sums[i][j]);
-  }
-}
-
-/// alpha and beta, and what they leave to be read.
-template <class T>
-class Scaling {
- public:
-  __device__ Scaling(const Operands& operands, bool has_terms)
-      : alpha_(has_terms ? read(operands.alpha) : T{}), beta_(read(operands.beta)) {
-    // An empty sum times -0 adds nothing to beta * C, not even to the sign of a zero.
-    if (!reads_inputs()) alpha_ = reads_c() ? -T{} : T{};
-  }
-
-  [[nodiscard]] __device__ bool reads_inputs() const { return alpha_ != T{}; }
-  [[nodiscard]] __device__ bool reads_c() const { return beta_ != T{}; }
-
-  [[nodiscard]] __device__ T scale(T sum) const { return alpha_ * sum; }
-  /// Only if `reads_c()`.
-  [[nodiscard]] __device__ T add(T c, T scaled) const { return multiply_add(beta_, c, scaled); }
-
- private:
-  static __device__ T read(const Factor& factor) {
-    return factor.pointer != nullptr ? *static_cast<const T*>(factor.pointer)
-                                     : static_cast<T>(factor.value);
-  }
-
-  T alpha_;
-  T beta_;
+struct Division {
+  int quotient;
+  int remainder;
 };
+
+__device__ __forceinline__ Division divide(int x, Divisor divisor) {
+  const auto quotient = static_cast<int>(__umulhi(2 * x, divisor.inverse));
+  return {quotient, x - quotient * static_cast<int>(divisor.value)};
+}
+
+/// `pointer + bytes`. Stepping in bytes saves a shift in each of the inner loops.
+template <class T, class Bytes>
+__device__ __forceinline__ T* offset_by(T* pointer, Bytes bytes) {
+  using Byte = std::conditional_t<std::is_const_v<T>, const char, char>;
+  return reinterpret_cast<T*>(reinterpret_cast<Byte*>(pointer) + bytes);
+}
 
 }  // namespace matloom::cuda

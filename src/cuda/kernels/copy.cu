@@ -5,25 +5,29 @@
 namespace matloom::cuda {
 namespace {
 
-template <class Word>
-__device__ void copy_word(const CopyArguments& args, const BatchOffset& at) {
-  static_cast<Word*>(args.to)[at.c] = static_cast<const Word*>(args.from)[at.a];
-}
+constexpr int copy_threads = 256;
 
-__global__ void copy_words(const CopyArguments args, const Index words, const Index first_block) {
+__global__ void copy_words(const CopyArguments args, const Operands operands,
+                           const Index first_block) {
   const Index word = (first_block + blockIdx.x) * copy_threads + threadIdx.x;
-  if (word >= words) return;
+  if (word >= args.words) return;
   const BatchOffset at = locate(args.walk, 0, word);
+  const auto copy = [&](auto x) {
+    static_cast<decltype(x)*>(operands.c)[at.c] = static_cast<const decltype(x)*>(operands.a)[at.a];
+  };
   switch (args.word_bytes) {
-    case 1: return copy_word<std::uint8_t>(args, at);
-    case 2: return copy_word<std::uint16_t>(args, at);
-    case 4: return copy_word<std::uint32_t>(args, at);
-    default: return copy_word<std::uint64_t>(args, at);
+    case 1: return copy(std::uint8_t{});
+    case 2: return copy(std::uint16_t{});
+    case 4: return copy(std::uint32_t{});
+    default: return copy(std::uint64_t{});
   }
 }
 
 }  // namespace
 
-const void* copy_kernel() { return reinterpret_cast<const void*>(copy_words); }
+Kernel kernel_for(const CopyArguments& args) {
+  return {reinterpret_cast<const void*>(copy_words), ceil_div(args.words, copy_threads),
+          copy_threads};
+}
 
 }  // namespace matloom::cuda

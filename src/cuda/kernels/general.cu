@@ -1,7 +1,10 @@
 // The kernel for any sizes and strides. A block sums one tile of C in registers. Slabs of A and B
 // pass through two buffers in shared memory, and the next is loaded while this one is multiplied.
+#include "cuda/kernels/chain.cuh"
 #include "cuda/kernels/common.cuh"
 #include "cuda/kernels/kernels.hpp"
+#include "cuda/kernels/store.cuh"
+#include "cuda/ptx/dependent_launch.cuh"
 
 namespace matloom::cuda {
 namespace {
@@ -94,18 +97,22 @@ constexpr int resident_blocks = sizeof(T) * Tile* Tile > 64 * 1024 ? 1 : 2;
 
 template <class T, int Tile>
 __global__ void __launch_bounds__(general_threads, resident_blocks<T, Tile>)
-    multiply_tiles(const GeneralArguments args, const Operands operands, const Index first_block) {
+    multiply_tiles(const GeneralArguments general, const Operands operands,
+                   const Index first_block) {
+  const Product& args = general.product;
+  wait_for_earlier_kernel();
   using TileSlab = Slab<T, Tile>;
   constexpr int lines = TileSlab::lines_per_thread;
   __shared__ TileSlab a_slabs[2];
   __shared__ TileSlab b_slabs[2];
 
   Index number = first_block + blockIdx.x;
-  const Index left = take_digit(number, args.walk.axes[0].extent) * Tile;
-  const Index top = take_digit(number, args.walk.axes[1].extent) * Tile;
-  if (args.side * (left - top) < 0) return;
-  const BatchOffset item = locate(args.walk, 2, number);
-  const Scaling<T> scaling(operands, args.k != 0);
+  const Index left = take_digit(number, (args.n + Tile - 1) / Tile) * Tile;
+  const Index top = take_digit(number, (args.m + Tile - 1) / Tile) * Tile;
+  const int triangle = args.c.mirror == Symmetry::none ? args.c.side : 0;
+  if (triangle * (left - top) < 0) return;
+  const BatchOffset item = locate(args.batch, 0, number);
+  const Scaling<T> scaling(operands, args.c.arithmetic, args.k != 0);
   const int down = static_cast<int>(threadIdx.x) / threads_across;
   const int across = static_cast<int>(threadIdx.x) % threads_across;
 
@@ -139,10 +146,11 @@ __global__ void __launch_bounds__(general_threads, resident_blocks<T, Tile>)
     }
   }
 
-  T* const c = static_cast<T*>(operands.c) + item.c + top * args.c.row + left * args.c.col;
+  T* const c =
+      static_cast<T*>(operands.c) + item.c + top * args.c.strides.row + left * args.c.strides.col;
   const int rows = args.m - top < Tile ? static_cast<int>(args.m - top) : Tile;
   const int cols = args.n - left < Tile ? static_cast<int>(args.n - left) : Tile;
-  const int side = top == left ? args.side : 0;
+  const int side = top == left ? triangle : 0;
 #pragma unroll
   for (int i = 0; i < lines; ++i) {
 #pragma unroll
@@ -150,7 +158,7 @@ __global__ void __launch_bounds__(general_threads, resident_blocks<T, Tile>)
       const int row = TileSlab::line(down, i);
       const int col = TileSlab::line(across, j);
       if (row < rows && col < cols && side * (col - row) >= 0) {
-        T& element = c[row * args.c.row + col * args.c.col];
+        T& element = c[row * args.c.strides.row + col * args.c.strides.col];
         const T scaled = scaling.scale(sums[i][j]);
         element = scaling.reads_c() ? scaling.add(element, scaled) : scaled;
       }
@@ -159,15 +167,17 @@ __global__ void __launch_bounds__(general_threads, resident_blocks<T, Tile>)
 }
 
 template <class T>
-const void* kernel_for(int tile) {
+const void* entry_for(int tile) {
   return reinterpret_cast<const void*>(tile == wide_tile ? multiply_tiles<T, wide_tile>
                                                          : multiply_tiles<T, narrow_tile>);
 }
 
 }  // namespace
 
-const void* general_kernel(DType type, int tile) {
-  return type == DType::f32 ? kernel_for<float>(tile) : kernel_for<double>(tile);
+Kernel kernel_for(const GeneralArguments& args) {
+  const Product& p = args.product;
+  return {args.format == DType::f32 ? entry_for<float>(args.tile) : entry_for<double>(args.tile),
+          ceil_div(p.m, args.tile) * ceil_div(p.n, args.tile) * p.batch.count(), general_threads};
 }
 
 }  // namespace matloom::cuda

@@ -1,20 +1,28 @@
-// The kernels' entry points, for `cudaLaunchKernel`. A grid holds fewer blocks than a job may need,
-// so the last parameter of each is the `Index` of the launch's first block.
+// The kernels' entry points. Each takes `(Arguments, Operands, Index)`: a grid holds fewer blocks
+// than a job may need, so the last is the number of the launch's first block.
 #pragma once
 
-#include "cuda/arguments.hpp"
+#include "cuda/planner.hpp"
 
 namespace matloom::cuda {
 
-/// Takes `(GeneralArguments, Operands, Index)`.
-const void* general_kernel(DType type, int tile);
+/// For `cudaLaunchKernel`.
+struct Kernel {
+  const void* entry;
+  Index blocks;
+  int threads;
+  int shared_bytes = 0;
+  int cluster = 1;  ///< blocks in a cluster; above 1 from Hopper on only
+};
 
-/// Takes `(SmallArguments, Operands, Index)`.
-const void* small_kernel(DType type);
+Kernel kernel_for(const GeneralArguments& args);
+Kernel kernel_for(const SmallArguments& args);
+Kernel kernel_for(const SkinnyArguments& args);
+Kernel kernel_for(const MmaArguments& args);
 
-inline constexpr int copy_threads = 256;
-
-/// Takes `(CopyArguments, Index words, Index)`.
-const void* copy_kernel();
+/// These read `Operands::a` and write `Operands::c`.
+Kernel kernel_for(const CopyArguments& args);
+Kernel kernel_for(const RepackArguments& args);
+Kernel kernel_for(const TotalArguments& args);
 
 }  // namespace matloom::cuda

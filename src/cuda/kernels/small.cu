@@ -1,9 +1,12 @@
 // The kernel for small matrices, which only memory bandwidth should limit. A block loads a box of
 // whole products into shared memory, multiplies there, and stores the results. All global accesses
 // follow the order of memory, whatever the sizes of the matrices are.
+#include "cuda/kernels/chain.cuh"
 #include "cuda/kernels/common.cuh"
 #include "cuda/kernels/kernels.hpp"
 #include "cuda/kernels/staging.cuh"
+#include "cuda/kernels/store.cuh"
+#include "cuda/ptx/dependent_launch.cuh"
 
 namespace matloom::cuda {
 namespace {
@@ -96,6 +99,7 @@ __global__ void __launch_bounds__(small_threads, resident_threads<T> / small_thr
   extern __shared__ uint4 chunks[];
   T* const shared = reinterpret_cast<T*>(chunks);
 
+  wait_for_earlier_kernel();
   int shortfall = 0;
   const BatchOffset at = locate(args.walk, 0, first_block + blockIdx.x, [&](int axis, Index digit) {
     if (axis == args.cut_axis && digit + 1 == args.walk.axes[axis].extent) {
@@ -105,7 +109,7 @@ __global__ void __launch_bounds__(small_threads, resident_threads<T> / small_thr
   const Staged<const T> a(args.a, static_cast<const T*>(operands.a) + at.a, shared, shortfall);
   const Staged<const T> b(args.b, static_cast<const T*>(operands.b) + at.b, shared, shortfall);
   const Staged<T> c(args.c, static_cast<T*>(operands.c) + at.c, shared, shortfall);
-  const Scaling<T> scaling(operands, args.k != 0);
+  const Scaling<T> scaling(operands, args.format, args.k != 0);
   if (scaling.reads_inputs()) {
     a.start_loading();
     b.start_loading();
@@ -130,9 +134,10 @@ __global__ void __launch_bounds__(small_threads, resident_threads<T> / small_thr
 
 }  // namespace
 
-const void* small_kernel(DType type) {
-  return reinterpret_cast<const void*>(type == DType::f32 ? multiply_boxes<float>
-                                                          : multiply_boxes<double>);
+Kernel kernel_for(const SmallArguments& args) {
+  return {reinterpret_cast<const void*>(args.format == DType::f32 ? multiply_boxes<float>
+                                                                  : multiply_boxes<double>),
+          args.walk.count(), small_threads, args.shared_bytes};
 }
 
 }  // namespace matloom::cuda

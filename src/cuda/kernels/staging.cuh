@@ -1,27 +1,11 @@
 // Moves a block's share of an operand between global and shared memory, as a `Staging` says.
 #pragma once
 
-#include "cuda/arguments.hpp"
+#include "cuda/kernels/common.cuh"
 #include "cuda/ptx/async_copy.cuh"
+#include "cuda/routes/small.hpp"
 
 namespace matloom::cuda {
-
-struct Division {
-  int quotient;
-  int remainder;
-};
-
-__device__ __forceinline__ Division divide(int x, Divisor divisor) {
-  const auto quotient = static_cast<int>(__umulhi(2 * x, divisor.inverse));
-  return {quotient, x - quotient * static_cast<int>(divisor.value)};
-}
-
-/// `pointer + bytes`. Stepping in bytes saves a shift in each of the inner loops.
-template <class T, class Bytes>
-__device__ __forceinline__ T* offset_by(T* pointer, Bytes bytes) {
-  using Byte = std::conditional_t<std::is_const_v<T>, const char, char>;
-  return reinterpret_cast<T*>(reinterpret_cast<Byte*>(pointer) + bytes);
-}
 
 /// One operand of one block. `T` is const for an input.
 template <class T>

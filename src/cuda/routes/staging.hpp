@@ -3,7 +3,7 @@
 
 #include <array>
 
-#include "cuda/arguments.hpp"
+#include "cuda/routes/small.hpp"
 
 namespace matloom::cuda {
 

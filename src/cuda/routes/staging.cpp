@@ -1,6 +1,6 @@
 // Shared memory keeps the order that the axes have in global memory, so that any dense layout,
 // transposed or not, is a few long runs. Runs are set apart where threads would meet in a bank.
-#include "cuda/staging.hpp"
+#include "cuda/routes/staging.hpp"
 
 #include <algorithm>
 #include <cstdlib>

@@ -1,0 +1,149 @@
+// Sums on the device, and their conversions from and to the types of elements. A sum is a float, a
+// double, a `Complex` of either, or an unsigned integer of 32 or 64 bits.
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+#include "core/dtype.hpp"
+#include "core/integers.hpp"
+
+namespace matloom::cuda {
+
+template <class T>
+struct Complex {
+  T real;
+  T imag;
+};
+
+template <class T>
+inline constexpr bool is_complex_sum = false;
+template <class T>
+inline constexpr bool is_complex_sum<Complex<T>> = true;
+
+/// Calls `visit(T{})` with the sum that `sum_type` names.
+template <class Visit>
+auto with_sum(DType sum, Visit visit) {
+  switch (sum) {
+    case DType::f32: return visit(float{});
+    case DType::f64: return visit(double{});
+    case DType::c64: return visit(Complex<float>{});
+    case DType::c128: return visit(Complex<double>{});
+    case DType::u32: return visit(std::uint32_t{});
+    default: return visit(std::uint64_t{});
+  }
+}
+
+__device__ __forceinline__ float widen(bf16 x) { return x; }
+
+__device__ __forceinline__ float widen(f16 x) {
+#ifdef __CUDA_ARCH__
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
+  return wide;
+#else
+  return x;
+#endif
+}
+
+/// Rounds two floats to f16 or bf16. `low` gets the lower address.
+template <class Half>
+__device__ __forceinline__ std::uint32_t narrow_pair(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  std::uint32_t pair;
+  if constexpr (std::is_same_v<Half, f16>) {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  }
+  return pair;
+#else
+  return Half(low).bits | std::uint32_t{Half(high).bits} << 16;
+#endif
+}
+
+template <class Half>
+__device__ __forceinline__ Half narrow(float x) {
+  Half half;
+  half.bits = static_cast<std::uint16_t>(narrow_pair<Half>(x, 0));
+  return half;
+}
+
+template <class T>
+__device__ __forceinline__ T multiply_add(T x, T y, T z) {
+  if constexpr (std::is_integral_v<T>) {
+    return x * y + z;
+  } else if constexpr (std::is_same_v<T, float>) {
+    return fmaf(x, y, z);
+  } else {
+    return fma(x, y, z);
+  }
+}
+
+template <class T>
+__device__ __forceinline__ Complex<T> operator+(Complex<T> x, Complex<T> y) {
+  return {x.real + y.real, x.imag + y.imag};
+}
+
+/// A real `factor` keeps the parts of `x` apart, so an infinity in one makes no NaN of the other.
+template <class T>
+__device__ __forceinline__ Complex<T> operator*(Complex<T> factor, Complex<T> x) {
+  if (factor.imag == 0) return {factor.real * x.real, factor.real * x.imag};
+  return {factor.real * x.real - factor.imag * x.imag, factor.real * x.imag + factor.imag * x.real};
+}
+
+template <class T>
+__device__ __forceinline__ Complex<T> multiply_add(Complex<T> factor, Complex<T> x, Complex<T> y) {
+  return factor * x + y;
+}
+
+template <class T>
+__device__ __forceinline__ bool is_zero(T x) {
+  if constexpr (is_complex_sum<T>) {
+    return x.real == 0 && x.imag == 0;
+  } else {
+    return x == 0;
+  }
+}
+
+/// Element `at` of a C of `type`, which is summed as `Sum`. Only the bits that an integer C keeps
+/// are right.
+template <class Sum>
+__device__ __forceinline__ Sum load_as(DType type, const void* c, Index at) {
+  const auto element = [&](auto x) { return static_cast<const decltype(x)*>(c)[at]; };
+  if constexpr (std::is_same_v<Sum, Complex<double>>) {
+    if (type == DType::c128) return element(Sum{});
+    const auto x = element(Complex<float>{});
+    return {x.real, x.imag};
+  } else if constexpr (is_complex_sum<Sum>) {
+    return element(Sum{});
+  } else if constexpr (std::is_floating_point_v<Sum>) {
+    if (type == DType::bf16) return widen(element(bf16{}));
+    if (type == DType::f16) return widen(element(f16{}));
+    return type == DType::f32 ? element(float{}) : element(Sum{});
+  } else {
+    if (type == DType::boolean) return element(std::uint8_t{}) != 0;
+    if (type <= DType::u8) return element(std::uint8_t{});
+    return type <= DType::u16 ? element(std::uint16_t{}) : element(Sum{});
+  }
+}
+
+/// Rounds or wraps `x` into element `at` of a C of `type`.
+template <class Sum>
+__device__ __forceinline__ void store_as(DType type, void* c, Index at, Sum x) {
+  const auto put = [&](auto value) { static_cast<decltype(value)*>(c)[at] = value; };
+  if constexpr (is_complex_sum<Sum>) {
+    if (sizeof(Sum) == 8 || type == DType::c128) return put(x);
+    put(Complex<float>{static_cast<float>(x.real), static_cast<float>(x.imag)});
+  } else if constexpr (std::is_floating_point_v<Sum>) {
+    if (type == DType::bf16) return put(narrow<bf16>(static_cast<float>(x)));
+    if (type == DType::f16) return put(narrow<f16>(static_cast<float>(x)));
+    type == DType::f32 ? put(static_cast<float>(x)) : put(x);
+  } else {
+    if (type == DType::boolean) return put(x != 0);
+    if (type <= DType::u8) return put(static_cast<std::uint8_t>(x));
+    type <= DType::u16 ? put(static_cast<std::uint16_t>(x)) : put(x);
+  }
+}
+
+}  // namespace matloom::cuda

@@ -1,0 +1,25 @@
+// Puts the kernels of one call on a stream.
+#pragma once
+
+#include "cuda/kernels/kernels.hpp"
+
+namespace matloom::cuda {
+
+class Launcher {
+ public:
+  Launcher(const Gpu& gpu, void* stream) : overlaps_(gpu.capability >= 90), stream_(stream) {}
+
+  template <class Arguments>
+  void operator()(const Arguments& args, const Operands& operands) {
+    launch(kernel_for(args), &args, operands);
+  }
+
+ private:
+  void launch(const Kernel& kernel, const void* args, const Operands& operands);
+
+  bool overlaps_;  ///< see ptx/dependent_launch.cuh
+  bool follows_ = false;
+  void* stream_;
+};
+
+}  // namespace matloom::cuda

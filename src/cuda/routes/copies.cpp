@@ -1,0 +1,95 @@
+#include "cuda/routes/copies.hpp"
+
+#include <cstdlib>
+#include <limits>
+#include <utility>
+
+#include "core/fail.hpp"
+
+namespace matloom::cuda {
+namespace {
+
+/// Long rows start on cache lines, which adds at most an eighth to them.
+constexpr int line_bytes = 128;
+constexpr int long_row_bytes = 8 * line_bytes;
+/// Enough threads on a multiprocessor to hide the latency of their loads.
+constexpr int busy_threads = 1024;
+
+Index times(Index x, Index y) {
+  Index product = 0;
+  if (__builtin_mul_overflow(x, y, &product) || product > std::numeric_limits<Index>::max() / 4) {
+    fail(Error::Kind::memory, "a converted copy of an input would not fit any memory");
+  }
+  return product;
+}
+
+}  // namespace
+
+CopyArguments plan_copy(const Copy& copy) {
+  // A complex number is only aligned for its parts.
+  CopyArguments args{alignment_of(copy.type), 0, {}};
+  const Index words = size_of(copy.type) / args.word_bytes;
+  args.walk.push({words, 1, 0, 1});
+  for (int i = copy.axes.size() - 1; i >= 0; --i) {
+    const Copy::Axis& axis = copy.axes[i];
+    if (axis.extent != 1) args.walk.push({axis.extent, axis.from * words, 0, axis.to * words});
+  }
+  args.words = args.walk.count();
+  return args;
+}
+
+RepackArguments plan_repack(Problem& p, Which which, DType type, Packing packing) {
+  const bool is_a = which == Which::a;
+  Matrix& x = is_a ? p.a : p.b;
+  struct Axis {
+    Index extent;
+    Index* stride;
+  };
+  Axis outer = is_a ? Axis{p.m, &x.row} : Axis{p.n, &x.col};
+  Axis inner{p.k, is_a ? &x.col : &x.row};
+  const auto kept = [&](const Axis& axis) { return packing.expands || *axis.stride != 0; };
+  const auto extent = [&](const Axis& axis) { return kept(axis) ? axis.extent : 1; };
+  const auto is_closer = [&](const Axis& one, const Axis& other) {
+    return extent(one) > 1 &&
+           (extent(other) == 1 || std::abs(*one.stride) < std::abs(*other.stride));
+  };
+  if (!packing.along_k && is_closer(outer, inner)) std::swap(outer, inner);
+
+  const int bytes = size_of(type);
+  RepackArguments args;
+  args.from = x.type;
+  args.cast = x.cast;
+  args.to = type;
+  args.rows = extent(outer);
+  args.cols = extent(inner);
+  args.turns = is_closer(outer, inner) && 4 * std::min(args.rows, args.cols) > turned_side(bytes);
+  args.source = {*outer.stride, *inner.stride};
+  const Index row_bytes = times(args.cols, bytes);
+  args.pitch = round_up(row_bytes, row_bytes >= long_row_bytes ? line_bytes : chunk_bytes) / bytes;
+  if (kept(outer) && outer.extent > 1) *outer.stride = args.pitch;
+  if (kept(inner)) *inner.stride = 1;
+
+  Index elements = times(args.rows, args.pitch);
+  for (int i = p.batch.size() - 1; i >= 0; --i) {
+    Index& stride = is_a ? p.batch[i].a : p.batch[i].b;
+    if (stride == 0) continue;
+    args.walk.push({p.batch[i].extent, stride, 0, elements});
+    stride = elements;
+    elements = times(elements, p.batch[i].extent);
+  }
+  args.bytes = times(elements, bytes);
+  x.data = nullptr;
+  x.type = x.cast = type;
+  return args;
+}
+
+TotalArguments plan_total(const Problem& p, const Parts& parts, const Gpu& gpu) {
+  int lanes = 1;
+  while (lanes < 32 && 4 * lanes < parts.count &&
+         parts.stride * lanes < Index{busy_threads} * gpu.multiprocessors) {
+    lanes *= 2;
+  }
+  return {sum_type(p), lanes, parts, product_of(p)};
+}
+
+}  // namespace matloom::cuda

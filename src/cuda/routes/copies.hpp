@@ -1,0 +1,62 @@
+// The steps around a product: copies of its inputs before it, and the sum of K's parts after it.
+#pragma once
+
+#include "cuda/routes/route.hpp"
+
+namespace matloom::cuda {
+
+/// For the copy kernel, in which a thread moves one word.
+struct CopyArguments {
+  int word_bytes;  ///< 1, 2, 4 or 8
+  Index words;
+  Walk walk;  ///< strides count words: `a` of the source and `c` of the copy
+};
+
+CopyArguments plan_copy(const Copy& copy);
+
+inline constexpr int repack_threads = 256;
+
+/// The side of the square that a block turns: a cache line or more, and at most 16 KiB.
+constexpr int turned_side(int element_bytes) {
+  if (element_bytes == 1) return 128;
+  return element_bytes <= 4 ? 64 : 32;
+}
+
+/// For the repack kernel, which writes matrices whose rows are whole chunks.
+struct RepackArguments {
+  DType from;
+  DType cast;
+  DType to;
+  bool turns;  ///< whether it reads down the columns, and so passes through shared memory
+  Index rows;
+  Index cols;
+  Strides source;
+  Index pitch;
+  std::size_t bytes;  ///< of the whole copy
+  Walk walk;          ///< the batch; `a` is the source's stride and `c` the copy's
+};
+
+/// What a kernel needs of a copy beyond its type.
+struct Packing {
+  bool along_k = false;  ///< otherwise the axis with the smaller stride stays the inner one
+  bool expands = false;  ///< whether rows or columns that are broadcast get memory of their own
+};
+
+enum class Which : std::uint8_t { a, b };
+
+/// Plans a copy of one input as `type`, and makes `problem` describe the copy, at address zero.
+RepackArguments plan_repack(Problem& problem, Which which, DType type, Packing packing);
+
+/// For the kernel that adds the parts of K and stores C.
+struct TotalArguments {
+  DType sum;
+  int lanes;  ///< how many threads share an element's parts
+  Parts parts;
+  Product product;  ///< with K whole
+};
+
+inline constexpr int total_threads = 256;
+
+TotalArguments plan_total(const Problem& problem, const Parts& parts, const Gpu& gpu);
+
+}  // namespace matloom::cuda

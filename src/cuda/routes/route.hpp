@@ -1,0 +1,69 @@
+// What the routes share. A route is one family of kernels and the plain C++ that plans for it: a
+// pure function of the problem and the GPU.
+//
+// A route sees A and B only in a format (see `format_of`), with no cast left to do and aligned to
+// the size of an element. C may have any type and strides.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+
+#include "cuda/arguments.hpp"
+#include "cuda/backend.hpp"
+
+namespace matloom::cuda {
+
+/// The shared memory that every GPU gives a block without being asked for more.
+inline constexpr int max_shared_bytes = 48 * 1024;
+
+/// All that the planner knows of a device.
+struct Gpu {
+  int multiprocessors;
+  int capability = 75;                  ///< that the kernels were compiled for, with 8.0 as 80
+  int shared_bytes = max_shared_bytes;  ///< the most that a block can ask for
+  bool wgmma = false;                   ///< whether it is a Hopper chip
+  bool fast_f64 = false;  ///< whether its tensor cores multiply f64 as fast as its cores do f32
+};
+
+/// The type that holds a sum: the arithmetic type, or u32 or u64 for integers and bool.
+DType sum_type(const Problem& problem);
+
+/// The type that kernels read A and B in: f16 or bf16 for f32 sums that lose nothing by it; an
+/// integer type no narrower than C, whose sign then does not matter; or the sum's type. u8 stands
+/// for bytes, and then each of A and B stays i8, u8 or bool.
+DType format_of(const Problem& problem);
+
+/// A or B as lines along K: the rows of A, or the columns of B.
+struct Input {
+  const std::byte* data;
+  DType type;
+  Index lines;
+  Index k;
+  Index line_stride;
+  Index k_stride;
+  const Batch& batch;
+  Index BatchAxis::*batch_stride;
+
+  /// Whether the address and each batch stride are multiples of `bytes`.
+  [[nodiscard]] bool matrices_start_on(int bytes) const;
+  /// Whether the elements are neighbours along K, and every line starts on a multiple of `bytes`.
+  [[nodiscard]] bool runs_along_k(int bytes) const;
+  /// Whether they are neighbours across the lines, and every step of K starts on such a multiple.
+  [[nodiscard]] bool runs_across(int bytes) const;
+};
+
+Input input_a(const Problem& problem);
+Input input_b(const Problem& problem);
+
+/// The problem with K whole.
+Product product_of(const Problem& problem);
+
+/// The problem with K cut into at most `parts` parts, whose length is a multiple of `step`. It is
+/// left whole where the order of a sum may not depend on M.
+Product product_of(const Problem& problem, Index parts, Index step);
+
+/// Such as ", K in 4 parts", or nothing.
+std::string describe(const Parts& parts);
+
+}  // namespace matloom::cuda

@@ -1,0 +1,36 @@
+// Runs the steps of a choice in order, through anything that can launch a kernel.
+#pragma once
+
+#include "cuda/planner.hpp"
+
+namespace matloom::cuda {
+
+inline Factor factor_of(const Scalar& scalar, DType arithmetic) {
+  const auto whole = static_cast<std::uint64_t>(scalar.integer().value_or(0));
+  return {scalar.value().real(), scalar.value().imag(),
+          arithmetic == DType::boolean && whole != 0 ? 1 : whole, scalar.pointer()};
+}
+
+/// Calls `launch(arguments, operands)` for each step. `workspace` has the size that the choice
+/// asks.
+template <class Launch>
+void run_steps(const Problem& p, const Choice& choice, std::byte* workspace, Launch&& launch) {
+  const Workspace at = workspace_of(choice);
+  Operands operands{p.a.data, p.b.data, p.c.data, factor_of(p.alpha, p.arithmetic),
+                    factor_of(p.beta, p.arithmetic)};
+  if (choice.copy_a) {
+    launch(*choice.copy_a, Operands{p.a.data, nullptr, workspace + at.a, {}, {}});
+    operands.a = workspace + at.a;
+  }
+  if (choice.copy_b) launch(*choice.copy_b, Operands{p.b.data, nullptr, workspace + at.b, {}, {}});
+  if (choice.copy_b || choice.shares_copy) operands.b = workspace + at.b;
+  const auto multiply = [&](const Operands& with) {
+    std::visit([&](const auto& args) { launch(args, with); }, choice.multiply);
+  };
+  if (!choice.total) return multiply(operands);
+  multiply({operands.a, operands.b, workspace + at.parts, {1, 0, 1, nullptr}, {}});
+  operands.a = workspace + at.parts;
+  launch(*choice.total, operands);
+}
+
+}  // namespace matloom::cuda
