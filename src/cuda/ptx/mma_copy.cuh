@@ -1,0 +1,37 @@
+// Asynchronous copies for a pipeline: in groups that end in order, and filled up with zeros. They
+// need Ampere.
+#pragma once
+
+namespace matloom::cuda {
+
+__device__ __forceinline__ unsigned shared_address(const void* shared) {
+  return static_cast<unsigned>(__cvta_generic_to_shared(shared));
+}
+
+/// If `wanted`, starts to write `Bytes` (4, 8 or 16) at the shared address `to`: the first `valid`
+/// from `from`, and then zeros. It reads no more than those, and it does not branch.
+template <int Bytes>
+__device__ __forceinline__ void copy_or_zero(unsigned to, const void* from, int valid,
+                                             bool wanted = true) {
+#define MATLOOM_COPY(cache)                                              \
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %4, 0; @p cp.async." cache \
+               ".shared.global [%0], [%1], %2, %3;}" ::"r"(to),          \
+               "l"(from), "n"(Bytes), "r"(valid), "r"(int{wanted}))
+  if constexpr (Bytes == 16) {
+    MATLOOM_COPY("cg");
+  } else {
+    MATLOOM_COPY("ca");
+  }
+#undef MATLOOM_COPY
+}
+
+/// Makes a group, which may be empty, of the copies that this thread has started since the last.
+__device__ __forceinline__ void close_copy_group() { asm volatile("cp.async.commit_group;"); }
+
+/// Waits for all but the thread's newest `Pending` groups. Other threads see them after a barrier.
+template <int Pending>
+__device__ __forceinline__ void wait_for_copy_groups() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
+}  // namespace matloom::cuda
