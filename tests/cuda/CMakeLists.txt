@@ -1,9 +1,10 @@
 # Tests of the CUDA back end that need no GPU and no nvcc, and with nvcc those of the runtime.
 file(GLOB plan_tests CONFIGURE_DEPENDS *_plan_test.cpp)
-add_executable(matloom_cuda_tests emulator.cpp kernels_test.cpp planner_test.cpp ${plan_tests})
+add_executable(matloom_cuda_tests emulator.cpp kernels_test.cpp planner_test.cpp types_test.cpp
+  ${plan_tests})
 set_source_files_properties(emulator.cpp PROPERTIES
   COMPILE_OPTIONS "-O1;-Wno-unknown-pragmas;-fno-strict-aliasing;-ffp-contract=off")
-target_link_libraries(matloom_cuda_tests PRIVATE matloom_internal GTest::gtest_main)
+target_link_libraries(matloom_cuda_tests PRIVATE matloom_test_support GTest::gtest_main)
 if(TARGET CUDA::cudart_static)
   target_sources(matloom_cuda_tests PRIVATE runtime_test.cpp)
   target_link_libraries(matloom_cuda_tests PRIVATE CUDA::cudart_static)

@@ -30,15 +30,14 @@ thread_local Dimension blockIdx;
 pthread_barrier_t barrier;
 uint4 chunks[max_shared_bytes / chunk_bytes];
 
-using std::min;
+template <class T>
+T min(T x, T y) {
+  return std::min(x, y);
+}
 void __syncthreads() { pthread_barrier_wait(&barrier); }
 unsigned __umulhi(unsigned x, unsigned y) { return std::uint64_t{x} * y >> 32; }
 unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return (std::uint64_t{high} << 32 | low) >> shift % 32;
-}
-template <class T>
-T __ldg(const T* pointer) {
-  return *pointer;
 }
 
 }  // namespace
@@ -66,6 +65,9 @@ T __ldg(const T* pointer) {
 
 namespace matloom::cuda {
 namespace {
+
+template <class Arguments, class... Listed>
+constexpr bool is_among = (std::is_same_v<Arguments, Listed> || ...);
 
 template <class Arguments>
 void launch(const Arguments& args, const Operands& operands) {
@@ -102,11 +104,11 @@ void emulate(const Problem& p, const Choice& choice) {
   std::vector<uint4> workspace(workspace_of(choice).size / chunk_bytes, {{~0U, ~0U, ~0U, ~0U}});
   run_steps(p, choice, reinterpret_cast<std::byte*>(workspace.data()),
             []<class Arguments>(const Arguments& args, const Operands& operands) {
-              if constexpr (std::is_same_v<Arguments, SkinnyArguments> ||
-                            std::is_same_v<Arguments, MmaArguments>) {
-                throw std::logic_error("tensor cores are not emulated");
-              } else {
+              if constexpr (is_among<Arguments, GeneralArguments, SmallArguments, RepackArguments,
+                                     TotalArguments>) {
                 launch(args, operands);
+              } else {
+                throw std::logic_error("this route is not emulated");
               }
             });
 }

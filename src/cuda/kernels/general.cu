@@ -1,7 +1,8 @@
-// The kernel for any sizes and strides. A block sums one tile of C in registers. Slabs of A and B
-// pass through two buffers in shared memory, and the next is loaded while this one is multiplied.
+// The kernels for any sizes, strides and types. In the main one a block sums one tile of C in
+// registers. Slabs of A and B pass through two buffers in shared memory, and the next is loaded
+// while this one is multiplied.
 #include "cuda/kernels/chain.cuh"
-#include "cuda/kernels/common.cuh"
+#include "cuda/kernels/general_slab.cuh"
 #include "cuda/kernels/kernels.hpp"
 #include "cuda/kernels/store.cuh"
 #include "cuda/ptx/dependent_launch.cuh"
@@ -9,175 +10,173 @@
 namespace matloom::cuda {
 namespace {
 
-/// The threads of a block form a square.
-constexpr int threads_across = 16;
-static_assert(threads_across * threads_across == general_threads);
-/// The elements of a slab that each thread holds in registers on their way to shared memory.
-constexpr int prefetched = 4;
-
-/// `depth` steps of K for a tile's rows of A or columns of B, which are called its lines.
-template <class T, int Tile>
-struct Slab {
-  static constexpr int depth = prefetched * general_threads / Tile;
-  static constexpr int chunk = chunk_bytes / sizeof(T);
-  static constexpr int lines_per_thread = Tile / threads_across;
-
-  /// Padded so that threads that write along K reach different banks.
-  alignas(chunk_bytes) T at[depth][Tile + chunk];
-
-  /// A thread's lines come in chunks, and neighbouring threads have neighbouring chunks.
-  static __device__ int line(int thread, int i) {
-    return (i / chunk * threads_across + thread) * chunk + i % chunk;
-  }
-
-  __device__ void read(int k, int thread, T (&values)[lines_per_thread]) const {
-    struct alignas(chunk_bytes) Chunk {
-      T at[chunk];
-    };
-#pragma unroll
-    for (int i = 0; i < lines_per_thread; i += chunk) {
-      const Chunk part = *reinterpret_cast<const Chunk*>(&at[k][line(thread, i)]);
-#pragma unroll
-      for (int j = 0; j < chunk; ++j) values[i + j] = part.at[j];
-    }
-  }
+/// A square of C for one item of the batch and one part of K.
+struct Piece {
+  Index top;
+  Index left;
+  Index steps;  ///< of K
+  Index c;      ///< where its matrix starts
+  Lines a;
+  Lines b;
 };
 
-/// One thread's part in loading an operand's slabs. Neighbouring threads follow the smaller stride.
-template <class T, int Tile>
-class Loader {
-  static constexpr int depth = Slab<T, Tile>::depth;
+template <int Tile>
+__device__ __forceinline__ Piece find_piece(const GeneralArguments& args, const Operands& operands,
+                                            Index number) {
+  const Product& p = args.product;
+  const Index left = take_digit(number, (p.n + Tile - 1) / Tile) * Tile;
+  const Index top = take_digit(number, (p.m + Tile - 1) / Tile) * Tile;
+  const Index part = p.parts.count > 1 ? take_digit(number, p.parts.count) : 0;
+  const BatchOffset item = locate(p.batch, 0, number);
+  const Index k = part * p.parts.length;
+  return {top,
+          left,
+          min(p.parts.length, p.k - k),
+          item.c + part * p.parts.stride,
+          {operands.a, args.a, p.conjugate_a, item.a + top * p.a.row + k * p.a.col, p.m - top,
+           p.a.row, p.a.col},
+          {operands.b, args.b, p.conjugate_b, item.b + left * p.b.col + k * p.b.row, p.n - left,
+           p.b.col, p.b.row}};
+}
 
- public:
-  __device__ Loader(const T* tile, Index lines_left, Index line_stride, Index k_stride) {
-    const bool along_k = lines_left == 1 || llabs(k_stride) < llabs(line_stride);
-    const int thread = static_cast<int>(threadIdx.x);
-    line_ = along_k ? thread / depth : thread % Tile;
-    k_ = along_k ? thread % depth : thread / Tile;
-    line_step_ = along_k ? general_threads / depth : 0;
-    k_step_ = along_k ? 0 : general_threads / Tile;
-    lines_ = lines_left < Tile ? static_cast<int>(lines_left) : Tile;
-    next_ = tile + line_ * line_stride + k_ * k_stride;
-    step_ = line_step_ * line_stride + k_step_ * k_stride;
-    slab_step_ = depth * k_stride;
-  }
-
-  __device__ void fetch(Index k_left, T padding) {
-    const int steps = k_left < depth ? static_cast<int>(k_left) : depth;
-#pragma unroll
-    for (int i = 0; i < prefetched; ++i) {
-      const bool inside = line_ + i * line_step_ < lines_ && k_ + i * k_step_ < steps;
-      values_[i] = inside ? __ldg(next_ + i * step_) : padding;
-    }
-    next_ += slab_step_;
-  }
-
-  __device__ void store(Slab<T, Tile>& slab) const {
-#pragma unroll
-    for (int i = 0; i < prefetched; ++i) {
-      slab.at[k_ + i * k_step_][line_ + i * line_step_] = values_[i];
-    }
-  }
-
- private:
-  const T* next_;
-  Index step_;
-  Index slab_step_;
-  int line_;
-  int k_;
-  int line_step_;
-  int k_step_;
-  int lines_;
-  T values_[prefetched];
-};
-
-/// Two blocks share a multiprocessor's 64 K registers unless the sums alone need half of them.
-template <class T, int Tile>
-constexpr int resident_blocks = sizeof(T) * Tile* Tile > 64 * 1024 ? 1 : 2;
-
-template <class T, int Tile>
-__global__ void __launch_bounds__(general_threads, resident_blocks<T, Tile>)
-    multiply_tiles(const GeneralArguments general, const Operands operands,
-                   const Index first_block) {
-  const Product& args = general.product;
+/// Each thread sums one element straight from global memory.
+template <class T>
+__global__ void __launch_bounds__(general_threads)
+    multiply_elements(const __grid_constant__ GeneralArguments args, const Operands operands,
+                      const Index first_block) {
+  admit_next_kernel();
   wait_for_earlier_kernel();
+  const Index number = (first_block + blockIdx.x) * general_threads + threadIdx.x;
+  if (number >= args.pieces) return;
+  const Piece piece = find_piece<1>(args, operands, number);
+  if (args.product.c.side * (piece.left - piece.top) < 0) return;
+  const Store<T> store(args.product, operands);
+  const Reader read_a(args.a, piece.a.conjugate);
+  const Reader read_b(args.b, piece.b.conjugate);
+  Chain<T> chain{};
+  with_element<T>(args.a, [&](auto element) {
+    const auto* a = static_cast<const decltype(element)*>(operands.a) + piece.a.first;
+    const auto* b = static_cast<const decltype(element)*>(operands.b) + piece.b.first;
+#pragma unroll 4
+    for (Index k = store.reads_inputs() ? piece.steps : 0; k > 0; --k) {
+      chain.add(read_a(*a), read_b(*b));
+      a += piece.a.k_stride;
+      b += piece.b.k_stride;
+    }
+  });
+  store.put(piece.c, piece.top, piece.left, chain.total());
+}
+
+template <class T, int Tile>
+union TileMemory {
   using TileSlab = Slab<T, Tile>;
-  constexpr int lines = TileSlab::lines_per_thread;
-  __shared__ TileSlab a_slabs[2];
-  __shared__ TileSlab b_slabs[2];
+  /// The rows in which every thread has one chunk of its lines.
+  static constexpr int band_rows = threads_across * TileSlab::chunk;
 
-  Index number = first_block + blockIdx.x;
-  const Index left = take_digit(number, (args.n + Tile - 1) / Tile) * Tile;
-  const Index top = take_digit(number, (args.m + Tile - 1) / Tile) * Tile;
-  const int triangle = args.c.mirror == Symmetry::none ? args.c.side : 0;
-  if (triangle * (left - top) < 0) return;
-  const BatchOffset item = locate(args.batch, 0, number);
-  const Scaling<T> scaling(operands, args.c.arithmetic, args.k != 0);
-  const int down = static_cast<int>(threadIdx.x) / threads_across;
-  const int across = static_cast<int>(threadIdx.x) % threads_across;
+  TileSlab slabs[2][2];  ///< by buffer, then A and B
+  T band[band_rows][Tile];
+};
 
-  T sums[lines][lines] = {};
-  if (scaling.reads_inputs()) {
-    Loader<T, Tile> a(static_cast<const T*>(operands.a) + item.a + top * args.a.row, args.m - top,
-                      args.a.row, args.a.col);
-    Loader<T, Tile> b(static_cast<const T*>(operands.b) + item.b + left * args.b.col, args.n - left,
-                      args.b.col, args.b.row);
-    // Past the end of K the terms are -0, the one value whose addition changes no bit.
-    const auto fetch = [&](Index k_left) {
-      a.fetch(k_left, -T{});
-      b.fetch(k_left, T{});
+template <class T, int Tile, int Count>
+__device__ __forceinline__ void sum_tile(const Piece& piece, TileMemory<T, Tile>& memory,
+                                         Chain<T> (&chains)[Count][Count]) {
+  constexpr int depth = Slab<T, Tile>::depth;
+  Loader<T, Tile> a(piece.a);
+  Loader<T, Tile> b(piece.b);
+  Index k_left = piece.steps;
+  int steps = 0;  // of the slab that is ready
+#pragma unroll 1
+  for (int buffer = 0;; buffer ^= 1) {
+    const auto next_steps = static_cast<int>(min(k_left, Index{depth}));
+    k_left -= next_steps;
+    a.fetch(next_steps);
+    b.fetch(next_steps);
+    const auto add = [&](int k) {
+      T a_values[Count];
+      T b_values[Count];
+      memory.slabs[buffer][0].read(k, threadIdx.x / threads_across, a_values);
+      memory.slabs[buffer][1].read(k, threadIdx.x % threads_across, b_values);
+      add_outer_product(chains, a_values, b_values);
     };
-    fetch(args.k);
-    int buffer = 0;
-    for (Index k_left = args.k; k_left > 0; buffer ^= 1) {
-      a.store(a_slabs[buffer]);
-      b.store(b_slabs[buffer]);
-      __syncthreads();
-      k_left -= TileSlab::depth;
-      fetch(k_left);
+    if (steps == depth) {
+#pragma unroll(sizeof(T) == 4 ? depth : 4)
+      for (int k = 0; k < depth; ++k) add(k);
+    } else {
+#pragma unroll 1
+      for (int k = 0; k < steps; ++k) add(k);
+    }
+    steps = next_steps;
+    if (steps == 0) return;
+    a.store(memory.slabs[buffer ^ 1][0]);
+    b.store(memory.slabs[buffer ^ 1][1]);
+    __syncthreads();
+  }
+}
+
+/// The sums pass through shared memory a band at a time, so that one rolled loop stores them all,
+/// neighbouring threads to neighbouring columns.
+template <class T, int Tile, int Count>
+__device__ __forceinline__ void store_tile(const Piece& piece, const Store<T>& store,
+                                           TileMemory<T, Tile>& memory,
+                                           const Chain<T> (&chains)[Count][Count]) {
+  using TileSlab = Slab<T, Tile>;
+  constexpr int band_rows = TileMemory<T, Tile>::band_rows;
+  const int thread = static_cast<int>(threadIdx.x);
+  const auto rows = static_cast<int>(min(piece.a.count, Index{Tile}));
+#pragma unroll 1
+  for (int top = 0; top < rows; top += band_rows) {
+    __syncthreads();
 #pragma unroll
-      for (int k = 0; k < TileSlab::depth; ++k) {
-        T a_values[lines];
-        T b_values[lines];
-        a_slabs[buffer].read(k, down, a_values);
-        b_slabs[buffer].read(k, across, b_values);
-        add_outer_product(sums, a_values, b_values);
+    for (int i = 0; i < Count; ++i) {
+      if (i / TileSlab::chunk * band_rows != top) continue;
+      T* const row = memory.band[TileSlab::line(thread / threads_across, i % TileSlab::chunk)];
+#pragma unroll
+      for (int j = 0; j < Count; ++j) {
+        row[TileSlab::line(thread % threads_across, j)] = chains[i][j].total();
       }
     }
-  }
-
-  T* const c =
-      static_cast<T*>(operands.c) + item.c + top * args.c.strides.row + left * args.c.strides.col;
-  const int rows = args.m - top < Tile ? static_cast<int>(args.m - top) : Tile;
-  const int cols = args.n - left < Tile ? static_cast<int>(args.n - left) : Tile;
-  const int side = top == left ? triangle : 0;
-#pragma unroll
-  for (int i = 0; i < lines; ++i) {
-#pragma unroll
-    for (int j = 0; j < lines; ++j) {
-      const int row = TileSlab::line(down, i);
-      const int col = TileSlab::line(across, j);
-      if (row < rows && col < cols && side * (col - row) >= 0) {
-        T& element = c[row * args.c.strides.row + col * args.c.strides.col];
-        const T scaled = scaling.scale(sums[i][j]);
-        element = scaling.reads_c() ? scaling.add(element, scaled) : scaled;
-      }
+    __syncthreads();
+    const int col = thread % Tile;
+    const int end = col < piece.b.count ? min(band_rows, rows - top) : 0;
+#pragma unroll 1
+    for (int row = thread / Tile; row < end; row += general_threads / Tile) {
+      store.put(piece.c, piece.top + top + row, piece.left + col, memory.band[row][col]);
     }
   }
 }
 
+/// Two blocks share a multiprocessor's 64 K registers unless the sums alone need most of them.
+template <class T, int Tile>
+__global__ void __launch_bounds__(general_threads, sizeof(T) == 16 ? 1 : 2)
+    multiply_tiles(const __grid_constant__ GeneralArguments args, const Operands operands,
+                   const Index first_block) {
+  __shared__ TileMemory<T, Tile> memory;
+  admit_next_kernel();
+  wait_for_earlier_kernel();
+  const Piece piece = find_piece<Tile>(args, operands, first_block + blockIdx.x);
+  if (args.product.c.side * (piece.left - piece.top) < 0) return;
+  const Store<T> store(args.product, operands);
+  Chain<T> chains[Tile / threads_across][Tile / threads_across] = {};
+  if (store.reads_inputs()) sum_tile(piece, memory, chains);
+  store_tile(piece, store, memory, chains);
+}
+
 template <class T>
-const void* entry_for(int tile) {
-  return reinterpret_cast<const void*>(tile == wide_tile ? multiply_tiles<T, wide_tile>
-                                                         : multiply_tiles<T, narrow_tile>);
+auto entry_for(int tile) {
+  if constexpr (sizeof(T) == 4) {
+    if (tile == wide_tile) return multiply_tiles<T, wide_tile>;
+  }
+  return tile == 1 ? multiply_elements<T> : multiply_tiles<T, narrow_tile>;
 }
 
 }  // namespace
 
 Kernel kernel_for(const GeneralArguments& args) {
-  const Product& p = args.product;
-  return {args.format == DType::f32 ? entry_for<float>(args.tile) : entry_for<double>(args.tile),
-          ceil_div(p.m, args.tile) * ceil_div(p.n, args.tile) * p.batch.count(), general_threads};
+  const void* const entry = with_sum(args.sum, [&](auto sum) {
+    return reinterpret_cast<const void*>(entry_for<decltype(sum)>(args.tile));
+  });
+  return {entry, args.tile == 1 ? ceil_div(args.pieces, general_threads) : args.pieces,
+          general_threads};
 }
 
 }  // namespace matloom::cuda

@@ -51,7 +51,7 @@ __device__ __forceinline__ void multiply_box(const SmallArguments& args, const W
       c_cols[j] = col * args.c.col;
     }
 
-    T sums[Rows][Cols] = {};
+    Chain<T> sums[Rows][Cols] = {};
 #pragma unroll 2
     for (int k = 0; k < work.k; ++k) {
       T a_values[Rows];
@@ -67,7 +67,7 @@ __device__ __forceinline__ void multiply_box(const SmallArguments& args, const W
 #pragma unroll
       for (int i = 0; i < Rows; ++i) {
 #pragma unroll
-        for (int j = 0; j < Cols; ++j) visit(sums[i][j], *offset_by(c_rows[i], c_cols[j]));
+        for (int j = 0; j < Cols; ++j) visit(sums[i][j].sum, *offset_by(c_rows[i], c_cols[j]));
       }
     };
     // Every read comes before every write, because an element may be repeated.

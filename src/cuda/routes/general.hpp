@@ -7,11 +7,15 @@ namespace matloom::cuda {
 
 inline constexpr int general_threads = 256;
 inline constexpr int narrow_tile = 64;
+/// Only for sums of 4 bytes.
 inline constexpr int wide_tile = 128;
 
 struct GeneralArguments {
-  DType format;
-  int tile;  ///< `narrow_tile` or `wide_tile`
+  DType sum;
+  DType a;
+  DType b;
+  int tile;      ///< `narrow_tile` or `wide_tile` for a block, or 1 for a thread
+  Index pieces;  ///< tiles in all items and parts
   Product product;
 };
 

@@ -1,0 +1,137 @@
+// Every type through the emulated kernels, with the copies before them and the sum of parts after.
+#include <gtest/gtest.h>
+
+#include "emulator.hpp"
+#include "support/compare.hpp"
+#include "support/maker.hpp"
+
+namespace matloom::cuda {
+namespace {
+
+using enum DType;
+using test::Call;
+using test::Fill;
+using test::Types;
+
+/// One for each kernel's element types, and results that are narrower or wider than the inputs.
+constexpr Types ready_types[] = {boolean,
+                                 {i8, u8, i8},
+                                 {i8, u8, i32},
+                                 {boolean, i8, u32},
+                                 {u8, i8, i16},
+                                 i16,
+                                 i32,
+                                 i64,
+                                 DType::f16,
+                                 DType::bf16,
+                                 {DType::f16, DType::f16, f32},
+                                 {DType::bf16, DType::bf16, f32},
+                                 {f32, f32, DType::bf16},
+                                 f32,
+                                 {f64, f64, DType::f16},
+                                 f64,
+                                 c64,
+                                 {c128, c128, c64},
+                                 c128};
+
+constexpr Force small{Force::Route::small};
+constexpr Force general(int tile, int parts = 0) { return {Force::Route::general, tile, parts}; }
+
+class EmulatedTypes : public testing::Test, public test::Maker {
+ protected:
+  static std::string run(const Call& call, Force force) {
+    const Problem p = make_problem(call.a, call.b, call.c, call.options);
+    const Choice choice = choose(p, Gpu{2, 80}, force);
+    emulate(p, choice);
+    return route_of(p, choice).text;
+  }
+
+  static void check(const Call& call, Force force) {
+    const test::Judge judge(call);
+    const std::string route = run(call, force);
+    EXPECT_EQ(judge.find_fault(), "") << describe(call) << "\n" << route;
+  }
+
+  Call draw(Types types, test::Sizes sizes, const Dims& batch = {}) {
+    return call(types, sizes, pick({test::Strides::blas, test::Strides::any}),
+                pick({Fill::small, Fill::wide}), batch);
+  }
+
+  /// A times its own transpose, conjugated if it is complex.
+  Call draw_mirrored(Types types, Index side, Index k) {
+    Call x = draw({types.a, types.a, types.c}, {side, side, k}, {2});
+    x.b = x.a.view({2, k, side}, {x.a.strides[0], x.a.strides[2], x.a.strides[1]});
+    x.b.conjugate = !x.a.conjugate;
+    return x;
+  }
+};
+
+TEST_F(EmulatedTypes, EveryGeneralTile) {
+  for (const Types types : ready_types) {
+    check(draw(types, {between(1, 9), between(1, 9), between(0, 9)}, {2, 5}), general(0));
+    check(draw(types, {between(65, 70), between(1, 64), between(1, 40)}), general(1));
+    check(draw(types, {between(60, 70), between(125, 135), between(9, 20)}), general(2));
+  }
+}
+
+TEST_F(EmulatedTypes, PartsOfK) {
+  for (const Types types : ready_types) {
+    check(draw(types, {between(1, 9), between(1, 9), between(200, 400)}, {3}), general(0, 20));
+    check(draw(types, {between(1, 30), between(1, 30), between(33, 60)}), general(1, 3));
+  }
+}
+
+TEST_F(EmulatedTypes, TrianglesAndMirrors) {
+  for (const Types types : ready_types) {
+    const Force force = general(static_cast<int>(between(0, 2)), static_cast<int>(between(1, 2)));
+    const Index side = one_in(3) ? 67 : 11;
+    check(draw_mirrored(types, side, 18), force);
+    Call x = draw(types, {side, side, 18});
+    x.options.triangle = pick({Triangle::lower, Triangle::upper});
+    check(x, force);
+  }
+}
+
+TEST_F(EmulatedTypes, MixedTypesAreRepacked) {
+  const auto type_up_to = [&](DType most) {
+    return static_cast<DType>(between(0, static_cast<int>(most)));
+  };
+  for (int i = 0; i < 60; ++i) {
+    const DType c = type_up_to(c128);
+    const DType last_of_kind[] = {boolean, u64, f64, c128};
+    const DType most = last_of_kind[static_cast<int>(kind_of(c))];
+    Call x = draw({type_up_to(most), type_up_to(most), c},
+                  {between(1, 20), between(1, 20), between(1, 40)}, {between(1, 2)});
+    if (one_in(4)) x.options.dtype = c;
+    check(x, general(0));
+  }
+}
+
+TEST_F(EmulatedTypes, CopiesAlongKTurnEveryElementSize) {
+  for (const Types types : {Types{i8},
+                            {i8, i16, i16},
+                            Types{DType::bf16},
+                            {DType::f16, f32, f32},
+                            Types{f64},
+                            Types{c64},
+                            {c64, c128, c128}}) {
+    for (int i = 0; i < 4; ++i) {
+      const Index side = turned_side(size_of(types.c));
+      const Call x =
+          draw(types, {between(side / 2, side + 9), 2, between(side / 2, side + 9)}, {2});
+      const test::Judge judge(x);
+      const Problem p = make_problem(x.a, x.b, x.c, x.options);
+      if (p.k == 0) continue;
+      Problem packed = p;
+      Choice choice;
+      choice.copy_a = plan_repack(packed, Which::a, types.c, {.along_k = true, .expands = true});
+      choice.copy_b = plan_repack(packed, Which::b, types.c, {.along_k = true, .expands = true});
+      choice.multiply = plan_general(packed, Gpu{1}, general(0, 1));
+      emulate(p, choice);
+      EXPECT_EQ(judge.find_fault(), "") << describe(x);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace matloom::cuda
