@@ -35,10 +35,14 @@ def _draw_panel(axes: Any, panel: Panel) -> None:
     axes.set_title(panel.machine, loc="left")
 
 
+def _is_race(figure: Figure) -> bool:
+    """A share of a limit is never above 1, so it would read as a loss."""
+    return figure.comparison.of == "seconds" and LIMIT not in figure.comparison.against
+
+
 def draw_chart(panels: list[Panel], path: Path) -> None:
-    # A share of a limit is never above 1, so it would read as a loss.
     panels = [
-        Panel(machine, [each for each in figures if LIMIT not in each[1].comparison.against])
+        Panel(machine, [each for each in figures if _is_race(each[1])])
         for machine, figures in panels
     ]
     heights = [len(panel.figures) + MARGIN_ROWS for panel in panels]

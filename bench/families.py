@@ -31,11 +31,20 @@ Form = Literal[
     "allocating",  # into a new array
     "alternating",  # after each of NumPy's own products, which is timed with it
     "invariant",  # with batch_invariant
+    "tf32",  # with that precision, which cuBLAS gets too
+    "split",  # with that precision, against cuBLAS's full one
+    "squared",  # A @ A
     "triangle",  # the lower triangle of A @ A.T
     "mirrored",  # all of A @ A.T
     "layer",  # the tile example, which adds a bias and applies ReLU
     "prepared",  # from a sparse matrix in whatever form its library makes of CSR beforehand
     "coo",  # from a sparse matrix's row-sorted coordinates, in place
+]
+Inputs = Literal[  # a GPU case's floating-point data
+    "normal",
+    "positive",  # uniform, so that no error cancels
+    "ill-scaled",  # each row of A, each column of B and each element has a random scale
+    "cancelling",  # the second half of K nearly undoes the first
 ]
 Shape = tuple[int, ...]
 
@@ -54,6 +63,7 @@ class Case:
     layout: str = "rrr"
     steps: Shape = ()
     form: Form = "plain"
+    inputs: Inputs = "normal"
     matrix: Matrix | None = None  # makes A sparse
     entries: int = field(default=0, compare=False)  # known once the matrix has been read
 
@@ -65,6 +75,10 @@ class Case:
     @property
     def symmetric(self) -> bool:
         return self.form in ("triangle", "mirrored")
+
+    @property
+    def has_one_input(self) -> bool:
+        return self.symmetric or self.form == "squared"
 
     @property
     def operations(self) -> int:
@@ -84,7 +98,7 @@ class Case:
         if self.matrix:
             indices = self.entries + (self.entries if self.form == "coo" else self.a[0] + 1)
             a = self.entries * DTYPES[self.types[0]].itemsize + indices * INDEX_BYTES
-        return a + (0 if self.symmetric else b) + (c // 2 if self.form == "triangle" else c)
+        return a + (0 if self.has_one_input else b) + (c // 2 if self.form == "triangle" else c)
 
     @property
     def large(self) -> bool:
@@ -97,6 +111,7 @@ class Comparison:
     label: str
     against: list[str]
     match: str = ""
+    of: Literal["seconds", "error"] = "seconds"
     must: float | None = None
     floor: float | None = None
     goal: float | None = None
@@ -120,6 +135,7 @@ class Family:
     isa: str | None = None
     serial: bool = False
     sparse: bool = False
+    peer_layouts: list[str] = field(default_factory=list)
 
     @property
     def tiles(self) -> bool:
@@ -159,14 +175,15 @@ def expand(table: dict[str, Any]) -> Iterator[Case]:
     """The cases that one `cases` table stands for."""
     for text in table["types"]:
         types = _types(text)
-        for (shape, a, b, steps), layout, form in itertools.product(
+        for (shape, a, b, steps), layout, form, inputs in itertools.product(
             _shapes(table, DTYPES[types[0]].itemsize),
             table.get("layouts", [""]),
             table.get("forms", ["plain"]),
+            table.get("inputs", [""]),
         ):
-            words = (text, shape, layout, "" if form == "plain" else form)
+            words = (text, shape, layout, "" if form == "plain" else form, inputs)
             name = " ".join(filter(None, words))
-            yield Case(name, types, a, b, layout or "rrr", steps, form)
+            yield Case(name, types, a, b, layout or "rrr", steps, form, inputs or "normal")
 
 
 def expand_sparse(table: dict[str, Any], matrices: Sequence[Matrix]) -> Iterator[Case]:

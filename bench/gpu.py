@@ -1,48 +1,76 @@
 """Times a case on the GPU: graph replays between events, each after the L2 has been flushed."""
 
+import contextlib
 import ctypes
 import importlib
 import statistics
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from bench.families import Family
-from bench.native import Libraries, text_from
+from bench.families import DTYPES, Case, Family
+from bench.gpu_workload import GpuWorkload, in_order
+from bench.native import Array, Libraries, text_from
 from bench.peers import tiles
-from bench.peers.ours import Matloom, job_of
-from bench.peers.python import tensor_of
-from bench.timing import OURS, Contender
-from bench.workload import Array, Workload
+from bench.peers.ours import Matloom, job_for
+from bench.timing import FEWEST_ROUNDS, OURS, Outcome
 
+CUBLAS = "cuBLAS"
+DEFAULT = "matloom default"
 # Many times the L2. Reading it also keeps the GPU busy until the host has queued the replay.
 FLUSH_BYTES = 2**30
 REPLAYS_A_ROUND = 2
 COPIES = 15
 
-Entrant = tuple[Contender, Any]  # with the tensor that it writes
+
+@dataclass
+class Entrant(Outcome):
+    c: Any
+    launch: Callable[[], object]  # keeps alive the memory that the graph uses
+    graph: Any
 
 
 class Gpu:
-    def __init__(self, libraries: Libraries, family: Family) -> None:
+    def __init__(self, libraries: Libraries) -> None:
         self.torch = torch = importlib.import_module("torch")
         if not torch.cuda.is_available():
             raise OSError("PyTorch sees no GPU")
-        torch.set_float32_matmul_precision("highest")
         self.libraries, self.matloom = libraries, Matloom(libraries)
-        self.descriptions = {
-            OURS: self.matloom.description,
-            "cuBLAS": f"through PyTorch {torch.__version__}, on {torch.cuda.get_device_name()}",
-        }
-        if family.tiles:
-            self.descriptions[tiles.DIRECT] = "loops in `mma`"
         self.stream = torch.cuda.Stream()
         torch.cuda.set_stream(self.stream)
         self.filler = torch.rand(FLUSH_BYTES // 4, device="cuda")
-        target = torch.empty_like(self.filler)
+
+    def descriptions(self, family: Family) -> dict[str, str]:
+        card = self.torch.cuda.get_device_name()
+        return {
+            OURS: self.matloom.description,
+            CUBLAS: f"through PyTorch {self.torch.__version__}, on {card}",
+        } | ({tiles.DIRECT: "loops in `mma`"} if family.tiles else {})
+
+    def copy_bandwidth(self) -> float:
+        target = self.torch.empty_like(self.filler)
         copies = (self._time(lambda: target.copy_(self.filler)) for _ in range(COPIES))
-        self.copy_bandwidth = 2 * FLUSH_BYTES / statistics.median(copies)
+        return 2 * FLUSH_BYTES / statistics.median(copies)
+
+    def race(self, family: Family, case: Case, rounds: int) -> list[Entrant]:
+        work = GpuWorkload(self.torch, case)
+        rivals = {peer for group in family.groups(case) for peer in group}
+        entrants = [*self._layers(work)] if case.form == "layer" else [self._ours(OURS, work, case)]
+        if DEFAULT in rivals:
+            entrants.append(self._ours(DEFAULT, work, replace(case, form="plain")))
+        if CUBLAS in rivals:
+            entrants.append(self._best_cublas(work, family.peer_layouts))
+        for each in entrants:  # so that what is checked comes from the replays
+            work.poison(each.c)
+        for _ in range(rounds * REPLAYS_A_ROUND):
+            for each in entrants:
+                each.samples.append(self._time(each.graph.replay))
+        for each in entrants:
+            each.fault = work.fault(each.c, product_only=each.peer == CUBLAS)
+            if any(comparison.of == "error" for comparison in family.comparisons):
+                each.error = work.error(each.c)
+        return entrants
 
     def _time(self, launch: Callable[[], object]) -> float:
         start, end = (self.torch.cuda.Event(enable_timing=True) for _ in range(2))
@@ -53,62 +81,62 @@ class Gpu:
         end.synchronize()
         return float(start.elapsed_time(end)) / 1e3
 
-    def _capture(self, launch: Callable[[], object]) -> Callable[[int], float]:
-        cuda = self.torch.cuda
+    def _capture(self, peer: str, c: Any, launch: Callable[[], object]) -> Entrant:
         launch()  # loads modules and makes handles, which a capture forbids
-        cuda.synchronize()
-        graph = cuda.CUDAGraph()
-        with cuda.graph(graph, stream=self.stream):
-            launch()
+        graph = self.torch.cuda.CUDAGraph()
+        graph.capture_begin()  # `torch.cuda.graph` would also empty the allocator's cache
+        launch()
+        graph.capture_end()
         graph.replay()  # the first replay uploads the graph
-        graph.launch = launch  # keeps alive the memory that the graph uses
-        return lambda count: sum(self._time(graph.replay) for _ in range(count))
+        return Entrant(peer, c, launch, graph)
 
-    def _tensor(self, x: Array) -> Any:
-        return tensor_of(self.torch, x).cuda()
-
-    def _product(self, work: Workload, a: Any, b: Any) -> Iterator[Entrant]:
-        c = self._tensor(work.c)
-        job = job_of(work)
+    def _ours(self, name: str, work: GpuWorkload, case: Case) -> Entrant:
+        c = work.result(case.types[2])
+        arrays = (
+            Array(x.data_ptr(), list(DTYPES).index(type_name), x.ndim, tuple(x.shape), x.stride())
+            for x, type_name in zip((work.a, work.b, c), case.types, strict=True)
+        )
+        job = job_for(case, arrays)
         job.on_gpu, job.stream = True, self.stream.cuda_stream
-        job.a.data, job.b.data, job.c.data = a.data_ptr(), b.data_ptr(), c.data_ptr()
 
         def launch() -> None:
             self.matloom.module.multiply(ctypes.byref(job))
             job.raise_error()
 
         plan = text_from(self.matloom.module.describe_plan, ctypes.byref(job))
-        yield Contender(OURS, work, self._capture(launch), kernel=plan), c
+        return replace(self._capture(name, c, launch), kernel=plan)
 
-    def _layers(self, work: Workload, a: Any, b: Any) -> Iterator[Entrant]:
+    def _layers(self, work: GpuWorkload) -> Iterator[Entrant]:
         module = self.libraries.module("layer_mma")
 
         def launch(function: str, arrays: tuple[Any, ...]) -> None:
-            job = tiles.layer_job(work, [x.data_ptr() for x in arrays], self.stream.cuda_stream)
+            addresses = [x.data_ptr() for x in arrays]
+            job = tiles.layer_job(work.case, addresses, self.stream.cuda_stream)
             if status := module[function](ctypes.byref(job)):
                 raise RuntimeError(f"{function} gave CUDA error {status}")
 
         for name, function in tiles.FUNCTIONS.items():
-            c = self._tensor(work.c)
-            arrays = (a, b, self._tensor(work.bias), c, a.clone(), b.clone())
-            yield Contender(name, work, self._capture(partial(launch, function, arrays))), c
+            c = work.result(work.case.types[2])
+            arrays = (work.a, work.b, work.bias, c, work.a.clone(), work.b.clone())
+            yield self._capture(name, c, partial(launch, function, arrays))
 
-    def _cublas(self, work: Workload, a: Any, b: Any) -> Entrant:
-        plain = Workload(replace(work.case, form="plain", types=(work.case.types[0],) * 3))
-        c = self._tensor(plain.c)
-        return Contender("cuBLAS", plain, self._capture(partial(self.torch.matmul, a, b, out=c))), c
+    def _cublas(self, work: GpuWorkload, a: Any, b: Any) -> Entrant:
+        self.torch.set_float32_matmul_precision("high" if work.case.form == "tf32" else "highest")
+        on_bytes = work.case.types[0] == "i8"
+        c = work.result("i32" if on_bytes else work.case.types[0])
+        matmul = self.torch._int_mm if on_bytes else self.torch.matmul
+        return self._capture(CUBLAS, c, partial(matmul, a, b, out=c))
 
-    def race(self, work: Workload, rounds: int) -> list[Contender]:
-        a, b = self._tensor(work.a), self._tensor(work.b)
-        ours = self._layers if work.case.form == "layer" else self._product
-        entrants = [*ours(work, a, b), self._cublas(work, a, b)]
-        for contender, c in entrants:  # so that what is checked comes from the replays
-            contender.work.poison()
-            c.copy_(tensor_of(self.torch, contender.work.c))
-        for _ in range(rounds * REPLAYS_A_ROUND):
-            for contender, _ in entrants:
-                contender.samples.append(contender.run(1))
-        for contender, c in entrants:
-            tensor_of(self.torch, contender.work.c).copy_(c)
-            contender.fault = contender.work.fault(whole=True)
-        return [contender for contender, _ in entrants]
+    def _best_cublas(self, work: GpuWorkload, layouts: list[str]) -> Entrant:
+        """On the case's own operands, or on copies in the layout that a short trial finds best."""
+        trials = []
+        for layout in layouts:
+            with contextlib.suppress(RuntimeError):  # it lacks some layouts of bytes
+                each = self._cublas(work, in_order(work.a, layout[0]), in_order(work.b, layout[1]))
+                trials.append(replace(each, variant=layout))
+        for _ in range(FEWEST_ROUNDS):
+            for each in trials:
+                each.samples.append(self._time(each.graph.replay))
+        if not trials:
+            return self._cublas(work, work.a, work.b)
+        return replace(min(trials, key=lambda each: each.seconds), samples=[])

@@ -1,7 +1,7 @@
 """Gives each family a fresh process.
 
 Libraries read their settings from the environment once, and a peer that crashes must not take the
-run with it.
+run with it. The GPU's families share a process, which takes longer to start than they to run.
 """
 
 import faulthandler
@@ -38,9 +38,9 @@ def set_environment(isa: str | None) -> None:
         os.environ["MATLOOM_ISA"] = isa
 
 
-def _serve(pipe: Connection, running: Any, family: Family, libraries: Libraries) -> None:
+def _serve(pipe: Connection, running: Any, libraries: Libraries) -> None:
     faulthandler.enable()
-    worker = Worker(family, libraries, lambda name: setattr(running, "value", name.encode()))
+    worker = Worker(libraries, lambda name: setattr(running, "value", name.encode()))
     while True:
         method, *arguments = pipe.recv()
         pipe.send(getattr(worker, method)(*arguments))
@@ -58,6 +58,10 @@ class FamilyProcess:
         self.crashed: set[str] = set()
         self.setup = self._start()
 
+    def switch_to(self, family: Family) -> None:
+        self.family = family
+        self.setup = self._ask("load", family, self.crashed) or self._start()
+
     def measure(self, case: Case, threads: int, rounds: int) -> Record:
         while (record := self._ask("measure", case, threads, rounds)) is None:
             self._start()
@@ -71,11 +75,11 @@ class FamilyProcess:
         context = multiprocessing.get_context("spawn")
         self.running = context.RawArray("c", 64)
         self.pipe, far_end = context.Pipe()
-        arguments = (far_end, self.running, self.family, self.libraries)
+        arguments = (far_end, self.running, self.libraries)
         self.child = context.Process(target=_serve, args=arguments, daemon=True)
         self.child.start()
         far_end.close()
-        return self._ask("load", self.crashed) or self._start()
+        return self._ask("load", self.family, self.crashed) or self._start()
 
     def _ask(self, *request: object) -> Record | None:
         """The worker's answer, or None if a peer killed it."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from bench import score
 from bench.chart import Panel, draw_chart
-from bench.families import Family, load_families
+from bench.families import Comparison, Family, load_families
 from bench.matrices import Matrix
 from bench.timing import OURS
 
@@ -32,7 +32,7 @@ def _marked(value: float, *, loss: bool) -> str:
 
 
 def _against(row: score.Row, best: score.Ratio) -> str:
-    return f"{_marked(best.value, loss=True)}, {best.peer} {score.rate(row, best.peer_seconds)}"
+    return f"{_marked(best.value, loss=True)}, {best.peer} {score.peer_figure(row, best)}"
 
 
 def _summary(panel: Panel) -> str:
@@ -58,12 +58,16 @@ def _limits(records: Iterable[dict[str, Any]]) -> str:
 
 
 def _dense_table(family: Family, results: list[score.Row]) -> str:
-    comparisons = [each for each in family.comparisons if score.LIMIT not in each.against]
+    # Comparisons that differ only in their cases and targets share a column.
+    columns: dict[tuple[str, ...], list[Comparison]] = {}
+    for each in family.comparisons:
+        if score.LIMIT not in each.against:
+            columns.setdefault((each.of, *each.against), []).append(each)
     rows = []
     for row in results:
         cells = [f"`{row['case']}`", str(row["threads"] or "GPU")]
         if score.failure(row):
-            rows.append([*cells, "**failed**", *[""] * (2 + len(comparisons))])
+            rows.append([*cells, "**failed**", *[""] * (2 + len(columns))])
             continue
         seconds, share = row["times"][OURS]["seconds"], score.share_of_limit(row)
         cells += [
@@ -71,11 +75,14 @@ def _dense_table(family: Family, results: list[score.Row]) -> str:
             score.rate(row, seconds),
             f"{share:.0%}" if share else "",
         ]
-        for best in (score.ratio(row, comparison) for comparison in comparisons):
+        for column in columns.values():
+            best = next(filter(None, (score.ratio(row, each) for each in column)), None)
             cells.append(_against(row, best) if best else "")
         rows.append(cells)
     header = ["Case", "Threads", "Time", "Gop/s", "Of limit"]
-    return _table([*header, *(f"Against {each.label}" for each in comparisons)], rows)
+    for first, *others in columns.values():
+        header.append(f"Against {', '.join(first.against) if others else first.label}")
+    return _table(header, rows)
 
 
 def _sparse_cell(family: Family, row: score.Row) -> str:

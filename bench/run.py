@@ -26,7 +26,7 @@ def case_line(family: Family, row: score.Row) -> str:
         line += f" {share:4.0%}" if share else "    -"
         for comparison in family.comparisons:
             if (best := score.ratio(row, comparison)) and best.peer != score.LIMIT:
-                line += f" | {best.value:5.2f}x {best.peer} {score.rate(row, best.peer_seconds)}"
+                line += f" | {best.value:5.2f}x {best.peer} {score.peer_figure(row, best)}"
         if costs := score.preparations(row):
             line += " | preparation: " + ", ".join(f"{x} {costs[x]:.1f}" for x in sorted(costs))
     for label, fault in row["faults"].items():
@@ -52,6 +52,7 @@ class Run:
     rounds: int
     match: re.Pattern[str]
     isa: str | None
+    process: FamilyProcess | None = None  # that of the latest family
 
     def all(self, families: list[Family]) -> bool:
         """True unless matloom gave a wrong answer or crashed. A missed target is no failure."""
@@ -62,6 +63,7 @@ class Run:
             try:
                 self._family(family, rows)
             except MatloomCrashError as error:
+                self._close()
                 failures.append(f"FAILED: {family.name}, after {len(rows)} results: {error}")
             wrong = dict.fromkeys(row["case"] for row in rows if score.failure(row))
             failures += [f"FAILED: {family.name}: {name}" for name in wrong]
@@ -71,6 +73,7 @@ class Run:
                 lines.append(f"{family.name} took {time.perf_counter() - start:.0f} s")
                 say("\n".join(lines))
             summary += lines
+        self._close()
         say("\n".join(("", "== summary", *summary, *failures) if len(families) > 1 else failures))
         return not failures
 
@@ -81,6 +84,11 @@ class Run:
             listed = ", ".join(f"{name} {rate / 1e9:.0f}" for name, rate in rates.items())
             say(f"limits on {threads}, in GB/s and Gop/s: {listed}")
         return limits
+
+    def _close(self) -> None:
+        if self.process:
+            self.process.close()
+        self.process = None
 
     def _family(self, family: Family, rows: list[score.Row]) -> None:
         cases = [case for case in family.cases if self.match.search(case.name)]
@@ -96,8 +104,12 @@ class Run:
             return
         isa = family.isa or self.isa
         set_environment(isa)
+        if self.process and self.process.family.interface == family.interface == "cuda":
+            self.process.switch_to(family)
+        else:
+            self._close()
         limits = {} if family.interface == "cuda" else self._limits
-        process = FamilyProcess(family, self.libraries)
+        process = self.process = self.process or FamilyProcess(family, self.libraries)
         try:
             setup = process.setup
             if "skipped" in setup:
@@ -123,7 +135,6 @@ class Run:
             for name, reason in absent.items():
                 say(f"absent: {name}: {reason}")
         finally:
-            process.close()
             self.results.save()
 
     def _row(

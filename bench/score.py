@@ -15,8 +15,9 @@ LIMIT = "limit"  # stands among a comparison's peers for the time that the machi
 class Ratio:
     case: str
     peer: str
-    peer_seconds: float
-    value: float  # above 1, matloom is faster
+    of: str  # the key in a contender's entry
+    peer_amount: float
+    value: float  # above 1, matloom is faster or more accurate
 
 
 def failure(row: Row) -> str | None:
@@ -34,14 +35,14 @@ def ratio(row: Row, comparison: Comparison) -> Ratio | None:
         return None
     times = row["times"] | {LIMIT: {"peer": LIMIT, "seconds": row["floor_seconds"]}}
     rivals = [
-        (entry["seconds"], label)
+        (entry[comparison.of], label)
         for label, entry in times.items()
         if entry["peer"] in comparison.against
     ]
     if not rivals:
         return None
-    seconds, label = min(rivals)
-    return Ratio(row["case"], label, seconds, seconds / times[OURS]["seconds"])
+    amount, label = min(rivals)
+    return Ratio(row["case"], label, comparison.of, amount, amount / times[OURS][comparison.of])
 
 
 @dataclass(frozen=True)
@@ -137,6 +138,13 @@ def rate(row: Row, seconds: float) -> str:
     """Billions of operations a second."""
     value = row["operations"] / seconds / 1e9
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def peer_figure(row: Row, best: Ratio) -> str:
+    """The peer's rate, or its error beside ours."""
+    if best.of == "error":
+        return f"{best.peer_amount:.1e}, ours {row['times'][OURS]['error']:.1e}"
+    return rate(row, best.peer_amount)
 
 
 def duration(seconds: float) -> str:

@@ -7,7 +7,7 @@ import statistics
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 
 from bench.workload import Workload
 
@@ -55,22 +55,17 @@ def _nothing() -> None:
 
 
 @dataclass
-class Contender:
-    """One way to compute a case."""
+class Outcome:
+    """What is recorded of one way to compute a case."""
 
     peer: str
-    work: Workload
-    run: Callable[[int], float]  # makes so many calls and returns their seconds
+    _: KW_ONLY
     variant: str = ""
-    prepare: Callable[[], object] = _nothing  # claims settings that contenders share
-    finish: Callable[[], object] = _nothing  # brings the result into `work.c`
     kernel: str = ""
-    starts_warm: bool = False  # its first call sets nothing up, so it can serve as a sample
     first_seconds: float | None = None  # of preparing a sparse matrix and its first product
-
     samples: list[float] = field(default_factory=list)  # seconds a call
-    warm_up_seconds: float = math.inf  # a call, at the end of the latest warm-up
     busy_cpus: list[float] = field(default_factory=list)
+    error: float | None = None  # relative, in the Frobenius norm
     fault: str | None = None
 
     @property
@@ -80,6 +75,19 @@ class Contender:
     @property
     def seconds(self) -> float:
         return statistics.median(self.samples)
+
+
+@dataclass
+class Contender(Outcome):
+    """One way to compute a case on the CPU."""
+
+    work: Workload
+    run: Callable[[int], float]  # makes so many calls and returns their seconds
+    _: KW_ONLY
+    prepare: Callable[[], object] = _nothing  # claims settings that contenders share
+    finish: Callable[[], object] = _nothing  # brings the result into `work.c`
+    starts_warm: bool = False  # its first call sets nothing up, so it can serve as a sample
+    warm_up_seconds: float = math.inf  # a call, at the end of the latest warm-up
 
 
 def _others_running() -> bool:

@@ -1,7 +1,7 @@
 """What runs in a family's own process: loading its peers and measuring its cases."""
 
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from bench.gpu import Gpu
 from bench.native import Libraries
 from bench.peers.peer import Peer
 from bench.sparse_workload import SparseWorkload
-from bench.timing import OURS, Contender
+from bench.timing import OURS, Contender, Outcome
 from bench.workload import Workload
 
 Record = dict[str, Any]
@@ -19,22 +19,26 @@ Record = dict[str, Any]
 
 @dataclass
 class Worker:
-    family: Family
     libraries: Libraries
     announce: Callable[[str], None]  # told which peer is about to run, in case it crashes
     loaded: list[tuple[str, Peer]] = field(default_factory=list)
     gpu: Gpu | None = None
     work: Workload | None = None
+    family: Family = field(init=False)
 
-    def load(self, banned: set[str]) -> Record:
+    def load(self, family: Family, banned: set[str]) -> Record:
         """Returns descriptions of the peers that loaded, and reasons for those that did not."""
+        self.family = family
         self.announce(OURS)
         if self.family.interface == "cuda":
             try:
-                self.gpu = Gpu(self.libraries, self.family)
+                self.gpu = self.gpu or Gpu(self.libraries)
             except (ImportError, OSError) as error:
                 return {"skipped": str(error)}
-            return {"peers": self.gpu.descriptions, "copy_bandwidth": self.gpu.copy_bandwidth}
+            return {
+                "peers": self.gpu.descriptions(family),
+                "copy_bandwidth": self.gpu.copy_bandwidth(),
+            }
         try:
             self.loaded.append((OURS, peers.matloom_loader(self.family)(self.libraries)))
         except ImportError as error:
@@ -59,11 +63,11 @@ class Worker:
         }
 
     def measure(self, case: Case, threads: int, rounds: int) -> Record:
+        if self.gpu:
+            return _record(self.gpu.race(self.family, case, rounds), {})
         if self.work is None or self.work.case != case:
             self.announce(OURS)  # no peer is to blame for a file that cannot be read
             self.work = SparseWorkload(case) if case.matrix else Workload(case)
-        if self.gpu:
-            return _record(self.gpu.race(self.work, rounds), {})
         groups = self.family.groups(case)
         contenders: list[Contender] = []
         refused = {}
@@ -89,7 +93,7 @@ def _rounded(value: float) -> float:
     return float(f"{value:.4g}")
 
 
-def _record(contenders: list[Contender], refused: dict[str, str]) -> Record:
+def _record(contenders: Sequence[Outcome], refused: dict[str, str]) -> Record:
     times = {}
     for each in contenders:
         if not each.fault:
@@ -99,6 +103,8 @@ def _record(contenders: list[Contender], refused: dict[str, str]) -> Record:
                 entry["busy_cpus"] = round(statistics.median(each.busy_cpus), 1)
             if each.first_seconds:
                 entry["first_seconds"] = _rounded(each.first_seconds)
+            if each.error is not None:
+                entry["error"] = _rounded(each.error)
             if each.kernel:
                 entry["kernel"] = each.kernel
     faults = {each.label: each.fault for each in contenders if each.fault}

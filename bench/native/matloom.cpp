@@ -17,6 +17,7 @@ struct Job {
   bool on_gpu;
   bool lower_triangle;
   bool batch_invariant;
+  matloom::Precision precision;
   const char* error;  ///< set by a call that threw
 };
 
@@ -29,6 +30,7 @@ void perform(Job& job, Action action) {
     action(view_of(job.a, device), view_of(job.b, device), view_of(job.c, device),
            matloom::Options{
                .triangle = job.lower_triangle ? matloom::Triangle::lower : matloom::Triangle::full,
+               .precision = job.precision,
                .batch_invariant = job.batch_invariant,
                .stream = job.stream});
   } catch (const std::exception& error) {

@@ -94,7 +94,8 @@ class Blas:
             for count in self.thread_choices(threads):
                 words = (self.build, name, f"{count} threads" if count != threads else "")
                 variant = " ".join(filter(None, words))
-                yield Contender(self.name, work, run, variant, partial(self.set_threads, count))
+                prepare = partial(self.set_threads, count)
+                yield Contender(self.name, work, run, variant=variant, prepare=prepare)
 
 
 class DropIn(Blas):

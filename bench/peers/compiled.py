@@ -48,4 +48,4 @@ class Xsmm:
         for variant, words in settings.items():
             if self.module.multiply(*map(ctypes.byref, arrays), *map(ctypes.c_int64, words)):
                 run = self.libraries.loop(self.module.multiply, *arrays, *words)
-                yield Contender("libxsmm", work, run, variant)
+                yield Contender("libxsmm", work, run, variant=variant)

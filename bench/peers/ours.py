@@ -1,13 +1,16 @@
 """matloom through its C++ interface, and the settings of it that serve as yardsticks."""
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
+from bench.families import Case
 from bench.native import Array, Libraries, describe_array, text_from
 from bench.timing import OURS, Contender
 from bench.workload import Workload
+
+PRECISIONS = {"tf32": 1, "split": 2}  # the values of matloom::Precision
 
 
 class Job(ctypes.Structure):
@@ -21,6 +24,7 @@ class Job(ctypes.Structure):
         ("on_gpu", ctypes.c_bool),
         ("lower_triangle", ctypes.c_bool),
         ("batch_invariant", ctypes.c_bool),
+        ("precision", ctypes.c_uint8),
         ("error", ctypes.c_char_p),
     )
 
@@ -29,11 +33,12 @@ class Job(ctypes.Structure):
             raise RuntimeError(self.error.decode())
 
 
-def job_of(work: Workload) -> Job:
+def job_for(case: Case, arrays: Iterable[Array]) -> Job:
     return Job(
-        *map(describe_array, (work.a, work.b, work.c)),
-        lower_triangle=work.case.form == "triangle",
-        batch_invariant=work.case.form == "invariant",
+        *arrays,
+        lower_triangle=case.form == "triangle",
+        batch_invariant=case.form == "invariant",
+        precision=PRECISIONS.get(case.form, 0),
     )
 
 
@@ -47,7 +52,7 @@ class Matloom:
         yield self._contender(OURS, work, threads)
 
     def _contender(self, name: str, work: Workload, threads: int) -> Contender:
-        job = job_of(work)
+        job = job_for(work.case, map(describe_array, (work.a, work.b, work.c)))
         prepare = partial(self.module.set_threads, threads)
         prepare()
         plan = text_from(self.module.describe_plan, ctypes.byref(job))

@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Iterator
 
+from bench.families import Case
 from bench.native import Libraries
 from bench.timing import OURS, Contender
 from bench.workload import Workload, aligned
@@ -22,8 +23,8 @@ class LayerJob(ctypes.Structure):
     )
 
 
-def layer_job(work: Workload, addresses: list[int], stream: int = 0) -> LayerJob:
-    sizes = (*work.c.shape, work.a.shape[1])
+def layer_job(case: Case, addresses: list[int], stream: int = 0) -> LayerJob:
+    sizes = (*case.c, case.a[1])
     if any(size % BLOCK for size in sizes):
         raise ValueError(f"a layer's sizes must be multiples of {BLOCK}, not {sizes}")
     return LayerJob(*sizes, *addresses, stream)
@@ -41,7 +42,7 @@ class AmxLayer:
     def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
         scratch = [aligned(x.size, x.dtype) for x in (work.a, work.b)]
         job = layer_job(
-            work, [x.ctypes.data for x in (work.a, work.b, work.bias, work.c, *scratch)]
+            work.case, [x.ctypes.data for x in (work.a, work.b, work.bias, work.c, *scratch)]
         )
         job.scratch = scratch  # the timing loop keeps the job alive, and the job these
         yield Contender(

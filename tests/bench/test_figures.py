@@ -131,3 +131,24 @@ def test_the_report_shows_losses_and_keeps_the_prose(tmp_path):
     assert "**0.50**, MKL" in text
     assert "Absent: BLIS" in text
     assert "cpu-large: best BLAS, 1 thread" in (tmp_path / "page.svg").read_text()
+
+
+@pytest.mark.parametrize(("error", "verdict"), [(1e-6, "met"), (3e-6, "under floor")])
+def test_a_split_product_may_not_be_less_accurate_than_sgemm(tmp_path, error, verdict):
+    pytest.importorskip("matplotlib")
+    from bench.report import BEGIN, END, write_report
+
+    family = FAMILIES["gpu-split"]
+    results = Results(tmp_path / "machine.json", "a GPU")
+    for case in family.cases:
+        each = row(case, threads=0, matloom=1, cuBLAS=3 + case.a[0] / 8192)
+        each["times"]["matloom"]["error"] = error if case.inputs == "positive" else 1e-7
+        each["times"]["cuBLAS"]["error"] = 2e-6
+        results.add(family, SETUP, each)
+    results.save()
+    figures = score.figures(family, results.data["families"][family.name]["rows"])
+    assert [each.verdict for each in figures] == ["met", "", verdict]
+    page = tmp_path / "page.md"
+    page.write_text(f"{BEGIN}\n{END}\n")
+    write_report([results.path], page)
+    assert f"cuBLAS 2.0e-06, ours {error:.1e} |" in page.read_text()
