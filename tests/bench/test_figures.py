@@ -141,7 +141,7 @@ def test_a_split_product_may_not_be_less_accurate_than_sgemm(tmp_path, error, ve
     family = FAMILIES["gpu-split"]
     results = Results(tmp_path / "machine.json", "a GPU")
     for case in family.cases:
-        each = row(case, threads=0, matloom=1, cuBLAS=3 + case.a[0] / 8192)
+        each = row(case, threads=0, matloom=1, cuBLAS=2.5 + case.a[0] / 8192)
         each["times"]["matloom"]["error"] = error if case.inputs == "positive" else 1e-7
         each["times"]["cuBLAS"]["error"] = 2e-6
         results.add(family, SETUP, each)
