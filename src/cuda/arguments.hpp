@@ -40,7 +40,11 @@ struct Operands {
   void* c;
   Factor alpha;
   Factor beta;
+  bool* redo = nullptr;  ///< for a split product; see `redo_flag`
 };
+
+/// The side of the tiles of C that a split product either stores or leaves to the full one.
+inline constexpr int redo_tile = 128;
 
 /// Element (i, j) of C is part of the product if `side_of(triangle) * (j - i) >= 0`.
 constexpr int side_of(Triangle triangle) {

@@ -1,7 +1,7 @@
 // Puts the kernels of one call on a stream.
 #pragma once
 
-#include "cuda/kernels/kernels.hpp"
+#include "cuda/hopper/launch.hpp"
 
 namespace matloom::cuda {
 
@@ -12,6 +12,10 @@ class Launcher {
   template <class Arguments>
   void operator()(const Arguments& args, const Operands& operands) {
     launch(kernel_for(args), &args, operands);
+  }
+
+  void operator()(const HopperArguments& args, const Operands& operands) {
+    (*this)(map_operands(args, operands), operands);
   }
 
  private:

@@ -12,6 +12,8 @@ namespace {
 /// Up to this K a batch-invariant sum is a chain of multiply-adds, and beyond it the tensor cores'.
 /// K is the only size that may decide, because the core folds a batch into M or N.
 constexpr Index longest_invariant_chain = 32;
+/// 255 * 255 times this is below 2^31.
+constexpr Index longest_byte_sum = 33025;
 /// TMA wants 128 bytes; `cudaMallocAsync` gives at least this.
 constexpr Index workspace_alignment = 256;
 
@@ -61,8 +63,46 @@ bool broadcasts_lines(const Problem& p) {
   return p.a.row == 0 || p.a.col == 0 || p.b.row == 0 || p.b.col == 0;
 }
 
-std::string describe(const char* name, const std::optional<RepackArguments>& copy) {
-  if (!copy) return "";
+bool allows(Force force, Force::Route route) {
+  return force.route == Force::Route::any || force.route == route;
+}
+
+/// Bytes are summed as integers, and converted afterwards, as long as the sum cannot wrap.
+DType hopper_format(const Problem& p) {
+  const bool bytes = size_of(p.a.cast) == 1 && size_of(p.b.cast) == 1;
+  return bytes && p.arithmetic == DType::f32 && p.k <= longest_byte_sum ? DType::u8 : format_of(p);
+}
+
+std::optional<Choice> choose_split(const Problem& p, const Gpu& gpu, Force force) {
+  if (!allows(force, Force::Route::hopper) || !hopper_has(p, DType::f32, Precision::split, gpu) ||
+      !split_applies(p, gpu, force.route == Force::Route::hopper)) {
+    return {};
+  }
+  Choice choice;
+  choice.precision = Precision::split;
+  Problem sliced = p;
+  choice.copy_a = plan_slices(sliced, Which::a);
+  choice.copy_b = plan_slices(sliced, Which::b);
+  choice.shares_copy = p.symmetry != Symmetry::none;
+  if (choice.shares_copy) choice.copy_b.reset();
+  choice.multiply = plan_hopper(sliced, gpu, force);
+
+  const bool in_place = mma_has(DType::f32, Precision::full, gpu) &&
+                        mma_reads(input_a(p), Precision::full) &&
+                        mma_reads(input_b(p), Precision::full);
+  const Force whole{.parts = 1};
+  choice.redo = in_place ? Multiply(plan_mma(p, gpu, whole)) : plan_general(p, gpu, whole);
+  return choice;
+}
+
+const RepackArguments& copy_of(const Packer& packer) {
+  const auto* slices = std::get_if<SliceArguments>(&packer);
+  return slices != nullptr ? slices->copy : std::get<RepackArguments>(packer);
+}
+
+std::string describe(const char* name, const std::optional<Packer>& packer) {
+  const auto* copy = packer ? std::get_if<RepackArguments>(&*packer) : nullptr;
+  if (copy == nullptr) return "";
   return text("; ", name, " is repacked", copy->from == copy->to ? "" : text(" as ", copy->to));
 }
 
@@ -70,29 +110,32 @@ std::string describe(const char* name, const std::optional<RepackArguments>& cop
 
 Choice choose(const Problem& p, const Gpu& gpu, Force force) {
   using enum Force::Route;
+  if (const auto choice = choose_split(p, gpu, force)) return *choice;
   const DType format = format_of(p);
-  const bool ordered = p.batch_invariant && kind_of(p.arithmetic) >= Kind::real;
+  const bool ordered = keeps_order(p);
   const Precision precision =
       format == DType::f32 && p.precision == Precision::tf32 ? Precision::tf32 : Precision::full;
-  const auto allows = [&](Force::Route route) {
-    return force.route == any || force.route == route;
-  };
-  const bool chained = ordered && (p.k <= longest_invariant_chain || is_complex(format));
-  const bool has_engine = p.k > 0 && !chained && allows(mma) && mma_has(format, precision, gpu);
+  const bool chained =
+      p.k == 0 || (ordered && (p.k <= longest_invariant_chain || is_complex(format)));
+  const bool on_hopper = !chained && allows(force, hopper) && hopper_has(p, format, precision, gpu);
+  const bool on_mma = !chained && allows(force, mma) && mma_has(format, precision, gpu);
 
   Draft plain(p, format, {}, [](const Input&) { return true; });
-  if (allows(small) && !(ordered && has_engine)) {
+  if (allows(force, small) && !(ordered && (on_hopper || on_mma))) {
     if (const auto args = plan_small(plain.problem, gpu, force)) return plain.take(*args, gpu);
   }
-  if (allows(skinny) && !ordered && p.k > 0) {
+  if (allows(force, skinny) && !ordered && p.k > 0) {
     if (const auto args = plan_skinny(plain.problem, gpu, force)) return plain.take(*args, gpu);
   }
-  if (has_engine) {
-    Draft packed(p, format, {.along_k = true, .expands = true},
-                 [&](const Input& input) { return mma_reads(input, precision); });
+  if (on_hopper || on_mma) {
+    const DType type = on_hopper ? hopper_format(p) : format;
+    Draft packed(
+        p, type, {.along_k = !on_hopper || size_of(type) != 2, .expands = true},
+        [&](const Input& x) { return on_hopper ? hopper_reads(x) : mma_reads(x, precision); });
     if (ordered || !broadcasts_lines(p) || !(packed.choice.copy_a || packed.choice.copy_b)) {
       packed.problem.precision = packed.choice.precision = precision;
-      return packed.take(plan_mma(packed.problem, gpu, force), gpu);
+      return on_hopper ? packed.take(plan_hopper(packed.problem, gpu, force), gpu)
+                       : packed.take(plan_mma(packed.problem, gpu, force), gpu);
     }
   }
   return plain.take(plan_general(plain.problem, gpu, force), gpu);
@@ -103,12 +146,18 @@ Workspace workspace_of(const Choice& choice) {
   const auto place = [&](std::size_t bytes) {
     return std::exchange(size, size + round_up(static_cast<Index>(bytes), workspace_alignment));
   };
-  const std::size_t a = place(choice.copy_a ? choice.copy_a->bytes : 0);
-  const std::size_t b = place(choice.copy_b ? choice.copy_b->bytes : 0);
+  const std::size_t a = place(choice.copy_a ? copy_of(*choice.copy_a).bytes : 0);
+  const std::size_t b = place(choice.copy_b ? copy_of(*choice.copy_b).bytes : 0);
   const auto& total = choice.total;
   const std::size_t parts =
       place(total ? total->parts.count * total->parts.stride * size_of(total->sum) : 0);
-  return {a, choice.shares_copy ? a : b, parts, size};
+  const Product* split =
+      choice.redo ? &std::get<HopperArguments>(choice.multiply).product : nullptr;
+  const std::size_t redo =
+      place(split != nullptr ? ceil_div(split->m, redo_tile) * ceil_div(split->n, redo_tile) *
+                                   split->batch.count()
+                             : 0);
+  return {a, choice.shares_copy ? a : b, parts, redo, size};
 }
 
 Route route_of(const Problem& p, const Choice& choice) {

@@ -6,20 +6,25 @@
 
 #include "cuda/routes/copies.hpp"
 #include "cuda/routes/general.hpp"
+#include "cuda/routes/hopper.hpp"
 #include "cuda/routes/mma.hpp"
 #include "cuda/routes/skinny.hpp"
 #include "cuda/routes/small.hpp"
+#include "cuda/routes/split.hpp"
 
 namespace matloom::cuda {
 
-using Multiply = std::variant<GeneralArguments, SmallArguments, SkinnyArguments, MmaArguments>;
+using Multiply =
+    std::variant<GeneralArguments, SmallArguments, SkinnyArguments, MmaArguments, HopperArguments>;
+using Packer = std::variant<RepackArguments, SliceArguments>;
 
 struct Choice {
-  std::optional<RepackArguments> copy_a;
-  std::optional<RepackArguments> copy_b;
+  std::optional<Packer> copy_a;
+  std::optional<Packer> copy_b;
   bool shares_copy = false;  ///< whether B is the transpose of A's copy
   Multiply multiply;
   std::optional<TotalArguments> total;
+  std::optional<Multiply> redo;  ///< the full product, for the tiles that a split one leaves
   Precision precision = Precision::full;  ///< the one that applies
 };
 
@@ -28,6 +33,7 @@ struct Workspace {
   std::size_t a;
   std::size_t b;
   std::size_t parts;
+  std::size_t redo;
   std::size_t size;
 };
 

@@ -40,13 +40,19 @@ endif()
 find_package(CUDAToolkit REQUIRED)
 file(GLOB kernels CONFIGURE_DEPENDS src/cuda/kernels/*.cu)
 target_sources(matloom_internal PRIVATE
-  src/cuda/backend.cpp src/cuda/launcher.cpp src/cuda/runtime.cpp ${kernels})
+  src/cuda/backend.cpp src/cuda/launcher.cpp src/cuda/runtime.cpp src/cuda/tensor_maps.cpp
+  ${kernels} $<TARGET_OBJECTS:matloom_hopper>)
+# Code with wgmma runs on Hopper alone, so it is built for that chip whatever else is asked for.
+add_library(matloom_hopper OBJECT src/cuda/hopper/kernel.cu src/cuda/hopper/slice.cu)
+target_include_directories(matloom_hopper PRIVATE include src)
 if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)  # CMake learnt this flag in 3.25.2
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 endif()
-set_target_properties(matloom_internal PROPERTIES
-  CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}"
+set_target_properties(matloom_internal PROPERTIES CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}")
+set_target_properties(matloom_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
+target_compile_options(matloom_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a --fmad=false)
+set_target_properties(matloom_internal matloom_hopper PROPERTIES
   CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON CUDA_VISIBILITY_PRESET hidden)
 # The kernels give the same bits only if the compiler fuses nothing by itself.
 target_compile_options(matloom_internal PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>)

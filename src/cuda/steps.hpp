@@ -18,19 +18,25 @@ void run_steps(const Problem& p, const Choice& choice, std::byte* workspace, Lau
   const Workspace at = workspace_of(choice);
   Operands operands{p.a.data, p.b.data, p.c.data, factor_of(p.alpha, p.arithmetic),
                     factor_of(p.beta, p.arithmetic)};
+  const auto run = [&](const auto& step, const Operands& with) {
+    std::visit([&](const auto& args) { launch(args, with); }, step);
+  };
+  if (choice.redo) operands.redo = reinterpret_cast<bool*>(workspace + at.redo);
+  const Operands given = operands;
   if (choice.copy_a) {
-    launch(*choice.copy_a, Operands{p.a.data, nullptr, workspace + at.a, {}, {}});
+    run(*choice.copy_a, {p.a.data, nullptr, workspace + at.a, {}, {}});
     operands.a = workspace + at.a;
   }
-  if (choice.copy_b) launch(*choice.copy_b, Operands{p.b.data, nullptr, workspace + at.b, {}, {}});
+  if (choice.copy_b) run(*choice.copy_b, {p.b.data, nullptr, workspace + at.b, {}, {}});
   if (choice.copy_b || choice.shares_copy) operands.b = workspace + at.b;
-  const auto multiply = [&](const Operands& with) {
-    std::visit([&](const auto& args) { launch(args, with); }, choice.multiply);
-  };
-  if (!choice.total) return multiply(operands);
-  multiply({operands.a, operands.b, workspace + at.parts, {1, 0, 1, nullptr}, {}});
-  operands.a = workspace + at.parts;
-  launch(*choice.total, operands);
+  if (choice.total) {
+    run(choice.multiply, {operands.a, operands.b, workspace + at.parts, {1, 0, 1, nullptr}, {}});
+    operands.a = workspace + at.parts;
+    launch(*choice.total, operands);
+  } else {
+    run(choice.multiply, operands);
+  }
+  if (choice.redo) run(*choice.redo, given);
 }
 
 }  // namespace matloom::cuda

@@ -38,6 +38,19 @@ __device__ __forceinline__ BatchOffset locate(const Walk& walk, int first_axis, 
   return locate(walk, first_axis, number, [](int, Index) {});
 }
 
+/// Whether a split product left the tile with element (i, j) to the full one.
+__device__ __forceinline__ bool* redo_flag(const Product& p, const Operands& operands, Index item,
+                                           Index i, Index j) {
+  const auto tile = [](Index line) { return static_cast<std::uint64_t>(line) / redo_tile; };
+  return operands.redo + (item * (tile(p.m - 1) + 1) + tile(i)) * (tile(p.n - 1) + 1) + tile(j);
+}
+
+/// Whether a split product has already stored the tile with element (i, j).
+__device__ __forceinline__ bool is_stored(const Product& p, const Operands& operands, Index item,
+                                          Index i, Index j) {
+  return operands.redo != nullptr && !*redo_flag(p, operands, item, i, j);
+}
+
 struct Division {
   int quotient;
   int remainder;

@@ -34,6 +34,11 @@ auto with_sum(DType sum, Visit visit) {
   }
 }
 
+template <class T>
+__device__ __forceinline__ T widen(T x) {
+  return x;
+}
+
 __device__ __forceinline__ float widen(bf16 x) { return x; }
 
 __device__ __forceinline__ float widen(f16 x) {

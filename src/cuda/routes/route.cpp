@@ -81,8 +81,8 @@ Product product_of(const Problem& p) {
 
 Product product_of(const Problem& p, Index parts, Index step) {
   Product product = product_of(p);
-  const bool ordered = p.batch_invariant && kind_of(p.arithmetic) >= Kind::real;
-  if (parts <= 1 || p.k <= step || ordered) return product;
+
+  if (parts <= 1 || p.k <= step || keeps_order(p)) return product;
   const Index length = round_up(ceil_div(p.k, parts), step);
   // The workspace holds dense matrices: those of one part for the whole batch, then the next's.
   Index elements = p.m * p.n;

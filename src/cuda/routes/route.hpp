@@ -34,6 +34,11 @@ DType sum_type(const Problem& problem);
 /// for bytes, and then each of A and B stays i8, u8 or bool.
 DType format_of(const Problem& problem);
 
+/// Whether the order of a sum may depend on nothing but the types and K.
+inline bool keeps_order(const Problem& problem) {
+  return problem.batch_invariant && kind_of(problem.arithmetic) >= Kind::real;
+}
+
 /// A or B as lines along K: the rows of A, or the columns of B.
 struct Input {
   const std::byte* data;

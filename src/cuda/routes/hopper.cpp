@@ -1,0 +1,253 @@
+// Picks the tile and the parts of K by a model of their time, and lays out the operands for TMA.
+#include "cuda/routes/hopper.hpp"
+
+#include <cstdlib>
+#include <limits>
+#include <numeric>
+#include <span>
+
+#include "core/fail.hpp"
+
+namespace matloom::cuda {
+namespace {
+
+constexpr HopperTile tiles[] = {{2, 256, 2, 1}, {2, 256, 1, 1}, {2, 192, 2, 1}, {2, 128, 2, 1},
+                                {2, 128, 1, 1}, {1, 128, 2, 1}, {1, 128, 1, 1}, {2, 64, 1, 1},
+                                {1, 64, 1, 1},  {1, 64, 1, 3},  {1, 128, 1, 2}};
+/// Its three sets of sums leave room for no more columns.
+constexpr HopperTile split_tiles[] = {{2, 128, 2, 1}, {2, 128, 1, 1}};
+
+/// Coordinates are 32-bit, with room to step past an edge.
+constexpr Index max_coordinate = Index{1} << 30;
+constexpr Index max_stride_bytes = Index{1} << 40;
+constexpr int max_stages = 12;
+/// CUDA keeps this much of a multiprocessor's shared memory for each block.
+constexpr int reserved_bytes = 1024;
+/// With this many rows in a band, the units that run at once are about a square of C.
+constexpr int band_rows = 2048;
+
+/// The model, in cycles. Operands reach a multiprocessor, and all of them together, at these rates.
+constexpr double block_bytes_per_cycle = 64;
+constexpr double l2_bytes_per_cycle = 4200;
+constexpr double tile_cycles = 600;
+constexpr double sum_cycles = 6;  ///< for each column of a group
+constexpr double total_kernel_cycles = 5000;
+constexpr double partial_bytes_per_cycle = 1000;
+
+struct Planes {
+  Index stride = 0;
+  Index before = 0;  ///< elements from the lowest matrix to the first
+  Index span = 0;    ///< and to the highest
+
+  void add(Index extent, Index step) {
+    stride = std::gcd(stride, step);
+    span += (extent - 1) * std::abs(step);
+    if (step < 0) before -= (extent - 1) * step;
+  }
+  [[nodiscard]] Index count() const { return stride == 0 ? 1 : span / stride + 1; }
+  [[nodiscard]] bool fit(int bytes) const {
+    return count() <= max_coordinate && stride < max_stride_bytes / bytes;
+  }
+};
+
+Planes planes_of(const Input& x) {
+  Planes planes;
+  for (const BatchAxis& axis : x.batch) planes.add(axis.extent, axis.*x.batch_stride);
+  return planes;
+}
+
+bool is_pitch(Index stride, Index rows, int bytes) {
+  return rows == 1 || (stride > 0 && stride < max_stride_bytes / bytes);
+}
+
+bool reads_along_k(const Input& x) {
+  return x.runs_along_k(chunk_bytes) && is_pitch(x.line_stride, x.lines, size_of(x.type));
+}
+
+Mapping map(int bytes, Index length, Index rows, Index pitch, const Planes& planes, int box_rows) {
+  // A stride that is never taken must still be a valid one.
+  const Index any_stride = round_up(length, chunk_bytes);
+  return {.element_bytes = bytes,
+          .length = length,
+          .rows = rows,
+          .planes = planes.count(),
+          .row_stride = rows > 1 ? pitch : any_stride,
+          .plane_stride = planes.stride != 0 ? planes.stride : any_stride,
+          .first_plane = planes.stride != 0 ? static_cast<int>(planes.before / planes.stride) : 0,
+          .box_rows = box_rows,
+          .across = false};
+}
+
+Mapping map_input(const Input& x, bool split) {
+  const int bytes = size_of(x.type);
+  Planes planes = planes_of(x);
+  if (split) planes.add(2, x.k_stride != 1 ? x.k * x.k_stride : x.lines * x.line_stride);
+  if (reads_along_k(x)) {
+    // The rest of a short box stays stale, and only reaches sums that are not stored.
+    const auto lines = static_cast<int>(std::min<Index>(x.lines, box_lines));
+    return map(bytes, x.k, x.lines, x.line_stride, planes, lines);
+  }
+  Mapping mapping = map(bytes, x.lines, x.k, x.k_stride, planes, box_row_bytes / bytes);
+  mapping.across = true;
+  return mapping;
+}
+
+Mapping map_result(const Product& p, const std::byte* data) {
+  const int bytes = size_of(p.c.type);
+  Planes planes;
+  for (int i = 0; i < p.batch.rank; ++i) planes.add(p.batch.axes[i].extent, p.batch.axes[i].c);
+  if (p.parts.count > 1) planes.add(p.parts.count, p.parts.stride);
+  const auto is_chunks = [&](Index elements) { return elements * bytes % chunk_bytes == 0; };
+  const bool aligned =
+      p.parts.count > 1 || reinterpret_cast<std::uintptr_t>(data) % chunk_bytes == 0;
+  const bool mappable =
+      (bytes == 4 || (bytes == 2 && kind_of(p.c.type) == Kind::real)) && aligned &&
+      p.c.strides.col == 1 && (p.m == 1 || is_chunks(p.c.strides.row)) &&
+      is_pitch(p.c.strides.row, p.m, bytes) && is_chunks(planes.stride) && planes.fit(bytes);
+  return mappable ? map(bytes, p.n, p.m, p.c.strides.row, planes, slot_rows) : Mapping{};
+}
+
+bool is_triangular(const Problem& p) {
+  return p.triangle != Triangle::full || p.symmetry != Symmetry::none;
+}
+
+Units units_of(const Problem& p, const HopperTile& tile, int parts) {
+  const int rows = tile.rows() * tile.cluster;
+  const Index down = ceil_div(p.m, rows);
+  const Index across = ceil_div(p.n, tile.cols);
+  const Index each = is_triangular(p) ? down * (down + 1) / 2 : down * across;
+  return {static_cast<int>(down), static_cast<int>(across), static_cast<int>(each),
+          band_rows / rows, static_cast<int>(each * batch_count(p.batch) * parts)};
+}
+
+double estimate_cycles(const Problem& p, const Gpu& gpu, const HopperTile& tile, int parts) {
+  const Index blocks = Index{units_of(p, tile, parts).count} * tile.cluster;
+  const auto waves = static_cast<double>(ceil_div(blocks, gpu.multiprocessors));
+  const auto busy = static_cast<double>(std::min<Index>(blocks, gpu.multiprocessors));
+  const auto steps =
+      static_cast<double>(ceil_div(p.k * size_of(p.a.type), Index{box_row_bytes} * parts));
+  const auto rows = static_cast<double>(std::min<Index>(p.m, tile.rows()));
+  const auto cols = static_cast<double>(std::min<Index>(p.n, tile.cols));
+  const double step = std::max(
+      {2.0 * tile.groups * tile.cols, (rows + cols) * box_row_bytes / block_bytes_per_cycle,
+       (rows + cols / tile.cluster) * box_row_bytes * busy / l2_bytes_per_cycle});
+  const double ends = tile_cycles + sum_cycles * tile.groups * tile.cols;
+  // Blocks that share a multiprocessor hide each other's ends, but have shorter pipelines.
+  const double cycles = waves * steps * step + std::max(waves / tile.resident, 1.0) * ends +
+                        tile_cycles * (tile.resident - 1);
+  if (parts == 1) return cycles;
+  const double partial_bytes = 4.0 * parts * static_cast<double>(p.m * p.n * batch_count(p.batch));
+  return cycles + total_kernel_cycles + partial_bytes / partial_bytes_per_cycle;
+}
+
+struct Candidate {
+  HopperTile tile;
+  int parts;
+};
+
+Candidate pick(const Problem& p, const Gpu& gpu, Force force) {
+  const bool split = p.precision == Precision::split;
+  const std::span list = split ? std::span<const HopperTile>(split_tiles) : tiles;
+  const auto suits = [&](const HopperTile& tile) {
+    return !is_triangular(p) || tile.rows() * tile.cluster == tile.cols;
+  };
+  const HopperTile* forced = force.tile < 0 ? nullptr : &list[force.tile % list.size()];
+  const Index steps = ceil_div(p.k * size_of(p.a.type), box_row_bytes);
+  Candidate best{};
+  double least = std::numeric_limits<double>::infinity();
+  for (const HopperTile& tile : list) {
+    if (!suits(tile) || (forced != nullptr && suits(*forced) && forced != &tile)) continue;
+    const Index blocks = Index{units_of(p, tile, 1).count} * tile.cluster;
+    const Index most = split || keeps_order(p) ? 1 : std::min(steps, max_coordinate / blocks);
+    const auto bounded = [&](Index parts) {
+      return static_cast<int>(std::clamp<Index>(parts, 1, most));
+    };
+    for (const Index parts : {Index{1}, gpu.multiprocessors / blocks}) {
+      const Candidate candidate{tile, bounded(force.parts > 0 ? force.parts : parts)};
+      const double cycles = estimate_cycles(p, gpu, tile, candidate.parts);
+      if (cycles < least) {
+        least = cycles;
+        best = candidate;
+      }
+    }
+  }
+  return best;
+}
+
+Wgmma instruction(const Problem& p, const HopperArguments& args) {
+  const auto among = [](Wgmma first, bool a, bool b) {
+    return static_cast<Wgmma>(static_cast<int>(first) + (a ? 1 : 0) + (b ? 2 : 0));
+  };
+  switch (p.a.type) {
+    case DType::f32: return Wgmma::tf32;
+    case DType::f16: return among(Wgmma::f16_kk, args.a.across, args.b.across);
+    case DType::bf16: return among(Wgmma::bf16_kk, args.a.across, args.b.across);
+    default: return among(Wgmma::u8_u8, p.a.type == DType::i8, p.b.type == DType::i8);
+  }
+}
+
+void share_memory(const Gpu& gpu, HopperArguments& args) {
+  const HopperTile& tile = args.tile;
+  const int slices = args.split ? 2 : 1;
+  const int b_boxes = tile.cols / box_lines;
+  const int stage_bytes = slices * (tile.groups + b_boxes) * box_bytes;
+  const int barriers = 2 * max_stages * 8;
+  const int room = (gpu.shared_bytes + reserved_bytes) / tile.resident - reserved_bytes - barriers;
+
+  const int all_slots = tile.groups * group_warps * warp_slots * slot_bytes;
+  args.stages = std::min((room - all_slots) / stage_bytes, max_stages);
+  args.shared_bytes = args.stages * stage_bytes + all_slots + barriers;
+  args.load_bytes =
+      slices * (tile.groups * args.a.box_rows + b_boxes * args.b.box_rows) * box_row_bytes;
+}
+
+}  // namespace
+
+bool hopper_has(const Problem& p, DType format, Precision precision, const Gpu& gpu) {
+  const bool narrow = format == DType::f16 || format == DType::bf16 || format == DType::u8;
+  if (!gpu.wgmma || !(narrow || precision != Precision::full)) return false;
+  return std::max({p.m, p.n, p.k}) <= max_coordinate &&
+         ceil_div(p.m, box_lines) * ceil_div(p.n, box_lines) <=
+             max_coordinate / 2 / batch_count(p.batch);
+}
+
+bool hopper_reads(const Input& x) {
+  const int bytes = size_of(x.type);
+  const bool across = bytes == 2 && x.runs_across(chunk_bytes) && is_pitch(x.k_stride, x.k, bytes);
+  return (reads_along_k(x) || across) && planes_of(x).fit(bytes);
+}
+
+HopperArguments plan_hopper(const Problem& p, const Gpu& gpu, Force force) {
+  const Candidate chosen = pick(p, gpu, force);
+  HopperArguments args;
+  args.split = p.precision == Precision::split;
+  args.tile = chosen.tile;
+  args.step = box_row_bytes / size_of(p.a.type);
+  args.product = product_of(p, chosen.parts, args.step);
+  args.units = units_of(p, args.tile, args.product.parts.count);
+  const int clusters = std::max(gpu.multiprocessors * args.tile.resident / args.tile.cluster, 1);
+  args.blocks = std::min(args.units.count, clusters) * args.tile.cluster;
+  args.a = map_input(input_a(p), args.split);
+  args.b = map_input(input_b(p), args.split);
+  args.c = map_result(args.product, p.c.data);
+  Walk& batch = args.product.batch;
+  for (int i = 0; i < batch.rank; ++i) {
+    batch.axes[i].a /= args.a.plane_stride;
+    batch.axes[i].b /= args.b.plane_stride;
+    batch.axes[i].c /= args.c.plane_stride;
+  }
+  args.part_planes = args.product.parts.stride / args.c.plane_stride;
+  args.op = instruction(p, args);
+  share_memory(gpu, args);
+  return args;
+}
+
+std::string describe(const HopperArguments& args) {
+  const HopperTile& tile = args.tile;
+  return text("cuda hopper kernel, ", args.split ? "split f32, " : "",
+              args.op == Wgmma::tf32 ? "tf32, " : "", tile.rows(), "x", tile.cols, " tiles",
+              tile.cluster > 1 ? " in pairs" : "", ", ", args.stages, " stages",
+              describe(args.product.parts));
+}
+
+}  // namespace matloom::cuda
