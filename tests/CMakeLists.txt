@@ -38,6 +38,9 @@ target_link_libraries(matloom_test_support PUBLIC matloom_emulated_amx matloom_i
 
 # Needs no file and no shared library of ours, so it can be copied to a machine with a GPU.
 add_executable(matloom_tests
+  conformance/gpu_bits_test.cpp
+  conformance/gpu_precision_test.cpp
+  conformance/gpu_routes_test.cpp
   conformance/layouts_test.cpp
   conformance/pitfalls_test.cpp
   conformance/same_bits_test.cpp

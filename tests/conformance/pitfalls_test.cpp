@@ -104,8 +104,8 @@ TEST_P(EveryRoute, MoreItemsThanAGridAxisHolds) {
   }
 }
 
-TEST_P(EveryRoute, OffsetsBeyond32Bits) {
-  if (target().is_gpu()) GTEST_SKIP() << "needs an untouched mapping in host memory";
+// The GPU has no untouched mappings, so tests/cuda has its form of this.
+TEST_P(EveryCpuRoute, OffsetsBeyond32Bits) {
   for (const Index far : {Index{1} << 31, Index{1} << 32}) {
     const Pages pages((far + 6) * sizeof(float));
     Array whole(f32, {1});
@@ -122,7 +122,6 @@ TEST_P(EveryRoute, OffsetsBeyond32Bits) {
 }
 
 TEST_P(EveryRoute, SixtyFourBitSumsWrap) {
-  if (!target().takes(i64)) GTEST_SKIP() << "the GPU takes no integers";
   constexpr Index large = Index{1} << 62;
   const Array c(i64, {});
   ASSERT_TRUE(is_right({Array(i64, {2}).with({large}), Array(i64, {2}).with({2, 1}), c}));
@@ -130,7 +129,6 @@ TEST_P(EveryRoute, SixtyFourBitSumsWrap) {
 }
 
 TEST_P(EveryRoute, ByteProductsDoNotSaturate) {
-  if (!target().takes(i8)) GTEST_SKIP() << "the GPU takes no integers";
   for (const auto& [value, sum] : {std::pair{127, 516128}, {-128, 524288}}) {
     const Array x = Array(i8, {32, 32}).with({value});
     const Array c(i32, {32, 32});
@@ -140,14 +138,12 @@ TEST_P(EveryRoute, ByteProductsDoNotSaturate) {
 }
 
 TEST_P(EveryRoute, ShortByteShapes) {
-  if (!target().takes(i8)) GTEST_SKIP() << "the GPU takes no integers";
   const Array c(i32, {1, 17});
   ASSERT_TRUE(is_right({ones(i8, {1, 10}), ones(i8, {10, 17}), c}));
   EXPECT_TRUE(all_are(c, 10));
 }
 
 TEST_P(EveryRoute, HalvesAreSummedInSinglePrecision) {
-  if (!target().takes(DType::bf16)) GTEST_SKIP() << "the GPU takes no 16-bit floats";
   for (const auto& [type, k] : {std::pair{DType::bf16, 1024}, {DType::f16, 4096}}) {
     const Array c(type, {2, 2});
     ASSERT_TRUE(is_right({ones(type, {2, k}), ones(type, {k, 2}), c}));
@@ -156,7 +152,6 @@ TEST_P(EveryRoute, HalvesAreSummedInSinglePrecision) {
 }
 
 TEST_P(EveryRoute, TheTypeOfCSetsTheWidthOfTheSum) {
-  if (!target().takes(i8)) GTEST_SKIP() << "the GPU takes no narrow types";
   const auto square = [&](DType type, int value, DType result) {
     const Array x = Array(type, {2}).with({value});
     const Array c(result, {});
@@ -196,7 +191,6 @@ TEST_P(EveryRoute, FourBytesPastACacheLine) {
 }
 
 TEST_P(EveryIsa, BytesFromANewThread) {
-  if (!target().takes(i8)) GTEST_SKIP() << "the GPU takes no integers";
   const Array x = ones(i8, {64, 64});
   const Array c(i32, {64, 64});
   std::thread([&] { run({x, x, c}); }).join();

@@ -9,9 +9,9 @@ namespace matloom::test {
 namespace {
 
 TEST_P(EveryRoute, ThreadsKeepTheBits) {
-  const DType type = target().takes(DType::bf16) && target().name.find("amx") != std::string::npos
-                         ? DType::bf16
-                         : DType::f32;
+  const bool on_engine = target().name.find("amx") != std::string::npos ||
+                         target().gpu_route == cuda::Force::Route::hopper;
+  const DType type = on_engine ? DType::bf16 : DType::f32;
   const auto random_call = [&](Sizes sizes, const Dims& batch) {
     Call product = call({type, type, DType::f32}, sizes, Strides::blas, Fill::wide, batch);
     product.c = array(DType::f32, product.c.shape, layout(Strides::blas, false), Fill::wide);
@@ -35,7 +35,6 @@ TEST_P(EveryRoute, ThreadsKeepTheBits) {
 
 TEST_P(EveryIsa, ThreadsKeepTheBitsOfEveryType) {
   for (const DType type : {DType::f32, DType::f64, DType::c64, DType::bf16}) {
-    if (!target().takes(type)) continue;
     for (const Sizes sizes : {Sizes{201, 190, 530}, {12, 17, 20000}, {700, 2, 800}}) {
       Call product = call(type, sizes, Strides::blas, Fill::wide);
       product.options.alpha = 0.3;
@@ -71,7 +70,6 @@ TEST_P(EveryRoute, BatchInvariantRowsKeepTheirBits) {
                             {DType::bf16, DType::bf16, DType::f32},
                             Types{DType::bf16},
                             Types{DType::c64}}) {
-    if (!target().takes(types)) continue;
     for (const auto& [n, k] : {std::pair<Index, Index>{1, 70}, {5, 7}, {37, 90}, {6, 1100}}) {
       const Options options{
           .alpha = pick({1.0, 0.3}), .beta = pick({0.0, 1.0, 0.7}), .batch_invariant = true};
@@ -97,7 +95,6 @@ TEST_P(EveryRoute, BatchInvariantRowsKeepTheirBits) {
 
 TEST_P(EveryIsa, BatchInvariantRowsOfAMirroredProduct) {
   for (const DType type : {DType::f32, DType::c64}) {
-    if (!target().takes(type)) continue;
     const Options options{.alpha = 0.3, .batch_invariant = true};
     const Array a = array(type, {40, 700}, {}, Fill::wide);
     const Array whole(type, {40, 40});

@@ -107,9 +107,8 @@ const char* sign_of(cpu::Force force) {
   return "";
 }
 
-TEST_P(EveryRoute, TakesTheForcedRoute) {
-  // The routes of the GPU have tests of their own.
-  const std::regex sign(target().is_gpu() ? "" : sign_of(target().force));
+TEST_P(EveryCpuRoute, TakesTheForcedRoute) {
+  const std::regex sign(sign_of(target().force));
   std::string routes;
   for (const Sizes sizes : {Sizes{4, 3, 5}, {5, 3, 1100}, {1, 40, 300}, {40, 70, 300}}) {
     for (const Types types : {Types{DType::f32}, some_types()}) {
@@ -120,9 +119,7 @@ TEST_P(EveryRoute, TakesTheForcedRoute) {
                            Array(types.c, {2, m, n})};
         ASSERT_TRUE(is_right(product));
         const std::string route = target().explain(backend(), product).route.text;
-        if (!target().is_gpu()) {
-          ASSERT_TRUE(route.starts_with(cpu::name_of(*target().isa))) << route;
-        }
+        ASSERT_TRUE(route.starts_with(cpu::name_of(*target().isa))) << route;
         routes += route + "\n";
       }
     }

@@ -49,7 +49,6 @@ TEST_P(EveryRoute, TrianglesOverManyBlocks) {
 TEST_P(EveryRoute, AMirroredProductIsSymmetricBitForBit) {
   using enum DType;
   for (const DType type : {f32, f64, c64, c128, DType::bf16}) {
-    if (!target().takes(type)) continue;
     for (const auto& [n, k] : {std::pair<Index, Index>{5, 7}, {70, 33}, {9, 1100}}) {
       for (const bool hermitian : {false, true}) {
         if (hermitian && !is_complex(type)) continue;
@@ -86,6 +85,7 @@ TEST_P(EveryRoute, OverlapActsAsIfInputsWereCopied) {
     const auto part = [&](const Dims& shape, bool input) {
       Layout order = layout(Strides::blas, input);
       order.pad = std::min<Index>(order.pad, 1);
+      order.align = 1;
       order.reversed = one_in(3) ? between(0, 7) : 0;
       order.repeated = input && one_in(4) ? between(0, 7) : 0;
       const Dims strides = strides_for(shape, order);

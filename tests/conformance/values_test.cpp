@@ -26,14 +26,12 @@ Sizes modest_sizes(Maker& maker) {
 TEST_P(EveryRoute, EachTypeAlone) {
   for (int i = 0; i < 4 * dtype_count; ++i) {
     const DType type = dtype_at(i / 4);
-    if (!target().takes(type)) continue;
     const Fill fill = i % 2 == 0 ? Fill::small : Fill::wide;
     ASSERT_TRUE(is_right(call(type, modest_sizes(*this), Strides::blas, fill)));
   }
 }
 
 TEST_P(EveryRoute, MixedTypes) {
-  if (target().is_gpu()) GTEST_SKIP() << "the GPU takes no mixed types";
   for (int i = 0; i < 10 * dtype_count; ++i) {
     const DType c = dtype_at(i % dtype_count);
     const Types types{type_up_to(*this, c), type_up_to(*this, c), c};
@@ -42,7 +40,7 @@ TEST_P(EveryRoute, MixedTypes) {
   }
 }
 
-TEST_P(EveryCpuIsa, EveryCombinationOfTypes) {
+TEST_P(EveryIsa, EveryCombinationOfTypes) {
   for (int i = 0; i < dtype_count * dtype_count * dtype_count; ++i) {
     const Types types{dtype_at(i % dtype_count), dtype_at(i / dtype_count % dtype_count),
                       dtype_at(i / dtype_count / dtype_count)};
@@ -52,7 +50,6 @@ TEST_P(EveryCpuIsa, EveryCombinationOfTypes) {
 }
 
 TEST_P(EveryRoute, InputsAreCast) {
-  if (target().is_gpu()) GTEST_SKIP() << "the GPU takes no mixed types";
   for (int i = 0; i < 6 * dtype_count; ++i) {
     const DType c = dtype_at(i % dtype_count);
     const DType cast = type_up_to(*this, c);
@@ -113,7 +110,6 @@ TEST_P(EveryRoute, NanAndInfinityReachOnlyTheirRowAndColumn) {
 }
 
 TEST_P(EveryRoute, IntegersAtTheEndsOfTheirRange) {
-  if (target().is_gpu()) GTEST_SKIP() << "the GPU takes no integers";
   using enum DType;
   struct Extreme {
     Types types;
@@ -141,7 +137,6 @@ TEST_P(EveryRoute, IntegersAtTheEndsOfTheirRange) {
 }
 
 TEST_P(EveryRoute, NarrowSumsPassTheirKernelsRange) {
-  if (target().is_gpu()) GTEST_SKIP() << "the GPU takes no integers";
   using enum DType;
   constexpr Index k = 66100;  // 255 * 255 * k is above 2^32
   const Array bytes = Array(u8, {k}).with({255});
@@ -159,7 +154,6 @@ TEST_P(EveryRoute, NarrowSumsPassTheirKernelsRange) {
 }
 
 TEST_P(EveryRoute, IntegerScalarsKeepAll64Bits) {
-  if (target().is_gpu()) GTEST_SKIP() << "the GPU takes no integers";
   for (const Types types : {Types{DType::i64},
                             {DType::i8, DType::u8, DType::i32},
                             {DType::i8, DType::i8, DType::u64},

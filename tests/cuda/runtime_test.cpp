@@ -1,37 +1,11 @@
 // What only the CUDA runtime can show: streams, graphs, kinds of memory and errors.
-#include <cuda_runtime_api.h>
-#include <gtest/gtest.h>
-
 #include "api/dispatch.hpp"
 #include "core/fail.hpp"
-#include "cuda/backend.hpp"
 #include "product.hpp"
+#include "runtime_fixture.hpp"
 
 namespace matloom::cuda {
 namespace {
-
-constexpr Device gpu = Device::cuda();
-
-/// A vector's copy on the GPU.
-template <class T>
-class OnGpu {
- public:
-  explicit OnGpu(const std::vector<T>& values)
-      : size_(values.size()), buffer_(backend().allocate(size_ * sizeof(T), gpu, nullptr)) {
-    transfer(data(), values.data(), size_ * sizeof(T), gpu);
-  }
-
-  [[nodiscard]] T* data() const { return reinterpret_cast<T*>(buffer_.get()); }
-  [[nodiscard]] std::vector<T> read() const {
-    std::vector<T> values(size_);
-    transfer(values.data(), data(), size_ * sizeof(T), gpu);
-    return values;
-  }
-
- private:
-  std::size_t size_;
-  Buffer buffer_;
-};
 
 template <class T>
 void square(const T* a, T* c, const Options& options = {}, Device device = gpu) {
@@ -60,16 +34,6 @@ TEST(WithoutGpu, ErrorsNameTheCause) {
   expect_error(Error::Kind::runtime, cause.c_str(), [&] { square(data, data); });
   expect_error(Error::Kind::runtime, cause.c_str(), [&] { synchronize(gpu, nullptr); });
 }
-
-class GpuRuntime : public testing::Test {
- protected:
-  void SetUp() override {
-    if (device_count() == 0) GTEST_SKIP() << "no GPU";
-  }
-
-  const std::vector<float> input_{1, 2, 3, 4};
-  const std::vector<float> squared_{7, 10, 15, 22};
-};
 
 // First, so that the kernels are also loaded during the capture.
 TEST_F(GpuRuntime, AProductInPlaceIsCapturedAndReplays) {
@@ -127,10 +91,7 @@ TEST_F(GpuRuntime, KeepsTheCurrentDeviceAndRefusesAnothersMemory) {
 TEST_F(GpuRuntime, OffsetsPass32Bits) {
   constexpr Index side = 46341;  // the least whose square is above 2^31
   constexpr std::size_t bytes = side * side * sizeof(float);
-  std::size_t free = 0;
-  std::size_t total = 0;
-  ASSERT_EQ(cudaMemGetInfo(&free, &total), cudaSuccess);
-  if (free < 3 * bytes) GTEST_SKIP() << "too little GPU memory";
+  if (free_bytes() < 3 * bytes) GTEST_SKIP() << "too little GPU memory";
   std::vector<float> values(side);
   for (Index i = 0; i < side; ++i) values[i] = static_cast<float>(i % 251 + 1);
   const OnGpu<float> x(values);
@@ -178,8 +139,8 @@ void check_product(const Backend& target, Random& random) {
   EXPECT_TRUE(x.c.same_bits(x.expected)) << explain(target, p).describe();
 }
 
-TEST_F(GpuRuntime, BothKernelsGiveTheExactBits) {
-  for (const Force force : {Force{}, Force{Force::Route::general}}) {
+TEST_F(GpuRuntime, TheChainKernelsGiveTheExactBits) {
+  for (const Force force : {Force{Force::Route::small}, Force{Force::Route::general}}) {
     const auto target = make_backend(force);
     for (int seed = 0; seed < 400; ++seed) {
       SCOPED_TRACE(seed);

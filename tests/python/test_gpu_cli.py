@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import assert_same, needs_gpu, run_script, values
+from support import TYPES, assert_same, needs_gpu, run_script, values
 
 pytestmark = needs_gpu
 
@@ -18,6 +18,15 @@ def test_shapes(cli, rng, first, second):
     np.save("b.npy", b)
     assert "on cuda:0" in cli("multiply", "a.npy", "b.npy", "--device", "cuda", "-o", "c.npy")
     assert_same(np.load("c.npy"), np.asarray(a @ b))
+
+
+@pytest.mark.parametrize("dtype", TYPES, ids=str)
+def test_types(cli, rng, dtype):
+    a, b = values(rng, (70, 48), dtype), values(rng, (48, 80), dtype)
+    np.save("a.npy", a)
+    np.save("b.npy", b)
+    cli("multiply", "a.npy", "b.npy", "--device", "cuda", "-o", "c.npy")
+    assert_same(np.load("c.npy"), a @ b)
 
 
 @pytest.mark.parametrize("flag", ["--transpose-a", "--transpose-b"])

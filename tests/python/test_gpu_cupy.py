@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from matloom import matmul
-from support import assert_same, needs_gpu, values
+from support import TYPES, assert_same, needs_gpu, values
 
 pytestmark = needs_gpu
 
@@ -14,7 +14,7 @@ def cupy():
     return pytest.importorskip("cupy")
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("dtype", TYPES, ids=str)
 def test_reversed_views_and_batches(cupy, rng, dtype):
     a, b = values(rng, (3, 20, 34), dtype), values(rng, (25, 17), dtype)
     result = matmul(cupy.asarray(a)[:, ::-1, ::2], cupy.asarray(b).T)

@@ -5,7 +5,7 @@ import pytest
 
 import matloom
 from matloom import matmul
-from support import assert_same, needs_gpu, values
+from support import TYPES, assert_same, needs_gpu, values, workspace
 
 pytestmark = needs_gpu
 float_types = pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -39,6 +39,88 @@ def test_shapes(torch, rng, dtype, first, second):
     result = matmul(torch.from_numpy(a).cuda(), torch.from_numpy(b).cuda())
     assert result.is_cuda
     assert_same(result.cpu().numpy(), np.asarray(a @ b))
+
+
+@pytest.mark.parametrize("first", TYPES, ids=str)
+def test_every_pair_of_types_promotes_as_numpy_does(torch, rng, first):
+    for second in TYPES:
+        a, b = values(rng, (70, 48), first), values(rng, (48, 80), second)
+        result = matmul(torch.from_numpy(a).cuda(), torch.from_numpy(b).cuda())
+        assert_same(result.cpu().numpy(), a @ b)
+
+
+def test_bfloat16_is_summed_in_float32(torch):
+    a = torch.ones(2, 1024, dtype=torch.bfloat16, device="cuda")
+    result = matmul(a, a.clone().T)
+    assert result.dtype is torch.bfloat16
+    assert (result == 1024).all()
+    assert matmul(a, a.T.half()).dtype is torch.float32
+
+
+@pytest.mark.parametrize(
+    ("narrow", "value", "wide"),
+    [
+        ("int8", 100, "int32"),
+        ("uint8", 200, "float32"),
+        ("float16", 300, "float32"),
+        ("bfloat16", 255, "float32"),
+    ],
+)
+def test_out_dtype_returns_the_wide_sum(torch, narrow, value, wide):
+    a = torch.full((130, 130), value, dtype=getattr(torch, narrow), device="cuda")
+    result = matmul(a, a, out_dtype=getattr(torch, wide))
+    assert_same(result.cpu().numpy(), np.full((130, 130), 130 * value**2, wide))
+
+
+def test_neither_out_nor_dtype_widens_the_sum(torch):
+    a = torch.tensor([100, 100], dtype=torch.int8, device="cuda")
+    assert matmul(a, a, torch.empty((), dtype=torch.int32, device="cuda")).item() == 32
+    assert matmul(a.long(), a.long(), dtype=torch.int8).item() == 32
+
+
+def test_a_lazy_conjugate_gives_a_hermitian_product(torch):
+    a = torch.randn(150, 90, dtype=torch.complex64, device="cuda")
+    result = matmul(a, a.mH)
+    assert torch.equal(result, result.mH)
+    torch.testing.assert_close(result, a @ a.mH, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("precision", "least", "most"), [("full", 0, 2e-6), ("split", 0, 2e-6), ("tf32", 1e-5, 2e-3)]
+)
+def test_precision(torch, precision, least, most):
+    a, b = (torch.randn(1536, 1536, device="cuda") for _ in range(2))
+    if "does not apply" in matloom.explain(a, b, precision=precision):
+        assert torch.cuda.get_device_capability() != (9, 0)
+        pytest.skip(f"this GPU has no {precision}")
+    exact = a.double() @ b.double()
+    assert least < (matmul(a, b, precision=precision) - exact).norm() / exact.norm() < most
+
+
+def test_a_precision_that_does_not_apply_is_reported(torch):
+    a = torch.ones(300, 300, dtype=torch.float64, device="cuda")
+    assert "tf32 does not apply" in matloom.explain(a, a, precision="tf32")
+    assert (matmul(a, a, precision="tf32") == 300).all()
+
+
+def test_batch_invariant_rows(torch):
+    a, b = (torch.randn(n, 4096, dtype=torch.bfloat16, device="cuda") for n in (300, 256))
+    whole = matmul(a, b.T, batch_invariant=True)
+    for rows in 7, slice(1), slice(5, 21), slice(None, None, 3):
+        assert torch.equal(matmul(a[rows], b.T, batch_invariant=True), whole[rows])
+
+
+def test_a_graph_holds_the_workspace(torch):
+    a = torch.zeros(301, 301, dtype=torch.half, device="cuda")
+    b = torch.full_like(a, 2, dtype=torch.int8)
+    assert workspace(matloom.explain(a, b)) > 0
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = matmul(a, b)
+    for value in 1, 3:
+        a.fill_(value)
+        graph.replay()
+        assert (result == 602 * value).all()
 
 
 @float_types
@@ -118,5 +200,5 @@ def test_refusals(torch):
         matmul(on_cpu, on_cpu, alpha=on_gpu[0, 0])
     with pytest.raises(TypeError, match="alpha points to f64"):
         matmul(on_gpu, on_gpu, alpha=on_gpu[0, 0].double())
-    with pytest.raises(TypeError, match="i16"):
-        matmul(on_gpu.short(), on_gpu.short())
+    with pytest.raises(TypeError, match="cannot cast"):
+        matmul(on_gpu, on_gpu, dtype=np.int32)

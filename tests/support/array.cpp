@@ -40,7 +40,7 @@ Dims strides_for(const Dims& shape, const Layout& layout) {
     strides[axis] = 0;
     if (has_bit(layout.repeated, rank - 1 - axis)) continue;
     strides[axis] = has_bit(layout.reversed, rank - 1 - axis) ? -step : step;
-    step = step * std::max<Index>(shape[axis], 1) + layout.pad;
+    step = round_up(step * std::max<Index>(shape[axis], 1) + layout.pad, layout.align);
   }
   return strides;
 }

@@ -22,6 +22,7 @@ struct Layout {
   unsigned reversed = 0;  ///< mask of negative strides
   unsigned repeated = 0;  ///< mask of zero strides
   int rotate = 0;         ///< how many of the outermost axes become the innermost in memory
+  Index align = 1;        ///< every stride but the smallest is a multiple of this
 };
 
 Dims strides_for(const Dims& shape, const Layout& layout);

@@ -26,6 +26,8 @@ struct Call {
   Options options{};
   /// No sum is rounded before it is stored to C, so there is one right answer.
   bool exact = true;
+  /// On a GPU, alpha and beta are given as pointers to its memory.
+  bool scalars_on_device = false;
   /// What the library is given in place of `a` or `b`, which then holds the same matrix.
   std::optional<SparseOperand> sparse_a{};
   std::optional<SparseOperand> sparse_b{};

@@ -104,7 +104,9 @@ std::string describe(const Call& call) {
   return text("A: ", call.sparse_a ? describe(*call.sparse_a) : describe(call.a),
               "\nB: ", call.sparse_b ? describe(*call.sparse_b) : describe(call.b),
               "\nC: ", describe(call.c), "\nalpha ", options.alpha.value(), ", beta ",
-              options.beta.value(), options.dtype ? text(", cast to ", *options.dtype) : "",
+              options.beta.value(), call.scalars_on_device ? ", both on the device" : "",
+              options.batch_invariant ? ", batch invariant" : "",
+              options.dtype ? text(", cast to ", *options.dtype) : "",
               options.triangle == Triangle::lower ? ", lower" : "",
               options.triangle == Triangle::upper ? ", upper" : "");
 }

@@ -28,13 +28,19 @@ testing::AssertionResult all_are(const Array& c, double value) {
 
 void OnTarget::SetUp() {
   if (target().is_gpu() && cuda::device_count() == 0) GTEST_SKIP() << "no GPU";
+  if (target().is_gpu()) favour_aligned_lines();
   variants_ = target().variants();
   kernel_types_ = target().kernel_types();
 }
 
 testing::AssertionResult OnTarget::is_right(const Call& call) const {
+  return is_right(call, target().is_gpu() ? target().variants(turn_++) : variants_);
+}
+
+testing::AssertionResult OnTarget::is_right(const Call& call,
+                                            const std::vector<Variant>& variants) {
   const Judge judge(call);
-  for (const Variant& variant : variants_) {
+  for (const Variant& variant : variants) {
     judge.restore();
     target().run(*variant.backend, call);
     const std::string fault = judge.find_fault();
@@ -62,6 +68,12 @@ testing::AssertionResult OnTarget::ignores_thread_count(const Call& call) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, EveryRoute, testing::ValuesIn(every_route()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, EveryCpuRoute, testing::ValuesIn(every_cpu_route()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, EveryGpuRoute, testing::ValuesIn(every_gpu_route()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, OnGpu, testing::Values(every_gpu_route().front()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, EveryIsa, testing::ValuesIn(every_isa()),
                          testing::PrintToStringParamName());

@@ -29,20 +29,28 @@ class OnTarget : public testing::TestWithParam<Target>, public Maker {
   /// as the last of them wrote it.
   [[nodiscard]] testing::AssertionResult is_right(const Call& call) const;
 
+  [[nodiscard]] static testing::AssertionResult is_right(const Call& call,
+                                                         const std::vector<Variant>& variants);
+
   /// Whether C gets the same bits with 1, 2, 3 and 8 threads, for both cache sizes.
   [[nodiscard]] static testing::AssertionResult ignores_thread_count(const Call& call);
 
  private:
   std::vector<Variant> variants_;
   std::vector<Types> kernel_types_;
+  mutable int turn_ = 0;  ///< counts the calls that were judged
 };
 
 testing::AssertionResult all_are(const Array& c, double value);
 
 // See the lists of the same names in target.hpp.
 class EveryRoute : public OnTarget {};
+class EveryCpuRoute : public OnTarget {};
+class EveryGpuRoute : public OnTarget {};
 class EveryIsa : public OnTarget {};
 class EveryCpuIsa : public OnTarget {};
 class EverySparseRoute : public OnTarget {};
+/// The GPU's planner, unforced.
+class OnGpu : public OnTarget {};
 
 }  // namespace matloom::test

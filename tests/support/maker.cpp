@@ -31,6 +31,7 @@ Layout Maker::layout(Strides strides, bool input) {
   if (strides == Strides::row_major) return layout;
   layout.column_major = one_in(2);
   layout.pad = pick({0, 0, 1, 5});
+  if (aligns_ && one_in(2)) layout.align = line_alignment;
   if (strides == Strides::blas) return layout;
   layout.step = pick({1, 1, 2, 3});
   if (one_in(2)) layout.reversed = between(0, 31);
@@ -51,9 +52,13 @@ Options Maker::scalars(DType c) {
   return options;
 }
 
+Place Maker::place(const Layout& layout) {
+  if (layout.align > 1) return Place::front;
+  return pick({Place::front, Place::back, Place::back, Place::inside});
+}
+
 Array Maker::array(DType type, const Dims& shape, const Layout& layout, Fill fill) {
-  Array array(type, shape, strides_for(shape, layout),
-              pick({Place::front, Place::back, Place::back, Place::inside}));
+  Array array(type, shape, strides_for(shape, layout), place(layout));
   for (const Index offset : offsets_of(shape, array.strides)) {
     store(type, array.at(offset), number(type, fill));
   }
@@ -63,8 +68,7 @@ Array Maker::array(DType type, const Dims& shape, const Layout& layout, Fill fil
 Array Maker::result(DType type, const Dims& shape, const Layout& layout, const Options& options,
                     Fill fill) {
   if (options.beta.value() != 0.0) return array(type, shape, layout, fill);
-  return {type, shape, strides_for(shape, layout),
-          pick({Place::front, Place::back, Place::back, Place::inside})};
+  return {type, shape, strides_for(shape, layout), place(layout)};
 }
 
 Call Maker::call(Types types, const Dims& a, const Dims& b, const Dims& c, Strides strides,

@@ -28,8 +28,15 @@ enum class Strides : std::uint8_t {
   any,   ///< also sliced, reversed, repeated, and with batch axes inside
 };
 
+/// Tensor cores' loads want lines that start on 16 bytes, which this many elements of any type
+/// fill.
+inline constexpr Index line_alignment = 16;
+
 class Maker {
  public:
+  /// From now on about half of the layouts have aligned lines.
+  void favour_aligned_lines() { aligns_ = true; }
+
   /// Both ends included.
   Index between(Index least, Index most) {
     return least + static_cast<Index>(random_() % static_cast<std::uint64_t>(most - least + 1));
@@ -63,6 +70,9 @@ class Maker {
             const Dims& batch = {});
 
  private:
+  Place place(const Layout& layout);
+
+  bool aligns_ = false;
   std::mt19937_64 random_{2024};
   Index true_odds_ = 2;  ///< rises with K, or every element of a bool product would be true
 };

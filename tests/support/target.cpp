@@ -1,11 +1,11 @@
 #include "support/target.hpp"
 
+#include <algorithm>
 #include <map>
 #include <utility>
 
 #include "core/fail.hpp"
 #include "cpu/isa/emulated_amx.hpp"
-#include "cuda/backend.hpp"
 #include "support/sparse_array.hpp"
 
 namespace matloom::test {
@@ -18,6 +18,14 @@ constexpr std::pair<cpu::Force, const char*> forces[] = {
     {cpu::Force::in_place, "in_place"}, {cpu::Force::buffered, "buffered"},
     {cpu::Force::split_k, "split_k"},   {cpu::Force::dots, "dots"},
     {cpu::Force::small, "small"}};
+
+using GpuRoute = cuda::Force::Route;
+constexpr std::pair<GpuRoute, const char*> gpu_routes[] = {
+    {GpuRoute::any, "nothing"},   {GpuRoute::general, "general"}, {GpuRoute::small, "small"},
+    {GpuRoute::skinny, "skinny"}, {GpuRoute::mma, "mma"},         {GpuRoute::hopper, "hopper"}};
+
+/// Their number is a prime that no route's number of tiles is a multiple of, so all pairs come up.
+constexpr int forced_parts[] = {1, 2, 1, 3, 0, 2, 5, 1, 4, 0, 7, 1, 16};
 
 /// Copies of a call's memory on the GPU, at the same offsets from a cache line.
 class Mirror {
@@ -36,6 +44,15 @@ class Mirror {
     return operand;
   }
 
+  Scalar upload(const Scalar& scalar, DType type) {
+    Number number = scalar.value();
+    number.whole = static_cast<std::uint64_t>(scalar.integer().value_or(0));
+    const Operand copy = upload(scalars_.emplace_back(Array(type, {}).with({number})));
+    return visit_dtype(type, [&]<class T>(std::type_identity<T>) {
+      return Scalar::on_device(static_cast<const T*>(copy.data));
+    });
+  }
+
   void download() const {
     for (const auto& [host, copy] : copies_) {
       cuda::transfer(host, copy.buffer.get(), copy.bytes, Device::cuda());
@@ -49,6 +66,7 @@ class Mirror {
   };
   const Backend& backend_;
   std::map<std::byte*, Copied> copies_;
+  std::vector<Array> scalars_;
 };
 
 template <class Use>
@@ -60,17 +78,17 @@ auto with_problem(const Call& call, Use use) {
 
 }  // namespace
 
-bool Target::takes(Types types) const {
-  return !is_gpu() ||
-         (types.a == types.c && types.b == types.c && (types.c == f32 || types.c == f64));
-}
-
 std::vector<Types> Target::kernel_types() const {
-  if (is_gpu()) return {f32, f64};
   std::vector<Types> types{DType::bf16,   {DType::bf16, DType::bf16, f32},
                            {i8, i8, i32}, {u8, i8, i32},
                            {i8, u8, i32}, {u8, u8, i32}};
   if (isa == &cpu::emulated_amx()) return types;
+  if (is_gpu()) types.insert(types.end(), {DType::bf16, DType::f16, {DType::f16, DType::f16, f32}});
+  if (gpu_route == GpuRoute::hopper) return types;
+  if (is_gpu()) {
+    types.insert(types.end(), {f32, f32, f32, f64, f64, c64, c128, i8, i16, i32, i64, boolean});
+    return types;
+  }
   // f32 and f64 have the most routes, so a sweep draws them the most often.
   types.insert(types.end(), {f32,
                              f32,
@@ -90,18 +108,19 @@ std::vector<Types> Target::kernel_types() const {
 }
 
 Variant Target::variant(int threads, Index l2_bytes) const {
-  if (is_gpu()) {
-    return {"the GPU",
-            cuda::make_backend({force == cpu::Force::nothing ? cuda::Force::Route::any
-                                                             : cuda::Force::Route::general})};
-  }
+  if (is_gpu()) return {"the GPU", cuda::make_backend({gpu_route})};
   return {text(threads, " threads, L2 of ", l2_bytes, " bytes"),
           cpu::make_backend({isa, threads, l2_bytes}, force)};
 }
 
-std::vector<Variant> Target::variants() const {
+Variant Target::gpu_variant(int tile, int parts) const {
+  return {text("tile ", tile, " and parts ", parts), cuda::make_backend({gpu_route, tile, parts})};
+}
+
+std::vector<Variant> Target::variants(int turn) const {
   const Index real = cpu::this_machine().l2_bytes;
-  if (is_gpu()) return {variant(1, real)};
+  if (is_gpu())
+    return {variant(1, real), gpu_variant(turn, forced_parts[turn % std::size(forced_parts)])};
   return {variant(3, real), variant(1, real), variant(3, tiny_l2_bytes), variant(1, tiny_l2_bytes)};
 }
 
@@ -122,8 +141,13 @@ void Target::run(const Backend& backend, const Call& call) const {
                         [&](const auto& problem) { dispatch(backend, problem); });
   }
   Mirror gpu(backend);
+  Options options = call.options;
+  if (call.scalars_on_device) {
+    const DType type = arithmetic_type(call.a.dtype, call.b.dtype, call.c.dtype, options.dtype);
+    for (Scalar* scalar : {&options.alpha, &options.beta}) *scalar = gpu.upload(*scalar, type);
+  }
   dispatch(backend,
-           make_problem(gpu.upload(call.a), gpu.upload(call.b), gpu.upload(call.c), call.options));
+           make_problem(gpu.upload(call.a), gpu.upload(call.b), gpu.upload(call.c), options));
   gpu.download();
 }
 
@@ -134,7 +158,7 @@ Explanation Target::explain(const Backend& backend, const Call& call) const {
                       [&](const auto& problem) { return matloom::explain(backend, problem); });
 }
 
-std::vector<Target> every_route() {
+std::vector<Target> every_cpu_route() {
   std::vector<const cpu::Isa*> isas(cpu::supported_isas().begin(), cpu::supported_isas().end());
   isas.push_back(&cpu::emulated_amx());
   std::vector<Target> targets;
@@ -144,15 +168,26 @@ std::vector<Target> every_route() {
       targets.push_back({text(name, "_force_", route), isa, force});
     }
   }
-  targets.push_back({"cuda_force_nothing", nullptr, cpu::Force::nothing});
-  targets.push_back({"cuda_force_general", nullptr, cpu::Force::packed});
+  return targets;
+}
+
+std::vector<Target> every_gpu_route() {
+  std::vector<Target> targets;
+  for (const auto& [route, name] : gpu_routes) {
+    targets.push_back({text("cuda_force_", name), nullptr, cpu::Force::nothing, {}, route});
+  }
+  return targets;
+}
+
+std::vector<Target> every_route() {
+  std::vector<Target> targets = every_cpu_route();
+  std::ranges::copy(every_gpu_route(), std::back_inserter(targets));
   return targets;
 }
 
 std::vector<Target> every_isa() {
   std::vector<Target> targets = every_route();
-  std::erase_if(targets,
-                [](const Target& x) { return !x.is_gpu() && x.force != cpu::Force::nothing; });
+  std::erase_if(targets, [](const Target& x) { return x.force != cpu::Force::nothing; });
   return targets;
 }
 

@@ -8,6 +8,7 @@
 
 #include "api/dispatch.hpp"
 #include "cpu/backend.hpp"
+#include "cuda/backend.hpp"
 #include "support/call.hpp"
 
 namespace matloom::test {
@@ -15,7 +16,7 @@ namespace matloom::test {
 /// An L2 cache that cuts small problems into many blocks.
 inline constexpr Index tiny_l2_bytes = 16 << 10;
 
-/// A back end for one thread count and cache size.
+/// A back end for one thread count and cache size, or for one tile and cut of K.
 struct Variant {
   std::string name;
   std::shared_ptr<const Backend> backend;
@@ -31,20 +32,23 @@ enum class Handling : std::uint8_t {
 struct Target {
   std::string name;     ///< such as `avx2_force_packed` or `cuda_force_nothing`
   const cpu::Isa* isa;  ///< null for the GPU
-  cpu::Force force;     ///< on the GPU, anything but `nothing` forces the general kernel
+  cpu::Force force;
   Handling handling = Handling::borrowed;
+  cuda::Force::Route gpu_route = cuda::Force::Route::any;
 
   [[nodiscard]] bool is_gpu() const { return isa == nullptr; }
-  [[nodiscard]] bool takes(Types types) const;
 
   /// A combination of types for each kernel that is this target's own.
   [[nodiscard]] std::vector<Types> kernel_types() const;
 
   [[nodiscard]] Variant variant(int threads, Index l2_bytes) const;
 
+  /// The GPU's route with a forced tile, and K in so many parts at most.
+  [[nodiscard]] Variant gpu_variant(int tile, int parts) const;
+
   /// One and three threads, each with the real cache and a tiny one. The first has three threads
-  /// and the real cache.
-  [[nodiscard]] std::vector<Variant> variants() const;
+  /// and the real cache. On the GPU, the planner's tile and parts, then some that `turn` picks.
+  [[nodiscard]] std::vector<Variant> variants(int turn = 0) const;
 
   /// The call with its sparse operand, if any, as `handling` says. Doing so again changes nothing.
   [[nodiscard]] Call handled(const Backend& backend, Call call) const;
@@ -56,8 +60,10 @@ struct Target {
   friend std::ostream& operator<<(std::ostream& out, const Target& x) { return out << x.name; }
 };
 
+std::vector<Target> every_cpu_route();
+std::vector<Target> every_gpu_route();
 std::vector<Target> every_route();
-/// The planner's choice on each instruction set, and both GPU targets.
+/// The planner's choice on each instruction set, and every route of the GPU.
 std::vector<Target> every_isa();
 /// The planner's choice on each instruction set of this CPU.
 std::vector<Target> every_cpu_isa();

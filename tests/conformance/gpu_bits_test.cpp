@@ -1,0 +1,76 @@
+// What must not change a result's bits on the GPU: the run, and with `batch_invariant` whatever
+// makes the planner choose another tile or route.
+#include <algorithm>
+
+#include "support/fixture.hpp"
+
+namespace matloom::test {
+namespace {
+
+using enum DType;
+
+TEST_P(EveryGpuRoute, LargeRunsRepeatTheirBits) {
+  for (const Types types : {Types{DType::bf16, DType::bf16, f32}, Types{f32}, Types{c64}}) {
+    for (const auto [m, n, k] : {Sizes{300, 270, 900}, {2, 500, 3000}, {4, 4, 100000}}) {
+      const Call product{array(types.a, {m, k}, {}, Fill::wide),
+                         array(types.b, {k, n}, {}, Fill::wide), Array(types.c, {m, n})};
+      for (const int parts : {0, 5}) {
+        const Variant variant = target().gpu_variant(-1, parts);
+        target().run(*variant.backend, product);
+        const std::vector<std::byte> first = product.c.bits();
+        for (int again = 0; again < 4; ++again) {
+          target().run(*variant.backend, product);
+          ASSERT_TRUE(product.c.bits() == first)
+              << target().explain(*variant.backend, product).describe();
+        }
+      }
+    }
+  }
+}
+
+/// The first elements of a dense `x`, in a new array of the given shape and layout.
+Array laid_out(const Array& x, const Dims& shape, const Layout& layout) {
+  Array copy(x.dtype, shape, strides_for(shape, layout), Place::front);
+  Index next = 0;
+  for (const Index offset : offsets_of(shape, copy.strides)) {
+    std::copy_n(x.at(next++), size_of(x.dtype), copy.at(offset));
+  }
+  return copy;
+}
+
+TEST_P(OnGpu, LargeBatchInvariantRowsKeepTheirBits) {
+  constexpr Index rows = 2048;
+  constexpr Index n = 136;
+  constexpr Index k = 3000;
+  const Options options{.batch_invariant = true};
+  for (const Types types : {Types{DType::bf16, DType::bf16, f32}, Types{f32}, Types{f64}}) {
+    const Array a = array(types.a, {rows, k}, {}, Fill::wide);
+    const Array b = array(types.b, {k, n}, {}, Fill::wide);
+    const Array whole(types.c, {rows, n});
+    run({a, b, whole, options});
+    const auto expect_same_bits = [&](const Backend& forced, const Dims& lead, const Array& right,
+                                      const Layout& order) {
+      const Dims shape = join(lead, {n});
+      const Call part{laid_out(a, join(lead, {k}), order), right,
+                      Array(types.c, shape, strides_for(shape, layout(Strides::blas, false))),
+                      options};
+      target().run(forced, part);
+      EXPECT_TRUE(part.c.bits() == laid_out(whole, shape, {}).bits())
+          << target().explain(forced, part).describe() << "\nagainst\n"
+          << target().explain(backend(), {a, b, whole, options}).describe();
+    };
+    for (const Index m : {1, 2, 3, 8, 9, 16, 17, 32, 64, 65, 128, 129, 256, 300, 1000}) {
+      expect_same_bits(backend(), {m}, b, {});
+    }
+    for (const Dims& lead : {Dims{}, {1}, {5}, {70}, {40, 1}, {3, 7}, {2, 3, 20}}) {
+      const Array other = laid_out(b, b.shape, layout(pick({Strides::blas, Strides::any}), false));
+      expect_same_bits(backend(), lead, other, layout(pick({Strides::blas, Strides::any}), false));
+    }
+    for (int tile = 0; tile < 12; ++tile) {
+      expect_same_bits(*target().gpu_variant(tile, 4).backend, {70}, b, {});
+    }
+  }
+}
+
+}  // namespace
+}  // namespace matloom::test
