@@ -129,7 +129,7 @@ TEST_P(OnGpu, SplitIsAsAccurateAsSinglePrecision) {
       const double full = error_of(product, exact);
       ASSERT_TRUE(applies(target(), *splitter(), product));
       target().run(*splitter(), product);
-      EXPECT_LE(error_of(product, exact), full) << inputs << " inputs, K = " << k;
+      EXPECT_LT(error_of(product, exact), full) << inputs << " inputs, K = " << k;
     }
   }
 }
@@ -160,12 +160,14 @@ TEST_P(OnGpu, SplitLeavesToTheFullPathWhatSlicesCannotHold) {
     }
     target().run(*full, product);
     const std::vector<std::byte> expected = result.bits();
+    const std::vector<std::byte> all_full = product.c.bits();
     product.options.precision = Precision::split;
     product.exact = false;
     product.c.with({0});
     ASSERT_TRUE(applies(target(), *splitter(), product));
     target().run(*splitter(static_cast<int>(between(0, 3))), product);
     EXPECT_TRUE(result.bits() == expected) << "turn " << turn;
+    EXPECT_FALSE(product.c.bits() == all_full) << "the other lines were not split, turn " << turn;
     // The reference's bound knows nothing of underflow.
     if (turn / 2 == 3) continue;
     ASSERT_TRUE(is_right(product, {{"split", splitter()}}));
