@@ -25,6 +25,22 @@ __device__ __forceinline__ void copy_or_zero(unsigned to, const void* from, int 
 #undef MATLOOM_COPY
 }
 
+/// Likewise, but all of the bytes come from `from` if `reads`, and none if not. That is cheaper.
+template <int Bytes>
+__device__ __forceinline__ void copy_whole_or_zero(unsigned to, const void* from, bool reads,
+                                                   bool wanted = true) {
+#define MATLOOM_COPY(cache)                                                                       \
+  asm volatile("{.reg .pred p, q; setp.ne.b32 p, %4, 0; setp.eq.b32 q, %3, 0; @p cp.async." cache \
+               ".shared.global [%0], [%1], %2, q;}" ::"r"(to),                                    \
+               "l"(from), "n"(Bytes), "r"(int{reads}), "r"(int{wanted}))
+  if constexpr (Bytes == 16) {
+    MATLOOM_COPY("cg");
+  } else {
+    MATLOOM_COPY("ca");
+  }
+#undef MATLOOM_COPY
+}
+
 /// Makes a group, which may be empty, of the copies that this thread has started since the last.
 __device__ __forceinline__ void close_copy_group() { asm volatile("cp.async.commit_group;"); }
 
