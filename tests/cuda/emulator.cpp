@@ -5,6 +5,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <barrier>
 #include <cmath>
 #include <cstdlib>
 #include <stdexcept>
@@ -40,6 +41,56 @@ unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return (std::uint64_t{high} << 32 | low) >> shift % 32;
 }
 
+unsigned __byte_perm(unsigned low, unsigned high, unsigned choices) {
+  unsigned word = 0;
+  for (int i = 0; i < 4; ++i) {
+    word |= ((std::uint64_t{high} << 32 | low) >> 8 * (choices >> 4 * i & 7) & 0xff) << 8 * i;
+  }
+  return word;
+}
+
+/// Where the lanes of a warp leave their fragments for each other.
+struct Warp {
+  std::barrier<> barrier{small_lanes};
+  double a[16][16];
+  double b[8][16];
+};
+Warp warps[small_threads / small_lanes];
+
+/// In the layout of ptx/mma.cuh, with `PerWord` steps of K in a register.
+template <unsigned PerWord, class Sum, class Word, class Read>
+void multiply_fragments(Sum (&sums)[4], const Word* a, const Word* b, Read read) {
+  Warp& warp = warps[threadIdx.x / small_lanes];
+  const unsigned g = threadIdx.x % small_lanes / 4;
+  const unsigned t = threadIdx.x % 4;
+  for (unsigned i = 0; i < 4; ++i) {
+    for (unsigned j = 0; j < PerWord; ++j) {
+      warp.a[g + 8 * (i % 2)][(t + 4 * (i / 2)) * PerWord + j] = read(a[i], j);
+      if (i < 2) warp.b[g][(t + 4 * i) * PerWord + j] = read(b[i], j);
+    }
+  }
+  warp.barrier.arrive_and_wait();
+  for (unsigned i = 0; i < 4; ++i) {
+    for (unsigned k = 0; k < 8 * PerWord; ++k) {
+      sums[i] += warp.a[g + 8 * (i / 2)][k] * warp.b[2 * t + i % 2][k];
+    }
+  }
+  warp.barrier.arrive_and_wait();
+}
+
+template <class Half>
+void emulated_mma(float (&sums)[4], const std::uint32_t* a, const std::uint32_t* b) {
+  multiply_fragments<2>(sums, a, b, [](std::uint32_t word, unsigned j) -> float {
+    return std::bit_cast<Half>(static_cast<std::uint16_t>(word >> 16 * j));
+  });
+}
+
+template <int Depth>
+void emulated_mma(double (&sums)[4], const double* a, const double* b) {
+  static_assert(Depth == 8);
+  multiply_fragments<1>(sums, a, b, [](double word, unsigned) { return word; });
+}
+
 }  // namespace
 }  // namespace matloom::cuda
 
@@ -51,6 +102,7 @@ unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
 #define __grid_constant__
 // The real entry points may be in the same program.
 #define kernel_for emulated_kernel_for
+#define small_mma_entry emulated_small_mma_entry
 
 #include "cuda/kernels/copy.cu"
 #define __shared__ static
@@ -60,6 +112,9 @@ unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
 #undef __shared__
 #define __shared__
 #include "cuda/kernels/small.cu"
+#include "cuda/ptx/mma.cuh"
+#define mma emulated_mma
+#include "cuda/kernels/small_mma.cu"
 // NOLINTEND(bugprone-reserved-identifier, bugprone-suspicious-include,
 // readability-identifier-naming)
 

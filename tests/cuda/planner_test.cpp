@@ -11,6 +11,7 @@ namespace {
 using enum DType;
 
 constexpr Gpu gpu{132};
+constexpr Gpu hopper{132, 90, 227 * 1024, true, true};
 
 Operand array(DType type, const Dims& shape, Index skip = 0) {
   alignas(64) static std::byte memory[128];
@@ -22,8 +23,8 @@ Problem product(const Operand& a, const Operand& b, const Options& options = {})
   return make_problem(a, b, array(a.dtype, result_shape(a.shape, b.shape)), options);
 }
 
-SmallArguments small(const Problem& p) {
-  return std::get<SmallArguments>(choose(p, gpu, Force{}).multiply);
+SmallArguments small(const Problem& p, const Gpu& on = gpu) {
+  return std::get<SmallArguments>(choose(p, on, Force{}).multiply);
 }
 
 GeneralArguments general(const Problem& p, Force force = Force{}) {
@@ -45,7 +46,7 @@ TEST(GpuPlanner, EveryDenseSmallBatchMovesInChunks) {
     const SmallArguments x = small(product(
         (i & 8192) != 0 ? array(type, {count, m, k}) : transposed(array(type, {count, k, m})),
         (i & 16384) != 0 ? array(type, {count, k, n}) : transposed(array(type, {count, n, k}))));
-    ASSERT_TRUE(moves_chunks(x)) << i;
+    ASSERT_TRUE(moves_chunks(x)) << describe(x);
     ASSERT_EQ(x.walk.count() * x.box.items - x.shortfall, count) << i;
   }
 }
@@ -83,6 +84,53 @@ TEST(GpuPlanner, BoxesFollowALongBatchAxis) {
 
 TEST(GpuPlanner, ASmallJobIsSpreadOverTheGpu) {
   EXPECT_GE(small(product(array(f32, {264, 16, 16}), array(f32, {264, 16, 15}))).walk.count(), 132);
+}
+
+TEST(GpuPlanner, EveryTypeHasTheSmallRoute) {
+  for (int i = 0; i < dtype_count; ++i) {
+    const auto type = static_cast<DType>(i);
+    for (const Index side : {2, 4, 7, 16, 24}) {
+      const Problem p = product(array(type, {99999, side, side}),
+                                array(type, {99999, side, side}, 16 / size_of(type)));
+      const SmallArguments x = small(p, hopper);
+      EXPECT_TRUE(moves_chunks(x) && !x.a.stalls && !x.b.stalls) << describe(p);
+    }
+  }
+}
+
+TEST(GpuPlanner, SmallMatricesUseTensorCoresWhereTheyMay) {
+  const auto by_warp = [](DType type, Index side, const Gpu& on, const Options& options = {}) {
+    const Operand x = array(type, {9999, side, side});
+    return small(product(x, x, options), on).tile.is_for_warp();
+  };
+  for (const DType type : {DType::bf16, f32, f64}) {
+    EXPECT_TRUE(by_warp(type, 24, hopper));
+    EXPECT_FALSE(by_warp(type, 4, hopper));
+    EXPECT_FALSE(by_warp(type, 24, gpu));
+    EXPECT_FALSE(by_warp(type, 24, hopper, {.batch_invariant = true}));
+  }
+  EXPECT_FALSE(by_warp(f32, 24, Gpu{82, 80}));
+}
+
+TEST(GpuPlanner, MiddleSizedHalvesAreStagedOnlyToSaveARepack) {
+  const auto plan = [](DType type, Index n, Index k) {
+    return plan_small(product(array(type, {999, 200, k}), array(type, {999, k, n})), hopper, {});
+  };
+  EXPECT_EQ(plan(DType::bf16, 57, 113).value().cut, Cut::rows);
+  EXPECT_FALSE(plan(DType::bf16, 56, 112));
+  EXPECT_FALSE(plan(DType::bf16, 57, 1113));
+  EXPECT_FALSE(plan(f32, 57, 113));
+}
+
+TEST(GpuPlanner, TheGeneralKernelFillsTheGpu) {
+  constexpr Force force{Force::Route::general};
+  const auto plan = [&](Index side, Index k, const Options& options = {}) {
+    return general(product(array(c64, {side, k}), array(c64, {k, side}, 1), options), force);
+  };
+  EXPECT_EQ(plan(4, 9).tile, 1);
+  EXPECT_GE(plan(64, 999999).pieces, gpu.multiprocessors);
+  EXPECT_EQ(plan(64, 999999, {.batch_invariant = true}).pieces, 1);
+  EXPECT_EQ(plan(4096, 9999).product.parts.count, 1);
 }
 
 TEST(GpuPlanner, WideTilesNeedEnoughWork) {

@@ -34,22 +34,25 @@ constexpr Types ready_types[] = {boolean,
                                  {c128, c128, c64},
                                  c128};
 
-constexpr Force small{Force::Route::small};
+constexpr Force small(int tile = -1) { return {Force::Route::small, tile}; }
 constexpr Force general(int tile, int parts = 0) { return {Force::Route::general, tile, parts}; }
 
 class EmulatedTypes : public testing::Test, public test::Maker {
  protected:
   static std::string run(const Call& call, Force force) {
     const Problem p = make_problem(call.a, call.b, call.c, call.options);
-    const Choice choice = choose(p, Gpu{2, 80}, force);
+    const Choice choice =
+        choose(p, Gpu{.multiprocessors = 2, .capability = 80, .fast_f64 = true}, force);
     emulate(p, choice);
     return route_of(p, choice).text;
   }
 
-  static void check(const Call& call, Force force) {
+  /// Returns the route.
+  static std::string check(const Call& call, Force force) {
     const test::Judge judge(call);
-    const std::string route = run(call, force);
+    std::string route = run(call, force);
     EXPECT_EQ(judge.find_fault(), "") << describe(call) << "\n" << route;
+    return route;
   }
 
   Call draw(Types types, test::Sizes sizes, const Dims& batch = {}) {
@@ -71,6 +74,69 @@ TEST_F(EmulatedTypes, EveryGeneralTile) {
     check(draw(types, {between(1, 9), between(1, 9), between(0, 9)}, {2, 5}), general(0));
     check(draw(types, {between(65, 70), between(1, 64), between(1, 40)}), general(1));
     check(draw(types, {between(60, 70), between(125, 135), between(9, 20)}), general(2));
+  }
+}
+
+TEST_F(EmulatedTypes, EverySmallTile) {
+  for (const Types types : ready_types) {
+    for (int tile = 0; tile < 7; ++tile) {
+      const test::Sizes sizes{between(1, 19), between(1, 19), between(0, 19)};
+      check(draw(types, sizes, {between(1, 2), between(1, 7)}), small(tile));
+    }
+  }
+}
+
+TEST_F(EmulatedTypes, LongMatricesAreCut) {
+  for (const Types types : ready_types) {
+    check(draw(types, {between(100, 300), between(1, 9), between(1, 9)}), small());
+    check(draw(types, {between(1, 9), between(100, 300), between(1, 9)}), small());
+  }
+}
+
+TEST_F(EmulatedTypes, UnalignedHalvesAreCutForTheTensorCores) {
+  for (const Types types : {Types{DType::bf16}, {DType::f16, DType::f16, f32}}) {
+    for (const auto [m, n, k] : {test::Sizes{131, 35, 77}, {33, 131, 77}, {37, 35, 33}}) {
+      const Call x{array(types.a, {2, m, k}, {}),
+                   array(types.b, {2, k, n}, {.column_major = n > m}),
+                   array(types.c, {2, m, n}, {}),
+                   {.alpha = 2, .beta = m == 131 ? 1 : 0}};
+      EXPECT_NE(check(x, small()).find("tensor cores"), std::string::npos);
+    }
+  }
+}
+
+TEST_F(EmulatedTypes, OneViewAsBothInputsIsStagedOnce) {
+  for (const Types types : ready_types) {
+    const Index side = between(2, 13);
+    check(draw_mirrored(types, side, between(1, 13)), small());
+    Call x = draw({types.a, types.a, types.c}, {side, side, side}, {5});
+    x.b = x.a;
+    check(x, small());
+  }
+}
+
+TEST_F(EmulatedTypes, APlanForOneViewRunsWithTwo) {
+  Call x = call(f32, {5, 5, 5}, test::Strides::row_major, Fill::small, {64});
+  x.options.alpha = 1;
+  const Choice choice = choose(make_problem(x.a, x.a, x.c, x.options), Gpu{2}, small());
+  ASSERT_TRUE(std::get<SmallArguments>(choice.multiply).twins);
+  const test::Judge judge(x);
+  emulate(make_problem(x.a, x.b, x.c, x.options), choice);
+  EXPECT_EQ(judge.find_fault(), "");
+}
+
+TEST_F(EmulatedTypes, InvariantBitsDependOnNeitherKernelNorOrder) {
+  for (const DType type : {DType::f16, DType::bf16, c64, c128}) {
+    const Call x = call(type, {15, 14, 23}, test::Strides::blas, Fill::wide, {2});
+    const auto bits = [&](Force force, bool column_major) {
+      Call y{x.a, x.b, array(type, x.c.shape, {column_major}), {.batch_invariant = true}};
+      run(y, force);
+      return y.c.bits();
+    };
+    const std::vector<std::byte> first = bits(small(), false);
+    for (const Force force : {small(), general(0), general(1, 2)}) {
+      EXPECT_EQ(bits(force, true), first) << name_of(type);
+    }
   }
 }
 

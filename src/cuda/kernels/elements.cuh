@@ -44,6 +44,20 @@ class Reader {
 template <class Element>
 using SumOf = std::invoke_result_t<Reader, Element>;
 
+/// Rounds or wraps a sum for a C of `type`.
+template <class Element>
+__device__ __forceinline__ Element element_of(DType type, SumOf<Element> sum) {
+  if constexpr (is_complex_sum<SumOf<Element>>) {
+    return {sum.real, sum.imag};
+  } else if constexpr (std::is_class_v<Element>) {
+    return narrow<Element>(sum);
+  } else if constexpr (sizeof(Element) == 1) {
+    return static_cast<Element>(min(sum, type == DType::boolean ? 1 : ~0U));
+  } else {
+    return static_cast<Element>(sum);
+  }
+}
+
 template <class Sum>
 struct WidestElement {
   using Type = Sum;

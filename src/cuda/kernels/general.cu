@@ -12,6 +12,7 @@ namespace {
 
 /// A square of C for one item of the batch and one part of K.
 struct Piece {
+  bool wanted;
   Index top;
   Index left;
   Index steps;  ///< of K
@@ -29,7 +30,8 @@ __device__ __forceinline__ Piece find_piece(const GeneralArguments& args, const 
   const Index part = p.parts.count > 1 ? take_digit(number, p.parts.count) : 0;
   const BatchOffset item = locate(p.batch, 0, number);
   const Index k = part * p.parts.length;
-  return {top,
+  return {p.c.side * (left - top) >= 0 && !is_stored(p, operands, number, top, left),
+          top,
           left,
           min(p.parts.length, p.k - k),
           item.c + part * p.parts.stride,
@@ -49,7 +51,7 @@ __global__ void __launch_bounds__(general_threads)
   const Index number = (first_block + blockIdx.x) * general_threads + threadIdx.x;
   if (number >= args.pieces) return;
   const Piece piece = find_piece<1>(args, operands, number);
-  if (args.product.c.side * (piece.left - piece.top) < 0) return;
+  if (!piece.wanted) return;
   const Store<T> store(args.product, operands);
   const Reader read_a(args.a, piece.a.conjugate);
   const Reader read_b(args.b, piece.b.conjugate);
@@ -77,46 +79,51 @@ union TileMemory {
   T band[band_rows][Tile];
 };
 
-template <class T, int Tile, int Count>
+template <class Element, class T, int Tile, int Count>
 __device__ __forceinline__ void sum_tile(const Piece& piece, TileMemory<T, Tile>& memory,
                                          Chain<T> (&chains)[Count][Count]) {
   constexpr int depth = Slab<T, Tile>::depth;
-  Loader<T, Tile> a(piece.a);
-  Loader<T, Tile> b(piece.b);
-  Index k_left = piece.steps;
-  int steps = 0;  // of the slab that is ready
-#pragma unroll 1
-  for (int buffer = 0;; buffer ^= 1) {
-    const auto next_steps = static_cast<int>(min(k_left, Index{depth}));
-    k_left -= next_steps;
-    a.fetch(next_steps);
-    b.fetch(next_steps);
-    const auto add = [&](int k) {
+  // Only f32 is summed so fast that the loop itself counts.
+  [[maybe_unused]] constexpr int unrolled = std::is_same_v<Element, float> ? depth : 2;
+  Loader<Element, Tile> a(piece.a);
+  Loader<Element, Tile> b(piece.b);
+  int buffer = 0;
+  // Sums `steps` of the slabs that are ready, while `next_steps` more are loaded.
+  const auto advance = [&](auto ragged, int steps, int next_steps) {
+    constexpr bool is_ragged = decltype(ragged)::value;
+    const auto a_held = a.template fetch<is_ragged>(next_steps);
+    const auto b_held = b.template fetch<is_ragged>(next_steps);
+#pragma unroll(is_ragged ? 1 : unrolled)
+    for (int k = 0; k < steps; ++k) {
       T a_values[Count];
       T b_values[Count];
-      memory.slabs[buffer][0].read(k, threadIdx.x / threads_across, a_values);
-      memory.slabs[buffer][1].read(k, threadIdx.x % threads_across, b_values);
+      memory.slabs[buffer][0].read(k, thread_row(), a_values);
+      memory.slabs[buffer][1].read(k, thread_col(), b_values);
       add_outer_product(chains, a_values, b_values);
-    };
-    if (steps == depth) {
-#pragma unroll(sizeof(T) == 4 ? depth : 4)
-      for (int k = 0; k < depth; ++k) add(k);
-    } else {
-#pragma unroll 1
-      for (int k = 0; k < steps; ++k) add(k);
     }
-    steps = next_steps;
-    if (steps == 0) return;
-    a.store(memory.slabs[buffer ^ 1][0]);
-    b.store(memory.slabs[buffer ^ 1][1]);
+    buffer ^= 1;
+    a.store(a_held, memory.slabs[buffer][0]);
+    b.store(b_held, memory.slabs[buffer][1]);
     __syncthreads();
+  };
+  Index unloaded = piece.steps;
+  int ready = 0;
+#pragma unroll 1
+  while (unloaded + ready > 0) {
+    const auto next_steps = static_cast<int>(min(unloaded, Index{depth}));
+    advance(std::true_type{}, ready, next_steps);
+    ready = next_steps;
+#pragma unroll 1
+    for (unloaded -= ready; unloaded >= depth; unloaded -= depth) {
+      advance(std::false_type{}, depth, depth);
+    }
   }
 }
 
 /// The sums pass through shared memory a band at a time, so that one rolled loop stores them all,
 /// neighbouring threads to neighbouring columns.
 template <class T, int Tile, int Count>
-__device__ __forceinline__ void store_tile(const Piece& piece, const Store<T>& store,
+__device__ __forceinline__ void store_tile(const Piece piece, const Store<T>& store,
                                            TileMemory<T, Tile>& memory,
                                            const Chain<T> (&chains)[Count][Count]) {
   using TileSlab = Slab<T, Tile>;
@@ -125,14 +132,13 @@ __device__ __forceinline__ void store_tile(const Piece& piece, const Store<T>& s
   const auto rows = static_cast<int>(min(piece.a.count, Index{Tile}));
 #pragma unroll 1
   for (int top = 0; top < rows; top += band_rows) {
-    __syncthreads();
 #pragma unroll
     for (int i = 0; i < Count; ++i) {
       if (i / TileSlab::chunk * band_rows != top) continue;
-      T* const row = memory.band[TileSlab::line(thread / threads_across, i % TileSlab::chunk)];
+      T* const row = memory.band[TileSlab::line(thread_row(), i % TileSlab::chunk)];
 #pragma unroll
       for (int j = 0; j < Count; ++j) {
-        row[TileSlab::line(thread % threads_across, j)] = chains[i][j].total();
+        row[TileSlab::line(thread_col(), j)] = chains[i][j].total();
       }
     }
     __syncthreads();
@@ -142,6 +148,7 @@ __device__ __forceinline__ void store_tile(const Piece& piece, const Store<T>& s
     for (int row = thread / Tile; row < end; row += general_threads / Tile) {
       store.put(piece.c, piece.top + top + row, piece.left + col, memory.band[row][col]);
     }
+    __syncthreads();
   }
 }
 
@@ -151,14 +158,20 @@ __global__ void __launch_bounds__(general_threads, sizeof(T) == 16 ? 1 : 2)
     multiply_tiles(const __grid_constant__ GeneralArguments args, const Operands operands,
                    const Index first_block) {
   __shared__ TileMemory<T, Tile> memory;
+  __shared__ Piece kept;
   admit_next_kernel();
   wait_for_earlier_kernel();
   const Piece piece = find_piece<Tile>(args, operands, first_block + blockIdx.x);
-  if (args.product.c.side * (piece.left - piece.top) < 0) return;
+  if (!piece.wanted) return;
+  // The sums need the registers.
+  if (threadIdx.x == 0) kept = piece;
   const Store<T> store(args.product, operands);
   Chain<T> chains[Tile / threads_across][Tile / threads_across] = {};
-  if (store.reads_inputs()) sum_tile(piece, memory, chains);
-  store_tile(piece, store, memory, chains);
+  if (store.reads_inputs()) {
+    with_element<T>(args.a, [&](auto x) { sum_tile<decltype(x)>(piece, memory, chains); });
+  }
+  __syncthreads();
+  store_tile(kept, store, memory, chains);
 }
 
 template <class T>

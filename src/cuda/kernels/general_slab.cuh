@@ -12,6 +12,15 @@ namespace matloom::cuda {
 inline constexpr int threads_across = 16;
 static_assert(threads_across * threads_across == general_threads);
 
+/// A thread's row and column in that square. Shared memory serves 16-byte reads twice as fast if
+/// the lanes whose numbers differ in bit 0, or in bit 1, read the same address.
+__device__ __forceinline__ int thread_row() {
+  return static_cast<int>((threadIdx.x & 1) | (threadIdx.x >> 3 & 2) | (threadIdx.x >> 4 & 12));
+}
+__device__ __forceinline__ int thread_col() {
+  return static_cast<int>((threadIdx.x >> 1 & 7) | (threadIdx.x >> 2 & 8));
+}
+
 /// `depth` steps of K for a tile's rows of A or columns of B, which are called its lines.
 template <class T, int Tile>
 struct Slab {
@@ -54,79 +63,67 @@ struct Lines {
 };
 
 /// One thread's part in loading an operand's slabs. Neighbouring threads follow the smaller stride.
-template <class T, int Tile>
+template <class Element, int Tile>
 class Loader {
+  using T = SumOf<Element>;
   using TileSlab = Slab<T, Tile>;
   static constexpr int depth = TileSlab::depth;
   static constexpr int prefetched = TileSlab::prefetched;
-  /// Elements are converted only as they are stored, so that nothing waits for a load before then.
-  using Held = std::conditional_t<sizeof(T) == 4, std::uint32_t, typename WidestElement<T>::Type>;
-  template <class Element>
-  using Word = std::conditional_t<sizeof(Element) == 1, std::uint8_t,
-                                  std::conditional_t<sizeof(Element) == 2, std::uint16_t, Held>>;
 
  public:
+  /// Elements are converted only as they are stored, so that nothing waits for a load before then.
+  struct Held {
+    Element at[prefetched];
+  };
+
   explicit __device__ Loader(const Lines& lines)
-      : type_(lines.type), read_(type_, lines.conjugate) {
-    const bool along_k = llabs(lines.k_stride) < llabs(lines.stride) || lines.count == 1;
-    const int thread = static_cast<int>(threadIdx.x);
-    const int line = along_k ? thread / depth : thread % Tile;
-    const int line_step = along_k ? general_threads / depth : 0;
-    k_ = along_k ? thread % depth : thread / Tile;
-    k_step_ = along_k ? 0 : general_threads / Tile;
-    place_ = k_ * (Tile + TileSlab::chunk) + line;
-    place_step_ = k_step_ * (Tile + TileSlab::chunk) + line_step;
+      : read_(lines.type, lines.conjugate),
+        along_k_(llabs(lines.k_stride) < llabs(lines.stride) || lines.count == 1) {
+    const auto line = static_cast<int>(along_k_ ? threadIdx.x / depth : threadIdx.x % Tile);
+    const int line_step = along_k_ ? general_threads / depth : 0;
+    place_ = k(0) * (Tile + TileSlab::chunk) + line;
+    place_step_ = k_step() * (Tile + TileSlab::chunk) + line_step;
 #pragma unroll
     for (int i = 0; i < prefetched; ++i) inside_ += line + i * line_step < lines.count ? 1 : 0;
-    int bytes = 0;
-    with_element<T>(type_, [&](auto element) { bytes = sizeof element; });
-    next_ =
-        offset_by(lines.data, (lines.first + line * lines.stride + k_ * lines.k_stride) * bytes);
-    step_ = (line_step * lines.stride + k_step_ * lines.k_stride) * bytes;
-    slab_step_ = depth * lines.k_stride * bytes;
+    next_ = static_cast<const Element*>(lines.data) +
+            (lines.first + line * lines.stride + k(0) * lines.k_stride);
+    step_ = line_step * lines.stride + k_step() * lines.k_stride;
+    slab_step_ = depth * lines.k_stride;
   }
 
-  /// Starts to load the next slab, of which only `steps` lie within K.
-  __device__ __forceinline__ void fetch(int steps) {
-    if (steps < depth) {
+  /// Starts to load the next slab. If it is `Ragged`, only `steps` of it lie within K.
+  template <bool Ragged>
+  __device__ __forceinline__ Held fetch(int steps) {
+    Held held{};
 #pragma unroll
-      for (int i = prefetched - 1; i >= 0; --i) {
-        if (k_ + i * k_step_ >= steps) inside_ = min(inside_, i);
-      }
+    for (int i = 0; i < prefetched; ++i) {
+      if (i < inside_ && (!Ragged || k(i) < steps)) held.at[i] = next_[i * step_];
     }
-    with_element<T>(type_, [&](auto element) {
-      const auto* from = static_cast<const Word<decltype(element)>*>(next_);
-#pragma unroll
-      for (int i = 0; i < prefetched; ++i, from = offset_by(from, step_)) {
-        if (i < inside_) held_[i] = *from;
-      }
-    });
-    next_ = offset_by(next_, slab_step_);
+    next_ += slab_step_;
+    return held;
   }
 
-  __device__ __forceinline__ void store(TileSlab& slab) const {
-    with_element<T>(type_, [&](auto element) {
-      using Element = decltype(element);
+  __device__ __forceinline__ void store(const Held& held, TileSlab& slab) const {
 #pragma unroll
-      for (int i = 0; i < prefetched; ++i) {
-        reinterpret_cast<T*>(&slab)[place_ + i * place_step_] =
-            read_(detail::bit_cast<Element>(static_cast<Word<Element>>(held_[i])));
-      }
-    });
+    for (int i = 0; i < prefetched; ++i) {
+      reinterpret_cast<T*>(&slab)[place_ + i * place_step_] = read_(held.at[i]);
+    }
   }
 
  private:
-  DType type_;
+  [[nodiscard]] __device__ int k_step() const { return along_k_ ? 0 : general_threads / Tile; }
+  [[nodiscard]] __device__ int k(int i) const {
+    return static_cast<int>(along_k_ ? threadIdx.x % depth : threadIdx.x / Tile) + i * k_step();
+  }
+
   Reader read_;
-  const void* next_;
-  Index step_;  ///< in bytes, as is the next
+  bool along_k_;
+  const Element* next_;
+  Index step_;
   Index slab_step_;
-  int k_;
-  int k_step_;
   int place_;
   int place_step_;
-  int inside_ = 0;  ///< how many of its elements lie within the matrix; the rest reach no result
-  Held held_[prefetched] = {};
+  int inside_ = 0;  ///< how many of its elements lie on lines of the matrix
 };
 
 }  // namespace matloom::cuda

@@ -16,12 +16,12 @@ class Staged {
   static constexpr int chunk = chunk_bytes / bytes;
 
  public:
-  __device__ Staged(const Staging& staging, T* global, Value* shared, int shortfall)
+  __device__ Staged(const Staging& staging, T* global, void* shared, int shortfall)
       : staging_(staging), global_(global), shortfall_(shortfall) {
     skew_ = staging.moves == Moves::elements
                 ? 0
                 : static_cast<int>(reinterpret_cast<std::uintptr_t>(global) % chunk_bytes) / bytes;
-    shared_ = shared + staging.start + skew_;
+    shared_ = offset_by(static_cast<Value*>(shared), staging.start) + skew_;
   }
 
   /// The first element in shared memory.
@@ -37,10 +37,18 @@ class Staged {
     }
   }
 
+  /// A load of under 4 bytes stalls its warp. So these come after every operand's chunks, and each
+  /// operand's from another warp.
+  __device__ __forceinline__ void load_ends(int warp) const {
+    if (staging_.moves != Moves::flat) return;
+    move_ends(warp, [](auto* shared, auto* global) { copy_async<Cache::l2>(shared, global); });
+  }
+
   __device__ __forceinline__ void store() const {
     const auto move = [](auto* shared, auto* global) { *global = *shared; };
     if (staging_.moves == Moves::flat) {
       move_flat(move);
+      move_ends(0, move);
     } else {
       move_places(move);
     }
@@ -61,18 +69,29 @@ class Staged {
     }
   }
 
+  /// The elements of a flat run before its first whole chunk.
+  [[nodiscard]] __device__ int head() const {
+    return min(-skew_ & (chunk - 1), size(staging_.run));
+  }
+
+  [[nodiscard]] __device__ int whole_chunks() const {
+    return static_cast<unsigned>(size(staging_.run) - head()) / chunk;
+  }
+
   template <class Move>
   __device__ __forceinline__ void move_flat(Move move) const {
-    const int length = size(staging_.run);
-    const int thread = threadIdx.x;
-    const int head = min(-skew_ & (chunk - 1), length);
-    const int chunks = static_cast<unsigned>(length - head) / chunk;
-    auto* const shared = reinterpret_cast<uint4*>(shared_ + head);
-    auto* const global = reinterpret_cast<Chunk*>(global_ + head);
+    const int chunks = whole_chunks();
+    auto* const shared = reinterpret_cast<uint4*>(shared_ + head());
+    auto* const global = reinterpret_cast<Chunk*>(global_ + head());
 #pragma unroll 1
-    for (int i = thread; i < chunks; i += small_threads) move(shared + i, global + i);
-    const int single = thread < head ? thread : thread + chunks * chunk;
-    if (single < length) move(shared_ + single, global_ + single);
+    for (int i = threadIdx.x; i < chunks; i += small_threads) move(shared + i, global + i);
+  }
+
+  template <class Move>
+  __device__ __forceinline__ void move_ends(int warp, Move move) const {
+    const int lane = static_cast<int>(threadIdx.x) - warp * small_lanes;
+    const int single = lane < head() ? lane : lane + whole_chunks() * chunk;
+    if (lane >= 0 && single < size(staging_.run)) move(shared_ + single, global_ + single);
   }
 
   /// Moves element or chunk `x` of run `y`, in plane `z` and those that a sweep reaches from it.
@@ -89,9 +108,9 @@ class Staged {
 
     Value* shared = shared_ + run_start + x;
     T* global = global_ + (x * run.global + y * middle.global + z * outer.global);
+    const int shared_step = staging_.planes * outer.shared * bytes;
+    const Index global_step = staging_.planes * outer.global * bytes;
     const auto sweep = [&](auto visit) {
-      const int shared_step = staging_.planes * outer.shared * bytes;
-      const Index global_step = staging_.planes * outer.global * bytes;
 #pragma unroll 1
       for (const int end = size(outer); z < end; z += staging_.planes) {
         visit();
@@ -99,7 +118,22 @@ class Staged {
         global = offset_by(global, global_step);
       }
     };
-    if (!chunked) {
+    if (!chunked && std::is_const_v<T> && bytes < 4) {
+      // These loads are not asynchronous, so a thread starts several before it waits.
+      constexpr int batch = 8;
+#pragma unroll 1
+      for (int left = size(outer) - z; left > 0; left -= batch * staging_.planes) {
+        Value values[batch] = {};
+#pragma unroll
+        for (int i = 0; i < batch; ++i, global = offset_by(global, global_step)) {
+          if (i * staging_.planes < left) values[i] = *global;
+        }
+#pragma unroll
+        for (int i = 0; i < batch; ++i, shared = offset_by(shared, shared_step)) {
+          if (i * staging_.planes < left) *shared = values[i];
+        }
+      }
+    } else if (!chunked) {
       const int margin = x * run.side + y * middle.side;
       sweep([&] {
         if (std::is_const_v<T> || margin + z * outer.side >= 0) move(shared, global);
@@ -108,7 +142,7 @@ class Staged {
       sweep([&] { move(reinterpret_cast<uint4*>(shared), reinterpret_cast<Chunk*>(global)); });
     } else {
       sweep([&] {
-#pragma unroll
+#pragma unroll(bytes < 4 ? 1 : chunk)
         for (int i = 0; i < chunk; ++i) {
           if (x + i >= 0 && x + i < length) move(shared + i, global + i);
         }

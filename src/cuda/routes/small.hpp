@@ -32,13 +32,14 @@ struct Staging {
   Level middle;
   Level outer;
   Moves moves = Moves::elements;
+  bool stalls = false;  ///< whether many loads are too narrow to be asynchronous
   Divisor moves_per_run{};
   Divisor runs_per_plane{};
   int planes = 0;  ///< how many the block moves at a time
   int places = 0;  ///< in those planes
-  int start = 0;   ///< the element of shared memory at which its first chunk lies
-  int size = 0;    ///< in elements, with padding
-  int item = 0;    ///< strides in shared memory, in bytes
+  int start = 0;   ///< in shared memory; this and the rest count bytes
+  int size = 0;    ///< with padding
+  int item = 0;    ///< strides in shared memory
   int row = 0;
   int col = 0;
 };
@@ -55,19 +56,37 @@ struct Box {
 
 /// Few enough that each thread has many chunks to move for the cost of finding its place.
 inline constexpr int small_threads = 128;
-/// The most rows or columns of C that a thread of the small kernel sums at a time.
-inline constexpr int small_max_tile = 4;
+inline constexpr int small_lanes = 32;
+
+/// The part of a matrix that is summed at a time: by a thread, or by a warp on the tensor cores.
+struct SmallTile {
+  int rows;
+  int cols;
+
+  [[nodiscard]] constexpr bool is_for_warp() const { return rows >= 16; }
+};
+
+/// The side of the largest square of sums that a thread's registers hold.
+constexpr int longest_square_tile(bool complex, int element_bytes) {
+  if (!complex) return 4;
+  return element_bytes == 8 ? 3 : 2;
+}
 
 /// For the small kernel, in which a block computes one box.
 struct SmallArguments {
-  DType format;
+  DType a_type;
+  DType b_type;
+  DType c_type;  ///< that of A and B but for its sign, or that of their sum
+  DType arithmetic;
+  bool conjugate_a;
+  bool conjugate_b;
+  bool twins;  ///< whether A's share serves as B's if the two have one address
   Box box;
   int k;
   Cut cut;
   int cut_axis;   ///< the axis of `walk` that steps from box to box along the cut
   int shortfall;  ///< how much shorter the last box along that axis is
-  int tile_rows;
-  int tile_cols;
+  SmallTile tile;
   Divisor tiles_down;  ///< in one item of a box
   Divisor tiles_across;
   int shared_bytes;

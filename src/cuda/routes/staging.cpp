@@ -12,6 +12,9 @@ namespace {
 /// Shared memory has about ten times the bandwidth of global memory. With the copy's own share,
 /// this many cycles for each row of banks in an operand stay hidden, and need no padding.
 constexpr int hidden_cycles = 4;
+/// What loads cost, in the same cycles, if their warp must wait for each.
+constexpr int stalled_cycles = 32;
+constexpr int word_bytes = 4;
 /// A shorter run with ragged ends has too few whole chunks to pay for them.
 constexpr int min_ragged_run_bytes = 128;
 
@@ -79,6 +82,8 @@ Staging lay_out(const Share& share, Padding padding) {
   Staging staging;
   staging.moves = choose_moves(levels, aligned && run.size % chunk == 0, share.element_bytes);
   const bool chunked = staging.moves != Moves::elements;
+  staging.stalls = share.element_bytes < word_bytes && staging.moves != Moves::flat &&
+                   !(chunked && aligned && run.size % chunk == 0);
   const int skew = chunked && !aligned ? chunk - 1 : 0;
 
   run.shared = 1;
@@ -94,7 +99,7 @@ Staging lay_out(const Share& share, Padding padding) {
   staging.item = stride(places[0]);
   staging.row = stride(places[1]);
   staging.col = stride(places[2]);
-  staging.size = static_cast<int>(round_up(span + skew, chunk));
+  staging.size = static_cast<int>(round_up(span + skew, chunk)) * share.element_bytes;
 
   // The sweep is the cheap loop, so it gets the last level in use.
   if (!chunked && middle.size == 1) std::swap(run, middle);
@@ -112,22 +117,33 @@ Staging lay_out(const Share& share, Padding padding) {
   return staging;
 }
 
-/// The most different addresses that one access by a warp has in one bank.
+/// The most different words that one access by a warp has in one bank.
 int bank_conflicts(const Share& share, const Staging& staging) {
   const auto readers = [&](int axis, int stride) {
     return stride == 0 ? 1 : share.axes[axis].readers;
   };
-  std::array<std::uint8_t, bank_row_bytes> visits{};
+  std::array<std::uint8_t, bank_row_bytes / word_bytes> visits{};
+  // Lanes that share a word are served together, and they are seldom far apart.
+  std::array<int, visits.size()> last_word{};
   int most = 0;
   for (int item = 0; item < readers(0, staging.item); ++item) {
     for (int row = 0; row < readers(1, staging.row); ++row) {
       for (int col = 0; col < readers(2, staging.col); ++col) {
-        const int address = item * staging.item + row * staging.row + col * staging.col;
-        most = std::max<int>(most, ++visits[address % bank_row_bytes]);
+        const int word = (item * staging.item + row * staging.row + col * staging.col) / word_bytes;
+        const std::size_t bank = word % visits.size();
+        if (visits[bank] != 0 && last_word[bank] == word) continue;
+        last_word[bank] = word;
+        most = std::max<int>(most, ++visits[bank]);
       }
     }
   }
   return most;
+}
+
+/// Single moves take so many instructions that they pay only against severe conflicts.
+int copy_cycles(const Share& share, const Staging& staging) {
+  return (staging.moves == Moves::elements ? hidden_cycles + 2 * share.reads : 0) +
+         (staging.stalls ? stalled_cycles : 0);
 }
 
 }  // namespace
@@ -137,8 +153,7 @@ Staging stage(const Share& share, int& used) {
   int least = std::numeric_limits<int>::max();
   for (const Padding padding : paddings) {
     const Staging staging = lay_out(share, padding);
-    const int cycles = share.reads * bank_conflicts(share, staging) +
-                       (staging.moves == Moves::elements ? hidden_cycles : 0);
+    const int cycles = share.reads * bank_conflicts(share, staging) + copy_cycles(share, staging);
     if (cycles < least) {
       best = staging;
       least = cycles;

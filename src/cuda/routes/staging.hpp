@@ -27,7 +27,7 @@ struct Share {
   bool aligned;  ///< whether it starts on a chunk in every box
 };
 
-/// Places `share` at element `used` of shared memory, and advances `used` by whole chunks.
+/// Places `share` at byte `used` of shared memory, and advances `used` by whole chunks.
 Staging stage(const Share& share, int& used);
 
 }  // namespace matloom::cuda
