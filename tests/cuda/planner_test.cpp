@@ -122,6 +122,14 @@ TEST(GpuPlanner, MiddleSizedHalvesAreStagedOnlyToSaveARepack) {
   EXPECT_FALSE(plan(f32, 57, 113));
 }
 
+TEST(GpuPlanner, ALongKIsStagedOnlyInALongBatch) {
+  const auto plan = [](Index count) {
+    return plan_small(product(array(f32, {count, 4, 500}), array(f32, {count, 500, 3})), gpu, {});
+  };
+  EXPECT_TRUE(plan(9999));
+  EXPECT_FALSE(plan(9));
+}
+
 TEST(GpuPlanner, TheGeneralKernelFillsTheGpu) {
   constexpr Force force{Force::Route::general};
   const auto plan = [&](Index side, Index k, const Options& options = {}) {

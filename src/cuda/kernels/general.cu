@@ -83,8 +83,9 @@ template <class Element, class T, int Tile, int Count>
 __device__ __forceinline__ void sum_tile(const Piece& piece, TileMemory<T, Tile>& memory,
                                          Chain<T> (&chains)[Count][Count]) {
   constexpr int depth = Slab<T, Tile>::depth;
-  // Only f32 is summed so fast that the loop itself counts.
-  [[maybe_unused]] constexpr int unrolled = std::is_same_v<Element, float> ? depth : 2;
+  // Unrolling costs compile time, and gains the most in f32 and c64.
+  [[maybe_unused]] constexpr int unrolled =
+      std::is_same_v<Element, float> ? depth : (sizeof(T) == 8 ? 4 : 2);
   Loader<Element, Tile> a(piece.a);
   Loader<Element, Tile> b(piece.b);
   int buffer = 0;
@@ -123,8 +124,8 @@ __device__ __forceinline__ void sum_tile(const Piece& piece, TileMemory<T, Tile>
 /// The sums pass through shared memory a band at a time, so that one rolled loop stores them all,
 /// neighbouring threads to neighbouring columns.
 template <class T, int Tile, int Count>
-__device__ __forceinline__ void store_tile(const Piece piece, const Store<T>& store,
-                                           TileMemory<T, Tile>& memory,
+__device__ __forceinline__ void store_tile(const Piece piece, const Result& c,
+                                           const Store<T>& store, TileMemory<T, Tile>& memory,
                                            const Chain<T> (&chains)[Count][Count]) {
   using TileSlab = Slab<T, Tile>;
   constexpr int band_rows = TileMemory<T, Tile>::band_rows;
@@ -144,8 +145,18 @@ __device__ __forceinline__ void store_tile(const Piece piece, const Store<T>& st
     __syncthreads();
     const int col = thread % Tile;
     const int end = col < piece.b.count ? min(band_rows, rows - top) : 0;
+    constexpr int row_step = general_threads / Tile;
+    int row = thread / Tile;
+    if (c.side == 0) {
+      Index at =
+          piece.c + (piece.top + top + row) * c.strides.row + (piece.left + col) * c.strides.col;
 #pragma unroll 1
-    for (int row = thread / Tile; row < end; row += general_threads / Tile) {
+      for (; row < end; row += row_step, at += row_step * c.strides.row) {
+        store.write(at, memory.band[row][col]);
+      }
+    }
+#pragma unroll 1
+    for (; row < end; row += row_step) {
       store.put(piece.c, piece.top + top + row, piece.left + col, memory.band[row][col]);
     }
     __syncthreads();
@@ -171,7 +182,7 @@ __global__ void __launch_bounds__(general_threads, sizeof(T) == 16 ? 1 : 2)
     with_element<T>(args.a, [&](auto x) { sum_tile<decltype(x)>(piece, memory, chains); });
   }
   __syncthreads();
-  store_tile(kept, store, memory, chains);
+  store_tile(kept, args.product.c, store, memory, chains);
 }
 
 template <class T>

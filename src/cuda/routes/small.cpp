@@ -83,8 +83,11 @@ std::optional<Slicing> find_slicing(const Problem& p, Gpu gpu) {
     const bool is_long = longer > small_side && (!fits || p.batch.empty());
     return is_long ? slice_longer_side(p, gpu) : slice_batch(p, gpu);
   }
+  // A block does not share out K, so a long one needs many other sums beside it.
+  const bool busy =
+      p.k <= middle_side || (shorter > 2 && batch_count(p.batch) >= gpu.multiprocessors);
+  if (shorter <= small_side && fits && busy) return slice_batch(p, gpu);
   if (p.k > middle_side || shorter > middle_side) return std::nullopt;
-  if (shorter <= small_side && fits) return slice_batch(p, gpu);
   if (2 * shorter <= small_side || !has_wide_warp_tiles(p, gpu) || !needs_repack(p))
     return std::nullopt;
   if (fits && !p.batch.empty()) return slice_batch(p, gpu);
