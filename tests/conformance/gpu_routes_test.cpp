@@ -1,5 +1,6 @@
 // Each GPU route at the sizes and in the types that it is made for, in all its tiles. These cases
 // and those of `OnGpu` reach every kernel, so they are the ones to run under compute-sanitizer.
+// Its racecheck is slow enough to want only `EveryKernelBriefly`.
 #include <algorithm>
 
 #include "support/fixture.hpp"
@@ -75,6 +76,26 @@ TEST_P(EveryGpuRoute, TakesTheForcedRoute) {
       EXPECT_EQ(text.find("repacked"), std::string::npos) << name_of(types.a) << ": " << text;
     }
   }
+}
+
+TEST_P(EveryGpuRoute, EveryKernelBriefly) {
+  const GpuRoute route = target().gpu_route;
+  // Few blocks, and enough steps of K to use each stage of a pipeline again.
+  const Shape shape = route == GpuRoute::small    ? Shape{{6, 10, 7}, {60}}
+                      : route == GpuRoute::skinny ? Shape{{3, 70, 700}, {}}
+                                                  : Shape{{40, 56, 530}, {}};
+  int turn = 0;
+  const auto check = [&](const Call& product) {
+    ++turn;
+    EXPECT_TRUE(is_right(product, {target().gpu_variant(turn, turn % 3 == 0 ? 2 : 1)}));
+  };
+  for (const Types types : types_of(route)) check(aligned_call(*this, types, shape, between(0, 7)));
+  for (const Precision precision : {Precision::tf32, Precision::split}) {
+    Call product = aligned_call(*this, f32, shape, 0);
+    product.options.precision = precision;
+    check(product);
+  }
+  check(aligned_call(*this, {i8, DType::f16, f32}, shape, 1));
 }
 
 TEST_P(EveryGpuRoute, EveryTypeAndOrderOverSeveralTiles) {
