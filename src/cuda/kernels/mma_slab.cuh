@@ -67,9 +67,9 @@ class SlabCopier {
       const bool reads = first < copied_rows_ && row < rows_in_k;
       if constexpr (Ragged) {
         const int cols = across_ ? lines_left_ - square * side : steps_left;
-        copy_or_zero<Unit>(to, from, reads ? min(cols * size, Unit) : 0, steps > 0);
+        copy_or_zero<Unit>(to, from, reads ? min(cols * size, Unit) : 0);
       } else {
-        copy_whole_or_zero<Unit>(to, from, reads, steps > 0);
+        copy_whole_or_zero<Unit>(to, from, reads);
       }
     }
     from_ += slab_bytes_;

@@ -8,31 +8,25 @@ __device__ __forceinline__ unsigned shared_address(const void* shared) {
   return static_cast<unsigned>(__cvta_generic_to_shared(shared));
 }
 
-/// If `wanted`, starts to write `Bytes` (4, 8 or 16) at the shared address `to`: the first `valid`
-/// from `from`, and then zeros. It reads no more than those, and it does not branch.
+/// Starts to write `Bytes` (4, 8 or 16) at the shared address `to`: the first `valid` from `from`,
+/// and then zeros. It reads no more than those.
 template <int Bytes>
-__device__ __forceinline__ void copy_or_zero(unsigned to, const void* from, int valid,
-                                             bool wanted = true) {
-#define MATLOOM_COPY(cache)                                              \
-  asm volatile("{.reg .pred p; setp.ne.b32 p, %4, 0; @p cp.async." cache \
-               ".shared.global [%0], [%1], %2, %3;}" ::"r"(to),          \
-               "l"(from), "n"(Bytes), "r"(valid), "r"(int{wanted}))
+__device__ __forceinline__ void copy_or_zero(unsigned to, const void* from, int valid) {
   if constexpr (Bytes == 16) {
-    MATLOOM_COPY("cg");
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(to), "l"(from), "r"(valid));
   } else {
-    MATLOOM_COPY("ca");
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(to), "l"(from), "n"(Bytes),
+                 "r"(valid));
   }
-#undef MATLOOM_COPY
 }
 
 /// Likewise, but all of the bytes come from `from` if `reads`, and none if not. That is cheaper.
 template <int Bytes>
-__device__ __forceinline__ void copy_whole_or_zero(unsigned to, const void* from, bool reads,
-                                                   bool wanted = true) {
-#define MATLOOM_COPY(cache)                                                                       \
-  asm volatile("{.reg .pred p, q; setp.ne.b32 p, %4, 0; setp.eq.b32 q, %3, 0; @p cp.async." cache \
-               ".shared.global [%0], [%1], %2, q;}" ::"r"(to),                                    \
-               "l"(from), "n"(Bytes), "r"(int{reads}), "r"(int{wanted}))
+__device__ __forceinline__ void copy_whole_or_zero(unsigned to, const void* from, bool reads) {
+#define MATLOOM_COPY(cache)                                           \
+  asm volatile("{.reg .pred p; setp.eq.b32 p, %3, 0; cp.async." cache \
+               ".shared.global [%0], [%1], %2, p;}" ::"r"(to),        \
+               "l"(from), "n"(Bytes), "r"(int{reads}))
   if constexpr (Bytes == 16) {
     MATLOOM_COPY("cg");
   } else {

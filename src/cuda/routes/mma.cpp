@@ -16,10 +16,15 @@ constexpr double total_element_cycles = 0.012;
 constexpr double total_byte_cycles = 0.0007;
 /// The blocks of a single warp that a multiprocessor needs to hide their latencies.
 constexpr double busy_warps = 12;
-/// A block with no neighbour leaves the tensor cores idle at each barrier.
-constexpr double lone_block_use = 0.9;
+/// A block with no neighbour leaves the tensor cores idle while it starts its copies.
+constexpr double lone_block_use = 0.8;
 /// Beyond so many blocks for each multiprocessor, more parts hardly even out the load.
 constexpr int most_turns = 8;
+/// A split product leaves few tiles to this route, so the largest would not fill the GPU.
+constexpr int tile_after_split = 1;
+static_assert(std::ranges::all_of(real_mma_tiles, [](const MmaTile& tile) {
+  return redo_tile % tile.rows == 0 && redo_tile % tile.cols == 0;
+}));
 
 bool is_wide(DType format, bool tf32) { return size_of(format) >= 4 && !tf32; }
 
@@ -146,8 +151,7 @@ MmaArguments plan_mma(const Problem& p, const Gpu& gpu, Force force) {
                 (has_whole_chunks(input_a(p)) && has_whole_chunks(input_b(p)));
   args.a = plan_input(input_a(p));
   args.b = plan_input(input_b(p));
-  // After a split product, only a few tiles are left.
-  if (p.precision == Precision::split && force.tile < 0) force.tile = 1;
+  if (p.precision == Precision::split && force.tile < 0) force.tile = tile_after_split;
   const Cut cut = choose_cut(p, args, gpu, force);
   const MmaTile& tile = tiles_of(args.format, args.tf32)[cut.tile];
   args.tile = cut.tile;

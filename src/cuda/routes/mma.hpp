@@ -20,23 +20,20 @@ struct MmaTile {
   int resident;  ///< blocks that a multiprocessor's registers must hold
   int speed;     ///< in percent of the tensor cores' rate, with enough blocks and a long K
   int overhead;  ///< the cycles that a block's start and end take from its multiprocessor
-  int variant = 0;
 
   [[nodiscard]] MATLOOM_HOST_DEVICE constexpr int threads() const {
     return 32 * warps_down * warps_across;
   }
 };
 
-/// For large products; for mid-sized ones and batches; for small ones, whose blocks are too few to
-/// hide each other's loads; and for batches of small matrices.
+/// From large products down to small ones, whose few blocks need more stages to hide their loads.
+/// The last is for batches of small matrices, where each further warp would only add overhead.
 inline constexpr std::array real_mma_tiles{
-    MmaTile{128, 64, 2, 2, 4, 2, 95, 2200},
-    MmaTile{64, 64, 2, 2, 3, 4, 91, 500},
-    MmaTile{32, 32, 2, 2, 6, 4, 75, 500},
-    MmaTile{32, 32, 1, 1, 2, 16, 65, 150},
-};
+    MmaTile{128, 64, 2, 2, 3, 2, 95, 2200}, MmaTile{64, 64, 2, 2, 3, 4, 91, 500},
+    MmaTile{32, 64, 2, 2, 4, 4, 85, 500}, MmaTile{32, 32, 2, 2, 6, 4, 75, 500},
+    MmaTile{32, 32, 1, 1, 2, 16, 65, 150}};
 inline constexpr std::array complex_mma_tiles{MmaTile{64, 64, 2, 2, 4, 2, 95, 2200},
-                                              MmaTile{32, 32, 2, 2, 4, 4, 88, 500}};
+                                              MmaTile{32, 32, 2, 2, 6, 4, 88, 500}};
 inline constexpr std::array narrow_mma_tiles{MmaTile{128, 128, 2, 4, 3, 1, 70, 4000},
                                              MmaTile{64, 64, 2, 2, 3, 4, 55, 500}};
 
