@@ -76,6 +76,13 @@ TEST(MmaPlan, RepacksBytesThatRunAcrossButNotHalves) {
   EXPECT_FALSE(halves.copy_a || halves.copy_b);
 }
 
+TEST(MmaPlan, RepacksANarrowInputWhoseLastChunkMayLeaveItsAllocation) {
+  Operand a = array(bf16, {64, 72});
+  a.shape[1] = 68;
+  const Choice choice = choose(product(a, array(bf16, {68, 64}), bf16), a100, by_mma);
+  EXPECT_TRUE(choice.copy_a && !choice.copy_b);
+}
+
 TEST(MmaPlan, KeepsTheSignOfEachInput) {
   const MmaArguments x = plan(product(array(u8, {64, 96}), array(i8, {96, 80}), i32));
   EXPECT_TRUE(!x.a.is_signed && x.b.is_signed);

@@ -78,16 +78,18 @@ class MmaBlock {
                                                                           p.a.col, a_across);
     SlabCopier<Element, Tile.cols, Tile.threads(), Unit, ragged> b_copier(b, patch.cols, p.b.col,
                                                                           p.b.row, b_across);
-    const auto copy = [&](unsigned stage, int slabs_ahead) {
-      if (const Index left = k - slabs_ahead * slab_depth; left > 0) {
-        const int depth = static_cast<int>(min(left, Index{slab_depth}));
+    const auto copy = [&](unsigned stage, int depth) {
+      if (depth > 0) {
         a_copier.copy(shared_address(shared_) + stage, depth);
         b_copier.copy(shared_address(shared_) + stage + b_offset, depth);
       }
       close_copy_group();
     };
+    const auto depth_of = [&](int slabs_ahead) {
+      return static_cast<int>(min(k - slabs_ahead * slab_depth, Index{slab_depth}));
+    };
 #pragma unroll 1
-    for (int i = 0; i < Tile.stages; ++i) copy(i * stage_bytes, i);
+    for (int i = 0; i < Tile.stages; ++i) copy(i * stage_bytes, depth_of(i));
 
     using ReaderA = FragmentReader<Engine, true, warp_rows>;
     using ReaderB = FragmentReader<Engine, false, warp_cols>;
@@ -103,22 +105,30 @@ class MmaBlock {
     wait_for_copy_groups<Tile.stages - 1>();
     __syncthreads();
     read(0);
-#pragma unroll 1
-    for (; k >= slab_depth; k -= slab_depth) {
+    // Returns the stage that it has freed.
+    const auto multiply_slab = [&] {
 #pragma unroll
       for (int step = 0; step + 1 < steps; ++step) {
         read(step + 1);
         Engine::multiply(sums_, a_fragments[step % 2], b_fragments[step % 2], args);
       }
-      // Every warp then holds its last fragments of this stage, so it can be filled again.
+      // Every warp then holds its last fragments of this stage.
       wait_for_copy_groups<Tile.stages - 2>();
       __syncthreads();
       const unsigned spent = stage;
       stage = stage + stage_bytes == ring_bytes ? 0 : stage + stage_bytes;
       read(0);
       Engine::multiply(sums_, a_fragments[1], b_fragments[1], args);
-      copy(spent, Tile.stages);
+      return spent;
+    };
+    if constexpr (is_complex_sum<Element>) {
+      // Without a branch, the copies go between the products. Real formats lose by a second loop.
+#pragma unroll 1
+      for (; k >= (Tile.stages + 1) * slab_depth; k -= slab_depth)
+        copy(multiply_slab(), slab_depth);
     }
+#pragma unroll 1
+    for (; k >= slab_depth; k -= slab_depth) copy(multiply_slab(), depth_of(Tile.stages));
 #pragma unroll 1
     for (int step = 0; step * Engine::depth < static_cast<int>(k); ++step) {
       a_reader.read(a_fragments[0], shared_, stage, step);

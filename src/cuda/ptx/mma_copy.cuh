@@ -9,7 +9,7 @@ __device__ __forceinline__ unsigned shared_address(const void* shared) {
 }
 
 /// Starts to write `Bytes` (4, 8 or 16) at the shared address `to`: the first `valid` from `from`,
-/// and then zeros. It reads no more than those.
+/// and then zeros. Unless `valid` is 0, the memory checker wants all `Bytes` within an allocation.
 template <int Bytes>
 __device__ __forceinline__ void copy_or_zero(unsigned to, const void* from, int valid) {
   if constexpr (Bytes == 16) {

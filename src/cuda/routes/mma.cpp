@@ -18,6 +18,8 @@ constexpr double total_byte_cycles = 0.0007;
 constexpr double busy_warps = 12;
 /// A block with no neighbour leaves the tensor cores idle while it starts its copies.
 constexpr double lone_block_use = 0.8;
+/// Blocks that had to wait for room end unevenly, by this share of the resident ones' time.
+constexpr double uneven_end = 0.125;
 /// Beyond so many blocks for each multiprocessor, more parts hardly even out the load.
 constexpr int most_turns = 8;
 /// A split product leaves few tiles to this route, so the largest would not fill the GPU.
@@ -44,7 +46,7 @@ bool has_chunks(const Input& x) {
   return x.runs_along_k(chunk_bytes) || x.runs_across(chunk_bytes);
 }
 
-/// The wide formats' kernels copy whole chunks or none.
+/// Whether, too, no chunk crosses the edge of the matrix.
 bool has_whole_chunks(const Input& x) {
   const Index run = x.runs_along_k(chunk_bytes) ? x.k : x.lines;
   return has_chunks(x) && run * size_of(x.type) % chunk_bytes == 0;
@@ -89,7 +91,8 @@ double cycles_of(const MmaTile& tile, Index blocks, Index k, int terms_per_cycle
   const double use = tile.threads() == 32 ? std::min(1.0, turns / busy_warps)
                      : turns == 1         ? lone_block_use
                                           : 1;
-  return turns * (100 * terms / (tile.speed * terms_per_cycle) + tile.overhead) / use;
+  const double late = turns > tile.resident ? tile.resident * uneven_end : 0;
+  return (turns + late) * (100 * terms / (tile.speed * terms_per_cycle) + tile.overhead) / use;
 }
 
 double cycles_to_add(Index parts, Index elements, DType sum) {
@@ -140,7 +143,9 @@ bool mma_has(DType format, Precision precision, const Gpu& gpu) {
 
 bool mma_reads(const Input& input, Precision precision) {
   if (is_wide(input.type, precision == Precision::tf32)) return true;
-  return size_of(input.type) == 1 ? input.runs_along_k(chunk_bytes) : has_chunks(input);
+  // The memory checker counts a partial copy as a whole chunk, which only a repacked input has
+  // room for.
+  return has_whole_chunks(input) && (size_of(input.type) > 1 || input.runs_along_k(chunk_bytes));
 }
 
 MmaArguments plan_mma(const Problem& p, const Gpu& gpu, Force force) {

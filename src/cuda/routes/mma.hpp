@@ -30,7 +30,7 @@ struct MmaTile {
 /// The last is for batches of small matrices, where each further warp would only add overhead.
 inline constexpr std::array real_mma_tiles{
     MmaTile{128, 64, 2, 2, 3, 2, 95, 2200}, MmaTile{64, 64, 2, 2, 3, 4, 91, 500},
-    MmaTile{32, 64, 2, 2, 4, 4, 85, 500}, MmaTile{32, 32, 2, 2, 6, 4, 75, 500},
+    MmaTile{32, 64, 2, 2, 4, 4, 82, 600}, MmaTile{32, 32, 2, 2, 6, 4, 75, 500},
     MmaTile{32, 32, 1, 1, 2, 16, 65, 150}};
 inline constexpr std::array complex_mma_tiles{MmaTile{64, 64, 2, 2, 4, 2, 95, 2200},
                                               MmaTile{32, 32, 2, 2, 6, 4, 88, 500}};
@@ -68,7 +68,7 @@ struct MmaArguments {
 /// Whether it has a kernel for this format on this GPU, whatever the sizes are.
 bool mma_has(DType format, Precision precision, const Gpu& gpu);
 
-/// Whether it reads `input` in place. It must if that runs along K on 16-byte boundaries.
+/// Whether it reads `input` in place. If not, it needs a copy along K.
 bool mma_reads(const Input& input, Precision precision);
 
 MmaArguments plan_mma(const Problem& problem, const Gpu& gpu, Force force);
