@@ -122,6 +122,15 @@ TEST(GpuPlanner, MiddleSizedHalvesAreStagedOnlyToSaveARepack) {
   EXPECT_FALSE(plan(f32, 57, 113));
 }
 
+TEST(GpuPlanner, LanesAvoidRowsThatShareBanks) {
+  const auto group_step = [](Index side) {
+    const Operand x = array(DType::f16, {999, side, side});
+    return small(product(x, x), hopper).row_spread.group;
+  };
+  EXPECT_EQ(group_step(24), 1);
+  EXPECT_EQ(group_step(63), 4);
+}
+
 TEST(GpuPlanner, ALongKIsStagedOnlyInALongBatch) {
   const auto plan = [](Index count) {
     return plan_small(product(array(f32, {count, 4, 500}), array(f32, {count, 500, 3})), gpu, {});

@@ -95,7 +95,8 @@ TEST_F(EmulatedTypes, LongMatricesAreCut) {
 
 TEST_F(EmulatedTypes, UnalignedHalvesAreCutForTheTensorCores) {
   for (const Types types : {Types{DType::bf16}, {DType::f16, DType::f16, f32}}) {
-    for (const auto [m, n, k] : {test::Sizes{131, 35, 77}, {33, 131, 77}, {37, 35, 33}}) {
+    for (const auto [m, n, k] :
+         {test::Sizes{131, 35, 77}, {33, 131, 77}, {37, 35, 33}, {63, 63, 63}}) {
       const Call x{array(types.a, {2, m, k}, {}),
                    array(types.b, {2, k, n}, {.column_major = n > m}),
                    array(types.c, {2, m, n}, {}),

@@ -7,7 +7,7 @@
 namespace matloom::cuda {
 namespace {
 
-/// A lane's share of one `mma`'s steps of K: every fourth, on every eighth line. For halves that is
+/// A lane's share of one `mma`'s steps of K: every fourth, on each of its lines. For halves that is
 /// not the order that the instruction has in mind, but any will do that A and B share.
 template <class In, int Lines>
 struct Fragments {
@@ -86,6 +86,8 @@ __device__ __forceinline__ void sum_warp_tiles(const SmallArguments& args,
   using Share = Fragments<In, lines>;
   const auto group = static_cast<int>(threadIdx.x % small_lanes / 4);
   const auto member = static_cast<int>(threadIdx.x % 4);
+  const Spread by_row = Side == 32 ? args.row_spread : Spread{};
+  const Spread by_col = Side == 32 ? args.col_spread : Spread{};
   const auto tiles =
       work.box.items * static_cast<int>(args.tiles_down.value * args.tiles_across.value);
 #pragma unroll 1
@@ -93,15 +95,18 @@ __device__ __forceinline__ void sum_warp_tiles(const SmallArguments& args,
     const auto [strip, across] = divide(tile, args.tiles_across);
     const auto [item, down] = divide(strip, args.tiles_down);
     if (down * Side >= work.box.rows || across * Side >= work.box.cols) continue;
-    const int row = down * Side + group;
+    const int row = down * Side + group * by_row.group;
     // Past the edge a tile repeats the last row or column.
     int rows[lines];
     int cols[lines];
 #pragma unroll
     for (int i = 0; i < lines; ++i) {
-      rows[i] = opaque(member * args.a.col + min(row + 8 * i, work.box.rows - 1) * args.a.row);
-      cols[i] = opaque(member * args.b.row +
-                       min(across * Side + group + 8 * i, work.box.cols - 1) * args.b.col);
+      rows[i] =
+          opaque(member * args.a.col + min(row + i * by_row.line, work.box.rows - 1) * args.a.row);
+      cols[i] =
+          opaque(member * args.b.row +
+                 min(across * Side + group * by_col.group + i * by_col.line, work.box.cols - 1) *
+                     args.b.col);
     }
 
     typename Share::Sum totals[lines / 2][lines][4] = {};
@@ -125,16 +130,18 @@ __device__ __forceinline__ void sum_warp_tiles(const SmallArguments& args,
         sums[i][j] = work.scaling.scale(static_cast<SumOf<In>>(total));
       }
     }
-    const int col = across * Side + 2 * member;
+    const int col = across * Side + 2 * member * by_col.group;
     work.finish([&](auto visit) {
 #pragma unroll
       for (int j = 0; j < 2 * lines; ++j) {
-        const int step = j / 2 * 8 + j % 2;
+        const int step = j / 2 * by_col.line + j % 2 * by_col.group;
         Out* const c = opaque(offset_by(work.c, item * args.c.item + step * args.c.col));
 #pragma unroll
         for (int i = 0; i < lines; ++i) {
-          Out& element = *offset_by(c, opaque((row + 8 * i) * args.c.row + col * args.c.col));
-          if (8 * i < work.box.rows - row && step < work.box.cols - col) visit(sums[i][j], element);
+          Out& element =
+              *offset_by(c, opaque((row + i * by_row.line) * args.c.row + col * args.c.col));
+          if (i * by_row.line < work.box.rows - row && step < work.box.cols - col)
+            visit(sums[i][j], element);
         }
       }
     });

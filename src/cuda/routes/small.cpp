@@ -194,6 +194,10 @@ SmallArguments plan_boxes(const Problem& p, const Slicing& slicing, const Gpu& g
   args.tiles_down = make_divisor(static_cast<int>(ceil_div(args.box.rows, args.tile.rows)));
   args.tiles_across = make_divisor(static_cast<int>(ceil_div(args.box.cols, args.tile.cols)));
   stage_operands(p, slicing, args);
+  if (args.tile.is_for_warp()) {
+    args.row_spread = choose_spread(args.a.row, args.a.col);
+    args.col_spread = choose_spread(args.b.col, args.b.row);
+  }
   return args;
 }
 

@@ -66,6 +66,12 @@ struct SmallTile {
   [[nodiscard]] constexpr bool is_for_warp() const { return rows >= 16; }
 };
 
+/// How the 32 rows or columns of a wide warp tile are dealt to its 8 groups of lanes, 4 to each.
+struct Spread {
+  int group = 1;  ///< lines from one group to the next
+  int line = 8;   ///< and from one of a group's lines to the next
+};
+
 /// The side of the largest square of sums that a thread's registers hold.
 constexpr int longest_square_tile(bool complex, int element_bytes) {
   if (!complex) return 4;
@@ -87,6 +93,8 @@ struct SmallArguments {
   int cut_axis;   ///< the axis of `walk` that steps from box to box along the cut
   int shortfall;  ///< how much shorter the last box along that axis is
   SmallTile tile;
+  Spread row_spread;
+  Spread col_spread;
   Divisor tiles_down;  ///< in one item of a box
   Divisor tiles_across;
   int shared_bytes;

@@ -3,6 +3,8 @@
 
 #include <span>
 
+#include "cuda/routes/staging.hpp"
+
 namespace matloom::cuda {
 namespace {
 
@@ -55,6 +57,13 @@ SmallTile choose_small_tile(const Problem& p, const Box& box, const Gpu& gpu, Fo
   const std::span usable(tiles, count_tiles(p, gpu));
   if (force.tile >= 0) return usable[force.tile % usable.size()];
   return std::ranges::min(usable, {}, [&](SmallTile x) { return warp_instructions(p, box, x); });
+}
+
+Spread choose_spread(int line_stride, int k_stride) {
+  // Unpadded lines of nearly a row of banks would put neighbours in the same ones.
+  return std::ranges::min({Spread{}, Spread{4, 1}}, {}, [&](Spread spread) {
+    return bank_conflicts({{{1, 0}, {8, spread.group * line_stride}, {4, k_stride}}});
+  });
 }
 
 }  // namespace matloom::cuda

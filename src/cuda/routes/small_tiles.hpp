@@ -10,4 +10,7 @@ bool has_wide_warp_tiles(const Problem& problem, const Gpu& gpu);
 
 SmallTile choose_small_tile(const Problem& problem, const Box& box, const Gpu& gpu, Force force);
 
+/// For lines and steps of K that lie so many bytes apart in shared memory.
+Spread choose_spread(int line_stride, int k_stride);
+
 }  // namespace matloom::cuda

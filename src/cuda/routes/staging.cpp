@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
+#include <utility>
 
 namespace matloom::cuda {
 namespace {
@@ -117,29 +118,6 @@ Staging lay_out(const Share& share, Padding padding) {
   return staging;
 }
 
-/// The most different words that one access by a warp has in one bank.
-int bank_conflicts(const Share& share, const Staging& staging) {
-  const auto readers = [&](int axis, int stride) {
-    return stride == 0 ? 1 : share.axes[axis].readers;
-  };
-  std::array<std::uint8_t, bank_row_bytes / word_bytes> visits{};
-  // Lanes that share a word are served together, and they are seldom far apart.
-  std::array<int, visits.size()> last_word{};
-  int most = 0;
-  for (int item = 0; item < readers(0, staging.item); ++item) {
-    for (int row = 0; row < readers(1, staging.row); ++row) {
-      for (int col = 0; col < readers(2, staging.col); ++col) {
-        const int word = (item * staging.item + row * staging.row + col * staging.col) / word_bytes;
-        const std::size_t bank = word % visits.size();
-        if (visits[bank] != 0 && last_word[bank] == word) continue;
-        last_word[bank] = word;
-        most = std::max<int>(most, ++visits[bank]);
-      }
-    }
-  }
-  return most;
-}
-
 /// Single moves take so many instructions that they pay only against severe conflicts.
 int copy_cycles(const Share& share, const Staging& staging) {
   return (staging.moves == Moves::elements ? hidden_cycles + 2 * share.reads : 0) +
@@ -148,12 +126,35 @@ int copy_cycles(const Share& share, const Staging& staging) {
 
 }  // namespace
 
+int bank_conflicts(std::array<Reach, 3> axes) {
+  // In this order the lanes that share a word, and are served together, follow each other.
+  std::ranges::sort(axes, std::greater{}, &Reach::stride);
+  const auto [outer, middle, inner] = axes;
+  std::array<std::uint8_t, bank_row_bytes / word_bytes> visits{};
+  int most = 0;
+  int last = -1;
+  for (int z = 0; z < outer.places; ++z) {
+    for (int y = 0; y < middle.places; ++y) {
+      for (int x = 0; x < inner.places; ++x) {
+        const int word = (z * outer.stride + y * middle.stride + x * inner.stride) / word_bytes;
+        if (std::exchange(last, word) == word) continue;
+        most = std::max<int>(most, ++visits[word % visits.size()]);
+      }
+    }
+  }
+  return most;
+}
+
 Staging stage(const Share& share, int& used) {
   Staging best;
   int least = std::numeric_limits<int>::max();
   for (const Padding padding : paddings) {
     const Staging staging = lay_out(share, padding);
-    const int cycles = share.reads * bank_conflicts(share, staging) + copy_cycles(share, staging);
+    const auto& [items, rows, cols] = share.axes;
+    const int conflicts = bank_conflicts({{{items.readers, staging.item},
+                                           {rows.readers, staging.row},
+                                           {cols.readers, staging.col}}});
+    const int cycles = share.reads * conflicts + copy_cycles(share, staging);
     if (cycles < least) {
       best = staging;
       least = cycles;

@@ -30,4 +30,13 @@ struct Share {
 /// Places `share` at byte `used` of shared memory, and advances `used` by whole chunks.
 Staging stage(const Share& share, int& used);
 
+/// Neighbouring places along one axis that a warp reads at once, and the bytes between them.
+struct Reach {
+  int places;
+  int stride;
+};
+
+/// The most different words that one such read has in one bank.
+int bank_conflicts(std::array<Reach, 3> axes);
+
 }  // namespace matloom::cuda
