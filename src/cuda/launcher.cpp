@@ -14,6 +14,11 @@ constexpr Index max_grid = Index{1} << 30;
 
 void Launcher::launch(const Kernel& kernel, const void* args, const Operands& operands) {
   if (kernel.shared_bytes > max_shared_bytes) allow_shared_memory(kernel.entry);
+  if (overlaps_ && kernel.makes_room) {
+    check(cudaFuncSetAttribute(kernel.entry, cudaFuncAttributePreferredSharedMemoryCarveout,
+                               cudaSharedmemCarveoutMaxShared),
+          "give a kernel its shared memory");
+  }
   for (Index first = 0; first < kernel.blocks; first += max_grid) {
     cudaLaunchAttribute attributes[2] = {};
     cudaLaunchConfig_t config{};

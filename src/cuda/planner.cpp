@@ -12,6 +12,9 @@ namespace {
 /// Up to this K a batch-invariant sum is a chain of multiply-adds, and beyond it the tensor cores'.
 /// K is the only size that may decide, because the core folds a batch into M or N.
 constexpr Index longest_invariant_chain = 32;
+/// Such a product would leave a tile of the tensor cores almost empty.
+constexpr Index tiny_area = 256;
+constexpr Index tiny_k = 32;
 /// 255 * 255 times this is below 2^31.
 constexpr Index longest_byte_sum = 33025;
 /// TMA wants 128 bytes; `cudaMallocAsync` gives at least this.
@@ -85,7 +88,7 @@ std::optional<Choice> choose_split(const Problem& p, const Gpu& gpu, Force force
   choice.copy_b = plan_slices(sliced, Which::b);
   choice.shares_copy = p.symmetry != Symmetry::none;
   if (choice.shares_copy) choice.copy_b.reset();
-  choice.multiply = plan_hopper(sliced, gpu, force);
+  choice.multiply = plan_hopper(sliced, gpu, force, true);
 
   const bool in_place = mma_has(DType::f32, Precision::full, gpu) &&
                         mma_reads(input_a(p), Precision::full) &&
@@ -127,14 +130,16 @@ Choice choose(const Problem& p, const Gpu& gpu, Force force) {
   if (allows(force, skinny) && !ordered && p.k > 0) {
     if (const auto args = plan_skinny(plain.problem, gpu, force)) return plain.take(*args, gpu);
   }
-  if (on_hopper || on_mma) {
+  const bool tiny = force.route == any && !ordered && p.k <= tiny_k && p.m * p.n <= tiny_area;
+  if ((on_hopper || on_mma) && !tiny) {
     const DType type = on_hopper ? hopper_format(p) : format;
     Draft packed(
         p, type, {.along_k = !on_hopper || size_of(type) != 2, .expands = true},
         [&](const Input& x) { return on_hopper ? hopper_reads(x) : mma_reads(x, precision); });
-    if (ordered || !broadcasts_lines(p) || !(packed.choice.copy_a || packed.choice.copy_b)) {
+    const bool copies = packed.choice.copy_a || packed.choice.copy_b;
+    if (ordered || !copies || !broadcasts_lines(p)) {
       packed.problem.precision = packed.choice.precision = precision;
-      return on_hopper ? packed.take(plan_hopper(packed.problem, gpu, force), gpu)
+      return on_hopper ? packed.take(plan_hopper(packed.problem, gpu, force, copies), gpu)
                        : packed.take(plan_mma(packed.problem, gpu, force), gpu);
     }
   }

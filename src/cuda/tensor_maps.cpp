@@ -43,7 +43,7 @@ CUtensorMap encode(const Mapping& x, const void* data, bool as_tf32) {
 
   const CUresult status =
       encoder(&map, type, 3, lowest, extents, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-              CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_256B,
+              CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
               CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS) {
     fail(Error::Kind::runtime, "CUDA could not encode a tensor map: driver error ",

@@ -60,7 +60,7 @@ TEST(HopperPlan, CopiesNeitherABroadcastNorATransposeTwice) {
   };
   const Operand b = array(1, DType::bf16, {7, 301, 203});
   EXPECT_EQ(workspace(array(0, DType::bf16, {5, 1, 101, 301}), b),
-            round_up(Index{2} * 5 * 101 * 304, 256) + round_up(Index{2} * 7 * 301 * 208, 256));
+            round_up(Index{2} * 5 * 101 * 320, 256) + round_up(Index{2} * 7 * 301 * 208, 256));
   EXPECT_EQ(workspace(b, transposed(b)), round_up(Index{2} * 7 * 301 * 208, 256));
 }
 

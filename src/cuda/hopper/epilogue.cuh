@@ -4,6 +4,7 @@
 
 #include "cuda/hopper/schedule.cuh"
 #include "cuda/kernels/store.cuh"
+#include "cuda/ptx/global.cuh"
 
 namespace matloom::cuda {
 
@@ -41,12 +42,13 @@ class Epilogue {
                         (matrix(tile) + row * p.c.strides.row + tile.left) * bytes;
     const int length = min(2 * Sums, static_cast<int>(p.n) - tile.left) * bytes;
     for (int at = lane() / slot_rows * box_row_bytes; at < length; at += 2 * box_row_bytes) {
-      asm volatile("prefetch.global.L2 [%0];" ::"l"(start + at));
+      prefetch_to_l2(start + at);
     }
   }
 
-  /// `sums` are floats, or integers for an integer result.
-  __device__ __forceinline__ void store(const Tile& tile, Words& sums) {
+  /// `sums` are floats, or integers for an integer result. A rehearsal writes nothing to C.
+  __device__ __forceinline__ void store(const Tile& tile, Words& sums, bool rehearsal) {
+    rehearsal_ = rehearsal;
     if (tile.top + first_row_ >= args_.product.m) return;
     args_.product.c.arithmetic == DType::f32 ? store_as_sums<float>(tile, sums)
                                              : store_as_sums<std::uint32_t>(tile, sums);
@@ -65,13 +67,14 @@ class Epilogue {
   __device__ __forceinline__ void store_as_sums(const Tile& tile, Words& sums) {
     const Result& c = args_.product.c;
     const Scaling<T> scaling(operands_, c.arithmetic, true);
-    if (!scaling.reads_inputs()) [[unlikely]] {
+    if (!scaling.reads_inputs()) {
 #pragma unroll
       for (std::uint32_t& sum : sums) sum = 0;
     }
-    if (!is_plain(tile)) [[unlikely]]
-      return store_singly(tile, sums, scaling);
-    if (scaling.scale(T{1}) != T{1}) [[unlikely]] {
+    const bool plain = is_plain(tile);
+    if (!plain || c.mirror != Symmetry::none) store_singly(tile, sums, scaling, plain);
+    if (!plain) return;
+    if (scaling.scale(T{1}) != T{1}) {
 #pragma unroll
       for (std::uint32_t& sum : sums) sum = as_word(scaling.scale(detail::bit_cast<T>(sum)));
     }
@@ -85,8 +88,7 @@ class Epilogue {
   template <class Element, class T>
   __device__ __forceinline__ void store_plain(const Tile& tile, Words& sums,
                                               const Scaling<T>& scaling) {
-    if (scaling.reads_c()) [[unlikely]]
-      add_c<Element>(tile, sums, scaling);
+    if (scaling.reads_c() && !rehearsal_) add_c<Element>(tile, sums, scaling);
     if constexpr (sizeof(Element) == 2) {
       store_halves<Element>(tile, sums);
     } else {
@@ -134,7 +136,7 @@ class Epilogue {
         p.c.side != 0 && (p.c.side < 0 ? right > top : tile.left < top + slot_rows);
     // TMA is only trusted to cut a row between chunks.
     const bool ragged = right > p.n && p.n * args_.c.element_bytes % chunk_bytes != 0;
-    return args_.c.element_bytes != 0 && p.c.mirror == Symmetry::none && !meets_diagonal && !ragged;
+    return args_.c.element_bytes != 0 && !meets_diagonal && !ragged;
   }
 
   /// Calls `fill(slot, i)` for the `Count` slots of a tile, and stores each.
@@ -152,7 +154,7 @@ class Epilogue {
       fill(slot, i);
       publish_to_tma();
       __syncwarp();
-      if (lane() == 0) {
+      if (!rehearsal_ && is_elected()) {
         store_box(map_, {tile.left + i * cols, tile.top + first_row_, plane},
                   __cvta_generic_to_shared(slot));
       }
@@ -184,15 +186,12 @@ class Epilogue {
     }
   }
 
-  /// The 16 sums of a slot that one lane stores: sum `i` is wanted if `i < count` and
-  /// `margin + i * margin_step >= 0`.
+  /// The 16 sums of a slot that one lane stores.
   struct Strand {
     std::uint32_t sums[slot_rows];
     Index at;
     Index step;
-    int count;
-    int margin;
-    int margin_step;
+    unsigned wanted;  ///< a bit for each
   };
 
   /// A column of the slot, or for its mirror image every other element of a row.
@@ -205,73 +204,75 @@ class Epilogue {
     const auto word = [&](int y, int x) {
       return *reinterpret_cast<const std::uint32_t*>(slots_ + swizzled(y, 4 * x));
     };
+    const auto below = [](int count) { return (1U << min(max(count, 0), slot_rows)) - 1; };
     const auto [down, across] = p.c.strides;
     Strand strand;
     if (mirrored) {
-      strand = {{},        matrix(tile) + j * down + i * across,
-                2 * down,  i < p.m ? slot_rows : 0,
-                i - j - 1, -2};
+      strand = {{}, j * down + i * across, 2 * down, i < p.m ? below((i - j + 1) / 2) : 0};
 #pragma unroll
       for (int n = 0; n < slot_rows; ++n) strand.sums[n] = word(row, col + 2 * n);
     } else {
-      strand = {{},
-                matrix(tile) + i * down + j * across,
-                down,
-                j < p.n ? static_cast<int>(p.m) - i : 0,
-                p.c.side * (j - i),
-                -p.c.side};
+      strand = {{}, i * down + j * across, down, j < p.n ? below(static_cast<int>(p.m) - i) : 0};
+      if (p.c.side != 0) strand.wanted &= p.c.side < 0 ? ~below(j - i) : below(j - i + 1);
 #pragma unroll
       for (int n = 0; n < slot_rows; ++n) strand.sums[n] = word(n, col);
     }
+    strand.at += matrix(tile);
+    if (rehearsal_) strand.wanted = 0;
     return strand;
   }
 
-  template <DType Type, class T>
+  /// No step has a branch of its own, so that a lane's 16 accesses overlap.
+  template <class Element, class T>
   __device__ __forceinline__ void write_as(const Strand& strand, const Scaling<T>& scaling) const {
-    const auto is_wanted = [&](int i) {
-      return i < strand.count && strand.margin + i * strand.margin_step >= 0;
-    };
+    constexpr DType type = dtype_of<Element>;
+    const auto is_wanted = [&](int i) { return (strand.wanted >> i & 1) != 0; };
+    Element* const first = static_cast<Element*>(operands_.c) + strand.at;
     T values[slot_rows];
 #pragma unroll
     for (int i = 0; i < slot_rows; ++i)
       values[i] = scaling.scale(detail::bit_cast<T>(strand.sums[i]));
     if (scaling.reads_c()) {
       T old[slot_rows];
+      const Element* from = first;
 #pragma unroll
-      for (int i = 0; i < slot_rows; ++i) {
-        // Without a branch the loads overlap. C's first element is in every triangle.
-        old[i] = load_as<T>(Type, operands_.c, is_wanted(i) ? strand.at + i * strand.step : 0);
+      for (int i = 0; i < slot_rows; ++i, from += strand.step) {
+        // C's first element is in every triangle.
+        old[i] = load_as<T>(type, is_wanted(i) ? from : operands_.c, 0);
       }
 #pragma unroll
       for (int i = 0; i < slot_rows; ++i) values[i] = scaling.add(old[i], values[i]);
     }
+    Element* to = first;
 #pragma unroll
-    for (int i = 0; i < slot_rows; ++i) {
-      if (is_wanted(i)) store_as(Type, operands_.c, strand.at + i * strand.step, values[i]);
+    for (int i = 0; i < slot_rows; ++i, to += strand.step) {
+      Element element;
+      store_as(type, &element, 0, values[i]);
+      store_if(is_wanted(i), to, element);
     }
   }
 
   __device__ __forceinline__ void write_strand(const Strand& strand,
                                                const Scaling<float>& scaling) const {
     switch (args_.product.c.type) {
-      case DType::bf16: return write_as<DType::bf16>(strand, scaling);
-      case DType::f16: return write_as<DType::f16>(strand, scaling);
-      default: return write_as<DType::f32>(strand, scaling);
+      case DType::bf16: return write_as<bf16>(strand, scaling);
+      case DType::f16: return write_as<f16>(strand, scaling);
+      default: return write_as<float>(strand, scaling);
     }
   }
 
   __device__ __forceinline__ void write_strand(const Strand& strand,
                                                const Scaling<std::uint32_t>& scaling) const {
     const DType type = args_.product.c.type;
-    if (type == DType::boolean) return write_as<DType::boolean>(strand, scaling);
-    if (type <= DType::u8) return write_as<DType::u8>(strand, scaling);
-    type <= DType::u16 ? write_as<DType::u16>(strand, scaling)
-                       : write_as<DType::u32>(strand, scaling);
+    if (type == DType::boolean) return write_as<bool>(strand, scaling);
+    if (type <= DType::u8) return write_as<std::uint8_t>(strand, scaling);
+    type <= DType::u16 ? write_as<std::uint16_t>(strand, scaling)
+                       : write_as<std::uint32_t>(strand, scaling);
   }
 
   template <class T>
   __device__ __forceinline__ void store_singly(const Tile& tile, const Words& sums,
-                                               const Scaling<T>& scaling) const {
+                                               const Scaling<T>& scaling, bool only_mirror) const {
     const Product& p = args_.product;
     wait_for_stores<0>();
 #pragma unroll 1
@@ -284,9 +285,11 @@ class Epilogue {
       }
       __syncwarp();
 #pragma unroll 1
-      for (int image = 0; image < (p.c.mirror == Symmetry::none ? 1 : 2); ++image) {
+      for (int image = only_mirror ? 1 : 0; image < (p.c.mirror == Symmetry::none ? 1 : 2);
+           ++image) {
         write_strand(read_strand(tile, tile.left + i * slot_words, image == 1), scaling);
       }
+      if (rehearsal_) break;
     }
   }
 
@@ -296,6 +299,7 @@ class Epilogue {
   std::byte* slots_;
   int first_row_;  ///< the warp's, in a tile
   int next_ = 0;
+  bool rehearsal_ = false;
 };
 
 }  // namespace matloom::cuda

@@ -28,44 +28,67 @@ struct Shape {
   static constexpr int resident = Cols == 64 ? 2 : 1;
 };
 
-/// A stage holds A's boxes and then B's, and then the same for the low slices.
+/// One block's loads of an operand, for a tile: `lines` from `first` on, to `offset` in a stage.
+struct Feed {
+  Corner at;
+  int x_step;
+  int y_step;
+  int offset;
+  int loads;
+
+  __device__ Feed(const Mapping& x, int first, int lines, int k, int k_step, int plane, int place)
+      : at(x.across ? Corner{first, k, plane} : Corner{k, first, plane}),
+        x_step(x.across ? 0 : k_step),
+        y_step(x.across ? k_step : 0),
+        offset(place),
+        loads(x.across ? lines / box_lines : 1) {}
+
+  /// Starts a stage's loads, of at most `Most` for each slice, and moves on along K.
+  template <int Most, int Slices, class... Blocks>
+  __device__ __forceinline__ void load(const CUtensorMap& map, const Ring& ring, Blocks... blocks) {
+#pragma unroll
+    for (int i = 0; i < Most && (i == 0 || i < loads); ++i) {
+#pragma unroll
+      for (int slice = 0; slice < Slices; ++slice) {
+        load_box(ring.stage() + slice * (ring.stage_bytes / 2) + offset + i * box_bytes, map,
+                 {at.x + i * box_lines, at.y, at.z + slice}, ring.full(), blocks...);
+      }
+    }
+    at.x += x_step;
+    at.y += y_step;
+  }
+};
+
+/// A stage holds A's boxes and then B's, and then the same for the low slices. In a pair of blocks,
+/// each loads half of B for both.
 template <class S>
-__device__ __forceinline__ void load_tiles(const HopperLaunch& launch, Ring ring) {
+__device__ __forceinline__ void load_tiles(const HopperLaunch& launch, Tiles tiles, Ring ring) {
   const HopperArguments& args = launch.args;
-  const int rank = static_cast<int>(blockIdx.x % 2);
-  const auto corner = [](const Mapping& x, int line, int k, int plane) {
-    return x.across ? Corner{line, k, plane} : Corner{k, line, plane};
-  };
-  for_each_tile(args, [&](const Tile& tile) {
+  const bool pair = args.tile.cluster > 1;
+  const int half = args.b.across ? S::b_boxes / 2 * box_lines : S::sums;
+  const int b_first = pair && blockIdx.x % 2 == 1 ? half : 0;
+  const int b_lines = pair && b_first == 0 ? half : 2 * S::sums - b_first;
+  const int a_lines = args.tile.groups * box_lines;
+  do {
+    const Tile& tile = tiles.current();
+    Feed a(args.a, tile.top, a_lines, tile.first_k, args.step, tile.a_plane, 0);
+    Feed b(args.b, tile.left + b_first, b_lines, tile.first_k, args.step, tile.b_plane,
+           (a_lines + b_first) * box_row_bytes);
+    wait_for_earlier_kernel();
 #pragma unroll 1
-    for (int step = 0, k = tile.first_k; step < tile.steps; ++step, k += args.step) {
+    for (int step = 0; step < tile.steps; ++step, ring.advance()) {
       wait_for_phase(ring.empty(), ring.parity ^ 1);
       expect_bytes(ring.full(), args.load_bytes);
-      SharedAddress to = ring.stage();
-#pragma unroll
-      for (int slice = 0; slice < S::slices; ++slice) {
-#pragma unroll
-        for (int i = 0; i < 2; ++i) {
-          if (i >= args.tile.groups) break;
-          load_box(to, launch.a, corner(args.a, tile.top + i * box_lines, k, tile.a_plane + slice),
-                   ring.full());
-          to += box_bytes;
-        }
-#pragma unroll
-        for (int i = 0; i < S::b_boxes; ++i, to += box_bytes) {
-          const Corner at = corner(args.b, tile.left + i * box_lines, k, tile.b_plane + slice);
-          if (args.tile.cluster == 1) {
-            load_box(to, launch.b, at, ring.full());
-          } else if (i % 2 == rank) {
-            load_box(to, launch.b, at, ring.full(), 0b11);
-          }
-        }
+      a.load<2, S::slices>(launch.a, ring);
+      if (pair) {
+        b.load<2, S::slices>(launch.b, ring, std::uint16_t{0b11});
+      } else {
+        b.load<S::b_boxes, S::slices>(launch.b, ring);
       }
-      ring.advance();
     }
-  });
+  } while (tiles.advance());
   // The other block's warps must find these barriers still there.
-  for (int i = 0; args.tile.cluster > 1 && i < ring.count; ++i, ring.advance()) {
+  for (int i = 0; pair && i < ring.count; ++i, ring.advance()) {
     wait_for_phase(ring.empty(), ring.parity ^ 1);
   }
 }
@@ -166,39 +189,63 @@ __device__ __forceinline__ void with_instruction(Wgmma op, Visit visit) {
   visit(std::integral_constant<Wgmma, Last>{});
 }
 
+template <int Sums>
+__device__ __forceinline__ void sum_any_tile(const HopperArguments& args, Reader& reader, int steps,
+                                             std::uint32_t (&sums)[Sums]) {
+  with_instruction<Wgmma::tf32>(
+      args.op, [&](auto op) { sum_tile<decltype(op)::value>(reader, steps, sums); });
+  if (args.op >= Wgmma::u8_u8 && args.op <= Wgmma::i8_i8 &&
+      args.product.c.arithmetic == DType::f32) {
+#pragma unroll
+    for (std::uint32_t& sum : sums) sum = as_word(static_cast<float>(static_cast<int>(sum)));
+  }
+}
+
+/// False for a tile that is left to the full product.
+template <int Sums>
+__device__ __forceinline__ bool sum_split_tile(const HopperArguments& args,
+                                               const Operands& operands, Reader& reader,
+                                               const Tile& tile, int warp,
+                                               std::uint32_t (&sums)[Sums]) {
+  const Product& p = args.product;
+  const Exponents exponents(args, operands, tile);
+  const bool sliced = exponents.all_sliced();
+  if (threadIdx.x == 0 && tile.top < p.m)
+    *redo_flag(p, operands, tile.item, tile.top, tile.left) = !sliced;
+  with_instruction<Wgmma::f16_mn>(
+      args.op, [&](auto op) { sum_slices<decltype(op)::value>(reader, tile.steps, sums); });
+  if (sliced) exponents.unscale(sums, warp * slot_rows);
+  return sliced;
+}
+
 template <class S>
 __device__ __forceinline__ void multiply_tiles(const HopperLaunch& launch, const Operands& operands,
-                                               Ring ring, std::byte* slots, int warp) {
+                                               Tiles tiles, Ring ring, std::byte* slots, int warp) {
   const HopperArguments& args = launch.args;
-  const Product& p = args.product;
   Reader reader{ring, warp / group_warps * box_bytes, args.tile.groups * box_bytes,
                 args.tile.cluster};
   Epilogue<S::sums> epilogue(args, launch.c, operands, slots + warp * warp_slots * slot_bytes,
                              warp * slot_rows);
-  for_each_tile(args, [&](const Tile& tile) {
+  // While the first loads are on their way, a store that writes nothing brings its code into the
+  // instruction caches. Later, each miss there would queue behind all the operands.
+  for (int rehearsal = 1;; rehearsal = 0) {
+    asm volatile("" : "+r"(rehearsal));  // or the compiler gives the rehearsal code of its own
+    const Tile& tile = tiles.current();
     std::uint32_t sums[S::sums] = {};
     pin(sums);
-    epilogue.prepare(tile);
-    if constexpr (S::slices == 1) {
-      with_instruction<Wgmma::tf32>(
-          args.op, [&](auto op) { sum_tile<decltype(op)::value>(reader, tile.steps, sums); });
-      if (args.op >= Wgmma::u8_u8 && args.op <= Wgmma::i8_i8 && p.c.arithmetic == DType::f32) {
-#pragma unroll
-        for (std::uint32_t& sum : sums)
-          sum = __float_as_uint(static_cast<float>(static_cast<int>(sum)));
+    bool stores = true;
+    if (rehearsal == 0) {
+      wait_for_earlier_kernel();
+      epilogue.prepare(tile);
+      if constexpr (S::slices == 1) {
+        sum_any_tile(args, reader, tile.steps, sums);
+      } else {
+        stores = sum_split_tile(args, operands, reader, tile, warp, sums);
       }
-    } else {
-      const Exponents exponents(args, operands, tile);
-      const bool sliced = exponents.all_sliced();
-      if (threadIdx.x == 0 && tile.top < p.m)
-        *redo_flag(p, operands, tile.item, tile.top, tile.left) = !sliced;
-      with_instruction<Wgmma::f16_mn>(
-          args.op, [&](auto op) { sum_slices<decltype(op)::value>(reader, tile.steps, sums); });
-      if (!sliced) return;
-      exponents.unscale(sums, warp * slot_rows);
     }
-    epilogue.store(tile, sums);
-  });
+    if (stores) epilogue.store(tile, sums, rehearsal != 0);
+    if (rehearsal == 0 && !tiles.advance()) break;
+  }
   epilogue.finish();
 }
 
@@ -219,30 +266,33 @@ __global__ void __launch_bounds__(2 * group_threads + S::loader_threads, S::resi
   // The shuffle shows the compiler that a warp's lanes agree, so descriptors stay in uniform
   // registers.
   const int warp = __shfl_sync(~0U, static_cast<int>(threadIdx.x / 32), 0);
-  const bool loads = threadIdx.x == 32 * warps;
-  if (loads) {
+  if (warp == warps && is_elected()) {
     prefetch_map(launch.a);
     prefetch_map(launch.b);
     if (args.c.element_bytes != 0) prefetch_map(launch.c);
   }
-  if (threadIdx.x < ring.count) {
-    Ring own = ring;
-    own.index = static_cast<int>(threadIdx.x);
-    make_barrier(own.full(), 1);
-    make_barrier(own.empty(), warps * args.tile.cluster);
+  if (warp == 0 && is_elected()) {
+    Ring each = ring;
+#pragma unroll
+    for (int i = 0; i < max_stages; ++i, ++each.index) {
+      make_barrier(each.full(), 1);
+      make_barrier(each.empty(), warps * args.tile.cluster);
+    }
     publish_barriers();
   }
-  __syncthreads();
+  // The other warps find their first tile meanwhile.
+  if (warp == 0) pass_block_barrier();
+  const Tiles tiles(args);
+  if (warp != 0) wait_at_block_barrier();
   if (args.tile.cluster > 1) synchronize_cluster();
-  wait_for_earlier_kernel();
   admit_next_kernel();
 
   if (warp >= warps) {
     if constexpr (S::borrows) shrink_registers<40>();
-    if (loads) load_tiles<S>(launch, ring);
+    if (warp == warps && is_elected()) load_tiles<S>(launch, tiles, ring);
   } else {
     if constexpr (S::borrows) grow_registers<232>();
-    multiply_tiles<S>(launch, operands, ring, slots, warp);
+    multiply_tiles<S>(launch, operands, tiles, ring, slots, warp);
   }
 }
 

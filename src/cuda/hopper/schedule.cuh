@@ -22,9 +22,10 @@ struct Cell {
   unsigned col;
 };
 
-__device__ __forceinline__ unsigned take_digit(unsigned& number, unsigned extent) {
-  const unsigned digit = number % extent;
-  number /= extent;
+__device__ __forceinline__ unsigned take_digit(unsigned& number, const Reciprocal& extent) {
+  const auto rest = static_cast<unsigned>(std::uint64_t{number} * extent.factor >> extent.shift);
+  const unsigned digit = number - rest * extent.value;
+  number = rest;
   return digit;
 }
 
@@ -41,13 +42,20 @@ __device__ __forceinline__ Cell triangle_cell(unsigned number) {
 /// ends in a small triangle.
 __device__ __forceinline__ Cell find_cell(const Units& units, int side, unsigned number) {
   const unsigned band = units.band;
-  const unsigned row = side != 0 ? triangle_cell(number).row : number / units.across;
-  const unsigned first = row & -band;
-  const unsigned height = min(band, units.down - first);
-  number -= side != 0 ? first * (first + 1) / 2 : first * units.across;
-  Cell cell{first + number % height, number / height};
+  unsigned first = number;
+  if (side == 0) {
+    number = take_digit(first, units.per_band);
+    first *= band;
+  } else {
+    first = triangle_cell(number).row & -band;
+    number -= first * (first + 1) / 2;
+  }
+  const Reciprocal height =
+      first + band < units.down ? Reciprocal{band, 1, __ffs(band) - 1} : units.last_height;
+  Cell cell{0, number};
+  cell.row = first + take_digit(cell.col, height);
   if (side != 0 && cell.col >= first) {
-    cell = triangle_cell(number - first * height);
+    cell = triangle_cell(number - first * height.value);
     cell = {first + cell.row, first + cell.col};
   }
   return side > 0 ? Cell{cell.col, cell.row} : cell;
@@ -55,11 +63,8 @@ __device__ __forceinline__ Cell find_cell(const Units& units, int side, unsigned
 
 __device__ __forceinline__ Tile find_tile(const HopperArguments& args, unsigned number, int rank) {
   const Product& p = args.product;
-  Cell cell{};
-  if (args.units.per_matrix > 1) {
-    cell = find_cell(args.units, p.c.side, take_digit(number, args.units.per_matrix));
-  }
-  const int part = p.parts.count > 1 ? take_digit(number, p.parts.count) : 0;
+  const Cell cell = find_cell(args.units, p.c.side, take_digit(number, args.units.per_matrix));
+  const int part = take_digit(number, args.units.parts);
   Tile tile;
   tile.top = (cell.row * args.tile.cluster + rank) * args.tile.groups * box_lines;
   tile.left = cell.col * args.tile.cols;
@@ -73,7 +78,12 @@ __device__ __forceinline__ Tile find_tile(const HopperArguments& args, unsigned 
 #pragma unroll 1
   for (int i = 0; i < p.batch.rank; ++i) {
     const BatchAxis& axis = p.batch.axes[i];
-    const int digit = i + 1 == p.batch.rank ? number : take_digit(number, axis.extent);
+    const auto extent = static_cast<unsigned>(axis.extent);
+    int digit = number;
+    if (i + 1 < p.batch.rank) {
+      digit = number % extent;
+      number /= extent;
+    }
     tile.a_plane += digit * static_cast<int>(axis.a);
     tile.b_plane += digit * static_cast<int>(axis.b);
     tile.c_plane += digit * axis.c;
@@ -81,15 +91,32 @@ __device__ __forceinline__ Tile find_tile(const HopperArguments& args, unsigned 
   return tile;
 }
 
-/// Calls `visit` with each of this block's tiles.
-template <class Visit>
-__device__ __forceinline__ void for_each_tile(const HopperArguments& args, Visit visit) {
-  const int shift = args.tile.cluster - 1;
-#pragma unroll 1
-  for (int unit = blockIdx.x >> shift; unit < args.units.count; unit += gridDim.x >> shift) {
-    visit(find_tile(args, unit, blockIdx.x & shift));
+/// A block's tiles, in turn.
+class Tiles {
+ public:
+  __device__ explicit Tiles(const HopperArguments& args)
+      : args_(args), unit_(blockIdx.x >> shift()), tile_(find()) {}
+
+  [[nodiscard]] __device__ const Tile& current() const { return tile_; }
+
+  /// False after the last.
+  __device__ bool advance() {
+    unit_ += gridDim.x >> shift();
+    if (unit_ >= args_.units.count) return false;
+    tile_ = find();
+    return true;
   }
-}
+
+ private:
+  [[nodiscard]] __device__ int shift() const { return args_.tile.cluster - 1; }
+  [[nodiscard]] __device__ Tile find() const {
+    return find_tile(args_, unit_, blockIdx.x & shift());
+  }
+
+  const HopperArguments& args_;
+  int unit_;
+  Tile tile_;
+};
 
 /// One thread's place in the ring. Each stage has two barriers: its loads complete `full`, and the
 /// cluster's warps complete `empty` when they have multiplied it.

@@ -169,7 +169,7 @@ __global__ void __launch_bounds__(block_threads<Across>)
 template <bool Across>
 Kernel slice_kernel(const RepackArguments& copy) {
   return {reinterpret_cast<const void*>(slice_lines<Across>),
-          ceil_div(Across ? copy.cols : copy.rows, block_lines<Across>) * copy.walk.count(),
+          ceil_div(Across ? copy.cols : copy.rows, block_lines<Across>) * copy.items,
           block_threads<Across>};
 }
 

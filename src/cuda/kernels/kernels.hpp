@@ -13,6 +13,9 @@ struct Kernel {
   int threads;
   int shared_bytes = 0;
   int cluster = 1;  ///< blocks in a cluster; above 1 from Hopper on only
+  /// Whether it gives up L1 for shared memory that it does not need. The next kernel can then start
+  /// beside it, since a multiprocessor divides that memory anew only when it is idle.
+  bool makes_room = false;
 };
 
 Kernel kernel_for(const GeneralArguments& args);

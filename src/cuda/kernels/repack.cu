@@ -46,16 +46,6 @@ __device__ __forceinline__ Chunk<T> gather(const RepackArguments& args, const vo
   if (stride == 1 && count == size && address % chunk_bytes == 0) {
     return as_bits<Chunk<T>>(*reinterpret_cast<const uint4*>(from));
   }
-  if (sizeof(T) < 4 && stride == 1 && first > 0 && first + 2 * size <= length) {
-    // Away from the run's ends, the five words that cover the chunk hold only its neighbours.
-    const auto* const words = reinterpret_cast<const unsigned*>(address - address % 4);
-    Chunk<unsigned> shifted;
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      shifted.at[i] = __funnelshift_r(words[i], words[i + 1], 8 * (address % 4));
-    }
-    return as_bits<Chunk<T>>(shifted);
-  }
   Chunk<T> chunk{};
 #pragma unroll
   for (int i = 0; i < size; ++i) {
@@ -69,6 +59,22 @@ __device__ __forceinline__ void put(void* copy, Index at, const Chunk<T>& chunk)
   *reinterpret_cast<uint4*>(static_cast<T*>(copy) + at) = as_bits<uint4>(chunk);
 }
 
+/// The chunk at `from`, out of the five aligned words that cover it.
+template <class T>
+__device__ __forceinline__ Chunk<T> load_skewed(const T* from) {
+  const auto address = reinterpret_cast<std::uintptr_t>(from);
+  const auto* const words = reinterpret_cast<const unsigned*>(address - address % 4);
+  Chunk<unsigned> shifted;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    shifted.at[i] = __funnelshift_r(__ldg(words + i), __ldg(words + i + 1), 8 * (address % 4));
+  }
+  return as_bits<Chunk<T>>(shifted);
+}
+
+/// A thread's chunks lie one below the other, so that it finds its place once for them all.
+constexpr int rows_per_thread = 4;
+
 template <class T>
 __global__ void __launch_bounds__(repack_threads)
     repack_rows(const __grid_constant__ RepackArguments args, const Operands operands,
@@ -76,21 +82,40 @@ __global__ void __launch_bounds__(repack_threads)
   constexpr int size = Chunk<T>::size;
   admit_next_kernel();
   Index number = (first_block + blockIdx.x) * repack_threads + threadIdx.x;
-  if (number < static_cast<Index>(args.bytes / chunk_bytes)) {
-    const Index col = take_digit(number, args.pitch / size) * size;
-    const Index row = take_digit(number, args.rows);
+  const Index col = take_digit(number, args.pitch / size) * size;
+  const Index top =
+      take_digit(number, (args.rows + rows_per_thread - 1) / rows_per_thread) * rows_per_thread;
+  if (number < args.items && col < args.cols) {
     const BatchOffset item = locate(args.walk, 0, number);
-    if (col < args.cols) {
-      put(operands.c, item.c + row * args.pitch + col,
-          gather<T>(args, operands.a, item.a + row * args.source.row, col, args.cols,
-                    args.source.col));
+    const Index run = item.a + top * args.source.row;
+    const Index to = item.c + top * args.pitch + col;
+    // Away from a row's ends, the words around a chunk hold only its neighbours.
+    if (args.from == args.to && args.cast == args.to && args.source.col == 1 && col > 0 &&
+        col + 2 * size <= args.cols && top + rows_per_thread <= args.rows) {
+      Chunk<T> chunks[rows_per_thread];
+#pragma unroll
+      for (int i = 0; i < rows_per_thread; ++i) {
+        chunks[i] =
+            load_skewed(static_cast<const T*>(operands.a) + run + i * args.source.row + col);
+      }
+#pragma unroll
+      for (int i = 0; i < rows_per_thread; ++i) put(operands.c, to + i * args.pitch, chunks[i]);
+    } else {
+#pragma unroll 1
+      for (int i = 0; i < rows_per_thread && top + i < args.rows; ++i) {
+        put(operands.c, to + i * args.pitch,
+            gather<T>(args, operands.a, run + i * args.source.row, col, args.cols,
+                      args.source.col));
+      }
     }
   }
   // Only another copy can be ahead, and this one does not depend on it.
   wait_for_earlier_kernel();
 }
 
-template <class T, int Side = turned_side(sizeof(T))>
+/// `Whole` says that the source is aligned chunks of the copy's type, so their loads need no
+/// branch.
+template <class T, bool Whole, int Side = turned_side(sizeof(T))>
 __global__ void __launch_bounds__(repack_threads)
     repack_squares(const __grid_constant__ RepackArguments args, const Operands operands,
                    const Index first_block) {
@@ -112,7 +137,12 @@ __global__ void __launch_bounds__(repack_threads)
   for (int i = 0; i < rounds; ++i) {
     const Index col = left + (i * repack_threads + thread) / chunks;
     const Index row = top + thread % chunks * size;
-    if (col < args.cols && row < args.rows) {
+    if constexpr (Whole) {
+      const Index at =
+          item.a + min(col, args.cols - 1) * args.source.col + min(row, args.rows - size);
+      loaded[i] = as_bits<Chunk<T>>(
+          *reinterpret_cast<const uint4*>(static_cast<const T*>(operands.a) + at));
+    } else if (col < args.cols && row < args.rows) {
       loaded[i] = gather<T>(args, operands.a, item.a + col * args.source.col, row, args.rows,
                             args.source.row);
     }
@@ -143,13 +173,17 @@ __global__ void __launch_bounds__(repack_threads)
 template <class T>
 Kernel repack_kernel(const RepackArguments& args) {
   if (!args.turns) {
-    return {reinterpret_cast<const void*>(repack_rows<T>),
-            ceil_div(static_cast<Index>(args.bytes / chunk_bytes), repack_threads), repack_threads};
+    const Index threads =
+        args.items * ceil_div(args.rows, rows_per_thread) * (args.pitch / Chunk<T>::size);
+    return {reinterpret_cast<const void*>(repack_rows<T>), ceil_div(threads, repack_threads),
+            repack_threads};
   }
   constexpr int side = turned_side(sizeof(T));
-  return {reinterpret_cast<const void*>(repack_squares<T>),
-          ceil_div(args.rows, side) * ceil_div(args.cols, side) * args.walk.count(),
-          repack_threads};
+  return {.entry = reinterpret_cast<const void*>(args.whole ? repack_squares<T, true>
+                                                            : repack_squares<T, false>),
+          .blocks = ceil_div(args.rows, side) * ceil_div(args.cols, side) * args.items,
+          .threads = repack_threads,
+          .makes_room = args.whole};
 }
 
 }  // namespace

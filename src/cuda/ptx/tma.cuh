@@ -12,6 +12,15 @@ using SharedAddress = std::uint32_t;
 
 inline constexpr int barrier_bytes = 8;
 
+/// True for one lane of a warp, always the same. Unlike a comparison, this tells the compiler so,
+/// and it then issues an instruction with uniform operands directly and not in a loop over the
+/// lanes.
+__device__ __forceinline__ bool is_elected() {
+  int elected = 0;
+  asm volatile("{.reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p;}" : "=r"(elected));
+  return elected != 0;
+}
+
 __device__ __forceinline__ void make_barrier(SharedAddress barrier, int arrivals) {
   asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(barrier), "r"(arrivals) : "memory");
 }
@@ -19,6 +28,15 @@ __device__ __forceinline__ void make_barrier(SharedAddress barrier, int arrivals
 /// Comes between making barriers and the synchronisation after which others use them.
 __device__ __forceinline__ void publish_barriers() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
+/// The two ways to reach the block's barrier, for whole warps.
+__device__ __forceinline__ void pass_block_barrier() {
+  asm volatile("bar.warp.sync 0xffffffff; bar.arrive 0, %0;" ::"r"(blockDim.x) : "memory");
+}
+
+__device__ __forceinline__ void wait_at_block_barrier() {
+  asm volatile("bar.sync 0, %0;" ::"r"(blockDim.x) : "memory");
 }
 
 __device__ __forceinline__ void synchronize_cluster() {

@@ -1,5 +1,6 @@
 #include "cuda/routes/copies.hpp"
 
+#include <bit>
 #include <cstdlib>
 #include <limits>
 #include <utility>
@@ -9,9 +10,9 @@
 namespace matloom::cuda {
 namespace {
 
-/// Long rows start on cache lines, which adds at most an eighth to them.
+/// Rows start on cache lines, or as near to that as adding an eighth to them allows.
 constexpr int line_bytes = 128;
-constexpr int long_row_bytes = 8 * line_bytes;
+
 /// Enough threads on a multiprocessor to hide the latency of their loads.
 constexpr int busy_threads = 1024;
 
@@ -63,9 +64,14 @@ RepackArguments plan_repack(Problem& p, Which which, DType type, Packing packing
   args.rows = extent(outer);
   args.cols = extent(inner);
   args.turns = is_closer(outer, inner) && 4 * std::min(args.rows, args.cols) > turned_side(bytes);
+  const Input input = is_a ? input_a(p) : input_b(p);
+  args.whole = x.type == type && x.cast == type && *outer.stride == 1 &&
+               args.rows * bytes % chunk_bytes == 0 && *inner.stride * bytes % chunk_bytes == 0 &&
+               input.matrices_start_on(chunk_bytes);
   args.source = {*outer.stride, *inner.stride};
   const Index row_bytes = times(args.cols, bytes);
-  args.pitch = round_up(row_bytes, row_bytes >= long_row_bytes ? line_bytes : chunk_bytes) / bytes;
+  const auto unit = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(row_bytes / 8)));
+  args.pitch = round_up(row_bytes, std::clamp<Index>(unit, chunk_bytes, line_bytes)) / bytes;
   if (kept(outer) && outer.extent > 1) *outer.stride = args.pitch;
   if (kept(inner)) *inner.stride = 1;
 
@@ -77,6 +83,7 @@ RepackArguments plan_repack(Problem& p, Which which, DType type, Packing packing
     stride = elements;
     elements = times(elements, p.batch[i].extent);
   }
+  args.items = args.walk.count();
   args.bytes = times(elements, bytes);
   x.data = nullptr;
   x.type = x.cast = type;
@@ -89,7 +96,10 @@ TotalArguments plan_total(const Problem& p, const Parts& parts, const Gpu& gpu) 
          parts.stride * lanes < Index{busy_threads} * gpu.multiprocessors) {
     lanes *= 2;
   }
-  return {sum_type(p), lanes, parts, product_of(p)};
+  // Finding an element takes longer than adding a few parts of it.
+  const bool many =
+      parts.stride > Index{busy_threads} * gpu.multiprocessors && p.m >= max_total_rows;
+  return {sum_type(p), lanes, many ? max_total_rows : 1, parts, product_of(p)};
 }
 
 }  // namespace matloom::cuda

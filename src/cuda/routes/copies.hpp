@@ -28,10 +28,12 @@ struct RepackArguments {
   DType cast;
   DType to;
   bool turns;  ///< whether it reads down the columns, and so passes through shared memory
+  bool whole;  ///< whether those columns are aligned chunks that need no conversion
   Index rows;
   Index cols;
   Strides source;
   Index pitch;
+  Index items;
   std::size_t bytes;  ///< of the whole copy
   Walk walk;          ///< the batch; `a` is the source's stride and `c` the copy's
 };
@@ -51,11 +53,13 @@ RepackArguments plan_repack(Problem& problem, Which which, DType type, Packing p
 struct TotalArguments {
   DType sum;
   int lanes;  ///< how many threads share an element's parts
+  int rows;   ///< how many elements of a column each has
   Parts parts;
   Product product;  ///< with K whole
 };
 
 inline constexpr int total_threads = 256;
+inline constexpr int max_total_rows = 4;
 
 TotalArguments plan_total(const Problem& problem, const Parts& parts, const Gpu& gpu);
 

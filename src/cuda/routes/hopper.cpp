@@ -1,6 +1,8 @@
 // Picks the tile and the parts of K by a model of their time, and lays out the operands for TMA.
 #include "cuda/routes/hopper.hpp"
 
+#include <bit>
+#include <cmath>
 #include <cstdlib>
 #include <limits>
 #include <numeric>
@@ -11,27 +13,36 @@
 namespace matloom::cuda {
 namespace {
 
-constexpr HopperTile tiles[] = {{2, 256, 2, 1}, {2, 256, 1, 1}, {2, 192, 2, 1}, {2, 128, 2, 1},
-                                {2, 128, 1, 1}, {1, 128, 2, 1}, {1, 128, 1, 1}, {2, 64, 1, 1},
-                                {1, 64, 1, 1},  {1, 64, 1, 3},  {1, 128, 1, 2}};
+constexpr HopperTile tiles[] = {{2, 256, 2, 1}, {2, 256, 1, 1}, {2, 192, 2, 1},
+                                {2, 128, 2, 1}, {2, 128, 1, 1}, {2, 64, 1, 1},
+                                {1, 128, 1, 1}, {1, 64, 1, 1},  {1, 64, 1, 3}};
 /// Its three sets of sums leave room for no more columns.
 constexpr HopperTile split_tiles[] = {{2, 128, 2, 1}, {2, 128, 1, 1}};
 
 /// Coordinates are 32-bit, with room to step past an edge.
 constexpr Index max_coordinate = Index{1} << 30;
 constexpr Index max_stride_bytes = Index{1} << 40;
-constexpr int max_stages = 12;
+
+/// With narrow tiles this leaves room for the last blocks of a repack, so the kernel starts early.
+constexpr int stages_beside_copy = 6;
 /// CUDA keeps this much of a multiprocessor's shared memory for each block.
 constexpr int reserved_bytes = 1024;
 /// With this many rows in a band, the units that run at once are about a square of C.
 constexpr int band_rows = 2048;
 
-/// The model, in cycles. Operands reach a multiprocessor, and all of them together, at these rates.
-constexpr double block_bytes_per_cycle = 64;
-constexpr double l2_bytes_per_cycle = 4200;
+/// The model, in cycles. A line of a stage takes this long to reach a multiprocessor, and longer
+/// for the block that asks for it if it starts inside a sector of L2.
+constexpr double line_cycles = 1.8;
+constexpr double skewed_line_cycles = 4.7;
+constexpr int sector_bytes = 32;
+/// Power limits the clock, so multiprocessors that idle in the last wave speed the others up.
+constexpr double idle_cost = 0.65;
+/// What a stage costs beyond its products. A second group fills some of the first one's waits.
+constexpr double stage_cycles[] = {100, 60};
 constexpr double tile_cycles = 600;
-constexpr double sum_cycles = 6;  ///< for each column of a group
-constexpr double total_kernel_cycles = 5000;
+constexpr double single_stores_cycles = 8000;  ///< in its place, for a C that TMA cannot write
+constexpr double sum_cycles = 4;               ///< to store a column of a group
+constexpr double total_kernel_cycles = 7000;
 constexpr double partial_bytes_per_cycle = 1000;
 
 struct Planes {
@@ -78,13 +89,13 @@ Mapping map(int bytes, Index length, Index rows, Index pitch, const Planes& plan
           .across = false};
 }
 
-Mapping map_input(const Input& x, bool split) {
+Mapping map_input(const Input& x, int load_lines, bool split) {
   const int bytes = size_of(x.type);
   Planes planes = planes_of(x);
   if (split) planes.add(2, x.k_stride != 1 ? x.k * x.k_stride : x.lines * x.line_stride);
   if (reads_along_k(x)) {
     // The rest of a short box stays stale, and only reaches sums that are not stored.
-    const auto lines = static_cast<int>(std::min<Index>(x.lines, box_lines));
+    const auto lines = static_cast<int>(std::min<Index>(x.lines, load_lines));
     return map(bytes, x.k, x.lines, x.line_stride, planes, lines);
   }
   Mapping mapping = map(bytes, x.lines, x.k, x.k_stride, planes, box_row_bytes / bytes);
@@ -111,27 +122,50 @@ bool is_triangular(const Problem& p) {
   return p.triangle != Triangle::full || p.symmetry != Symmetry::none;
 }
 
+Index count_units(const Problem& p, const HopperTile& tile) {
+  const Index down = ceil_div(p.m, Index{tile.rows()} * tile.cluster);
+  const Index each = is_triangular(p) ? down * (down + 1) / 2 : down * ceil_div(p.n, tile.cols);
+  return each * batch_count(p.batch);
+}
+
+Reciprocal reciprocal(Index value) {
+  const int shift = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(value - 1))) + 30;
+  return {static_cast<std::uint32_t>(value),
+          static_cast<std::uint32_t>(ceil_div(Index{1} << shift, value)), shift};
+}
+
 Units units_of(const Problem& p, const HopperTile& tile, int parts) {
   const int rows = tile.rows() * tile.cluster;
-  const Index down = ceil_div(p.m, rows);
-  const Index across = ceil_div(p.n, tile.cols);
-  const Index each = is_triangular(p) ? down * (down + 1) / 2 : down * across;
-  return {static_cast<int>(down), static_cast<int>(across), static_cast<int>(each),
-          band_rows / rows, static_cast<int>(each * batch_count(p.batch) * parts)};
+  const auto down = static_cast<int>(ceil_div(p.m, rows));
+  const int band = band_rows / rows;
+  const Index count = count_units(p, tile);
+  return {.down = down,
+          .per_matrix = reciprocal(count / batch_count(p.batch)),
+          .band = band,
+          .per_band = reciprocal(band * ceil_div(p.n, tile.cols)),
+          .last_height = reciprocal((down - 1) % band + 1),
+          .parts = reciprocal(parts),
+          .count = static_cast<int>(count * parts)};
 }
 
 double estimate_cycles(const Problem& p, const Gpu& gpu, const HopperTile& tile, int parts) {
-  const Index blocks = Index{units_of(p, tile, parts).count} * tile.cluster;
-  const auto waves = static_cast<double>(ceil_div(blocks, gpu.multiprocessors));
-  const auto busy = static_cast<double>(std::min<Index>(blocks, gpu.multiprocessors));
+  const Index blocks = count_units(p, tile) * parts * tile.cluster;
+  const double even = std::max(static_cast<double>(blocks) / gpu.multiprocessors, 1.0);
+  const double waves = std::lerp(even, std::ceil(even), idle_cost);
   const auto steps =
       static_cast<double>(ceil_div(p.k * size_of(p.a.type), Index{box_row_bytes} * parts));
   const auto rows = static_cast<double>(std::min<Index>(p.m, tile.rows()));
   const auto cols = static_cast<double>(std::min<Index>(p.n, tile.cols));
+  const auto request_cycles = [](const Input& x) {
+    const Index pitch = reads_along_k(x) ? x.line_stride : x.k_stride;
+    return pitch * size_of(x.type) % sector_bytes == 0 ? line_cycles : skewed_line_cycles;
+  };
   const double step = std::max(
-      {2.0 * tile.groups * tile.cols, (rows + cols) * box_row_bytes / block_bytes_per_cycle,
-       (rows + cols / tile.cluster) * box_row_bytes * busy / l2_bytes_per_cycle});
-  const double ends = tile_cycles + sum_cycles * tile.groups * tile.cols;
+      {2.0 * tile.groups * tile.cols + stage_cycles[tile.groups - 1], (rows + cols) * line_cycles,
+       rows * request_cycles(input_a(p)) + cols / tile.cluster * request_cycles(input_b(p))});
+  const bool singly = p.c.col != 1 || p.c.row * size_of(p.c.type) % chunk_bytes != 0;
+  const double ends =
+      (singly ? single_stores_cycles : tile_cycles) + sum_cycles * tile.groups * tile.cols;
   // Blocks that share a multiprocessor hide each other's ends, but have shorter pipelines.
   const double cycles = waves * steps * step + std::max(waves / tile.resident, 1.0) * ends +
                         tile_cycles * (tile.resident - 1);
@@ -157,7 +191,7 @@ Candidate pick(const Problem& p, const Gpu& gpu, Force force) {
   double least = std::numeric_limits<double>::infinity();
   for (const HopperTile& tile : list) {
     if (!suits(tile) || (forced != nullptr && suits(*forced) && forced != &tile)) continue;
-    const Index blocks = Index{units_of(p, tile, 1).count} * tile.cluster;
+    const Index blocks = count_units(p, tile) * tile.cluster;
     const Index most = split || keeps_order(p) ? 1 : std::min(steps, max_coordinate / blocks);
     const auto bounded = [&](Index parts) {
       return static_cast<int>(std::clamp<Index>(parts, 1, most));
@@ -186,7 +220,7 @@ Wgmma instruction(const Problem& p, const HopperArguments& args) {
   }
 }
 
-void share_memory(const Gpu& gpu, HopperArguments& args) {
+void share_memory(const Gpu& gpu, bool follows_copy, HopperArguments& args) {
   const HopperTile& tile = args.tile;
   const int slices = args.split ? 2 : 1;
   const int b_boxes = tile.cols / box_lines;
@@ -195,10 +229,12 @@ void share_memory(const Gpu& gpu, HopperArguments& args) {
   const int room = (gpu.shared_bytes + reserved_bytes) / tile.resident - reserved_bytes - barriers;
 
   const int all_slots = tile.groups * group_warps * warp_slots * slot_bytes;
-  args.stages = std::min((room - all_slots) / stage_bytes, max_stages);
+  args.stages =
+      std::min((room - all_slots) / stage_bytes, follows_copy ? stages_beside_copy : max_stages);
   args.shared_bytes = args.stages * stage_bytes + all_slots + barriers;
-  args.load_bytes =
-      slices * (tile.groups * args.a.box_rows + b_boxes * args.b.box_rows) * box_row_bytes;
+  const int rows = (args.a.across ? tile.groups : 1) * args.a.box_rows +
+                   (args.b.across ? b_boxes : tile.cluster) * args.b.box_rows;
+  args.load_bytes = slices * rows * box_row_bytes;
 }
 
 }  // namespace
@@ -217,7 +253,7 @@ bool hopper_reads(const Input& x) {
   return (reads_along_k(x) || across) && planes_of(x).fit(bytes);
 }
 
-HopperArguments plan_hopper(const Problem& p, const Gpu& gpu, Force force) {
+HopperArguments plan_hopper(const Problem& p, const Gpu& gpu, Force force, bool follows_copy) {
   const Candidate chosen = pick(p, gpu, force);
   HopperArguments args;
   args.split = p.precision == Precision::split;
@@ -227,8 +263,8 @@ HopperArguments plan_hopper(const Problem& p, const Gpu& gpu, Force force) {
   args.units = units_of(p, args.tile, args.product.parts.count);
   const int clusters = std::max(gpu.multiprocessors * args.tile.resident / args.tile.cluster, 1);
   args.blocks = std::min(args.units.count, clusters) * args.tile.cluster;
-  args.a = map_input(input_a(p), args.split);
-  args.b = map_input(input_b(p), args.split);
+  args.a = map_input(input_a(p), args.tile.rows(), args.split);
+  args.b = map_input(input_b(p), args.tile.cols / args.tile.cluster, args.split);
   args.c = map_result(args.product, p.c.data);
   Walk& batch = args.product.batch;
   for (int i = 0; i < batch.rank; ++i) {
@@ -238,7 +274,7 @@ HopperArguments plan_hopper(const Problem& p, const Gpu& gpu, Force force) {
   }
   args.part_planes = args.product.parts.stride / args.c.plane_stride;
   args.op = instruction(p, args);
-  share_memory(gpu, args);
+  share_memory(gpu, follows_copy, args);
   return args;
 }
 

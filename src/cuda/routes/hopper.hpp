@@ -5,7 +5,7 @@
 
 namespace matloom::cuda {
 
-/// TMA moves operands in boxes: 64 lines by 128 bytes of K.
+/// A stage holds operands in boxes of 64 lines by 128 bytes of K. Along K, one load fills several.
 inline constexpr int box_lines = 64;
 inline constexpr int box_row_bytes = 128;
 inline constexpr int box_bytes = box_lines * box_row_bytes;
@@ -15,6 +15,7 @@ inline constexpr int slot_bytes = slot_rows * box_row_bytes;
 /// One is filled while TMA reads the other.
 inline constexpr int warp_slots = 2;
 inline constexpr int group_warps = 4;
+inline constexpr int max_stages = 12;
 
 /// The instructions, in fours: bit 0 is a property of A and bit 1 the same of B. 16-bit operands
 /// may run along K or across it, along M or N; the others must run along K.
@@ -50,12 +51,21 @@ struct HopperTile {
   [[nodiscard]] constexpr int rows() const { return groups * box_lines; }
 };
 
+/// Divides a number up to 2^30 by multiplying.
+struct Reciprocal {
+  std::uint32_t value;
+  std::uint32_t factor;
+  int shift;
+};
+
 /// A unit is the tiles of one cluster for one part of K. Clusters take them in turn.
 struct Units {
   int down;
-  int across;
-  int per_matrix;  ///< fewer than `down * across` for a triangle
-  int band;        ///< units that follow each other lie in this many rows, so that they share L2
+  Reciprocal per_matrix;  ///< fewer for a triangle
+  int band;  ///< units that follow each other lie in this many rows, so that they share L2
+  Reciprocal per_band;
+  Reciprocal last_height;  ///< of a band
+  Reciprocal parts;
   int count;
 };
 
@@ -65,6 +75,7 @@ struct HopperArguments {
   HopperTile tile;
   Units units;
   int blocks;
+
   int stages;
 
   int step;        ///< of K in a stage
@@ -83,8 +94,9 @@ bool hopper_has(const Problem& problem, DType format, Precision precision, const
 /// Whether TMA and `wgmma` read `input` in place.
 bool hopper_reads(const Input& input);
 
-/// With `Precision::split`, A and B are the high slices.
-HopperArguments plan_hopper(const Problem& problem, const Gpu& gpu, Force force);
+/// With `Precision::split`, A and B are the high slices. `follows_copy` says that a kernel runs
+/// ahead.
+HopperArguments plan_hopper(const Problem& problem, const Gpu& gpu, Force force, bool follows_copy);
 
 std::string describe(const HopperArguments& args);
 

@@ -36,8 +36,7 @@ SliceArguments plan_slices(Problem& p, Which which) {
   if (!args.across) (is_a ? p.a.row : p.b.col) = args.copy.pitch;
   args.exponent_start = 2 * static_cast<Index>(args.copy.bytes);
   args.exponent_pitch = round_up(is_a ? p.m : p.n, redo_tile);
-  args.copy.bytes =
-      args.exponent_start + args.copy.walk.count() * args.exponent_pitch * sizeof unsliced;
+  args.copy.bytes = args.exponent_start + args.copy.items * args.exponent_pitch * sizeof unsliced;
   return args;
 }
 
