@@ -48,7 +48,8 @@ TEST(EmulatedKernels, TheGeneralKernelGivesTheSameBits) {
 TEST(EmulatedKernels, PaddingAlongKKeepsANegativeZero) {
   const float a = 1e-30F;
   const float b = -1e-30F;
-  for (const Force force : {Force{}, Force{Force::Route::general}}) {
+  for (const Force force :
+       {Force{}, Force{Force::Route::general, 0}, Force{Force::Route::general, 1}}) {
     float c = 1;
     const Problem p = make_problem(View{&a, {1, 1}}, View{&b, {1, 1}}, View{&c, {1, 1}}, {});
     emulate(p, choose(p, Gpu{1}, force));

@@ -29,6 +29,17 @@ __device__ __forceinline__ T* opaque(T* shared) {
 #endif
 }
 
+/// The shuffle tells the compiler that the lanes agree, so what follows from it needs no registers
+/// of theirs.
+__device__ __forceinline__ int warp_number() {
+  const auto warp = static_cast<int>(threadIdx.x / small_lanes);
+#ifdef __CUDA_ARCH__
+  return __shfl_sync(~0U, warp, 0);
+#else
+  return warp;
+#endif
+}
+
 /// A block's operands in shared memory.
 template <class In, class Out>
 struct Work {

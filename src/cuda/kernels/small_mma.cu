@@ -68,17 +68,6 @@ __device__ __forceinline__ void add_steps(const SmallArguments& args, const In* 
   }
 }
 
-/// The shuffle tells the compiler that the lanes agree, so what follows from it needs no registers
-/// of theirs.
-__device__ __forceinline__ int warp_number() {
-  const auto warp = static_cast<int>(threadIdx.x / small_lanes);
-#ifdef __CUDA_ARCH__
-  return __shfl_sync(~0U, warp, 0);
-#else
-  return warp;
-#endif
-}
-
 template <int Side, class In, class Out>
 __device__ __forceinline__ void sum_warp_tiles(const SmallArguments& args,
                                                const Work<In, Out>& work) {
@@ -131,11 +120,12 @@ __device__ __forceinline__ void sum_warp_tiles(const SmallArguments& args,
       }
     }
     const int col = across * Side + 2 * member * by_col.group;
+    const int c_item = item * args.c.item;
     work.finish([&](auto visit) {
 #pragma unroll
       for (int j = 0; j < 2 * lines; ++j) {
         const int step = j / 2 * by_col.line + j % 2 * by_col.group;
-        Out* const c = opaque(offset_by(work.c, item * args.c.item + step * args.c.col));
+        Out* const c = opaque(offset_by(work.c, c_item + step * args.c.col));
 #pragma unroll
         for (int i = 0; i < lines; ++i) {
           Out& element =

@@ -39,7 +39,9 @@ GeneralArguments plan_general(const Problem& p, const Gpu& gpu, Force force) {
   const Index tiles = count_tiles(p, tile) * batch_count(p.batch);
   const Index room = Index{gpu.multiprocessors} *
                      (tile == 1 ? resident_element_blocks * general_threads : resident_tiles);
-  const Index parts = force.parts > 0 ? force.parts : std::min(room / tiles, p.k / shortest_part);
+  const Index parts = force.parts > 0
+                          ? force.parts
+                          : std::min(room / std::max<Index>(tiles, 1), p.k / shortest_part);
   const Product product = product_of(p, parts, part_step);
   return {sum_type(p), p.a.type, p.b.type, tile, tiles * product.parts.count, product};
 }

@@ -88,8 +88,9 @@ std::optional<Slicing> find_slicing(const Problem& p, Gpu gpu) {
       p.k <= middle_side || (shorter > 2 && batch_count(p.batch) >= gpu.multiprocessors);
   if (shorter <= small_side && fits && busy) return slice_batch(p, gpu);
   if (p.k > middle_side || shorter > middle_side) return std::nullopt;
-  if (2 * shorter <= small_side || !has_wide_warp_tiles(p, gpu) || !needs_repack(p))
+  if (2 * shorter <= small_side || !has_wide_warp_tiles(p, gpu) || !needs_repack(p)) {
     return std::nullopt;
+  }
   if (fits && !p.batch.empty()) return slice_batch(p, gpu);
   if (p.triangle != Triangle::full) return std::nullopt;
   Slicing slicing = slice_longer_side(p, gpu);

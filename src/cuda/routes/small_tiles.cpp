@@ -61,9 +61,11 @@ SmallTile choose_small_tile(const Problem& p, const Box& box, const Gpu& gpu, Fo
 
 Spread choose_spread(int line_stride, int k_stride) {
   // Unpadded lines of nearly a row of banks would put neighbours in the same ones.
-  return std::ranges::min({Spread{}, Spread{4, 1}}, {}, [&](Spread spread) {
+  const auto conflicts = [&](Spread spread) {
     return bank_conflicts({{{1, 0}, {8, spread.group * line_stride}, {4, k_stride}}});
-  });
+  };
+  constexpr Spread apart{4, 1};
+  return conflicts(apart) < conflicts({}) ? apart : Spread{};
 }
 
 }  // namespace matloom::cuda
