@@ -41,6 +41,10 @@ unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return (std::uint64_t{high} << 32 | low) >> shift % 32;
 }
 
+template <class T>
+T __ldg(const T* pointer) {
+  return *pointer;
+}
 unsigned __byte_perm(unsigned low, unsigned high, unsigned choices) {
   unsigned word = 0;
   for (int i = 0; i < 4; ++i) {
