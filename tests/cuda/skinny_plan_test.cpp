@@ -37,7 +37,7 @@ SkinnyArguments plan(const Problem& p, const Gpu& gpu = hopper, Force force = fo
 }
 
 TEST(SkinnyPlan, TakesOnlyThinProducts) {
-  EXPECT_TRUE(plan_skinny(product(f32, 32, 5000, 5000), hopper, {}));
+  EXPECT_TRUE(plan_skinny(product(f64, 32, 5000, 5000), hopper, {}));
   EXPECT_FALSE(plan_skinny(product(f32, 33, 5000, 5000), hopper, forced));
   EXPECT_FALSE(plan(product(c64, 5000, 4, 5000)).streams);
   EXPECT_FALSE(plan_skinny(product(c64, 5000, 5, 5000), hopper, forced));
@@ -83,6 +83,12 @@ TEST(SkinnyPlan, CopiesAsWidelyAsTheRowsAllow) {
   EXPECT_EQ(plan(product(f16, 8, 4002, 4000)).stream.wide.unit, 4);
   EXPECT_FALSE(plan(product(f16, 8, 4002, 4000)).stream.skewed);
   EXPECT_TRUE(plan(product(f16, 8, 4001, 4000)).stream.skewed);
+}
+
+TEST(SkinnyPlan, KnowsWhereEachOperandEnds) {
+  const SkinnyStream s = plan(product(array(f16, {3, 50, 401}), array(f16, {3, 401, 7}, 1))).stream;
+  EXPECT_EQ(s.wide.span, 3 * 50 * 401 * 2);
+  EXPECT_EQ(s.thin.span, 3 * 401 * 7 * 2);
 }
 
 void check_stream(const SkinnyArguments& args, const Gpu& gpu) {

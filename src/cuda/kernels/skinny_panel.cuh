@@ -17,14 +17,28 @@ __device__ __forceinline__ int swizzle(const SkinnyPanel& panel, int offset) {
   return offset ^ (offset >> panel.swizzle_shift & panel.swizzle_mask);
 }
 
+/// Like `copy_or_zero`. That fetches the whole unit even for a part of it, so one that passes the
+/// `end` of the operand is copied in halves.
+template <int Unit>
+__device__ __forceinline__ void copy_within(unsigned to, const char* from, int valid,
+                                            const char* end) {
+  if (valid == 0 || from + Unit <= end) return copy_or_zero<Unit>(to, from, valid);
+  auto* const halves = static_cast<std::uint16_t*>(__cvta_shared_to_generic(to));
+#pragma unroll 1
+  for (int i = 0; i < Unit / 2; ++i) {
+    halves[i] = 2 * i < valid ? reinterpret_cast<const std::uint16_t*>(from)[i] : 0;
+  }
+}
+
 /// A thread's part in copying a panel: the same unit of several rows, step after step.
 template <class T>
 class PanelWriter {
   static constexpr int bytes = sizeof(T);
 
  public:
-  __device__ PanelWriter(const SkinnyPanel& panel, const T* first)
+  __device__ PanelWriter(const SkinnyPanel& panel, const void* operand, const T* first)
       : panel_(panel),
+        end_(static_cast<const char*>(operand) + panel.span),
         from_(reinterpret_cast<const char*>(first) + row() * panel.row_stride +
               unit() * panel.unit_stride),
         to_(row() * panel.pitch + unit() * panel.unit) {}
@@ -71,8 +85,7 @@ class PanelWriter {
     const unsigned base = shared_address(stage);
     int to = to_;
     const char* from = from_;
-    const auto copy_one = [&](int valid) {
-      copy_or_zero<Unit>(base + swizzle(panel_, to), from, valid);
+    const auto advance = [&] {
       to += panel_.pitch << panel_.rows_log;
       from += panel_.rows_stride;
     };
@@ -80,13 +93,18 @@ class PanelWriter {
 #pragma unroll 1
     for (; left >= 4 && valid_ == Unit; left -= 4) {
 #pragma unroll
-      for (int i = 0; i < 4; ++i) copy_one(Unit);
+      for (int i = 0; i < 4; ++i, advance()) {
+        copy_or_zero<Unit>(base + swizzle(panel_, to), from, Unit);
+      }
     }
 #pragma unroll 1
-    for (; left > 0; --left) copy_one(valid_);
+    for (; left > 0; --left, advance()) {
+      copy_within<Unit>(base + swizzle(panel_, to), from, valid_, end_);
+    }
   }
 
   const SkinnyPanel& panel_;
+  const char* end_;
   const char* from_;
   int to_;
   int copies_ = 0;

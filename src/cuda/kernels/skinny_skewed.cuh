@@ -14,8 +14,10 @@ __device__ __forceinline__ int skew_of(const void* address) {
 /// Like `PanelWriter`.
 class SkewedWriter {
  public:
-  __device__ SkewedWriter(const SkinnyPanel& panel, const void* first)
-      : panel_(panel), from_(static_cast<const char*>(first)) {}
+  __device__ SkewedWriter(const SkinnyPanel& panel, const void* operand, const void* first)
+      : panel_(panel),
+        end_(static_cast<const char*>(operand) + panel.span),
+        from_(static_cast<const char*>(first)) {}
 
   __device__ void resize(char* /*stage*/, int lines, int k) {
     const int filled = (k + half_slice - 1) & -half_slice;
@@ -33,14 +35,15 @@ class SkewedWriter {
       const int row_start = skew + row * panel_.pitch;
       const int in_row = chunk * chunk_bytes - (row_start & (chunk_bytes - 1));
       const int valid = row < valid_rows_ ? max(min(valid_bytes_ - in_row, chunk_bytes), 0) : 0;
-      copy_or_zero<chunk_bytes>(base + row_start + in_row, from_ + row * panel_.row_stride + in_row,
-                                valid);
+      copy_within<chunk_bytes>(base + row_start + in_row, from_ + row * panel_.row_stride + in_row,
+                               valid, end_);
     }
     from_ += panel_.step_stride;
   }
 
  private:
   const SkinnyPanel& panel_;
+  const char* end_;
   const char* from_;
   int valid_rows_ = 0;
   int valid_bytes_ = 0;

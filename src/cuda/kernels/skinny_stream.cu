@@ -71,8 +71,8 @@ __device__ __forceinline__ void produce(const SkinnyArguments& args, const Opera
     sync_warps<step_barrier>(static_cast<int>(blockDim.x));
   };
   for_each_share<T>(args, operands, reads_inputs, [&](const Steps<T>& steps) {
-    Writer wide(s.wide, steps.share.wide);
-    Writer thin(s.thin, steps.share.thin);
+    Writer wide(s.wide, args.exchanged ? operands.b : operands.a, steps.share.wide);
+    Writer thin(s.thin, args.exchanged ? operands.a : operands.b, steps.share.thin);
 #pragma unroll 1
     for (int step = 0; step <= steps.last; ++step, at = next_stage(s, at)) {
       hand_over();

@@ -82,32 +82,45 @@ class TileWriter {
         share_(share),
         first_col_(first_col),
         cols_(static_cast<int>(args.product.n) - first_col),
-        first_(static_cast<T*>(operands.c) + share.item) {
-    const bool turned = args.stream.stores == SkinnyStores::turned_quads;
-    const int row = SkinnyTile<T>::row(0);
-    const int col = SkinnyTile<T>::col(0);
-    first_ += (share.first_line + (turned ? col : row)) * args.product.c.strides.row +
-              (first_col + (turned ? row : col)) * args.product.c.strides.col;
-  }
+        first_(static_cast<T*>(operands.c) + share.item +
+               (share.first_line + SkinnyTile<T>::row(0)) * args.product.c.strides.row +
+               (first_col + SkinnyTile<T>::col(0)) * args.product.c.strides.col) {}
 
   __device__ void write(const SkinnyTile<T>& tile, int line) const {
     const SkinnyStores stores = args_.stream.stores;
     const int rows = share_.lines - line;
-    if (stores == SkinnyStores::general || store_.reads_c()) return put(tile, line, rows);
-    Pack<T, 2> pairs[4];
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const SumOf<T> low = store_.scale(tile.sum(2 * i));
-      const SumOf<T> high = store_.scale(tile.sum(2 * i + 1));
-      if constexpr (sizeof(T) == 2) {
-        pairs[i] = detail::bit_cast<Pack<T, 2>>(narrow_pair<T>(low, high));
-      } else {
-        pairs[i] = {low, high};
-      }
-    }
+    if (stores == SkinnyStores::general) return put(tile, line, rows);
     const auto exists = [&](int i) { return tile.row(i) < rows && tile.col(i) < cols_; };
     const auto [row_stride, col_stride] = args_.product.c.strides;
     T* const to[] = {first_ + line * row_stride, first_ + (line + 8) * row_stride};
+    const auto element = [&](int i) { return to[i / 2 % 2] + (i / 4 * 8 + i % 2) * col_stride; };
+    SumOf<T> values[8];
+#pragma unroll
+    for (int i = 0; i < 8; ++i) values[i] = store_.scale(tile.sum(i));
+    if (store_.reads_c()) {
+      T old[8] = {};
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        if (exists(i)) old[i] = *element(i);
+      }
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        if constexpr (sizeof(T) == 2) {
+          values[i] = store_.add(widen(old[i]), values[i]);
+        } else {
+          values[i] = store_.add(old[i], values[i]);
+        }
+      }
+    }
+    Pack<T, 2> pairs[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      if constexpr (sizeof(T) == 2) {
+        pairs[i] = detail::bit_cast<Pack<T, 2>>(narrow_pair<T>(values[2 * i], values[2 * i + 1]));
+      } else {
+        pairs[i] = {values[2 * i], values[2 * i + 1]};
+      }
+    }
     if constexpr (sizeof(T) == 2) {
       const auto word = [&](int i) { return detail::bit_cast<unsigned>(pairs[i]); };
       if (stores == SkinnyStores::quads) {
@@ -117,8 +130,9 @@ class TileWriter {
       }
       if (stores == SkinnyStores::turned_quads) {
         const auto turn = [&](int i) { return transpose_halves(word(i)); };
-        write_quad(to[0], turn(0), turn(1), tile.row(0) < cols_);
-        write_quad(to[0] + 8 * col_stride, turn(2), turn(3), tile.row(2) < cols_);
+        T* const turned = to[0] + (tile.row(0) - tile.col(0)) * (col_stride - 1);
+        write_quad(turned, turn(0), turn(1), tile.row(0) < cols_);
+        write_quad(turned + 8 * col_stride, turn(2), turn(3), tile.row(2) < cols_);
         return;
       }
     }
@@ -130,7 +144,7 @@ class TileWriter {
     } else {
 #pragma unroll
       for (int i = 0; i < 8; ++i) {
-        if (exists(i)) to[i / 2 % 2][(i / 4 * 8 + i % 2) * col_stride] = pairs[i / 2].at[i % 2];
+        if (exists(i)) *element(i) = pairs[i / 2].at[i % 2];
       }
     }
   }

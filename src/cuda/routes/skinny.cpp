@@ -54,8 +54,8 @@ void plan_dots(const Job& job, SkinnyArguments& args) {
   job.cut(line_lanes * line_pack, job.forced_parts > 0 ? job.forced_parts : parts, step, args);
 }
 
-/// The tiled routes start sooner and go from product to product faster. That counts for a batch of
-/// small products, and on Hopper for a large B of halves, if they can read both operands in place.
+/// If they can read both operands in place, the tiled routes are faster for a batch of small
+/// products, for f32 that two warps here would each widen, and on Hopper for a large B of halves.
 bool prefers_tiles(const Job& job, const SkinnyArguments& args) {
   const auto is_aligned = [](const Input& x) {
     return x.runs_along_k(chunk_bytes) || x.runs_across(chunk_bytes);
@@ -65,9 +65,10 @@ bool prefers_tiles(const Job& job, const SkinnyArguments& args) {
   if (job.items > job.gpu.multiprocessors && job.thin.lines > stream_side / 2) {
     return job.wide.lines + job.thin.lines <= small_product_bytes / line_bytes;
   }
-  return job.gpu.wgmma && job.bytes == 2 && args.exchanged &&
-         job.wide.lines >= large_operand_lines &&
-         job.wide.lines >= large_operand_bytes / line_bytes;
+  if (job.wide.lines < std::max(large_operand_lines, large_operand_bytes / line_bytes))
+    return false;
+  if (job.bytes == 4) return job.thin.lines > stream_side;
+  return job.gpu.wgmma && job.bytes == 2 && args.exchanged;
 }
 
 /// The streaming kernel is better with a tile's worth of sums, with short lines along K, and where

@@ -40,13 +40,14 @@ struct SkinnyPanel {
   Index row_stride;
   Index rows_stride;  ///< over the rows that are copied at a time
   Index step_stride;
+  Index span;  ///< from the operand's first element to the end of its highest
 };
 
 /// How the sums of a warp reach C.
 enum class SkinnyStores : std::uint8_t {
   totals,   ///< added to other warps' in shared memory, and then one by one
   general,  ///< one by one
-  /// Unless beta counts, C is whole and has the inputs' type, and a store has this many elements.
+  /// C is whole and has the inputs' type, and a store has this many elements.
   singles,
   pairs,
   quads,

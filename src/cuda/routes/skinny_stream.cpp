@@ -49,6 +49,15 @@ int longest_row(const Input& x, bool skewed) {
   return stream_producers * (skewed ? chunk_bytes : widest_copy(x)) / size_of(x.type);
 }
 
+Index span_of(const Input& x) {
+  const auto reach = [](Index extent, Index stride) {
+    return std::max<Index>((extent - 1) * stride, 0);
+  };
+  Index last = reach(x.lines, x.line_stride) + reach(x.k, x.k_stride);
+  for (const BatchAxis& axis : x.batch) last += reach(axis.extent, axis.*x.batch_stride);
+  return (last + 1) * size_of(x.type);
+}
+
 /// Places `lines` by `depth` elements at `used`, and moves that on.
 SkinnyPanel place(const Input& x, bool skewed, int lines, int depth, int& used) {
   const int bytes = size_of(x.type);
@@ -79,7 +88,8 @@ SkinnyPanel place(const Input& x, bool skewed, int lines, int depth, int& used) 
           .unit_stride = (across ? x.line_stride : x.k_stride) * unit,
           .row_stride = row_stride,
           .rows_stride = stream_producers / lanes * row_stride,
-          .step_stride = depth * x.k_stride * bytes};
+          .step_stride = depth * x.k_stride * bytes,
+          .span = span_of(x)};
 }
 
 /// Lays a stage out, and says whether the stages and every warp's sums then fit.
