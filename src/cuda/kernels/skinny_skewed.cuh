@@ -27,21 +27,31 @@ class SkewedWriter {
   }
 
   __device__ void copy(char* stage) {
+    const Index reach = max((valid_rows_ - 1) * panel_.row_stride, Index{0}) + valid_bytes_;
+    from_ + reach + chunk_bytes <= end_ ? copy_chunks<false>(stage) : copy_chunks<true>(stage);
+    from_ += panel_.step_stride;
+  }
+
+ private:
+  template <bool NearEnd>
+  __device__ void copy_chunks(char* stage) const {
     const unsigned base = shared_address(stage) + panel_.start;
     const int skew = skew_of(from_);
-#pragma unroll 4
+#pragma unroll(NearEnd ? 1 : 4)
     for (int i = static_cast<int>(threadIdx.x); i < chunks_; i += stream_producers) {
       const auto [row, chunk] = divide(i, panel_.row_chunks);
       const int row_start = skew + row * panel_.pitch;
       const int in_row = chunk * chunk_bytes - (row_start & (chunk_bytes - 1));
       const int valid = row < valid_rows_ ? max(min(valid_bytes_ - in_row, chunk_bytes), 0) : 0;
-      copy_within<chunk_bytes>(base + row_start + in_row, from_ + row * panel_.row_stride + in_row,
-                               valid, end_);
+      const char* const from = from_ + row * panel_.row_stride + in_row;
+      if constexpr (NearEnd) {
+        copy_within<chunk_bytes>(base + row_start + in_row, from, valid, end_);
+      } else {
+        copy_or_zero<chunk_bytes>(base + row_start + in_row, from, valid);
+      }
     }
-    from_ += panel_.step_stride;
   }
 
- private:
   const SkinnyPanel& panel_;
   const char* end_;
   const char* from_;
