@@ -43,7 +43,7 @@ target_sources(matloom_internal PRIVATE
   src/cuda/backend.cpp src/cuda/launcher.cpp src/cuda/runtime.cpp src/cuda/tensor_maps.cpp
   ${kernels} $<TARGET_OBJECTS:matloom_hopper>)
 # Code with wgmma runs on Hopper alone, so it is built for that chip whatever else is asked for.
-add_library(matloom_hopper OBJECT src/cuda/hopper/kernel.cu src/cuda/hopper/slice.cu)
+add_library(matloom_hopper OBJECT src/cuda/hopper/general.cu src/cuda/hopper/plain.cu src/cuda/hopper/slice.cu)
 target_include_directories(matloom_hopper PRIVATE include src)
 if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)  # CMake learnt this flag in 3.25.2
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)

@@ -55,9 +55,13 @@ CUtensorMap encode(const Mapping& x, const void* data, bool as_tf32) {
 }  // namespace
 
 HopperLaunch map_operands(const HopperArguments& args, const Operands& operands) {
+  const auto is = [](const Factor& x, double value) {
+    return x.pointer == nullptr && x.real == value;
+  };
   const bool as_tf32 = args.op == Wgmma::tf32;
   return {encode(args.a, operands.a, as_tf32), encode(args.b, operands.b, as_tf32),
-          args.c.element_bytes != 0 ? encode(args.c, operands.c, false) : CUtensorMap{}, args};
+          args.c.element_bytes != 0 ? encode(args.c, operands.c, false) : CUtensorMap{},
+          args.stores_plainly && is(operands.alpha, 1) && is(operands.beta, 0), args};
 }
 
 }  // namespace matloom::cuda

@@ -1,20 +1,12 @@
-// Takes a warp's 16 rows of sums to C, through the warp's own slots of shared memory. TMA stores a
-// plain tile while the next is being summed. For the rest, lanes store single elements.
+// Scales a warp's sums and takes them to any C. Where TMA cannot store a tile, and for a mirror
+// image, lanes store single elements.
 #pragma once
 
-#include "cuda/hopper/schedule.cuh"
+#include "cuda/hopper/slots.cuh"
 #include "cuda/kernels/store.cuh"
 #include "cuda/ptx/global.cuh"
 
 namespace matloom::cuda {
-
-/// Columns of 32-bit values in a slot.
-inline constexpr int slot_words = box_row_bytes / 4;
-
-/// A byte of a row of a slot, in TMA's 128-byte swizzle.
-__device__ __forceinline__ int swizzled(int row, int byte) {
-  return row * box_row_bytes + (byte ^ (row & 7) * chunk_bytes);
-}
 
 template <class T>
 __device__ __forceinline__ std::uint32_t as_word(T x) {
@@ -26,45 +18,39 @@ class Epilogue {
   using Words = std::uint32_t[Sums];
 
  public:
-  __device__ Epilogue(const HopperArguments& args, const CUtensorMap& map, const Operands& operands,
-                      std::byte* slots, int first_row)
-      : args_(args), map_(map), operands_(operands), slots_(slots), first_row_(first_row) {}
+  __device__ Epilogue(const HopperArguments& args, const Operands& operands, Slots& slots)
+      : args_(args), operands_(operands), slots_(slots) {}
 
   /// Asks L2 for the part of C that beta will need.
   __device__ void prepare(const Tile& tile) const {
     const Product& p = args_.product;
     const Factor& beta = operands_.beta;
     if ((beta.real == 0 && beta.pointer == nullptr) || p.c.strides.col != 1) return;
-    const int row = tile.top + first_row_ + lane() % slot_rows;
+    const int row = slots_.top(tile) + warp_lane() % slot_rows;
     const int bytes = p.c.type == DType::f16 || p.c.type == DType::bf16 ? 2 : 4;
     if (row >= p.m || p.c.type < DType::i32) return;
     const auto* start = static_cast<const std::byte*>(operands_.c) +
                         (matrix(tile) + row * p.c.strides.row + tile.left) * bytes;
     const int length = min(2 * Sums, static_cast<int>(p.n) - tile.left) * bytes;
-    for (int at = lane() / slot_rows * box_row_bytes; at < length; at += 2 * box_row_bytes) {
+    for (int at = warp_lane() / slot_rows * box_row_bytes; at < length; at += 2 * box_row_bytes) {
       prefetch_to_l2(start + at);
     }
   }
 
-  /// `sums` are floats, or integers for an integer result. A rehearsal writes nothing to C.
-  __device__ __forceinline__ void store(const Tile& tile, Words& sums, bool rehearsal) {
-    rehearsal_ = rehearsal;
-    if (tile.top + first_row_ >= args_.product.m) return;
+  /// `sums` are floats, or integers for an integer result.
+  __device__ __forceinline__ void store(const Tile& tile, Words& sums) const {
+    if (slots_.top(tile) >= args_.product.m) return;
     args_.product.c.arithmetic == DType::f32 ? store_as_sums<float>(tile, sums)
                                              : store_as_sums<std::uint32_t>(tile, sums);
   }
 
-  /// Shared memory must outlast the stores that read it.
-  __device__ void finish() const { wait_for_stores<0>(); }
-
  private:
-  static __device__ int lane() { return threadIdx.x % 32; }
   [[nodiscard]] __device__ Index matrix(const Tile& tile) const {
     return tile.c_plane * args_.c.plane_stride;
   }
 
   template <class T>
-  __device__ __forceinline__ void store_as_sums(const Tile& tile, Words& sums) {
+  __device__ __forceinline__ void store_as_sums(const Tile& tile, Words& sums) const {
     const Result& c = args_.product.c;
     const Scaling<T> scaling(operands_, c.arithmetic, true);
     if (!scaling.reads_inputs()) {
@@ -87,13 +73,9 @@ class Epilogue {
 
   template <class Element, class T>
   __device__ __forceinline__ void store_plain(const Tile& tile, Words& sums,
-                                              const Scaling<T>& scaling) {
-    if (scaling.reads_c() && !rehearsal_) add_c<Element>(tile, sums, scaling);
-    if constexpr (sizeof(Element) == 2) {
-      store_halves<Element>(tile, sums);
-    } else {
-      store_slots<Sums / 16>(tile, [&](std::byte* slot, int i) { fill_words(slot, i, sums); });
-    }
+                                              const Scaling<T>& scaling) const {
+    if (scaling.reads_c()) add_c<Element>(tile, sums, scaling);
+    slots_.store<Element>(tile, sums);
   }
 
   /// Each lane reads the pairs of elements that it has the sums of, 16 at a time.
@@ -109,7 +91,7 @@ class Epilogue {
     const Pair* rows[2];
 #pragma unroll
     for (int h = 0; h < 2; ++h) {
-      const int row = min(tile.top + first_row_ + 8 * h + lane() / 4, static_cast<int>(p.m) - 1);
+      const int row = min(slots_.top(tile) + 8 * h + warp_lane() / 4, static_cast<int>(p.m) - 1);
       rows[h] = reinterpret_cast<const Pair*>(static_cast<const Element*>(operands_.c) +
                                               matrix(tile) + row * p.c.strides.row);
     }
@@ -118,7 +100,7 @@ class Epilogue {
       Pair old[16];
 #pragma unroll
       for (int i = 0; i < 16; ++i) {
-        old[i] = rows[i % 2][min(tile.left / 2 + first + i / 2 * 4 + lane() % 4, last_pair)];
+        old[i] = rows[i % 2][min(tile.left / 2 + first + i / 2 * 4 + warp_lane() % 4, last_pair)];
       }
 #pragma unroll
       for (int i = 0; i < 32; ++i) {
@@ -130,60 +112,13 @@ class Epilogue {
 
   [[nodiscard]] __device__ bool is_plain(const Tile& tile) const {
     const Product& p = args_.product;
-    const int top = tile.top + first_row_;
+    const int top = slots_.top(tile);
     const int right = tile.left + 2 * Sums;
     const bool meets_diagonal =
         p.c.side != 0 && (p.c.side < 0 ? right > top : tile.left < top + slot_rows);
     // TMA is only trusted to cut a row between chunks.
     const bool ragged = right > p.n && p.n * args_.c.element_bytes % chunk_bytes != 0;
     return args_.c.element_bytes != 0 && !meets_diagonal && !ragged;
-  }
-
-  /// Calls `fill(slot, i)` for the `Count` slots of a tile, and stores each.
-  template <int Count, class Fill>
-  __device__ __forceinline__ void store_slots(const Tile& tile, Fill fill) {
-    constexpr int cols = 2 * Sums / Count;
-    const int plane = args_.c.first_plane + static_cast<int>(tile.c_plane);
-#pragma unroll
-    for (int i = 0; i < Count; ++i) {
-      if (tile.left + i * cols >= args_.product.n) break;
-      std::byte* const slot = slots_ + next_ * slot_bytes;
-      next_ = (next_ + 1) % warp_slots;
-      wait_for_stores<warp_slots - 1>();
-      __syncwarp();
-      fill(slot, i);
-      publish_to_tma();
-      __syncwarp();
-      if (!rehearsal_ && is_elected()) {
-        store_box(map_, {tile.left + i * cols, tile.top + first_row_, plane},
-                  __cvta_generic_to_shared(slot));
-      }
-    }
-  }
-
-  template <class Half>
-  __device__ __forceinline__ void store_halves(const Tile& tile, const Words& sums) {
-    store_slots<Sums / 32>(tile, [&](std::byte* slot, int i) {
-#pragma unroll
-      for (int j = 0; j < 4; ++j) {
-        std::uint32_t pairs[4];
-#pragma unroll
-        for (int q = 0; q < 4; ++q) {
-          const int at = 32 * i + 8 * j + 2 * q;
-          pairs[q] = narrow_pair<Half>(__uint_as_float(sums[at]), __uint_as_float(sums[at + 1]));
-        }
-        const int byte = (2 * j + lane() / 16) * chunk_bytes;
-        store_matrices(__cvta_generic_to_shared(slot) + swizzled(lane() % 16, byte), pairs);
-      }
-    });
-  }
-
-  static __device__ __forceinline__ void fill_words(std::byte* slot, int i, const Words& sums) {
-#pragma unroll
-    for (int pair = 0; pair < 8; ++pair) {
-      const int at = swizzled(pair % 2 * 8 + lane() / 4, pair / 2 * 32 + lane() % 4 * 8);
-      *reinterpret_cast<uint2*>(slot + at) = {sums[16 * i + 2 * pair], sums[16 * i + 2 * pair + 1]};
-    }
   }
 
   /// The 16 sums of a slot that one lane stores.
@@ -197,28 +132,25 @@ class Epilogue {
   /// A column of the slot, or for its mirror image every other element of a row.
   __device__ __forceinline__ Strand read_strand(const Tile& tile, int left, bool mirrored) const {
     const Product& p = args_.product;
-    const int row = mirrored ? lane() % slot_rows : 0;
-    const int col = mirrored ? lane() / slot_rows : lane();
-    const int i = tile.top + first_row_ + row;
+    const int row = mirrored ? warp_lane() % slot_rows : 0;
+    const int col = mirrored ? warp_lane() / slot_rows : warp_lane();
+    const int i = slots_.top(tile) + row;
     const int j = left + col;
-    const auto word = [&](int y, int x) {
-      return *reinterpret_cast<const std::uint32_t*>(slots_ + swizzled(y, 4 * x));
-    };
     const auto below = [](int count) { return (1U << min(max(count, 0), slot_rows)) - 1; };
     const auto [down, across] = p.c.strides;
     Strand strand;
     if (mirrored) {
       strand = {{}, j * down + i * across, 2 * down, i < p.m ? below((i - j + 1) / 2) : 0};
 #pragma unroll
-      for (int n = 0; n < slot_rows; ++n) strand.sums[n] = word(row, col + 2 * n);
+      for (int n = 0; n < slot_rows; ++n) strand.sums[n] = slots_.word(row, col + 2 * n);
     } else {
       strand = {{}, i * down + j * across, down, j < p.n ? below(static_cast<int>(p.m) - i) : 0};
       if (p.c.side != 0) strand.wanted &= p.c.side < 0 ? ~below(j - i) : below(j - i + 1);
 #pragma unroll
-      for (int n = 0; n < slot_rows; ++n) strand.sums[n] = word(n, col);
+      for (int n = 0; n < slot_rows; ++n) strand.sums[n] = slots_.word(n, col);
     }
     strand.at += matrix(tile);
-    if (rehearsal_) strand.wanted = 0;
+
     return strand;
   }
 
@@ -274,32 +206,20 @@ class Epilogue {
   __device__ __forceinline__ void store_singly(const Tile& tile, const Words& sums,
                                                const Scaling<T>& scaling, bool only_mirror) const {
     const Product& p = args_.product;
-    wait_for_stores<0>();
 #pragma unroll 1
     for (int i = 0; i < Sums / 16 && tile.left + i * slot_words < p.n; ++i) {
-      __syncwarp();
-      // Registers have no run-time index.
-#pragma unroll
-      for (int known = 0; known < Sums / 16; ++known) {
-        if (known == i) fill_words(slots_, known, sums);
-      }
-      __syncwarp();
+      slots_.show(i, sums);
 #pragma unroll 1
       for (int image = only_mirror ? 1 : 0; image < (p.c.mirror == Symmetry::none ? 1 : 2);
            ++image) {
         write_strand(read_strand(tile, tile.left + i * slot_words, image == 1), scaling);
       }
-      if (rehearsal_) break;
     }
   }
 
   const HopperArguments& args_;
-  const CUtensorMap& map_;
   const Operands& operands_;
-  std::byte* slots_;
-  int first_row_;  ///< the warp's, in a tile
-  int next_ = 0;
-  bool rehearsal_ = false;
+  Slots& slots_;
 };
 
 }  // namespace matloom::cuda

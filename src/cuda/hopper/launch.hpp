@@ -12,12 +12,14 @@ struct HopperLaunch {
   CUtensorMap a;
   CUtensorMap b;
   CUtensorMap c;  ///< only set if the plan maps C
+  bool plain;     ///< whether the plain kernel serves
   HopperArguments args;
 };
 
 HopperLaunch map_operands(const HopperArguments& args, const Operands& operands);
 
 Kernel kernel_for(const HopperLaunch& launch);
+Kernel plain_kernel(const HopperArguments& args);
 Kernel kernel_for(const SliceArguments& args);
 
 }  // namespace matloom::cuda

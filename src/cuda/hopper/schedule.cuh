@@ -61,9 +61,11 @@ __device__ __forceinline__ Cell find_cell(const Units& units, int side, unsigned
   return side > 0 ? Cell{cell.col, cell.row} : cell;
 }
 
+template <bool Triangles>
 __device__ __forceinline__ Tile find_tile(const HopperArguments& args, unsigned number, int rank) {
   const Product& p = args.product;
-  const Cell cell = find_cell(args.units, p.c.side, take_digit(number, args.units.per_matrix));
+  const Cell cell =
+      find_cell(args.units, Triangles ? p.c.side : 0, take_digit(number, args.units.per_matrix));
   const int part = take_digit(number, args.units.parts);
   Tile tile;
   tile.top = (cell.row * args.tile.cluster + rank) * args.tile.groups * box_lines;
@@ -92,6 +94,7 @@ __device__ __forceinline__ Tile find_tile(const HopperArguments& args, unsigned 
 }
 
 /// A block's tiles, in turn.
+template <bool Triangles>
 class Tiles {
  public:
   __device__ explicit Tiles(const HopperArguments& args)
@@ -110,7 +113,7 @@ class Tiles {
  private:
   [[nodiscard]] __device__ int shift() const { return args_.tile.cluster - 1; }
   [[nodiscard]] __device__ Tile find() const {
-    return find_tile(args_, unit_, blockIdx.x & shift());
+    return find_tile<Triangles>(args_, unit_, blockIdx.x & shift());
   }
 
   const HopperArguments& args_;

@@ -220,6 +220,15 @@ Wgmma instruction(const Problem& p, const HopperArguments& args) {
   }
 }
 
+bool stores_plainly(const HopperArguments& args, DType input) {
+  const Result& c = args.product.c;
+  const int bytes = args.c.element_bytes;
+  const bool converts =
+      bytes == 2 ? c.type != input : sums_integers(args.op) && c.type == DType::f32;
+  return !args.split && bytes != 0 && !converts && c.side == 0 &&
+         args.product.n * bytes % chunk_bytes == 0;
+}
+
 void share_memory(const Gpu& gpu, bool follows_copy, HopperArguments& args) {
   const HopperTile& tile = args.tile;
   const int slices = args.split ? 2 : 1;
@@ -274,6 +283,7 @@ HopperArguments plan_hopper(const Problem& p, const Gpu& gpu, Force force, bool 
   }
   args.part_planes = args.product.parts.stride / args.c.plane_stride;
   args.op = instruction(p, args);
+  args.stores_plainly = stores_plainly(args, p.a.type);
   share_memory(gpu, follows_copy, args);
   return args;
 }

@@ -28,6 +28,10 @@ enum class Wgmma : std::uint8_t {
   // clang-format on
 };
 
+MATLOOM_HOST_DEVICE constexpr bool sums_integers(Wgmma op) {
+  return op >= Wgmma::u8_u8 && op <= Wgmma::i8_i8;
+}
+
 /// An operand as TMA sees it: rows of neighbouring elements, in planes. A plane is the greatest
 /// step that divides every batch stride, so that one coordinate serves a batch of any rank.
 struct Mapping {
@@ -72,6 +76,8 @@ struct Units {
 struct HopperArguments {
   Wgmma op;
   bool split;  ///< whether A and B are slices; see routes/split.hpp
+  bool
+      stores_plainly;  ///< whether TMA can store all of C, in the type of the sums or of the inputs
   HopperTile tile;
   Units units;
   int blocks;
