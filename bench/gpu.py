@@ -12,7 +12,7 @@ from typing import Any
 from bench.families import DTYPES, Case, Family
 from bench.gpu_workload import GpuWorkload, in_order
 from bench.native import Array, Libraries, text_from
-from bench.peers import tiles
+from bench.peers import cublas, tiles
 from bench.peers.ours import Matloom, job_for
 from bench.timing import FEWEST_ROUNDS, OURS, Outcome
 
@@ -127,16 +127,27 @@ class Gpu:
         matmul = self.torch._int_mm if on_bytes else self.torch.matmul
         return self._capture(CUBLAS, c, partial(matmul, a, b, out=c))
 
+    def _cublas_calls(self, work: GpuWorkload, a: Any, b: Any, layout: str) -> Iterator[Entrant]:
+        """PyTorch's call and, for bytes, a direct one, for which cuBLAS picks other kernels."""
+        with contextlib.suppress(RuntimeError):  # it lacks some layouts of bytes
+            yield replace(self._cublas(work, a, b), variant=layout)
+        if work.case.types[0] == "i8":
+            c = work.result("i32")
+            with contextlib.suppress(RuntimeError):
+                each = self._capture(CUBLAS, c, partial(cublas.multiply_bytes, self.torch, a, b, c))
+                yield replace(each, variant=f"{layout} GemmEx".strip())
+
     def _best_cublas(self, work: GpuWorkload, layouts: list[str]) -> Entrant:
         """On the case's own operands, or on copies in the layout that a short trial finds best."""
-        trials = []
-        for layout in layouts:
-            with contextlib.suppress(RuntimeError):  # it lacks some layouts of bytes
-                each = self._cublas(work, in_order(work.a, layout[0]), in_order(work.b, layout[1]))
-                trials.append(replace(each, variant=layout))
+        inputs = {x: (in_order(work.a, x[0]), in_order(work.b, x[1])) for x in layouts}
+        trials = [
+            each
+            for layout, (a, b) in (inputs or {"": (work.a, work.b)}).items()
+            for each in self._cublas_calls(work, a, b, layout)
+        ]
+        if len(trials) < 2:
+            return trials[0] if trials else self._cublas(work, work.a, work.b)
         for _ in range(FEWEST_ROUNDS):
             for each in trials:
                 each.samples.append(self._time(each.graph.replay))
-        if not trials:
-            return self._cublas(work, work.a, work.b)
         return replace(min(trials, key=lambda each: each.seconds), samples=[])
