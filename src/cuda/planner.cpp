@@ -20,6 +20,21 @@ constexpr Index longest_byte_sum = 33025;
 /// TMA wants 128 bytes; `cudaMallocAsync` gives at least this.
 constexpr Index workspace_alignment = 256;
 
+/// Plans A's copy with `pack(which)`, and B's, unless that would be the transpose of A's.
+template <class Pack>
+void plan_copies(Problem& p, Choice& choice, Pack pack) {
+  choice.copy_a = pack(Which::a);
+  choice.shares_copy = choice.copy_a && p.symmetry != Symmetry::none;
+  if (!choice.shares_copy) {
+    choice.copy_b = pack(Which::b);
+    return;
+  }
+  const bool conjugate = p.b.conjugate;
+  p.b = p.a.transposed();
+  p.b.conjugate = conjugate;
+  for (BatchAxis& axis : p.batch) axis.b = axis.a;
+}
+
 /// A problem on its way to a route, and the copies that it needs so far.
 struct Draft {
   Problem problem;
@@ -28,28 +43,26 @@ struct Draft {
   /// Copies A and B to `format` unless they have it and `reads` accepts them.
   template <class Reads>
   Draft(const Problem& p, DType format, Packing packing, Reads reads) : problem(p) {
-    const auto type_for = [&](const Matrix& x) {
-      const bool keeps_sign =
-          kind_of(format) == Kind::integer && size_of(x.cast) == size_of(format);
-      return keeps_sign && (size_of(format) == 1 || x.cast == x.type) ? x.cast : format;
-    };
-    const auto is_ready = [&](const Matrix& x, const Input& input) {
-      return x.type == x.cast && x.type == type_for(x) &&
-             input.matrices_start_on(size_of(format)) && reads(input);
-    };
     if (p.k == 0) {
       problem.a.type = problem.a.cast = problem.b.type = problem.b.cast = format;
       problem.a.data = problem.b.data = nullptr;
       return;
     }
-    if (!is_ready(p.a, input_a(p))) {
-      choice.copy_a = plan_repack(problem, Which::a, type_for(p.a), packing);
-    }
-    if (!is_ready(p.b, input_b(p))) {
-      choice.copy_b = plan_repack(problem, Which::b, type_for(p.b), packing);
-    }
-    choice.shares_copy = p.symmetry != Symmetry::none && choice.copy_a && choice.copy_b;
-    if (choice.shares_copy) choice.copy_b.reset();
+    // Tensor cores take a bool for its byte, which may be any but 0. That only does for a bool C.
+    const bool keeps_bool =
+        packing == Packing::loose || (p.arithmetic == DType::boolean && p.k <= longest_byte_sum);
+    plan_copies(problem, choice, [&](Which which) -> std::optional<Packer> {
+      const Matrix& x = which == Which::a ? p.a : p.b;
+      const Input input = which == Which::a ? input_a(p) : input_b(p);
+      const bool keeps_type = kind_of(format) == Kind::integer &&
+                              size_of(x.cast) == size_of(format) &&
+                              (keeps_bool || x.cast != DType::boolean);
+      const DType type = keeps_type ? x.cast : format;
+      if (x.type == type && x.cast == type && input.matrices_start_on(size_of(type)) &&
+          reads(input))
+        return {};
+      return plan_repack(problem, which, type, packing);
+    });
   }
 
   template <class Arguments>
@@ -61,10 +74,6 @@ struct Draft {
     return choice;
   }
 };
-
-bool broadcasts_lines(const Problem& p) {
-  return p.a.row == 0 || p.a.col == 0 || p.b.row == 0 || p.b.col == 0;
-}
 
 bool allows(Force force, Force::Route route) {
   return force.route == Force::Route::any || force.route == route;
@@ -84,10 +93,7 @@ std::optional<Choice> choose_split(const Problem& p, const Gpu& gpu, Force force
   Choice choice;
   choice.precision = Precision::split;
   Problem sliced = p;
-  choice.copy_a = plan_slices(sliced, Which::a);
-  choice.copy_b = plan_slices(sliced, Which::b);
-  choice.shares_copy = p.symmetry != Symmetry::none;
-  if (choice.shares_copy) choice.copy_b.reset();
+  plan_copies(sliced, choice, [&](Which which) { return plan_slices(sliced, which); });
   choice.multiply = plan_hopper(sliced, gpu, force, true);
 
   const bool in_place = mma_has(DType::f32, Precision::full, gpu) &&
@@ -123,7 +129,7 @@ Choice choose(const Problem& p, const Gpu& gpu, Force force) {
   const bool on_hopper = !chained && allows(force, hopper) && hopper_has(p, format, precision, gpu);
   const bool on_mma = !chained && allows(force, mma) && mma_has(format, precision, gpu);
 
-  Draft plain(p, format, {}, [](const Input&) { return true; });
+  Draft plain(p, format, Packing::loose, [](const Input&) { return true; });
   if (allows(force, small) && !(ordered && (on_hopper || on_mma))) {
     if (const auto args = plan_small(plain.problem, gpu, force)) return plain.take(*args, gpu);
   }
@@ -134,10 +140,13 @@ Choice choose(const Problem& p, const Gpu& gpu, Force force) {
   if ((on_hopper || on_mma) && !tiny) {
     const DType type = on_hopper ? hopper_format(p) : format;
     Draft packed(
-        p, type, {.along_k = !on_hopper || size_of(type) != 2, .expands = true},
+        p, type, on_hopper && size_of(type) == 2 ? Packing::closer : Packing::along_k,
         [&](const Input& x) { return on_hopper ? hopper_reads(x) : mma_reads(x, precision); });
     const bool copies = packed.choice.copy_a || packed.choice.copy_b;
-    if (ordered || !copies || !broadcasts_lines(p)) {
+    // A broadcast along K is only filled in where no other route would give the same bits.
+    const bool fills =
+        (p.a.col == 0 && packed.problem.a.col != 0) || (p.b.row == 0 && packed.problem.b.row != 0);
+    if (ordered || !fills) {
       packed.problem.precision = packed.choice.precision = precision;
       return on_hopper ? packed.take(plan_hopper(packed.problem, gpu, force, copies), gpu)
                        : packed.take(plan_mma(packed.problem, gpu, force), gpu);

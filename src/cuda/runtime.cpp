@@ -76,7 +76,8 @@ Known examine(Device device) {
                 .capability = image.ptxVersion,
                 .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
                 .wgmma = chip == 90,
-                .fast_f64 = attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio) <= 2 &&
+                .fast_f64 = image.ptxVersion >= 80 &&
+                            attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio) <= 2 &&
                             (chip == 80 || chip == 90)};
   cudaMemPool_t pool = nullptr;
   if (attribute(cudaDevAttrMemoryPoolsSupported) == 0) return {gpu, pool};
@@ -112,6 +113,12 @@ void check(cudaError_t status, const char* action) {
 Gpu find_gpu(Device device) {
   check_present(device);
   return known(device).gpu;
+}
+
+void enter_context() {
+  int device = 0;
+  check(cudaGetDevice(&device), "find the current GPU");
+  check(cudaSetDevice(device), "select the GPU");
 }
 
 void allow_shared_memory(const void* kernel) {
@@ -159,6 +166,7 @@ void check_memory(const char* name, const void* pointer, Device device, void* st
 
 Buffer allocate_on_stream(std::size_t bytes, Device device, cudaStream_t stream) {
   const DeviceScope scope(device);
+  const RelaxedCapture relaxed;
   void* memory = nullptr;
   const cudaError_t status =
       cudaMallocFromPoolAsync(&memory, std::max<std::size_t>(bytes, 1), known(device).pool, stream);
@@ -166,6 +174,7 @@ Buffer allocate_on_stream(std::size_t bytes, Device device, cudaStream_t stream)
   const auto release = [device, stream](std::byte* data) {
     try {
       const DeviceScope owner(device);
+      const RelaxedCapture also_relaxed;
       check(cudaFreeAsync(data, stream), "free memory");
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
       // A deleter may not throw, and a broken device or stream fails the next call on it too.

@@ -16,6 +16,10 @@ void check(cudaError_t status, const char* action);
 /// Refuses a device that this machine does not have.
 Gpu find_gpu(Device device);
 
+/// Gives the calling thread the current device's context. The runtime does so when it needs one,
+/// and the driver's own functions never do.
+void enter_context();
+
 /// Lets a kernel ask for all the shared memory of the current device.
 void allow_shared_memory(const void* kernel);
 

@@ -41,10 +41,16 @@ CUtensorMap encode(const Mapping& x, const void* data, bool as_tf32) {
       static_cast<std::byte*>(const_cast<void*>(data)) - x.first_plane * x.plane_stride * bytes;
   CUtensorMap map;
 
-  const CUresult status =
-      encoder(&map, type, 3, lowest, extents, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-              CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-              CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  const auto attempt = [&] {
+    return encoder(&map, type, 3, lowest, extents, strides, box, steps,
+                   CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+                   CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+  };
+  CUresult status = attempt();
+  if (status == CUDA_ERROR_INVALID_CONTEXT) {
+    enter_context();
+    status = attempt();
+  }
   if (status != CUDA_SUCCESS) {
     fail(Error::Kind::runtime, "CUDA could not encode a tensor map: driver error ",
          static_cast<int>(status));

@@ -108,6 +108,28 @@ TEST_P(EveryRoute, TheResultIsBothInputs) {
   }
 }
 
+TEST_P(EveryRoute, SlidingWindowsTimesTheirTransposeOverThemselves) {
+  for (const DType type : {DType::bf16, DType::f32}) {
+    const Array pool = array(type, {71 * 71}, {});
+    const Array windows = pool.view({71, 45}, {1, 1});
+    ASSERT_TRUE(is_right({windows, transposed(windows), pool.view({71, 71}, {71, 1})}));
+  }
+}
+
+TEST_P(EveryRoute, RepeatedLinesAndStepsOfK) {
+  for (const Types types :
+       {Types{DType::bf16}, {DType::i8, DType::i8, DType::i32}, Types{DType::f32}}) {
+    const Array pool = array(types.a, {400}, {});
+    for (int i = 0; i < 16; ++i) {
+      const Dims strides[] = {{0, 1}, {1, 0}, {0, 3}, {0, 0}};
+      ASSERT_TRUE(is_right({pool.view({70, 80}, strides[i % 4]),
+                            pool.view({80, 40}, strides[i / 4], 16),
+                            Array(types.c, {70, 40}),
+                            {.batch_invariant = one_in(2)}}));
+    }
+  }
+}
+
 TEST_P(EveryRoute, InterleavedViewsAreNotCopied) {
   const Array pool = array(DType::f32, {20, 60}, {});
   const auto lane = [&](Index first) { return pool.view({20, 20}, {60, 3}, first); };

@@ -63,6 +63,45 @@ TEST_P(EveryRoute, InputsAreCast) {
   }
 }
 
+// Each value is just above a tie of the narrow type, and a tie once rounded to the type between.
+TEST_P(EveryRoute, WideValuesAreRoundedOnce) {
+  using enum DType;
+  struct Rounding {
+    DType from;
+    Number value;
+    DType to;
+    double expected;
+  };
+  constexpr std::int64_t unit = 1;
+  for (const auto& [from, value, to, expected] :
+       std::vector<Rounding>{{f64, 1 + 0x1p-11 + 0x1p-30, DType::f16, 1 + 0x1p-10},
+                             {f64, -1 - 0x1p-8 - 0x1p-30, DType::bf16, -1 - 0x1p-7},
+                             {i64, (unit << 60) + (unit << 36) + 1, f32, 0x1p60 + 0x1p37}}) {
+    const Array a = Array(from, {1, 1}).with({value});
+    const Array one = Array(i8, {1, 1}).with({1});
+    const Array cast(f64, {1, 1});
+    run({a, one, cast, {.dtype = to}});
+    EXPECT_EQ(cast.values()[0].real(), expected) << name_of(to);
+    if (from != f64) continue;
+    const Array stored(to, {1, 1});
+    run({a, one, stored});
+    EXPECT_EQ(stored.values()[0].real(), expected) << name_of(to);
+  }
+}
+
+TEST_P(EveryRoute, AnyByteButZeroIsOneTrue) {
+  using enum DType;
+  for (const Index m : {3, 70}) {
+    Array a = Array(u8, {m, 48}).with({2, 255, 0, 128});
+    a.dtype = boolean;
+    for (const DType type : {i32, f32}) {
+      const Array c(type, {m, 80});
+      run({a, Array(boolean, {48, 80}).with({1}), c});
+      EXPECT_EQ(c.values(), Values(m * 80, 36)) << name_of(type);
+    }
+  }
+}
+
 TEST_P(EveryRoute, RoundingStaysWithinItsBound) {
   for (int i = 0; i < 30; ++i) {
     const Sizes sizes{between(1, 30), between(1, 40), pick({3, 30, 100, 300})};

@@ -64,6 +64,16 @@ TEST(HopperPlan, CopiesNeitherABroadcastNorATransposeTwice) {
   EXPECT_EQ(workspace(b, transposed(b)), round_up(Index{2} * 7 * 301 * 208, 256));
 }
 
+TEST(HopperPlan, RepeatedRowsAreCopiedOnce) {
+  Operand a = array(0, DType::bf16, {1000000, 1001});
+  a.strides = {0, 1};
+  const Problem p =
+      product(a, array(1, DType::bf16, {1001, 512}), DType::f32, {.batch_invariant = true});
+  const Choice choice = choose(p, h100, {});
+  EXPECT_EQ(hopper(choice).a.row_stride, 0);
+  EXPECT_LE(workspace_of(choice).size, 2048U);
+}
+
 TEST(HopperPlan, AMirroredProductHasAboutHalfTheTiles) {
   const Operand a = array(0, DType::bf16, {6000, 3000});
   const Units units = hopper(choose(product(a, transposed(a), DType::bf16), h100, {})).units;

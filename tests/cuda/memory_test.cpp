@@ -62,6 +62,33 @@ TEST_F(GpuRuntime, WorkspaceFollowsASideStream) {
   EXPECT_EQ(cudaStreamDestroy(stream), cudaSuccess);
 }
 
+TEST_F(GpuRuntime, AThreadsFirstCudaCallMayBeAnyRoute) {
+  const OnGpu<bf16> ones{cycle<bf16>(Index{64} * 64, 1)};
+  for (const Force::Route route : routes) {
+    const OnGpu<float> c{std::vector<float>(Index{64} * 64)};
+    const Problem p = make_problem(ones.matrix(64, 64), ones.matrix(64, 64), c.matrix(64, 64), {});
+    std::thread([&] { EXPECT_NO_THROW(dispatch(*make_backend({route}), p)); }).join();
+    EXPECT_EQ(c.read(), std::vector<float>(Index{64} * 64, 64));
+  }
+}
+
+TEST_F(GpuRuntime, WorkspaceLeavesAnotherThreadsCaptureAlone) {
+  cudaStream_t streams[2] = {};
+  for (cudaStream_t& stream : streams) {
+    ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+  }
+  const Mixed x;
+  x.fill_a(3, streams[1]);
+  cudaGraph_t graph = nullptr;
+  ASSERT_EQ(cudaStreamBeginCapture(streams[0], cudaStreamCaptureModeGlobal), cudaSuccess);
+  std::thread([&] { EXPECT_NO_THROW(dispatch(backend(), x.problem(streams[1]))); }).join();
+  ASSERT_EQ(cudaStreamEndCapture(streams[0], &graph), cudaSuccess);
+  synchronize(gpu, streams[1]);
+  EXPECT_EQ(x.c.read(), Mixed::expected(3));
+  EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
+  for (cudaStream_t stream : streams) EXPECT_EQ(cudaStreamDestroy(stream), cudaSuccess);
+}
+
 /// Captures the product and, for each value, calls `before`, replays and calls `after`.
 template <class Before, class After>
 void replay_product(const Backend& target, Problem problem, Before before, After after) {

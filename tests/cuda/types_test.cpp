@@ -191,8 +191,8 @@ TEST_F(EmulatedTypes, CopiesAlongKTurnEveryElementSize) {
       if (p.k == 0) continue;
       Problem packed = p;
       Choice choice;
-      choice.copy_a = plan_repack(packed, Which::a, types.c, {.along_k = true, .expands = true});
-      choice.copy_b = plan_repack(packed, Which::b, types.c, {.along_k = true, .expands = true});
+      choice.copy_a = plan_repack(packed, Which::a, types.c, Packing::along_k);
+      choice.copy_b = plan_repack(packed, Which::b, types.c, Packing::along_k);
       choice.multiply = plan_general(packed, Gpu{1}, general(0, 1));
       emulate(p, choice);
       EXPECT_EQ(judge.find_fault(), "") << describe(x);

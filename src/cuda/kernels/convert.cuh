@@ -50,10 +50,14 @@ __device__ __forceinline__ Number decode(DType type, Bits bits) {
 
 /// Bytes past the size of `type` are left over.
 __device__ __forceinline__ Bits encode(DType type, Number x) {
-  const auto real = static_cast<float>(x.real);
+  // A long integer would be rounded twice on its way through `real`.
+  auto real = static_cast<float>(x.real);
+  if (x.whole != 0)
+    real = x.real < 0 ? static_cast<float>(x.whole)
+                      : static_cast<float>(static_cast<std::uint64_t>(x.whole));
   switch (type) {
-    case DType::f16: return {narrow_pair<f16>(real, 0), 0};
-    case DType::bf16: return {narrow_pair<bf16>(real, 0), 0};
+    case DType::f16: return {narrow_pair<f16>(without_ties(x.real), 0), 0};
+    case DType::bf16: return {narrow_pair<bf16>(without_ties(x.real), 0), 0};
     case DType::f32:
     case DType::c64:
       return {as_bits<std::uint64_t>(Complex<float>{real, static_cast<float>(x.imag)}), 0};

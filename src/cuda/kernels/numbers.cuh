@@ -74,6 +74,15 @@ __device__ __forceinline__ Half narrow(float x) {
   return half;
 }
 
+/// A float that rounds to the same f16 or bf16 as `x`: if inexact it is odd, and so is no tie.
+template <class T>
+__device__ __forceinline__ float without_ties(T x) {
+  const auto near = static_cast<float>(x);
+  if (std::is_same_v<T, float> || near == x) return near;
+  const auto bits = detail::bit_cast<std::uint32_t>(near);
+  return detail::bit_cast<float>((fabs(near) > fabs(x) ? bits - 1 : bits) | 1);
+}
+
 template <class T>
 __device__ __forceinline__ T multiply_add(T x, T y, T z) {
   if constexpr (std::is_integral_v<T>) {
@@ -141,8 +150,8 @@ __device__ __forceinline__ void store_as(DType type, void* c, Index at, Sum x) {
     if (sizeof(Sum) == 8 || type == DType::c128) return put(x);
     put(Complex<float>{static_cast<float>(x.real), static_cast<float>(x.imag)});
   } else if constexpr (std::is_floating_point_v<Sum>) {
-    if (type == DType::bf16) return put(narrow<bf16>(static_cast<float>(x)));
-    if (type == DType::f16) return put(narrow<f16>(static_cast<float>(x)));
+    if (type == DType::bf16) return put(narrow<bf16>(without_ties(x)));
+    if (type == DType::f16) return put(narrow<f16>(without_ties(x)));
     type == DType::f32 ? put(static_cast<float>(x)) : put(x);
   } else {
     if (type == DType::boolean) return put(x != 0);

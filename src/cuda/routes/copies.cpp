@@ -48,13 +48,13 @@ RepackArguments plan_repack(Problem& p, Which which, DType type, Packing packing
   };
   Axis outer = is_a ? Axis{p.m, &x.row} : Axis{p.n, &x.col};
   Axis inner{p.k, is_a ? &x.col : &x.row};
-  const auto kept = [&](const Axis& axis) { return packing.expands || *axis.stride != 0; };
-  const auto extent = [&](const Axis& axis) { return kept(axis) ? axis.extent : 1; };
+
+  const auto extent = [&](const Axis& axis) { return *axis.stride != 0 ? axis.extent : 1; };
   const auto is_closer = [&](const Axis& one, const Axis& other) {
     return extent(one) > 1 &&
            (extent(other) == 1 || std::abs(*one.stride) < std::abs(*other.stride));
   };
-  if (!packing.along_k && is_closer(outer, inner)) std::swap(outer, inner);
+  if (packing != Packing::along_k && is_closer(outer, inner)) std::swap(outer, inner);
 
   const int bytes = size_of(type);
   RepackArguments args;
@@ -62,7 +62,8 @@ RepackArguments plan_repack(Problem& p, Which which, DType type, Packing packing
   args.cast = x.cast;
   args.to = type;
   args.rows = extent(outer);
-  args.cols = extent(inner);
+  const bool fills = packing != Packing::loose || *inner.stride != 0;
+  args.cols = fills ? inner.extent : 1;
   args.turns = is_closer(outer, inner) && 4 * std::min(args.rows, args.cols) > turned_side(bytes);
   const Input input = is_a ? input_a(p) : input_b(p);
   args.whole = x.type == type && x.cast == type && *outer.stride == 1 &&
@@ -72,8 +73,8 @@ RepackArguments plan_repack(Problem& p, Which which, DType type, Packing packing
   const Index row_bytes = times(args.cols, bytes);
   const auto unit = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(row_bytes / 8)));
   args.pitch = round_up(row_bytes, std::clamp<Index>(unit, chunk_bytes, line_bytes)) / bytes;
-  if (kept(outer) && outer.extent > 1) *outer.stride = args.pitch;
-  if (kept(inner)) *inner.stride = 1;
+  if (args.rows > 1) *outer.stride = args.pitch;
+  if (fills) *inner.stride = 1;
 
   Index elements = times(args.rows, args.pitch);
   for (int i = p.batch.size() - 1; i >= 0; --i) {

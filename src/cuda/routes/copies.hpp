@@ -38,10 +38,11 @@ struct RepackArguments {
   Walk walk;          ///< the batch; `a` is the source's stride and `c` the copy's
 };
 
-/// What a kernel needs of a copy beyond its type.
-struct Packing {
-  bool along_k = false;  ///< otherwise the axis with the smaller stride stays the inner one
-  bool expands = false;  ///< whether rows or columns that are broadcast get memory of their own
+/// The inner axis of a copy. A broadcast along the outer one stays a broadcast.
+enum class Packing : std::uint8_t {
+  loose,   ///< the source's closer axis, and not even that is filled in if it is broadcast
+  closer,  ///< the source's closer axis
+  along_k,
 };
 
 enum class Which : std::uint8_t { a, b };

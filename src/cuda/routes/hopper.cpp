@@ -68,7 +68,7 @@ Planes planes_of(const Input& x) {
 }
 
 bool is_pitch(Index stride, Index rows, int bytes) {
-  return rows == 1 || (stride > 0 && stride < max_stride_bytes / bytes);
+  return rows == 1 || (stride >= 0 && stride < max_stride_bytes / bytes);
 }
 
 bool reads_along_k(const Input& x) {

@@ -29,7 +29,7 @@ bool split_applies(const Problem& p, const Gpu& gpu, bool forced) {
 SliceArguments plan_slices(Problem& p, Which which) {
   const bool is_a = which == Which::a;
   SliceArguments args;
-  args.copy = plan_repack(p, which, DType::f16, {});
+  args.copy = plan_repack(p, which, DType::f16, Packing::closer);
   for (BatchAxis& axis : p.batch) (is_a ? axis.a : axis.b) *= 2;
   args.across = (is_a ? p.a.col : p.b.row) != 1;
   // Even a single line has a pitch, which says where the low slice is.
