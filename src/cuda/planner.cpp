@@ -12,9 +12,6 @@ namespace {
 /// Up to this K a batch-invariant sum is a chain of multiply-adds, and beyond it the tensor cores'.
 /// K is the only size that may decide, because the core folds a batch into M or N.
 constexpr Index longest_invariant_chain = 32;
-/// Such a product would leave a tile of the tensor cores almost empty.
-constexpr Index tiny_area = 256;
-constexpr Index tiny_k = 32;
 /// 255 * 255 times this is below 2^31.
 constexpr Index longest_byte_sum = 33025;
 /// TMA wants 128 bytes; `cudaMallocAsync` gives at least this.
@@ -75,6 +72,12 @@ struct Draft {
   }
 };
 
+/// Such a product is done sooner by a thread for each element than a block is set up for it.
+bool is_tiny(const Problem& p) {
+  const Index area = p.m * p.n;
+  return (area <= 256 && p.k <= 32) || (area <= 64 && p.k <= 128);
+}
+
 bool allows(Force force, Force::Route route) {
   return force.route == Force::Route::any || force.route == route;
 }
@@ -133,10 +136,10 @@ Choice choose(const Problem& p, const Gpu& gpu, Force force) {
   if (allows(force, small) && !(ordered && (on_hopper || on_mma))) {
     if (const auto args = plan_small(plain.problem, gpu, force)) return plain.take(*args, gpu);
   }
-  if (allows(force, skinny) && !ordered && p.k > 0) {
+  const bool tiny = force.route == any && !ordered && is_tiny(p);
+  if (allows(force, skinny) && !tiny && !ordered && p.k > 0) {
     if (const auto args = plan_skinny(plain.problem, gpu, force)) return plain.take(*args, gpu);
   }
-  const bool tiny = force.route == any && !ordered && p.k <= tiny_k && p.m * p.n <= tiny_area;
   if ((on_hopper || on_mma) && !tiny) {
     const DType type = on_hopper ? hopper_format(p) : format;
     Draft packed(

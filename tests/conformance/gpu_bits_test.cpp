@@ -28,6 +28,22 @@ TEST_P(EveryGpuRoute, LargeRunsRepeatTheirBits) {
   }
 }
 
+TEST_P(EveryGpuRoute, LargeMirroredProductsAreSymmetric) {
+  for (const DType type : {DType::bf16, f32}) {
+    for (const auto& [n, k] : {std::pair<Index, Index>{520, 200}, {136, 3000}}) {
+      for (const bool column_major : {false, true}) {
+        const Array a = array(type, {n, k}, {.column_major = column_major}, Fill::wide);
+        const Array c(f32, {n, n});
+        const Call product{
+            a, transposed(a), c, {.precision = pick({Precision::tf32, Precision::split})}};
+        run(product);
+        EXPECT_TRUE(c.values() == transposed(c).values())
+            << target().explain(backend(), product).describe();
+      }
+    }
+  }
+}
+
 /// The first elements of a dense `x`, in a new array of the given shape and layout.
 Array laid_out(const Array& x, const Dims& shape, const Layout& layout) {
   Array copy(x.dtype, shape, strides_for(shape, layout), Place::front);

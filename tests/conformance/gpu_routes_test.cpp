@@ -73,6 +73,8 @@ TEST_P(EveryGpuRoute, TakesTheForcedRoute) {
       const std::string text = target().explain(backend(), product).route.text;
       EXPECT_TRUE(text.starts_with(route == GpuRoute::any ? "cuda " : "cuda " + name))
           << name_of(types.a) << ": " << text;
+      // That route copies narrow lines that end inside a chunk, as these do.
+      if (route == GpuRoute::mma && size_of(types.a) <= 2) continue;
       EXPECT_EQ(text.find("repacked"), std::string::npos) << name_of(types.a) << ": " << text;
     }
   }

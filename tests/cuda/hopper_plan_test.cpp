@@ -118,6 +118,12 @@ TEST(HopperPlan, EveryPlanFitsTheChip) {
   }
 }
 
+TEST(HopperPlan, LeavesTinyMatricesOfMixedTypesAnElementAThread) {
+  const Problem p =
+      product(array(0, f32, {100000, 3, 5}), array(1, f32, {100000, 5, 7}), DType::bf16);
+  EXPECT_EQ(std::get<GeneralArguments>(choose(p, h100, {}).multiply).tile, 1);
+}
+
 TEST(SplitPlan, NeedsOneCopyOfEachInputAndLittleMore) {
   const Choice choice =
       choose(product(f32, 3072, 2048, 1024, {.precision = Precision::split}), h100, {});

@@ -52,6 +52,8 @@ TEST(SkinnyPlan, StreamsOnlyWhereTheTensorCoresAreFast) {
 
 TEST(SkinnyPlan, LeavesToTheTiledRoutesWhatTheyReadInPlaceAndDoFaster) {
   EXPECT_FALSE(plan_skinny(product(bf16, 16, 6000, 6000), hopper, {}));
+  EXPECT_FALSE(plan_skinny(product(bf16, 2000, 24, 3000), hopper, {}));
+  EXPECT_TRUE(plan_skinny(product(bf16, 16, 16, 1000000), hopper, {}));
   EXPECT_TRUE(plan_skinny(product(bf16, 16, 6001, 6000), hopper, {}));
   EXPECT_TRUE(plan_skinny(product(bf16, 16, 6000, 6000), a100, {}));
   const auto batch = [](Index k) {

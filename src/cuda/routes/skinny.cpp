@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/fail.hpp"
+#include "cuda/routes/hopper.hpp"
 #include "cuda/routes/skinny_job.hpp"
 
 namespace matloom::cuda {
@@ -23,6 +24,7 @@ constexpr int run_lanes = 16;
 constexpr Index small_product_bytes = Index{96} * 1024;
 constexpr Index large_operand_bytes = Index{24} * 1024 * 1024;
 constexpr Index large_operand_lines = 256;
+constexpr Index hopper_side = 512;
 
 void plan_dots(const Job& job, SkinnyArguments& args) {
   const Input& wide = job.wide;
@@ -55,7 +57,7 @@ void plan_dots(const Job& job, SkinnyArguments& args) {
 }
 
 /// If they can read both operands in place, the tiled routes are faster for a batch of small
-/// products, for f32 that two warps here would each widen, and on Hopper for a large B of halves.
+/// products, and for f32 that two warps here would each widen.
 bool prefers_tiles(const Job& job, const SkinnyArguments& args) {
   const auto is_aligned = [](const Input& x) {
     return x.runs_along_k(chunk_bytes) || x.runs_across(chunk_bytes);
@@ -67,8 +69,14 @@ bool prefers_tiles(const Job& job, const SkinnyArguments& args) {
   }
   if (job.wide.lines < std::max(large_operand_lines, large_operand_bytes / line_bytes))
     return false;
-  if (job.bytes == 4) return job.thin.lines > stream_side;
-  return job.gpu.wgmma && job.bytes == 2 && args.exchanged;
+  return job.bytes == 4 && job.thin.lines > stream_side;
+}
+
+/// Hopper's kernel streams faster, once the wide operand fills several tiles and stages of it.
+bool prefers_hopper(const Job& job) {
+  const Problem& p = job.problem;
+  return hopper_has(p, format_of(p), Precision::full, job.gpu) && hopper_reads(job.wide) &&
+         hopper_reads(job.thin) && std::min(job.wide.lines, job.wide.k) >= hopper_side;
 }
 
 /// The streaming kernel is better with a tile's worth of sums, with short lines along K, and where
@@ -120,6 +128,8 @@ std::optional<SkinnyArguments> plan_skinny(const Problem& p, const Gpu& gpu, For
     return args;
   };
   const bool can_dot = job.thin.lines <= max_dots_thin;
+  const bool is_free = force.route == Force::Route::any;
+  if (is_free && job.bytes == 1 && prefers_hopper(job)) return {};
   if (!can_stream(job)) return can_dot ? std::optional(plan(false)) : std::nullopt;
   if (force.tile >= 0) return plan(!can_dot || force.tile % 3 != 1);
   const SkinnyArguments stream = plan(true);
@@ -127,7 +137,7 @@ std::optional<SkinnyArguments> plan_skinny(const Problem& p, const Gpu& gpu, For
     const SkinnyArguments dots = plan(false);
     if (prefers_dots(job, dots, stream)) return dots;
   }
-  if (force.route == Force::Route::any && prefers_tiles(job, stream)) return {};
+  if (is_free && (prefers_hopper(job) || prefers_tiles(job, stream))) return {};
   return stream;
 }
 
