@@ -7,7 +7,7 @@ namespace matloom::cuda {
 
 class Launcher {
  public:
-  Launcher(const Gpu& gpu, void* stream) : overlaps_(gpu.capability >= 90), stream_(stream) {}
+  Launcher(const Gpu& gpu, void* stream) : overlaps_(gpu.overlaps), stream_(stream) {}
 
   template <class Arguments>
   void operator()(const Arguments& args, const Operands& operands) {
@@ -21,7 +21,7 @@ class Launcher {
  private:
   void launch(const Kernel& kernel, const void* args, const Operands& operands);
 
-  bool overlaps_;  ///< see ptx/dependent_launch.cuh
+  bool overlaps_;
   bool follows_ = false;
   void* stream_;
 };

@@ -72,13 +72,17 @@ Known examine(Device device) {
   check(cudaFuncGetAttributes(&image, kernel_for(CopyArguments{}).entry), "load a kernel");
   const int chip = 10 * attribute(cudaDevAttrComputeCapabilityMajor) +
                    attribute(cudaDevAttrComputeCapabilityMinor);
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "query the driver");
   const Gpu gpu{.multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
                 .capability = image.ptxVersion,
                 .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
                 .wgmma = chip == 90,
                 .fast_f64 = image.ptxVersion >= 80 &&
                             attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio) <= 2 &&
-                            (chip == 80 || chip == 90)};
+                            (chip == 80 || chip == 90),
+                // A graph can hold an early start from CUDA 12.3 on.
+                .overlaps = image.ptxVersion >= 90 && driver >= 12030};
   cudaMemPool_t pool = nullptr;
   if (attribute(cudaDevAttrMemoryPoolsSupported) == 0) return {gpu, pool};
   cudaMemPoolProps properties{};
@@ -167,9 +171,13 @@ void check_memory(const char* name, const void* pointer, Device device, void* st
 Buffer allocate_on_stream(std::size_t bytes, Device device, cudaStream_t stream) {
   const DeviceScope scope(device);
   const RelaxedCapture relaxed;
+  cudaMemPool_t pool = known(device).pool;
+  if (pool == nullptr)
+    fail(Error::Kind::runtime, "cannot allocate on ", device,
+         ": it has no stream-ordered memory pools");
   void* memory = nullptr;
   const cudaError_t status =
-      cudaMallocFromPoolAsync(&memory, std::max<std::size_t>(bytes, 1), known(device).pool, stream);
+      cudaMallocFromPoolAsync(&memory, std::max<std::size_t>(bytes, 1), pool, stream);
   if (status != cudaSuccess) check(status, text("allocate ", bytes, " bytes on ", device).c_str());
   const auto release = [device, stream](std::byte* data) {
     try {

@@ -10,7 +10,7 @@ template <int Cols>
 struct General : Shape<Cols, true> {
   static __device__ __forceinline__ void compute(const HopperArguments& args,
                                                  const Operands& operands, const Tile& tile,
-                                                 Reader& reader, Slots& slots,
+                                                 RingReader& reader, Slots& slots,
                                                  std::uint32_t (&sums)[Cols / 2]) {
     const Epilogue<Cols / 2> epilogue(args, operands, slots);
     epilogue.prepare(tile);
@@ -27,7 +27,7 @@ struct General : Shape<Cols, true> {
 struct Split : Shape<redo_tile, true, true> {
   static __device__ __forceinline__ void compute(const HopperArguments& args,
                                                  const Operands& operands, const Tile& tile,
-                                                 Reader& reader, Slots& slots,
+                                                 RingReader& reader, Slots& slots,
                                                  std::uint32_t (&sums)[redo_tile / 2]) {
     const Product& p = args.product;
     const Epilogue<redo_tile / 2> epilogue(args, operands, slots);

@@ -12,7 +12,7 @@ namespace matloom::cuda {
 inline constexpr int instructions_per_stage = box_row_bytes / 32;
 
 /// A warpgroup's view of the ring.
-struct Reader {
+struct RingReader {
   Ring ring;
   int a;  ///< where its operands lie in a stage
   int b;
@@ -42,7 +42,8 @@ struct Reader {
 };
 
 template <Wgmma Op, int Sums>
-__device__ __forceinline__ void sum_tile(Reader& reader, int steps, std::uint32_t (&sums)[Sums]) {
+__device__ __forceinline__ void sum_tile(RingReader& reader, int steps,
+                                         std::uint32_t (&sums)[Sums]) {
   SharedAddress previous = 0;
   __builtin_assume(steps > 0);
 #pragma unroll 1
@@ -64,7 +65,8 @@ __device__ __forceinline__ void sum_tile(Reader& reader, int steps, std::uint32_
 /// Tensor cores truncate when they add. So the product of the high slices leaves them after each
 /// stage, and is added with rounding while they work on the two small products.
 template <Wgmma Op, int Sums>
-__device__ __forceinline__ void sum_slices(Reader& reader, int steps, std::uint32_t (&sums)[Sums]) {
+__device__ __forceinline__ void sum_slices(RingReader& reader, int steps,
+                                           std::uint32_t (&sums)[Sums]) {
   const int low = reader.ring.stage_bytes / 2;
   float total[Sums] = {};
   std::uint32_t lead[Sums] = {};

@@ -58,10 +58,6 @@ __device__ __forceinline__ void expect_bytes(SharedAddress barrier, int bytes) {
                : "memory");
 }
 
-__device__ __forceinline__ void arrive(SharedAddress barrier) {
-  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
-}
-
 /// Arrives at the barrier with the same address in another block of the cluster.
 __device__ __forceinline__ void arrive_in(int block, SharedAddress barrier) {
   asm volatile(

@@ -24,6 +24,7 @@ struct Gpu {
   int shared_bytes = max_shared_bytes;  ///< the most that a block can ask for
   bool wgmma = false;                   ///< whether it is a Hopper chip
   bool fast_f64 = false;  ///< whether its tensor cores multiply f64 as fast as its cores do f32
+  bool overlaps = false;  ///< whether a kernel can start early; see ptx/dependent_launch.cuh
 };
 
 /// The type that holds a sum: the arithmetic type, or u32 or u64 for integers and bool.
