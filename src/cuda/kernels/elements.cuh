@@ -1,4 +1,4 @@
-// The C++ types in which the small and general kernels move elements, and their values as sums.
+// The C++ types in which kernels move single elements, and their values as sums.
 // `std::int8_t` stands for i8, u8 and bool, and an unsigned type for both signs of its size.
 #pragma once
 

@@ -6,33 +6,7 @@
 namespace matloom::cuda {
 namespace {
 
-/// Turns an operand's elements into terms of a sum.
-template <class T, class Sum>
-class Reader {
- public:
-  __device__ Reader(DType type, bool conjugate)
-      : most_(type == DType::boolean ? 1 : 255),
-        sign_(type == DType::i8 ? 128 : 0),
-        conjugate_(conjugate) {}
-
-  __device__ Sum operator()(T x) const {
-    if constexpr (sizeof(T) == 1) {
-      return (min(Sum{x}, most_) ^ sign_) - sign_;
-    } else if constexpr (is_complex_sum<T>) {
-      return {x.real, conjugate_ ? -x.imag : x.imag};
-    } else if constexpr (sizeof(T) == 2 && !std::is_integral_v<T>) {
-      return widen(x);
-    } else {
-      return x;
-    }
-  }
-
- private:
-  std::uint32_t most_;
-  std::uint32_t sign_;
-  bool conjugate_;
-};
-
+/// Unlike a `Chain`, this keeps a complex sum in two registers.
 template <class Sum>
 __device__ __forceinline__ Sum add_term(Sum x, Sum y, Sum sum) {
   if constexpr (is_complex_sum<Sum>) {
@@ -50,8 +24,8 @@ __device__ __forceinline__ void add_terms(const SkinnyArguments& args, const T* 
                                           Index loads, Sum (&sums)[Count]) {
   constexpr int in_flight = sizeof(T) * Count == chunk_bytes ? 4 : 8;
   const Product& p = args.product;
-  const Reader<T, Sum> read_wide(args.wide_type, p.conjugate_a);
-  const Reader<T, Sum> read_thin(args.thin_type, p.conjugate_b);
+  const Reader read_wide(args.wide_type, p.conjugate_a);
+  const Reader read_thin(args.thin_type, p.conjugate_b);
   const Index step = Index{args.dots.k_lanes} * ThinCount;
   const auto add = [&]<int Loads>() {
     Pack<T, Count> x[Loads];
@@ -129,7 +103,7 @@ __global__ void __launch_bounds__(dots_threads, 4)
   }
 }
 
-template <class T, class Sum = T>
+template <class T, class Sum = SumOf<T>>
 const void* entry(int pack) {
   return reinterpret_cast<const void*>(pack == 1 ? add_dots<T, Sum, 1>
                                                  : add_dots<T, Sum, chunk_bytes / sizeof(T)>);
@@ -137,17 +111,17 @@ const void* entry(int pack) {
 
 const void* entry(DType type, int pack) {
   switch (type) {
-    case DType::f16: return entry<f16, float>(pack);
-    case DType::bf16: return entry<bf16, float>(pack);
+    case DType::f16: return entry<f16>(pack);
+    case DType::bf16: return entry<bf16>(pack);
     case DType::f32: return entry<float>(pack);
     case DType::f64: return entry<double>(pack);
-    case DType::c64: return entry<Complex<float>>(pack);
-    case DType::c128: return entry<Complex<double>>(pack);
+    case DType::c64: return entry<AlignedComplex<float>>(pack);
+    case DType::c128: return entry<AlignedComplex<double>>(pack);
     default: break;
   }
   switch (size_of(type)) {
-    case 1: return entry<std::uint8_t, std::uint32_t>(pack);
-    case 2: return entry<std::uint16_t, std::uint32_t>(pack);
+    case 1: return entry<std::int8_t>(pack);
+    case 2: return entry<std::uint16_t>(pack);
     case 4: return entry<std::uint32_t>(pack);
     default: return entry<std::uint64_t>(pack);
   }

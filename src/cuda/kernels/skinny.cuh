@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cuda/kernels/common.cuh"
+#include "cuda/kernels/elements.cuh"
 #include "cuda/kernels/kernels.hpp"
 
 namespace matloom::cuda {

@@ -8,9 +8,6 @@
 
 namespace matloom::cuda {
 
-template <class T>
-using SumOf = std::conditional_t<sizeof(T) == 2, float, T>;
-
 /// A warp's 16 by 16 sums.
 template <class T>
 struct SkinnyTile {
