@@ -2,7 +2,7 @@
 # made at run time.
 set(cpu_dir ${CMAKE_CURRENT_LIST_DIR})
 foreach(name backend blocked blocking convert formats machine pack partition planner pool scratch small small_planner
-    sparse/in_place sparse/plan sparse/prepared sparse/product sparse/rows sparse/sliced sparse/source store strip)
+    sparse/in_place sparse/plan sparse/prepared sparse/product sparse/rows sparse/scatter sparse/sliced sparse/source store strip)
   target_sources(matloom_internal PRIVATE ${cpu_dir}/${name}.cpp)
 endforeach()
 

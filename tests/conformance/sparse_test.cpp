@@ -142,7 +142,7 @@ TEST_P(EverySparseRoute, AStoredZeroTimesNanIsNanButAnAbsentEntryAddsNothing) {
 TEST_P(EverySparseRoute, BadIndicesAreNamedBeforeCIsTouched) {
   constexpr Index size = 40;
   constexpr Index count = 50000;  // enough for the check itself to be shared among threads
-  for (int i = 0; i < 24; ++i) {
+  for (int i = 0; i < 96; ++i) {
     const SparseArray s = random_sparse(*this, f32, size, size, count);
     const bool in_rows = i % 2 == 0;
     const bool in_starts = in_rows && s.operand.format == Format::csr;
@@ -151,8 +151,9 @@ TEST_P(EverySparseRoute, BadIndicesAreNamedBeforeCIsTouched) {
     const Index far = s.operand.index_dtype == i64 ? (Index{1} << 32) + 1 : INT32_MIN;
     const Index bad = pick<Index>({s.operand.base - 1, beyond, far});
     store(s.operand.index_dtype, (in_rows ? s.row_data : s.col_indices).at(at), bad);
-    const Array b = array(f32, {size, 3}, {});
-    Call product{b, b, array(f32, {size, 3}, {}), {.beta = 2}};
+    const Index n = pick({1, 3});
+    const Array b = array(f32, {size, n}, {});
+    Call product{b, b, array(f32, {size, n}, {}), {.beta = 2}};
     product.sparse_a = one_in(2) ? s.operand : transposed(s.operand);
     const std::vector<std::byte> before = product.c.bits();
     const std::string value = std::to_string(bad);
@@ -168,7 +169,21 @@ TEST_P(EverySparseRoute, RowStartsMustSpanTheEntries) {
     Call product{s.dense(), array(f32, {2, 2}, {}), Array(f32, {2, 2})};
     product.sparse_a = s.operand;
     EXPECT_TRUE(is_refused([&] { run(product); }, {"row"}));
+    const Call vector = times(transposed(s.operand), array(f32, {2}, {}), Array(f32, {2}));
+    EXPECT_TRUE(is_refused([&] { run(vector); }, {"row"}));
   }
+}
+
+TEST_P(EverySparseRoute, ABorrowedTransposeTimesAVectorIsScattered) {
+  int scattered = 0;
+  for (int i = 0; i < 200; ++i) {
+    const auto [sparse, product] = random_case(*this, pick({f32, f64, c64, c128}), 23, 41, -1,
+                                               pick({1, 30, 500}), {}, Fill::wide);
+    ASSERT_TRUE(is_right(product));
+    const std::string route = target().explain(backend(), product).route.text;
+    if (route.find("scattered") != std::string::npos) ++scattered;
+  }
+  EXPECT_EQ(scattered > 20, target().handling != Handling::prepared) << scattered;
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "cpu/costs.hpp"
 #include "cpu/formats.hpp"
 #include "cpu/sparse/in_place.hpp"
+#include "cpu/sparse/scatter.hpp"
 #include "cpu/sparse/sliced.hpp"
 
 namespace matloom::cpu {
@@ -109,6 +110,7 @@ Work sparse_work(const SparsePlan& plan, Index entries, Index rows, const Machin
 }
 
 Route sparse_route(const SparseProblem& problem, const Machine& machine) {
+  if (scatters(problem)) return scattering_route(problem);
   const SparsePlan plan = plan_sparse(problem, machine);
   const Work work = sparse_work(plan, problem.matrix.entries, problem.dense.m, machine);
   const Index sorting =

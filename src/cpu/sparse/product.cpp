@@ -9,6 +9,7 @@
 #include "cpu/sparse/in_place.hpp"
 #include "cpu/sparse/plan.hpp"
 #include "cpu/sparse/prepared.hpp"
+#include "cpu/sparse/scatter.hpp"
 #include "cpu/sparse/shares.hpp"
 #include "cpu/store.hpp"
 
@@ -54,18 +55,19 @@ class Product {
  private:
   void multiply(const Matrix& b, const Matrix& c, Index cols) const {
     if (plan_.copy_b) copy(b, cols);
-    DenseStrip strip{plan_.copy_b ? b_copy_ : b.data,
-                     plan_.copy_b && b.row != 0 ? plan_.strip_row : b.row * size_,
-                     nullptr,
-                     plan_.buffered ? plan_.strip_row : c.row * size_,
-                     cols * size_,
-                     p_.a.conjugate,
-                     p_.b.conjugate,
-                     plan_.in_order,
-                     plan_.fetch_b,
-                     plan_.gather,
-                     plan_.bypass,
-                     plan_.buffered ? unscaled : scaling_of(p_.alpha, p_.beta, plan_.type)};
+    DenseStrip strip{
+        .b = plan_.copy_b ? b_copy_ : b.data,
+        .b_row = plan_.copy_b && b.row != 0 ? plan_.strip_row : b.row * size_,
+        .c = nullptr,
+        .c_row = plan_.buffered ? plan_.strip_row : c.row * size_,
+        .bytes = cols * size_,
+        .conjugate_a = p_.a.conjugate,
+        .conjugate_b = p_.b.conjugate,
+        .in_order = plan_.in_order,
+        .fetch_b = plan_.fetch_b,
+        .gather = plan_.gather,
+        .bypass = plan_.bypass,
+        .scaling = plan_.buffered ? unscaled : scaling_of(p_.alpha, p_.beta, plan_.type)};
     parallel_for(first_pass_, [this, strip, c](Index task, std::byte* scratch) {
       const Index tasks = first_pass_.tasks,
                   items = p_.m + std::ssize(source_.long_rows().pieces());
@@ -171,11 +173,13 @@ class Product {
 }  // namespace
 
 void multiply_sparse(const SparseProblem& problem, const Machine& machine) {
+  if (scatters(problem)) return multiply_scattering(problem, machine);
   const Problem& p = problem.dense;
   SparseOperand s = problem.matrix;
   if (!is_zero(p.alpha) && !s.trusted && s.prepared == nullptr)
     s.trusted = check_indices(s, machine);
   if (p.k == 0) return scale_result(*machine.isa, p, machine.threads);
+
   const SparsePlan plan = plan_sparse(problem, machine);
   const auto run = [&](const RowSource& rows) { Product(p, plan, rows, s.entries, machine).run(); };
   if (!plan.sliced) return run(InPlaceRows(s, p, plan.type, machine));

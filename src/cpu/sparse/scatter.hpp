@@ -1,0 +1,18 @@
+// A borrowed, transposed matrix times a vector. Its entries do not come by row, and sorting them
+// would take several times as long as adding each to its row's sum where it stands.
+#pragma once
+
+#include "core/backend.hpp"
+#include "cpu/machine.hpp"
+
+namespace matloom::cpu {
+
+bool scatters(const SparseProblem& problem);
+
+/// One thread adds the entries in their stored order, and checks each index as it comes to it. C is
+/// written afterwards, so a bad one leaves it untouched.
+void multiply_scattering(const SparseProblem& problem, const Machine& machine);
+
+Route scattering_route(const SparseProblem& problem);
+
+}  // namespace matloom::cpu
