@@ -14,7 +14,7 @@ CPU = -1
 
 PRECISIONS = ("full", "tf32", "split")
 BACKENDS = ("native", "vendor")
-"""In the order of C++'s `Precision`."""
+"""In the order of C++'s `Precision` and `Options::Backend`."""
 
 
 class Dense(NamedTuple):
