@@ -122,6 +122,7 @@ TEST_P(EveryCpuRoute, OffsetsBeyond32Bits) {
 }
 
 TEST_P(EveryRoute, SixtyFourBitSumsWrap) {
+  if (!target().takes(i64)) GTEST_SKIP() << "BLAS lacks the type";
   constexpr Index large = Index{1} << 62;
   const Array c(i64, {});
   ASSERT_TRUE(is_right({Array(i64, {2}).with({large}), Array(i64, {2}).with({2, 1}), c}));
@@ -129,6 +130,7 @@ TEST_P(EveryRoute, SixtyFourBitSumsWrap) {
 }
 
 TEST_P(EveryRoute, ByteProductsDoNotSaturate) {
+  if (!target().takes(i8)) GTEST_SKIP() << "BLAS lacks the type";
   for (const auto& [value, sum] : {std::pair{127, 516128}, {-128, 524288}}) {
     const Array x = Array(i8, {32, 32}).with({value});
     const Array c(i32, {32, 32});
@@ -138,12 +140,14 @@ TEST_P(EveryRoute, ByteProductsDoNotSaturate) {
 }
 
 TEST_P(EveryRoute, ShortByteShapes) {
+  if (!target().takes(i8)) GTEST_SKIP() << "BLAS lacks the type";
   const Array c(i32, {1, 17});
   ASSERT_TRUE(is_right({ones(i8, {1, 10}), ones(i8, {10, 17}), c}));
   EXPECT_TRUE(all_are(c, 10));
 }
 
 TEST_P(EveryRoute, HalvesAreSummedInSinglePrecision) {
+  if (!target().takes(DType::bf16)) GTEST_SKIP() << "BLAS lacks the type";
   for (const auto& [type, k] : {std::pair{DType::bf16, 1024}, {DType::f16, 4096}}) {
     const Array c(type, {2, 2});
     ASSERT_TRUE(is_right({ones(type, {2, k}), ones(type, {k, 2}), c}));
@@ -152,6 +156,7 @@ TEST_P(EveryRoute, HalvesAreSummedInSinglePrecision) {
 }
 
 TEST_P(EveryRoute, TheTypeOfCSetsTheWidthOfTheSum) {
+  if (!target().takes(i8)) GTEST_SKIP() << "BLAS lacks the type";
   const auto square = [&](DType type, int value, DType result) {
     const Array x = Array(type, {2}).with({value});
     const Array c(result, {});

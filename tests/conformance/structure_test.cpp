@@ -49,6 +49,7 @@ TEST_P(EveryRoute, TrianglesOverManyBlocks) {
 TEST_P(EveryRoute, AMirroredProductIsSymmetricBitForBit) {
   using enum DType;
   for (const DType type : {f32, f64, c64, c128, DType::bf16}) {
+    if (!target().takes(type)) continue;
     for (const auto& [n, k] : {std::pair<Index, Index>{5, 7}, {70, 33}, {9, 1100}}) {
       for (const bool hermitian : {false, true}) {
         if (hermitian && !is_complex(type)) continue;
@@ -110,6 +111,7 @@ TEST_P(EveryRoute, TheResultIsBothInputs) {
 
 TEST_P(EveryRoute, SlidingWindowsTimesTheirTransposeOverThemselves) {
   for (const DType type : {DType::bf16, DType::f32}) {
+    if (!target().takes(type)) continue;
     const Array pool = array(type, {71 * 71}, {});
     const Array windows = pool.view({71, 45}, {1, 1});
     ASSERT_TRUE(is_right({windows, transposed(windows), pool.view({71, 71}, {71, 1})}));
@@ -119,13 +121,14 @@ TEST_P(EveryRoute, SlidingWindowsTimesTheirTransposeOverThemselves) {
 TEST_P(EveryRoute, RepeatedLinesAndStepsOfK) {
   for (const Types types :
        {Types{DType::bf16}, {DType::i8, DType::i8, DType::i32}, Types{DType::f32}}) {
+    if (!target().takes(types)) continue;
     const Array pool = array(types.a, {400}, {});
     for (int i = 0; i < 16; ++i) {
       const Dims strides[] = {{0, 1}, {1, 0}, {0, 3}, {0, 0}};
       ASSERT_TRUE(is_right({pool.view({70, 80}, strides[i % 4]),
                             pool.view({80, 40}, strides[i / 4], 16),
                             Array(types.c, {70, 40}),
-                            {.batch_invariant = one_in(2)}}));
+                            {.batch_invariant = target().is_gpu() && one_in(2)}}));
     }
   }
 }

@@ -26,6 +26,7 @@ Sizes modest_sizes(Maker& maker) {
 TEST_P(EveryRoute, EachTypeAlone) {
   for (int i = 0; i < 4 * dtype_count; ++i) {
     const DType type = dtype_at(i / 4);
+    if (!target().takes(type)) continue;
     const Fill fill = i % 2 == 0 ? Fill::small : Fill::wide;
     ASSERT_TRUE(is_right(call(type, modest_sizes(*this), Strides::blas, fill)));
   }
@@ -66,6 +67,7 @@ TEST_P(EveryRoute, InputsAreCast) {
 // Each value is just above a tie of the narrow type, and a tie once rounded to the type between.
 TEST_P(EveryRoute, WideValuesAreRoundedOnce) {
   using enum DType;
+  if (!target().takes(i8)) GTEST_SKIP() << "BLAS lacks the type";
   struct Rounding {
     DType from;
     Number value;
@@ -91,6 +93,7 @@ TEST_P(EveryRoute, WideValuesAreRoundedOnce) {
 
 TEST_P(EveryRoute, AnyByteButZeroIsOneTrue) {
   using enum DType;
+  if (!target().takes(boolean)) GTEST_SKIP() << "BLAS lacks the type";
   for (const Index m : {3, 70}) {
     Array a = Array(u8, {m, 48}).with({2, 255, 0, 128});
     a.dtype = boolean;

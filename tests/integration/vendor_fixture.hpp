@@ -50,3 +50,4 @@ class VendorRoute : public testing::TestWithParam<Index>, public Maker {
 }  // namespace matloom::test
 
 #define EveryRoute VendorRoute
+#define EveryCpuRoute VendorRoute

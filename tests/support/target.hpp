@@ -38,6 +38,9 @@ struct Target {
 
   [[nodiscard]] bool is_gpu() const { return isa == nullptr; }
 
+  /// All do. The vendor's target, which shares some cases, hides this.
+  static bool takes(Types /*types*/) { return true; }
+
   /// A combination of types for each kernel that is this target's own.
   [[nodiscard]] std::vector<Types> kernel_types() const;
 
