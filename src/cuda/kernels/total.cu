@@ -54,7 +54,8 @@ __global__ void __launch_bounds__(total_threads)
 
 Kernel kernel_for(const TotalArguments& args) {
   const auto entry = [&]<class T>(T) {
-    return reinterpret_cast<const void*>(args.rows == 1 ? add_parts<T, 1> : add_parts<T, max_total_rows>);
+    return reinterpret_cast<const void*>(args.rows == 1 ? add_parts<T, 1>
+                                                        : add_parts<T, max_total_rows>);
   };
   const Product& p = args.product;
   const Index columns = p.batch.count() * ceil_div(p.m, args.rows) * p.n;
