@@ -63,7 +63,8 @@ __device__ __forceinline__ void put(void* copy, Index at, const Chunk<T>& chunk)
 template <class T>
 __device__ __forceinline__ Chunk<T> load_skewed(const T* from) {
   const auto address = reinterpret_cast<std::uintptr_t>(from);
-  const auto* const words = reinterpret_cast<const unsigned*>(address - address % 4);
+  const auto* const words =
+      reinterpret_cast<const unsigned*>(reinterpret_cast<const char*>(from) - address % 4);
   Chunk<unsigned> shifted;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {

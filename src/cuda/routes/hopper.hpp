@@ -97,8 +97,8 @@ struct HopperArguments {
 /// Whether it has a kernel for the problem in this format.
 bool hopper_has(const Problem& problem, DType format, Precision precision, const Gpu& gpu);
 
-/// Whether TMA and `wgmma` read `input` in place.
-bool hopper_reads(const Input& input);
+/// Whether TMA and `wgmma` read `x` in place.
+bool hopper_reads(const Input& x);
 
 /// With `Precision::split`, A and B are the high slices. `follows_copy` says that a kernel runs
 /// ahead.

@@ -78,7 +78,7 @@ HopperChoice choose_hopper_tile(const Problem& p, const Gpu& gpu, Force force) {
   HopperChoice best{{}, 1, std::numeric_limits<double>::infinity()};
   for (const HopperTile& tile : list) {
     if (!suits(tile) || (forced != nullptr && suits(*forced) && forced != &tile)) continue;
-    const Index blocks = count_units(p, tile) * tile.cluster;
+    const Index blocks = std::max<Index>(count_units(p, tile) * tile.cluster, 1);
     const Index most = split || keeps_order(p) ? 1 : std::min(steps, max_coordinate / blocks);
     const auto bounded = [&](Index parts) {
       return static_cast<int>(std::clamp<Index>(parts, 1, most));
