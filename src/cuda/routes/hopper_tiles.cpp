@@ -28,10 +28,6 @@ constexpr double sum_cycles = 4;               ///< to store a column of a group
 constexpr double total_kernel_cycles = 7000;
 constexpr double partial_bytes_per_cycle = 1000;
 
-bool is_triangular(const Problem& p) {
-  return p.triangle != Triangle::full || p.symmetry != Symmetry::none;
-}
-
 double estimate_cycles(const Problem& p, const Gpu& gpu, const HopperTile& tile, int parts) {
   const Index blocks = count_units(p, tile) * parts * tile.cluster;
   const double even = std::max(static_cast<double>(blocks) / gpu.multiprocessors, 1.0);

@@ -42,20 +42,16 @@ int terms_per_cycle(DType format, bool tf32) {
   return is_complex(format) ? 32 : 128;
 }
 
-bool has_chunks(const Input& x) {
-  return x.runs_along_k(chunk_bytes) || x.runs_across(chunk_bytes);
-}
-
-/// Whether, too, no chunk crosses the edge of the matrix.
+/// Whether it has chunks, and none crosses the edge of the matrix.
 bool has_whole_chunks(const Input& x) {
   const Index run = x.runs_along_k(chunk_bytes) ? x.k : x.lines;
-  return has_chunks(x) && run * size_of(x.type) % chunk_bytes == 0;
+  return x.has_chunks() && run * size_of(x.type) % chunk_bytes == 0;
 }
 
 MmaInput plan_input(const Input& x) {
   const bool is_closer =
       x.lines > 1 && (x.k == 1 || std::abs(x.line_stride) < std::abs(x.k_stride));
-  return {has_chunks(x) ? !x.runs_along_k(chunk_bytes) : is_closer, x.type == DType::i8};
+  return {x.has_chunks() ? !x.runs_along_k(chunk_bytes) : is_closer, x.type == DType::i8};
 }
 
 MmaOutput plan_output(const Problem& p, const Product& product) {
@@ -107,14 +103,13 @@ Cut choose_cut(const Problem& p, const MmaArguments& args, const Gpu& gpu, Force
   const int count = static_cast<int>(tiles.size());
   const int rate = terms_per_cycle(args.format, args.tf32);
   const Index items = batch_count(p.batch);
-  const bool is_triangle = p.symmetry != Symmetry::none || p.triangle != Triangle::full;
   Cut best;
   for (int i = 0; i < count; ++i) {
     if (force.tile >= 0 && i != force.tile % count) continue;
     const MmaTile& tile = tiles[i];
     const Index across = ceil_div(p.n, tile.cols);
     const Index all = ceil_div(p.m, tile.rows) * across;
-    const Index blocks = items * (is_triangle ? (all + across) / 2 : all);
+    const Index blocks = items * (is_triangular(p) ? (all + across) / 2 : all);
     const auto consider = [&](Index most_parts) {
       const Index slab = slab_bytes / size_of(args.format);
       const Index length = std::min(p.k, round_up(ceil_div(p.k, most_parts), slab));

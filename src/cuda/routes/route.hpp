@@ -40,6 +40,11 @@ inline bool keeps_order(const Problem& problem) {
   return problem.batch_invariant && kind_of(problem.arithmetic) >= Kind::real;
 }
 
+/// Whether the sums of only one triangle are needed.
+inline bool is_triangular(const Problem& problem) {
+  return problem.triangle != Triangle::full || problem.symmetry != Symmetry::none;
+}
+
 /// A or B as lines along K: the rows of A, or the columns of B.
 struct Input {
   const std::byte* data;
@@ -57,6 +62,10 @@ struct Input {
   [[nodiscard]] bool runs_along_k(int bytes) const;
   /// Whether they are neighbours across the lines, and every step of K starts on such a multiple.
   [[nodiscard]] bool runs_across(int bytes) const;
+  /// Whether it can be read in chunks, one way or the other.
+  [[nodiscard]] bool has_chunks() const {
+    return runs_along_k(chunk_bytes) || runs_across(chunk_bytes);
+  }
 };
 
 Input input_a(const Problem& problem);

@@ -59,10 +59,7 @@ void plan_dots(const Job& job, SkinnyArguments& args) {
 /// If they can read both operands in place, the tiled routes are faster for a batch of small
 /// products, and for f32 that two warps here would each widen.
 bool prefers_tiles(const Job& job, const SkinnyArguments& args) {
-  const auto is_aligned = [](const Input& x) {
-    return x.runs_along_k(chunk_bytes) || x.runs_across(chunk_bytes);
-  };
-  if (args.stream.tall || !is_aligned(job.wide) || !is_aligned(job.thin)) return false;
+  if (args.stream.tall || !job.wide.has_chunks() || !job.thin.has_chunks()) return false;
   const Index line_bytes = job.wide.k * job.bytes;
   if (job.items > job.gpu.multiprocessors && job.thin.lines > stream_side / 2) {
     return job.wide.lines + job.thin.lines <= small_product_bytes / line_bytes;

@@ -68,11 +68,7 @@ Slicing slice_batch(const Problem& p, Gpu gpu) {
 }
 
 /// Whether the other routes for the tensor cores would have to repack A or B.
-bool needs_repack(const Problem& p) {
-  return std::ranges::any_of(std::array{input_a(p), input_b(p)}, [](const Input& x) {
-    return !x.runs_along_k(chunk_bytes) && !x.runs_across(chunk_bytes);
-  });
-}
+bool needs_repack(const Problem& p) { return !input_a(p).has_chunks() || !input_b(p).has_chunks(); }
 
 std::optional<Slicing> find_slicing(const Problem& p, Gpu gpu) {
   const Index shorter = std::min(p.m, p.n);
