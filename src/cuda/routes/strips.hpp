@@ -1,0 +1,34 @@
+// The dense side of a sparse product. A *team* of neighbouring lanes takes one entry at a time and
+// reads a *strip* of that entry's row of B, each lane one *word*: a chunk, or a single element.
+#pragma once
+
+#include <optional>
+
+#include "cuda/routes/copies.hpp"
+
+namespace matloom::cuda {
+
+inline constexpr int warp_lanes = 32;
+
+/// B and C as the sparse kernels see them.
+struct Strips {
+  DType sum;     ///< also the type of the matrix's values in the kernels
+  DType format;  ///< of B: the sum's type, f16 or bf16
+  int word;      ///< elements in a word; above 1 only if every word of B is an aligned chunk
+  Index words;   ///< in a row
+  bool plain_c;  ///< whether C's words are aligned runs of the format or the sum's type
+  Product product;
+
+  /// Elements in a row of partial sums.
+  [[nodiscard]] constexpr Index pitch() const { return words * word; }
+};
+
+struct DenseSide {
+  std::optional<RepackArguments> copy_b;  ///< if set, `strips` describes the copy
+  Strips strips;
+};
+
+/// With `entries` zero, or a K of zero, B is not read.
+DenseSide plan_strips(const Problem& problem, Index entries);
+
+}  // namespace matloom::cuda
