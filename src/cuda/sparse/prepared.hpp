@@ -15,7 +15,7 @@ class PreparedMatrix final : public detail::PreparedSparse {
   void set_values(const std::byte* values, Index stride, void* stream) override;
 
   /// Makes the layout if need be, for a product on `stream`. It lives as long as the matrix.
-  [[nodiscard]] const Layout& layout(const SliceKey& key, void* stream) const;
+  [[nodiscard]] const Layout& layout(const LayoutKey& key, void* stream) const;
 };
 
 }  // namespace matloom::cuda

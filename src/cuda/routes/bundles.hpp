@@ -4,11 +4,11 @@
 
 namespace matloom::cuda {
 
-struct SliceKey {
+struct LayoutKey {
   bool transpose;
-  bool operator==(const SliceKey&) const = default;
+  bool operator==(const LayoutKey&) const = default;
 };
-struct SlicePlan {};
-struct Slices {};
+struct BundlePlan {};
+struct Bundles {};
 
 }  // namespace matloom::cuda
