@@ -18,23 +18,28 @@ namespace matloom {
 /// needs it. Copies share their state, and several threads may multiply one matrix at a time.
 class MATLOOM_API SparseMatrix {
  public:
-  /// Refuses an index out of range or a falling row pointer, naming the entry.
-  explicit SparseMatrix(const SparseOperand& view);
+  /// Refuses an index out of range or a falling row pointer, naming the entry. On a GPU it reads
+  /// the view in the order of `stream`, a `cudaStream_t`, and waits for that.
+  explicit SparseMatrix(const SparseOperand& view, void* stream = nullptr);
   template <detail::EigenSparse Matrix>
   explicit SparseMatrix(const Matrix& matrix) : SparseMatrix(view_of(matrix)) {}
 
   /// Replaces the values of this matrix and its copies, without a new analysis. `values` is a
   /// vector of the same type, length and order as those it was made from. No product may be using
-  /// them.
-  void set_values(const Operand& values);
-  /// The same from host memory: a container, or a pointer to `entries()` values.
+  /// them. On a GPU it is ordered on `stream` and does not wait; a product on another stream must
+  /// be ordered before or after it by the caller.
+  void set_values(const Operand& values, void* stream = nullptr);
+  /// The same from a container. That is host memory, so a matrix on a GPU refuses it.
   template <std::ranges::contiguous_range Values>
   void set_values(const Values& values) {
     set_values(View(std::ranges::data(values), {std::ranges::ssize(values)}));
   }
+  /// The same from `entries()` values in the memory of the matrix's device.
   template <class Pointer>
   requires std::is_pointer_v<Pointer>
-  void set_values(const Pointer& values) { set_values(View(values, {entries()})); }
+  void set_values(const Pointer& values, void* stream = nullptr) {
+    set_values(View(values, {entries()}, {1}, device()), stream);
+  }
 
   [[nodiscard]] std::int64_t rows() const { return view_.transpose ? view_.cols : view_.rows; }
   [[nodiscard]] std::int64_t cols() const { return view_.transpose ? view_.rows : view_.cols; }

@@ -6,13 +6,13 @@
 
 namespace matloom {
 
-SparseMatrix::SparseMatrix(const SparseOperand& view) {
+SparseMatrix::SparseMatrix(const SparseOperand& view, void* stream) {
   check_operand("the sparse matrix", view);
-  state_ = backend_for(view.device).prepare(view);
+  state_ = backend_for(view.device).prepare(view, stream);
   view_ = state_->operand();
 }
 
-void SparseMatrix::set_values(const Operand& values) {
+void SparseMatrix::set_values(const Operand& values, void* stream) {
   check_operand("the array of values", values);
   if (values.shape != Dims{entries()}) {
     refuse("the new values have shape ", values.shape, " but the matrix has ", entries(),
@@ -27,7 +27,7 @@ void SparseMatrix::set_values(const Operand& values) {
   if (values.conjugate && is_complex(values.dtype)) {
     refuse("the new values cannot be a conjugated view: conjugate the matrix instead");
   }
-  state_->set_values(static_cast<const std::byte*>(values.data), values.strides[0]);
+  state_->set_values(static_cast<const std::byte*>(values.data), values.strides[0], stream);
 }
 
 }  // namespace matloom

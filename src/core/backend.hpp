@@ -50,7 +50,7 @@ class detail::PreparedSparse {
   /// Its own arrays, with `prepared` set and the flags of the view that it was made from.
   [[nodiscard]] virtual SparseOperand operand() const = 0;
   /// `stride` counts elements.
-  virtual void set_values(const std::byte* values, Index stride) = 0;
+  virtual void set_values(const std::byte* values, Index stride, void* stream) = 0;
 };
 
 /// Problems given to a back end have a C that is not empty. Failures throw `Error`; those that
@@ -67,8 +67,8 @@ class Backend {
   virtual void multiply(const SparseProblem& problem) const = 0;
   [[nodiscard]] virtual Route route(const SparseProblem& problem) const = 0;
   /// Checks the indices, trusted or not, and copies the matrix.
-  [[nodiscard]] virtual std::shared_ptr<detail::PreparedSparse> prepare(
-      const SparseOperand& matrix) const = 0;
+  [[nodiscard]] virtual std::shared_ptr<detail::PreparedSparse> prepare(const SparseOperand& matrix,
+                                                                        void* stream) const = 0;
 
   /// Memory aligned to `plan_alignment`, usable by later work on `stream`.
   [[nodiscard]] virtual Buffer allocate(std::size_t bytes, Device device, void* stream) const = 0;

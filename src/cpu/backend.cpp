@@ -84,8 +84,8 @@ class CpuBackend final : public Backend {
   [[nodiscard]] Route route(const SparseProblem& p) const override {
     return sparse_route(p, machine());
   }
-  [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(
-      const SparseOperand& matrix) const override {
+  [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(const SparseOperand& matrix,
+                                                                void*) const override {
     return std::make_shared<PreparedMatrix>(matrix, machine());
   }
 

@@ -15,8 +15,8 @@ class AbsentBackend final : public Backend {
   [[nodiscard]] std::unique_ptr<Routine> prepare(const Problem&) const override { absent(); }
   void multiply(const SparseProblem&) const override { absent(); }
   [[nodiscard]] Route route(const SparseProblem&) const override { absent(); }
-  [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(
-      const SparseOperand&) const override {
+  [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(const SparseOperand&,
+                                                                void*) const override {
     absent();
   }
   [[nodiscard]] Buffer allocate(std::size_t, Device, void*) const override { absent(); }

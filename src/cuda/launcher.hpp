@@ -18,6 +18,8 @@ class Launcher {
     (*this)(map_operands(args, operands), operands);
   }
 
+  [[nodiscard]] void* stream() const { return stream_; }
+
  private:
   void launch(const Kernel& kernel, const void* args, const Operands& operands);
 

@@ -43,18 +43,6 @@ void check_present(Device device) {
 /// afresh takes longer than most products.
 constexpr int kept_fraction = 64;
 
-/// Lets this thread make calls that a stream capture, its own or another thread's, would forbid.
-class RelaxedCapture {
- public:
-  RelaxedCapture() { failed(cudaThreadExchangeStreamCaptureMode(&mode_)); }
-  ~RelaxedCapture() { failed(cudaThreadExchangeStreamCaptureMode(&mode_)); }
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
-
- private:
-  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
-};
-
 struct Known {
   Gpu gpu;
   cudaMemPool_t pool;  ///< our own, so that the settings of the default one stay the program's
@@ -106,6 +94,24 @@ const Known& known(Device device) {
   return found != devices.end() ? found->second : devices[device.index] = examine(device);
 }
 
+void check_allocation(cudaError_t status, std::size_t bytes, Device device) {
+  if (status != cudaSuccess) check(status, text("allocate ", bytes, " bytes on ", device).c_str());
+}
+
+template <class Free>
+Buffer own(void* memory, Device device, Free free) {
+  const auto release = [device, free](std::byte* data) {
+    try {
+      const DeviceScope owner(device);
+      const RelaxedCapture relaxed;
+      check(free(data), "free memory");
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+      // A deleter may not throw, and a broken device or stream fails the next call on it too.
+    }
+  };
+  return {static_cast<std::byte*>(memory), release};
+}
+
 }  // namespace
 
 void check(cudaError_t status, const char* action) {
@@ -149,16 +155,21 @@ DeviceScope::~DeviceScope() {
   if (changed_) failed(cudaSetDevice(previous_));
 }
 
+RelaxedCapture::RelaxedCapture() { failed(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+RelaxedCapture::~RelaxedCapture() { failed(cudaThreadExchangeStreamCaptureMode(&mode_)); }
+
+bool is_capturing(void* stream) {
+  cudaStreamCaptureStatus capture{};
+  check(cudaStreamIsCapturing(static_cast<cudaStream_t>(stream), &capture), "query the stream");
+  return capture != cudaStreamCaptureStatusNone;
+}
+
 void check_memory(const char* name, const void* pointer, Device device, void* stream) {
   cudaPointerAttributes memory{};
   check(cudaPointerGetAttributes(&memory, pointer), "look up a pointer");
   if (memory.type == cudaMemoryTypeManaged) return;
-  if (memory.type == cudaMemoryTypeUnregistered) {
-    // What a graph allocates is not mapped before its launch, and until then looks like the host's.
-    cudaStreamCaptureStatus capture{};
-    check(cudaStreamIsCapturing(static_cast<cudaStream_t>(stream), &capture), "query the stream");
-    if (capture != cudaStreamCaptureStatusNone) return;
-  }
+  // What a graph allocates is not mapped before its launch, and until then looks like the host's.
+  if (memory.type == cudaMemoryTypeUnregistered && is_capturing(stream)) return;
   if (memory.type != cudaMemoryTypeDevice) {
     refuse(name, " is said to be on ", device, " but ", pointer, " is not GPU memory");
   }
@@ -178,17 +189,16 @@ Buffer allocate_on_stream(std::size_t bytes, Device device, cudaStream_t stream)
   void* memory = nullptr;
   const cudaError_t status =
       cudaMallocFromPoolAsync(&memory, std::max<std::size_t>(bytes, 1), pool, stream);
-  if (status != cudaSuccess) check(status, text("allocate ", bytes, " bytes on ", device).c_str());
-  const auto release = [device, stream](std::byte* data) {
-    try {
-      const DeviceScope owner(device);
-      const RelaxedCapture also_relaxed;
-      check(cudaFreeAsync(data, stream), "free memory");
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-      // A deleter may not throw, and a broken device or stream fails the next call on it too.
-    }
-  };
-  return {static_cast<std::byte*>(memory), release};
+  check_allocation(status, bytes, device);
+  return own(memory, device, [stream](void* data) { return cudaFreeAsync(data, stream); });
+}
+
+Buffer allocate_lasting(std::size_t bytes, Device device) {
+  const DeviceScope scope(device);
+  const RelaxedCapture relaxed;
+  void* memory = nullptr;
+  check_allocation(cudaMalloc(&memory, std::max<std::size_t>(bytes, 1)), bytes, device);
+  return own(memory, device, cudaFree);
 }
 
 std::string describe_gpus() {

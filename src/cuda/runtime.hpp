@@ -36,11 +36,30 @@ class DeviceScope {
   bool changed_ = false;
 };
 
+/// Lets this thread make calls that a stream capture, its own or another thread's, would forbid.
+class RelaxedCapture {
+ public:
+  RelaxedCapture();
+  ~RelaxedCapture();
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
+
+ private:
+  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
+};
+
+/// Whether work on `stream` goes into a graph instead of being run.
+bool is_capturing(void* stream);
+
 /// Refuses memory that is neither `device`'s nor managed. A kernel that faulted on it would end all
 /// use of the GPU in this process.
 void check_memory(const char* name, const void* pointer, Device device, void* stream);
 
 Buffer allocate_on_stream(std::size_t bytes, Device device, cudaStream_t stream);
+
+/// Memory that belongs to no stream or graph. Dropping it waits for the work that may still use it,
+/// on whichever stream.
+Buffer allocate_lasting(std::size_t bytes, Device device);
 
 std::string describe_gpus();
 

@@ -39,14 +39,14 @@ TEST_P(EveryCpuIsa, NewValuesReachEveryLayout) {
   for (int i = 0; i < 30; ++i) {
     const DType type = pick({f32, f32, f64, c64, DType::bf16, i8});
     const SparseArray source = lopsided(*this, every_storage[i % every_storage.size()], type);
-    const auto state = backend().prepare(source.operand);
+    const auto state = backend().prepare(source.operand, nullptr);
     // Each layout is made by the first product that needs it, which may come before or after.
     for (int step = 0; step < 16; ++step) {
       if (one_in(3)) {
         const Array fresh = array(type, source.values.shape, layout(Strides::any, true));
-        state->set_values(fresh.at(0), fresh.strides[0]);
+        state->set_values(fresh.at(0), fresh.strides[0], nullptr);
         for (Index e = 0; e < fresh.shape[0]; ++e) {
-          store(type, source.values.at(e), load(type, fresh.at(e * fresh.strides[0])));
+          store(type, source.values.at(e), load(type, fresh.at(e * fresh.strides[0], nullptr)));
         }
         std::ranges::fill(fresh.memory, std::byte{0xff});
       }
@@ -68,7 +68,7 @@ TEST_P(EveryCpuIsa, ThreadsMakeTheFirstProductsAtOnce) {
     std::vector<Judge> judges;
     calls.reserve(count);
     for (int round = 0; round < 10; ++round) {
-      const auto state = backend().prepare(source.operand);
+      const auto state = backend().prepare(source.operand, nullptr);
       judges.clear();
       calls.clear();
       for (int i = 0; i < count; ++i) {
@@ -95,7 +95,7 @@ TEST_P(EveryCpuIsa, ThreadsMakeTheFirstProductsAtOnce) {
 TEST_P(EveryCpuIsa, APreparedMatrixNeedsNothingOfItsSource) {
   for (const Storage storage : every_storage) {
     const SparseArray source = lopsided(*this, storage, f32);
-    const auto state = backend().prepare(source.operand);
+    const auto state = backend().prepare(source.operand, nullptr);
     std::vector<Call> calls;
     for (const bool transpose : {false, true}) {
       for (const Index n : {-1, 19}) {

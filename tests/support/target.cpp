@@ -129,7 +129,7 @@ Call Target::handled(const Backend& backend, Call call) const {
   if (!matrix || matrix->trusted || call.prepared) return call;
   if (handling == Handling::trusted) matrix->trusted = may_be_trusted(*matrix);
   if (handling == Handling::prepared) {
-    call.prepared = backend.prepare(*matrix);
+    call.prepared = backend.prepare(*matrix, nullptr);
     matrix = call.prepared->operand();
   }
   return call;

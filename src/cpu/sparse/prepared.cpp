@@ -60,7 +60,7 @@ PreparedMatrix::~PreparedMatrix() {
   for (Kept* layout = layouts_; layout != nullptr;) delete std::exchange(layout, layout->next);
 }
 
-void PreparedMatrix::set_values(const std::byte* values, Index stride) {
+void PreparedMatrix::set_values(const std::byte* values, Index stride, void*) {
   if (matrix_.entries == 0) return;
   Converter(*isa_, matrix_.dtype, matrix_.dtype)(values, stride, values_.get(), 1, matrix_.entries);
   for (Kept* layout = layouts_; layout != nullptr; layout = layout->next) layout->current = false;

@@ -15,7 +15,7 @@ class PreparedMatrix final : public detail::PreparedSparse {
   ~PreparedMatrix() override;
 
   [[nodiscard]] SparseOperand operand() const override { return matrix_; }
-  void set_values(const std::byte* values, Index stride) override;
+  void set_values(const std::byte* values, Index stride, void* stream) override;
 
   /// Makes the layout, or brings its values up to date, if need be. It lives as long as the matrix.
   [[nodiscard]] const SlicedRows& layout(const SlicedRows::Key& key, const Machine& machine) const;
