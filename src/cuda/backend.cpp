@@ -4,6 +4,8 @@
 #include "core/fail.hpp"
 #include "cuda/launcher.hpp"
 #include "cuda/runtime.hpp"
+#include "cuda/sparse/prepared.hpp"
+#include "cuda/sparse/product.hpp"
 #include "cuda/steps.hpp"
 
 namespace matloom::cuda {
@@ -17,25 +19,23 @@ void check_scalar(const char* name, const Scalar& scalar, const Problem& p) {
   }
 }
 
-void execute(const Problem& p, const Choice& choice) {
-  const DeviceScope scope(p.device);
-  if (p.k != 0) {
-    check_memory(p.transposed ? "B" : "A", p.a.data, p.device, p.stream);
-    check_memory(p.transposed ? "A" : "B", p.b.data, p.device, p.stream);
-  }
+/// All but the problem's A, which may be sparse.
+void check_operands(const Problem& p) {
+  if (p.k != 0) check_memory(p.transposed ? "A" : "B", p.b.data, p.device, p.stream);
   check_memory("C", p.c.data, p.device, p.stream);
   check_scalar("alpha", p.alpha, p);
   check_scalar("beta", p.beta, p);
+}
+
+void execute(const Problem& p, const Choice& choice) {
+  const DeviceScope scope(p.device);
+  if (p.k != 0) check_memory(p.transposed ? "B" : "A", p.a.data, p.device, p.stream);
+  check_operands(p);
   const std::size_t bytes = workspace_of(choice).size;
   const Buffer workspace =
       bytes != 0 ? allocate_on_stream(bytes, p.device, static_cast<cudaStream_t>(p.stream))
                  : nullptr;
   run_steps(p, choice, workspace.get(), Launcher(find_gpu(p.device), p.stream));
-}
-
-[[noreturn]] void refuse_sparse() {
-  fail(Error::Kind::type,
-       "the GPU cannot multiply a sparse matrix: multiply on the CPU, or make the matrix dense");
 }
 
 class CudaRoutine final : public Routine {
@@ -60,11 +60,18 @@ class CudaBackend final : public Backend {
     return std::make_unique<CudaRoutine>(problem, plan(problem));
   }
 
-  void multiply(const SparseProblem&) const override { refuse_sparse(); }
-  [[nodiscard]] Route route(const SparseProblem&) const override { refuse_sparse(); }
-  [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(const SparseOperand&,
-                                                                void*) const override {
-    refuse_sparse();
+  void multiply(const SparseProblem& problem) const override {
+    const DeviceScope scope(problem.dense.device);
+    check_operands(problem.dense);
+    multiply_sparse(problem, force_);
+  }
+  [[nodiscard]] Route route(const SparseProblem& problem) const override {
+    return sparse_route(problem, force_);
+  }
+  [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(const SparseOperand& matrix,
+                                                                void* stream) const override {
+    const DeviceScope scope(matrix.device);
+    return std::make_shared<PreparedMatrix>(matrix, stream);
   }
 
   [[nodiscard]] Buffer allocate(std::size_t bytes, Device device, void* stream) const override {

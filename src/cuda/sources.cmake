@@ -38,7 +38,7 @@ if(NOT use_cuda)
 endif()
 
 find_package(CUDAToolkit REQUIRED)
-file(GLOB kernels CONFIGURE_DEPENDS src/cuda/kernels/*.cu)
+file(GLOB kernels CONFIGURE_DEPENDS src/cuda/kernels/*.cu src/cuda/sparse/*.cu src/cuda/sparse/*.cpp)
 target_sources(matloom_internal PRIVATE
   src/cuda/backend.cpp src/cuda/launcher.cpp src/cuda/runtime.cpp src/cuda/tensor_maps.cpp
   ${kernels} $<TARGET_OBJECTS:matloom_hopper>)

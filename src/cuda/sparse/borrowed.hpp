@@ -6,8 +6,8 @@
 
 namespace matloom::cuda {
 
-/// `problem.matrix` has valid indices, and is sorted here unless it `comes_by_row`. If the problem's
-/// K is zero, it has no entries and is COO. `operands` has B in the strips' format.
+/// `problem.matrix` has valid indices, and is sorted here unless it `comes_by_row`. If the
+/// problem's K is zero, it has no entries and is COO. `operands` has B in the strips' format.
 void multiply_borrowed(const SparseProblem& problem, const Strips& strips, const Operands& operands,
                        const Gpu& gpu, Force force, Launcher& launch);
 

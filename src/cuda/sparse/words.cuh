@@ -30,7 +30,8 @@ auto with_word(const Strips& strips, Visit visit) {
 template <int Bytes>
 using Raw = std::conditional_t<
     Bytes == 16, uint4,
-    std::conditional_t<Bytes == 8, uint2, std::conditional_t<Bytes == 4, unsigned, unsigned short>>>;
+    std::conditional_t<Bytes == 8, uint2,
+                       std::conditional_t<Bytes == 4, unsigned, unsigned short>>>;
 
 /// A word that no thread of this kernel writes. Not for what the kernel ahead wrote, unless that
 /// kernel was waited for before this one's first read of it.

@@ -1,0 +1,90 @@
+#include "cuda/sparse/product.hpp"
+
+#include "core/fail.hpp"
+#include "cuda/runtime.hpp"
+#include "cuda/sparse/borrowed.hpp"
+#include "cuda/sparse/bundles.hpp"
+#include "cuda/sparse/indices.hpp"
+#include "cuda/sparse/prepared.hpp"
+#include "cuda/steps.hpp"
+
+namespace matloom::cuda {
+namespace {
+
+/// A product that only scales C reads no index.
+void drop_unread_matrix(SparseProblem& problem) {
+  if (problem.dense.k != 0) return;
+  SparseOperand none;
+  none.dtype = problem.matrix.dtype;
+  none.rows = problem.dense.m;
+  none.device = problem.matrix.device;
+  none.trusted = true;
+  problem.matrix = none;
+}
+
+std::optional<BundlePlan> plan_for(const SparseProblem& problem, const Strips& strips,
+                                   const Gpu& gpu, Force force) {
+  if (problem.matrix.prepared == nullptr) return {};
+  return plan_bundles(problem, strips, gpu, force);
+}
+
+void check_arrays(const SparseOperand& s, void* stream) {
+  if (s.entries > 0 || s.format == SparseOperand::Format::csr) {
+    check_memory("the sparse matrix's row data", s.row_data, s.device, stream);
+  }
+  if (s.entries == 0) return;
+  check_memory("the sparse matrix's column indices", s.col_indices, s.device, stream);
+  check_memory("the sparse matrix's values", s.values, s.device, stream);
+}
+
+Buffer workspace(std::size_t bytes, const Problem& p) {
+  return bytes != 0 ? allocate_on_stream(bytes, p.device, static_cast<cudaStream_t>(p.stream))
+                    : nullptr;
+}
+
+}  // namespace
+
+void multiply_sparse(SparseProblem problem, Force force) {
+  drop_unread_matrix(problem);
+  const Problem& p = problem.dense;
+  SparseOperand& s = problem.matrix;
+  if (s.prepared == nullptr) {
+    check_arrays(s, p.stream);
+    if (!s.trusted) s.trusted = check_indices(s, p.stream);
+  }
+  const Gpu gpu = find_gpu(p.device);
+  const auto [copy_b, strips] = plan_strips(p, s.entries);
+  const auto plan = plan_for(problem, strips, gpu, force);
+  const Bundles* const bundles =
+      plan ? &static_cast<const PreparedMatrix*>(s.prepared)->layout(plan->key, p.stream).bundles()
+           : nullptr;
+
+  Launcher launch(gpu, p.stream);
+  Operands operands{nullptr, p.b.data, p.c.data, factor_of(p.alpha, p.arithmetic),
+                    factor_of(p.beta, p.arithmetic)};
+  const Buffer copy = workspace(copy_b ? copy_b->bytes : 0, p);
+  const Buffer sums = workspace(plan ? partial_sums_bytes(strips, bundles->stretches) : 0, p);
+  if (copy_b) {
+    launch(*copy_b, {p.b.data, nullptr, copy.get(), {}, {}});
+    operands.b = copy.get();
+  }
+  if (!plan) return multiply_borrowed(problem, strips, operands, gpu, force, launch);
+  launch(BundleArguments{*bundles, *plan, sums.get(), strips}, operands);
+  if (sums) launch(StretchArguments{*bundles, sums.get(), batch_count(p.batch), strips}, operands);
+}
+
+Route sparse_route(SparseProblem problem, Force force) {
+  drop_unread_matrix(problem);
+  const Gpu gpu = find_gpu(problem.dense.device);
+  const auto [copy_b, strips] = plan_strips(problem.dense, problem.matrix.entries);
+  const auto plan = plan_for(problem, strips, gpu, force);
+  Route route =
+      plan ? route_of(problem, strips, *plan) : borrowed_route(problem, strips, gpu, force);
+  if (copy_b) {
+    route.text += "; the dense operand is repacked";
+    route.workspace_bytes += copy_b->bytes;
+  }
+  return route;
+}
+
+}  // namespace matloom::cuda
