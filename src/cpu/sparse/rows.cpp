@@ -5,7 +5,7 @@
 #include <limits>
 #include <numeric>
 
-#include "core/fail.hpp"
+#include "core/bad_indices.hpp"
 #include "cpu/convert.hpp"
 #include "cpu/sparse/shares.hpp"
 #include "cpu/sparse/tables.hpp"
@@ -46,21 +46,17 @@ void check_range(const char* axis, const I* indices, const SparseOperand& s, Ind
   if (!any_run(indices, s.entries, machine, outside)) return;
   const I* bad =
       std::find_if(indices, indices + s.entries, [&](I x) { return x < s.base || x >= end; });
-  refuse("sparse entry ", bad - indices, " has ", axis, " index ", *bad, ", outside [", s.base,
-         ", ", end, ")");
+  refuse_index(s, axis, extent, bad - indices, *bad);
 }
 
 template <class I>
 void check_starts(const I* starts, const SparseOperand& s, const Machine& machine) {
-  if (starts[0] != s.base) refuse("sparse row pointer entry 0 is ", starts[0], ", not ", s.base);
+  if (starts[0] != s.base) refuse_first_start(s, starts[0]);
   if (falls(starts, s.rows + 1, machine)) {
     const I* fall = std::is_sorted_until(starts, starts + s.rows + 1);
-    refuse("sparse row pointer falls at entry ", fall - starts, ", from ", fall[-1], " to ", *fall);
+    refuse_fall(fall - starts, fall[-1], *fall);
   }
-  if (starts[s.rows] != s.entries + s.base) {
-    refuse("sparse row pointer entry ", s.rows, " is ", starts[s.rows], " but the matrix has ",
-           s.entries, " entries");
-  }
+  if (starts[s.rows] != s.entries + s.base) refuse_last_start(s, starts[s.rows]);
 }
 
 /// For each entry, its row of op(S). A CSR matrix has these only when it is transposed.

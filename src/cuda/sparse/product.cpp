@@ -28,15 +28,6 @@ std::optional<BundlePlan> plan_for(const SparseProblem& problem, const Strips& s
   return plan_bundles(problem, strips, gpu, force);
 }
 
-void check_arrays(const SparseOperand& s, void* stream) {
-  if (s.entries > 0 || s.format == SparseOperand::Format::csr) {
-    check_memory("the sparse matrix's row data", s.row_data, s.device, stream);
-  }
-  if (s.entries == 0) return;
-  check_memory("the sparse matrix's column indices", s.col_indices, s.device, stream);
-  check_memory("the sparse matrix's values", s.values, s.device, stream);
-}
-
 Buffer workspace(std::size_t bytes, const Problem& p) {
   return bytes != 0 ? allocate_on_stream(bytes, p.device, static_cast<cudaStream_t>(p.stream))
                     : nullptr;
