@@ -46,7 +46,9 @@ std::optional<BundlePlan> plan_bundles(const SparseProblem& problem, const Strip
   plan.strips = ceil_div(strips.words, plan.words << plan.team_log);
 
   LayoutKey& key = plan.key;
-  key = {.transpose = problem.matrix.transpose, .sum = strips.sum, .cast = p.a.cast};
+  key.transpose = problem.matrix.transpose;
+  key.sum = strips.sum;
+  key.cast = p.a.cast;
   key.teams = warp_lanes >> plan.team_log;
   key.warps = tuning("WARPS", 8);
   const Index passes = std::min<Index>(plan.strips * std::min<Index>(batch_count(p.batch), 4), 4);

@@ -7,6 +7,7 @@
 
 #include "cuda/kernels/convert.cuh"
 #include "cuda/runtime.hpp"
+#include "cuda/sparse/each.cuh"
 #include "cuda/sparse/indices.hpp"
 #include "cuda/sparse/layout.hpp"
 #include "cuda/sparse/sorting.hpp"
@@ -18,32 +19,9 @@ namespace {
 constexpr int ranks = 12;
 constexpr int rank_bits = 4;
 constexpr int length_bits = 8;
-constexpr int threads = 256;
-
-template <class Body>
-__global__ void __launch_bounds__(threads) call_each(Index count, Body body) {
-  const Index i = Index{blockIdx.x} * threads + threadIdx.x;
-  if (i < count) body(static_cast<int>(i));
-}
-
-/// Runs `body(i)` on the device for each `i` below `count`.
-template <class Body>
-void for_each(Index count, void* stream, const Body& body) {
-  if (count == 0) return;
-  void* arguments[] = {&count, const_cast<Body*>(&body)};
-  check(cudaLaunchKernel(call_each<Body>, dim3(ceil_div(count, threads)), dim3(threads), arguments,
-                         0, static_cast<cudaStream_t>(stream)),
-        "launch a kernel");
-}
-
-template <class T>
-T download(const void* from, void* stream) {
-  T value;
-  const auto on = static_cast<cudaStream_t>(stream);
-  check(cudaMemcpyAsync(&value, from, sizeof(T), cudaMemcpyDeviceToHost, on), "copy memory");
-  check(cudaStreamSynchronize(on), "analyse a sparse matrix");
-  return value;
-}
+/// A *grade* holds pieces whose lengths differ by at most 4 times, or are all short. That bounds
+/// the padding of a bundle, whatever its neighbours' lengths.
+constexpr int grade_bits = 2;
 
 /// Several arrays in one allocation.
 class Arrays {
@@ -85,17 +63,6 @@ struct Source {
   }
 };
 
-/// The first of `count` places where `is_before` does not hold.
-template <class IsBefore>
-__device__ int search(int count, IsBefore is_before) {
-  int low = 0;
-  while (low < count) {
-    const int middle = (low + count) / 2;
-    is_before(middle) ? low = middle + 1 : count = middle;
-  }
-  return low;
-}
-
 __host__ __device__ int split_of(const LayoutKey& key, int rank) {
   return key.max_split + 1 - (rank > 0 ? rank : 1);
 }
@@ -134,7 +101,8 @@ struct RankRows {
     while (split < key.max_split && length > key.piece << split) ++split;
     const int rank = length > key.stretch ? 0 : key.max_split + 1 - split;
     const unsigned quads = (length + (quad << split) - 1) / (quad << split);
-    const unsigned place = rank << window_bits | row >> window;
+    const unsigned grade = rank == 0 || quads > 32 ? 0 : quads > 8 ? 1 : 2;
+    const unsigned place = (rank << grade_bits | grade) << window_bits | row >> window;
     constexpr unsigned longest = (1U << length_bits) - 1;
     order.keys[row] = place << length_bits | longest - min(quads, longest);
     order.values[row] = row;
@@ -258,8 +226,7 @@ struct TakeValues {
   const int* sources;
   void* places;
 
-  __device__ void operator()(int number) const {
-    const auto place = static_cast<unsigned>(number);
+  __device__ void operator()(Index place) const {
     const int source = sources[place];
     Bits bits{};
     if (source != nowhere) bits = fetch(from, values, source);
@@ -304,10 +271,10 @@ Layout::Layout(const SparseOperand& matrix, const LayoutKey& key, void* stream) 
   clear(counts, ranks + 1);
   for_each(rows + 1, stream, FindStarts{source, starts});
   const int row_bits = std::bit_width(static_cast<unsigned>(rows));
-  const int window_bits = std::clamp(row_bits - key.window, 0, 32 - rank_bits - length_bits);
+  constexpr int other_bits = rank_bits + grade_bits + length_bits;
+  const int window_bits = std::clamp(row_bits - key.window, 0, 32 - other_bits);
   for_each(rows, stream, RankRows{key, window_bits, row_bits - window_bits, starts, order, counts});
-  order = sort_pairs(order, spare, rows, 0, rank_bits + window_bits + length_bits, matrix.device,
-                     stream);
+  order = sort_pairs(order, spare, rows, 0, other_bits + window_bits, matrix.device, stream);
   const auto count = download<Counts>(counts, stream);
 
   // The keys are not needed any more.
