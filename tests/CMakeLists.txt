@@ -28,6 +28,7 @@ add_library(matloom_test_support STATIC
   support/compare.cpp
   support/fixture.cpp
   support/maker.cpp
+  support/mirror.cpp
   support/number.cpp
   support/pages.cpp
   support/reference.cpp
@@ -41,6 +42,7 @@ add_executable(matloom_tests
   conformance/gpu_bits_test.cpp
   conformance/gpu_precision_test.cpp
   conformance/gpu_routes_test.cpp
+  conformance/gpu_sparse_test.cpp
   conformance/layouts_test.cpp
   conformance/pitfalls_test.cpp
   conformance/same_bits_test.cpp
@@ -50,6 +52,7 @@ add_executable(matloom_tests
   conformance/sparse_matrix_test.cpp
   conformance/sparse_pitfalls_test.cpp
   conformance/sparse_shapes_test.cpp
+  conformance/sparse_structure_test.cpp
   conformance/sparse_test.cpp
   conformance/structure_test.cpp
   conformance/values_test.cpp

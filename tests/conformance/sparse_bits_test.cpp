@@ -52,6 +52,8 @@ TEST_P(EverySparseRoute, SparseThreadsKeepTheBitsOfCutRows) {
 TEST_P(EverySparseRoute, MisalignedOperandsKeepTheSparseBits) {
   constexpr Index rows = 40;
   constexpr Index k = 30;
+  // Alignment helps choose a GPU's route.
+  const Options options{.alpha = 0.3, .batch_invariant = target().is_gpu()};
   for (const DType type : {f32, f64}) {
     const SparseArray s = mixed_matrix(*this, Storage::csr, type, rows, k);
     const Index line = 64 / size_of(type);
@@ -59,7 +61,7 @@ TEST_P(EverySparseRoute, MisalignedOperandsKeepTheSparseBits) {
       const Array values = array(type, {k * n}, {}, Fill::wide);
       const Array b_room(type, {k * n + line}, {1}, Place::front);
       std::vector<std::byte> aligned;
-      Call product = target().handled(backend(), times(s.operand, values, values, {.alpha = 0.3}));
+      Call product = target().handled(backend(), times(s.operand, values, values, options));
       for (const auto& [b_shift, c_shift] :
            {std::pair<Index, Index>{0, 0}, {0, 1}, {1, 0}, {4, 4}, {line - 1, line / 2}}) {
         copy_vector(values, b_room.view({k * n}, {1}, b_shift));

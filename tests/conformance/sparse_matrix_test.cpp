@@ -35,18 +35,18 @@ Call prepared_call(Maker& maker, SparseArray source, const detail::PreparedSpars
   return call;
 }
 
-TEST_P(EveryCpuIsa, NewValuesReachEveryLayout) {
+TEST_P(EveryPreparedRoute, NewValuesReachEveryLayout) {
   for (int i = 0; i < 30; ++i) {
     const DType type = pick({f32, f32, f64, c64, DType::bf16, i8});
     const SparseArray source = lopsided(*this, every_storage[i % every_storage.size()], type);
-    const auto state = backend().prepare(source.operand, nullptr);
+    const auto state = target().prepare(backend(), source.operand);
     // Each layout is made by the first product that needs it, which may come before or after.
     for (int step = 0; step < 16; ++step) {
       if (one_in(3)) {
         const Array fresh = array(type, source.values.shape, layout(Strides::any, true));
-        state->set_values(fresh.at(0), fresh.strides[0], nullptr);
+        target().set_values(*state, fresh);
         for (Index e = 0; e < fresh.shape[0]; ++e) {
-          store(type, source.values.at(e), load(type, fresh.at(e * fresh.strides[0], nullptr)));
+          store(type, source.values.at(e), load(type, fresh.at(e * fresh.strides[0])));
         }
         std::ranges::fill(fresh.memory, std::byte{0xff});
       }
@@ -60,7 +60,7 @@ TEST_P(EveryCpuIsa, NewValuesReachEveryLayout) {
   }
 }
 
-TEST_P(EveryCpuIsa, ThreadsMakeTheFirstProductsAtOnce) {
+TEST_P(EveryPreparedRoute, ThreadsMakeTheFirstProductsAtOnce) {
   constexpr int count = 8;
   for (const Storage storage : every_storage) {
     const SparseArray source = lopsided(*this, storage, f32);
@@ -68,7 +68,7 @@ TEST_P(EveryCpuIsa, ThreadsMakeTheFirstProductsAtOnce) {
     std::vector<Judge> judges;
     calls.reserve(count);
     for (int round = 0; round < 10; ++round) {
-      const auto state = backend().prepare(source.operand, nullptr);
+      const auto state = target().prepare(backend(), source.operand);
       judges.clear();
       calls.clear();
       for (int i = 0; i < count; ++i) {
@@ -92,10 +92,10 @@ TEST_P(EveryCpuIsa, ThreadsMakeTheFirstProductsAtOnce) {
   }
 }
 
-TEST_P(EveryCpuIsa, APreparedMatrixNeedsNothingOfItsSource) {
+TEST_P(EveryPreparedRoute, APreparedMatrixNeedsNothingOfItsSource) {
   for (const Storage storage : every_storage) {
     const SparseArray source = lopsided(*this, storage, f32);
-    const auto state = backend().prepare(source.operand, nullptr);
+    const auto state = target().prepare(backend(), source.operand);
     std::vector<Call> calls;
     for (const bool transpose : {false, true}) {
       for (const Index n : {-1, 19}) {

@@ -126,7 +126,8 @@ TEST_P(EverySparseRoute, LargeSparseProductNeedsLittleMemory) {
     EXPECT_LT(target().explain(backend(), times(matrix, b, c)).route.workspace_bytes,
               all_terms / 100);
   }
-  if (target().isa != cpu::supported_isas().back()) return;  // seconds of work for the others
+  // Seconds of work for the other instruction sets.
+  if (!target().is_gpu() && target().isa != cpu::supported_isas().back()) return;
   run(times(a.operand, b, c));
   EXPECT_TRUE(all_are(c, 1000));
 }

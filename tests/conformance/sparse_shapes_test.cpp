@@ -27,11 +27,12 @@ SparseArray with_lengths(Maker& maker, Storage storage, DType type,
 
 Side some_side(Maker& maker) { return maker.one_in(4) ? Side::right : Side::left; }
 
-TEST_P(EverySparseRoute, OnlyAPreparedMatrixIsSliced) {
+TEST_P(EverySparseRoute, OnlyAPreparedMatrixHasALayoutOfItsOwn) {
   const SparseArray s = with_lengths(*this, Storage::csr, f32, {2, 0, 1}, 4);
   const std::string route =
       target().explain(backend(), times(s.operand, ones(f32, {4}), ones(f32, {3}))).route.text;
-  EXPECT_EQ(route.find("slices") != std::string::npos, target().handling == Handling::prepared)
+  const char* layout = target().is_gpu() ? "bundles" : "slices";
+  EXPECT_EQ(route.find(layout) != std::string::npos, target().handling == Handling::prepared)
       << route;
 }
 
@@ -170,7 +171,7 @@ TEST_P(EverySparseRoute, OnlyTheRowsOfBThatEntriesNameReachC) {
   }
 }
 
-// Such a C is written around the caches. Its rows repeat, so a small product says what they hold.
+// A CPU writes such a C around its caches. The rows repeat, so a small product says what they hold.
 TEST_P(EverySparseRoute, LargeSparseResult) {
   constexpr Index result_bytes = Index{17} << 20;
   struct Result {
@@ -218,7 +219,7 @@ TEST_P(EverySparseRoute, LargeSparseResult) {
     EXPECT_EQ(std::memcmp(c.memory.data(), expected.memory.data(), c.memory.size()), 0)
         << rows << " rows of " << n;
   }
-  EXPECT_GT(streamed, 0);
+  EXPECT_EQ(streamed > 0, !target().is_gpu());
 }
 
 TEST_P(EverySparseRoute, LongSparseRowsNeedFewPartialSums) {

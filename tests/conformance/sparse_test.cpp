@@ -183,7 +183,8 @@ TEST_P(EverySparseRoute, ABorrowedTransposeTimesAVectorIsScattered) {
     const std::string route = target().explain(backend(), product).route.text;
     if (route.find("scattered") != std::string::npos) ++scattered;
   }
-  EXPECT_EQ(scattered > 20, target().handling != Handling::prepared) << scattered;
+  EXPECT_EQ(scattered > 20, !target().is_gpu() && target().handling != Handling::prepared)
+      << scattered;
 }
 
 }  // namespace

@@ -81,5 +81,9 @@ INSTANTIATE_TEST_SUITE_P(, EveryCpuIsa, testing::ValuesIn(every_cpu_isa()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, EverySparseRoute, testing::ValuesIn(every_sparse_route()),
                          testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, EveryGpuSparseRoute, testing::ValuesIn(every_gpu_sparse_route()),
+                         testing::PrintToStringParamName());
+INSTANTIATE_TEST_SUITE_P(, EveryPreparedRoute, testing::ValuesIn(every_prepared_route()),
+                         testing::PrintToStringParamName());
 
 }  // namespace matloom::test

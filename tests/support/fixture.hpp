@@ -50,6 +50,8 @@ class EveryGpuRoute : public OnTarget {};
 class EveryIsa : public OnTarget {};
 class EveryCpuIsa : public OnTarget {};
 class EverySparseRoute : public OnTarget {};
+class EveryGpuSparseRoute : public OnTarget {};
+class EveryPreparedRoute : public OnTarget {};
 /// The GPU's planner, unforced.
 class OnGpu : public OnTarget {};
 

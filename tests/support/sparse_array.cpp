@@ -3,14 +3,23 @@
 #include <algorithm>
 
 namespace matloom::test {
+namespace {
 
 using Format = SparseOperand::Format;
 
+SparseForm some_form(Maker& maker, Format format) {
+  return {format, maker.pick({DType::i32, DType::i64}), maker.pick({0, 1}),
+          maker.pick({Place::front, Place::back})};
+}
+
+}  // namespace
+
 SparseArray::SparseArray(DType type, Index rows, Index cols, std::vector<Entry> entries,
                          SparseForm form)
-    : row_data(form.index_type, {form.format == Format::csr ? rows + 1 : std::ssize(entries)}),
-      col_indices(form.index_type, {std::ssize(entries)}),
-      values(type, {std::ssize(entries)}),
+    : row_data(form.index_type, {form.format == Format::csr ? rows + 1 : std::ssize(entries)}, {1},
+               form.place),
+      col_indices(form.index_type, {std::ssize(entries)}, {1}, form.place),
+      values(type, {std::ssize(entries)}, {1}, form.place),
       entries_(std::move(entries)) {
   const auto set = [&](const Array& indices, Index at, Index index) {
     store(form.index_type, indices.at(at), index + form.base);
@@ -76,9 +85,8 @@ SparseArray random_sparse(Maker& maker, DType type, Index rows, Index cols, Inde
         {row % 5 == 3 ? 0 : row, maker.between(0, cols - 1), maker.number(type, fill)});
   }
   if (maker.one_in(2)) std::ranges::stable_sort(entries, {}, &Entry::row);
-  const SparseForm form{maker.pick({Format::coo, Format::csr}),
-                        maker.pick({DType::i32, DType::i64}), maker.pick({0, 1})};
-  return {type, rows, cols, std::move(entries), form};
+  return {type, rows, cols, std::move(entries),
+          some_form(maker, maker.pick({Format::coo, Format::csr}))};
 }
 
 std::vector<Entry> entries_in_rows(Maker& maker, DType type, const std::vector<Index>& lengths,
@@ -104,8 +112,7 @@ SparseArray stored_as(Maker& maker, Storage storage, DType type, Index rows, Ind
     std::swap(entries[e], entries[maker.between(0, e)]);
   }
   SparseArray matrix(type, rows, cols, std::move(entries),
-                     {compressed ? Format::csr : Format::coo, maker.pick({DType::i32, DType::i64}),
-                      maker.pick({0, 1})});
+                     some_form(maker, compressed ? Format::csr : Format::coo));
   matrix.operand.transpose = transpose;
   return matrix;
 }
@@ -145,6 +152,7 @@ Call sparse_call(Maker& maker, const SparseArray& matrix, Side side, const Dense
   stand_in = left ? whole : transposed(whole);
   stand_in.conjugate = operand.conjugate;
   (left ? call.sparse_a : call.sparse_b) = operand;
+  call.scalars_on_device = maker.one_in(4);
   return call;
 }
 

@@ -20,6 +20,7 @@ struct SparseForm {
   SparseOperand::Format format = SparseOperand::Format::coo;
   DType index_type = DType::i32;
   int base = 0;
+  Place place = Place::back;
 };
 
 struct SparseArray {
@@ -54,7 +55,7 @@ enum class Storage : std::uint8_t { csr, sorted_coo, shuffled_coo, csc, transpos
 inline constexpr std::array every_storage{Storage::csr, Storage::sorted_coo, Storage::shuffled_coo,
                                           Storage::csc, Storage::transposed_coo};
 
-/// `entries`, which are sorted by row, with a random index type and base.
+/// `entries`, which are sorted by row, with a random index type, base and place.
 SparseArray stored_as(Maker& maker, Storage storage, DType type, Index rows, Index cols,
                       std::vector<Entry> entries);
 

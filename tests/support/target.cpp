@@ -1,11 +1,12 @@
 #include "support/target.hpp"
 
 #include <algorithm>
-#include <map>
+#include <functional>
 #include <utility>
 
 #include "core/fail.hpp"
 #include "cpu/isa/emulated_amx.hpp"
+#include "support/mirror.hpp"
 #include "support/sparse_array.hpp"
 
 namespace matloom::test {
@@ -27,53 +28,30 @@ constexpr std::pair<GpuRoute, const char*> gpu_routes[] = {
 /// Their number is a prime that no route's number of tiles is a multiple of, so all pairs come up.
 constexpr int forced_parts[] = {1, 2, 1, 3, 0, 2, 5, 1, 4, 0, 7, 1, 16};
 
-/// Copies of a call's memory on the GPU, at the same offsets from a cache line.
-class Mirror {
- public:
-  explicit Mirror(const Backend& backend) : backend_(backend) {}
-
-  Operand upload(const Array& array) {
-    Copied& copy = copies_[array.memory.data()];
-    if (!copy.buffer) {
-      copy = {backend_.allocate(array.memory.size(), Device::cuda(), nullptr), array.memory.size()};
-      cuda::transfer(copy.buffer.get(), array.memory.data(), copy.bytes, Device::cuda());
-    }
-    Operand operand = array;
-    operand.data = copy.buffer.get() + (array.at(0) - array.memory.data());
-    operand.device = Device::cuda();
-    return operand;
+/// `place` gives each of the call's operands as the library is to see it.
+template <class Place, class Use>
+auto with_problem(const Call& call, Place place, Use use) {
+  const Operand c = place(call.c);
+  if (call.sparse_a) {
+    const Operand b = place(call.b);
+    return use(make_problem(place(*call.sparse_a), b, c, call.options));
   }
+  const Operand a = place(call.a);
+  if (call.sparse_b) return use(make_problem(a, place(*call.sparse_b), c, call.options));
+  return use(make_problem(a, place(call.b), c, call.options));
+}
 
-  Scalar upload(const Scalar& scalar, DType type) {
-    Number number = scalar.value();
-    number.whole = static_cast<std::uint64_t>(scalar.integer().value_or(0));
-    const Operand copy = upload(scalars_.emplace_back(Array(type, {}).with({number})));
-    return visit_dtype(type, [&]<class T>(std::type_identity<T>) {
-      return Scalar::on_device(static_cast<const T*>(copy.data));
-    });
-  }
-
-  void download() const {
-    for (const auto& [host, copy] : copies_) {
-      cuda::transfer(host, copy.buffer.get(), copy.bytes, Device::cuda());
+std::vector<Target> with_each_handling(const std::vector<Target>& places) {
+  std::vector<Target> targets;
+  for (const Target& x : places) {
+    const char* place = x.is_gpu() ? "cuda" : cpu::name_of(*x.isa);
+    for (const auto& [handling, name] : {std::pair{Handling::borrowed, "borrowed"},
+                                         {Handling::trusted, "trusted"},
+                                         {Handling::prepared, "prepared"}}) {
+      targets.push_back({text(place, "_force_", name), x.isa, x.force, handling});
     }
   }
-
- private:
-  struct Copied {
-    Buffer buffer;
-    std::size_t bytes;
-  };
-  const Backend& backend_;
-  std::map<std::byte*, Copied> copies_;
-  std::vector<Array> scalars_;
-};
-
-template <class Use>
-auto with_problem(const Call& call, Use use) {
-  if (call.sparse_a) return use(make_problem(*call.sparse_a, call.b, call.c, call.options));
-  if (call.sparse_b) return use(make_problem(call.a, *call.sparse_b, call.c, call.options));
-  return use(make_problem(call.a, call.b, call.c, call.options));
+  return targets;
 }
 
 }  // namespace
@@ -126,35 +104,55 @@ std::vector<Variant> Target::variants(int turn) const {
 
 Call Target::handled(const Backend& backend, Call call) const {
   std::optional<SparseOperand>& matrix = call.sparse_a ? call.sparse_a : call.sparse_b;
-  if (!matrix || matrix->trusted || call.prepared) return call;
+  if (!matrix || matrix->trusted || matrix->prepared != nullptr) return call;
   if (handling == Handling::trusted) matrix->trusted = may_be_trusted(*matrix);
   if (handling == Handling::prepared) {
-    call.prepared = backend.prepare(*matrix, nullptr);
+    call.prepared = prepare(backend, *matrix);
     matrix = call.prepared->operand();
   }
   return call;
 }
 
+std::shared_ptr<detail::PreparedSparse> Target::prepare(const Backend& backend,
+                                                        const SparseOperand& matrix) const {
+  Mirror gpu;
+  return backend.prepare(is_gpu() ? gpu.upload(matrix) : matrix, nullptr);
+}
+
+void Target::set_values(detail::PreparedSparse& state, const Array& values) const {
+  Mirror gpu;
+  const void* data = is_gpu() ? gpu.upload(values).data : values.data;
+  state.set_values(static_cast<const std::byte*>(data), values.strides[0], nullptr);
+}
+
 void Target::run(const Backend& backend, const Call& call) const {
-  if (!is_gpu()) {
-    return with_problem(handled(backend, call),
-                        [&](const auto& problem) { dispatch(backend, problem); });
-  }
-  Mirror gpu(backend);
-  Options options = call.options;
+  const auto multiply = [&](const auto& problem) { dispatch(backend, problem); };
+  Call given = handled(backend, call);
+  if (!is_gpu()) return with_problem(given, std::identity{}, multiply);
+  Mirror gpu;
+  Options& options = given.options;
   if (call.scalars_on_device) {
-    const DType type = arithmetic_type(call.a.dtype, call.b.dtype, call.c.dtype, options.dtype);
+    const DType type = arithmetic_type(call.sparse_a ? call.sparse_a->dtype : call.a.dtype,
+                                       call.sparse_b ? call.sparse_b->dtype : call.b.dtype,
+                                       call.c.dtype, options.dtype);
     for (Scalar* scalar : {&options.alpha, &options.beta}) *scalar = gpu.upload(*scalar, type);
   }
-  dispatch(backend,
-           make_problem(gpu.upload(call.a), gpu.upload(call.b), gpu.upload(call.c), options));
+  const auto upload = [&](const auto& operand) { return gpu.upload(operand); };
+  try {
+    with_problem(given, upload, multiply);
+  } catch (const Error&) {
+    gpu.download();  // to show what a refused call wrote
+    throw;
+  }
   gpu.download();
 }
 
 Explanation Target::explain(const Backend& backend, const Call& call) const {
-  Call moved = handled(backend, call);
-  if (is_gpu()) moved.a.device = moved.b.device = moved.c.device = Device::cuda();
-  return with_problem(moved,
+  const auto relabel = [&](auto operand) {
+    if (is_gpu()) operand.device = Device::cuda();
+    return operand;
+  };
+  return with_problem(handled(backend, call), relabel,
                       [&](const auto& problem) { return matloom::explain(backend, problem); });
 }
 
@@ -198,15 +196,19 @@ std::vector<Target> every_cpu_isa() {
   return targets;
 }
 
+std::vector<Target> every_gpu_sparse_route() {
+  return with_each_handling({every_gpu_route().front()});
+}
+
 std::vector<Target> every_sparse_route() {
-  std::vector<Target> targets;
-  for (const Target& x : every_cpu_isa()) {
-    for (const auto& [handling, name] : {std::pair{Handling::borrowed, "borrowed"},
-                                         {Handling::trusted, "trusted"},
-                                         {Handling::prepared, "prepared"}}) {
-      targets.push_back({text(cpu::name_of(*x.isa), "_force_", name), x.isa, x.force, handling});
-    }
-  }
+  std::vector<Target> places = every_cpu_isa();
+  places.push_back(every_gpu_route().front());
+  return with_each_handling(places);
+}
+
+std::vector<Target> every_prepared_route() {
+  std::vector<Target> targets = every_sparse_route();
+  std::erase_if(targets, [](const Target& x) { return x.handling != Handling::prepared; });
   return targets;
 }
 

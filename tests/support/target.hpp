@@ -56,6 +56,11 @@ struct Target {
   /// The call with its sparse operand, if any, as `handling` says. Doing so again changes nothing.
   [[nodiscard]] Call handled(const Backend& backend, Call call) const;
 
+  /// A `SparseMatrix`'s state on this target, and new values for it, from the host's memory.
+  [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(const Backend& backend,
+                                                                const SparseOperand& matrix) const;
+  void set_values(detail::PreparedSparse& state, const Array& values) const;
+
   /// Runs the call, and waits until C is complete in the caller's memory.
   void run(const Backend& backend, const Call& call) const;
   [[nodiscard]] Explanation explain(const Backend& backend, const Call& call) const;
@@ -70,7 +75,9 @@ std::vector<Target> every_route();
 std::vector<Target> every_isa();
 /// The planner's choice on each instruction set of this CPU.
 std::vector<Target> every_cpu_isa();
-/// Each of those with each handling, as in `avx2_force_prepared`.
+/// Each of those and the GPU, with each handling, as in `avx2_force_prepared`.
 std::vector<Target> every_sparse_route();
+std::vector<Target> every_gpu_sparse_route();
+std::vector<Target> every_prepared_route();
 
 }  // namespace matloom::test
