@@ -1,10 +1,10 @@
 // Every route's use of GPU memory: workspace on streams and in graphs, too little of it, and
 // offsets beyond 32 bits.
-#include <chrono>
 #include <thread>
 
 #include "api/dispatch.hpp"
 #include "runtime_fixture.hpp"
+#include "streams.hpp"
 #include "support/refusal.hpp"
 
 namespace matloom::cuda {
@@ -41,9 +41,7 @@ struct Mixed {
 };
 
 TEST_F(GpuRuntime, WorkspaceFollowsASideStream) {
-  cudaStream_t stream = nullptr;
-  ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
-  const auto delay = [](void*) { std::this_thread::sleep_for(std::chrono::milliseconds(20)); };
+  const Stream stream;
   for (const Force::Route route : routes) {
     const auto target = make_backend({route, -1, 3});
     const Mixed x;
@@ -51,7 +49,7 @@ TEST_F(GpuRuntime, WorkspaceFollowsASideStream) {
     ASSERT_GT(explain(*target, x.problem(stream)).route.workspace_bytes, 0U);
     other.fill_a(2, nullptr);
     dispatch(*target, other.problem(nullptr));  // loading a kernel may wait for every stream
-    ASSERT_EQ(cudaLaunchHostFunc(stream, delay, nullptr), cudaSuccess);
+    stream.delay();
     x.fill_a(3, stream);
     dispatch(*target, x.problem(stream));
     dispatch(*target, other.problem(nullptr));
@@ -59,7 +57,6 @@ TEST_F(GpuRuntime, WorkspaceFollowsASideStream) {
     EXPECT_EQ(x.c.read(), Mixed::expected(3));
     EXPECT_EQ(other.c.read(), Mixed::expected(2));
   }
-  EXPECT_EQ(cudaStreamDestroy(stream), cudaSuccess);
 }
 
 TEST_F(GpuRuntime, AThreadsFirstCudaCallMayBeAnyRoute) {
@@ -73,44 +70,28 @@ TEST_F(GpuRuntime, AThreadsFirstCudaCallMayBeAnyRoute) {
 }
 
 TEST_F(GpuRuntime, WorkspaceLeavesAnotherThreadsCaptureAlone) {
-  cudaStream_t streams[2] = {};
-  for (cudaStream_t& stream : streams) {
-    ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
-  }
+  const Stream captured, side;
   const Mixed x;
-  x.fill_a(3, streams[1]);
-  cudaGraph_t graph = nullptr;
-  ASSERT_EQ(cudaStreamBeginCapture(streams[0], cudaStreamCaptureModeGlobal), cudaSuccess);
-  std::thread([&] { EXPECT_NO_THROW(dispatch(backend(), x.problem(streams[1]))); }).join();
-  ASSERT_EQ(cudaStreamEndCapture(streams[0], &graph), cudaSuccess);
-  synchronize(gpu, streams[1]);
+  x.fill_a(3, side);
+  const Graph graph(captured, [&] {
+    std::async(std::launch::async, [&] { dispatch(backend(), x.problem(side)); }).get();
+  });
+  side.wait();
   EXPECT_EQ(x.c.read(), Mixed::expected(3));
-  EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
-  for (cudaStream_t stream : streams) EXPECT_EQ(cudaStreamDestroy(stream), cudaSuccess);
 }
 
 /// Captures the product and, for each value, calls `before`, replays and calls `after`.
 template <class Before, class After>
 void replay_product(const Backend& target, Problem problem, Before before, After after) {
-  cudaStream_t stream = nullptr;
-  cudaGraph_t graph = nullptr;
-  cudaGraphExec_t replay = nullptr;
-  ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
+  const Stream stream;
   problem.stream = stream;
-  ASSERT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
-  EXPECT_NO_THROW(dispatch(target, problem));
-  ASSERT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
-  ASSERT_EQ(cudaGraphInstantiate(&replay, graph, 0), cudaSuccess);
+  const Graph graph(stream, [&] { dispatch(target, problem); });
   for (const int value : {1, 5, 2}) {
     before(value);
     synchronize(gpu, nullptr);
-    ASSERT_EQ(cudaGraphLaunch(replay, stream), cudaSuccess);
-    synchronize(gpu, stream);
+    graph.replay();
     after(value);
   }
-  EXPECT_EQ(cudaGraphExecDestroy(replay), cudaSuccess);
-  EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
-  EXPECT_EQ(cudaStreamDestroy(stream), cudaSuccess);
 }
 
 TEST_F(GpuRuntime, WorkspaceIsCapturedAndReplays) {

@@ -3,6 +3,7 @@
 #include "core/fail.hpp"
 #include "product.hpp"
 #include "runtime_fixture.hpp"
+#include "streams.hpp"
 
 namespace matloom::cuda {
 namespace {
@@ -38,23 +39,13 @@ TEST(WithoutGpu, ErrorsNameTheCause) {
 // First, so that the kernels are also loaded during the capture.
 TEST_F(GpuRuntime, AProductInPlaceIsCapturedAndReplays) {
   const OnGpu<float> x(input_);
-  cudaStream_t stream = nullptr;
-  cudaGraph_t graph = nullptr;
-  cudaGraphExec_t replay = nullptr;
-  ASSERT_EQ(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), cudaSuccess);
-  ASSERT_EQ(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal), cudaSuccess);
-  EXPECT_NO_THROW(square(x.data(), x.data(), {.stream = stream}));
-  ASSERT_EQ(cudaStreamEndCapture(stream, &graph), cudaSuccess);
-  ASSERT_EQ(cudaGraphInstantiate(&replay, graph, 0), cudaSuccess);
+  const Stream stream;
+  const Graph graph(stream, [&] { square(x.data(), x.data(), {.stream = stream}); });
   EXPECT_EQ(x.read(), input_);
   for (const auto& expected : {squared_, std::vector<float>{199, 290, 435, 634}}) {
-    ASSERT_EQ(cudaGraphLaunch(replay, stream), cudaSuccess);
-    synchronize(gpu, stream);
+    graph.replay();
     EXPECT_EQ(x.read(), expected);
   }
-  EXPECT_EQ(cudaGraphExecDestroy(replay), cudaSuccess);
-  EXPECT_EQ(cudaGraphDestroy(graph), cudaSuccess);
-  EXPECT_EQ(cudaStreamDestroy(stream), cudaSuccess);
 }
 
 TEST_F(GpuRuntime, RefusalsLeaveCUntouchedAndTheGpuUsable) {

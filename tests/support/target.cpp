@@ -31,7 +31,8 @@ constexpr int forced_parts[] = {1, 2, 1, 3, 0, 2, 5, 1, 4, 0, 7, 1, 16};
 /// `place` gives each of the call's operands as the library is to see it.
 template <class Place, class Use>
 auto with_problem(const Call& call, Place place, Use use) {
-  const Operand c = place(call.c);
+  Output c = call.c;
+  static_cast<Operand&>(c) = place(call.c);
   if (call.sparse_a) {
     const Operand b = place(call.b);
     return use(make_problem(place(*call.sparse_a), b, c, call.options));
