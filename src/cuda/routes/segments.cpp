@@ -1,0 +1,132 @@
+#include "cuda/routes/segments.hpp"
+
+#include <bit>
+#include <cstdlib>
+#include <limits>
+
+namespace matloom::cuda {
+namespace {
+
+int tuning(const char* name, int usual) {
+  const char* value = std::getenv(name);
+  return value != nullptr && std::atoi(value) >= 0 ? std::atoi(value) : usual;
+}
+
+/// The threads that a multiprocessor runs at a time.
+constexpr Index resident_threads = 1280;
+constexpr int warp_log = 5;
+
+int log2_up(Index x) {
+  return std::bit_width(static_cast<std::uint64_t>(std::max<Index>(x, 1) - 1));
+}
+
+bool fits_int(Index x) { return std::abs(x) <= std::numeric_limits<int>::max(); }
+
+bool is_plain(const Problem& p, const Strips& strips) {
+  const Product& product = strips.product;
+  const int bytes = size_of(strips.format);
+  const bool scales = p.alpha.pointer() == nullptr && p.beta.pointer() == nullptr &&
+                      p.beta.value() == 0.0 && static_cast<float>(std::abs(p.alpha.value())) != 0;
+  return scales && p.k != 0 && kind_of(strips.sum) >= Kind::real && strips.plain_c &&
+         p.c.type == strips.format && !product.conjugate_b && fits_int(p.m) && fits_int(p.k) &&
+         fits_int(product.b.row * bytes) && fits_int(product.c.strides.row * bytes);
+}
+
+/// A column, a row and a value.
+int staged_bytes(const SegmentPlan& plan, const Strips& strips) {
+  return (plan.plain ? 8 : 16) + size_of(strips.sum);
+}
+
+/// The sums of one team.
+int strip_bytes(const SegmentPlan& plan, const Strips& strips) {
+  return strips.word * size_of(strips.sum) << plan.team_log;
+}
+
+Index slice_bytes(const SegmentPlan& plan, const Strips& strips) {
+  return 2 * plan.shares * strip_bytes(plan, strips);
+}
+
+/// Runs are as short as it takes to occupy every multiprocessor.
+int steps_for(Index entries, const SegmentPlan& plan, const Strips& strips, const Gpu& gpu) {
+  const Index teams = std::max<Index>(
+      (tuning("S_FILL", resident_threads) * gpu.multiprocessors >> plan.team_log) / plan.slices, 1);
+  const int most = tuning("S_BYTES", 96) * plan.threads /
+                   (plan.teams() * segment_step * staged_bytes(plan, strips));
+  const auto steps = static_cast<int>(
+      std::clamp<Index>(ceil_div(entries, teams * segment_step), 1, std::max(most, 1)));
+  // An odd number keeps the teams of a warp in different banks of shared memory.
+  return steps <= 2 ? steps : steps < most ? steps | 1 : (steps - 1) | 1;
+}
+
+}  // namespace
+
+SegmentPlan plan_segments(const SparseProblem& problem, const Strips& strips, const Gpu& gpu,
+                          Force force) {
+  const Problem& p = problem.dense;
+  const Index entries = problem.matrix.entries;
+  SegmentPlan plan{};
+  plan.snaps = keeps_order(p) && entries != 0;
+  plan.plain = !plan.snaps && is_plain(p, strips) && tuning("S_PLAIN", 1) != 0;
+  plan.team_log =
+      std::min(log2_up(strips.words), tuning("S_LANES", strips.word > 1 ? 3 : warp_log));
+  plan.threads = tuning("S_THREADS", max_segment_threads);
+  plan.strips_first = tuning("S_ORDER", 1) != 0;
+  plan.ahead = tuning("S_AHEAD", 0);
+  if (force.tile >= 0) {
+    plan.team_log = force.tile % (warp_log + 1);
+    plan.threads = warp_lanes << force.tile % 4;
+    plan.strips_first = force.tile % 5 % 2 == 0;
+    plan.plain = plan.plain && force.tile % 7 != 6;
+  }
+  if (plan.snaps) {
+    // With one team in a block, nothing but the edges cuts a row.
+    plan.team_log = warp_log;
+    plan.threads = warp_lanes;
+  }
+  plan.strips = ceil_div(strips.words, Index{1} << plan.team_log);
+  plan.slices = plan.strips * batch_count(p.batch);
+
+  plan.steps = force.parts > 0 ? force.parts : steps_for(entries, plan, strips, gpu);
+  if (plan.snaps) plan.steps = 2 * invariant_share / segment_step;
+  while (shared_bytes(plan, strips) > max_shared_bytes / 8 * 7) plan.steps = (plan.steps + 1) / 2;
+  plan.share = plan.snaps ? invariant_share : plan.capacity();
+  plan.shares = std::max<Index>(ceil_div(entries, plan.share), 1);
+  plan.long_span = 2 * (force.parts > 0 ? plan.share : std::max(plan.share, plan.threads));
+  plan.row_blocks = ceil_div(p.m, plan.long_span);
+  plan.pass = std::clamp<Index>(max_pass_bytes / slice_bytes(plan, strips), 1, plan.slices);
+  if (force.parts > 0) plan.pass = ceil_div(plan.pass, force.parts);
+
+  const Strides b = strips.product.b;
+  const Index row_bytes = p.n * size_of(strips.format);
+  if (b.row == p.n && (b.col == 1 || p.n == 1) && p.batch.empty() && p.k <= entries &&
+      p.k <= (tuning("S_PREB", 4) << 20) / row_bytes) {
+    plan.b_bytes = static_cast<int>(p.k * row_bytes);
+  }
+  return plan;
+}
+
+int shared_bytes(const SegmentPlan& plan, const Strips& strips) {
+  const int warps = plan.threads / warp_lanes;
+  return plan.capacity() * staged_bytes(plan, strips) + warps * strip_bytes(plan, strips);
+}
+
+SegmentWorkspace workspace_of(const SparseProblem& problem, const Strips& strips,
+                              const SegmentPlan& plan, bool by_row) {
+  const SparseOperand& s = problem.matrix;
+  const Matrix& a = problem.dense.a;
+  const auto is_held_as = [&](DType type) {
+    const bool same_bits = kind_of(a.type) == Kind::integer && kind_of(type) == Kind::integer &&
+                           size_of(a.type) == size_of(type);
+    return a.cast == a.type && (a.type == type || same_bits);
+  };
+  const bool readable = by_row && (is_held_as(strips.sum) || is_held_as(strips.format));
+  const bool tells_edges = !plan.snaps && (!by_row || s.format == SparseOperand::Format::coo);
+  const auto whole = [](Index bytes) {
+    return static_cast<std::size_t>(round_up(bytes, chunk_bytes));
+  };
+  return {whole(plan.pass * slice_bytes(plan, strips)),
+          tells_edges || s.entries == 0 ? 0 : (plan.shares + 1) * sizeof(ShareEdge),
+          readable ? 0 : whole(s.entries * size_of(strips.sum))};
+}
+
+}  // namespace matloom::cuda

@@ -1,0 +1,159 @@
+// The first kernel of routes/segments.hpp, which sums the shares.
+#include "cuda/sparse/segments_stage.cuh"
+
+namespace matloom::cuda {
+namespace {
+
+constexpr int max_warps = max_segment_threads / warp_lanes;
+
+/// The loads of B wait for those of the entries. Fetching all of a small B overlaps the two.
+__device__ __forceinline__ void fetch_b(const void* b, unsigned bytes) {
+  constexpr int step = 64;
+#pragma unroll 1
+  for (Index at = (Index{blockIdx.x} * blockDim.x + threadIdx.x) * step; at < bytes;
+       at += Index{gridDim.x} * blockDim.x * step) {
+    prefetch_to_l2(offset_by(b, at));
+  }
+}
+
+/// What the teams before one leave to it.
+template <class Sums>
+struct Carry {
+  Sums sums;   ///< since the last end of a row
+  bool ended;  ///< whether there is such an end in the share
+};
+
+/// A segmented scan over the teams of the block. `tail` is a team's sum since its last end of a
+/// row, or since the start of its run if it has not `ended` one.
+template <class Sums>
+__device__ __forceinline__ Carry<Sums> scan_tails(Sums tail, bool ended, int team_log,
+                                                  Sums* warp_tails) {
+  __shared__ bool warp_ended[max_warps];
+  const int lanes = 1 << team_log;
+  const int lane = threadIdx.x % warp_lanes;
+  const int member = lane & (lanes - 1);
+  const unsigned enders = __ballot_sync(all_lanes, ended);
+  // The sum reaches back to the nearest team that ended a row, which may be this one.
+  const unsigned up_to_here = enders & ((2U << lane) - 1);
+  const int reach = lane - ((warp_lanes - 1 - __clz(up_to_here | 1)) & -lanes);
+  const auto from_below = [](const Sums& sums, int distance) {
+    return shuffled(sums, [&](unsigned x) { return __shfl_up_sync(all_lanes, x, distance); });
+  };
+#pragma unroll 1
+  for (int distance = lanes; distance < warp_lanes; distance *= 2) {
+    const Sums below = from_below(tail, distance);
+    if (distance <= reach) tail = below + tail;
+  }
+  int warp = threadIdx.x / warp_lanes;
+  if (lane >= warp_lanes - lanes) warp_tails[warp * lanes + member] = tail;
+  if (lane == 0) warp_ended[warp] = enders != 0;
+  Carry<Sums> carry{from_below(tail, lanes), (enders & ((1U << (lane - member)) - 1)) != 0};
+  if (lane < lanes) carry.sums = {};
+  __syncthreads();
+#pragma unroll 1
+  while (!carry.ended && --warp >= 0) {
+    carry = {warp_tails[warp * lanes + member] + carry.sums, warp_ended[warp]};
+  }
+  return carry;
+}
+
+/// Registers are what limits the loads in flight.
+template <class Element, int Size, bool Plain>
+constexpr int resident_blocks = !Plain                               ? 3
+                                : sizeof(SumOf<Element>) * Size == 4 ? 6
+                                : std::is_same_v<Element, float>     ? 5
+                                                                     : 3;
+
+template <class Element, int Size, bool Plain>
+__global__ void __launch_bounds__(max_segment_threads, resident_blocks<Element, Size, Plain>)
+    sum_shares(const __grid_constant__ SegmentArguments args, const Operands operands,
+               const Index first_block) {
+  using T = SumOf<Element>;
+  using I = std::conditional_t<Plain, int, Index>;
+  using Sums = Word<T, Size>;
+  using Loaded = Word<Element, Size>;
+  extern __shared__ uint4 shared[];
+  const SegmentPlan& plan = args.plan;
+  const Product& p = args.strips.product;
+
+  Index share = first_block + blockIdx.x, number = 0;
+  if (args.slices > 1) {
+    Index high = share;
+    const Index low = take_digit(high, plan.strips_first ? args.slices : plan.shares);
+    share = plan.strips_first ? high : low;
+    number = plan.strips_first ? low : high;
+  }
+  wait_for_earlier_kernel();
+  admit_next_kernel();
+  fetch_b(operands.b, plan.b_bytes);
+  const StagedShare<Element, I> staged(args, share, shared);
+  const bool gaps = staged.load();
+
+  const int member = threadIdx.x & ((1 << plan.team_log) - 1);
+  const int team = threadIdx.x >> plan.team_log;
+  const Slice slice(args, number);
+  const Index word = slice.first_word + member;
+  const LaneStore<Element, Size, Plain> store(args.strips, operands, slice.offset.c, word);
+  // A lane past the end of the row reads its last word, and stores nothing.
+  const Element* const b = static_cast<const Element*>(operands.b) + slice.offset.b +
+                           min(word, args.strips.words - 1) * Size * p.b.col;
+  const auto row_bytes = static_cast<I>(p.b.row * sizeof(Element));
+
+  Sums sums{}, head{};
+  I head_row = row_goes_on;
+  const int end = min((team + 1) * plan.steps, (staged.count + segment_step - 1) / segment_step);
+#pragma unroll 1
+  for (int step = team * plan.steps; step < end; ++step) {
+    const Step<I> cols = staged.cols[step];
+    Loaded loaded[segment_step];
+#pragma unroll
+    for (int j = 0; j < segment_step; ++j) {
+      loaded[j] = load_constant(
+          reinterpret_cast<const Loaded*>(offset_by(b, Index{cols.at[j]} * row_bytes)));
+    }
+    const Step<T> values = staged.values[step];
+    const Step<I> ends = staged.ends[step];
+#pragma unroll
+    for (int j = 0; j < segment_step; ++j) {
+      // Unless the edges snap, only the last share is filled up, and its tail is not used.
+      if (Plain || step * segment_step + j < staged.count) add_term(sums, values.at[j], loaded[j]);
+      if (ends.at[j] < 0) continue;
+      if (head_row < 0) {
+        head = sums;
+        head_row = ends.at[j];
+      } else {
+        store.put(ends.at[j], sums);
+      }
+      sums = {};
+    }
+  }
+
+  const Carry<Sums> carry =
+      scan_tails(sums, head_row >= 0, plan.team_log, static_cast<Sums*>(staged.rest()));
+  Sums* const partial = head_of<Sums>(args, number, share) + member;
+  if (head_row < 0) {
+    sums = carry.sums + sums;
+  } else if (carry.ended) {
+    store.put(head_row, carry.sums + head);
+  } else {
+    *partial = carry.sums + head;
+  }
+  if (team == plan.teams() - 1) partial[1 << plan.team_log] = sums;
+
+  if (!gaps) return;
+  if (const RowSpan span = span_of(args, share); !span.is_long(plan)) {
+    for_empty_rows(args, share, span, [&](Index row) { store.put(static_cast<I>(row), {}); });
+  }
+}
+
+}  // namespace
+
+Kernel kernel_for(const SegmentArguments& args) {
+  const auto entry = []<class Element, int Size>(Word<Element, Size>, auto plain) {
+    return sum_shares<Element, Size, decltype(plain)::value>;
+  };
+  return {with_variant(args, entry), args.plan.shares * args.slices, args.plan.threads,
+          shared_bytes(args.plan, args.strips)};
+}
+
+}  // namespace matloom::cuda

@@ -1,0 +1,73 @@
+// The kernels that some products of routes/segments.hpp need first.
+#include "cuda/kernels/convert.cuh"
+#include "cuda/sparse/segments.cuh"
+
+namespace matloom::cuda {
+namespace {
+
+constexpr int prepare_threads = 256;
+
+__global__ void copy_values(const ValueArguments args, const Operands operands,
+                            const Index first_block) {
+  const Index entry = (first_block + blockIdx.x) * prepare_threads + threadIdx.x;
+  wait_for_earlier_kernel();
+  if (entry >= args.count) return;
+  Index source = entry;
+  if (args.order != nullptr) {
+    source = args.wide ? static_cast<const Index*>(args.order)[entry]
+                       : static_cast<const int*>(args.order)[entry];
+  }
+  Bits bits = fetch(args.from, operands.a, source);
+  if (args.from != args.to || args.cast != args.to) {
+    Number x = decode(args.from, bits);
+    if (args.cast != args.from) x = decode(args.cast, encode(args.cast, x));
+    bits = encode(args.to, x);
+  }
+  if (args.to == DType::c128) {
+    static_cast<Bits*>(operands.c)[entry] = bits;
+  } else if (args.to == DType::f32 || args.to == DType::u32) {
+    static_cast<std::uint32_t*>(operands.c)[entry] = bits.low;
+  } else {
+    static_cast<std::uint64_t*>(operands.c)[entry] = bits.low;
+  }
+}
+
+/// A warp finds one edge.
+__global__ void find_edges(const EdgeArguments args, const Operands, const Index first_block) {
+  const Entries& entries = args.entries;
+  const Index share = ((first_block + blockIdx.x) * prepare_threads + threadIdx.x) / warp_lanes;
+  wait_for_earlier_kernel();
+  admit_next_kernel();
+  if (share > args.plan.shares) return;
+  const auto row_of = [&](Index entry) {
+    if (!entries.csr || entry == entries.count) return row_at(entries, entry);
+    return search_together(0, entries.m,
+                           [&](Index row) { return start_of(entries, row + 1) > entry; });
+  };
+  const auto start = [&](Index row) {
+    if (entries.csr) return start_of(entries, row);
+    return search_together(0, entries.count, [&](Index at) { return row_at(entries, at) >= row; });
+  };
+  Index entry = min(share * args.plan.share, entries.count);
+  Index row = row_of(entry);
+  if (args.plan.snaps && entry < entries.count) {
+    const Index end = start(row + 1);
+    entry = min(entry + ((start(row) - entry) & (invariant_share - 1)), end);
+    if (entry == end) row = row_of(entry);
+  }
+  if (threadIdx.x % warp_lanes == 0) args.edges[share] = {entry, row};
+}
+
+}  // namespace
+
+Kernel kernel_for(const ValueArguments& args) {
+  return {reinterpret_cast<const void*>(copy_values), ceil_div(args.count, prepare_threads),
+          prepare_threads};
+}
+
+Kernel kernel_for(const EdgeArguments& args) {
+  return {reinterpret_cast<const void*>(find_edges),
+          ceil_div(args.plan.shares + 1, prepare_threads / warp_lanes), prepare_threads};
+}
+
+}  // namespace matloom::cuda
