@@ -44,6 +44,21 @@ TEST_P(EverySparseRoute, SparseStructures) {
   }
 }
 
+TEST_P(EverySparseRoute, SparseProductsWithNoTerms) {
+  for (const Storage storage : every_storage) {
+    for (const auto& [k, length] : {std::pair<Index, Index>{0, 0}, {4, 0}, {4, 2}}) {
+      const SparseArray s =
+          stored_as(*this, storage, f32, 3, k, entries_in_rows(*this, f32, {length, 0, length}, k));
+      for (const bool batch_invariant : {false, true}) {
+        Call call = sparse_call(*this, s, Side::left, {f32, f32, pick({-1, 8})});
+        call.options.alpha = length == 0 ? 2 : 0;
+        call.options.batch_invariant = batch_invariant;
+        ASSERT_TRUE(is_right(call));
+      }
+    }
+  }
+}
+
 TEST_P(EverySparseRoute, LargeRunsOfEmptySparseRows) {
   constexpr Index rows = 100'000;
   for (const std::vector<Index>& filled :
