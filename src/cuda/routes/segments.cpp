@@ -2,7 +2,6 @@
 
 #include <bit>
 #include <cstdlib>
-#include <limits>
 
 namespace matloom::cuda {
 namespace {
@@ -14,21 +13,23 @@ int tuning(const char* name, int usual) {
 
 /// The threads that a multiprocessor runs at a time.
 constexpr Index resident_threads = 1280;
-constexpr int warp_log = 5;
+/// Keeps the numbers of blocks and warps within 32 bits.
+constexpr Index max_pass_blocks = Index{1} << 26;
 
 int log2_up(Index x) {
   return std::bit_width(static_cast<std::uint64_t>(std::max<Index>(x, 1) - 1));
 }
 
-bool fits_int(Index x) { return std::abs(x) <= std::numeric_limits<int>::max(); }
+/// With room to double it or to step past it.
+bool fits_int(Index x) { return std::abs(x) < Index{1} << 30; }
 
-bool is_plain(const Problem& p, const Strips& strips) {
+bool is_plain(const Problem& p, Index entries, const Strips& strips) {
   const Product& product = strips.product;
   const int bytes = size_of(strips.format);
   const bool scales = p.alpha.pointer() == nullptr && p.beta.pointer() == nullptr &&
                       p.beta.value() == 0.0 && static_cast<float>(std::abs(p.alpha.value())) != 0;
   return scales && p.k != 0 && kind_of(strips.sum) >= Kind::real && strips.plain_c &&
-         p.c.type == strips.format && !product.conjugate_b && fits_int(p.m) && fits_int(p.k) &&
+         p.c.type == strips.format && !product.conjugate_b && fits_int(entries) && fits_int(p.m) && fits_int(p.k) && fits_int(p.n * batch_count(p.batch)) && fits_int(product.b.col) && fits_int(product.c.strides.col) &&
          fits_int(product.b.row * bytes) && fits_int(product.c.strides.row * bytes);
 }
 
@@ -66,7 +67,7 @@ SegmentPlan plan_segments(const SparseProblem& problem, const Strips& strips, co
   const Index entries = problem.matrix.entries;
   SegmentPlan plan{};
   plan.snaps = keeps_order(p) && entries != 0;
-  plan.plain = !plan.snaps && is_plain(p, strips) && tuning("S_PLAIN", 1) != 0;
+  plan.plain = !plan.snaps && is_plain(p, entries, strips) && tuning("S_PLAIN", 1) != 0;
   plan.team_log =
       std::min(log2_up(strips.words), tuning("S_LANES", strips.word > 1 ? 3 : warp_log));
   plan.threads = tuning("S_THREADS", max_segment_threads);
@@ -94,11 +95,12 @@ SegmentPlan plan_segments(const SparseProblem& problem, const Strips& strips, co
   plan.long_span = 2 * (force.parts > 0 ? plan.share : std::max(plan.share, plan.threads));
   plan.row_blocks = ceil_div(p.m, plan.long_span);
   plan.pass = std::clamp<Index>(max_pass_bytes / slice_bytes(plan, strips), 1, plan.slices);
+  plan.pass = std::clamp<Index>(max_pass_blocks / (plan.shares + plan.row_blocks), 1, plan.pass);
   if (force.parts > 0) plan.pass = ceil_div(plan.pass, force.parts);
 
   const Strides b = strips.product.b;
   const Index row_bytes = p.n * size_of(strips.format);
-  if (b.row == p.n && (b.col == 1 || p.n == 1) && p.batch.empty() && p.k <= entries &&
+  if (b.row == p.n && (b.col == 1 || p.n == 1) && p.batch.empty() && p.k <= entries && fits_int(plan.shares * plan.pass * plan.threads) &&
       p.k <= (tuning("S_PREB", 4) << 20) / row_bytes) {
     plan.b_bytes = static_cast<int>(p.k * row_bytes);
   }
@@ -107,7 +109,7 @@ SegmentPlan plan_segments(const SparseProblem& problem, const Strips& strips, co
 
 int shared_bytes(const SegmentPlan& plan, const Strips& strips) {
   const int warps = plan.threads / warp_lanes;
-  return plan.capacity() * staged_bytes(plan, strips) + warps * strip_bytes(plan, strips);
+  return plan.capacity() * staged_bytes(plan, strips) + (plan.teams() + warps) * strip_bytes(plan, strips);
 }
 
 SegmentWorkspace workspace_of(const SparseProblem& problem, const Strips& strips,

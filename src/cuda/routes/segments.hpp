@@ -14,6 +14,7 @@
 
 namespace matloom::cuda {
 
+inline constexpr int warp_log = 5;
 inline constexpr int max_segment_threads = 256;
 
 /// The entries that a team takes at a time.

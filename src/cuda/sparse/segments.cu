@@ -10,9 +10,9 @@ constexpr int max_warps = max_segment_threads / warp_lanes;
 __device__ __forceinline__ void fetch_b(const void* b, unsigned bytes) {
   constexpr int step = 64;
 #pragma unroll 1
-  for (Index at = (Index{blockIdx.x} * blockDim.x + threadIdx.x) * step; at < bytes;
-       at += Index{gridDim.x} * blockDim.x * step) {
-    prefetch_to_l2(offset_by(b, at));
+  for (unsigned at = blockIdx.x * blockDim.x + threadIdx.x; at < bytes / step;
+       at += gridDim.x * blockDim.x) {
+    prefetch_to_l2(offset_by(b, at * step));
   }
 }
 
@@ -24,7 +24,8 @@ struct Carry {
 };
 
 /// A segmented scan over the teams of the block. `tail` is a team's sum since its last end of a
-/// row, or since the start of its run if it has not `ended` one.
+/// row, or since the start of its run if it has not `ended` one. The result is whole only for
+/// a team that has, and for the last.
 template <class Sums>
 __device__ __forceinline__ Carry<Sums> scan_tails(Sums tail, bool ended, int team_log,
                                                   Sums* warp_tails) {
@@ -44,6 +45,7 @@ __device__ __forceinline__ Carry<Sums> scan_tails(Sums tail, bool ended, int tea
     const Sums below = from_below(tail, distance);
     if (distance <= reach) tail = below + tail;
   }
+  const bool wanted = ended || threadIdx.x >= blockDim.x - lanes;
   int warp = threadIdx.x / warp_lanes;
   if (lane >= warp_lanes - lanes) warp_tails[warp * lanes + member] = tail;
   if (lane == 0) warp_ended[warp] = enders != 0;
@@ -51,7 +53,7 @@ __device__ __forceinline__ Carry<Sums> scan_tails(Sums tail, bool ended, int tea
   if (lane < lanes) carry.sums = {};
   __syncthreads();
 #pragma unroll 1
-  while (!carry.ended && --warp >= 0) {
+  while (wanted && !carry.ended && --warp >= 0) {
     carry = {warp_tails[warp * lanes + member] + carry.sums, warp_ended[warp]};
   }
   return carry;
@@ -69,39 +71,42 @@ __global__ void __launch_bounds__(max_segment_threads, resident_blocks<Element, 
     sum_shares(const __grid_constant__ SegmentArguments args, const Operands operands,
                const Index first_block) {
   using T = SumOf<Element>;
-  using I = std::conditional_t<Plain, int, Index>;
+  using I = Position<Plain>;
   using Sums = Word<T, Size>;
   using Loaded = Word<Element, Size>;
   extern __shared__ uint4 shared[];
   const SegmentPlan& plan = args.plan;
   const Product& p = args.strips.product;
 
-  Index share = first_block + blockIdx.x, number = 0;
-  if (args.slices > 1) {
-    Index high = share;
-    const Index low = take_digit(high, plan.strips_first ? args.slices : plan.shares);
+  I share = static_cast<I>(first_block) + blockIdx.x, number = 0;
+  if (static_cast<I>(args.slices) > 1) {
+    I high = share;
+    const I low = take_low(high, plan.strips_first ? args.slices : plan.shares);
     share = plan.strips_first ? high : low;
     number = plan.strips_first ? low : high;
   }
   wait_for_earlier_kernel();
   admit_next_kernel();
-  fetch_b(operands.b, plan.b_bytes);
-  const StagedShare<Element, I> staged(args, share, shared);
+  if (Plain) fetch_b(operands.b, plan.b_bytes);
+  const StagedShare<Element, Plain> staged(args, share, shared);
   const bool gaps = staged.load();
 
   const int member = threadIdx.x & ((1 << plan.team_log) - 1);
   const int team = threadIdx.x >> plan.team_log;
   const Slice slice(args, number);
-  const Index word = slice.first_word + member;
+  const I word = slice.first_word + member;
+  const bool present = word < static_cast<I>(args.strips.words);
   const LaneStore<Element, Size, Plain> store(args.strips, operands, slice.offset.c, word);
-  // A lane past the end of the row reads its last word, and stores nothing.
   const Element* const b = static_cast<const Element*>(operands.b) + slice.offset.b +
-                           min(word, args.strips.words - 1) * Size * p.b.col;
+                           Index{word * Size} * static_cast<I>(p.b.col);
   const auto row_bytes = static_cast<I>(p.b.row * sizeof(Element));
+  // The first row that a run ends waits here for the sums of the runs before it.
+  Sums& first_sums = static_cast<Sums*>(staged.rest())[threadIdx.x];
 
-  Sums sums{}, head{};
-  I head_row = row_goes_on;
-  const int end = min((team + 1) * plan.steps, (staged.count + segment_step - 1) / segment_step);
+  Sums sums{};
+  I first_row = row_goes_on;
+  const int steps = present ? static_cast<unsigned>(staged.count + segment_step - 1) / segment_step : 0;
+  const int end = min((team + 1) * plan.steps, steps);
 #pragma unroll 1
   for (int step = team * plan.steps; step < end; ++step) {
     const Step<I> cols = staged.cols[step];
@@ -118,9 +123,9 @@ __global__ void __launch_bounds__(max_segment_threads, resident_blocks<Element, 
       // Unless the edges snap, only the last share is filled up, and its tail is not used.
       if (Plain || step * segment_step + j < staged.count) add_term(sums, values.at[j], loaded[j]);
       if (ends.at[j] < 0) continue;
-      if (head_row < 0) {
-        head = sums;
-        head_row = ends.at[j];
+      if (first_row < 0) {
+        first_sums = sums;
+        first_row = ends.at[j];
       } else {
         store.put(ends.at[j], sums);
       }
@@ -128,21 +133,24 @@ __global__ void __launch_bounds__(max_segment_threads, resident_blocks<Element, 
     }
   }
 
-  const Carry<Sums> carry =
-      scan_tails(sums, head_row >= 0, plan.team_log, static_cast<Sums*>(staged.rest()));
-  Sums* const partial = head_of<Sums>(args, number, share) + member;
-  if (head_row < 0) {
+  const Carry<Sums> carry = scan_tails(sums, first_row >= 0, plan.team_log,
+                                       static_cast<Sums*>(staged.rest()) + blockDim.x);
+  const Shares<Plain> shares(args);
+  Sums* const head = shares.template head<Sums>(number, share) + member;
+  if (first_row < 0) {
     sums = carry.sums + sums;
   } else if (carry.ended) {
-    store.put(head_row, carry.sums + head);
+    store.put(first_row, carry.sums + first_sums);
   } else {
-    *partial = carry.sums + head;
+    *head = carry.sums + first_sums;
   }
-  if (team == plan.teams() - 1) partial[1 << plan.team_log] = sums;
+  if (team == plan.teams() - 1) head[1 << plan.team_log] = sums;
 
   if (!gaps) return;
-  if (const RowSpan span = span_of(args, share); !span.is_long(plan)) {
-    for_empty_rows(args, share, span, [&](Index row) { store.put(static_cast<I>(row), {}); });
+  if (const RowSpan<I> span = shares.span(share); !span.is_long(plan)) {
+    shares.for_empty_rows(share, span, [&](I row) {
+      if (present) store.put(row, {});
+    });
   }
 }
 

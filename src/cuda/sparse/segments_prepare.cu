@@ -35,18 +35,19 @@ __global__ void copy_values(const ValueArguments args, const Operands operands,
 /// A warp finds one edge.
 __global__ void find_edges(const EdgeArguments args, const Operands, const Index first_block) {
   const Entries& entries = args.entries;
+  const Indices<Index> indices(entries);
   const Index share = ((first_block + blockIdx.x) * prepare_threads + threadIdx.x) / warp_lanes;
   wait_for_earlier_kernel();
   admit_next_kernel();
   if (share > args.plan.shares) return;
   const auto row_of = [&](Index entry) {
-    if (!entries.csr || entry == entries.count) return row_at(entries, entry);
-    return search_together(0, entries.m,
-                           [&](Index row) { return start_of(entries, row + 1) > entry; });
+    if (!entries.csr || entry == entries.count) return indices.row(entry);
+    return search_together<Index>(0, entries.m,
+                           [&](Index row) { return indices.start(row + 1) > entry; });
   };
   const auto start = [&](Index row) {
-    if (entries.csr) return start_of(entries, row);
-    return search_together(0, entries.count, [&](Index at) { return row_at(entries, at) >= row; });
+    if (entries.csr) return indices.start(row);
+    return search_together<Index>(0, entries.count, [&](Index at) { return indices.row(at) >= row; });
   };
   Index entry = min(share * args.plan.share, entries.count);
   Index row = row_of(entry);

@@ -13,8 +13,8 @@ template <class T>
 using Step = Word<T, segment_step>;
 
 /// Loads aligned elements that are read once.
-template <class T>
-__device__ __forceinline__ Step<T> load_step(const void* array, Index at) {
+template <class T, class I>
+__device__ __forceinline__ Step<T> load_step(const void* array, I at) {
   constexpr int bytes = alignof(Step<T>);
   const auto* const from = reinterpret_cast<const Raw<bytes>*>(static_cast<const T*>(array) + at);
   Word<Raw<bytes>, sizeof(Step<T>) / bytes> parts;
@@ -23,8 +23,7 @@ __device__ __forceinline__ Step<T> load_step(const void* array, Index at) {
   return detail::bit_cast<Step<T>>(parts);
 }
 
-/// `I` holds a row or a column.
-template <class Element, class I>
+template <class Element, bool Plain, class I = Position<Plain>>
 class StagedShare {
  public:
   using T = SumOf<Element>;
@@ -34,13 +33,13 @@ class StagedShare {
   Step<T>* values;
   int count;  ///< of entries; the last step is filled up with entries of column 0 that end no row
 
-  __device__ StagedShare(const SegmentArguments& args, Index share, void* memory)
-      : args_(args), share_(share), begin_(first_entry(args, share)) {
+  __device__ StagedShare(const SegmentArguments& args, I share, void* memory)
+      : args_(args), shares_(args), share_(share), begin_(shares_.first_entry(share)) {
     const int steps = args.plan.teams() * args.plan.steps;
     cols = static_cast<Step<I>*>(memory);
     ends = cols + steps;
     values = reinterpret_cast<Step<T>*>(ends + steps);
-    count = static_cast<int>(first_entry(args, share + 1) - begin_);
+    count = static_cast<int>(shares_.first_entry(share + 1) - begin_);
   }
 
   /// The shared memory after the entries.
@@ -52,8 +51,8 @@ class StagedShare {
     bool gaps = false;
 #pragma unroll 1
     for (int at = threadIdx.x * segment_step; at < count; at += blockDim.x * segment_step) {
-      const Index entry = begin_ + at;
-      if (!entries.chunks || entry + segment_step >= entries.count) {
+      const I entry = begin_ + at;
+      if (__builtin_expect(!entries.chunks || entry + segment_step >= shares_.count(), false)) {
         gaps |= load_singly(at);
       } else if (entries.wide) {
         gaps |= load_chunks<Index>(at);
@@ -65,7 +64,7 @@ class StagedShare {
       __syncthreads();
       gaps = mark_ends();
     } else if (share_ == 0 && threadIdx.x == 0) {
-      gaps |= row_at(entries, 0) != 0;
+      gaps |= shares_.row(0) != 0;
     }
     return __syncthreads_or(gaps) != 0;
   }
@@ -74,13 +73,13 @@ class StagedShare {
   template <class Stored>
   __device__ __forceinline__ bool load_chunks(int at) const {
     const Entries& entries = args_.entries;
-    const Index entry = begin_ + at;
+    const I entry = begin_ + at;
     const Step<Stored> stored_cols = load_step<Stored>(entries.cols, entry);
     Step<Stored> rows{};
-    Stored next_row = 0;
+    I next_row = 0;
     if (!entries.csr) {
       rows = load_step<Stored>(entries.rows, entry);
-      next_row = load_constant(static_cast<const Stored*>(entries.rows) + entry + segment_step);
+      next_row = static_cast<I>(load_constant(static_cast<const Stored*>(entries.rows) + entry + segment_step));
     }
     Step<T> factors;
     if (has_halves()) {
@@ -93,19 +92,19 @@ class StagedShare {
     if (const int later = at + blockDim.x * segment_step; later < count) {
       prefetch<Stored>(begin_ + later);
     }
-    if (const Index later = entry + Index{args_.plan.ahead} * args_.plan.share;
-        args_.plan.ahead != 0 && later < entries.count && threadIdx.x % 2 == 0) {
+    if (const I later = entry + args_.plan.ahead * args_.plan.share;
+        args_.plan.ahead != 0 && later < shares_.count() && threadIdx.x % 2 == 0) {
       prefetch<Stored>(later);
     }
 
     Step<I> own_cols, own_ends;
     bool gaps = false;
 #pragma unroll
-    for (int j = segment_step - 1; j >= 0; next_row = rows.at[j--]) {
-      own_cols.at[j] = static_cast<I>(stored_cols.at[j] - entries.base);
-      own_ends.at[j] =
-          rows.at[j] != next_row ? static_cast<I>(rows.at[j] - entries.base) : row_goes_on;
-      gaps |= next_row - rows.at[j] > 1;
+    for (int j = segment_step - 1; j >= 0; next_row = static_cast<I>(rows.at[j--])) {
+      const auto row = static_cast<I>(rows.at[j]);
+      own_cols.at[j] = static_cast<I>(stored_cols.at[j]) - entries.base;
+      own_ends.at[j] = row != next_row ? row - entries.base : row_goes_on;
+      gaps |= next_row - row > 1;
       factors.at[j] = oriented(factors.at[j], args_.strips.product);
     }
     const unsigned step = static_cast<unsigned>(at) / segment_step;
@@ -116,7 +115,7 @@ class StagedShare {
   }
 
   template <class Stored>
-  __device__ __forceinline__ void prefetch(Index entry) const {
+  __device__ __forceinline__ void prefetch(I entry) const {
     const Entries& entries = args_.entries;
     prefetch_to_l2(static_cast<const Stored*>(entries.cols) + entry);
     prefetch_to_l2(offset_by(entries.values, entry * (has_halves() ? sizeof(Element) : sizeof(T))));
@@ -128,20 +127,20 @@ class StagedShare {
     bool gaps = false;
 #pragma unroll 1
     for (int at = first; at < first + segment_step; ++at) {
-      const Index entry = begin_ + at;
-      Index col = 0, row = 0, next_row = 0;
+      const I entry = begin_ + at;
+      I col = 0, row = 0, next_row = 0;
       T value{};
       if (at < count) {
         value = has_halves() ? Reader({}, false)(static_cast<const Element*>(entries.values)[entry])
                              : static_cast<const T*>(entries.values)[entry];
-        col = index_at(entries, entries.cols, entry);
+        col = shares_.col(entry);
         if (!entries.csr) {
-          row = row_at(entries, entry);
-          next_row = row_at(entries, entry + 1);
+          row = shares_.row(entry);
+          next_row = shares_.row(entry + 1);
         }
       }
-      reinterpret_cast<I*>(cols)[at] = static_cast<I>(col);
-      reinterpret_cast<I*>(ends)[at] = row != next_row ? static_cast<I>(row) : row_goes_on;
+      reinterpret_cast<I*>(cols)[at] = col;
+      reinterpret_cast<I*>(ends)[at] = row != next_row ? row : row_goes_on;
       reinterpret_cast<T*>(values)[at] = oriented(value, args_.strips.product);
       gaps |= next_row - row > 1;
     }
@@ -150,21 +149,20 @@ class StagedShare {
 
   /// For CSR: row by row, or entry by entry if the span is long.
   __device__ __forceinline__ bool mark_ends() const {
-    const Entries& entries = args_.entries;
-    const RowSpan span = span_of(args_, share_);
+    const RowSpan<I> span = shares_.span(share_);
     const bool is_long = span.is_long(args_.plan);
     const int items = is_long ? count : static_cast<int>(span.end - span.first);
     bool gaps = false;
 #pragma unroll 1
     for (int i = threadIdx.x; i < items; i += blockDim.x) {
-      const auto passes = [&](Index row) { return start_of(entries, row + 1) > begin_ + i; };
-      const Index row = is_long ? search(span.first, span.end, passes) : span.first + i;
+      const auto is_before = [&](I j) { return shares_.start(span.first + j + 1) <= begin_ + i; };
+      const I row = span.first + (is_long ? search(span.end - span.first, is_before) : i);
       if (row == span.end) break;
-      const Index end = start_of(entries, row + 1);
-      if (start_of(entries, row) == end) {
+      const I end = shares_.start(row + 1);
+      if (shares_.start(row) == end) {
         gaps = true;
       } else if (!is_long || end - 1 == begin_ + i) {
-        reinterpret_cast<I*>(ends)[end - 1 - begin_] = static_cast<I>(row);
+        reinterpret_cast<I*>(ends)[end - 1 - begin_] = row;
       }
     }
     return gaps;
@@ -175,8 +173,9 @@ class StagedShare {
   }
 
   const SegmentArguments& args_;
-  Index share_;
-  Index begin_;
+  Shares<Plain> shares_;
+  I share_;
+  I begin_;
 };
 
 }  // namespace matloom::cuda
