@@ -88,7 +88,9 @@ __global__ void __launch_bounds__(max_segment_threads, resident_blocks<Element, 
   wait_for_earlier_kernel();
   admit_next_kernel();
   if (Plain) fetch_b(operands.b, plan.b_bytes);
-  const StagedShare<Element, Plain> staged(args, share, shared);
+  // The first row that a run ends waits here for the sums of the runs before it.
+  Sums& first_sums = reinterpret_cast<Sums*>(shared)[threadIdx.x];
+  const StagedShare<Element, Plain> staged(args, share, reinterpret_cast<Sums*>(shared) + blockDim.x);
   const bool gaps = staged.load();
 
   const int member = threadIdx.x & ((1 << plan.team_log) - 1);
@@ -100,8 +102,6 @@ __global__ void __launch_bounds__(max_segment_threads, resident_blocks<Element, 
   const Element* const b = static_cast<const Element*>(operands.b) + slice.offset.b +
                            Index{word * Size} * static_cast<I>(p.b.col);
   const auto row_bytes = static_cast<I>(p.b.row * sizeof(Element));
-  // The first row that a run ends waits here for the sums of the runs before it.
-  Sums& first_sums = static_cast<Sums*>(staged.rest())[threadIdx.x];
 
   Sums sums{};
   I first_row = row_goes_on;
@@ -122,19 +122,17 @@ __global__ void __launch_bounds__(max_segment_threads, resident_blocks<Element, 
     for (int j = 0; j < segment_step; ++j) {
       // Unless the edges snap, only the last share is filled up, and its tail is not used.
       if (Plain || step * segment_step + j < staged.count) add_term(sums, values.at[j], loaded[j]);
-      if (ends.at[j] < 0) continue;
-      if (first_row < 0) {
-        first_sums = sums;
-        first_row = ends.at[j];
-      } else {
-        store.put(ends.at[j], sums);
-      }
+      const I row = ends.at[j];
+      if (row < 0) continue;
+      if (first_row < 0) first_sums = sums;
+      if (first_row >= 0) store.put(row, sums);
+      first_row = first_row < 0 ? row : first_row;
       sums = {};
     }
   }
 
   const Carry<Sums> carry = scan_tails(sums, first_row >= 0, plan.team_log,
-                                       static_cast<Sums*>(staged.rest()) + blockDim.x);
+                                       static_cast<Sums*>(staged.rest()));
   const Shares<Plain> shares(args);
   Sums* const head = shares.template head<Sums>(number, share) + member;
   if (first_row < 0) {

@@ -35,7 +35,7 @@ class StagedShare {
 
   __device__ StagedShare(const SegmentArguments& args, I share, void* memory)
       : args_(args), shares_(args), share_(share), begin_(shares_.first_entry(share)) {
-    const int steps = args.plan.teams() * args.plan.steps;
+    const int steps = step_count();
     cols = static_cast<Step<I>*>(memory);
     ends = cols + steps;
     values = reinterpret_cast<Step<T>*>(ends + steps);
@@ -43,7 +43,7 @@ class StagedShare {
   }
 
   /// The shared memory after the entries.
-  [[nodiscard]] __device__ void* rest() const { return values + (ends - cols); }
+  [[nodiscard]] __device__ void* rest() const { return values + step_count(); }
 
   /// The whole block calls it. Returns whether the span has an empty row, if it is not long.
   __device__ __forceinline__ bool load() const {
@@ -70,6 +70,8 @@ class StagedShare {
   }
 
  private:
+  [[nodiscard]] __device__ int step_count() const { return args_.plan.teams() * args_.plan.steps; }
+
   template <class Stored>
   __device__ __forceinline__ bool load_chunks(int at) const {
     const Entries& entries = args_.entries;
