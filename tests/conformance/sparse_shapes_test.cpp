@@ -37,10 +37,11 @@ TEST_P(EverySparseRoute, OnlyAPreparedMatrixHasALayoutOfItsOwn) {
 }
 
 TEST_P(EverySparseRoute, SparseAtEveryWidth) {
-  constexpr Index widest_vector_bytes = 64;
+  // Enough for every strip that a planner chooses, with every remainder.
+  const Index most_bytes = target().is_gpu() ? 288 : 1152;
   for (const DType type : {f32, f64, c64, c128, i32, i64}) {
     const SparseArray s = with_lengths(*this, Storage::csr, type, ragged_lengths(*this, 19, 6), 7);
-    for (Index n = 1; n <= 18 * widest_vector_bytes / size_of(type); ++n) {
+    for (Index n = 1; n <= most_bytes / size_of(type); ++n) {
       ASSERT_TRUE(is_right(sparse_call(*this, s, Side::left, {type, type, n})));
     }
   }

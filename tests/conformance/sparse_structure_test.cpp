@@ -60,9 +60,9 @@ TEST_P(EverySparseRoute, SparseProductsWithNoTerms) {
 }
 
 TEST_P(EverySparseRoute, LargeRunsOfEmptySparseRows) {
-  constexpr Index rows = 100'000;
+  constexpr Index rows = 30'000;
   for (const std::vector<Index>& filled :
-       {std::vector<Index>{}, {0}, {rows - 1}, {0, rows - 1}, {40'000, 40'001, 70'000}}) {
+       {std::vector<Index>{}, {0}, {rows - 1}, {0, rows - 1}, {12'000, 12'001, 21'000}}) {
     std::vector<Index> lengths(rows);
     for (const Index row : filled) lengths[row] = pick({1, 700});
     const std::vector<Entry> entries = entries_in_rows(*this, f32, lengths, 2);

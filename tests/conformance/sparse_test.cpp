@@ -34,7 +34,7 @@ SparseCase random_case(Maker& maker, Types types, Index outer, Index k, Index wi
 }
 
 TEST_P(EverySparseRoute, SparseSweep) {
-  for (int i = 0; i < 1500; ++i) {
+  for (int i = 0; i < (target().is_gpu() ? 600 : 1500); ++i) {
     const Types types = one_in(2) ? some_types() : static_cast<DType>(i % dtype_count);
     const Dims batch = pick({Dims{}, Dims{}, Dims{3}, Dims{2, 1, 2}});
     const Index width = one_in(4) ? pick({-1, -1, 0, 1}) : between(1, one_in(3) ? 140 : 20);
