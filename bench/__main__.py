@@ -1,13 +1,14 @@
-"""The command line: `python -m bench run`, `dask` and `report`."""
+"""The command line: `python -m bench run`, `scaling`, `dask` and `report`."""
 
 import argparse
 import fnmatch
+import math
 import os
 import re
 import sys
 from pathlib import Path
 
-from bench import cluster, machine
+from bench import cluster, machine, scaling
 from bench.families import load_families
 from bench.matrices import list_matrices
 from bench.native import Libraries
@@ -19,6 +20,12 @@ ROOT = Path(__file__).parent.parent
 
 def count(text: str) -> int:
     if (value := int(text)) < 1:
+        raise ValueError(text)
+    return value
+
+
+def factor(text: str) -> float:
+    if not 0 < (value := float(text)) < math.inf:
         raise ValueError(text)
     return value
 
@@ -46,6 +53,12 @@ def make_parser() -> argparse.ArgumentParser:
     add("--peers", type=Path, action="append", default=[], metavar="DIR", help="search it first")
     add("--matrices", type=Path, metavar="DIR", help="the sparse families' .mtx and .mtx.gz files")
     add("-o", "--output", type=Path, metavar="FILE", help="the JSON file to add the results to")
+    add = commands.add_parser("scaling", help="sparse products at ten times the size").add_argument
+    add("--device", choices=list(scaling.SCALES), default="cpu", help="(cpu)")
+    add("--scale", type=factor, help="of the smaller matrices (0.1, or 1 on a GPU)")
+    add("--rounds", type=count, default=5, help="samples of each product (5)")
+    add("--build", type=Path, default=ROOT / "build/bench", help="CMake's folder (build/bench)")
+    add("-o", "--output", type=Path, metavar="FILE", help="the JSON file to add the results to")
     add = commands.add_parser("dask", help="compare with dask.array on local clusters").add_argument
     add("--size", type=count, default=4096, help="M, N and K (4096)")
     add("--chunks", type=count, nargs="+", default=[512, 1024, 2048], help="(512 1024 2048)")
@@ -55,6 +68,20 @@ def make_parser() -> argparse.ArgumentParser:
     add("--build", type=Path, default=ROOT / "build/bench", help="CMake's folder (build/bench)")
     commands.add_parser("report", help="rewrite docs/performance.md from bench/results/*.json")
     return parser
+
+
+def find_build(build: Path, *peers: Path) -> Libraries:
+    if not (build / "bench/bench_matloom.so").exists():
+        sys.exit(f"{build} holds no build with -DMATLOOM_BENCH=ON; name one with --build")
+    return Libraries(build, peers)
+
+
+def open_results(path: Path | None) -> Results:
+    isa = os.environ.get("MATLOOM_ISA")
+    try:
+        return Results(path, machine.cpu_name() + (f", as {isa}" if isa else ""))
+    except (OSError, ValueError) as error:
+        sys.exit(f"{path}: {error}")
 
 
 def run(options: argparse.Namespace) -> bool:
@@ -70,16 +97,18 @@ def run(options: argparse.Namespace) -> bool:
     cases = [case for family in chosen.values() for case in family.cases]
     if cases and not any(options.match.search(case.name) for case in cases):
         sys.exit(f"no case matches {options.match.pattern}")
-    if not (options.build / "bench/bench_matloom.so").exists():
-        sys.exit(f"{options.build} holds no build with -DMATLOOM_BENCH=ON; name one with --build")
-    isa = os.environ.get("MATLOOM_ISA")
-    try:
-        results = Results(options.output, machine.cpu_name() + (f", as {isa}" if isa else ""))
-    except (OSError, ValueError) as error:
-        sys.exit(f"{options.output}: {error}")
-    libraries = Libraries(options.build, tuple(options.peers))
+    libraries = find_build(options.build, *options.peers)
+    results, isa = open_results(options.output), os.environ.get("MATLOOM_ISA")
     job = Run(libraries, results, options.threads, options.rounds, options.match, isa)
     return job.all(list(chosen.values()))
+
+
+def measure_scaling(options: argparse.Namespace) -> None:
+    libraries, results = find_build(options.build), open_results(options.output)
+    try:
+        scaling.measure(libraries, results, options.device, options.scale, options.rounds)
+    except (ImportError, OSError, RuntimeError) as error:
+        sys.exit(f"FAILED: {error}")
 
 
 def main() -> None:
@@ -88,6 +117,8 @@ def main() -> None:
         from bench.report import write_report  # only a report needs Matplotlib
 
         write_report(sorted((ROOT / "bench/results").glob("*.json")), ROOT / "docs/performance.md")
+    elif options.command == "scaling":
+        measure_scaling(options)
     elif options.command == "dask":
         cluster.compare(options)
     elif not run(options):

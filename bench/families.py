@@ -12,6 +12,7 @@ from typing import Any, Literal
 import ml_dtypes
 import numpy as np
 
+from bench.generated import generated_matrix
 from bench.matrices import Matrix
 
 # In the order of matloom::DType, whose values the native modules take.
@@ -188,6 +189,7 @@ def expand(table: dict[str, Any]) -> Iterator[Case]:
 
 def expand_sparse(table: dict[str, Any], matrices: Sequence[Matrix]) -> Iterator[Case]:
     """The cases that a sparse family's table stands for. At a width of 1, B is a vector."""
+    matrices = [*matrices, *map(generated_matrix, table.get("generated", []))]
     for matrix, text, n in itertools.product(matrices, table["types"], table["widths"]):
         if (DTYPES[text].kind == "c") == matrix.is_complex:
             b = (matrix.shape[1], n) if n > 1 else (matrix.shape[1],)

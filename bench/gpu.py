@@ -24,6 +24,10 @@ REPLAYS_A_ROUND = 2
 COPIES = 15
 
 
+def describe_tensor(x: Any, type_name: str) -> Array:
+    return Array(x.data_ptr(), list(DTYPES).index(type_name), x.ndim, tuple(x.shape), x.stride())
+
+
 @dataclass
 class Entrant(Outcome):
     c: Any
@@ -50,7 +54,7 @@ class Gpu:
 
     def copy_bandwidth(self) -> float:
         target = self.torch.empty_like(self.filler)
-        copies = (self._time(lambda: target.copy_(self.filler)) for _ in range(COPIES))
+        copies = (self.time(lambda: target.copy_(self.filler)) for _ in range(COPIES))
         return 2 * FLUSH_BYTES / statistics.median(copies)
 
     def race(self, family: Family, case: Case, rounds: int) -> list[Entrant]:
@@ -65,14 +69,14 @@ class Gpu:
             work.poison(each.c)
         for _ in range(rounds * REPLAYS_A_ROUND):
             for each in entrants:
-                each.samples.append(self._time(each.graph.replay))
+                each.samples.append(self.time(each.graph.replay))
         for each in entrants:
             each.fault = work.fault(each.c, product_only=each.peer == CUBLAS)
             if any(comparison.of == "error" for comparison in family.comparisons):
                 each.error = work.error(each.c)
         return entrants
 
-    def _time(self, launch: Callable[[], object]) -> float:
+    def time(self, launch: Callable[[], object]) -> float:
         start, end = (self.torch.cuda.Event(enable_timing=True) for _ in range(2))
         self.filler.sum()  # a read, so that the lines it leaves need no writing back
         start.record()
@@ -81,7 +85,7 @@ class Gpu:
         end.synchronize()
         return float(start.elapsed_time(end)) / 1e3
 
-    def _capture(self, peer: str, c: Any, launch: Callable[[], object]) -> Entrant:
+    def capture(self, peer: str, c: Any, launch: Callable[[], object]) -> Entrant:
         launch()  # loads modules and makes handles, which a capture forbids
         graph = self.torch.cuda.CUDAGraph()
         graph.capture_begin()  # `torch.cuda.graph` would also empty the allocator's cache
@@ -92,11 +96,7 @@ class Gpu:
 
     def _ours(self, name: str, work: GpuWorkload, case: Case) -> Entrant:
         c = work.result(case.types[2])
-        arrays = (
-            Array(x.data_ptr(), list(DTYPES).index(type_name), x.ndim, tuple(x.shape), x.stride())
-            for x, type_name in zip((work.a, work.b, c), case.types, strict=True)
-        )
-        job = job_for(case, arrays)
+        job = job_for(case, map(describe_tensor, (work.a, work.b, c), case.types))
         job.on_gpu, job.stream = True, self.stream.cuda_stream
 
         def launch() -> None:
@@ -104,7 +104,7 @@ class Gpu:
             job.raise_error()
 
         plan = text_from(self.matloom.module.describe_plan, ctypes.byref(job))
-        return replace(self._capture(name, c, launch), kernel=plan)
+        return replace(self.capture(name, c, launch), kernel=plan)
 
     def _layers(self, work: GpuWorkload) -> Iterator[Entrant]:
         module = self.libraries.module("layer_mma")
@@ -118,14 +118,14 @@ class Gpu:
         for name, function in tiles.FUNCTIONS.items():
             c = work.result(work.case.types[2])
             arrays = (work.a, work.b, work.bias, c, work.a.clone(), work.b.clone())
-            yield self._capture(name, c, partial(launch, function, arrays))
+            yield self.capture(name, c, partial(launch, function, arrays))
 
     def _cublas(self, work: GpuWorkload, a: Any, b: Any) -> Entrant:
         self.torch.set_float32_matmul_precision("high" if work.case.form == "tf32" else "highest")
         on_bytes = work.case.types[0] == "i8"
         c = work.result("i32" if on_bytes else work.case.types[0])
         matmul = self.torch._int_mm if on_bytes else self.torch.matmul
-        return self._capture(CUBLAS, c, partial(matmul, a, b, out=c))
+        return self.capture(CUBLAS, c, partial(matmul, a, b, out=c))
 
     def _cublas_calls(self, work: GpuWorkload, a: Any, b: Any, layout: str) -> Iterator[Entrant]:
         """PyTorch's call and, for bytes, a direct one, for which cuBLAS picks other kernels."""
@@ -134,7 +134,7 @@ class Gpu:
         if work.case.types[0] == "i8":
             c = work.result("i32")
             with contextlib.suppress(RuntimeError):
-                each = self._capture(CUBLAS, c, partial(cublas.multiply_bytes, self.torch, a, b, c))
+                each = self.capture(CUBLAS, c, partial(cublas.multiply_bytes, self.torch, a, b, c))
                 yield replace(each, variant=f"{layout} GemmEx".strip())
 
     def _best_cublas(self, work: GpuWorkload, layouts: list[str]) -> Entrant:
@@ -149,5 +149,5 @@ class Gpu:
             return trials[0] if trials else self._cublas(work, work.a, work.b)
         for _ in range(FEWEST_ROUNDS):
             for each in trials:
-                each.samples.append(self._time(each.graph.replay))
+                each.samples.append(self.time(each.graph.replay))
         return replace(min(trials, key=lambda each: each.seconds), samples=[])

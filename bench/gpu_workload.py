@@ -22,6 +22,17 @@ def in_order(x: Any, order: str) -> Any:
     return x.mT.contiguous().mT if order == "c" else x.contiguous()
 
 
+def first_fault(c: Any, expected: Any, tolerance: Any) -> str | None:
+    wrong = ~((c - expected).abs() <= tolerance)
+    if not wrong.any():
+        return None
+    place = tuple(wrong.nonzero()[0].tolist())
+    return (
+        f"{int(wrong.sum())} of {wrong.numel()} elements are wrong, such as "
+        f"{c[place].item():.9g} for {expected[place].item():.9g} at {place}"
+    )
+
+
 class GpuWorkload:
     """`a` and `b` of one case, which all its contenders share."""
 
@@ -57,14 +68,7 @@ class GpuWorkload:
         tolerance = self._tolerance(c.dtype, rounds_parts=product_only)
         if self.case.form == "layer" and not product_only:
             expected = (expected + self.bias).relu()
-        wrong = ~((c - expected).abs() <= tolerance)
-        if not wrong.any():
-            return None
-        place = tuple(wrong.nonzero()[0].tolist())
-        return (
-            f"{int(wrong.sum())} of {wrong.numel()} elements are wrong, such as "
-            f"{c[place].item():.9g} for {expected[place].item():.9g} at {place}"
-        )
+        return first_fault(c, expected, tolerance)
 
     def error(self, c: Any) -> float:
         """Relative, in the Frobenius norm."""

@@ -16,7 +16,7 @@ class Matrix:
     name: str
     is_complex: bool
     shape: tuple[int, int] = (0, 0)
-    path: Path | None = None
+    path: Path | None = None  # none for a generated matrix
 
 
 def list_matrices(folder: Path) -> list[Matrix]:

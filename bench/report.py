@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from bench import score
+from bench import scaling, score
 from bench.chart import Panel, draw_chart
 from bench.families import Comparison, Family, load_families
 from bench.matrices import Matrix
@@ -88,11 +88,14 @@ def _dense_table(family: Family, results: list[score.Row]) -> str:
 def _sparse_cell(family: Family, row: score.Row) -> str:
     if score.failure(row):
         return "**failed**"
-    ours = f"{score.rate(row, row['times'][OURS]['seconds'])}, {score.share_of_limit(row):.0%}"
-    best = score.ratio(row, family.comparisons[0])
-    return (
-        f"{_marked(best.value, loss=True)} {best.peer.split()[0]} ({ours})" if best else f"({ours})"
-    )
+    seconds, on_gpu = row["times"][OURS]["seconds"], not row["threads"]
+    speed = score.duration(seconds) if on_gpu else score.rate(row, seconds)
+    ours = f"({speed}, {score.share_of_limit(row):.0%})"
+    best = next(filter(None, (score.ratio(row, each) for each in family.comparisons)), None)
+    if not best:
+        return ours
+    peer, _, variant = best.peer.removesuffix(")").partition(" (")
+    return f"{_marked(best.value, loss=True)} {variant if on_gpu else peer} {ours}"
 
 
 def _sparse_table(family: Family, results: list[score.Row]) -> str:
@@ -122,7 +125,10 @@ def _sparse_table(family: Family, results: list[score.Row]) -> str:
     for matrix, by_threads in grid.items():
         lines = [line(*each) for each in sorted(by_threads.items())]
         rows.append([f"`{matrix}`", *map("<br>".join, zip(*lines, strict=True))])
-    key = "A cell holds the figure and the fastest peer, then our Gop/s and share of the limit."
+    rival, speed = ("algorithm", "time") if family.interface == "cuda" else ("peer", "Gop/s")
+    key = (
+        f"A cell holds the figure and the fastest {rival}, then our {speed} and share of the limit."
+    )
     if preparers:
         key += " Preparation is counted in the library's own products, for each N in turn."
     header = ["Matrix", "Threads", *widths, *(f"Preparing, {peer}" for peer in preparers)]
@@ -144,6 +150,16 @@ def _details(family: Family, record: dict[str, Any]) -> str:
         + (f" Absent: {absent}." if absent else ""),
         (_sparse_table if family.sparse else _dense_table)(family, record["rows"]),
         *(("Left out as wrong:", "\n".join(dict.fromkeys(faults))) if faults else ()),
+        "</details>",
+    )
+    return "\n\n".join(paragraphs)
+
+
+def _scaling(every_series: list[scaling.Series]) -> str:
+    paragraphs = (
+        "<details><summary>Sparse products at ten times the entries</summary>",
+        f"In f32, at N = {scaling.WIDTH}. Memory is what matloom takes beyond the operands.",
+        _table(scaling.HEADER, map(scaling.cells, every_series)),
         "</details>",
     )
     return "\n\n".join(paragraphs)
@@ -178,5 +194,7 @@ def write_report(files: list[Path], page: Path) -> None:
         panels.append(Panel(data["machine"], figures))
         parts += [f"### {data['machine']}", _summary(panels[-1]), _limits(records.values())]
         parts += [_details(family, records[family.name]) for family in families]
+        if "scaling" in data:
+            parts.append(_scaling(data["scaling"]))
     draw_chart(panels, chart)
     page.write_text("\n\n".join((before + BEGIN, *parts, END + after)))

@@ -32,6 +32,13 @@ class Results:
         if time.monotonic() - self.saved_at > SAVE_SECONDS:
             self.save()
 
+    def add_scaling(self, series: dict[str, Any]) -> None:
+        """Replaces the series of the same matrix, form and thread count."""
+        every = (*self.data.get("scaling", ()), series)
+        latest = {(each["threads"], each["matrix"], each["form"]): each for each in every}
+        self.data["scaling"] = list(latest.values())
+        self.save()
+
     def save(self) -> None:
         self.saved_at = time.monotonic()
         if self.path:

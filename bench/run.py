@@ -92,10 +92,11 @@ class Run:
 
     def _family(self, family: Family, rows: list[score.Row]) -> None:
         cases = [case for case in family.cases if self.match.search(case.name)]
-        if family.sparse and not family.cases:
-            say(
-                f"\n== {family.name}\nskipped: it needs --matrices, a folder of Matrix Market files"
-            )
+        files = [case.matrix for case in family.cases if case.matrix and case.matrix.path]
+        if family.sparse and not files:
+            say(f"\n== {family.name}")
+            say("skipped: it needs --matrices, a folder of Matrix Market files")
+            return
         if not cases:
             return
         say(f"\n== {family.name}: case, threads, time, Gop/s, share of limit | ratio, peer, Gop/s")
@@ -120,8 +121,7 @@ class Run:
                 say(f"copy bandwidth: {limits[0]['memory'] / 1e9:.0f} GB/s")
             setup.update(date=datetime.date.today().isoformat(), isa=isa, limits=limits)
             if family.sparse:  # a report has no folder to find the cases in
-                matrices = filter(None, (case.matrix for case in family.cases))
-                setup["matrices"] = {each.name: each.is_complex for each in matrices}
+                setup["matrices"] = {each.name: each.is_complex for each in files}
             absent = setup.setdefault("absent", {})
             say("; ".join(f"{name}: {text}" for name, text in setup["peers"].items()))
             for case in cases:

@@ -10,6 +10,7 @@ import scipy.io
 import scipy.sparse
 
 from bench.families import DTYPES, Case
+from bench.generated import generate, numpy_arrays
 from bench.matrices import READ_ERRORS, Matrix
 from bench.workload import Array, Workload, operand, random_values, sample
 
@@ -17,7 +18,12 @@ SAMPLED_ROWS = 96
 
 
 @lru_cache(maxsize=1)  # a matrix's cases follow one another
-def _positions(matrix: Matrix) -> Any:
+def positions(matrix: Matrix) -> Any:
+    """As a CSR array with sorted columns."""
+    if not matrix.path:
+        rows, columns = generate(matrix, numpy_arrays())
+        starts = np.searchsorted(rows, np.arange(matrix.shape[0] + 1))
+        return scipy.sparse.csr_array((np.ones(len(rows), bool), columns, starts), matrix.shape)
     try:
         return scipy.io.mmread(matrix.path, spmatrix=False).tocsr()
     except READ_ERRORS as error:
@@ -27,10 +33,10 @@ def _positions(matrix: Matrix) -> Any:
 @lru_cache(maxsize=1)
 def _filled(matrix: Matrix, type_name: str) -> tuple[Any, Any]:
     """As CSR and as COO, sorted by row and column, with 32-bit indices and random values."""
-    positions = _positions(matrix)
-    values = random_values(positions.nnz, DTYPES[type_name], seed=0)
-    indices = (x.astype(np.int32) for x in (positions.indices, positions.indptr))
-    csr = scipy.sparse.csr_array((values, *indices), shape=positions.shape)
+    pattern = positions(matrix)
+    values = random_values(pattern.nnz, DTYPES[type_name], seed=0)
+    indices = (x.astype(np.int32) for x in (pattern.indices, pattern.indptr))
+    csr = scipy.sparse.csr_array((values, *indices), shape=pattern.shape)
     return csr, csr.tocoo(copy=False)
 
 

@@ -8,6 +8,8 @@ from typing import Any
 from bench import peers, timing
 from bench.families import Case, Family
 from bench.gpu import Gpu
+from bench.gpu_sparse import SparseRace
+from bench.gpu_sparse_workload import GpuSparseWorkload
 from bench.native import Libraries
 from bench.peers.peer import Peer
 from bench.sparse_workload import SparseWorkload
@@ -23,6 +25,7 @@ class Worker:
     announce: Callable[[str], None]  # told which peer is about to run, in case it crashes
     loaded: list[tuple[str, Peer]] = field(default_factory=list)
     gpu: Gpu | None = None
+    sparse_race: SparseRace | None = None
     work: Workload | None = None
     family: Family = field(init=False)
 
@@ -33,10 +36,12 @@ class Worker:
         if self.family.interface == "cuda":
             try:
                 self.gpu = self.gpu or Gpu(self.libraries)
+                self.sparse_race = SparseRace(self.gpu) if family.sparse else None
             except (ImportError, OSError) as error:
                 return {"skipped": str(error)}
+            race = self.sparse_race
             return {
-                "peers": self.gpu.descriptions(family),
+                "peers": race.descriptions() if race else self.gpu.descriptions(family),
                 "copy_bandwidth": self.gpu.copy_bandwidth(),
             }
         try:
@@ -63,6 +68,9 @@ class Worker:
         }
 
     def measure(self, case: Case, threads: int, rounds: int) -> Record:
+        if self.sparse_race:
+            work = GpuSparseWorkload(self.sparse_race.gpu.torch, case)
+            return _record(*self.sparse_race.race(work, rounds)) | {"entries": work.case.entries}
         if self.gpu:
             return _record(self.gpu.race(self.family, case, rounds), {})
         if self.work is None or self.work.case != case:

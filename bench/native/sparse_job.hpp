@@ -18,6 +18,9 @@ struct SparseJob {
   Array b;
   Array c;
   bool coo;
+  bool trusted;
+  bool on_gpu;
+  void* stream;
   void* prepared;     ///< from the module's `prepare_sparse` until its `release_sparse`
   const char* error;  ///< set by a call that failed
 

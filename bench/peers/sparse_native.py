@@ -17,7 +17,8 @@ class Job(ctypes.Structure):
 
     _fields_ = (
         *((name, Array) for name in ("row_data", "col_indices", "values", "b", "c")),
-        ("coo", ctypes.c_bool),
+        *((name, ctypes.c_bool) for name in ("coo", "trusted", "on_gpu")),
+        ("stream", ctypes.c_void_p),
         ("prepared", ctypes.c_void_p),
         ("error", ctypes.c_char_p),
     )
