@@ -15,7 +15,7 @@ class Mirror {
   Operand upload(const Array& array);
   Scalar upload(const Scalar& scalar, DType type);
   /// Each array ends with its allocation. A matrix that is on the GPU already stays as it is.
-  SparseOperand upload(SparseOperand matrix);
+  SparseOperand upload(SparseOperand s);
 
   /// Copies everything back, inputs too.
   void download() const;

@@ -34,10 +34,10 @@ auto with_problem(const Call& call, Place place, Use use) {
   Output c = call.c;
   static_cast<Operand&>(c) = place(call.c);
   if (call.sparse_a) {
-    const Operand b = place(call.b);
+    const Operand& b = place(call.b);
     return use(make_problem(place(*call.sparse_a), b, c, call.options));
   }
-  const Operand a = place(call.a);
+  const Operand& a = place(call.a);
   if (call.sparse_b) return use(make_problem(a, place(*call.sparse_b), c, call.options));
   return use(make_problem(a, place(call.b), c, call.options));
 }
