@@ -15,10 +15,15 @@ from matloom._scipy import read_scipy
 from matloom._types import DType
 
 NUMPY, DLPACK, JAX = NumPy(), DLPack(), Jax()
+_NUMPYS = np.ndarray, _core.Prepared
 
 
 def _is_a(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _is_sparse_of(value: object, module: str) -> bool:
+    return _is_a(value, module, "sparray") or _is_a(value, module, "spmatrix")
 
 
 @functools.cache
@@ -36,10 +41,11 @@ def _cupy() -> Library:
 
 
 def library_of(value: object) -> Library:
-    if not isinstance(value, np.ndarray):
+    """A `SparseMatrix` counts as NumPy's on any device, and so yields to the other operand."""
+    if not isinstance(value, _NUMPYS):
         if _is_a(value, "torch", "Tensor"):
             return _torch()
-        if _is_a(value, "cupy", "ndarray"):
+        if _is_a(value, "cupy", "ndarray") or _is_sparse_of(value, "cupyx.scipy.sparse"):
             return _cupy()
         if _is_a(value, "jax", "Array"):
             return JAX
@@ -54,13 +60,8 @@ def read_sparse(what: str, value: Any, library: Library) -> Sparse | None:
         if isinstance(value, _core.Prepared):
             matrix = Sparse(*value._describe())
             return matrix._replace(dtype=DType(matrix.dtype))
-        if any(_is_a(value, "scipy.sparse", name) for name in ("sparray", "spmatrix")):
+        if _is_sparse_of(value, "scipy.sparse"):
             return read_scipy(what, value)
-        if any(_is_a(value, "cupyx.scipy.sparse", name) for name in ("sparray", "spmatrix")):
-            raise TypeError(
-                f"{what} is a CuPy sparse matrix, and matloom multiplies sparse matrices on the "
-                "CPU only: get() gives SciPy's"
-            )
     return library.read_sparse(what, value)
 
 

@@ -71,7 +71,7 @@ def _check(
     if isinstance(x, Sparse) and isinstance(y, Sparse):
         raise TypeError(
             "A and B are both sparse, and matloom has no sparse times sparse product: "
-            "make one of them dense, with SciPy's toarray() or PyTorch's to_dense()"
+            "make one of them dense, with toarray() or PyTorch's to_dense()"
         )
     operands = {"A": (of_a, x), "B": (of_b, y)}
     c = None

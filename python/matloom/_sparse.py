@@ -1,40 +1,58 @@
 """`SparseMatrix`. Its state is the extension's `Prepared`, in python/src/sparse.cpp."""
 
+import dataclasses
 from typing import Any, Self
 
 import numpy as np
 
 from matloom import _core
-from matloom._arguments import library_of, read_sparse
-from matloom._operands import Sparse
+from matloom._arguments import NUMPY, library_of, read_sparse
+from matloom._operands import CPU, Library, Sparse, device_name
 from matloom._types import check_cast, element_type
+from matloom._uploads import upload_sparse
+
+
+@dataclasses.dataclass
+class _Changes:
+    """The calls of `set_values` on a matrix and its aliases."""
+
+    count: int = 0  # which gradients check
+    library: Library = NUMPY  # of the last, whose current stream a copy of the matrix follows
 
 
 class SparseMatrix(_core.Prepared):
     """A sparse matrix that is checked and prepared once, for many products with dense arrays.
 
-    It copies a SciPy sparse array or matrix, a PyTorch sparse tensor or another SparseMatrix, and
-    stands on either side of `@`, `matmul` and `explain`. Several threads may use one at a time.
+    It copies a SciPy or CuPy sparse array or matrix, a PyTorch sparse tensor or another
+    SparseMatrix, on the device where that is, and stands on either side of `@`, `matmul` and
+    `explain`. Several threads may use one at a time.
     """
 
     __module__ = "matloom"
     __array_ufunc__ = None  # so that NumPy leaves `array @ matrix` to `__rmatmul__`
 
     _converted_from: str | None  # a format that has no vector of values
-    _version: list[int]  # one count of `set_values` calls for all aliases, which gradients check
+    _changes: _Changes
 
     def __init__(self, matrix: Any, /) -> None:
-        source = read_sparse("the matrix", matrix, library_of(matrix))
+        library = library_of(matrix)
+        source = read_sparse("the matrix", matrix, library)
         if source is None:
             raise TypeError(
-                "SparseMatrix takes a SciPy sparse matrix or a PyTorch sparse tensor, "
+                "SparseMatrix takes a SciPy or CuPy sparse matrix or a PyTorch sparse tensor, "
                 f"not a dense {type(matrix).__name__}"
             )
-        dtype = matrix.dtype
-        super().__init__(source, dtype.newbyteorder("=") if isinstance(dtype, np.dtype) else dtype)
-        is_ours = isinstance(matrix, SparseMatrix)
-        self._converted_from = matrix._converted_from if is_ours else source.converted_from
-        self._version = [0]
+        converted_from, dtype = source.converted_from, matrix.dtype
+        if isinstance(matrix, SparseMatrix):
+            converted_from, library = matrix._converted_from, matrix._changes.library
+        native = dtype.newbyteorder("=") if isinstance(dtype, np.dtype) else dtype
+        super().__init__(source, native, library.stream(source.device))
+        self._converted_from, self._changes = converted_from, _Changes()
+
+    @property
+    def device(self) -> str:
+        """Where the matrix is, as "cpu" or "cuda:0"."""
+        return device_name(self._device)
 
     @property
     def T(self) -> Self:
@@ -44,8 +62,9 @@ class SparseMatrix(_core.Prepared):
     def set_values(self, values: Any, /) -> None:
         """Replace the values, also for the transpose, without a new analysis.
 
-        `values` is a vector of `nnz` numbers in the order of the source's own: SciPy's `data` or
-        PyTorch's `_values()`. Products that have already started keep the old values.
+        `values` is a vector of `nnz` numbers on the matrix's device, in the order of the source's
+        own: `data`, or PyTorch's `_values()`. On the CPU, products that have already started keep
+        the old values. On a GPU the change is ordered on the current stream of the values' library.
         """
         if self._converted_from is not None:
             raise TypeError(
@@ -59,8 +78,9 @@ class SparseMatrix(_core.Prepared):
             cast = library.empty(vector.shape, dtype, vector.device)
             library.assign(cast, vector.owner)
             vector = library.read(what, cast)
-        self._set_values(vector)
-        self._version[0] += 1
+        self._set_values(vector, library.stream(vector.device))
+        self._changes.count += 1
+        self._changes.library = library
 
     def __matmul__(self, other: Any) -> Any:
         return _core.matmul(self, other)
@@ -70,21 +90,28 @@ class SparseMatrix(_core.Prepared):
 
     def __repr__(self) -> str:
         (rows, cols), name = self.shape, element_type("the matrix", self.dtype).name
-        return f"<matloom.SparseMatrix: {rows} x {cols} {name} with {self.nnz} entries>"
+        where = "" if self._device == CPU else f" on {self.device}"
+        return f"<matloom.SparseMatrix: {rows} x {cols} {name} with {self.nnz} entries{where}>"
 
     def __copy__(self) -> Self:
         return self._alias(transpose=False)
 
     def __getstate__(self) -> tuple[Any, ...]:
         """The source's arrays with today's values. Layouts suit one machine, so they are left."""
-        form = Sparse(*self._describe())._replace(rows=0, cols=0, values=0, owner=self._arrays())
-        return form, self.dtype, vars(self) | {"_version": [0]}
+        arrays = self._arrays(self._changes.library.stream(self._device))
+        form = Sparse(*self._describe())._replace(rows=0, cols=0, values=0, owner=arrays)
+        return form, self.dtype, {name: x for name, x in vars(self).items() if name != "_changes"}
 
     def __setstate__(self, state: tuple[Sparse, Any, dict[str, Any]]) -> None:
         form, dtype, attributes = state
-        rows, cols, values = (_core.address(np.frombuffer(x, np.uint8)) for x in form.owner)
-        super().__init__(form._replace(rows=rows, cols=cols, values=values), dtype)
-        vars(self).update(attributes)
+        arrays = [np.frombuffer(x, np.uint8) for x in form.owner]
+        if form.device == CPU:
+            rows, cols, values = map(_core.address, arrays)
+            form = form._replace(rows=rows, cols=cols, values=values)
+        else:
+            form = upload_sparse(form, arrays, form.device)
+        super().__init__(form, dtype, 0)
+        vars(self).update(attributes, _changes=_Changes())
 
     def _alias(self, transpose: bool) -> Self:
         other = type(self).__new__(type(self))

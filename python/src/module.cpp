@@ -49,7 +49,7 @@ nb::tuple shape_of_product(nb::handle a, nb::handle b) {
   return nb::tuple(shape);
 }
 
-/// GPU memory for the command line, which has no array library on the GPU.
+/// GPU memory for the command line and for pickles, which have no array library on the GPU.
 struct DeviceBuffer {
   DeviceBuffer(std::size_t size, int index)
       : bytes(size),

@@ -270,8 +270,8 @@ Parameters
 ----------
 a, b
     NumPy arrays or nested lists, PyTorch tensors or CuPy arrays, with any
-    strides. One of the two may be sparse: a SparseMatrix, a SciPy sparse
-    matrix or a PyTorch sparse tensor.
+    strides. One of the two may be sparse: a SparseMatrix, a SciPy or CuPy
+    sparse matrix, or a PyTorch sparse tensor.
 out
     Receives the result and is returned. It may overlap a or b. Its type does
     not widen the arithmetic.

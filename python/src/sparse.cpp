@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "cuda/backend.hpp"
 #include "tuples.hpp"
 
 namespace matloom::python {
@@ -19,13 +20,16 @@ using Format = SparseOperand::Format;
 
 /// The base of `matloom.SparseMatrix`. A product holds on to the matrix that it started with, and
 /// `set_values` leaves a matrix that is held alone. The GIL orders the two, so nobody waits for a
-/// product, and a forked child inherits no lock.
+/// product, and a forked child inherits no lock. On a GPU a matrix is never replaced, since a
+/// captured graph may point to it; there the streams order products and new values.
 class Prepared {
  public:
-  Prepared(const nb::tuple& source, nb::object dtype) : dtype_(std::move(dtype)) {
+  Prepared(const nb::tuple& source, nb::object dtype, nb::handle stream)
+      : dtype_(std::move(dtype)) {
     const SparseOperand view = to_sparse(source);
+    void* const order = to_pointer(stream);
     const ReleasedGil released;
-    current_ = std::make_shared<std::shared_ptr<SparseMatrix>>(prepare(view));
+    current_ = std::make_shared<std::shared_ptr<SparseMatrix>>(prepare(view, order));
   }
 
   Prepared(const Prepared& other, bool transpose)
@@ -46,21 +50,32 @@ class Prepared {
                           s.transpose, owner);
   }
 
-  /// Copies of the row data, the column indices and the values.
-  [[nodiscard]] nb::tuple arrays() const {
+  /// Copies of the row data, the column indices and the values, after the work on `stream`.
+  [[nodiscard]] nb::tuple arrays(nb::handle stream) const {
     const SparseOperand s = operand();
-    const auto bytes = [](const void* data, Index count, DType type) {
-      return nb::bytes(data, static_cast<std::size_t>(count * size_of(type)));
+    if (on_gpu()) {
+      void* const order = to_pointer(stream);
+      const ReleasedGil released;
+      cuda::synchronize(s.device, order);
+    }
+    const auto bytes = [&](const void* data, Index count, DType type) {
+      const auto size = static_cast<std::size_t>(count * size_of(type));
+      if (!on_gpu() || size == 0) return nb::bytes(data, size);
+      nb::bytes copy(nullptr, size);
+      cuda::transfer(PyBytes_AS_STRING(copy.ptr()), data, size, s.device);
+      return copy;
     };
     return nb::make_tuple(
         bytes(s.row_data, s.format == Format::csr ? s.rows + 1 : s.entries, s.index_dtype),
         bytes(s.col_indices, s.entries, s.index_dtype), bytes(s.values, s.entries, s.dtype));
   }
 
-  void set_values(const nb::tuple& values) {
+  void set_values(const nb::tuple& values, nb::handle stream) {
     const Output vector = to_dense(values);
-    if (current_->use_count() == 1) return (*current_)->set_values(vector);
-    auto successor = prepare(**current_);
+    if (on_gpu() || current_->use_count() == 1) {
+      return (*current_)->set_values(vector, to_pointer(stream));
+    }
+    auto successor = prepare(**current_, nullptr);
     successor->set_values(vector);
     *current_ = std::move(successor);
   }
@@ -71,10 +86,12 @@ class Prepared {
   }
   [[nodiscard]] Index entries() const { return (*current_)->entries(); }
   [[nodiscard]] nb::object dtype() const { return dtype_; }
+  [[nodiscard]] int device() const { return from_device((*current_)->device()); }
+  [[nodiscard]] bool on_gpu() const { return (*current_)->device() != Device::cpu(); }
 
  private:
-  static std::shared_ptr<SparseMatrix> prepare(const SparseOperand& view) {
-    return std::make_shared<SparseMatrix>(view);
+  static std::shared_ptr<SparseMatrix> prepare(const SparseOperand& view, void* stream) {
+    return std::make_shared<SparseMatrix>(view, stream);
   }
 
   [[nodiscard]] SparseOperand operand() const {
@@ -179,7 +196,7 @@ std::optional<BorrowedSparse> borrow_sparse(nb::handle object) {
     if (object.type().is(kind.type)) return borrow_scipy(object, kind);
   }
   if (PyObject_TypeCheck(object.ptr(), reinterpret_cast<PyTypeObject*>(prepared_class.ptr())) &&
-      nb::inst_ready(object)) {
+      nb::inst_ready(object) && !nb::inst_ptr<Prepared>(object)->on_gpu()) {
     return nb::inst_ptr<Prepared>(object)->borrow();
   }
   return std::nullopt;
@@ -190,11 +207,12 @@ void add_sparse(nb::module_& module) {
   module.def("add_scipy_class", add_scipy_class);
   prepared_class =
       nb::class_<Prepared>(module, "Prepared")
-          .def(nb::init<const nb::tuple&, nb::object>())
+          .def(nb::init<const nb::tuple&, nb::object, nb::handle>())
           .def(nb::init<const Prepared&, bool>())
           .def("_describe", &Prepared::describe)
           .def("_arrays", &Prepared::arrays)
           .def("_set_values", &Prepared::set_values)
+          .def_prop_ro("_device", &Prepared::device)
           .def_prop_ro("shape", &Prepared::shape, "The numbers of rows and columns.")
           .def_prop_ro("nnz", &Prepared::entries, "The stored entries, duplicates included.")
           .def_prop_ro("dtype", &Prepared::dtype,

@@ -19,8 +19,8 @@ struct BorrowedSparse {
   std::shared_ptr<const SparseMatrix> matrix;
 };
 
-/// Nothing unless `object` is a `SparseMatrix`, or SciPy's CSR, CSC or COO with arrays that need no
-/// adapting and no message from Python.
+/// Nothing unless `object` is a `SparseMatrix` on the CPU, or SciPy's CSR, CSC or COO with arrays
+/// that need no adapting and no message from Python.
 std::optional<BorrowedSparse> borrow_sparse(nanobind::handle object);
 
 void add_sparse(nanobind::module_& module);

@@ -10,8 +10,10 @@ import scipy.sparse
 import matloom
 from matloom import _core
 from matloom._arguments import NUMPY
-from matloom._operands import Dense, Options, unallocated
+from matloom._operands import Dense, Options, Sparse, unallocated
+from matloom._scipy import read_scipy
 from matloom._types import DType
+from matloom._uploads import upload, upload_sparse
 
 _GPU = 0
 
@@ -36,27 +38,31 @@ class CpuProduct:
         return np.asarray(result), time.perf_counter() - start
 
 
-def _upload(array: Any, dtype: DType) -> Dense:
-    host = NUMPY.read("an operand", np.require(array, dtype.name, "A"))
-    buffer = _core.DeviceBuffer(host.owner.nbytes, _GPU)
-    buffer.upload(host.address)
+def _upload(what: str, array: Any, dtype: DType) -> Dense | Sparse:
+    if scipy.sparse.issparse(array):
+        matrix = read_scipy(what, array)
+        return upload_sparse(matrix, matrix.owner, _GPU)
+    host = NUMPY.read(what, np.require(array, dtype.name, "A"))
+    buffer = upload(host.owner, _GPU)
     return host._replace(address=buffer.address, device=_GPU, owner=buffer)
 
 
+def _is_transpose(a: Any, b: Any) -> bool:
+    return bool(transposed(a).__array_interface__ == getattr(b, "__array_interface__", None))
+
+
 class GpuProduct:
-    """For arrays as files give them: without gaps, though perhaps transposed."""
+    """For arrays as files give them: sparse, or without gaps though perhaps transposed."""
 
     def __init__(self, a: Any, b: Any, dtype: DType) -> None:
-        if scipy.sparse.issparse(a) or scipy.sparse.issparse(b):
-            raise TypeError("--device cuda takes dense files only; the CPU takes sparse ones")
-        self._a = _upload(a, dtype)
+        self._a = _upload("A", a, dtype)
         if a is b:
             self._b = self._a
-        elif transposed(a).__array_interface__ == b.__array_interface__:
+        elif isinstance(self._a, Dense) and _is_transpose(a, b):
             strides = self._a.strides
             self._b = self._a._replace(shape=b.shape, strides=(*strides[:-2], *strides[:-3:-1]))
         else:
-            self._b = _upload(b, dtype)
+            self._b = _upload("B", b, dtype)
         self._c = unallocated(_core.result_shape(a.shape, b.shape), dtype, _GPU)
         self._options = Options(alpha=1, beta=0, dtype=dtype)
 

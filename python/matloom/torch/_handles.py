@@ -25,7 +25,7 @@ class _Entry(np.ndarray[Any, Any]):
     version: int
 
     def is_current(self) -> bool:
-        return self.version == self.matrix._version[0]
+        return self.version == self.matrix._changes.count
 
 
 _entries: weakref.WeakValueDictionary[int, _Entry] = weakref.WeakValueDictionary()
@@ -37,7 +37,7 @@ def _make(matrix: SparseMatrix) -> tuple[_Entry, StandIn]:
     # A saved graph holds the number, which must name no other matrix where the graph is loaded.
     number = secrets.randbits(63)
     entry = _entries[number] = np.array([number], np.int64).view(_Entry)
-    entry.matrix, entry.version = copy.copy(matrix), matrix._version[0]
+    entry.matrix, entry.version = copy.copy(matrix), matrix._changes.count
     dtype = getattr(torch, element_type("the matrix", matrix.dtype).name)
     # They outlive this call, so they must be plain tensors in whatever mode it is made.
     with torch.inference_mode(False), torch._C._DisableFuncTorch(), _disable_current_modes():
