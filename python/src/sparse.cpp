@@ -72,9 +72,12 @@ class Prepared {
 
   void set_values(const nb::tuple& values, nb::handle stream) {
     const Output vector = to_dense(values);
-    if (on_gpu() || current_->use_count() == 1) {
-      return (*current_)->set_values(vector, to_pointer(stream));
+    if (on_gpu()) {
+      void* const order = to_pointer(stream);
+      const ReleasedGil released;  // it may wait for a thread that is making a layout
+      return (*current_)->set_values(vector, order);
     }
+    if (current_->use_count() == 1) return (*current_)->set_values(vector);
     auto successor = prepare(**current_, nullptr);
     successor->set_values(vector);
     *current_ = std::move(successor);

@@ -51,8 +51,6 @@ def test_refusals(cupy):
     a = cupy.asarray(np.eye(2))
     with pytest.raises(ValueError, match="A on cuda:0, B on cpu"):
         matmul(a, np.eye(2))
-    with pytest.raises(TypeError, match="A is a CuPy sparse matrix"):
-        matmul(pytest.importorskip("cupyx.scipy.sparse").csr_matrix((2, 2)), a)
 
 
 def test_cupy_does_not_mix_with_pytorch(cupy):

@@ -4,22 +4,17 @@ import numpy as np
 import pytest
 
 import matloom
+from gpu_libraries import DELAY, gpu_torch
 from matloom import matmul
 from support import TYPES, assert_same, needs_gpu, values, workspace
 
 pytestmark = needs_gpu
 float_types = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
-# Clock cycles that keep a stream busy for tens of milliseconds.
-DELAY = 100_000_000
-
 
 @pytest.fixture
 def torch():
-    module = pytest.importorskip("torch")
-    if not module.cuda.is_available():
-        pytest.skip("PyTorch finds no GPU")
-    return module
+    return gpu_torch()
 
 
 @float_types

@@ -9,6 +9,7 @@ import scipy.sparse
 
 import matloom
 from matloom import SparseMatrix, _general, matmul
+from sparse_cases import every_damage
 from support import TYPES, assert_same, mostly_zeros, peak_allocation, values
 
 
@@ -80,26 +81,7 @@ def test_arrays_that_cannot_be_borrowed(rng, attribute, change):
 
 
 @pytest.mark.parametrize("multiply", [matmul, _general.matmul], ids=["short", "general"])
-@pytest.mark.parametrize(
-    ("form", "attribute", "content", "message"),
-    [
-        ("csr", "indices", [0, 5], "entry 1 has column index 5"),
-        ("csr", "indices", [0, -1], "entry 1 has column index -1"),
-        ("csc", "indices", [2, 0], "entry 0 has .* index 2"),
-        ("csr", "indptr", [0, 3, 2], "falls at entry 2"),
-        ("csr", "indptr", [0, 1, -1], "falls at entry 2"),
-        ("csr", "indptr", [1, 1, 2], "entry 0 is 1"),
-        ("csr", "indptr", [0, 1, 3], "entry 2 is 3"),
-        ("csr", "indptr", [0, 2], "row pointer has 2 entries, but 2 rows need 3"),
-        ("csc", "indptr", [], "column pointer has 0 entries, but 2 columns need 3"),
-        ("csr", "data", [1], "entry 1 has a column index but no value"),
-        ("csc", "indices", [0, 1, 1], "entry 2 has a row index but no value"),
-        ("csr", "data", [[1, 1]], "must be vectors"),
-        ("coo", "data", [1, 1, 1], "entry 2 has a value but no column index"),
-        ("coo", "row", [0], "entry 1 has a column index but no row index"),
-        ("coo", "row", [0, 2], "entry 1 has row index 2"),
-    ],
-)
+@every_damage
 def test_a_damaged_matrix_is_refused_before_out_is_written(
     multiply, form, attribute, content, message
 ):

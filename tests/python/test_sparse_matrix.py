@@ -12,18 +12,8 @@ import scipy.sparse
 
 import matloom
 from matloom import SparseMatrix, _general, matmul
+from sparse_cases import every_duplicate, shuffled
 from support import TYPES, assert_same, mostly_zeros, run_script, values
-
-
-def shuffled(rng, form, shape=(7, 11), entries=40):
-    """Unsorted, with duplicates, as no constructor of SciPy's would leave it."""
-    rows, cols = (rng.integers(0, extent, entries) for extent in shape)
-    data = values(rng, entries)
-    if form == "coo":
-        return scipy.sparse.coo_array((data, (rows, cols)), shape)
-    major, minor = (rows, cols) if form == "csr" else (cols, rows)
-    starts = np.searchsorted(np.sort(major), np.arange(shape[form == "csc"] + 1))
-    return getattr(scipy.sparse, f"{form}_array")((data, minor, starts), shape)
 
 
 def elements(s):
@@ -70,6 +60,7 @@ def test_lists_options_and_explain(rng):
 def test_repr_and_nnz(rng):
     s = SparseMatrix(shuffled(rng, "coo")).T
     assert repr(s) == "<matloom.SparseMatrix: 11 x 7 float64 with 40 entries>"
+    assert s.device == "cpu"
 
 
 @pytest.mark.parametrize("shape", [(3, 4), (0, 4), (3, 0)])
@@ -95,11 +86,7 @@ def test_the_source_may_change_or_go(rng, form):
 
 
 @pytest.mark.parametrize("form", ["csr", "csc", "coo"])
-@pytest.mark.parametrize(
-    "duplicate",
-    [copy.deepcopy, SparseMatrix, lambda s: pickle.loads(pickle.dumps(s))],
-    ids=["deepcopy", "constructor", "pickle"],
-)
+@every_duplicate
 def test_a_duplicate_is_independent_and_takes_values_in_the_same_order(rng, form, duplicate):
     source = shuffled(rng, form)
     s = SparseMatrix(source)

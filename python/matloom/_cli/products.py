@@ -41,7 +41,9 @@ class CpuProduct:
 def _upload(what: str, array: Any, dtype: DType) -> Dense | Sparse:
     if scipy.sparse.issparse(array):
         matrix = read_scipy(what, array)
-        return upload_sparse(matrix, matrix.owner, _GPU)
+        rows, cols, values = matrix.owner
+        arrays = rows, cols, values.astype(dtype.name, copy=False)
+        return upload_sparse(matrix._replace(dtype=dtype), arrays, _GPU)
     host = NUMPY.read(what, np.require(array, dtype.name, "A"))
     buffer = upload(host.owner, _GPU)
     return host._replace(address=buffer.address, device=_GPU, owner=buffer)
