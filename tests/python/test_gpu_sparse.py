@@ -141,11 +141,10 @@ def test_cupy_arrays_that_cannot_be_borrowed(rng, take):
 def test_a_damaged_matrix_is_refused_before_out_is_written(gpu, form, attribute, content, message):
     source = scipy.sparse.csr_array(np.eye(2)).asformat(form)
     setattr(source, attribute, np.array(content, np.int32))
-    try:
-        a = gpu.sparse(source)
-    except RuntimeError:
-        assert isinstance(gpu, PyTorch)
-        pytest.skip("PyTorch cannot make such a tensor")
+    lengths_differ = form == "coo" and len(content) != 2
+    if isinstance(gpu, PyTorch) and (lengths_differ or source.data.ndim > 1):
+        pytest.skip("no PyTorch tensor has this fault")
+    a = gpu.sparse(source)
     ones, out = gpu.dense(np.ones(2)), gpu.dense(np.full(2, 7.0))
     for call in lambda: matmul(a, ones, out), lambda: matmul(ones, a, out), lambda: SparseMatrix(a):
         with pytest.raises(ValueError, match=message):
