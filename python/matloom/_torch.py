@@ -125,7 +125,8 @@ class Torch(Library):
         target.copy_(source)
 
     def stream(self, device: int) -> int:
-        return 0 if device == CPU else int(torch.cuda.current_stream(device).cuda_stream)
+        # `torch.cuda.current_stream` takes as long as a launch, to wrap this in an object.
+        return 0 if device == CPU else int(torch._C._cuda_getCurrentRawStream(device))
 
     def written(self, out: Any) -> None:
         # Autograd then notices if it had saved the old values for a backward pass.

@@ -111,11 +111,25 @@ class _Product(torch.autograd.Function):  # type: ignore[misc]
         return c.squeeze(-1) if b_rank == 1 else c, 0
 
 
+class _EagerProduct(torch.autograd.Function):  # type: ignore[misc]
+    """With a separate `setup_context`, PyTorch reads a signature on every call."""
+
+    @staticmethod
+    def forward(ctx: Any, *arguments: Any) -> Any:
+        _Product.setup_context(ctx, arguments, None)
+        return OPERATOR(*arguments)
+
+    backward = staticmethod(_Product.backward)
+
+
 @torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
 def product(*arguments: Any) -> Any:
-    """A registered formula serves neither forward mode nor torch.func, and a Function is slower."""
+    """The registered formula, which graphs need, serves neither forward mode nor torch.func."""
     if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
         return _Product.apply(*arguments)
+    records = torch.is_grad_enabled() and (arguments[0].requires_grad or arguments[1].requires_grad)
+    if records and not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
+        return _EagerProduct.apply(*arguments)
     return OPERATOR(*arguments)
 
 
