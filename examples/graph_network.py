@@ -45,23 +45,40 @@ def normalised(graph: Any) -> Any:
 
 
 def train(
-    adjacency: Any, spread: Product, dense: Product, features: Any, classes: Any, steps: int
+    adjacency: Any,
+    spread: Product,
+    dense: Product,
+    features: Any,
+    classes: Any,
+    steps: int,
+    replayed: bool = False,
 ) -> tuple[list[float], float]:
-    """Each step's loss, and the median seconds of a step."""
+    """Each step's loss, and the median seconds of a step, perhaps `replayed` as a CUDA graph."""
     generator = torch.Generator().manual_seed(0)
     first, second = weights = [
         (torch.randn(m, n, generator=generator) / m**0.5).to(features.device).requires_grad_()
         for m, n in ((FEATURES, HIDDEN), (HIDDEN, CLASSES))
     ]
-    optimiser = torch.optim.Adam(weights, lr=0.02)
-    losses, seconds = [], []
-    for _ in range(steps):
-        start = time.perf_counter()
+    optimiser = torch.optim.Adam(weights, lr=0.02, capturable=replayed)
+
+    def step() -> Any:
         optimiser.zero_grad()
         hidden = spread(adjacency, dense(features, first)).relu()
         loss = torch.nn.functional.cross_entropy(spread(adjacency, dense(hidden, second)), classes)
         loss.backward()
         optimiser.step()
+        return loss.detach()
+
+    losses, seconds, recording = [], [], None
+    for turn in range(steps):
+        if replayed and turn == 1:  # the first step has made the optimiser's state
+            with torch.cuda.graph(recording := torch.cuda.CUDAGraph()):
+                loss = step()
+        start = time.perf_counter()
+        if recording is None:
+            loss = step()
+        else:
+            recording.replay()
         losses.append(loss.item())  # which waits for the device
         seconds.append(time.perf_counter() - start)
     return losses, statistics.median(seconds)
@@ -83,6 +100,7 @@ def main() -> None:
     y = (graph @ (graph @ x[:, :CLASSES])).argmax(axis=1)
     data = [torch.from_numpy(each).to(options.device) for each in (x, y)]
     warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+    warnings.filterwarnings("ignore", "This instance was constructed with capturable=True")
     torch.sparse.check_sparse_tensor_invariants.disable()  # the default, which otherwise warns
     adjacency = torch.sparse_csr_tensor(
         graph.indptr, graph.indices, graph.data, graph.shape, check_invariants=True
@@ -94,9 +112,15 @@ def main() -> None:
         print(f"step {step:4}: loss {losses[step]!r}")
 
     times = {"matloom": seconds}
-    for name, matrix in ("CSR", adjacency), ("COO", adjacency.to_sparse_coo()):
-        theirs, times[f"torch.sparse.mm, {name}"] = train(
-            matrix, torch.sparse.mm, torch.mm, data[0], data[1], options.steps
+    others: dict[str, tuple[Any, Product, Product, bool]] = {
+        "torch.sparse.mm, CSR": (adjacency, torch.sparse.mm, torch.mm, False),
+        "torch.sparse.mm, COO": (adjacency.to_sparse_coo(), torch.sparse.mm, torch.mm, False),
+    }
+    if adjacency.is_cuda:  # a step with torch.sparse.mm cannot be captured
+        others["matloom, in a CUDA graph"] = prepared, ours, ours, True
+    for name, (matrix, spread, dense, replayed) in others.items():
+        theirs, times[name] = train(
+            matrix, spread, dense, data[0], data[1], options.steps, replayed
         )
         # Training magnifies rounding errors, so only the first steps must agree.
         np.testing.assert_allclose(losses[:10], theirs[:10], rtol=1e-3, equal_nan=False)

@@ -1,5 +1,6 @@
 """matloom.torch.matmul with a sparse operand on a GPU, and the graph network built on it."""
 
+import functools
 import importlib
 import re
 import runpy
@@ -68,22 +69,29 @@ def test_gradcheck_on_either_side(torch, draw, kind, types):
 def test_opcheck(torch, draw):
     outline, handle = KINDS["prepared"](draw(3, 4))._stand_in
     arguments = outline, draw(2, 4, 5).requires_grad_(), handle
-    assert set(torch.library.opcheck(torch.ops.matloom.matmul, arguments).values()) == {"SUCCESS"}
+    results = torch.library.opcheck(torch.ops.matloom.prepared_matmul, arguments)
+    assert set(results.values()) == {"SUCCESS"}
 
 
 @pytest.mark.parametrize(
     "options", [{"backend": "aot_eager"}, {"mode": "reduce-overhead"}], ids=str
 )
-def test_one_compiled_graph_serves_any_matrix(torch, draw, options):
+@pytest.mark.parametrize("training", [False, True])
+def test_one_compiled_graph_serves_any_matrix(torch, draw, options, training):
+    def network(product, matrix, x):
+        return product(layers(product, matrix, x), weights)
+
+    def results(function, product, matrix, x):
+        bound = functools.partial(function, product, matrix)
+        return with_gradient(torch, bound, x) if training else bound(x)
+
     torch.compiler.reset()
-    compiled, matmul = torch.compile(layers, fullgraph=True, **options), matloom.torch.matmul
+    compiled, weights = torch.compile(network, fullgraph=True, **options), draw(11, 3)
     for turn in range(4):  # the compiler replays a CUDA graph from the third call on
         dense, x = draw(7, 11, by=mostly_zeros), draw(11, 5)
-        s = KINDS["prepared"](dense)
         with torch.compiler.set_stance("fail_on_recompile" if turn else "default"):
-            actual = with_gradient(torch, lambda x, s=s: compiled(matmul, s, x), x)
-        expected = with_gradient(torch, lambda x, s=dense: layers(torch.matmul, s, x), x)
-        torch.testing.assert_close(actual, expected, rtol=0, atol=0)
+            actual = results(compiled, matloom.torch.matmul, KINDS["prepared"](dense), x)
+        torch.testing.assert_close(actual, results(network, torch.matmul, dense, x), rtol=0, atol=0)
 
 
 def test_a_cuda_graph_holds_both_passes(torch, draw):

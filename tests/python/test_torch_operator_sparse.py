@@ -84,9 +84,8 @@ def test_opcheck(whole):
         (outline, whole(2, 4, 5).requires_grad_(), handle),
         (whole(4).requires_grad_(), outline.T, None, handle, True),
     ]:
-        assert set(torch.library.opcheck(torch.ops.matloom.matmul, arguments).values()) == {
-            "SUCCESS"
-        }
+        results = torch.library.opcheck(torch.ops.matloom.prepared_matmul, arguments)
+        assert set(results.values()) == {"SUCCESS"}
 
 
 @pytest.mark.parametrize("kind", ["coo", "prepared"])

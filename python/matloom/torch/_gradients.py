@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from matloom.torch._operator import LIBRARY, OPERATOR, Call
+from matloom.torch._operator import LIBRARY, OF_HANDLES, OF_TENSORS, Call, operate
 
 
 def is_sparse(x: Any, handle: Any) -> bool:
@@ -66,7 +66,7 @@ def _gradient(call: Call, grad: Any, of_a: bool) -> Any:
 class _Product(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(*arguments: Any) -> Any:
-        return OPERATOR(*arguments)
+        return operate(*arguments)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
@@ -117,7 +117,7 @@ class _EagerProduct(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Any:
         _Product.setup_context(ctx, arguments, None)
-        return OPERATOR(*arguments)
+        return operate(*arguments)
 
     backward = staticmethod(_Product.backward)
 
@@ -130,10 +130,11 @@ def product(*arguments: Any) -> Any:
     records = torch.is_grad_enabled() and (arguments[0].requires_grad or arguments[1].requires_grad)
     if records and not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
         return _EagerProduct.apply(*arguments)
-    return OPERATOR(*arguments)
+    return operate(*arguments)
 
 
-torch.library.register_autograd(
-    OPERATOR, _Product.backward, setup_context=_Product.setup_context, lib=LIBRARY
-)
-torch.library.register_vmap(OPERATOR, _Product.vmap, lib=LIBRARY)
+for _operator in OF_TENSORS, OF_HANDLES:
+    torch.library.register_autograd(
+        _operator, _Product.backward, setup_context=_Product.setup_context, lib=LIBRARY
+    )
+    torch.library.register_vmap(_operator, _Product.vmap, lib=LIBRARY)

@@ -1,4 +1,4 @@
-"""The operator `matloom::matmul`: its kernel, and its result while tracing."""
+"""The operators that graphs show: their kernel, and their result while tracing."""
 
 from typing import Any, NamedTuple
 
@@ -23,13 +23,6 @@ class Call(NamedTuple):
 
 
 LIBRARY = torch.library.Library("matloom", "DEF")
-LIBRARY.define(
-    "matmul(Tensor a, Tensor b, Tensor? a_handle=None, Tensor? b_handle=None, "
-    'bool transposed=False, ScalarType? out_dtype=None, str precision="full", '
-    "bool batch_invariant=False) -> Tensor",
-    tags=torch.Tag.pt2_compliant_tag,
-)
-OPERATOR = torch.ops.matloom.matmul.default
 
 
 def _operand(x: Any, handle: Any, transposed: bool) -> Any:
@@ -69,6 +62,25 @@ def _fake(*arguments: Any) -> Any:
     return torch.empty(shape, dtype=getattr(torch, result.name), device=device)
 
 
-# After a graph break, torch.compile would try to trace the kernel.
-LIBRARY.impl("matmul", torch.compiler.disable(_kernel), "CompositeExplicitAutograd")
-torch.library.register_fake(OPERATOR, _fake, lib=LIBRARY)
+def _define(name: str, *tags: Any) -> Any:
+    LIBRARY.define(
+        f"{name}(Tensor a, Tensor b, Tensor? a_handle=None, Tensor? b_handle=None, "
+        'bool transposed=False, ScalarType? out_dtype=None, str precision="full", '
+        "bool batch_invariant=False) -> Tensor",
+        tags=(torch.Tag.pt2_compliant_tag, *tags),
+    )
+    operator = getattr(torch.ops.matloom, name).default
+    # After a graph break, torch.compile would try to trace the kernel.
+    LIBRARY.impl(name, torch.compiler.disable(_kernel), "CompositeExplicitAutograd")
+    torch.library.register_fake(operator, _fake, lib=LIBRARY)
+    return operator
+
+
+OF_TENSORS = _define("matmul")
+# The host reads a handle. A CUDA graph of the compiler's would replay the first matrix for ever.
+OF_HANDLES = _define("prepared_matmul", torch.Tag.cudagraph_unsafe)
+
+
+def operate(a: Any, b: Any, a_handle: Any, b_handle: Any, *options: Any) -> Any:
+    operator = OF_TENSORS if a_handle is None and b_handle is None else OF_HANDLES
+    return operator(a, b, a_handle, b_handle, *options)
