@@ -22,6 +22,15 @@ void drop_unread_matrix(SparseProblem& problem) {
   problem.matrix = none;
 }
 
+/// A batch of vectors is a matrix, whose product reads the entries once.
+void fold_vectors(Problem& p) {
+  if (p.n != 1 || p.batch.empty()) return;
+  p.n = p.batch.back().extent;
+  p.b.col = p.batch.back().b;
+  p.c.col = p.batch.back().c;
+  p.batch.erase(p.batch.size() - 1);
+}
+
 std::optional<BundlePlan> plan_for(const SparseProblem& problem, const Strips& strips,
                                    const Gpu& gpu, Force force) {
   if (problem.matrix.prepared == nullptr) return {};
@@ -37,6 +46,7 @@ Buffer workspace(std::size_t bytes, const Problem& p) {
 
 void multiply_sparse(SparseProblem problem, Force force) {
   drop_unread_matrix(problem);
+  fold_vectors(problem.dense);
   const Problem& p = problem.dense;
   SparseOperand& s = problem.matrix;
   if (s.prepared == nullptr) {
@@ -66,6 +76,7 @@ void multiply_sparse(SparseProblem problem, Force force) {
 
 Route sparse_route(SparseProblem problem, Force force) {
   drop_unread_matrix(problem);
+  fold_vectors(problem.dense);
   const Gpu gpu = find_gpu(problem.dense.device);
   const auto [copy_b, strips] = plan_strips(problem.dense, problem.matrix.entries);
   const auto plan = plan_for(problem, strips, gpu, force);
