@@ -32,12 +32,16 @@ std::optional<BundlePlan> plan_bundles(const SparseProblem& problem, const Strip
                                        const Gpu& gpu, Force force) {
   const Problem& p = problem.dense;
   const Index entries = problem.matrix.entries;
+  const Index row_bytes = p.k > 1 ? strips.product.b.row * size_of(strips.format) : 0;
   if (entries == 0 || p.k == 0 || entries + quad * p.m > most_items ||
-      p.k > std::numeric_limits<int>::max()) {
+      std::max({p.k, p.n, std::abs(row_bytes)}) > std::numeric_limits<int>::max()) {
     return {};
   }
   BundlePlan plan{};
-  const bool chunks = strips.word > 1 && size_of(strips.format) == size_of(strips.sum);
+  plan.row_bytes = static_cast<int>(row_bytes);
+  plan.variant = tuning("VAR", 0);
+  plan.fetches = tuning("FETCH", 1);
+  const bool chunks = strips.word > 1 && strips.format == DType::f32;
   plan.words = chunks && strips.words > 1 ? tuning("WORDS", 1) : 1;
   if (force.tile >= 0 && chunks) plan.words = 1 + force.tile % 2;
   plan.team_log = std::min(log2_up(ceil_div(strips.words, plan.words)),

@@ -65,12 +65,16 @@ struct BundlePlan {
   bool strips_first;  ///< whether neighbouring blocks differ in their strip, or in their panel
   bool streams;       ///< whether the entries should leave the L2 cache first
   Index b_bytes;      ///< of B, to fetch into the L2 cache at once; or 0
+  int row_bytes;  ///< of B
+  int variant;
+  bool fetches;
   Index strips;
 };
 
 struct BundleArguments {
   Bundles bundles;
   BundlePlan plan;
+  int groups;  ///< of panels, one for each block
   void* partial_sums;  ///< for each item and stretch, a row
   Strips strips;
 };

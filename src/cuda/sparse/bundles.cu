@@ -1,5 +1,6 @@
 // Multiplies the layout of a `SparseMatrix`; routes/bundles.hpp describes it.
 #include "cuda/ptx/dependent_launch.cuh"
+#include "cuda/ptx/gather.cuh"
 #include "cuda/ptx/global.cuh"
 #include "cuda/sparse/bundles.hpp"
 #include "cuda/sparse/words.cuh"
@@ -7,41 +8,32 @@
 namespace matloom::cuda {
 namespace {
 
-/// Eight steps of a bundle are one cache line of columns for each team.
-constexpr unsigned steps_fetched = 8;
-
 constexpr int stretch_threads = 128;
 
 template <class T>
 using Quad = Word<T, quad>;
 
-__device__ __forceinline__ std::uint64_t policy_for(bool streams) {
-  std::uint64_t policy = 0;
-#if __CUDA_ARCH__ >= 800
-  if (streams)
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-  else
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
-#endif
-  return policy;
-}
-
 template <class T>
-__device__ __forceinline__ Quad<T> load_quad(const Quad<T>* from, std::uint64_t policy) {
+__device__ __forceinline__ Quad<T> load_quad(const void* quads, unsigned at, std::uint64_t policy) {
+  const Quad<T>* const from = static_cast<const Quad<T>*>(quads) + at;
   Word<uint4, sizeof(T) / 4> chunks;
 #pragma unroll
   for (int i = 0; i < sizeof(T) / 4; ++i) {
-    uint4& x = chunks.at[i];
-#if __CUDA_ARCH__ >= 800
-    if constexpr (sizeof(T) == 4) {
-      asm volatile("ld.global.nc.L1::no_allocate.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
-                   : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w)
-                   : "l"(reinterpret_cast<const uint4*>(from) + i), "l"(policy));
-    } else
-#endif
-      x = __ldg(reinterpret_cast<const uint4*>(from) + i);
+    const uint4* const chunk = reinterpret_cast<const uint4*>(from) + i;
+    // The chunks of a wider quad share sectors, which the L1 cache must keep meanwhile.
+    chunks.at[i] = sizeof(T) == 4 ? load_streamed(chunk, policy) : __ldg(chunk);
   }
   return detail::bit_cast<Quad<T>>(chunks);
+}
+
+/// Brings the start of a bundle's later quads into the L2 cache, a line of columns for each lane.
+template <class T>
+__device__ __forceinline__ void fetch_quads(const Bundles& layout, unsigned first, unsigned end) {
+  const unsigned at = first + threadIdx.x % warp_lanes * (128 / sizeof(Quad<int>));
+  if (at < end) {
+    prefetch_to_l2(reinterpret_cast<const Quad<int>*>(layout.cols) + at);
+    prefetch_to_l2(static_cast<const Quad<T>*>(layout.values) + at);
+  }
 }
 
 /// The loads of B wait for those of the entries. Fetching all of a small B overlaps the two.
@@ -79,8 +71,8 @@ __device__ __forceinline__ void add_teams(Sums& sums, int team_log, int split) {
   }
 }
 
-template <class Element, int Size, int Words>
-__global__ void __launch_bounds__(max_bundle_threads)
+template <class Element, int Size, int Words, int Threads = max_bundle_threads, int Blocks = 1>
+__global__ void __launch_bounds__(Threads, Blocks)
     multiply_bundles(const __grid_constant__ BundleArguments args, const Operands operands,
                      const Index first_block) {
   using T = SumOf<Element>;
@@ -90,61 +82,61 @@ __global__ void __launch_bounds__(max_bundle_threads)
   const BundlePlan& plan = args.plan;
   const Product& p = args.strips.product;
   const unsigned teams = plan.key.teams;
-  const unsigned lane = threadIdx.x & ((1U << plan.team_log) - 1);
+  const unsigned groups = args.groups;
 
-  Index item = 0, strip = 0, group = first_block + blockIdx.x;
+  Index item = 0;
+  unsigned strip = 0, group = blockIdx.x;
   BatchOffset offset;
-  if (plan.strips > 1 || p.batch.rank > 0) {
-    item = group;
-    if (plan.strips_first) strip = take_digit(item, plan.strips);
-    group = take_digit(item, (layout.panels + plan.rounds - 1) / plan.rounds);
-    if (!plan.strips_first) strip = take_digit(item, plan.strips);
+  if (p.batch.rank > 0 || first_block != 0) {
+    item = first_block + blockIdx.x;
+    group = take_digit(item, groups);
+    strip = take_digit(item, plan.strips);
     offset = locate(p.batch, 0, item);
+  } else if (plan.strips > 1) {
+    const unsigned inner = plan.strips_first ? plan.strips : groups;
+    strip = blockIdx.x / inner;
+    group = blockIdx.x % inner;
+    if (plan.strips_first) {
+      const unsigned x = strip;
+      strip = group;
+      group = x;
+    }
   }
-  const Index first_word = (strip * Words << plan.team_log) + lane;
+  const unsigned words = args.strips.words;
+  const unsigned first_word =
+      (strip * Words << plan.team_log) + (threadIdx.x & ((1U << plan.team_log) - 1));
   const auto word_of = [&](int i) { return first_word + (i << plan.team_log); };
-  const auto* const all_cols = reinterpret_cast<const Quad<int>*>(layout.cols);
-  const auto* const all_values = static_cast<const Quad<T>*>(layout.values);
-  const std::uint64_t policy = policy_for(plan.streams);
+  // A lane past the end of the row reads its last word, and stores nothing.
+  const Loaded* b[Words];
+#pragma unroll
+  for (int i = 0; i < Words; ++i) {
+    b[i] = reinterpret_cast<const Loaded*>(static_cast<const Element*>(operands.b) + offset.b +
+                                           min(word_of(i), words - 1) * (Size * p.b.col));
+    keep(b[i]);
+  }
+  const std::uint64_t policy = eviction_policy(plan.streams);
   wait_for_earlier_kernel();
   admit_next_kernel();
+  if (plan.b_bytes != 0) fetch_b(operands.b, plan.b_bytes);
 
-  int panel = static_cast<int>(group) * plan.rounds;
+  int panel = group * plan.rounds;
   const int end = min(panel + plan.rounds, layout.panels);
 #pragma unroll 1
   for (;;) {
-    const unsigned warp = panel * plan.key.warps + threadIdx.x / warp_lanes;
-    const unsigned team = threadIdx.x % warp_lanes >> plan.team_log;
-    const unsigned piece = warp * teams + team;
-    Quad<int> cols = load_quad(all_cols + piece, policy);
-    Quad<T> values = load_quad(all_values + piece, policy);
-    const BundleHead head = load_constant(layout.heads + warp);
+    const unsigned thread = panel * blockDim.x + threadIdx.x;
+    const unsigned piece = thread >> plan.team_log;
+    const BundleHead head = load_constant(layout.heads + thread / warp_lanes);
+    Quad<int> cols = load_quad<int>(layout.cols, piece, policy);
+    Quad<T> values = load_quad<T>(layout.values, piece, policy);
     const int target = load_constant(layout.targets + piece);
-    if (plan.b_bytes != 0 && panel + plan.rounds >= end + 0 && panel % plan.rounds == 0)
-      fetch_b(operands.b, plan.b_bytes);
-
-    // A lane past the end of the row reads its last word, and stores nothing.
-    const Element* b[Words];
-#pragma unroll
-    for (int i = 0; i < Words; ++i) {
-      b[i] = static_cast<const Element*>(operands.b) + offset.b +
-             min(word_of(i), args.strips.words - 1) * Size * p.b.col;
-    }
-    const Index row_bytes = p.b.row * sizeof(Element);
-    unsigned next = head.rest * teams + team;
+    unsigned next = head.rest * teams;
     const unsigned last = next + (head.quads - 1) * teams;
-    const auto fetch_entries = [&](unsigned from) {
-      const unsigned at = from - team + team * steps_fetched;
-      if (at < last) {
-        prefetch_to_l2(all_cols + at);
-        prefetch_to_l2(all_values + at);
-      }
-    };
-    fetch_entries(next);
+    if (plan.fetches) fetch_quads<T>(layout, next, last);
+    next += piece & (teams - 1);
 
     Sums sums[Words] = {};
 #pragma unroll 1
-    for (unsigned step = 0;; ++step) {
+    for (;; next += teams) {
       Loaded loaded[quad][Words];
       bool present[quad];
 #pragma unroll
@@ -152,15 +144,12 @@ __global__ void __launch_bounds__(max_bundle_threads)
         present[j] = cols.at[j] != nowhere;
 #pragma unroll
         for (int i = 0; i < Words; ++i) {
-          if (present[j]) {
-            loaded[j][i] = load_constant(reinterpret_cast<const Loaded*>(
-                offset_by(b[i], static_cast<unsigned>(cols.at[j]) * row_bytes)));
-          }
+          const Loaded* const from = indexed(b[i], cols.at[j], plan.row_bytes);
+          if (present[j]) loaded[j][i] = load_constant(from);
         }
       }
       const bool more = next < last;
-      if (more) cols = load_quad(all_cols + next, policy);
-      if (step % steps_fetched == 0) fetch_entries(next + steps_fetched * teams);
+      if (more) cols = load_quad<int>(layout.cols, next, policy);
 #pragma unroll
       for (int j = 0; j < quad; ++j) {
 #pragma unroll
@@ -169,8 +158,7 @@ __global__ void __launch_bounds__(max_bundle_threads)
         }
       }
       if (!more) break;
-      values = load_quad(all_values + next, policy);
-      next += teams;
+      values = load_quad<T>(layout.values, next, policy);
     }
 
     const WordStore<Element, Size> store(args.strips, operands, offset.c);
@@ -181,7 +169,7 @@ __global__ void __launch_bounds__(max_bundle_threads)
         add_teams(sums[i], plan.team_log, head.split);
       }
       const bool leads = (piece & ((1U << head.split) - 1)) == 0;
-      if (!leads || target == nowhere || word_of(i) >= args.strips.words) continue;
+      if (!leads || target == nowhere || word_of(i) >= words) continue;
       if (panel >= layout.stretch_panels) {
         store.put(target, word_of(i), store.reads_inputs() ? sums[i] : Sums{});
       } else {
@@ -230,14 +218,17 @@ __global__ void __launch_bounds__(stretch_threads)
 Kernel kernel_for(const BundleArguments& args) {
   const BundlePlan& plan = args.plan;
   const auto entry = [&]<class Element, int Size>(Word<Element, Size>) {
-    if constexpr (Size > 1 && sizeof(Element) > 2) {
-      if (plan.words == 2) return reinterpret_cast<const void*>(multiply_bundles<Element, Size, 2>);
+    if constexpr (std::is_same_v<Element, float>) {
+      if constexpr (Size > 1)
+      if (plan.words == 2) return plan.variant ? reinterpret_cast<const void*>(multiply_bundles<Element, Size, 2, 256, 3>) : reinterpret_cast<const void*>(multiply_bundles<Element, Size, 2>);
+      if (plan.variant == 1) return reinterpret_cast<const void*>(multiply_bundles<Element, Size, 1, 640, 2>);
+      if (plan.variant == 2) return reinterpret_cast<const void*>(multiply_bundles<Element, Size, 1, (Size > 1 ? 768 : 1024), 2>);
     }
     return reinterpret_cast<const void*>(multiply_bundles<Element, Size, 1>);
   };
   const Strips& strips = args.strips;
   return {with_word(strips, entry),
-          ceil_div(args.bundles.panels, plan.rounds) * plan.strips * strips.product.batch.count(),
+          args.groups * plan.strips * strips.product.batch.count(),
           plan.key.warps * warp_lanes,
           (plan.key.warps << plan.team_log) * strips.word * size_of(strips.sum)};
 }

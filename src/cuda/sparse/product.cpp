@@ -70,7 +70,8 @@ void multiply_sparse(SparseProblem problem, Force force) {
     operands.b = copy.get();
   }
   if (!plan) return multiply_borrowed(problem, strips, operands, gpu, force, launch);
-  launch(BundleArguments{*bundles, *plan, sums.get(), strips}, operands);
+  const auto groups = static_cast<int>(ceil_div(bundles->panels, plan->rounds));
+  launch(BundleArguments{*bundles, *plan, groups, sums.get(), strips}, operands);
   if (sums) launch(StretchArguments{*bundles, sums.get(), batch_count(p.batch), strips}, operands);
 }
 
