@@ -19,27 +19,13 @@ __device__ __forceinline__ const T* indexed(const T* base, int index, int bytes)
   return address;
 }
 
-/// Says whether the L2 cache should drop what is loaded before anything else.
-__device__ __forceinline__ std::uint64_t eviction_policy(bool first) {
-  std::uint64_t policy = 0;
-#if __CUDA_ARCH__ >= 800
-  if (first) {
-    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-  } else {
-    asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(policy));
-  }
-#endif
-  return policy;
-}
-
 /// Takes no room in the L1 cache, and brings what follows into the L2.
-__device__ __forceinline__ uint4 load_streamed(const uint4* from, std::uint64_t policy) {
+__device__ __forceinline__ uint4 load_streamed(const uint4* from) {
 #if __CUDA_ARCH__ >= 800
   uint4 x;
-  asm volatile(
-      "ld.global.nc.L1::no_allocate.L2::cache_hint.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
-      : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w)
-      : "l"(from), "l"(policy));
+  asm volatile("ld.global.nc.L1::no_allocate.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(x.x), "=r"(x.y), "=r"(x.z), "=r"(x.w)
+               : "l"(from));
   return x;
 #else
   return __ldg(from);

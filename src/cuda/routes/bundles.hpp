@@ -13,22 +13,36 @@
 namespace matloom::cuda {
 
 inline constexpr int quad = 4;
-inline constexpr int max_bundle_threads = 1024;
+
+/// A lane with two words needs more registers than a larger block could have.
+constexpr int max_bundle_threads(int words) { return words == 1 ? 1024 : 256; }
+
+/// How rows are divided.
+struct RowDivision {
+  int teams;      ///< in a warp
+  int warps;      ///< in a block
+  int piece;      ///< a row gets more pieces until they are this short
+  int max_split;  ///< log2 of the most pieces in a row or stretch
+  Index stretch;  ///< a longer row is cut
+
+  bool operator==(const RowDivision&) const = default;
+};
 
 /// All that a layout depends on, apart from the matrix.
 struct LayoutKey {
   bool transpose;
   DType sum;
   DType cast;
-  int teams;      ///< in a warp
-  int warps;      ///< in a block
-  int piece;      ///< a row gets more pieces until they are this short
-  int max_split;  ///< log2 of the most pieces in a row or stretch
-  Index stretch;  ///< a longer row is cut
-  int window;     ///< log2 of the neighbouring rows that are sorted by length
+  RowDivision division;
+  int most_warps;  ///< to which a block may grow
+  int window;
+  int reach;
 
   bool operator==(const LayoutKey&) const = default;
 };
+
+/// The key's division, with larger blocks if they spare the longest row a second kernel.
+RowDivision division_for(const LayoutKey& key, Index longest_row);
 
 /// A long row has at most this many stretches, so that adding them takes little time.
 inline constexpr int max_stretches = 2048;
@@ -45,43 +59,60 @@ inline constexpr int nowhere = -1;
 /// A layout's arrays. The first quad of piece `p` is quad `p`, so that it is loaded along with the
 /// head instead of after it.
 struct Bundles {
+  const BundleHead* heads;
+  const int* targets;  ///< for each piece, its row of C, or the number of its stretch
+  const int* cols;     ///< in quads
+  const void* values;  ///< in quads, of the sum's type
+  int warps;           ///< in a panel
   int panels;
   int stretch_panels;  ///< these come first
   int stretches;
-  int cut_rows;
-  const BundleHead* heads;
-  const int* targets;        ///< for each piece, its row of C, or the number of its stretch
-  const int* cols;           ///< in quads
-  const void* values;        ///< in quads, of the sum's type
-  const int* cut_row;        ///< for each cut row
-  const int* first_stretch;  ///< for each cut row, and one more
+};
+
+struct CutRows {
+  int count;
+  const int* rows;
+  const int* first_stretch;  ///< for each, and one more
 };
 
 struct BundlePlan {
   LayoutKey key;
-  int team_log;       ///< log2 of the lanes in a team
-  int words;          ///< for each lane: 1 or 2
-  int rounds;         ///< panels that a block takes in turn
-  bool strips_first;  ///< whether neighbouring blocks differ in their strip, or in their panel
-  bool streams;       ///< whether the entries should leave the L2 cache first
-  Index b_bytes;      ///< of B, to fetch into the L2 cache at once; or 0
-  int row_bytes;  ///< of B
-  int variant;
-  bool fetches;
-  Index strips;
+  int team_log;  ///< log2 of the lanes in a team
+  int words;     ///< for each lane: 1 or 2
+  int strips;
+  int row_bytes;  ///< from one row of B to the next
+  int b_bytes;    ///< of B, to fetch into the L2 cache at once; or 0
+  int rounds;     ///< forced; or 0
+  /// Whether this is `C = A @ B` for one matrix, with plain rows of B's format in both B and C.
+  bool plain;
+};
+
+/// All that the kernel of a plain product reads. It is short, since a small product waits for each
+/// cache line of its arguments and code.
+struct PlainBundleArguments {
+  Bundles bundles;
+  void* partial_sums;  ///< for each item and stretch, a row
+  Index c_row;
+  int team_log;
+  int strips;
+  int words;  ///< in a row
+  int row_bytes;
+  int b_bytes;
+  int rounds;  ///< panels that a block takes in turn
+  int ahead;
+  int cs;
 };
 
 struct BundleArguments {
-  Bundles bundles;
+  PlainBundleArguments plain;  ///< comes first, so that it can be passed in place of the whole
   BundlePlan plan;
-  int groups;  ///< of panels, one for each block
-  void* partial_sums;  ///< for each item and stretch, a row
   Strips strips;
 };
 
 /// For the kernel that adds the stretches.
 struct StretchArguments {
-  Bundles bundles;
+  CutRows cut;
+  int stretches;
   const void* partial_sums;
   Index items;
   Strips strips;
@@ -90,6 +121,9 @@ struct StretchArguments {
 /// Nothing for a matrix whose positions do not fit 32 bits.
 std::optional<BundlePlan> plan_bundles(const SparseProblem& problem, const Strips& strips,
                                        const Gpu& gpu, Force force);
+
+BundleArguments bundle_arguments(const BundlePlan& plan, const Strips& strips,
+                                 const Bundles& bundles, void* partial_sums, const Gpu& gpu);
 
 /// The memory for so many stretches' sums.
 std::size_t partial_sums_bytes(const Strips& strips, Index stretches);

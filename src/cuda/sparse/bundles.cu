@@ -9,35 +9,30 @@ namespace matloom::cuda {
 namespace {
 
 constexpr int stretch_threads = 128;
+constexpr Index max_plain_blocks = Index{1} << 30;
+
+__host__ __device__ int groups_of(const PlainBundleArguments& args) {
+  return (args.bundles.panels + args.rounds - 1) / args.rounds;
+}
 
 template <class T>
 using Quad = Word<T, quad>;
 
 template <class T>
-__device__ __forceinline__ Quad<T> load_quad(const void* quads, unsigned at, std::uint64_t policy) {
+__device__ __forceinline__ Quad<T> load_quad(const void* quads, unsigned at) {
   const Quad<T>* const from = static_cast<const Quad<T>*>(quads) + at;
   Word<uint4, sizeof(T) / 4> chunks;
 #pragma unroll
   for (int i = 0; i < sizeof(T) / 4; ++i) {
     const uint4* const chunk = reinterpret_cast<const uint4*>(from) + i;
     // The chunks of a wider quad share sectors, which the L1 cache must keep meanwhile.
-    chunks.at[i] = sizeof(T) == 4 ? load_streamed(chunk, policy) : __ldg(chunk);
+    chunks.at[i] = sizeof(T) == 4 ? load_streamed(chunk) : __ldg(chunk);
   }
   return detail::bit_cast<Quad<T>>(chunks);
 }
 
-/// Brings the start of a bundle's later quads into the L2 cache, a line of columns for each lane.
-template <class T>
-__device__ __forceinline__ void fetch_quads(const Bundles& layout, unsigned first, unsigned end) {
-  const unsigned at = first + threadIdx.x % warp_lanes * (128 / sizeof(Quad<int>));
-  if (at < end) {
-    prefetch_to_l2(reinterpret_cast<const Quad<int>*>(layout.cols) + at);
-    prefetch_to_l2(static_cast<const Quad<T>*>(layout.values) + at);
-  }
-}
-
 /// The loads of B wait for those of the entries. Fetching all of a small B overlaps the two.
-__device__ __forceinline__ void fetch_b(const void* b, Index bytes) {
+__device__ __forceinline__ void fetch_b(const void* b, unsigned bytes) {
   constexpr int step = 64;
   const unsigned threads = gridDim.x * blockDim.x;
 #pragma unroll 1
@@ -71,68 +66,48 @@ __device__ __forceinline__ void add_teams(Sums& sums, int team_log, int split) {
   }
 }
 
-template <class Element, int Size, int Words, int Threads = max_bundle_threads, int Blocks = 1>
-__global__ void __launch_bounds__(Threads, Blocks)
-    multiply_bundles(const __grid_constant__ BundleArguments args, const Operands operands,
-                     const Index first_block) {
+/// Sums the panels of one block, and calls `put(row, word, sums)` for each word of C. Lane 0 reads
+/// `first_word` from `b`; words are `b_step` elements apart.
+template <class Element, int Size, int Words, class Orient, class Put>
+__device__ __forceinline__ void sum_panels(const PlainBundleArguments& args, unsigned group,
+                                           unsigned strip, Index item, const Element* b_matrix,
+                                           Index b_step, Orient orient, Put put) {
   using T = SumOf<Element>;
   using Sums = Word<T, Size>;
   using Loaded = Word<Element, Size>;
   const Bundles& layout = args.bundles;
-  const BundlePlan& plan = args.plan;
-  const Product& p = args.strips.product;
-  const unsigned teams = plan.key.teams;
-  const unsigned groups = args.groups;
-
-  Index item = 0;
-  unsigned strip = 0, group = blockIdx.x;
-  BatchOffset offset;
-  if (p.batch.rank > 0 || first_block != 0) {
-    item = first_block + blockIdx.x;
-    group = take_digit(item, groups);
-    strip = take_digit(item, plan.strips);
-    offset = locate(p.batch, 0, item);
-  } else if (plan.strips > 1) {
-    const unsigned inner = plan.strips_first ? plan.strips : groups;
-    strip = blockIdx.x / inner;
-    group = blockIdx.x % inner;
-    if (plan.strips_first) {
-      const unsigned x = strip;
-      strip = group;
-      group = x;
-    }
-  }
-  const unsigned words = args.strips.words;
+  const unsigned teams = warp_lanes >> args.team_log;
+  const unsigned words = args.words;
   const unsigned first_word =
-      (strip * Words << plan.team_log) + (threadIdx.x & ((1U << plan.team_log) - 1));
-  const auto word_of = [&](int i) { return first_word + (i << plan.team_log); };
+      (strip * Words << args.team_log) + (threadIdx.x & ((1U << args.team_log) - 1));
+  const auto word_of = [&](int i) { return first_word + (i << args.team_log); };
   // A lane past the end of the row reads its last word, and stores nothing.
   const Loaded* b[Words];
 #pragma unroll
   for (int i = 0; i < Words; ++i) {
-    b[i] = reinterpret_cast<const Loaded*>(static_cast<const Element*>(operands.b) + offset.b +
-                                           min(word_of(i), words - 1) * (Size * p.b.col));
+    b[i] = reinterpret_cast<const Loaded*>(b_matrix + min(word_of(i), words - 1) * b_step);
     keep(b[i]);
   }
-  const std::uint64_t policy = eviction_policy(plan.streams);
-  wait_for_earlier_kernel();
-  admit_next_kernel();
-  if (plan.b_bytes != 0) fetch_b(operands.b, plan.b_bytes);
 
-  int panel = group * plan.rounds;
-  const int end = min(panel + plan.rounds, layout.panels);
+  int panel = group * args.rounds;
+  const int end = min(panel + args.rounds, layout.panels);
 #pragma unroll 1
   for (;;) {
-    const unsigned thread = panel * blockDim.x + threadIdx.x;
-    const unsigned piece = thread >> plan.team_log;
-    const BundleHead head = load_constant(layout.heads + thread / warp_lanes);
-    Quad<int> cols = load_quad<int>(layout.cols, piece, policy);
-    Quad<T> values = load_quad<T>(layout.values, piece, policy);
+    const unsigned bundle = panel * layout.warps + threadIdx.x / warp_lanes;
+    const unsigned team = threadIdx.x % warp_lanes >> args.team_log;
+    const unsigned piece = bundle * teams + team;
+    const BundleHead head = load_constant(layout.heads + bundle);
+    Quad<int> cols = load_quad<int>(layout.cols, piece);
+    Quad<T> values = load_quad<T>(layout.values, piece);
     const int target = load_constant(layout.targets + piece);
-    unsigned next = head.rest * teams;
+    if (args.ahead != 0 && panel + args.ahead < layout.panels) {
+      const unsigned later = piece + args.ahead * layout.warps * teams;
+      prefetch_to_l2(layout.heads + bundle + args.ahead * layout.warps);
+      prefetch_to_l2(layout.cols + Index{later} * quad);
+      prefetch_to_l2(static_cast<const Quad<T>*>(layout.values) + later);
+    }
+    unsigned next = head.rest * teams + team;
     const unsigned last = next + (head.quads - 1) * teams;
-    if (plan.fetches) fetch_quads<T>(layout, next, last);
-    next += piece & (teams - 1);
 
     Sums sums[Words] = {};
 #pragma unroll 1
@@ -144,43 +119,88 @@ __global__ void __launch_bounds__(Threads, Blocks)
         present[j] = cols.at[j] != nowhere;
 #pragma unroll
         for (int i = 0; i < Words; ++i) {
-          const Loaded* const from = indexed(b[i], cols.at[j], plan.row_bytes);
+          const Loaded* const from = indexed(b[i], cols.at[j], args.row_bytes);
           if (present[j]) loaded[j][i] = load_constant(from);
         }
       }
       const bool more = next < last;
-      if (more) cols = load_quad<int>(layout.cols, next, policy);
+      if (more) cols = load_quad<int>(layout.cols, next);
 #pragma unroll
       for (int j = 0; j < quad; ++j) {
 #pragma unroll
         for (int i = 0; i < Words; ++i) {
-          if (present[j]) add_term(sums[i], oriented(values.at[j], p), loaded[j][i]);
+          if (present[j]) add_term(sums[i], orient(values.at[j]), loaded[j][i]);
         }
       }
       if (!more) break;
-      values = load_quad<T>(layout.values, next, policy);
+      values = load_quad<T>(layout.values, next);
     }
 
-    const WordStore<Element, Size> store(args.strips, operands, offset.c);
 #pragma unroll
     for (int i = 0; i < Words; ++i) {
       if (head.split != 0) {
         if (i > 0) __syncthreads();
-        add_teams(sums[i], plan.team_log, head.split);
+        add_teams(sums[i], args.team_log, head.split);
       }
       const bool leads = (piece & ((1U << head.split) - 1)) == 0;
       if (!leads || target == nowhere || word_of(i) >= words) continue;
       if (panel >= layout.stretch_panels) {
-        store.put(target, word_of(i), store.reads_inputs() ? sums[i] : Sums{});
+        put(target, word_of(i), sums[i]);
       } else {
-        static_cast<Sums*>(
-            args.partial_sums)[(item * args.strips.words + word_of(i)) * layout.stretches +
-                               target] = sums[i];
+        const Index line = item * words + word_of(i);
+        static_cast<Sums*>(args.partial_sums)[line * layout.stretches + target] = sums[i];
       }
     }
     if (++panel == end) break;
     if (head.split != 0) __syncthreads();
   }
+}
+
+template <class Element, int Size, int Words>
+__global__ void __launch_bounds__(max_bundle_threads(Words), Words == 1 ? 1 : 3)
+    multiply_bundles(const __grid_constant__ BundleArguments args, const Operands operands,
+                     const Index first_block) {
+  using T = SumOf<Element>;
+  const Product& p = args.strips.product;
+  Index item = first_block + blockIdx.x;
+  const Index strip = take_digit(item, args.plain.strips);
+  const Index group = take_digit(item, groups_of(args.plain));
+  const BatchOffset offset = locate(p.batch, 0, item);
+  wait_for_earlier_kernel();
+  admit_next_kernel();
+  sum_panels<Element, Size, Words>(
+      args.plain, group, strip, item, static_cast<const Element*>(operands.b) + offset.b,
+      Size * p.b.col, [&](T value) { return oriented(value, p); },
+      [&](int row, unsigned word, const Word<T, Size>& sums) {
+        const WordStore<Element, Size> store(args.strips, operands, offset.c);
+        store.put(row, word, store.reads_inputs() ? sums : Word<T, Size>{});
+      });
+}
+
+/// Its grid is one launch.
+template <class Element, int Size, int Words, int Threads = max_bundle_threads(Words), int Blocks = Words == 1 ? 1 : 3>
+__global__ void __launch_bounds__(Threads, Blocks)
+    multiply_plain_bundles(const PlainBundleArguments args, const Operands operands, Index) {
+  using T = SumOf<Element>;
+  const unsigned group = args.strips == 1 ? blockIdx.x : blockIdx.x / args.strips;
+  wait_for_earlier_kernel();
+  admit_next_kernel();
+  fetch_b(operands.b, args.b_bytes);
+  sum_panels<Element, Size, Words>(
+      args, group, blockIdx.x - group * args.strips, 0, static_cast<const Element*>(operands.b),
+      Size, [](T value) { return value; },
+      [&](int row, unsigned word, const Word<T, Size>& sums) {
+        Word<Element, Size> result;
+#pragma unroll
+        for (int i = 0; i < Size; ++i) {
+          // The factor spreads a complex infinity as the general kernel's alpha does.
+          result.at[i] = element_of<Element>({}, T{1} * sums.at[i]);
+        }
+        auto* const c = static_cast<Element*>(operands.c) + row * args.c_row;
+        using Bits = Raw<sizeof(result)>;
+        if (args.cs) __stcs(reinterpret_cast<Bits*>(c) + word, detail::bit_cast<Bits>(result)); else
+        reinterpret_cast<Word<Element, Size>*>(c)[word] = result;
+      });
 }
 
 /// A warp adds one word of one cut row.
@@ -189,17 +209,16 @@ __global__ void __launch_bounds__(stretch_threads)
     add_stretches(const __grid_constant__ StretchArguments args, const Operands operands,
                   const Index first_block) {
   using Sums = Word<SumOf<Element>, Size>;
-  const Bundles& layout = args.bundles;
   Index item =
       (first_block + blockIdx.x) * (stretch_threads / warp_lanes) + threadIdx.x / warp_lanes;
   const Index word = take_digit(item, args.strips.words);
-  const Index cut = take_digit(item, layout.cut_rows);
+  const Index cut = take_digit(item, args.cut.count);
   if (item >= args.items) return wait_for_earlier_kernel();
-  const int row = load_constant(layout.cut_row + cut);
-  const int end = load_constant(layout.first_stretch + cut + 1);
-  int at = load_constant(layout.first_stretch + cut) + threadIdx.x % warp_lanes;
+  const int row = load_constant(args.cut.rows + cut);
+  const int end = load_constant(args.cut.first_stretch + cut + 1);
+  int at = load_constant(args.cut.first_stretch + cut) + threadIdx.x % warp_lanes;
   const auto* const parts = static_cast<const Sums*>(args.partial_sums) +
-                            (item * args.strips.words + word) * layout.stretches;
+                            (item * args.strips.words + word) * args.stretches;
   const WordStore<Element, Size> store(args.strips, operands,
                                        locate(args.strips.product.batch, 0, item).c);
   wait_for_earlier_kernel();
@@ -217,27 +236,37 @@ __global__ void __launch_bounds__(stretch_threads)
 
 Kernel kernel_for(const BundleArguments& args) {
   const BundlePlan& plan = args.plan;
-  const auto entry = [&]<class Element, int Size>(Word<Element, Size>) {
-    if constexpr (std::is_same_v<Element, float>) {
-      if constexpr (Size > 1)
-      if (plan.words == 2) return plan.variant ? reinterpret_cast<const void*>(multiply_bundles<Element, Size, 2, 256, 3>) : reinterpret_cast<const void*>(multiply_bundles<Element, Size, 2>);
-      if (plan.variant == 1) return reinterpret_cast<const void*>(multiply_bundles<Element, Size, 1, 640, 2>);
-      if (plan.variant == 2) return reinterpret_cast<const void*>(multiply_bundles<Element, Size, 1, (Size > 1 ? 768 : 1024), 2>);
-    }
-    return reinterpret_cast<const void*>(multiply_bundles<Element, Size, 1>);
-  };
   const Strips& strips = args.strips;
-  return {with_word(strips, entry),
-          args.groups * plan.strips * strips.product.batch.count(),
-          plan.key.warps * warp_lanes,
-          (plan.key.warps << plan.team_log) * strips.word * size_of(strips.sum)};
+  const Index blocks = Index{groups_of(args.plain)} * plan.strips * strips.product.batch.count();
+  const bool plain = plan.plain && blocks <= max_plain_blocks;
+  const auto with_words = [&]<class Element, int Size, int Words>() {
+    if constexpr (std::is_same_v<Element, float>) {
+      if (plain && getenv("VAR") && atoi(getenv("VAR")) == 1 && args.plain.bundles.warps <= 16) {
+        if constexpr (Words == 2) return reinterpret_cast<const void*>(multiply_plain_bundles<Element, Size, Words, 512, 2>);
+        else return reinterpret_cast<const void*>(multiply_plain_bundles<Element, Size, Words, Size == 1 ? 1024 : 640, 2>);
+      }
+    }
+    if constexpr (!std::is_integral_v<Element>) {
+      if (plain) return reinterpret_cast<const void*>(multiply_plain_bundles<Element, Size, Words>);
+    }
+    return reinterpret_cast<const void*>(multiply_bundles<Element, Size, Words>);
+  };
+  const auto entry = [&]<class Element, int Size>(Word<Element, Size>) {
+    if constexpr (Size > 1 && std::is_same_v<Element, float>) {
+      if (plan.words == 2) return with_words.template operator()<Element, Size, 2>();
+    }
+    return with_words.template operator()<Element, Size, 1>();
+  };
+  const int warps = args.plain.bundles.warps;
+  return {with_word(strips, entry), blocks, warps * warp_lanes,
+          (warps << plan.team_log) * strips.word * size_of(strips.sum)};
 }
 
 Kernel kernel_for(const StretchArguments& args) {
   const auto entry = []<class Element, int Size>(Word<Element, Size>) {
     return reinterpret_cast<const void*>(add_stretches<Element, Size>);
   };
-  const Index warps = args.items * args.bundles.cut_rows * args.strips.words;
+  const Index warps = args.items * args.cut.count * args.strips.words;
   return {with_word(args.strips, entry), ceil_div(warps, stretch_threads / warp_lanes),
           stretch_threads};
 }

@@ -63,12 +63,12 @@ struct Source {
   }
 };
 
-__host__ __device__ int split_of(const LayoutKey& key, int rank) {
-  return key.max_split + 1 - (rank > 0 ? rank : 1);
+__host__ __device__ int split_of(const RowDivision& division, int rank) {
+  return division.max_split + 1 - (rank > 0 ? rank : 1);
 }
 
-__device__ int stretches_in(const LayoutKey& key, int length) {
-  return static_cast<int>(min((length + key.stretch - 1) / key.stretch, Index{max_stretches}));
+__device__ int stretches_in(const RowDivision& division, int length) {
+  return static_cast<int>(min((length + division.stretch - 1) / division.stretch, Index{max_stretches}));
 }
 
 struct FindStarts {
@@ -84,11 +84,21 @@ struct FindStarts {
   }
 };
 
+struct FindLongest {
+  const int* starts;
+  int* longest;
+
+  __device__ void operator()(Index row) const {
+    const int length = starts[row + 1] - starts[row];
+    if (length > __ldcv(longest)) atomicMax(longest, length);
+  }
+};
+
 /// For each rank, its rows; then the stretches.
 using Counts = std::array<int, ranks + 1>;
 
 struct RankRows {
-  LayoutKey key;
+  RowDivision division;
   int window_bits;
   int window;
   const int* starts;
@@ -98,8 +108,8 @@ struct RankRows {
   __device__ void operator()(int row) const {
     const int length = starts[row + 1] - starts[row];
     int split = 0;
-    while (split < key.max_split && length > key.piece << split) ++split;
-    const int rank = length > key.stretch ? 0 : key.max_split + 1 - split;
+    while (split < division.max_split && length > division.piece << split) ++split;
+    const int rank = length > division.stretch ? 0 : division.max_split + 1 - split;
     const unsigned quads = (length + (quad << split) - 1) / (quad << split);
     const unsigned grade = rank == 0 || quads > 32 ? 0 : quads > 8 ? 1 : 2;
     const unsigned place = (rank << grade_bits | grade) << window_bits | row >> window;
@@ -108,7 +118,7 @@ struct RankRows {
     order.values[row] = row;
     const unsigned alike = __match_any_sync(__activemask(), rank);
     if (__ffs(alike) - 1 == threadIdx.x % warp_lanes) atomicAdd(counts + rank, __popc(alike));
-    if (rank == 0) atomicAdd(counts + ranks, stretches_in(key, length));
+    if (rank == 0) atomicAdd(counts + ranks, stretches_in(division, length));
   }
 };
 
@@ -126,7 +136,7 @@ struct Piece {
 
 /// Which entries each piece has.
 struct Pieces {
-  LayoutKey key;
+  RowDivision division;
   const int* starts;
   const std::uint32_t* sorted_rows;
   const std::uint32_t* first_stretch;
@@ -136,7 +146,7 @@ struct Pieces {
   [[nodiscard]] __device__ Piece at(int number) const {
     int rank = 0;
     while (number >= first_piece[rank + 1]) ++rank;
-    Piece piece{.split = split_of(key, rank)};
+    Piece piece{.split = split_of(division, rank)};
     const int run = (number - first_piece[rank]) >> piece.split;
     const int cut_rows = first_row[1];
     const int place = rank > 0
@@ -149,7 +159,7 @@ struct Pieces {
     piece.end = starts[row + 1];
     if (rank == 0) {
       const Index length = piece.end - piece.first, part = run - first_stretch[place];
-      const int parts = stretches_in(key, length);
+      const int parts = stretches_in(division, length);
       piece.end = piece.first + length * (part + 1) / parts;
       piece.first += length * part / parts;
     }
@@ -164,7 +174,7 @@ struct CountStretches {
 
   __device__ void operator()(int cut) const {
     const auto* start = pieces.starts + (cut < pieces.first_row[1] ? pieces.sorted_rows[cut] : 0);
-    stretches[cut] = stretches_in(pieces.key, start[1] - start[0]);
+    stretches[cut] = stretches_in(pieces.division, start[1] - start[0]);
   }
 };
 
@@ -175,7 +185,7 @@ struct CountSteps {
 
   __device__ void operator()(int piece) const {
     const int quads = pieces.at(piece).quads();
-    if (quads > 1) atomicMax(steps + piece / pieces.key.teams, quads - 1);
+    if (quads > 1) atomicMax(steps + piece / pieces.division.teams, quads - 1);
   }
 };
 
@@ -192,7 +202,7 @@ struct FillPieces {
   int* first_stretch;
 
   __device__ void operator()(int number) const {
-    const int teams = pieces.key.teams, bundle = number / teams, team = number % teams;
+    const int teams = pieces.division.teams, bundle = number / teams, team = number % teams;
     const Piece piece = pieces.at(number);
     const std::uint32_t rest = bundles + first_step[bundle];
     const std::uint32_t quads = 1 + first_step[bundle + 1] - first_step[bundle];
@@ -264,29 +274,32 @@ Layout::Layout(const SparseOperand& matrix, const LayoutKey& key, void* stream) 
   Pairs<std::uint32_t> order{}, spare{};
   Arrays of_rows;
   of_rows.add(starts, rows + 1);
-  of_rows.add(counts, ranks + 1);
+  of_rows.add(counts, ranks + 2);
   for (auto* array : {&order.keys, &order.values, &spare.keys, &spare.values})
     of_rows.add(*array, rows + 1);
   const Buffer row_memory = of_rows.place(scratch);
-  clear(counts, ranks + 1);
+  int* const longest = counts + ranks + 1;
+  clear(counts, ranks + 2);
   for_each(rows + 1, stream, FindStarts{source, starts});
+  for_each(rows, stream, FindLongest{starts, longest});
+  const RowDivision division = division_for(key, download<int>(longest, stream));
   const int row_bits = std::bit_width(static_cast<unsigned>(rows));
   constexpr int other_bits = rank_bits + grade_bits + length_bits;
   const int window_bits = std::clamp(row_bits - key.window, 0, 32 - other_bits);
-  for_each(rows, stream, RankRows{key, window_bits, row_bits - window_bits, starts, order, counts});
+  for_each(rows, stream, RankRows{division, window_bits, row_bits - window_bits, starts, order, counts});
   order = sort_pairs(order, spare, rows, 0, other_bits + window_bits, matrix.device, stream);
   const auto count = download<Counts>(counts, stream);
 
   // The keys are not needed any more.
-  Pieces pieces{key, starts, order.values, order.keys, {}, {}};
-  const int panel = key.teams * key.warps;
+  Pieces pieces{division, starts, order.values, order.keys, {}, {}};
+  const int panel = division.teams * division.warps;
   for (int rank = 0; rank < ranks; ++rank) {
     const Index runs = count[rank > 0 ? rank : ranks];
-    const Index in_rank = runs > 0 ? round_up(runs << split_of(key, rank), panel) : 0;
+    const Index in_rank = runs > 0 ? round_up(runs << split_of(division, rank), panel) : 0;
     pieces.first_piece[rank + 1] = pieces.first_piece[rank] + static_cast<int>(in_rank);
     pieces.first_row[rank + 1] = pieces.first_row[rank] + count[rank];
   }
-  const int all = pieces.first_piece[ranks], bundles = all / key.teams, cut_rows = count[0];
+  const int all = pieces.first_piece[ranks], bundles = all / division.teams, cut_rows = count[0];
   if (cut_rows > 0) {
     for_each(cut_rows + 1, stream, CountStretches{pieces, order.keys});
     exclusive_sum(order.keys, order.keys, cut_rows + 1, matrix.device, stream);
@@ -296,7 +309,7 @@ Layout::Layout(const SparseOperand& matrix, const LayoutKey& key, void* stream) 
   clear(steps, bundles + 1);
   for_each(all, stream, CountSteps{pieces, steps});
   exclusive_sum(steps, steps, bundles + 1, matrix.device, stream);
-  const Index quads = all + Index{download<std::uint32_t>(steps + bundles, stream)} * key.teams;
+  const Index quads = all + Index{download<std::uint32_t>(steps + bundles, stream)} * division.teams;
 
   FillPieces fill{pieces, source, steps, bundles};
   std::byte* values = nullptr;
@@ -312,11 +325,9 @@ Layout::Layout(const SparseOperand& matrix, const LayoutKey& key, void* stream) 
   memory_ = kept.place([&](std::size_t bytes) { return allocate_lasting(bytes, matrix.device); });
   for_each(all, stream, fill);
   sources_ = &fill.sources->x;
-  bundles_ = {all / panel,   pieces.first_piece[1] / panel,
-              count[ranks],  cut_rows,
-              fill.heads,    fill.targets,
-              &fill.cols->x, values,
-              fill.cut_row,  fill.first_stretch};
+  bundles_ = {fill.heads,     fill.targets, &fill.cols->x,                 values,
+              division.warps, all / panel,  pieces.first_piece[1] / panel, count[ranks]};
+  cut_rows_ = {cut_rows, fill.cut_row, fill.first_stretch};
 }
 
 void Layout::take_values(const SparseOperand& matrix, void* stream) const {

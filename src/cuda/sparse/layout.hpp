@@ -13,6 +13,7 @@ class Layout {
 
   [[nodiscard]] const LayoutKey& key() const { return key_; }
   [[nodiscard]] const Bundles& bundles() const { return bundles_; }
+  [[nodiscard]] const CutRows& cut_rows() const { return cut_rows_; }
 
   /// Reads the matrix's values, in stream order. A graph can capture it.
   void take_values(const SparseOperand& matrix, void* stream) const;
@@ -20,6 +21,7 @@ class Layout {
  private:
   LayoutKey key_;
   Bundles bundles_{};
+  CutRows cut_rows_{};
   Index places_ = 0;              ///< for entries, present or not
   const int* sources_ = nullptr;  ///< for each place, where the matrix has its value, or `nowhere`
   Buffer memory_;

@@ -56,23 +56,22 @@ void multiply_sparse(SparseProblem problem, Force force) {
   const Gpu gpu = find_gpu(p.device);
   const auto [copy_b, strips] = plan_strips(p, s.entries);
   const auto plan = plan_for(problem, strips, gpu, force);
-  const Bundles* const bundles =
-      plan ? &static_cast<const PreparedMatrix*>(s.prepared)->layout(plan->key, p.stream).bundles()
-           : nullptr;
+  const auto* const prepared = static_cast<const PreparedMatrix*>(s.prepared);
+  const Layout* const layout = plan ? &prepared->layout(plan->key, p.stream) : nullptr;
+  const int stretches = plan ? layout->bundles().stretches : 0;
 
   Launcher launch(gpu, p.stream);
   Operands operands{nullptr, p.b.data, p.c.data, factor_of(p.alpha, p.arithmetic),
                     factor_of(p.beta, p.arithmetic)};
   const Buffer copy = workspace(copy_b ? copy_b->bytes : 0, p);
-  const Buffer sums = workspace(plan ? partial_sums_bytes(strips, bundles->stretches) : 0, p);
+  const Buffer sums = workspace(partial_sums_bytes(strips, stretches), p);
   if (copy_b) {
     launch(*copy_b, {p.b.data, nullptr, copy.get(), {}, {}});
     operands.b = copy.get();
   }
   if (!plan) return multiply_borrowed(problem, strips, operands, gpu, force, launch);
-  const auto groups = static_cast<int>(ceil_div(bundles->panels, plan->rounds));
-  launch(BundleArguments{*bundles, *plan, groups, sums.get(), strips}, operands);
-  if (sums) launch(StretchArguments{*bundles, sums.get(), batch_count(p.batch), strips}, operands);
+  launch(bundle_arguments(*plan, strips, layout->bundles(), sums.get(), gpu), operands);
+  if (sums) launch(StretchArguments{layout->cut_rows(), stretches, sums.get(), batch_count(p.batch), strips}, operands);
 }
 
 Route sparse_route(SparseProblem problem, Force force) {
