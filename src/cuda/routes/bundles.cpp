@@ -21,83 +21,110 @@ constexpr Index resident_threads = 1024;
 constexpr Index most_stretches = 32768;
 constexpr int invariant_piece = 32;
 constexpr int invariant_split = 5;
+/// Pieces this long take less time than a second kernel.
+constexpr int uncut_piece = 16;
+constexpr Index longest_piece = 512;
+/// A product with less B or fewer entries waits for latency, which prefetching hides. A larger one
+/// waits for bandwidth, which prefetching wastes.
+constexpr Index fetched_b_bytes = 1 << 20;
 
 int log2_up(Index x) {
   return std::bit_width(static_cast<std::uint64_t>(std::max<Index>(x, 1) - 1));
+}
+
+Index stretch_of(const RowDivision& division) {
+  return Index{std::max(division.piece, uncut_piece)} << division.max_split;
+}
+
+/// A second word for each lane halves the loads of entries, if a team still reads whole lines.
+void choose_teams(BundlePlan& plan, const Strips& strips, bool invariant, Force force) {
+  const bool may_double = has_double_words(strips) && !invariant;
+  plan.words = may_double && strips.words >= tuning("DOUBLE", 16) ? 2 : 1;
+  plan.team_log = std::min(log2_up(ceil_div(strips.words, plan.words)),
+                           tuning("LANES", strips.word > 1 ? 4 : 5));
+  if (force.tile >= 0) {
+    plan.words = may_double ? 1 + force.tile % 2 : 1;
+    plan.team_log = force.tile / 2 % 6;
+  }
+  plan.strips = static_cast<int>(ceil_div(strips.words, plan.words << plan.team_log));
+}
+
+/// Pieces are as long as they can be while the GPU stays full.
+RowDivision divide_rows(const SparseProblem& problem, const BundlePlan& plan, const Gpu& gpu,
+                        Force force) {
+  const Index entries = problem.matrix.entries;
+  RowDivision division{};
+  division.teams = warp_lanes >> plan.team_log;
+  if (keeps_order(problem.dense)) {
+    division.warps = std::max(8, (1 << invariant_split) / division.teams);
+    division.piece = invariant_piece;
+    division.max_split = invariant_split;
+    division.stretch = stretch_of(division);
+    return division;
+  }
+  // Counting few of the passes over the matrix keeps the number of layouts small.
+  const Index items = std::min<Index>(batch_count(problem.dense.batch), 4);
+  const Index passes = std::min<Index>(plan.strips * items, 4);
+  const Index lanes = (entries * plan.words * passes) << plan.team_log;
+  const Index each = (lanes << tuning("SLACK", 2) >> 2) / (resident_threads * gpu.multiprocessors);
+  const bool forced = force.parts > 0;
+  division.warps = forced ? 1 << force.parts % 4 : tuning("WARPS", division.teams > 4 ? 8 : 4);
+  division.piece = forced ? quad * force.parts : 1 << log2_up(std::clamp<Index>(each, quad, tuning("MOST", longest_piece)));
+  division.max_split = log2_up(Index{division.teams} * division.warps);
+  division.stretch = forced ? Index{division.piece} << division.max_split : stretch_of(division);
+  division.stretch = std::max(division.stretch, entries / most_stretches);
+  return division;
+}
+
+bool is_plain(const Problem& p, const Strips& strips) {
+  const Product& product = strips.product;
+  return is_one(p.alpha) && is_zero(p.beta) && p.batch.empty() && strips.plain_c &&
+         p.c.type == strips.format && (p.n == 1 || (product.b.col == 1 && p.c.col == 1)) &&
+         !product.conjugate_a && !product.conjugate_b;
 }
 
 }  // namespace
 
 RowDivision division_for(const LayoutKey& key, Index longest_row) {
   RowDivision grown = key.division;
-  if (longest_row <= grown.stretch) return grown;
-  for (; grown.warps <= key.most_warps; grown.warps *= 2, ++grown.max_split) {
-    grown.stretch = Index{std::max(grown.piece, key.reach)} << grown.max_split;
-    if (longest_row <= grown.stretch) return grown;
+  while (longest_row > grown.stretch && grown.warps < key.most_warps) {
+    grown.warps *= 2;
+    ++grown.max_split;
+    grown.stretch *= 2;
   }
-  return key.division;
+  return longest_row <= grown.stretch ? grown : key.division;
 }
 
 std::optional<BundlePlan> plan_bundles(const SparseProblem& problem, const Strips& strips,
                                        const Gpu& gpu, Force force) {
   const Problem& p = problem.dense;
-  const Product& product = strips.product;
   const Index entries = problem.matrix.entries;
-  const Index row_bytes = p.k > 1 ? product.b.row * size_of(strips.format) : 0;
+  const Index row_bytes = p.k > 1 ? strips.product.b.row * size_of(strips.format) : 0;
   if (entries == 0 || p.k == 0 || entries + quad * p.m > most_items ||
       std::max({p.k, p.n, std::abs(row_bytes)}) > std::numeric_limits<int>::max()) {
     return {};
   }
   BundlePlan plan{};
-  const bool chunks = strips.word > 1 && strips.format == DType::f32;
-  plan.words = chunks && strips.words > 1 ? tuning("WORDS", 1) : 1;
-  if (force.tile >= 0 && chunks) plan.words = 1 + force.tile % 2;
-  if (keeps_order(p)) plan.words = 1;
-  plan.team_log = std::min(log2_up(ceil_div(strips.words, plan.words)), tuning("LANES", 5));
-  if (force.tile >= 0) plan.team_log = force.tile / 2 % 6;
-  plan.strips = static_cast<int>(ceil_div(strips.words, plan.words << plan.team_log));
+  choose_teams(plan, strips, keeps_order(p), force);
+  const RowDivision division = divide_rows(problem, plan, gpu, force);
+  // Large blocks end unevenly, which costs a long product more than a second kernel does.
+  const bool grows = force.parts <= 0 && !keeps_order(p) && division.piece <= tuning("GROW", 64);
+  plan.key = {problem.matrix.transpose, strips.sum, p.a.cast, division,
+              grows ? max_bundle_threads(plan.words) / warp_lanes : division.warps};
   plan.row_bytes = static_cast<int>(row_bytes);
-  plan.rounds = force.tile >= 0 ? 1 + force.tile % 5 / 2 : tuning("ROUNDS", 0);
-  const bool rows_run = strips.words == 1 || (product.b.col == 1 && p.c.col == 1);
-  plan.plain = is_one(p.alpha) && is_zero(p.beta) && p.batch.empty() && strips.plain_c &&
-               p.c.type == strips.format && rows_run && !product.conjugate_a &&
-               !product.conjugate_b && tuning("PLAIN", 1);
-  const bool packed = row_bytes == p.n * size_of(strips.format);
-  if (plan.plain && packed && p.k * row_bytes <= tuning("PREB", 0) << 10) {
+  plan.plain = is_plain(p, strips);
+  if (plan.plain && row_bytes == p.n * size_of(strips.format) &&
+      p.k * row_bytes <= fetched_b_bytes) {
     plan.b_bytes = static_cast<int>(p.k * row_bytes);
   }
-
-  RowDivision division{};
-  division.teams = warp_lanes >> plan.team_log;
-  division.warps = tuning("WARPS", 8);
-  const Index passes = std::min<Index>(plan.strips * std::min<Index>(batch_count(p.batch), 4), 4);
-  const Index each = (entries << plan.team_log) * passes / (resident_threads * gpu.multiprocessors);
-  division.piece = 1 << std::clamp(log2_up(each) + tuning("SLACK", 2) - 2, tuning("LEAST", 2), tuning("MOST", 9));
-  if (force.parts > 0) division.piece = quad * force.parts;
-  if (force.parts > 0) division.warps = 1 << force.parts % 4;
-  division.max_split = log2_up(Index{division.teams} * division.warps);
-  division.stretch = Index{std::max(division.piece, force.parts > 0 ? 0 : tuning("STRETCH", 16))}
-                     << division.max_split;
-  division.stretch = std::max(division.stretch, entries / most_stretches);
-  if (keeps_order(p)) {
-    division.piece = invariant_piece;
-    division.max_split = invariant_split;
-    division.stretch = invariant_piece << invariant_split;
-    division.warps = std::max(division.warps, (1 << invariant_split) / division.teams);
-  }
-  const bool grows = force.parts <= 0 && !keeps_order(p) && tuning("REACH", 32) > 0;
-  plan.key = {problem.matrix.transpose, strips.sum, p.a.cast, division,
-              grows ? max_bundle_threads(plan.words) / warp_lanes : 0, tuning("WINDOW", 12), tuning("REACH", 32)};
+  plan.fetches = entries <= Index{tuning("FETCH", 1024)} << 10;
   return plan;
 }
 
 BundleArguments bundle_arguments(const BundlePlan& plan, const Strips& strips,
-                                 const Bundles& bundles, void* partial_sums, const Gpu& gpu) {
-  const Index threads = Index{bundles.panels} * bundles.warps * warp_lanes * plan.strips;
-  const Index waves = threads / (resident_threads * gpu.multiprocessors);
-  const int rounds = plan.rounds > 0 ? plan.rounds : static_cast<int>(std::clamp<Index>(waves / tuning("WAVES", 6), 1, 4));
+                                 const Bundles& bundles, void* partial_sums) {
   return {{bundles, partial_sums, strips.product.c.strides.row, plan.team_log, plan.strips,
-           static_cast<int>(strips.words), plan.row_bytes, plan.b_bytes, rounds, tuning("AHEAD", 0), tuning("CS", 0)},
+           static_cast<int>(strips.words), plan.row_bytes, plan.b_bytes, plan.fetches},
           plan,
           strips};
 }

@@ -17,6 +17,11 @@ inline constexpr int quad = 4;
 /// A lane with two words needs more registers than a larger block could have.
 constexpr int max_bundle_threads(int words) { return words == 1 ? 1024 : 256; }
 
+/// Whether a lane may take two words: chunks of floating-point elements that are summed as they are.
+constexpr bool has_double_words(const Strips& strips) {
+  return strips.word > 1 && strips.format == strips.sum && kind_of(strips.sum) >= Kind::real;
+}
+
 /// How rows are divided.
 struct RowDivision {
   int teams;      ///< in a warp
@@ -35,8 +40,6 @@ struct LayoutKey {
   DType cast;
   RowDivision division;
   int most_warps;  ///< to which a block may grow
-  int window;
-  int reach;
 
   bool operator==(const LayoutKey&) const = default;
 };
@@ -82,7 +85,7 @@ struct BundlePlan {
   int strips;
   int row_bytes;  ///< from one row of B to the next
   int b_bytes;    ///< of B, to fetch into the L2 cache at once; or 0
-  int rounds;     ///< forced; or 0
+  bool fetches;   ///< whether to do so with each bundle
   /// Whether this is `C = A @ B` for one matrix, with plain rows of B's format in both B and C.
   bool plain;
 };
@@ -98,9 +101,7 @@ struct PlainBundleArguments {
   int words;  ///< in a row
   int row_bytes;
   int b_bytes;
-  int rounds;  ///< panels that a block takes in turn
-  int ahead;
-  int cs;
+  bool fetches;
 };
 
 struct BundleArguments {
@@ -123,7 +124,7 @@ std::optional<BundlePlan> plan_bundles(const SparseProblem& problem, const Strip
                                        const Gpu& gpu, Force force);
 
 BundleArguments bundle_arguments(const BundlePlan& plan, const Strips& strips,
-                                 const Bundles& bundles, void* partial_sums, const Gpu& gpu);
+                                 const Bundles& bundles, void* partial_sums);
 
 /// The memory for so many stretches' sums.
 std::size_t partial_sums_bytes(const Strips& strips, Index stretches);

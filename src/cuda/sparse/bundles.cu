@@ -11,10 +11,6 @@ namespace {
 constexpr int stretch_threads = 128;
 constexpr Index max_plain_blocks = Index{1} << 30;
 
-__host__ __device__ int groups_of(const PlainBundleArguments& args) {
-  return (args.bundles.panels + args.rounds - 1) / args.rounds;
-}
-
 template <class T>
 using Quad = Word<T, quad>;
 
@@ -29,6 +25,16 @@ __device__ __forceinline__ Quad<T> load_quad(const void* quads, unsigned at) {
     chunks.at[i] = sizeof(T) == 4 ? load_streamed(chunk) : __ldg(chunk);
   }
   return detail::bit_cast<Quad<T>>(chunks);
+}
+
+/// Brings the start of a bundle's later quads into the L2 cache, a line of columns for each lane.
+template <class T>
+__device__ __forceinline__ void fetch_quads(const Bundles& layout, unsigned first, unsigned end) {
+  const unsigned at = first + threadIdx.x % warp_lanes * (128 / sizeof(Quad<int>));
+  if (at < end) {
+    prefetch_to_l2(reinterpret_cast<const Quad<int>*>(layout.cols) + at);
+    prefetch_to_l2(static_cast<const Quad<T>*>(layout.values) + at);
+  }
 }
 
 /// The loads of B wait for those of the entries. Fetching all of a small B overlaps the two.
@@ -66,12 +72,12 @@ __device__ __forceinline__ void add_teams(Sums& sums, int team_log, int split) {
   }
 }
 
-/// Sums the panels of one block, and calls `put(row, word, sums)` for each word of C. Lane 0 reads
-/// `first_word` from `b`; words are `b_step` elements apart.
+/// Calls `put(row, word, sums)` for each word of C that this block sums. The words in a row of B
+/// are `b_step` elements apart.
 template <class Element, int Size, int Words, class Orient, class Put>
-__device__ __forceinline__ void sum_panels(const PlainBundleArguments& args, unsigned group,
-                                           unsigned strip, Index item, const Element* b_matrix,
-                                           Index b_step, Orient orient, Put put) {
+__device__ __forceinline__ void sum_panel(const PlainBundleArguments& args, unsigned panel,
+                                          unsigned strip, Index item, const Element* b_matrix,
+                                          Index b_step, Orient orient, Put put) {
   using T = SumOf<Element>;
   using Sums = Word<T, Size>;
   using Loaded = Word<Element, Size>;
@@ -89,70 +95,59 @@ __device__ __forceinline__ void sum_panels(const PlainBundleArguments& args, uns
     keep(b[i]);
   }
 
-  int panel = group * args.rounds;
-  const int end = min(panel + args.rounds, layout.panels);
-#pragma unroll 1
-  for (;;) {
-    const unsigned bundle = panel * layout.warps + threadIdx.x / warp_lanes;
-    const unsigned team = threadIdx.x % warp_lanes >> args.team_log;
-    const unsigned piece = bundle * teams + team;
-    const BundleHead head = load_constant(layout.heads + bundle);
-    Quad<int> cols = load_quad<int>(layout.cols, piece);
-    Quad<T> values = load_quad<T>(layout.values, piece);
-    const int target = load_constant(layout.targets + piece);
-    if (args.ahead != 0 && panel + args.ahead < layout.panels) {
-      const unsigned later = piece + args.ahead * layout.warps * teams;
-      prefetch_to_l2(layout.heads + bundle + args.ahead * layout.warps);
-      prefetch_to_l2(layout.cols + Index{later} * quad);
-      prefetch_to_l2(static_cast<const Quad<T>*>(layout.values) + later);
-    }
-    unsigned next = head.rest * teams + team;
-    const unsigned last = next + (head.quads - 1) * teams;
+  const unsigned bundle = panel * layout.warps + threadIdx.x / warp_lanes;
+  const unsigned team = threadIdx.x % warp_lanes >> args.team_log;
+  const unsigned piece = bundle * teams + team;
+  const BundleHead head = load_constant(layout.heads + bundle);
+  Quad<int> cols = load_quad<int>(layout.cols, piece);
+  Quad<T> values = load_quad<T>(layout.values, piece);
+  const int target = load_constant(layout.targets + piece);
+  unsigned next = head.rest * teams;
+  const unsigned last = next + (head.quads - 1) * teams;
+  if (args.fetches) fetch_quads<T>(layout, next + teams, last);
+  next += team;
 
-    Sums sums[Words] = {};
+  Sums sums[Words] = {};
 #pragma unroll 1
-    for (;; next += teams) {
-      Loaded loaded[quad][Words];
-      bool present[quad];
+  for (;; next += teams) {
+    Loaded loaded[quad][Words];
+    bool present[quad];
 #pragma unroll
-      for (int j = 0; j < quad; ++j) {
-        present[j] = cols.at[j] != nowhere;
+    for (int j = 0; j < quad; ++j) {
+      present[j] = cols.at[j] != nowhere;
 #pragma unroll
-        for (int i = 0; i < Words; ++i) {
-          const Loaded* const from = indexed(b[i], cols.at[j], args.row_bytes);
-          if (present[j]) loaded[j][i] = load_constant(from);
-        }
+      for (int i = 0; i < Words; ++i) {
+        const Loaded* const from = indexed(b[i], cols.at[j], args.row_bytes);
+        if (present[j]) loaded[j][i] = load_constant(from);
       }
-      const bool more = next < last;
-      if (more) cols = load_quad<int>(layout.cols, next);
-#pragma unroll
-      for (int j = 0; j < quad; ++j) {
-#pragma unroll
-        for (int i = 0; i < Words; ++i) {
-          if (present[j]) add_term(sums[i], orient(values.at[j]), loaded[j][i]);
-        }
-      }
-      if (!more) break;
-      values = load_quad<T>(layout.values, next);
     }
+    const bool more = next < last;
+    if (more) cols = load_quad<int>(layout.cols, next);
+#pragma unroll
+    for (int j = 0; j < quad; ++j) {
+#pragma unroll
+      for (int i = 0; i < Words; ++i) {
+        if (present[j]) add_term(sums[i], orient(values.at[j]), loaded[j][i]);
+      }
+    }
+    if (!more) break;
+    values = load_quad<T>(layout.values, next);
+  }
 
 #pragma unroll
-    for (int i = 0; i < Words; ++i) {
-      if (head.split != 0) {
-        if (i > 0) __syncthreads();
-        add_teams(sums[i], args.team_log, head.split);
-      }
-      const bool leads = (piece & ((1U << head.split) - 1)) == 0;
-      if (!leads || target == nowhere || word_of(i) >= words) continue;
-      if (panel >= layout.stretch_panels) {
-        put(target, word_of(i), sums[i]);
-      } else {
-        const Index line = item * words + word_of(i);
-        static_cast<Sums*>(args.partial_sums)[line * layout.stretches + target] = sums[i];
-      }
+  for (int i = 0; i < Words; ++i) {
+    if (head.split != 0) {
+      if (i > 0) __syncthreads();
+      add_teams(sums[i], args.team_log, head.split);
     }
-    if (++panel == end) break;
-    if (head.split != 0) __syncthreads();
+    const bool leads = (piece & ((1U << head.split) - 1)) == 0;
+    if (!leads || target == nowhere || word_of(i) >= words) continue;
+    if (panel >= layout.stretch_panels) {
+      put(target, word_of(i), sums[i]);
+    } else {
+      const Index line = item * words + word_of(i);
+      static_cast<Sums*>(args.partial_sums)[line * layout.stretches + target] = sums[i];
+    }
   }
 }
 
@@ -164,12 +159,12 @@ __global__ void __launch_bounds__(max_bundle_threads(Words), Words == 1 ? 1 : 3)
   const Product& p = args.strips.product;
   Index item = first_block + blockIdx.x;
   const Index strip = take_digit(item, args.plain.strips);
-  const Index group = take_digit(item, groups_of(args.plain));
+  const Index panel = take_digit(item, args.plain.bundles.panels);
   const BatchOffset offset = locate(p.batch, 0, item);
   wait_for_earlier_kernel();
   admit_next_kernel();
-  sum_panels<Element, Size, Words>(
-      args.plain, group, strip, item, static_cast<const Element*>(operands.b) + offset.b,
+  sum_panel<Element, Size, Words>(
+      args.plain, panel, strip, item, static_cast<const Element*>(operands.b) + offset.b,
       Size * p.b.col, [&](T value) { return oriented(value, p); },
       [&](int row, unsigned word, const Word<T, Size>& sums) {
         const WordStore<Element, Size> store(args.strips, operands, offset.c);
@@ -178,16 +173,17 @@ __global__ void __launch_bounds__(max_bundle_threads(Words), Words == 1 ? 1 : 3)
 }
 
 /// Its grid is one launch.
-template <class Element, int Size, int Words, int Threads = max_bundle_threads(Words), int Blocks = Words == 1 ? 1 : 3>
+template <class Element, int Size, int Words, int Threads = max_bundle_threads(Words),
+          int Blocks = Words == 1 ? 1 : 3>
 __global__ void __launch_bounds__(Threads, Blocks)
     multiply_plain_bundles(const PlainBundleArguments args, const Operands operands, Index) {
   using T = SumOf<Element>;
-  const unsigned group = args.strips == 1 ? blockIdx.x : blockIdx.x / args.strips;
+  const unsigned panel = args.strips == 1 ? blockIdx.x : blockIdx.x / args.strips;
   wait_for_earlier_kernel();
   admit_next_kernel();
   fetch_b(operands.b, args.b_bytes);
-  sum_panels<Element, Size, Words>(
-      args, group, blockIdx.x - group * args.strips, 0, static_cast<const Element*>(operands.b),
+  sum_panel<Element, Size, Words>(
+      args, panel, blockIdx.x - panel * args.strips, 0, static_cast<const Element*>(operands.b),
       Size, [](T value) { return value; },
       [&](int row, unsigned word, const Word<T, Size>& sums) {
         Word<Element, Size> result;
@@ -197,8 +193,6 @@ __global__ void __launch_bounds__(Threads, Blocks)
           result.at[i] = element_of<Element>({}, T{1} * sums.at[i]);
         }
         auto* const c = static_cast<Element*>(operands.c) + row * args.c_row;
-        using Bits = Raw<sizeof(result)>;
-        if (args.cs) __stcs(reinterpret_cast<Bits*>(c) + word, detail::bit_cast<Bits>(result)); else
         reinterpret_cast<Word<Element, Size>*>(c)[word] = result;
       });
 }
@@ -237,13 +231,18 @@ __global__ void __launch_bounds__(stretch_threads)
 Kernel kernel_for(const BundleArguments& args) {
   const BundlePlan& plan = args.plan;
   const Strips& strips = args.strips;
-  const Index blocks = Index{groups_of(args.plain)} * plan.strips * strips.product.batch.count();
+  const Index blocks =
+      Index{args.plain.bundles.panels} * plan.strips * strips.product.batch.count();
   const bool plain = plan.plain && blocks <= max_plain_blocks;
   const auto with_words = [&]<class Element, int Size, int Words>() {
     if constexpr (std::is_same_v<Element, float>) {
       if (plain && getenv("VAR") && atoi(getenv("VAR")) == 1 && args.plain.bundles.warps <= 16) {
-        if constexpr (Words == 2) return reinterpret_cast<const void*>(multiply_plain_bundles<Element, Size, Words, 512, 2>);
-        else return reinterpret_cast<const void*>(multiply_plain_bundles<Element, Size, Words, Size == 1 ? 1024 : 640, 2>);
+        if constexpr (Words == 2)
+          return reinterpret_cast<const void*>(
+              multiply_plain_bundles<Element, Size, Words, 256, 4>);
+        else
+          return reinterpret_cast<const void*>(multiply_plain_bundles < Element, Size, Words,
+                                               Size == 1 ? 1024 : 640, 2 >);
       }
     }
     if constexpr (!std::is_integral_v<Element>) {
@@ -252,7 +251,7 @@ Kernel kernel_for(const BundleArguments& args) {
     return reinterpret_cast<const void*>(multiply_bundles<Element, Size, Words>);
   };
   const auto entry = [&]<class Element, int Size>(Word<Element, Size>) {
-    if constexpr (Size > 1 && std::is_same_v<Element, float>) {
+    if constexpr (Size > 1 && sizeof(Element) > 2 && !std::is_integral_v<Element>) {
       if (plan.words == 2) return with_words.template operator()<Element, Size, 2>();
     }
     return with_words.template operator()<Element, Size, 1>();

@@ -19,6 +19,8 @@ namespace {
 constexpr int ranks = 12;
 constexpr int rank_bits = 4;
 constexpr int length_bits = 8;
+/// log2 of the neighbouring rows that are sorted by length.
+constexpr int window_log = 12;
 /// A *grade* holds pieces whose lengths differ by at most 4 times, or are all short. That bounds
 /// the padding of a bundle, whatever its neighbours' lengths.
 constexpr int grade_bits = 2;
@@ -285,7 +287,7 @@ Layout::Layout(const SparseOperand& matrix, const LayoutKey& key, void* stream) 
   const RowDivision division = division_for(key, download<int>(longest, stream));
   const int row_bits = std::bit_width(static_cast<unsigned>(rows));
   constexpr int other_bits = rank_bits + grade_bits + length_bits;
-  const int window_bits = std::clamp(row_bits - key.window, 0, 32 - other_bits);
+  const int window_bits = std::clamp(row_bits - window_log, 0, 32 - other_bits);
   for_each(rows, stream, RankRows{division, window_bits, row_bits - window_bits, starts, order, counts});
   order = sort_pairs(order, spare, rows, 0, other_bits + window_bits, matrix.device, stream);
   const auto count = download<Counts>(counts, stream);

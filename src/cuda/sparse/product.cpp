@@ -70,7 +70,7 @@ void multiply_sparse(SparseProblem problem, Force force) {
     operands.b = copy.get();
   }
   if (!plan) return multiply_borrowed(problem, strips, operands, gpu, force, launch);
-  launch(bundle_arguments(*plan, strips, layout->bundles(), sums.get(), gpu), operands);
+  launch(bundle_arguments(*plan, strips, layout->bundles(), sums.get()), operands);
   if (sums) launch(StretchArguments{layout->cut_rows(), stretches, sums.get(), batch_count(p.batch), strips}, operands);
 }
 
