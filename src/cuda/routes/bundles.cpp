@@ -9,11 +9,6 @@
 namespace matloom::cuda {
 namespace {
 
-int tuning(const char* name, int usual) {
-  const char* value = std::getenv(name);
-  return value != nullptr && std::atoi(value) >= 0 ? std::atoi(value) : usual;
-}
-
 /// With every row padded to quads and to a power of two of pieces, positions then fit 32 bits.
 constexpr Index most_items = Index{1} << 30;
 /// The threads that a multiprocessor runs at a time.
@@ -27,6 +22,9 @@ constexpr Index longest_piece = 512;
 /// A product with less B or fewer entries waits for latency, which prefetching hides. A larger one
 /// waits for bandwidth, which prefetching wastes.
 constexpr Index fetched_b_bytes = 1 << 20;
+constexpr Index fetched_entries = 1 << 20;
+/// Two cache lines.
+constexpr Index least_doubled_words = 16;
 
 int log2_up(Index x) {
   return std::bit_width(static_cast<std::uint64_t>(std::max<Index>(x, 1) - 1));
@@ -39,9 +37,8 @@ Index stretch_of(const RowDivision& division) {
 /// A second word for each lane halves the loads of entries, if a team still reads whole lines.
 void choose_teams(BundlePlan& plan, const Strips& strips, bool invariant, Force force) {
   const bool may_double = has_double_words(strips) && !invariant;
-  plan.words = may_double && strips.words >= tuning("DOUBLE", 16) ? 2 : 1;
-  plan.team_log = std::min(log2_up(ceil_div(strips.words, plan.words)),
-                           tuning("LANES", strips.word > 1 ? 4 : 5));
+  plan.words = may_double && strips.words >= least_doubled_words ? 2 : 1;
+  plan.team_log = std::min(log2_up(ceil_div(strips.words, plan.words)), strips.word > 1 ? 4 : 5);
   if (force.tile >= 0) {
     plan.words = may_double ? 1 + force.tile % 2 : 1;
     plan.team_log = force.tile / 2 % 6;
@@ -65,11 +62,12 @@ RowDivision divide_rows(const SparseProblem& problem, const BundlePlan& plan, co
   // Counting few of the passes over the matrix keeps the number of layouts small.
   const Index items = std::min<Index>(batch_count(problem.dense.batch), 4);
   const Index passes = std::min<Index>(plan.strips * items, 4);
-  const Index lanes = (entries * plan.words * passes) << plan.team_log;
-  const Index each = (lanes << tuning("SLACK", 2) >> 2) / (resident_threads * gpu.multiprocessors);
+  const Index each =
+      ((entries * passes) << plan.team_log) / (resident_threads * gpu.multiprocessors);
   const bool forced = force.parts > 0;
-  division.warps = forced ? 1 << force.parts % 4 : tuning("WARPS", division.teams > 4 ? 8 : 4);
-  division.piece = forced ? quad * force.parts : 1 << log2_up(std::clamp<Index>(each, quad, tuning("MOST", longest_piece)));
+  division.warps = forced ? 1 << force.parts % 4 : division.teams > 4 ? 8 : 4;
+  division.piece =
+      forced ? quad * force.parts : 1 << log2_up(std::clamp<Index>(each, quad, longest_piece));
   division.max_split = log2_up(Index{division.teams} * division.warps);
   division.stretch = forced ? Index{division.piece} << division.max_split : stretch_of(division);
   division.stretch = std::max(division.stretch, entries / most_stretches);
@@ -107,8 +105,7 @@ std::optional<BundlePlan> plan_bundles(const SparseProblem& problem, const Strip
   BundlePlan plan{};
   choose_teams(plan, strips, keeps_order(p), force);
   const RowDivision division = divide_rows(problem, plan, gpu, force);
-  // Large blocks end unevenly, which costs a long product more than a second kernel does.
-  const bool grows = force.parts <= 0 && !keeps_order(p) && division.piece <= tuning("GROW", 64);
+  const bool grows = force.parts <= 0 && !keeps_order(p);
   plan.key = {problem.matrix.transpose, strips.sum, p.a.cast, division,
               grows ? max_bundle_threads(plan.words) / warp_lanes : division.warps};
   plan.row_bytes = static_cast<int>(row_bytes);
@@ -117,7 +114,7 @@ std::optional<BundlePlan> plan_bundles(const SparseProblem& problem, const Strip
       p.k * row_bytes <= fetched_b_bytes) {
     plan.b_bytes = static_cast<int>(p.k * row_bytes);
   }
-  plan.fetches = entries <= Index{tuning("FETCH", 1024)} << 10;
+  plan.fetches = entries <= fetched_entries;
   return plan;
 }
 
@@ -142,9 +139,10 @@ std::size_t partial_sums_bytes(const Strips& strips, Index stretches) {
 Route route_of(const SparseProblem& problem, const Strips& strips, const BundlePlan& plan) {
   // A cut row has fewer than two stretches for each whole one in it.
   const Index stretches = 2 * ((problem.matrix.entries - 1) / plan.key.division.stretch);
-  return {text("cuda ", strips.sum, " sparse bundles, strips of ",
-               (plan.words * strips.word) << plan.team_log, ", pieces of ", plan.key.division.piece),
-          partial_sums_bytes(strips, stretches)};
+  return {
+      text("cuda ", strips.sum, " sparse bundles, strips of ",
+           (plan.words * strips.word) << plan.team_log, ", pieces of ", plan.key.division.piece),
+      partial_sums_bytes(strips, stretches)};
 }
 
 }  // namespace matloom::cuda

@@ -17,7 +17,8 @@ inline constexpr int quad = 4;
 /// A lane with two words needs more registers than a larger block could have.
 constexpr int max_bundle_threads(int words) { return words == 1 ? 1024 : 256; }
 
-/// Whether a lane may take two words: chunks of floating-point elements that are summed as they are.
+/// Whether a lane may take two words: chunks of floating-point elements that are summed as they
+/// are.
 constexpr bool has_double_words(const Strips& strips) {
   return strips.word > 1 && strips.format == strips.sum && kind_of(strips.sum) >= Kind::real;
 }

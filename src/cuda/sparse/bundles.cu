@@ -173,9 +173,10 @@ __global__ void __launch_bounds__(max_bundle_threads(Words), Words == 1 ? 1 : 3)
 }
 
 /// Its grid is one launch.
-template <class Element, int Size, int Words, int Threads = max_bundle_threads(Words),
-          int Blocks = Words == 1 ? 1 : 3>
-__global__ void __launch_bounds__(Threads, Blocks)
+template <class Element, int Size, int Words>
+__global__ void __launch_bounds__(max_bundle_threads(Words), Words == 1             ? 1
+                                                             : sizeof(Element) == 4 ? 4
+                                                                                    : 3)
     multiply_plain_bundles(const PlainBundleArguments args, const Operands operands, Index) {
   using T = SumOf<Element>;
   const unsigned panel = args.strips == 1 ? blockIdx.x : blockIdx.x / args.strips;
@@ -235,16 +236,6 @@ Kernel kernel_for(const BundleArguments& args) {
       Index{args.plain.bundles.panels} * plan.strips * strips.product.batch.count();
   const bool plain = plan.plain && blocks <= max_plain_blocks;
   const auto with_words = [&]<class Element, int Size, int Words>() {
-    if constexpr (std::is_same_v<Element, float>) {
-      if (plain && getenv("VAR") && atoi(getenv("VAR")) == 1 && args.plain.bundles.warps <= 16) {
-        if constexpr (Words == 2)
-          return reinterpret_cast<const void*>(
-              multiply_plain_bundles<Element, Size, Words, 256, 4>);
-        else
-          return reinterpret_cast<const void*>(multiply_plain_bundles < Element, Size, Words,
-                                               Size == 1 ? 1024 : 640, 2 >);
-      }
-    }
     if constexpr (!std::is_integral_v<Element>) {
       if (plain) return reinterpret_cast<const void*>(multiply_plain_bundles<Element, Size, Words>);
     }

@@ -70,7 +70,8 @@ __host__ __device__ int split_of(const RowDivision& division, int rank) {
 }
 
 __device__ int stretches_in(const RowDivision& division, int length) {
-  return static_cast<int>(min((length + division.stretch - 1) / division.stretch, Index{max_stretches}));
+  return static_cast<int>(
+      min((length + division.stretch - 1) / division.stretch, Index{max_stretches}));
 }
 
 struct FindStarts {
@@ -288,7 +289,8 @@ Layout::Layout(const SparseOperand& matrix, const LayoutKey& key, void* stream) 
   const int row_bits = std::bit_width(static_cast<unsigned>(rows));
   constexpr int other_bits = rank_bits + grade_bits + length_bits;
   const int window_bits = std::clamp(row_bits - window_log, 0, 32 - other_bits);
-  for_each(rows, stream, RankRows{division, window_bits, row_bits - window_bits, starts, order, counts});
+  for_each(rows, stream,
+           RankRows{division, window_bits, row_bits - window_bits, starts, order, counts});
   order = sort_pairs(order, spare, rows, 0, other_bits + window_bits, matrix.device, stream);
   const auto count = download<Counts>(counts, stream);
 
@@ -311,7 +313,8 @@ Layout::Layout(const SparseOperand& matrix, const LayoutKey& key, void* stream) 
   clear(steps, bundles + 1);
   for_each(all, stream, CountSteps{pieces, steps});
   exclusive_sum(steps, steps, bundles + 1, matrix.device, stream);
-  const Index quads = all + Index{download<std::uint32_t>(steps + bundles, stream)} * division.teams;
+  const Index quads =
+      all + Index{download<std::uint32_t>(steps + bundles, stream)} * division.teams;
 
   FillPieces fill{pieces, source, steps, bundles};
   std::byte* values = nullptr;
@@ -327,8 +330,14 @@ Layout::Layout(const SparseOperand& matrix, const LayoutKey& key, void* stream) 
   memory_ = kept.place([&](std::size_t bytes) { return allocate_lasting(bytes, matrix.device); });
   for_each(all, stream, fill);
   sources_ = &fill.sources->x;
-  bundles_ = {fill.heads,     fill.targets, &fill.cols->x,                 values,
-              division.warps, all / panel,  pieces.first_piece[1] / panel, count[ranks]};
+  bundles_ = {fill.heads,
+              fill.targets,
+              &fill.cols->x,
+              values,
+              division.warps,
+              all / panel,
+              pieces.first_piece[1] / panel,
+              count[ranks]};
   cut_rows_ = {cut_rows, fill.cut_row, fill.first_stretch};
 }
 

@@ -71,7 +71,10 @@ void multiply_sparse(SparseProblem problem, Force force) {
   }
   if (!plan) return multiply_borrowed(problem, strips, operands, gpu, force, launch);
   launch(bundle_arguments(*plan, strips, layout->bundles(), sums.get()), operands);
-  if (sums) launch(StretchArguments{layout->cut_rows(), stretches, sums.get(), batch_count(p.batch), strips}, operands);
+  if (sums)
+    launch(
+        StretchArguments{layout->cut_rows(), stretches, sums.get(), batch_count(p.batch), strips},
+        operands);
 }
 
 Route sparse_route(SparseProblem problem, Force force) {
