@@ -50,6 +50,7 @@ add_executable(matloom_tests
   conformance/shapes_test.cpp
   conformance/sparse_bits_test.cpp
   conformance/sparse_matrix_test.cpp
+  conformance/sparse_patterns_test.cpp
   conformance/sparse_pitfalls_test.cpp
   conformance/sparse_shapes_test.cpp
   conformance/sparse_structure_test.cpp

@@ -3,34 +3,53 @@
 // could not foresee.
 #pragma once
 
-#include "cpu/kernels/sparse_vector.hpp"
+#include "cpu/kernels/sparse_steps.hpp"
 
 namespace matloom::cpu {
 namespace {
 
 /// The products of a stretch of entries. Entries are numbered as the row starts number them.
-template <class T, class I, int Bytes>
+template <class Simd, class T, class I>
 class Products {
  public:
-  using V = Vector<T, Bytes>;
-  static constexpr int lanes = lane_count<V>;
+  /// The most that are read at once.
+  static constexpr int widest_span = 16;
 
   /// Makes those from `entry` on, and returns where they end.
-  [[gnu::noinline]] Index make(const RowRun& run, const std::byte* b, Index entry, Index total) {
-    constexpr int word = sizeof(T), bytes = 4 * word < Bytes ? 4 * word : Bytes;
-    using Some = Vector<T, bytes>;
+  [[gnu::noinline]] Index make(const RowRun& run, const DenseStrip& dense, Index entry,
+                               Index total) {
+    constexpr int word = sizeof(T), line = cache_line / word;
     const I* cols = static_cast<const I*>(run.cols) + (entry - run.base);
     const std::byte* values = run.values + (entry - run.base) * word;
-    const std::byte* const origin = moved(b, -run.base * word);
+    const std::byte* const origin = moved(dense.b, -run.base * word);
     const auto in_b = [&](Index i) MATLOOM_LAMBDA { return origin + Index{cols[i]} * word; };
     const Index count = least(room, total - entry);
     Index i = 0;
-    for (; i + lane_count<Some> <= count; i += lane_count<Some>) {
-      const auto elements = collect<bytes, word>([&](int j) MATLOOM_LAMBDA { return in_b(i + j); });
-      store(memory_ + i * word, load<Some>(values + i * word) * as<Some>(elements));
+    const auto make_lines = [&](auto elements_at) MATLOOM_LAMBDA {
+      using V = Vector<T, sizeof elements_at(0)>;
+      for (; i + line <= count; i += line) {
+        request_entries(cols + i, values + i * word, word);
+        if constexpr (sizeof(I) > word)
+          request_entries(cols + i + line / 2, values + i * word, word);
+        MATLOOM_UNROLL
+        for (int j = 0; j < line; j += lane_count<V>) {
+          const Index at = (i + j) * word;
+          store(memory_ + at, load<V>(values + at) * as<V>(elements_at(i + j)));
+        }
+      }
+    };
+    if constexpr (requires { Simd::template gather<word>(origin, cols); }) {
+      if (dense.gather) {
+        make_lines([&](Index at)
+                       MATLOOM_LAMBDA { return Simd::template gather<word>(origin, cols + at); });
+      }
     }
+    make_lines([&](Index at) MATLOOM_LAMBDA {
+      constexpr int bytes = 4 * word < Simd::bytes ? 4 * word : Simd::bytes;
+      return collect<bytes, word>([&](int j) MATLOOM_LAMBDA { return in_b(at + j); });
+    });
     for (; i < count; ++i) store(memory_ + i * word, load<T>(values + i * word) * load<T>(in_b(i)));
-    store(memory_ + count * word, V{});
+    __builtin_memset(memory_ + count * word, 0, widest_span * word);
     first_ = entry;
     return entry + count;
   }
@@ -41,77 +60,119 @@ class Products {
   }
 
  private:
-  static constexpr Index room = 4096 / sizeof(T);  // a small part of the L1 cache
+  /// So few that the CPU sums some while it waits for the entries of the next.
+  static constexpr Index room = 256;
 
-  alignas(Bytes) std::byte memory_[room * sizeof(T) + Bytes];
+  alignas(cache_line) std::byte memory_[(room + widest_span) * sizeof(T)];
   Index first_ = 0;
 };
 
-/// `x` and `y` each hold `Rows` rows' partial sums. The result holds all, with half as many each.
-template <int Rows, class V>
+/// Adds lanes that are `Apart`: those of `x` into the first of each pair, those of `y` into the
+/// second.
+template <int Apart, class V>
 MATLOOM_INLINE V fold(V x, V y) {
-  constexpr int lanes = lane_count<V>, half = lanes / Rows / 2;
-  return shuffle<lanes>(x, y, [](int i) { return i / half * 2 * half + i % half; }) +
-         shuffle<lanes>(x, y, [](int i) { return i / half * 2 * half + i % half + half; });
+  constexpr int lanes = lane_count<V>;
+  return shuffle<lanes>(x, y, [](int i) { return (i & Apart) != 0 ? i + lanes : i; }) +
+         shuffle<lanes>(x, y, [](int i) { return ((i & Apart) != 0 ? i + lanes : i) ^ Apart; });
 }
 
-/// Leaves the total of each of `Rows` vectors in the first lanes, by one tree wherever it stands.
+/// The total of each of `Rows` vectors, by one tree wherever it stands.
 template <int Rows, class V>
-MATLOOM_INLINE V totals(const V (&sums)[Rows]) {
-  V x = fold<1>(sums[0], sums[1]);
-  if constexpr (Rows == 4) x = fold<2>(x, fold<1>(sums[2], sums[3]));
-  if constexpr (lane_count<V> >= 8) x = fold<4>(x, x);
-  if constexpr (lane_count<V> >= 16) x = fold<8>(x, x);
-  return x;
+MATLOOM_INLINE auto totals(const V (&sums)[Rows]) {
+  constexpr int lanes = lane_count<V>;
+  V x = fold<lanes / 2>(sums[0], sums[Rows / 2]);
+  if constexpr (Rows == 4) x = fold<lanes / 4>(x, fold<lanes / 2>(sums[1], sums[3]));
+  if constexpr (lanes >= 16) x = fold<2>(x, x);
+  if constexpr (lanes >= 8) x = fold<1>(x, x);
+  return shuffle<Rows>(x, x, [](int i) { return i * lanes / Rows; });
 }
 
-/// `Word` is the strip for a strided vector, or for sums that must be one chain.
-template <class Math, class Word, class I>
-void rows_vector_kernel(const RowRun& run, const DenseStrip& dense) {
-  using V = typename Math::V;
-  using T = std::remove_cvref_t<decltype(V{}[0])>;
-  using Simd = typename Math::Simd;
-  constexpr int word = sizeof(T), lanes = lanes_of<Math>, height = lanes < 4 ? lanes : 4;
-  if (dense.b_row != word || dense.in_order) return rows_kernel<Word, I>(run, dense);
+/// Row `n` selects the first `n` of `Span` words.
+template <int Span, int Word>
+struct FirstWords {
+  constexpr FirstWords() {
+    for (int n = 0; n <= Span; ++n) {
+      for (int i = 0; i < n * Word; ++i) masks[n][i] = std::byte{0xff};
+    }
+  }
+  alignas(cache_line) std::byte masks[Span + 1][Span * Word] = {};
+};
+
+/// A row of up to `Span` entries takes no loop.
+template <int Span, class Simd, class T, class Word, class I>
+void sum_products(const RowRun& run, const DenseStrip& dense) {
+  constexpr int word = sizeof(T), bytes = Span * word < Simd::bytes ? Span * word : Simd::bytes;
+  using V = Vector<T, bytes>;
+  constexpr int height = lane_count<V> < 4 ? lane_count<V> : 4;
+  static constexpr FirstWords<Span, word> first;
 
   const auto* starts = static_cast<const I*>(run.starts);
   const Index rows = run.rows;
-  Products<T, I, Simd::bytes> products;
-  Index at = starts[0], made = products.make(run, dense.b, at, starts[rows]);
+  Products<Simd, T, I> products;
+  Index at = starts[0], made = products.make(run, dense, at, starts[rows]);
   const std::byte* origin = products.origin();
-  const auto sum_up_to = [&](Index end) MATLOOM_LAMBDA {
-    V sum = {};
-    while (__builtin_expect(end > made, false)) {
-      for (; at + lanes <= made; at += lanes) sum += load<V>(origin + at * word);
-      made = products.make(run, dense.b, at, starts[rows]);
-      origin = products.origin();
-    }
-    for (; at + lanes < end; at += lanes) sum += load<V>(origin + at * word);
-    using Lanes = Vector<std::int32_t, Simd::bytes>;
-    const Lanes live = [&]<int... L>(std::integer_sequence<int, L...>) MATLOOM_LAMBDA {
-      return Lanes{L * 4 / word...} < static_cast<std::int32_t>(end - at);
-    }
-    (std::make_integer_sequence<int, Simd::bytes / 4>{});
-    sum += as<V>(load<Lanes>(origin + at * word) & live);
-    at = end;
+  const auto take = [&](Index count) MATLOOM_LAMBDA {
+    const auto part = [&](int offset) MATLOOM_LAMBDA {
+      return as<V>(load<Bits<bytes>>(origin + at * word + offset) &
+                   load<Bits<bytes>>(first.masks[count] + offset));
+    };
+    V sum = part(0);
+    MATLOOM_UNROLL
+    for (int offset = bytes; offset < Span * word; offset += bytes) sum += part(offset);
+    at += count;
     return sum;
+  };
+  const auto add_rest = [&](V sum, Index end) MATLOOM_LAMBDA {
+    while (at + Span < end) {
+      sum += take(Span);
+      asm("" : "+r"(at));  // or the compiler counts the turns first, which takes longer
+    }
+    return sum + take(end - at);
   };
 
   const Word strip(dense, 0);
-  const bool consecutive = dense.c_row == word && is_plain(dense.scaling);
+  const bool direct = dense.c_row == word && is_plain(dense.scaling);
+  const Index direct_rows = direct ? rows - height + 1 : 0;
   std::byte* const c = dense.c;
   for (Index row = 0; row < rows; row += height) {
     V sums[height];
+    for (; row < direct_rows && starts[row + height] <= made; row += height) {
+      MATLOOM_UNROLL
+      for (int i = 0; i < height; ++i) {
+        const Index end = starts[row + i + 1];
+        sums[i] = __builtin_expect(end - at <= Span, true) ? take(end - at) : add_rest(V{}, end);
+      }
+      store(c + row * word, totals(sums) + 0);  // a zero gets the sign of one that starts from zero
+    }
     MATLOOM_UNROLL
-    for (int i = 0; i < height; ++i) sums[i] = sum_up_to(starts[least(row + i + 1, rows)]);
-    const V result = totals(sums);
-    if (__builtin_expect(consecutive && row + height <= rows, true)) {
-      store_pieces<Simd::bytes, height * word>(c + row * word, as<Bits<Simd::bytes>>(result));
+    for (int i = 0; i < height; ++i) {
+      const Index end = starts[least(row + i + 1, rows)];
+      V sum = {};
+      for (; end > made; origin = products.origin()) {
+        while (at + Span <= made) sum += take(Span);
+        made = products.make(run, dense, at, starts[rows]);
+      }
+      sums[i] = add_rest(sum, end);
+    }
+    const auto result = totals(sums) + 0;
+    if (row < direct_rows) {
+      store(c + row * word, result);
       continue;
     }
     for (int i = 0; i < height && row + i < rows; ++i)
       strip.finish({{typename Word::V{result[i]}}}, row + i);
   }
+}
+
+/// `Word` is the strip for a strided vector, or for sums that must be one chain.
+template <class Math, class Word, class I>
+void rows_vector_kernel(const RowRun& run, const DenseStrip& dense) {
+  using T = std::remove_cvref_t<decltype(typename Math::V{}[0])>;
+  using Simd = typename Math::Simd;
+  if (dense.b_row != sizeof(T) || dense.in_order) return rows_kernel<Word, I>(run, dense);
+  // A wider span spares more rows a loop, and costs every row more.
+  if (run.mean_length < 8) return sum_products<8, Simd, T, Word, I>(run, dense);
+  sum_products<16, Simd, T, Word, I>(run, dense);
 }
 
 }  // namespace

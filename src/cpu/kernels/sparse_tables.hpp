@@ -1,6 +1,8 @@
 // Instantiates the sparse kernels and the index checks with an instruction set's traits.
 #pragma once
 
+#include <type_traits>
+
 #include "cpu/kernels/sparse.hpp"
 #include "cpu/kernels/sparse_dots.hpp"
 #include "cpu/kernels/sparse_vector.hpp"
@@ -30,6 +32,7 @@ constexpr SparseFormat sparse_format() {
   if constexpr (tuned && slice_rows * Math::word_bytes <= Simd::bytes) {
     format.widths[0].slices[0] = slices_vector_kernel<Math, Word, std::uint16_t>;
     format.widths[0].slices[1] = slices_vector_kernel<Math, Word, std::uint32_t>;
+    format.reads_runs = reads_runs<Math>;
   }
   if constexpr (tuned && Math::parts == 1) {
     format.widths[0].rows[0] = rows_vector_kernel<Math, Word, std::int32_t>;
@@ -67,7 +70,27 @@ MATLOOM_INLINE bool any_fault(Index count, Fault fault) {
 }
 
 template <class Simd, class I>
+Index find_steps(const void* indices, Index count, Index number, void* steps, Index room) {
+  using Unsigned = std::make_unsigned_t<I>;
+  using V = Vector<Unsigned, Simd::bytes>;
+  constexpr int lanes = lane_count<V>;
+  V numbers = lane_numbers<V>() + static_cast<Unsigned>(number);
+  Index at = 0;
+  for (Index found = 0; at + lanes <= count && found + lanes <= room; at += lanes) {
+    const std::byte* first = static_cast<const std::byte*>(indices) + at * sizeof(I);
+    __builtin_prefetch(first + request_distance * sizeof(I));
+    const V rises = load<V>(first + sizeof(I)) - load<V>(first);
+    if (Simd::any(rises >> 1)) break;
+    found += Simd::store_chosen(static_cast<std::byte*>(steps) + found * sizeof(I), numbers, rises);
+    numbers += lanes;
+  }
+  return at;
+}
+
+template <class Simd, class I>
 constexpr IndexChecks index_checks() {
+  decltype(IndexChecks::find_steps) steps = nullptr;
+  if constexpr (requires { Simd::any(Bits<Simd::bytes>{}); }) steps = find_steps<Simd, I>;
   return {[](const void* indices, Index count, Index lowest, Index highest) {
             constexpr Index largest = sizeof(I) == 4 ? INT32_MAX : INT64_MAX;
             const auto low = static_cast<I>(lowest), high = static_cast<I>(least(highest, largest));
@@ -81,7 +104,8 @@ constexpr IndexChecks index_checks() {
               const std::byte* first = static_cast<const std::byte*>(indices) + at;
               return load<T>(first + sizeof(I)) < load<T>(first);
             });
-          }};
+          },
+          steps};
 }
 
 template <class Simd>

@@ -11,12 +11,14 @@ Index InPlaceRows::piece_length(Index entries, const Problem& problem) {
   return problem.batch_invariant ? invariant_piece : std::max(shortest, entries / most_probes);
 }
 
-InPlaceRows::InPlaceRows(const SparseOperand& matrix, const Problem& problem, DType type,
+InPlaceRows::InPlaceRows(const SparseProblem& problem, const SparsePlan& plan,
                          const Machine& machine)
-    : rows_(compress_rows(matrix, machine)),
-      values_(row_values(matrix, rows_, problem.a.cast, type, machine)) {
+    : rows_(compress_rows(problem.matrix, machine, plan.staged)),
+      values_(row_values(problem.matrix, rows_, problem.dense.a.cast, plan.type, machine)),
+      cols_(problem.dense.k),
+      checks_(plan.staged ? machine.isa->vector->sparse->checks : nullptr) {
   // Probes that far apart hit every long row, without a pass over all rows.
-  const Index length = piece_length(matrix.entries, problem);
+  const Index length = piece_length(rows_.entries, problem.dense);
   for (Index entry = length, row = 0; entry < rows_.entries; entry += length) {
     row = first_not(row, rows_.rows, [&](Index x) { return rows_.start(x + 1) <= entry; });
     const bool known = !long_rows_.rows().empty() && long_rows_.rows().back() == row;
@@ -24,7 +26,7 @@ InPlaceRows::InPlaceRows(const SparseOperand& matrix, const Problem& problem, DT
       long_rows_.add(rows_, row, length);
     }
   }
-  long_rows_.finish(rows_, type, *machine.isa);
+  long_rows_.finish(rows_, plan.type, *machine.isa);
 }
 
 Index InPlaceRows::share_start(Index share, Index shares) const {
@@ -41,13 +43,29 @@ Index InPlaceRows::share_start(Index share, Index shares) const {
   return first_not(0, rows_.rows, [&](Index row) { return work_before(row) < goal; });
 }
 
-void InPlaceRows::multiply_run(const void* starts, Index rows, Index c_row,
-                               const SparseFormat& format, DenseStrip strip) const {
-  const RowRun run{starts, rows_.cols, values_.data, rows_.base, rows, rows_.entries};
-  strip.c += c_row * strip.c_row;
-  for_each_width(format, strip, [&](const StripKernels& kernels, const DenseStrip& part) {
-    kernels.rows[rows_.wide ? 1 : 0](run, part);
-  });
+template <class I>
+void InPlaceRows::multiply_run(const I* starts, Index rows, Index c_row, const SparseFormat& format,
+                               const DenseStrip& strip) const {
+  const Index base = rows_.base, mean_length = rows_.entries / rows_.rows;
+  // Columns are checked in blocks that the kernel has requested during the block before.
+  const Index block =
+      checks_ == nullptr ? rows : round_up(request_distance / (mean_length + 1) + 1, 4);
+  DenseStrip rest = strip;
+  for (Index row = 0; row < rows; row += block) {
+    const RowRun run{starts + row,  rows_.cols, values_.data, base, std::min(block, rows - row),
+                     rows_.entries, mean_length};
+    const I* cols = static_cast<const I*>(rows_.cols) + (starts[row] - base);
+    if (checks_ != nullptr &&
+        checks_[sizeof(I) / 8].any_outside(cols, starts[row + run.rows] - starts[row], base,
+                                           base + cols_ - 1)) {
+      bad_column_ = true;
+      return;
+    }
+    rest.c = strip.c + (c_row + row) * strip.c_row;
+    for_each_width(format, rest, [&](const StripKernels& kernels, const DenseStrip& part) {
+      kernels.rows[sizeof(I) / 8](run, part);
+    });
+  }
 }
 
 void InPlaceRows::multiply(Index first, Index last, const SparseFormat& format,

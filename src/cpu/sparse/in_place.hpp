@@ -1,15 +1,17 @@
 // A borrowed matrix, multiplied from its own arrays wherever they are compressed rows already.
 #pragma once
 
+#include <atomic>
+
+#include "cpu/sparse/plan.hpp"
 #include "cpu/sparse/source.hpp"
 
 namespace matloom::cpu {
 
 class InPlaceRows final : public RowSource {
  public:
-  /// The indices must have been checked. The sums are of `type`.
-  InPlaceRows(const SparseOperand& matrix, const Problem& problem, DType type,
-              const Machine& machine);
+  /// Checks the indices, except for the columns that a `staged` plan leaves to `multiply`.
+  InPlaceRows(const SparseProblem& problem, const SparsePlan& plan, const Machine& machine);
 
   static Index piece_length(Index entries, const Problem& problem);
 
@@ -17,13 +19,18 @@ class InPlaceRows final : public RowSource {
   [[nodiscard]] Index stop_before(Index item) const override { return item; }
   void multiply(Index first, Index last, const SparseFormat& format,
                 const DenseStrip& strip) const override;
+  [[nodiscard]] bool met_bad_column() const override { return bad_column_; }
 
  private:
-  void multiply_run(const void* starts, Index rows, Index c_row, const SparseFormat& format,
-                    DenseStrip strip) const;
+  template <class I>
+  void multiply_run(const I* starts, Index rows, Index c_row, const SparseFormat& format,
+                    const DenseStrip& strip) const;
 
   CompressedRows rows_;
   RowValues values_;
+  Index cols_;
+  const IndexChecks* checks_;  ///< null if the columns are known to be good
+  mutable std::atomic<bool> bad_column_ = false;
 };
 
 }  // namespace matloom::cpu

@@ -1,6 +1,7 @@
 #include "cpu/sparse/plan.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "core/fail.hpp"
 #include "cpu/costs.hpp"
@@ -88,13 +89,20 @@ SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine) {
 
   plan.fetch_b = exceeds(bytes_of(p.k, plan.strip_cols, plan.type), 2 * machine.l2_bytes);
   // On CPUs before those with AMX, microcode that guards against a leak can make gathers slow.
-  plan.gather = machine.isa->bf16 != nullptr;
+  plan.gather = machine.isa->bf16 != nullptr && p.k < std::numeric_limits<std::int32_t>::max();
   // A C that cannot stay in the threads' own caches is not worth reading just to overwrite it.
   const Index caches = machine.l2_bytes * machine.threads;
   plan.bypass = !plan.buffered && is_zero(p.beta) && p.n * size % cache_line == 0 &&
                 rows_are_aligned(p.c, p.batch, &BatchAxis::c, cache_line) &&
                 exceeds(bytes_of(p.m, p.n, plan.type), caches / 2) &&
                 exceeds(bytes_of(p.m + p.k, p.n, plan.type), caches);
+  // A check of its own would bring the columns from far beyond those caches twice.
+  const SparseOperand& s = problem.matrix;
+  const double col_bytes = bytes_of(entries, 1, s.index_dtype);
+  plan.staged = vector && p.batch.empty() && !plan.buffered && is_zero(p.beta) && !s.trusted &&
+                s.prepared == nullptr && !s.transpose && exceeds(col_bytes / 2, caches) &&
+                col_bytes > 4 * bytes_of(p.m, 1, plan.type);
+  plan.c_bytes = plan.staged ? p.m * size : 0;
   plan.cycles_per_entry = 1 + static_cast<double>(width) / 32;
   return plan;
 }
@@ -103,9 +111,9 @@ Work sparse_work(const SparsePlan& plan, Index entries, Index rows, const Machin
   const double cycles = plan.cycles_per_entry * static_cast<double>(entries + 2 * rows);
   const int threads = useful_threads(cycles, machine);
   // Spare tasks even out the threads, but a task that changes hands finds its data in another
-  // core's cache. That is a gain only if they are long.
-  constexpr double long_task = 4e4;
-  const auto each = static_cast<Index>(std::clamp(cycles / threads / long_task, 1.0, 8.0));
+  // core's cache. That is a gain only if a share is long, and the task a small part of it.
+  constexpr double long_share = 4e4;
+  const Index each = cycles / threads < long_share ? 1 : 8;
   return {threads, threads == 1 ? 1 : each * threads, plan.buffered ? buffer_bytes : 0};
 }
 
@@ -115,15 +123,17 @@ Route sparse_route(const SparseProblem& problem, const Machine& machine) {
   const Work work = sparse_work(plan, problem.matrix.entries, problem.dense.m, machine);
   const Index sorting =
       plan.sliced ? 0 : compress_rows_bytes(problem.matrix, problem.dense.a.cast, plan.type);
-  return {text(machine.isa->name, " ", plan.type, plan.sliced ? " sparse slices" : " sparse rows",
-               ", dense operand ", plan.copy_b ? "converted" : "in place",
-               plan.buffered ? ", buffered, "
-               : plan.bypass ? ", C streamed, "
-                             : ", ",
-               work.threads, work.threads == 1 ? " thread" : " threads"),
-          static_cast<std::size_t>(sorting +
-                                   allocation_size(plan.b_bytes + cache_line + plan.piece_bytes) +
-                                   work.threads * work.scratch_bytes)};
+  return {
+      text(machine.isa->name, " ", plan.type, plan.sliced ? " sparse slices" : " sparse rows",
+           ", dense operand ", plan.copy_b ? "converted" : "in place",
+           plan.buffered ? ", buffered, "
+           : plan.bypass ? ", C streamed, "
+                         : ", ",
+           work.threads, work.threads == 1 ? " thread" : " threads"),
+      static_cast<std::size_t>(sorting +
+                               allocation_size(plan.b_bytes + round_up(plan.c_bytes, cache_line) +
+                                               cache_line + plan.piece_bytes) +
+                               work.threads * work.scratch_bytes)};
 }
 
 }  // namespace matloom::cpu

@@ -15,6 +15,7 @@ struct SparsePlan {
   bool sliced;                       ///< the matrix is prepared
   bool copy_b;                       ///< to the sums' type, in aligned rows
   bool buffered;                     ///< sums go through scratch on their way to C
+  bool staged;                       ///< C waits in scratch while the product checks the columns
   bool in_order;
   bool fetch_b;
   bool gather;
@@ -24,6 +25,7 @@ struct SparsePlan {
   Index run_items;    ///< the most rows that are finished before the next are started
   Index b_rows;       ///< that differ
   Index b_bytes;      ///< of B's copy
+  Index c_bytes;      ///< of the staged C
   Index piece_bytes;  ///< of the sums of pieces and long rows, at most
   double cycles_per_entry;
 };

@@ -34,9 +34,11 @@ class Product {
     second_pass_.scratch_bytes = 0;
     Layout layout;
     layout.add(plan.b_bytes);
+    const Index staged = layout.add(plan.c_bytes);
     const Index sums = layout.add((pieces + long_rows) * plan.strip_row);
     if (layout.size() > kept_bytes) own_ = allocate_memory(layout.size());
     b_copy_ = own_ || layout.size() == 0 ? own_.get() : thread_scratch(Use::parts, layout.size());
+    staged_c_ = b_copy_ + staged;
     piece_sums_ = b_copy_ + sums;
     if (plan.buffered || (long_rows > 0 && is_complex(plan.type)))
       store_.emplace(*machine.isa, p, plan.type);
@@ -50,6 +52,17 @@ class Product {
                  std::min(plan_.strip_cols, p_.n - col));
       }
     }
+  }
+
+  /// C is written once the product has found all of the matrix's columns good.
+  void run_staged(const SparseOperand& matrix) const {
+    multiply(p_.b, {staged_c_, 1, 1, p_.c.type, p_.c.cast, false}, 1);
+    if (source_.met_bad_column()) refuse_indices(matrix, machine_);
+    const Converter move(*machine_.isa, plan_.type, plan_.type);
+    const double cycles = static_cast<double>(plan_.c_bytes) / bytes_per_cycle;
+    for_each_share(p_.m, cycles, machine_, [&](Index first, Index last) {
+      move(staged_c_ + first * size_, 1, p_.c.at(first, 0), p_.c.row, last - first);
+    });
   }
 
  private:
@@ -166,6 +179,7 @@ class Product {
   Work first_pass_{}, second_pass_{};
   Memory own_;
   std::byte* b_copy_;
+  std::byte* staged_c_;
   std::byte* piece_sums_;
   std::optional<Store> store_;
 };
@@ -175,16 +189,20 @@ class Product {
 void multiply_sparse(const SparseProblem& problem, const Machine& machine) {
   if (scatters(problem)) return multiply_scattering(problem, machine);
   const Problem& p = problem.dense;
-  SparseOperand s = problem.matrix;
-  if (!is_zero(p.alpha) && !s.trusted && s.prepared == nullptr)
-    s.trusted = check_indices(s, machine);
-  if (p.k == 0) return scale_result(*machine.isa, p, machine.threads);
+  const SparseOperand& s = problem.matrix;
+  if (p.k == 0) {
+    if (!is_zero(p.alpha) && !s.trusted && s.prepared == nullptr) check_indices(s, machine);
+    return scale_result(*machine.isa, p, machine.threads);
+  }
 
   const SparsePlan plan = plan_sparse(problem, machine);
-  const auto run = [&](const RowSource& rows) { Product(p, plan, rows, s.entries, machine).run(); };
-  if (!plan.sliced) return run(InPlaceRows(s, p, plan.type, machine));
+  const auto run = [&](const RowSource& rows) {
+    Product product(p, plan, rows, s.entries, machine);
+    plan.staged ? product.run_staged(s) : product.run();
+  };
+  if (!plan.sliced) return run(InPlaceRows(problem, plan, machine));
   const auto& prepared = static_cast<const PreparedMatrix&>(*s.prepared);
-  run(prepared.layout(SlicedRows::key_for(problem, plan.type), machine));
+  run(prepared.layout(SlicedRows::key_for(problem, plan), machine));
 }
 
 }  // namespace matloom::cpu

@@ -65,34 +65,66 @@ const I* row_keys(const SparseOperand& s) {
   return static_cast<const I*>(s.transpose ? s.col_indices : s.row_data);
 }
 
-/// Row starts for keys that do not fall. No branch depends on where a row ends.
+/// Sets `ends` for the rows from `row` to `last`, whose keys run from `entry` to `stop`. False if
+/// the keys fall or name other rows. Rows count from `base`, as the keys do.
 template <class I>
-void find_starts(I* starts, const I* keys, const CompressedRows& out, const Machine& machine) {
+bool find_ends(I* ends, const I* keys, Index row, Index last, Index entry, Index stop, Index base,
+               const IndexChecks& checks) {
+  constexpr Index stretch = 256;  // between tries at the kernel, which an empty row stops
+  const auto end_of = [=](Index key) { return ends + (key - base); };
+  while (entry < stop) {
+    const Index until = std::min(stop, entry + stretch), top = keys[until - 1];
+    if (top < row || top >= last) return false;
+    // No branch depends on where a row ends.
+    I latest = static_cast<I>(entry + base);
+    std::fill(end_of(row), end_of(top + 1), 0);
+#pragma GCC unroll 4
+    for (Index previous = row; entry < until; ++entry) {
+      const Index key = keys[entry];
+      if (key < previous || key > top) return false;
+      *end_of(key) = static_cast<I>(entry + 1 + base);
+      previous = key;
+    }
+    for (; row < top; ++row) *end_of(row) = latest = std::max(latest, *end_of(row));
+    if (checks.find_steps == nullptr) continue;
+    // Beyond the largest index, a rise by one would wrap.
+    const Index room = std::min<Index>(last - 1, std::numeric_limits<I>::max()) - row;
+    entry += checks.find_steps(keys + entry - 1, stop - entry, entry + base, end_of(row), room);
+    row = keys[entry - 1];
+  }
+  std::fill(end_of(row), end_of(last), static_cast<I>(stop + base));
+  return true;
+}
+
+/// Row starts, or false if the keys fall or are out of range.
+template <class I>
+bool find_starts(I* starts, const I* keys, const CompressedRows& out, bool vouched,
+                 const Machine& machine) {
   constexpr Index worth_a_search = 128;  // entries in a row, on average
-  const Index base = out.base;
-  const auto start_of = [&](Index row) {
-    return std::lower_bound(keys, keys + out.entries, row + base) - keys;
+  const Index base = out.base, entries = out.entries, rows = out.rows;
+  if (entries > 0 && (rows == 0 || keys[0] < base || keys[entries - 1] >= rows + base))
+    return false;
+  const bool search = entries / worth_a_search > rows;
+  if (search && !vouched && falls(keys, entries, machine)) return false;
+  // The shares cover the entries even if the keys fall, so each key is checked.
+  const auto start_of = [=](Index row) {
+    if (row == 0 || row == rows) return row == 0 ? 0 : entries;
+    return first_not(0, entries, [&](Index entry) { return keys[entry] < row + base; });
   };
   starts[0] = static_cast<I>(base);
-  const bool search = out.entries / worth_a_search > out.rows;
-  const Index cycles = search ? out.rows * worth_a_search : out.entries + out.rows;
-  for_each_share(out.rows, static_cast<double>(cycles), machine, [=](Index first, Index last) {
-    I* ends = starts + 1;
+  const IndexChecks& checks = machine.isa->vector->sparse->checks[sizeof(I) / 8];
+  std::atomic<bool> sorted = true;
+  const auto cycles = static_cast<double>(search ? rows * worth_a_search : entries + rows);
+  for_each_share(rows, cycles, machine, [=, &sorted](Index first, Index last) {
     if (search) {
       for (Index row = first; row < last; ++row)
-        ends[row] = static_cast<I>(start_of(row + 1) + base);
-      return;
+        starts[row + 1] = static_cast<I>(start_of(row + 1) + base);
+    } else if (!find_ends(starts + 1, keys, first + base, last + base, start_of(first),
+                          start_of(last), base, checks)) {
+      sorted = false;
     }
-    Index entry = start_of(first);
-    I latest = static_cast<I>(entry + base);
-    std::fill(ends + first, ends + last, 0);
-    const Index stop = start_of(last);
-#pragma GCC unroll 4
-    for (; entry < stop; ++entry) {
-      ends[keys[entry] - base] = static_cast<I>(entry + 1 + base);
-    }
-    for (Index row = first; row < last; ++row) ends[row] = latest = std::max(latest, ends[row]);
   });
+  return sorted;
 }
 
 /// A stable counting sort by row, into indices of type `J`.
@@ -166,7 +198,12 @@ bool check_indices(const SparseOperand& s, const Machine& machine) {
   });
 }
 
-CompressedRows compress_rows(const SparseOperand& s, const Machine& machine) {
+void refuse_indices(const SparseOperand& s, const Machine& machine) {
+  check_indices(s, machine);
+  refuse("the sparse matrix's indices changed during the product");
+}
+
+CompressedRows compress_rows(const SparseOperand& s, const Machine& machine, bool cols_later) {
   CompressedRows out;
   out.rows = s.transpose ? s.cols : s.rows;
   out.entries = s.entries;
@@ -174,17 +211,25 @@ CompressedRows compress_rows(const SparseOperand& s, const Machine& machine) {
   out.wide = is_wide(s);
   out.starts = s.row_data;
   out.cols = s.col_indices;
-  if (is_compressed(s)) return out;
+  const bool checked = s.trusted || s.prepared != nullptr;
   with_index_type(out.wide, [&]<class I>(I) {
-    if (!indices_fit(s)) return sort_by_row<I, std::int64_t>(out, s);
-    const bool vouched = s.trusted && !s.transpose;
-    if (s.format == csr || (!vouched && falls(row_keys<I>(s), s.entries, machine))) {
-      return sort_by_row<I, I>(out, s);
+    if (s.format == coo && indices_fit(s)) {
+      out.own_starts = allocate_array(out.rows + 1, sizeof(I));
+      auto* starts = reinterpret_cast<I*>(out.own_starts.get());
+      if (find_starts(starts, row_keys<I>(s), out, s.trusted && !s.transpose, machine)) {
+        out.starts = starts;
+        if (s.transpose) out.cols = s.row_data;
+        if (checked || cols_later) return;
+        return check_range(s.transpose ? "row" : "column", static_cast<const I*>(out.cols), s,
+                           s.transpose ? s.rows : s.cols, machine);
+      }
+      out.own_starts.reset();
     }
-    out.own_starts = allocate_array(out.rows + 1, sizeof(I));
-    find_starts(reinterpret_cast<I*>(out.own_starts.get()), row_keys<I>(s), out, machine);
-    out.starts = out.own_starts.get();
-    if (s.transpose) out.cols = s.row_data;
+    if (is_compressed(s) && cols_later)
+      return check_starts(static_cast<const I*>(s.row_data), s, machine);
+    if (!checked) check_indices(s, machine);
+    if (is_compressed(s)) return;
+    indices_fit(s) ? sort_by_row<I, I>(out, s) : sort_by_row<I, std::int64_t>(out, s);
   });
   return out;
 }

@@ -25,14 +25,13 @@ struct CompressedRows {
   Memory order;  ///< for each entry, where it is stored; null if they are stored by row
   Memory own_starts, own_cols;
 
-  [[nodiscard]] Index start(Index row) const { return item(starts, row); }
-  [[nodiscard]] Index col(Index entry) const { return item(cols, entry); }
+  [[nodiscard]] Index start(Index row) const { return item(starts, row) - base; }
+  [[nodiscard]] Index stored_col(Index entry) const { return item(cols, entry); }
 
  private:
   [[nodiscard]] Index item(const void* array, Index i) const {
-    return (wide ? static_cast<const std::int64_t*>(array)[i]
-                 : static_cast<const std::int32_t*>(array)[i]) -
-           base;
+    return wide ? static_cast<const std::int64_t*>(array)[i]
+                : static_cast<const std::int32_t*>(array)[i];
   }
 };
 
@@ -46,8 +45,13 @@ struct RowValues {
 /// matrix may be `trusted`: whether it is sorted by row.
 bool check_indices(const SparseOperand& s, const Machine& machine);
 
-/// The indices must have been checked.
-CompressedRows compress_rows(const SparseOperand& s, const Machine& machine);
+/// For a matrix in which a pass of another kind has met a bad index.
+[[noreturn]] void refuse_indices(const SparseOperand& s, const Machine& machine);
+
+/// Checks the indices on the way, unless the matrix is trusted or prepared. With `cols_later`, the
+/// check of the result's columns may be left to the caller.
+CompressedRows compress_rows(const SparseOperand& s, const Machine& machine,
+                             bool cols_later = false);
 
 /// `cast` is the type that the stored values are rounded to on their way to `type`.
 RowValues row_values(const SparseOperand& s, const CompressedRows& rows, DType cast, DType type,

@@ -79,9 +79,9 @@ void multiply_scattering(const SparseProblem& problem, const Machine& machine) {
     auto* const sums = reinterpret_cast<T*>(memory.get());
     std::fill_n(sums, p.m, zero);
     const auto add_all = [&]<class I>(I) { return scatter<T, I>(problem.matrix, p.b, sums); };
-    if (with_index_type(problem.matrix.index_dtype == DType::i64, add_all)) return;
-    check_indices(problem.matrix, machine);  // names the entry
-    refuse("the sparse matrix's indices changed during the product");
+    if (!with_index_type(problem.matrix.index_dtype == DType::i64, add_all)) {
+      refuse_indices(problem.matrix, machine);
+    }
   };
   switch (p.arithmetic) {
     case DType::f32: run(float{}); break;

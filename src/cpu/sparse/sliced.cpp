@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <limits>
 #include <numeric>
 #include <span>
@@ -36,19 +37,54 @@ void sort_longest_first(std::span<const Member> from, Member* to,
 template <int Bytes>
 using Word = std::array<std::byte, Bytes>;
 
+template <class Column>
+bool is_diagonal(const Slice& slice, const Column* cols) {
+  const Index size = slice.lengths[0] * slice_rows;
+  bool diagonal = slice.lengths[0] == slice.lengths[slice_rows - 1];
+  for (int r = 1; r < slice_rows; ++r) diagonal &= slice.rows[r] == slice.rows[0] + r;
+  for (Index at = 0; diagonal && at < size; at += slice_rows) {
+    for (int r = 1; r < slice_rows; ++r) diagonal &= cols[at + r] == Index{cols[at]} + r;
+  }
+  return diagonal;
+}
+
+/// The longest runs that all the slice's rows consist of, or 1. B has `extent` rows.
+template <class Column>
+int run_length(const Slice& slice, const Column* cols, Index extent) {
+  const auto has_runs_of = [&](int run) {
+    for (int r = 0; r < slice_rows; ++r) {
+      for (int step = 0; step < slice.lengths[r]; step += run) {
+        const Column* first = cols + step * slice_rows + r;
+        if (Index{*first} + longest_run > extent) return false;
+        for (int i = 1; i < std::min(run, slice.lengths[r] - step); ++i) {
+          if (first[i * slice_rows] != Index{*first} + i) return false;
+        }
+      }
+    }
+    return true;
+  };
+  constexpr int shortest_row = 16;  // that repays joining the steps' sums
+  int run = slice.lengths[0] < shortest_row ? 1 : longest_run;
+  while (run > 1 && !has_runs_of(run)) --run;
+  return run;
+}
+
 }  // namespace
 
-SlicedRows::Key SlicedRows::key_for(const SparseProblem& problem, DType type) {
+SlicedRows::Key SlicedRows::key_for(const SparseProblem& problem, const SparsePlan& plan) {
   const SparseOperand& s = problem.matrix;
-  const DType cast = problem.dense.a.cast;
-  return {s.transpose, cast, type, piece_length(s.entries, problem.dense),
-          problem.dense.n * size_of(type) >= cache_line};
+  const Problem& p = problem.dense;
+  return {.transpose = s.transpose,
+          .cast = p.a.cast,
+          .type = plan.type,
+          .piece_length = piece_length(s.entries, p),
+          .fine = p.n * size_of(plan.type) >= cache_line,
+          .runs = plan.format->reads_runs && p.n == 1 && !plan.in_order && p.b.row != 0};
 }
 
 bool SlicedRows::can_hold(const SparseProblem& problem) {
-  return std::max(problem.dense.k,
-                  problem.dense.m + most_pieces(problem.matrix.entries, invariant_piece)) <=
-         std::numeric_limits<std::int32_t>::max();
+  const Index items = problem.dense.m + most_pieces(problem.matrix.entries, invariant_piece);
+  return items >> window_bits == 0 && problem.dense.k <= std::numeric_limits<std::int32_t>::max();
 }
 
 /// It grows to cap the number of pieces.
@@ -74,7 +110,10 @@ SlicedRows::SlicedRows(const SparseOperand& matrix, const Key& key, const Machin
 
   const Index places = windows_.back().place;
   cols_ = allocate_array(places + fetch_distance, narrow_ ? 2 : 4);
-  values_ = allocate_array(places, size_of(key.type));
+  constexpr Index spare_values = Index{longest_run} * slice_rows;
+  values_ = allocate_array(places + spare_values, size_of(key.type));
+  std::fill_n(values_.get() + places * size_of(key.type), spare_values * size_of(key.type),
+              std::byte{});
   const auto slice_columns = [&]<class Column>(Column* to) {
     with_index_type(rows_.wide, [&]<class I>(I) {
       const auto read = [from = static_cast<const I*>(rows_.cols), base = rows_.base](Index entry) {
@@ -83,7 +122,7 @@ SlicedRows::SlicedRows(const SparseOperand& matrix, const Key& key, const Machin
       interleave(to, read, machine);
     });
     std::fill_n(to + places, fetch_distance, 0);
-    find_diagonals(to);
+    find_patterns(to, matrix.transpose ? matrix.rows : matrix.cols);
   };
   narrow_ ? slice_columns(reinterpret_cast<std::uint16_t*>(cols_.get()))
           : slice_columns(reinterpret_cast<std::uint32_t*>(cols_.get()));
@@ -143,18 +182,24 @@ void SlicedRows::plan_windows(Index first, Index last) {
   }
 }
 
+/// Marks the slices, and closes up the columns where runs leave some out.
 template <class Column>
-void SlicedRows::find_diagonals(const Column* cols) {
-  for (Slice& slice : slices_) {
-    const Index size = slice.lengths[0] * slice_rows;
-    constexpr int last = slice_rows - 1;
-    bool diagonal = slice.lengths[0] == slice.lengths[last];
-    for (int r = 1; r < slice_rows; ++r) diagonal &= slice.rows[r] == slice.rows[0] + r;
-    for (Index at = 0; diagonal && at < size; at += slice_rows) {
-      for (int r = 1; r < slice_rows; ++r) diagonal &= cols[at + r] == Index{cols[at]} + r;
+void SlicedRows::find_patterns(Column* cols, Index extent) {
+  const Column* from = cols;
+  Column* to = cols;
+  for (Index w = 1, i = 0; w < std::ssize(windows_); ++w) {
+    for (; i < windows_[w].slice; ++i) {
+      Slice& slice = slices_[i];
+      slice.diagonal = is_diagonal(slice, from);
+      const int run = key_.runs && !slice.diagonal ? run_length(slice, from, extent) : 1;
+      slice.run = run - 1;
+      const Index size = slice.lengths[0] * slice_rows;
+      for (Index at = 0; at < size; at += Index{run} * slice_rows, to += slice_rows) {
+        std::memmove(to, from + at, slice_rows * sizeof(Column));
+      }
+      from += size;
     }
-    slice.diagonal = diagonal;
-    cols += size;
+    windows_[w].col_place = to - cols;
   }
 }
 
@@ -205,9 +250,12 @@ Index SlicedRows::stop_before(Index item) const { return window_at(item).item; }
 void SlicedRows::multiply(Index first, Index last, const SparseFormat& format,
                           const DenseStrip& strip) const {
   const Window& window = window_at(first);
-  const SliceRun run{slices_.data() + window.slice, window_at(last).slice - window.slice, first,
-                     cols_.get() + window.place * (narrow_ ? 2 : 4),
-                     values_.get() + window.place * size_of(key_.type)};
+  const SliceRun run{slices_.data() + window.slice,
+                     window_at(last).slice - window.slice,
+                     first,
+                     cols_.get() + window.col_place * (narrow_ ? 2 : 4),
+                     values_.get() + window.place * size_of(key_.type),
+                     windows_.back().col_place < windows_.back().place};
   for_each_width(format, strip, [&](const StripKernels& kernels, const DenseStrip& part) {
     kernels.slices[narrow_ ? 0 : 1](run, part);
   });

@@ -3,6 +3,7 @@
 // and its loops end where the CPU expects: most of a short row's time is otherwise the branch.
 #pragma once
 
+#include "cpu/sparse/plan.hpp"
 #include "cpu/sparse/source.hpp"
 
 namespace matloom::cpu {
@@ -16,16 +17,17 @@ class SlicedRows final : public RowSource {
     DType type;  ///< of the sums
     Index piece_length;
     bool fine;  ///< smaller windows, for products that keep many threads busy on few rows
+    bool runs;  ///< of consecutive columns are stored as their first
 
     friend bool operator==(const Key&, const Key&) = default;
   };
 
-  static Key key_for(const SparseProblem& problem, DType type);
-  /// False for a matrix with more rows or columns than 31 bits can number.
+  static Key key_for(const SparseProblem& problem, const SparsePlan& plan);
+  /// False for a matrix with more rows or columns than a slice can number.
   static bool can_hold(const SparseProblem& problem);
   static Index piece_length(Index entries, const Problem& problem);
 
-  /// The indices must have been checked. `matrix.transpose` is as in the key.
+  /// `matrix.transpose` is as in the key.
   SlicedRows(const SparseOperand& matrix, const Key& key, const Machine& machine);
   void take_values(const SparseOperand& matrix, const Machine& machine);
   [[nodiscard]] const Key& key() const { return key_; }
@@ -40,13 +42,14 @@ class SlicedRows final : public RowSource {
   struct Window {
     Index item;
     Index slice;
-    Index place;  ///< in `cols_` and `values_`
+    Index place;              ///< in `values_`
+    Index col_place = place;  ///< in `cols_`
   };
 
   [[nodiscard]] Piece entries_of(Index item) const;
   void plan_windows(Index first, Index last);
   template <class Column>
-  void find_diagonals(const Column* cols);
+  void find_patterns(Column* cols, Index extent);
   template <class Item, class Read>
   void interleave(Item* to, Read read, const Machine& machine) const;
   [[nodiscard]] const Window& window_at(Index item) const;

@@ -35,7 +35,7 @@ void LongRows::finish(const CompressedRows& matrix, DType type, const Isa& isa) 
   if (count == 0) return;
   starts_.push_back(count);
   std::vector<std::pair<Index, Index>> by_column(count);
-  for (Index i = 0; i < count; ++i) by_column[i] = {matrix.col(pieces_[i].first), i};
+  for (Index i = 0; i < count; ++i) by_column[i] = {matrix.stored_col(pieces_[i].first), i};
   std::ranges::sort(by_column);
   const std::vector<Piece> by_row = pieces_;
   slots_.resize(count);
@@ -49,7 +49,7 @@ void LongRows::finish(const CompressedRows& matrix, DType type, const Isa& isa) 
 }
 
 RowRun LongRows::sums(Index first, Index count) const {
-  return {&starts_[first], slots_.data(), ones_.get(), 0, count, std::ssize(slots_)};
+  return {&starts_[first], slots_.data(), ones_.get(), 0, count, std::ssize(slots_), 0};
 }
 
 }  // namespace matloom::cpu

@@ -94,6 +94,8 @@ class RowSource {
   /// Writes a run of one kind, without its long rows. The strip's C starts at `first`.
   virtual void multiply(Index first, Index last, const SparseFormat& format,
                         const DenseStrip& strip) const = 0;
+  /// Whether `multiply` has left out rows for a column that is out of range.
+  [[nodiscard]] virtual bool met_bad_column() const { return false; }
 
   [[nodiscard]] const LongRows& long_rows() const { return long_rows_; }
 

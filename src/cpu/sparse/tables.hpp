@@ -19,7 +19,7 @@ struct DenseStrip {
   bool conjugate_b;
   bool in_order;  ///< a sum must be one chain, whatever the width
   bool fetch_b;   ///< request rows of B before they are needed
-  bool gather;    ///< the CPU's gather instructions are fast
+  bool gather;    ///< the CPU's gather instructions are fast, and columns have 31 bits
   bool bypass;    ///< write C around the caches; its rows are whole, aligned cache lines
   Scaling scaling;
 };
@@ -31,19 +31,29 @@ struct RowRun {
   const std::byte* values;
   Index base;
   Index rows;
-  Index entries;  ///< in the whole of `cols`, beyond which nothing may be read
+  Index entries;      ///< in the whole of `cols`, beyond which nothing may be read
+  Index mean_length;  ///< of all the matrix's rows, rounded down
 };
 
 inline constexpr int slice_rows = 4;
+inline constexpr int longest_run = 4;
+inline constexpr int window_bits = 29;
 /// Rows that are summed side by side, longest first. Step by step, their entries are interleaved;
 /// the places beyond a row's end hold a valid column, and are never multiplied.
 struct Slice {
   /// As in a stencil: the rows are consecutive, and so are each step's columns.
   std::uint32_t diagonal : 1;
-  std::uint32_t window : 31;  ///< the row from which `rows` count
+  /// If not 0, so many columns follow each stored one in its row, as with several unknowns to a
+  /// node. B has `longest_run` rows from each on, and as many steps of values may be read.
+  std::uint32_t run : 2;
+  std::uint32_t window : window_bits;  ///< the row from which `rows` count
   std::uint16_t lengths[slice_rows];
   std::uint8_t rows[slice_rows];  ///< a slice with fewer repeats its last, with no entries
 };
+
+/// How many entries ahead the kernels for a vector request the matrix. A core's own prefetchers
+/// keep too few lines in flight to stream it from beyond the L2 cache.
+inline constexpr Index request_distance = 1024;
 
 /// How many entries ahead the kernels request rows of B.
 inline constexpr int fetch_distance = 16;
@@ -55,6 +65,7 @@ struct SliceRun {
   Index first_row;  ///< the one at which the strip's C starts
   const void* cols;
   const std::byte* values;
+  bool has_runs;
 };
 
 /// The kernels for strips of one width.
@@ -68,12 +79,17 @@ struct StripKernels {
 /// From narrow to wide.
 struct SparseFormat {
   int count = 0;
+  bool reads_runs = false;  ///< in slices, times a consecutive vector and not `in_order`
   StripKernels widths[12] = {};
 };
 
 struct IndexChecks {
   bool (*any_outside)(const void* indices, Index count, Index lowest, Index highest);
   bool (*any_fall)(const void* indices, Index count);
+  /// Follows the `count` indices after the first, which are numbered from `number`, while they stay
+  /// or rise by one. Writes the numbers of at most `room` that rise, and returns how many it has
+  /// passed; it may stop early. Null where a plain loop is as good.
+  Index (*find_steps)(const void* indices, Index count, Index number, void* steps, Index room);
 };
 
 struct SparseKernels {
