@@ -9,8 +9,6 @@ using enum DType;
 
 /// No sparse route has more widths of a team, with each number of words for a lane.
 constexpr int tiles = 12;
-/// A product that scales nothing has kernels of its own.
-constexpr int alphas[] = {1, -2};
 
 /// Empty rows at both ends and in a run, short ones, and two that any small share cuts.
 std::vector<Index> uneven_lengths(Maker& maker, Index longest) {
@@ -29,6 +27,16 @@ SparseArray uneven(Maker& maker, Storage storage, DType type, Index longest,
                    entries_in_rows(maker, type, lengths, 13, fill));
 }
 
+/// `C = A @ B` on row-major matrices, which has kernels of its own.
+Call plain_call(Maker& maker, const SparseArray& s, Index width) {
+  const Array whole = s.dense();
+  const DType type = s.operand.dtype;
+  const Index n = std::max<Index>(width, 1);
+  Call call{whole, maker.array(type, {whole.shape[1], n}, {}), Array(type, {whole.shape[0], n})};
+  call.sparse_a = s.operand;
+  return call;
+}
+
 // Short enough for compute-sanitizer.
 TEST_P(EveryGpuSparseRoute, EverySparseKernelBriefly) {
   int turn = 0;
@@ -37,14 +45,13 @@ TEST_P(EveryGpuSparseRoute, EverySparseKernelBriefly) {
       const SparseArray s = uneven(*this, every_storage[turn % every_storage.size()], type, 1500);
       const Dims batch = one_in(4) ? Dims{2} : Dims{};
       Call call = sparse_call(*this, s, Side::left, {type, type, n, Strides::row_major, {}, batch});
+      call.options.alpha = 2;
       const Layout order{.column_major = one_in(4), .align = line_alignment};
       if (n == 48) call.b = array(type, call.b.shape, order);
-      const std::vector variants{target().gpu_variant(-1, 0),
-                                 target().gpu_variant(turn++, pick({1, 2, 3}))};
-      for (const int alpha : alphas) {
-        call.options.alpha = alpha;
-        ASSERT_TRUE(is_right(call, variants));
-      }
+      const std::vector<Variant> variants{target().gpu_variant(-1, 0),
+                                          target().gpu_variant(turn++, pick({1, 2, 3}))};
+      ASSERT_TRUE(is_right(call, variants));
+      ASSERT_TRUE(is_right(plain_call(*this, s, n), variants));
     }
   }
 }
@@ -58,11 +65,10 @@ TEST_P(EveryGpuSparseRoute, EverySparseTileWithEveryCut) {
       const DType type = pick({f32, f32, f64, c64, DType::bf16, i32});
       const SparseArray s = uneven(*this, pick(every_storage), type, pick({700, 20000}));
       Call call = sparse_call(*this, s, Side::left, {type, type, n});
+      call.options.alpha = -1;
       if (n % 8 == 0) call.b = array(type, call.b.shape, {.align = line_alignment});
-      for (const int alpha : alphas) {
-        call.options.alpha = alpha;
-        ASSERT_TRUE(is_right(call, variants));
-      }
+      ASSERT_TRUE(is_right(call, variants));
+      ASSERT_TRUE(is_right(plain_call(*this, s, n), variants));
     }
   }
 }
