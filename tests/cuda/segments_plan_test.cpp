@@ -96,16 +96,16 @@ TEST(SegmentsPlan, SharesGrowWithTheWork) {
 
 TEST(SegmentsPlan, ForcingReachesEveryTeamAndBothKernels) {
   std::set<int> teams;
-  std::set<bool> plain, orders;
+  std::set<bool> plain;
   for (int tile = 0; tile < 12; ++tile) {
     const SegmentPlan plan = planned({.force = {.tile = tile}}).plan;
     teams.insert(plan.team_log);
     plain.insert(plan.plain);
-    orders.insert(plan.strips_first);
   }
   EXPECT_EQ(teams.size(), warp_log + 1);
   EXPECT_EQ(plain.size(), 2);
-  EXPECT_EQ(orders.size(), 2);
+  EXPECT_TRUE(planned({.n = {1}}).plan.terms);
+  EXPECT_FALSE(planned({.n = {1}, .force = {.tile = 1}}).plan.terms);
   const SegmentPlan cut = planned({.n = {512}, .force = {.parts = 3}}).plan;
   EXPECT_EQ(cut.steps, 3);
   EXPECT_LT(cut.pass, cut.slices);

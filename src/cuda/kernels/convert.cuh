@@ -67,6 +67,13 @@ __device__ __forceinline__ Bits encode(DType type, Number x) {
   }
 }
 
+/// Rounds to `cast` on the way.
+__device__ __forceinline__ Bits convert(DType from, DType cast, DType to, Bits bits) {
+  Number x = decode(from, bits);
+  if (cast != from) x = decode(cast, encode(cast, x));
+  return encode(to, x);
+}
+
 /// Element `at` of an array of `type`, which is aligned for the parts of a complex number only.
 __device__ __forceinline__ Bits fetch(DType type, const void* array, Index at) {
   const auto element = [&](auto x) { return static_cast<const decltype(x)*>(array)[at]; };

@@ -21,9 +21,8 @@ __device__ __noinline__ Bits gather_converted(const RepackArguments& args, const
                                               Index at, Index stride, int count, int bytes) {
   Bits chunk{};
   for (int i = 0; i < count; ++i) {
-    Number x = decode(args.from, fetch(args.from, source, at + i * stride));
-    if (args.cast != args.from) x = decode(args.cast, encode(args.cast, x));
-    const Bits bits = encode(args.to, x);
+    const Bits bits =
+        convert(args.from, args.cast, args.to, fetch(args.from, source, at + i * stride));
     if (bytes == chunk_bytes) return bits;
     const std::uint64_t element = bits.low & ~std::uint64_t{0} >> (64 - 8 * bytes);
     (i * bytes < 8 ? chunk.low : chunk.high) |= element << 8 * (i * bytes % 8);

@@ -1,6 +1,5 @@
 #include "cuda/routes/bundles.hpp"
 
-#include <bit>
 #include <cstdlib>
 #include <limits>
 
@@ -25,10 +24,6 @@ constexpr Index fetched_b_bytes = 1 << 20;
 constexpr Index fetched_entries = 1 << 20;
 /// Two cache lines.
 constexpr Index least_doubled_words = 16;
-
-int log2_up(Index x) {
-  return std::bit_width(static_cast<std::uint64_t>(std::max<Index>(x, 1) - 1));
-}
 
 Index stretch_of(const RowDivision& division) {
   return Index{std::max(division.piece, uncut_piece)} << division.max_split;

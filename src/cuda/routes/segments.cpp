@@ -1,24 +1,17 @@
 #include "cuda/routes/segments.hpp"
 
-#include <bit>
 #include <cstdlib>
 
 namespace matloom::cuda {
 namespace {
 
-int tuning(const char* name, int usual) {
-  const char* value = std::getenv(name);
-  return value != nullptr && std::atoi(value) >= 0 ? std::atoi(value) : usual;
-}
-
-/// The threads that a multiprocessor runs at a time.
-constexpr Index resident_threads = 1280;
+/// What one block of the first kernel clears in about the time that the second would need to.
+constexpr int cleared_rows = 4096;
+constexpr int cleared_bytes = 128 << 10;
+/// log2 of the chunks in a cache line, which is what a team reads of a row of B.
+constexpr int line_log = 3;
 /// Keeps the numbers of blocks and warps within 32 bits.
 constexpr Index max_pass_blocks = Index{1} << 26;
-
-int log2_up(Index x) {
-  return std::bit_width(static_cast<std::uint64_t>(std::max<Index>(x, 1) - 1));
-}
 
 /// With room to double it or to step past it.
 bool fits_int(Index x) { return std::abs(x) < Index{1} << 30; }
@@ -28,14 +21,16 @@ bool is_plain(const Problem& p, Index entries, const Strips& strips) {
   const int bytes = size_of(strips.format);
   const bool scales = p.alpha.pointer() == nullptr && p.beta.pointer() == nullptr &&
                       p.beta.value() == 0.0 && static_cast<float>(std::abs(p.alpha.value())) != 0;
-  return scales && p.k != 0 && kind_of(strips.sum) >= Kind::real && strips.plain_c &&
-         p.c.type == strips.format && !product.conjugate_b && fits_int(entries) && fits_int(p.m) && fits_int(p.k) && fits_int(p.n * batch_count(p.batch)) && fits_int(product.b.col) && fits_int(product.c.strides.col) &&
+  return scales && p.k != 0 && entries != 0 && kind_of(strips.sum) >= Kind::real &&
+         strips.plain_c && p.c.type == strips.format && !product.conjugate_b && fits_int(entries) &&
+         fits_int(p.m) && fits_int(p.k) && fits_int(p.n * batch_count(p.batch)) &&
+         fits_int(product.b.col) && fits_int(product.c.strides.col) &&
          fits_int(product.b.row * bytes) && fits_int(product.c.strides.row * bytes);
 }
 
 /// A column, a row and a value.
 int staged_bytes(const SegmentPlan& plan, const Strips& strips) {
-  return (plan.plain ? 8 : 16) + size_of(strips.sum);
+  return (plan.terms ? 4 : plan.plain ? 8 : 16) + size_of(strips.sum);
 }
 
 /// The sums of one team.
@@ -47,16 +42,18 @@ Index slice_bytes(const SegmentPlan& plan, const Strips& strips) {
   return 2 * plan.shares * strip_bytes(plan, strips);
 }
 
-/// Runs are as short as it takes to occupy every multiprocessor.
+/// Runs are as short as it takes to occupy every multiprocessor once. If that makes them long,
+/// shorter ones do better: the teams then find each other's rows of B in the L1 cache.
 int steps_for(Index entries, const SegmentPlan& plan, const Strips& strips, const Gpu& gpu) {
-  const Index teams = std::max<Index>(
-      (tuning("S_FILL", resident_threads) * gpu.multiprocessors >> plan.team_log) / plan.slices, 1);
-  const int most = tuning("S_BYTES", 96) * plan.threads /
-                   (plan.teams() * segment_step * staged_bytes(plan, strips));
-  const auto steps = static_cast<int>(
-      std::clamp<Index>(ceil_div(entries, teams * segment_step), 1, std::max(most, 1)));
+  const int resident =
+      resident_blocks(strips.sum == DType::f32, size_of(strips.sum) * strips.word, plan.plain);
+  const Index blocks =
+      Index{resident} * (max_segment_threads / plan.threads) * gpu.multiprocessors / plan.slices;
+  const Index steps = ceil_div(entries, std::max<Index>(blocks, 1) * plan.teams() * segment_step);
+  const int usual = plan.team_log < 2 ? 2 + plan.team_log : 7;
+  if (steps > (plan.team_log < 2 ? 1 : 2) * usual) return usual;
   // An odd number keeps the teams of a warp in different banks of shared memory.
-  return steps <= 2 ? steps : steps < most ? steps | 1 : (steps - 1) | 1;
+  return static_cast<int>(steps == 2 ? steps : steps | 1);
 }
 
 }  // namespace
@@ -67,16 +64,12 @@ SegmentPlan plan_segments(const SparseProblem& problem, const Strips& strips, co
   const Index entries = problem.matrix.entries;
   SegmentPlan plan{};
   plan.snaps = keeps_order(p) && entries != 0;
-  plan.plain = !plan.snaps && is_plain(p, entries, strips) && tuning("S_PLAIN", 1) != 0;
-  plan.team_log =
-      std::min(log2_up(strips.words), tuning("S_LANES", strips.word > 1 ? 3 : warp_log));
-  plan.threads = tuning("S_THREADS", max_segment_threads);
-  plan.strips_first = tuning("S_ORDER", 1) != 0;
-  plan.ahead = tuning("S_AHEAD", 0);
+  plan.plain = !plan.snaps && is_plain(p, entries, strips);
+  plan.team_log = std::min(log2_up(strips.words), strips.word > 1 ? line_log : warp_log);
+  plan.threads = max_segment_threads;
   if (force.tile >= 0) {
     plan.team_log = force.tile % (warp_log + 1);
     plan.threads = warp_lanes << force.tile % 4;
-    plan.strips_first = force.tile % 5 % 2 == 0;
     plan.plain = plan.plain && force.tile % 7 != 6;
   }
   if (plan.snaps) {
@@ -84,6 +77,7 @@ SegmentPlan plan_segments(const SparseProblem& problem, const Strips& strips, co
     plan.team_log = warp_log;
     plan.threads = warp_lanes;
   }
+  plan.terms = plan.plain && strips.word == 1 && plan.team_log == 0;
   plan.strips = ceil_div(strips.words, Index{1} << plan.team_log);
   plan.slices = plan.strips * batch_count(p.batch);
 
@@ -92,24 +86,21 @@ SegmentPlan plan_segments(const SparseProblem& problem, const Strips& strips, co
   while (shared_bytes(plan, strips) > max_shared_bytes / 8 * 7) plan.steps = (plan.steps + 1) / 2;
   plan.share = plan.snaps ? invariant_share : plan.capacity();
   plan.shares = std::max<Index>(ceil_div(entries, plan.share), 1);
-  plan.long_span = 2 * (force.parts > 0 ? plan.share : std::max(plan.share, plan.threads));
+  plan.long_span = 2 * plan.share;
+  if (force.parts == 0)
+    plan.long_span =
+        std::max(plan.long_span, std::min(cleared_rows, cleared_bytes / strip_bytes(plan, strips)));
   plan.row_blocks = ceil_div(p.m, plan.long_span);
   plan.pass = std::clamp<Index>(max_pass_bytes / slice_bytes(plan, strips), 1, plan.slices);
   plan.pass = std::clamp<Index>(max_pass_blocks / (plan.shares + plan.row_blocks), 1, plan.pass);
   if (force.parts > 0) plan.pass = ceil_div(plan.pass, force.parts);
-
-  const Strides b = strips.product.b;
-  const Index row_bytes = p.n * size_of(strips.format);
-  if (b.row == p.n && (b.col == 1 || p.n == 1) && p.batch.empty() && p.k <= entries && fits_int(plan.shares * plan.pass * plan.threads) &&
-      p.k <= (tuning("S_PREB", 4) << 20) / row_bytes) {
-    plan.b_bytes = static_cast<int>(p.k * row_bytes);
-  }
   return plan;
 }
 
 int shared_bytes(const SegmentPlan& plan, const Strips& strips) {
   const int warps = plan.threads / warp_lanes;
-  return plan.capacity() * staged_bytes(plan, strips) + (plan.teams() + warps) * strip_bytes(plan, strips);
+  return plan.capacity() * staged_bytes(plan, strips) +
+         (plan.teams() + warps) * strip_bytes(plan, strips);
 }
 
 SegmentWorkspace workspace_of(const SparseProblem& problem, const Strips& strips,

@@ -17,6 +17,13 @@ namespace matloom::cuda {
 inline constexpr int warp_log = 5;
 inline constexpr int max_segment_threads = 256;
 
+/// The blocks of that size that a multiprocessor has registers for, by the `bytes` of one lane's
+/// sums and whether they are f32.
+MATLOOM_HOST_DEVICE constexpr int resident_blocks(bool single, int bytes, bool plain) {
+  if (!plain) return 3;
+  return single && bytes <= chunk_bytes ? 5 : 4;
+}
+
 /// The entries that a team takes at a time.
 inline constexpr int segment_step = 4;
 
@@ -45,8 +52,8 @@ struct Entries {
   Index count;
   Index m;
   int base;
+  int index_bytes;
   bool csr;
-  bool wide;    ///< whether the indices have 64 bits
   bool halves;  ///< whether the values have B's 16-bit format instead of the sum's type
   bool chunks;  ///< whether every share starts on a chunk of each array
 };
@@ -57,14 +64,14 @@ struct SegmentPlan {
   int steps;      ///< in a run
   int share;      ///< entries; with `snaps`, on average
   int long_span;  ///< the fewest rows in a long span
-  int b_bytes;    ///< of B, to fetch into the L2 cache at once; or 0
-  int ahead;
   /// Whether positions fit 32 bits and C is just alpha times the sums, in words like B's.
   bool plain;
-  bool snaps;         ///< whether each edge moves up to the next place where its row may be cut
-  bool strips_first;  ///< whether neighbouring blocks differ in their slice, or in their share
-  Index shares;       ///< at least 1
-  Index row_blocks;   ///< of the second kernel for each slice, to find the long spans
+  /// Whether a plain plan has teams of one lane with one element. The terms are then multiplied as
+  /// the entries are loaded, when neighbouring lanes have neighbouring entries.
+  bool terms;
+  bool snaps;        ///< whether each edge moves up to the next place where its row may be cut
+  Index shares;      ///< at least 1
+  Index row_blocks;  ///< of the second kernel for each slice, to find the long spans
   Index strips;
   Index slices;
   Index pass;  ///< the slices that one launch takes

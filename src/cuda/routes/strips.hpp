@@ -2,11 +2,18 @@
 // reads a *strip* of that entry's row of B, each lane one *word*: a chunk, or a single element.
 #pragma once
 
+#include <algorithm>
+#include <bit>
+
 #include <optional>
 
 #include "cuda/routes/copies.hpp"
 
 namespace matloom::cuda {
+
+constexpr int log2_up(Index x) {
+  return std::bit_width(static_cast<std::uint64_t>(std::max<Index>(x, 1) - 1));
+}
 
 inline constexpr int warp_lanes = 32;
 

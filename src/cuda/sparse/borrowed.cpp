@@ -1,7 +1,6 @@
 #include "cuda/sparse/borrowed.hpp"
 
 #include <cstdint>
-#include <cstdlib>
 
 #include "core/fail.hpp"
 #include "cuda/runtime.hpp"
@@ -37,17 +36,18 @@ void multiply_borrowed(const SparseProblem& problem, const Strips& strips, const
                   .count = s.entries,
                   .m = p.m,
                   .base = s.base,
+                  .index_bytes = size_of(s.index_dtype),
                   .csr = s.format == SparseOperand::Format::csr && s.entries != 0,
-                  .wide = s.index_dtype == DType::i64,
                   .halves = parts.values == 0 && size_of(p.a.type) < size_of(strips.sum),
                   .chunks = false};
   if (parts.values != 0) {
     std::byte* const copy = workspace.get() + parts.partial_sums + parts.edges;
-    launch(ValueArguments{p.a.type, p.a.cast, strips.sum, entries.wide, sorted.order, s.entries},
+    launch(ValueArguments{p.a.type, p.a.cast, strips.sum, s.index_dtype == DType::i64, sorted.order,
+                          s.entries},
            {s.values, nullptr, copy, {}, {}});
     entries.values = copy;
   }
-  entries.chunks = !plan.snaps && starts_on_chunk(entries.cols) &&
+  entries.chunks = !plan.snaps && s.entries != 0 && starts_on_chunk(entries.cols) &&
                    starts_on_chunk(entries.values) &&
                    (entries.csr || starts_on_chunk(entries.rows));
   ShareEdge* edges = nullptr;
@@ -59,7 +59,6 @@ void multiply_borrowed(const SparseProblem& problem, const Strips& strips, const
     const Index slices = std::min(plan.pass, plan.slices - first);
     const JoinArguments args{{entries, plan, edges, workspace.get(), first, slices, strips}};
     launch(static_cast<const SegmentArguments&>(args), operands);
-    if (const char* x = std::getenv("S_NOJOIN"); x != nullptr && *x == '1') continue;
     launch(args, operands);
   }
 }

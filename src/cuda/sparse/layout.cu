@@ -5,12 +5,12 @@
 #include <bit>
 #include <utility>
 
-#include "cuda/kernels/convert.cuh"
 #include "cuda/runtime.hpp"
 #include "cuda/sparse/each.cuh"
 #include "cuda/sparse/indices.hpp"
 #include "cuda/sparse/layout.hpp"
 #include "cuda/sparse/sorting.hpp"
+#include "cuda/sparse/values.cuh"
 
 namespace matloom::cuda {
 namespace {
@@ -241,20 +241,8 @@ struct TakeValues {
 
   __device__ void operator()(Index place) const {
     const int source = sources[place];
-    Bits bits{};
-    if (source != nowhere) bits = fetch(from, values, source);
-    if (from != to || cast != to) {
-      Number x = decode(from, bits);
-      if (cast != from) x = decode(cast, encode(cast, x));
-      bits = encode(to, x);
-    }
-    if (to == DType::c128) {
-      static_cast<Bits*>(places)[place] = bits;
-    } else if (to == DType::f32 || to == DType::u32) {
-      static_cast<std::uint32_t*>(places)[place] = bits.low;
-    } else {
-      static_cast<std::uint64_t*>(places)[place] = bits.low;
-    }
+    store_value(from, cast, to, source == nowhere ? Bits{} : fetch(from, values, source), places,
+                place);
   }
 };
 

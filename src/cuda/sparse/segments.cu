@@ -6,16 +6,6 @@ namespace {
 
 constexpr int max_warps = max_segment_threads / warp_lanes;
 
-/// The loads of B wait for those of the entries. Fetching all of a small B overlaps the two.
-__device__ __forceinline__ void fetch_b(const void* b, unsigned bytes) {
-  constexpr int step = 64;
-#pragma unroll 1
-  for (unsigned at = blockIdx.x * blockDim.x + threadIdx.x; at < bytes / step;
-       at += gridDim.x * blockDim.x) {
-    prefetch_to_l2(offset_by(b, at * step));
-  }
-}
-
 /// What the teams before one leave to it.
 template <class Sums>
 struct Carry {
@@ -40,8 +30,9 @@ __device__ __forceinline__ Carry<Sums> scan_tails(Sums tail, bool ended, int tea
   const auto from_below = [](const Sums& sums, int distance) {
     return shuffled(sums, [&](unsigned x) { return __shfl_up_sync(all_lanes, x, distance); });
   };
-#pragma unroll 1
-  for (int distance = lanes; distance < warp_lanes; distance *= 2) {
+#pragma unroll
+  for (int distance = 1; distance < warp_lanes; distance *= 2) {
+    if (distance < lanes) continue;
     const Sums below = from_below(tail, distance);
     if (distance <= reach) tail = below + tail;
   }
@@ -59,15 +50,10 @@ __device__ __forceinline__ Carry<Sums> scan_tails(Sums tail, bool ended, int tea
   return carry;
 }
 
-/// Registers are what limits the loads in flight.
-template <class Element, int Size, bool Plain>
-constexpr int resident_blocks = !Plain                               ? 3
-                                : sizeof(SumOf<Element>) * Size == 4 ? 6
-                                : std::is_same_v<Element, float>     ? 5
-                                                                     : 3;
-
-template <class Element, int Size, bool Plain>
-__global__ void __launch_bounds__(max_segment_threads, resident_blocks<Element, Size, Plain>)
+template <class Element, int Size, bool Plain, int Terms>
+__global__ void __launch_bounds__(max_segment_threads,
+                                  resident_blocks(std::is_same_v<SumOf<Element>, float>,
+                                                  Size * sizeof(SumOf<Element>), Plain))
     sum_shares(const __grid_constant__ SegmentArguments args, const Operands operands,
                const Index first_block) {
   using T = SumOf<Element>;
@@ -77,63 +63,79 @@ __global__ void __launch_bounds__(max_segment_threads, resident_blocks<Element, 
   extern __shared__ uint4 shared[];
   const SegmentPlan& plan = args.plan;
   const Product& p = args.strips.product;
+  const Shares<Plain> shares(args);
 
+  // Neighbouring blocks have the same slice, so the caches hold one strip of B at a time.
   I share = static_cast<I>(first_block) + blockIdx.x, number = 0;
-  if (static_cast<I>(args.slices) > 1) {
-    I high = share;
-    const I low = take_low(high, plan.strips_first ? args.slices : plan.shares);
-    share = plan.strips_first ? high : low;
-    number = plan.strips_first ? low : high;
+  if (share >= static_cast<I>(plan.shares)) {
+    number = share;
+    share = take_low(number, plan.shares);
   }
-  wait_for_earlier_kernel();
-  admit_next_kernel();
-  if (Plain) fetch_b(operands.b, plan.b_bytes);
-  // The first row that a run ends waits here for the sums of the runs before it.
-  Sums& first_sums = reinterpret_cast<Sums*>(shared)[threadIdx.x];
-  const StagedShare<Element, Plain> staged(args, share, reinterpret_cast<Sums*>(shared) + blockDim.x);
-  const bool gaps = staged.load();
-
-  const int member = threadIdx.x & ((1 << plan.team_log) - 1);
-  const int team = threadIdx.x >> plan.team_log;
+  const int team_log = Terms ? 0 : plan.team_log;
+  const int member = threadIdx.x & ((1 << team_log) - 1);
+  const int team = threadIdx.x >> team_log;
+  const int teams = plan.threads >> team_log;
   const Slice slice(args, number);
   const I word = slice.first_word + member;
-  const bool present = word < static_cast<I>(args.strips.words);
-  const LaneStore<Element, Size, Plain> store(args.strips, operands, slice.offset.c, word);
+  const bool present = Terms != 0 || word < static_cast<I>(args.strips.words);
   const Element* const b = static_cast<const Element*>(operands.b) + slice.offset.b +
                            Index{word * Size} * static_cast<I>(p.b.col);
   const auto row_bytes = static_cast<I>(p.b.row * sizeof(Element));
+  wait_for_earlier_kernel();
+  admit_next_kernel();
 
-  Sums sums{};
+  auto* const shared_sums = reinterpret_cast<Sums*>(shared);
+  const StagedShare<Element, Plain, Terms> staged(args, share, shared_sums + plan.threads);
+  const LaneStore<Element, Size, Plain> store(args.strips, operands, slice.offset.c, word);
+  const bool gaps = staged.load(b, row_bytes);
+  if (Plain && gaps) {
+    // Where C is not read, storing every row twice costs less than finding the empty ones.
+    if (const RowSpan<I> span = shares.span(share); present && !span.is_long(plan)) {
+#pragma unroll 1
+      for (I row = span.first + team; row < span.end; row += teams) store.put(row, {});
+    }
+    __syncthreads();
+  }
+
+  // The first row that a run ends waits for the sums of the runs before it.
+  Sums sums{}, kept{};
+  Sums& first_sums = Size == 1 ? kept : shared_sums[threadIdx.x];
   I first_row = row_goes_on;
-  const int steps = present ? static_cast<unsigned>(staged.count + segment_step - 1) / segment_step : 0;
-  const int end = min((team + 1) * plan.steps, steps);
+  const int steps = static_cast<unsigned>(staged.count + segment_step - 1) / segment_step;
+  const int end = present ? min((team + 1) * plan.steps, steps) : 0;
 #pragma unroll 1
   for (int step = team * plan.steps; step < end; ++step) {
-    const Step<I> cols = staged.cols[step];
     Loaded loaded[segment_step];
+    if constexpr (Terms == 0) {
+      const Step<I> cols = staged.cols[step];
 #pragma unroll
-    for (int j = 0; j < segment_step; ++j) {
-      loaded[j] = load_constant(
-          reinterpret_cast<const Loaded*>(offset_by(b, Index{cols.at[j]} * row_bytes)));
+      for (int j = 0; j < segment_step; ++j) {
+        loaded[j] = load_constant(
+            reinterpret_cast<const Loaded*>(offset_by(b, Index{cols.at[j]} * row_bytes)));
+      }
     }
     const Step<T> values = staged.values[step];
     const Step<I> ends = staged.ends[step];
 #pragma unroll
     for (int j = 0; j < segment_step; ++j) {
       // Unless the edges snap, only the last share is filled up, and its tail is not used.
-      if (Plain || step * segment_step + j < staged.count) add_term(sums, values.at[j], loaded[j]);
+      if constexpr (Terms != 0) {
+        sums.at[0] = sums.at[0] + values.at[j];
+      } else if (Plain || step * segment_step + j < staged.count) {
+        add_term(sums, values.at[j], loaded[j]);
+      }
       const I row = ends.at[j];
-      if (row < 0) continue;
+      // Among many small teams some end a row at every entry, so a branch would save nothing.
+      if (Size > 1 && row < 0) continue;
       if (first_row < 0) first_sums = sums;
-      if (first_row >= 0) store.put(row, sums);
+      if ((row | first_row) >= 0) store.put(row, sums);
       first_row = first_row < 0 ? row : first_row;
-      sums = {};
+      if (row >= 0) sums = {};
     }
   }
 
-  const Carry<Sums> carry = scan_tails(sums, first_row >= 0, plan.team_log,
-                                       static_cast<Sums*>(staged.rest()));
-  const Shares<Plain> shares(args);
+  const Carry<Sums> carry =
+      scan_tails(sums, first_row >= 0, team_log, static_cast<Sums*>(staged.rest()));
   Sums* const head = shares.template head<Sums>(number, share) + member;
   if (first_row < 0) {
     sums = carry.sums + sums;
@@ -142,9 +144,9 @@ __global__ void __launch_bounds__(max_segment_threads, resident_blocks<Element, 
   } else {
     *head = carry.sums + first_sums;
   }
-  if (team == plan.teams() - 1) head[1 << plan.team_log] = sums;
+  if (team == teams - 1) head[1 << team_log] = sums;
 
-  if (!gaps) return;
+  if (Plain || !gaps) return;
   if (const RowSpan<I> span = shares.span(share); !span.is_long(plan)) {
     shares.for_empty_rows(share, span, [&](I row) {
       if (present) store.put(row, {});
@@ -155,8 +157,17 @@ __global__ void __launch_bounds__(max_segment_threads, resident_blocks<Element, 
 }  // namespace
 
 Kernel kernel_for(const SegmentArguments& args) {
-  const auto entry = []<class Element, int Size>(Word<Element, Size>, auto plain) {
-    return sum_shares<Element, Size, decltype(plain)::value>;
+  const auto entry = [&]<class Element, int Size>(Word<Element, Size>, auto plain) {
+    if constexpr (Size == 1 && decltype(plain)::value) {
+      // Where the registers allow, two steps' loads are in flight at once.
+      constexpr int deep =
+          sizeof(SumOf<Element>) == sizeof(float) ? 2 * segment_step : segment_step;
+      if (args.plan.terms) {
+        return args.plan.steps % 2 == 0 ? sum_shares<Element, Size, true, deep>
+                                        : sum_shares<Element, Size, true, segment_step>;
+      }
+    }
+    return sum_shares<Element, Size, decltype(plain)::value, 0>;
   };
   return {with_variant(args, entry), args.plan.shares * args.slices, args.plan.threads,
           shared_bytes(args.plan, args.strips)};

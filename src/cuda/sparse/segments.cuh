@@ -52,12 +52,17 @@ class Indices {
   /// For CSR.
   [[nodiscard]] __device__ I start(I row) const { return read(entries_.rows, row); }
 
+  /// Where an index lies, or the low half of one of 64 bits.
+  [[nodiscard]] __device__ const int* address(const void* array, I at) const {
+    return offset_by(static_cast<const int*>(array), Index{at} * entries_.index_bytes);
+  }
+
  private:
   __device__ I read(const void* array, I at) const {
-    if (sizeof(I) == sizeof(Index) && entries_.wide) {
-      return load_constant(static_cast<const I*>(array) + at) - entries_.base;
-    }
-    return load_constant(static_cast<const int*>(array) + (at << entries_.wide)) - entries_.base;
+    const int* const index = address(array, at);
+    const bool wide = sizeof(I) > sizeof(int) && entries_.index_bytes > sizeof(int);
+    return (wide ? load_constant(reinterpret_cast<const I*>(index)) : load_constant(index)) -
+           entries_.base;
   }
 
   const Entries& entries_;
@@ -197,7 +202,7 @@ class LaneStore<Element, Size, true> {
     for (int i = 0; i < Size; ++i) word.at[i] = element_of<Element>({}, alpha_ * sums.at[i]);
     using Bits = Raw<sizeof(word)>;
     auto* const to = reinterpret_cast<Bits*>(offset_by(c_, Index{row} * row_bytes_));
-    *to = detail::bit_cast<Bits>(word);
+    __stcs(to, detail::bit_cast<Bits>(word));
   }
 
  private:

@@ -1,5 +1,5 @@
-// The second kernel of routes/segments.hpp. It stores what the first leaves: the first row that ends
-// in each share, and the empty rows of long spans.
+// The second kernel of routes/segments.hpp. It stores what the first leaves: the first row that
+// ends in each share, and the empty rows of long spans.
 #include "cuda/sparse/segments.cuh"
 
 namespace matloom::cuda {
@@ -8,7 +8,8 @@ namespace {
 constexpr int join_warps = join_threads / warp_lanes;
 
 /// Each block looks at one row in `long_span`. If that lies in a long span, it stores the span's
-/// empty rows up to the next block's. The first block to see a span also takes the rows before its own.
+/// empty rows up to the next block's. The first block to see a span also takes the rows before its
+/// own.
 template <class Element, int Size, bool Plain, class I>
 __device__ __forceinline__ void clear_rows(const SegmentArguments& args, const Operands& operands,
                                            I number) {
@@ -20,11 +21,13 @@ __device__ __forceinline__ void clear_rows(const SegmentArguments& args, const O
   const RowSpan<I> span = shares.span(share);
   if (!span.is_long(plan)) return;
   const RowSpan<I> rows{row - plan.long_span < span.first ? span.first : row,
-                     min(row + plan.long_span, span.end)};
+                        min(row + plan.long_span, span.end)};
   const Slice slice(args, number);
   const I word = slice.first_word + (threadIdx.x & ((1 << plan.team_log) - 1));
   const LaneStore<Element, Size, Plain> store(args.strips, operands, slice.offset.c, word);
-  shares.for_empty_rows(share, rows, [&](I empty) { if (word < args.strips.words) store.put(empty, {}); });
+  shares.for_empty_rows(share, rows, [&](I empty) {
+    if (word < args.strips.words) store.put(empty, {});
+  });
 }
 
 /// A warp adds a few words of a share's head to the tails of the same row. The order depends only
@@ -52,8 +55,8 @@ __device__ __forceinline__ void join_row(const SegmentArguments& args, const Ope
   if (shares.first_row(share + 1) == row) return;
   I tails = __popc(__ballot_sync(all_lanes, earlier == row));
   if (tails == warp_lanes) {
-    tails = share + 1 -
-            search_together<I>(1, share, [&](I at) { return shares.first_row(at) == row; });
+    tails =
+        share + 1 - search_together<I>(1, share, [&](I at) { return shares.first_row(at) == row; });
   }
   const Slice slice(args, number);
   const I word = slice.first_word + member;
@@ -97,8 +100,9 @@ __global__ void __launch_bounds__(join_threads)
   if (block < clearing) {
     clear_rows<Element, Size, Plain>(args, operands, block);
   } else {
-    join_row<Element, Size, Plain>(args, operands,
-                                   (block - clearing) * join_warps + static_cast<int>(threadIdx.x / warp_lanes));
+    join_row<Element, Size, Plain>(
+        args, operands,
+        (block - clearing) * join_warps + static_cast<int>(threadIdx.x / warp_lanes));
   }
   // One block that waits is enough to keep this kernel from ending before the first.
   if (blockIdx.x == 0) wait_for_earlier_kernel();
@@ -112,8 +116,8 @@ Kernel kernel_for(const JoinArguments& args) {
   };
   const SegmentPlan& plan = args.plan;
   const Index warps = plan.shares * args.slices << (plan.team_log - plan.join_log());
-  return {with_variant(args, entry), args.plan.row_blocks * args.slices + ceil_div(warps, join_warps),
-          join_threads};
+  return {with_variant(args, entry),
+          args.plan.row_blocks * args.slices + ceil_div(warps, join_warps), join_threads};
 }
 
 }  // namespace matloom::cuda

@@ -1,6 +1,6 @@
 // The kernels that some products of routes/segments.hpp need first.
-#include "cuda/kernels/convert.cuh"
 #include "cuda/sparse/segments.cuh"
+#include "cuda/sparse/values.cuh"
 
 namespace matloom::cuda {
 namespace {
@@ -17,19 +17,8 @@ __global__ void copy_values(const ValueArguments args, const Operands operands,
     source = args.wide ? static_cast<const Index*>(args.order)[entry]
                        : static_cast<const int*>(args.order)[entry];
   }
-  Bits bits = fetch(args.from, operands.a, source);
-  if (args.from != args.to || args.cast != args.to) {
-    Number x = decode(args.from, bits);
-    if (args.cast != args.from) x = decode(args.cast, encode(args.cast, x));
-    bits = encode(args.to, x);
-  }
-  if (args.to == DType::c128) {
-    static_cast<Bits*>(operands.c)[entry] = bits;
-  } else if (args.to == DType::f32 || args.to == DType::u32) {
-    static_cast<std::uint32_t*>(operands.c)[entry] = bits.low;
-  } else {
-    static_cast<std::uint64_t*>(operands.c)[entry] = bits.low;
-  }
+  store_value(args.from, args.cast, args.to, fetch(args.from, operands.a, source), operands.c,
+              entry);
 }
 
 /// A warp finds one edge.
@@ -43,11 +32,12 @@ __global__ void find_edges(const EdgeArguments args, const Operands, const Index
   const auto row_of = [&](Index entry) {
     if (!entries.csr || entry == entries.count) return indices.row(entry);
     return search_together<Index>(0, entries.m,
-                           [&](Index row) { return indices.start(row + 1) > entry; });
+                                  [&](Index row) { return indices.start(row + 1) > entry; });
   };
   const auto start = [&](Index row) {
     if (entries.csr) return indices.start(row);
-    return search_together<Index>(0, entries.count, [&](Index at) { return indices.row(at) >= row; });
+    return search_together<Index>(0, entries.count,
+                                  [&](Index at) { return indices.row(at) >= row; });
   };
   Index entry = min(share * args.plan.share, entries.count);
   Index row = row_of(entry);

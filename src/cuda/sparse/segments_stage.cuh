@@ -19,11 +19,13 @@ __device__ __forceinline__ Step<T> load_step(const void* array, I at) {
   const auto* const from = reinterpret_cast<const Raw<bytes>*>(static_cast<const T*>(array) + at);
   Word<Raw<bytes>, sizeof(Step<T>) / bytes> parts;
 #pragma unroll
-  for (int i = 0; i < sizeof(Step<T>) / bytes; ++i) parts.at[i] = __ldg(from + i);
+  for (int i = 0; i < sizeof(Step<T>) / bytes; ++i) parts.at[i] = __ldcs(from + i);
   return detail::bit_cast<Step<T>>(parts);
 }
 
-template <class Element, bool Plain, class I = Position<Plain>>
+/// Unless `Terms` is 0, `values` are already multiplied by B's elements, and there are no `cols`.
+/// A lane then loads that many entries at a time.
+template <class Element, bool Plain, int Terms, class I = Position<Plain>>
 class StagedShare {
  public:
   using T = SumOf<Element>;
@@ -31,46 +33,119 @@ class StagedShare {
   Step<I>* cols;
   Step<I>* ends;  ///< for each entry, the row that it ends
   Step<T>* values;
-  int count;  ///< of entries; the last step is filled up with entries of column 0 that end no row
+  int count;  ///< of entries; the last step is filled up with some that end no row
 
   __device__ StagedShare(const SegmentArguments& args, I share, void* memory)
       : args_(args), shares_(args), share_(share), begin_(shares_.first_entry(share)) {
     const int steps = step_count();
-    cols = static_cast<Step<I>*>(memory);
-    ends = cols + steps;
+    ends = static_cast<Step<I>*>(memory);
     values = reinterpret_cast<Step<T>*>(ends + steps);
+    cols = reinterpret_cast<Step<I>*>(values + steps);
     count = static_cast<int>(shares_.first_entry(share + 1) - begin_);
   }
 
   /// The shared memory after the entries.
-  [[nodiscard]] __device__ void* rest() const { return values + step_count(); }
+  [[nodiscard]] __device__ void* rest() const { return cols + (Terms ? 0 : step_count()); }
 
   /// The whole block calls it. Returns whether the span has an empty row, if it is not long.
-  __device__ __forceinline__ bool load() const {
+  __device__ __forceinline__ bool load(const Element* b, I row_bytes) const {
     const Entries& entries = args_.entries;
     bool gaps = false;
-#pragma unroll 1
-    for (int at = threadIdx.x * segment_step; at < count; at += blockDim.x * segment_step) {
-      const I entry = begin_ + at;
-      if (__builtin_expect(!entries.chunks || entry + segment_step >= shares_.count(), false)) {
-        gaps |= load_singly(at);
-      } else if (entries.wide) {
-        gaps |= load_chunks<Index>(at);
-      } else {
-        gaps |= load_chunks<int>(at);
-      }
+    if constexpr (Terms != 0) {
+      gaps = load_terms(b, row_bytes);
+    } else {
+      gaps = load_entries();
     }
     if (entries.csr) {
       __syncthreads();
       gaps = mark_ends();
-    } else if (share_ == 0 && threadIdx.x == 0) {
-      gaps |= shares_.row(0) != 0;
     }
-    return __syncthreads_or(gaps) != 0;
+    return __syncthreads_or(gaps || (!Plain && shares_.count() == 0)) != 0;
   }
 
  private:
-  [[nodiscard]] __device__ int step_count() const { return args_.plan.teams() * args_.plan.steps; }
+  [[nodiscard]] __device__ int step_count() const {
+    return (Terms ? args_.plan.threads : args_.plan.teams()) * args_.plan.steps;
+  }
+
+  __device__ __forceinline__ bool load_entries() const {
+    const Entries& entries = args_.entries;
+    // A chunk needs the row of the entry after it.
+    const int chunked =
+        entries.chunks
+            ? static_cast<int>(min(I{count}, shares_.count() - 1 - begin_)) & -segment_step
+            : 0;
+    bool gaps = false;
+#pragma unroll 1
+    for (int at = threadIdx.x * segment_step; at < chunked; at += blockDim.x * segment_step) {
+      gaps |= entries.index_bytes == sizeof(int) ? load_chunks<int>(at) : load_chunks<Index>(at);
+    }
+    // From the last thread down, since the first ones are busy.
+#pragma unroll 1
+    for (int at = chunked + blockDim.x - 1 - threadIdx.x; (at & -segment_step) < count;
+         at += blockDim.x) {
+      gaps |= load_one(at);
+    }
+    return gaps;
+  }
+
+  /// Neighbouring lanes take neighbouring entries, whose elements of B often share a cache line.
+  /// Past the last entry they take that one again.
+  __device__ __forceinline__ bool load_terms(const Element* b, int row_bytes) const {
+    constexpr int round = Terms * warp_lanes;
+    const Entries& entries = args_.entries;
+    const int lane = threadIdx.x % warp_lanes;
+    const int length = args_.plan.steps * segment_step * warp_lanes;
+    const int first = threadIdx.x / warp_lanes * length;
+    const int last = shares_.count() - 1;
+    const int past_rows = static_cast<int>(entries.m) + entries.base;
+    if (const int later = round + lane * (length - round) / warp_lanes; length > round) {
+      prefetch(min(begin_ + first + later, last));
+    }
+    bool gaps = false;
+    int at = first + lane;
+#pragma unroll 1
+    do {
+      Word<int, Terms> own_cols, rows, next_rows;
+      Word<T, Terms> factors;
+      const int left =
+          entries.csr ? -1 : last - begin_ - at;  // row indices after this lane's first
+#pragma unroll
+      for (int j = 0; j < Terms; ++j) {
+        const int entry = min(begin_ + at + j * warp_lanes, last);
+        own_cols.at[j] = __ldcs(shares_.address(entries.cols, entry));
+        factors.at[j] = oriented(value(entry), args_.strips.product);
+        rows.at[j] = next_rows.at[j] = past_rows;
+        const int* const row = shares_.address(entries.rows, entry);
+        if (j * warp_lanes <= left) rows.at[j] = __ldg(row);
+        if (j * warp_lanes < left) next_rows.at[j] = __ldg(offset_by(row, entries.index_bytes));
+      }
+      Word<Element, 1> loaded[Terms];
+#pragma unroll
+      for (int j = 0; j < Terms; ++j) {
+        loaded[j] = load_constant(reinterpret_cast<const Word<Element, 1>*>(
+            offset_by(b, Index{own_cols.at[j] - entries.base} * row_bytes)));
+      }
+      gaps |= begin_ + at == 0 && rows.at[0] != entries.base;
+#pragma unroll
+      for (int j = 0; j < Terms; ++j) {
+        const int place = at + j * warp_lanes;
+        const int step = next_rows.at[j] - rows.at[j];
+        reinterpret_cast<int*>(ends)[place] = step != 0 ? rows.at[j] - entries.base : row_goes_on;
+        gaps |= step > 1;
+        Word<T, 1> term{};
+        add_term(term, factors.at[j], loaded[j]);
+        reinterpret_cast<T*>(values)[place] = term.at[0];
+      }
+    } while ((at += round) < first + length);
+    return gaps;
+  }
+
+  [[nodiscard]] __device__ T value(I entry) const {
+    const void* const all = args_.entries.values;
+    return has_halves() ? Reader({}, false)(static_cast<const Element*>(all)[entry])
+                        : static_cast<const T*>(all)[entry];
+  }
 
   template <class Stored>
   __device__ __forceinline__ bool load_chunks(int at) const {
@@ -81,7 +156,8 @@ class StagedShare {
     I next_row = 0;
     if (!entries.csr) {
       rows = load_step<Stored>(entries.rows, entry);
-      next_row = static_cast<I>(load_constant(static_cast<const Stored*>(entries.rows) + entry + segment_step));
+      next_row = static_cast<I>(
+          load_constant(static_cast<const Stored*>(entries.rows) + entry + segment_step));
     }
     Step<T> factors;
     if (has_halves()) {
@@ -92,11 +168,7 @@ class StagedShare {
       factors = load_step<T>(entries.values, entry);
     }
     if (const int later = at + blockDim.x * segment_step; later < count) {
-      prefetch<Stored>(begin_ + later);
-    }
-    if (const I later = entry + args_.plan.ahead * args_.plan.share;
-        args_.plan.ahead != 0 && later < shares_.count() && threadIdx.x % 2 == 0) {
-      prefetch<Stored>(later);
+      prefetch(begin_ + later);
     }
 
     Step<I> own_cols, own_ends;
@@ -109,6 +181,7 @@ class StagedShare {
       gaps |= next_row - row > 1;
       factors.at[j] = oriented(factors.at[j], args_.strips.product);
     }
+    gaps |= entry == 0 && rows.at[0] != entries.base;
     const unsigned step = static_cast<unsigned>(at) / segment_step;
     cols[step] = own_cols;
     ends[step] = own_ends;
@@ -116,37 +189,24 @@ class StagedShare {
     return gaps;
   }
 
-  template <class Stored>
   __device__ __forceinline__ void prefetch(I entry) const {
     const Entries& entries = args_.entries;
-    prefetch_to_l2(static_cast<const Stored*>(entries.cols) + entry);
+    prefetch_to_l2(shares_.address(entries.cols, entry));
     prefetch_to_l2(offset_by(entries.values, entry * (has_halves() ? sizeof(Element) : sizeof(T))));
-    if (!entries.csr) prefetch_to_l2(static_cast<const Stored*>(entries.rows) + entry);
+    if (!entries.csr) prefetch_to_l2(shares_.address(entries.rows, entry));
   }
 
-  __device__ __forceinline__ bool load_singly(int first) const {
-    const Entries& entries = args_.entries;
-    bool gaps = false;
-#pragma unroll 1
-    for (int at = first; at < first + segment_step; ++at) {
-      const I entry = begin_ + at;
-      I col = 0, row = 0, next_row = 0;
-      T value{};
-      if (at < count) {
-        value = has_halves() ? Reader({}, false)(static_cast<const Element*>(entries.values)[entry])
-                             : static_cast<const T*>(entries.values)[entry];
-        col = shares_.col(entry);
-        if (!entries.csr) {
-          row = shares_.row(entry);
-          next_row = shares_.row(entry + 1);
-        }
-      }
-      reinterpret_cast<I*>(cols)[at] = col;
-      reinterpret_cast<I*>(ends)[at] = row != next_row ? row : row_goes_on;
-      reinterpret_cast<T*>(values)[at] = oriented(value, args_.strips.product);
-      gaps |= next_row - row > 1;
-    }
-    return gaps;
+  __device__ __forceinline__ bool load_one(int at) const {
+    const I entry = begin_ + min(at, count - 1);
+    const T factor = value(entry);
+    const I col = shares_.col(entry);
+    const bool has_row = !args_.entries.csr && at < count;
+    const I row = shares_.row(has_row ? entry : shares_.count());
+    const I next_row = shares_.row(has_row ? entry + 1 : shares_.count());
+    reinterpret_cast<I*>(cols)[at] = col;
+    reinterpret_cast<I*>(ends)[at] = row != next_row ? row : row_goes_on;
+    reinterpret_cast<T*>(values)[at] = oriented(factor, args_.strips.product);
+    return next_row - row > 1 || (has_row && entry == 0 && row != 0);
   }
 
   /// For CSR: row by row, or entry by entry if the span is long.
