@@ -57,6 +57,7 @@ add_executable(matloom_tests
   conformance/sparse_test.cpp
   conformance/structure_test.cpp
   conformance/values_test.cpp
+  conformance/watch_test.cpp
   support/main.cpp
   unit/errors_test.cpp
   unit/half_test.cpp
@@ -64,6 +65,7 @@ add_executable(matloom_tests
   unit/plan_test.cpp
   unit/problem_test.cpp
   unit/queue_test.cpp
+  unit/quota_test.cpp
   unit/tile_shapes_test.cpp
   unit/view_test.cpp)
 # The time goes to the library and the reference; the cases themselves need only compile quickly.

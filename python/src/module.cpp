@@ -15,6 +15,7 @@
 #include "matloom/matloom.hpp"
 #include "ndarray.hpp"
 #include "queue.hpp"
+#include "signals.hpp"
 #include "sparse.hpp"
 #include "tiles.hpp"
 #include "tuples.hpp"
@@ -26,10 +27,8 @@ void multiply(const nb::tuple& first, const nb::tuple& second, const nb::tuple& 
               const nb::tuple& settings) {
   const Output c = to_dense(result);
   const Options options = to_options(settings);
-  visit_inputs(first, second, [&](const auto& a, const auto& b) {
-    const ReleasedGil released;
-    matmul(a, b, c, options);
-  });
+  visit_inputs(first, second,
+               [&](const auto& a, const auto& b) { multiply_released(a, b, c, options); });
 }
 
 std::string explain_product(const nb::tuple& first, const nb::tuple& second,
@@ -82,6 +81,8 @@ void translate(const std::exception_ptr& failure, void* /*payload*/) {
     std::rethrow_exception(failure);
   } catch (const Error& error) {
     set_exception(error);
+  } catch (const cpu::Interrupted&) {
+    return;
   }
 }
 
@@ -100,6 +101,7 @@ void define(nb::module_& module) {
              "Cap the CPU threads of later products, the caller included. Results do not change.");
   module.def("get_num_threads", get_num_threads, "The most CPU threads that a product uses.");
   module.def("_limit_this_thread", cpu::limit_this_thread);
+  module.def("progress", [] { return progress; });
   add_device_buffer(module);
   add_dlpack(module);
   add_queues(module);

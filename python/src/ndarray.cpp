@@ -18,6 +18,7 @@
 #include "core/problem.hpp"
 #include "interpreter.hpp"
 #include "matloom/matloom.hpp"
+#include "signals.hpp"
 #include "sparse.hpp"
 
 namespace matloom::python {
@@ -198,8 +199,7 @@ double work_of(const Operand& a, const SparseOperand& b, const Output& c) {
 template <class A, class B>
 void multiply(const A& a, const B& b, const Output& c, const Options& options) {
   if (work_of(a, b, c) < gil_release_work) return matmul(a, b, c, options);
-  const ReleasedGil released;
-  matmul(a, b, c, options);
+  multiply_released(a, b, c, options);
 }
 
 template <class A, class B>
@@ -246,6 +246,8 @@ PyObject* call_matmul(PyObject* /*module*/, PyObject* const* args, Py_ssize_t co
     return multiply_plain(call, *types);
   } catch (const Error& error) {
     set_exception(error);
+  } catch (const cpu::Interrupted&) {
+    return nullptr;
   } catch (const std::bad_alloc&) {
     PyErr_NoMemory();
   } catch (const std::exception& error) {

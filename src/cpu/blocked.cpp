@@ -15,6 +15,7 @@
 #include "cpu/scratch.hpp"
 #include "cpu/store.hpp"
 #include "cpu/strip.hpp"
+#include "cpu/watch.hpp"
 
 namespace matloom::cpu {
 namespace {
@@ -140,9 +141,18 @@ class Task {
         if (touched.first >= touched.last && !plan_.keep_a) continue;
         multiply(item, block, place_a(item.a.from(row, k_), block, a_is_ready), b, !a_is_ready);
         if (last) store(item, block);
+        report(area(block.rows, std::max<Index>(touched.last - touched.first, 0)));
       }
       packed_a_ = all_a;
     }
+  }
+
+  /// Checking in may run other code or throw, so a matrix engine is given up meanwhile.
+  void report(double sums) const {
+    if (!Watch::count(sums * static_cast<double>(k_size_))) return;
+    if (format_.release != nullptr) format_.release();
+    Watch::check_in();
+    if (format_.acquire != nullptr) format_.acquire();
   }
 
   void store(const Item& item, const Region& block) const {
@@ -314,6 +324,7 @@ void run(const BlockedPlan& plan, const Problem& problem) {
   } else if (p.symmetry != Symmetry::none) {
     product.store.emplace(*plan.isa, p, plan.format->sum).drop_scaling();
   }
+  Watch::expect(multiply_adds(p));
   parallel_for(plan.work, product);
   if (plan.k_parts > 1) join_parts(product);
 }

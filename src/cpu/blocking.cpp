@@ -103,7 +103,9 @@ Index choose_block_rows(const BlockedPlan& plan, const Problem& p) {
   const bool transposes = plan.buffered || p.symmetry != Symmetry::none ||
                           (plan.pack_a && !lies_along_rows(p.a, p.m, p.k));
   if (plan.pack_a && (plan.dots || !transposes)) return plan.tile_rows;
-  return transposes ? round_up(transposed_rows, plan.tile_rows) : plan.task_rows;
+  return round_up(
+      transposes ? transposed_rows : ceil_div(longest_stretch, plan.block_cols * plan.k_block),
+      plan.tile_rows);
 }
 
 /// An operand that is broadcast along the innermost batch axis is packed once for a task's items.

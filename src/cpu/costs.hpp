@@ -37,13 +37,21 @@ inline double bytes_of(Index rows, Index cols, DType type) {
 }
 inline bool exceeds(double bytes, Index budget) { return bytes > static_cast<double>(budget); }
 
+inline double multiply_adds(const Problem& p) {
+  const double share = computed_triangle(p) == Triangle::full ? 1 : 0.5;
+  return share * area(p.m, p.n) * area(p.k, batch_count(p.batch));
+}
+
+/// The most multiply-adds that a driver goes without reporting to a `Watch`: a few tenths of a
+/// second in the slowest format.
+inline constexpr Index longest_stretch = Index{1} << 27;
+
 /// Rough core cycles for the arithmetic and the traffic of a product.
 inline double estimate_cycles(const Problem& p, const Format& format) {
-  const double share = computed_triangle(p) == Triangle::full ? 1 : 0.5;
-  const double arithmetic = share * area(p.m, p.n) * static_cast<double>(p.k) / format.rate;
   const double bytes =
       bytes_of(p.m, p.k, p.a.type) + bytes_of(p.k, p.n, p.b.type) + bytes_of(p.m, p.n, p.c.type);
-  return static_cast<double>(batch_count(p.batch)) * (arithmetic + bytes / bytes_per_cycle);
+  return multiply_adds(p) / format.rate +
+         static_cast<double>(batch_count(p.batch)) * bytes / bytes_per_cycle;
 }
 
 /// How many threads that much work keeps busy for longer than it takes to hand it over.

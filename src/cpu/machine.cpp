@@ -14,6 +14,7 @@
 
 #include "core/fail.hpp"
 #include "cpu/isa/tables.hpp"
+#include "cpu/quota.hpp"
 #include "matloom/detail/amx_access.hpp"
 
 namespace matloom::cpu {
@@ -92,25 +93,31 @@ int default_thread_count() {
     return count;
   }
   cpu_set_t cpus;
-  if (sched_getaffinity(0, sizeof cpus, &cpus) == 0) return CPU_COUNT(&cpus);
-  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+  const int allowed = sched_getaffinity(0, sizeof cpus, &cpus) == 0
+                          ? CPU_COUNT(&cpus)
+                          : static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+  return std::min(allowed, cpu_quota().value_or(allowed));
 }
 
+/// Fills `known` on first use. A function's static would stay locked for ever in a child that was
+/// forked while another thread filled it.
+template <class T>
+T remembered(std::atomic<T>& known, T (*find)()) {
+  T value = known.load(std::memory_order_acquire);
+  if (value != T{}) return value;
+  const T found = find();
+  return known.compare_exchange_strong(value, found) ? found : value;
+}
+
+std::atomic<const Isa*> chosen_isa{nullptr};
+std::atomic<Index> known_l2_bytes{0};
 std::atomic<int> chosen_threads{0};
 thread_local int own_limit = 0;
-
-int process_thread_count() {
-  if (const int count = chosen_threads.load(std::memory_order_relaxed); count > 0) return count;
-  static const int initial = default_thread_count();
-  return initial;
-}
 
 }  // namespace
 
 Machine this_machine() {
-  static const Isa* const isa = best_isa();
-  static const Index l2 = l2_bytes();
-  return {isa, thread_count(), l2};
+  return {remembered(chosen_isa, best_isa), thread_count(), remembered(known_l2_bytes, l2_bytes)};
 }
 
 std::span<const Isa* const> supported_isas() {
@@ -147,7 +154,7 @@ MatrixFeatures matrix_features() {
 }
 
 int thread_count() {
-  const int count = process_thread_count();
+  const int count = remembered(chosen_threads, default_thread_count);
   return own_limit > 0 ? std::min(count, own_limit) : count;
 }
 

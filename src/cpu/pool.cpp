@@ -21,6 +21,7 @@
 #include <thread>
 
 #include "cpu/scratch.hpp"
+#include "cpu/watch.hpp"
 
 namespace matloom::cpu {
 namespace {
@@ -68,6 +69,7 @@ struct Job {
   Index first;
   Index tasks;
   FloatModes modes;
+  Watch* watch;
 };
 
 struct Seat {
@@ -101,7 +103,7 @@ class Pool {
       seats_[i].end = first + tasks * (i + 1) / threads;
     }
     const Ticket ticket = ++jobs_ * ticket_step + threads;
-    job_ = {body, first, tasks, float_modes()};
+    job_ = {body, first, tasks, float_modes(), Watch::current()};
     ticket_.store(ticket);
     for (int i = 1; i < threads; ++i) {
       if (seats_[i].asleep.load() != 0 && seats_[i].asleep.exchange(0) != 0)
@@ -120,7 +122,10 @@ class Pool {
       work_at(i, threads, memory);
       seats_[i].done.store(ticket);
     }
-    while (!poll(all_done)) std::this_thread::yield();
+    while (!poll(all_done)) {
+      std::this_thread::yield();
+      if (job_.watch != nullptr) job_.watch->wait();
+    }
   }
 
  private:
@@ -141,7 +146,7 @@ class Pool {
     return ready;
   }
 
-  void work_at(int index, int threads, std::byte* memory) {
+  void work_at(int index, int threads, std::byte* memory) try {
     const Body body = job_.body;
     if (job_.tasks == threads) return body.run(body.context, job_.first + index, memory);
     for (int i = 0; i < threads; ++i) {
@@ -151,6 +156,8 @@ class Pool {
         if (task < owner.end) body.run(body.context, task, memory);
       }
     }
+  } catch (const Interrupted&) {
+    return;  // the caller throws it again once every thread has left the job
   }
 
   /// Returns a ticket later than `last` whose job has a seat `index`.
@@ -184,6 +191,7 @@ class Pool {
         __builtin_prefetch(static_cast<const std::byte*>(job_.body.context) + at);
       }
       set_float_modes(job_.modes);
+      Watch::follow(job_.watch);
       work_at(index, static_cast<int>(ticket % ticket_step), seat.memory);
       seat.done.store(ticket, std::memory_order_release);
     }
@@ -226,6 +234,8 @@ void run_tasks(const Work& work, const Body& body) {
     if (work.threads > 1 && task + 1 < work.tasks && acquire_pool()) {
       pool->run(work, task, body, memory);
       busy.store(false, std::memory_order_release);
+      if (const Watch* watch = Watch::current(); watch != nullptr && watch->stopped())
+        throw Interrupted();
       return;
     }
     body.run(body.context, task, memory);

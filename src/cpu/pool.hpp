@@ -26,8 +26,9 @@ struct Body {
 void run_tasks(const Work& work, const Body& body);
 
 /// Calls `body(task, scratch)` once for each task, on any thread and in any order, and returns when
-/// all are done. `body` must not throw. Only the caller's own scratch is essential: its failure
-/// throws before any task runs, while a worker that cannot start or get memory is done without.
+/// all are done. `body` may throw only through a `Watch`. Only the caller's own scratch is
+/// essential: its failure throws before any task runs, while a worker that cannot start or get
+/// memory is done without.
 ///
 /// What `body` holds by value, in its first KiB, reaches a worker sooner than what it points to.
 template <class Function>

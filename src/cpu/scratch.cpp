@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-#include <array>
 #include <utility>
 
 #include "core/fail.hpp"
@@ -31,6 +30,9 @@ Memory allocate(Index bytes, Index huge_from) {
   return Memory(static_cast<std::byte*>(memory));
 }
 
+// A `thread_local` with a destructor would be dead in an `atexit` handler or a later destructor.
+thread_local ScratchAreas* areas = nullptr;
+
 }  // namespace
 
 Index allocation_size(Index bytes) {
@@ -48,10 +50,7 @@ Memory allocate_array(Index count, Index item_bytes) {
   return allocate(bytes, large_array);
 }
 
-// A `thread_local` with a destructor would be dead in an `atexit` handler or a later destructor.
 std::byte* thread_scratch(Use use, Index bytes) {
-  using Areas = std::array<Scratch, 2>;
-  static thread_local Areas* areas = nullptr;
   if (areas == nullptr) {
     static const pthread_key_t key = [] {
       pthread_key_t made{};
@@ -60,10 +59,18 @@ std::byte* thread_scratch(Use use, Index bytes) {
       }
       return made;
     }();
-    areas = new Areas;
+    areas = new ScratchAreas;
     pthread_setspecific(key, areas);
   }
   return (*areas)[static_cast<int>(use)].reserve(bytes);
+}
+
+ScratchAside::ScratchAside() {
+  if (areas != nullptr) kept_.swap(*areas);
+}
+
+ScratchAside::~ScratchAside() {
+  if (areas != nullptr) kept_.swap(*areas);
 }
 
 }  // namespace matloom::cpu

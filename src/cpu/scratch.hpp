@@ -1,6 +1,7 @@
 // Memory that a thread keeps between products, so that a warm call allocates nothing.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdlib>
 #include <memory>
@@ -46,9 +47,22 @@ class Scratch {
 };
 
 enum class Use : std::uint8_t { tasks, parts };
+using ScratchAreas = std::array<Scratch, 2>;
 
 /// The calling thread's own scratch, at least `bytes` long.
 std::byte* thread_scratch(Use use, Index bytes);
+
+/// While it lives, a product on this thread leaves the scratch of an unfinished one alone.
+class ScratchAside {
+ public:
+  ScratchAside();
+  ScratchAside(const ScratchAside&) = delete;
+  ScratchAside& operator=(const ScratchAside&) = delete;
+  ~ScratchAside();
+
+ private:
+  ScratchAreas kept_;
+};
 
 /// Hands out consecutive cache-aligned parts of a scratch area, as offsets.
 class Layout {

@@ -9,10 +9,12 @@
 #include <span>
 
 #include "cpu/convert.hpp"
+#include "cpu/costs.hpp"
 #include "cpu/lines.hpp"
 #include "cpu/plan.hpp"
 #include "cpu/store.hpp"
 #include "cpu/streams.hpp"
+#include "cpu/watch.hpp"
 
 namespace matloom::cpu {
 namespace {
@@ -229,7 +231,10 @@ class Runner {
 }  // namespace
 
 void run(const SmallPlan& plan, const Problem& p) {
+  const bool long_enough = plan.work.tasks > plan.work.threads;
+  if (long_enough) Watch::expect(multiply_adds(p));
   parallel_for(plan.work, [&](Index task, std::byte* scratch) {
+    if (long_enough) Watch::report(multiply_adds(p) / static_cast<double>(plan.work.tasks));
     const Index first = task * plan.task_items;
     if (p.batch.empty()) {
       const auto run_rows = [&](Index row, Index rows, Index count) {

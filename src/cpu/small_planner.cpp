@@ -115,6 +115,9 @@ std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Fo
                     items >= (force == Force::small ? 0 : bypass_bytes / c_bytes);
     plan.task_items = ceil_div(
         items, plan.streams && plan.work.threads > 1 ? plan.work.threads * 8 : plan.work.threads);
+    constexpr Index item_overhead = 128;  // in multiply-adds
+    plan.task_items =
+        std::min(plan.task_items, longest_stretch / (plan.rows * p.n * p.k + item_overhead));
     plan.work.tasks = ceil_div(items, plan.task_items);
     plan.run = plan.task_items;
     if (plan.streams || plan.stage_a || plan.stage_b || plan.stage_c) {

@@ -1,11 +1,12 @@
-// Small products allocate nothing once they have run, and a sparse matrix outlives a failed
-// allocation. To count and to fail, this program replaces `operator new` and is linked with
+// Small products allocate nothing once they have run, and a failed allocation does
+// no harm. To count and to fail, this program replaces `operator new` and is linked with
 // `aligned_alloc` wrapped.
 #include <gtest/gtest.h>
 
 #include <cstdlib>
 #include <new>
 #include <optional>
+#include <thread>
 #include <utility>
 #include <vector>
 
@@ -84,6 +85,65 @@ std::optional<bool> throws_at_allocation(std::size_t nth, Action action) {
   } catch (const std::bad_alloc&) {
   }
   return allocations < std::exchange(failing_allocation, 0) ? std::nullopt : std::optional(threw);
+}
+
+/// Fails each of the product's allocations in turn, on a new thread, which has no scratch yet.
+/// Returns how many of the failures were thrown.
+int survived_failures(const Call& x) {
+  const Judge judge(x);
+  const std::vector<std::byte> before = x.c.bits();
+  int failures = 0;
+  for (std::size_t nth = 1;; ++nth) {
+    judge.restore();
+    std::optional<bool> threw;
+    std::jthread([&] {
+      threw = throws_at_allocation(nth, [&] {
+        x.sparse_a ? matmul(*x.sparse_a, x.b, x.c, x.options) : matmul(x.a, x.b, x.c, x.options);
+      });
+    }).join();
+    if (threw.value_or(false)) {
+      ++failures;
+      EXPECT_TRUE(x.c.bits() == before) << "allocation " << nth << " failed after C was written\n"
+                                        << describe(x);
+    } else {
+      EXPECT_EQ(judge.find_fault(), "") << "after allocation " << nth << " failed\n" << describe(x);
+    }
+    if (!threw) return failures;
+  }
+}
+
+TEST(Allocation, ADenseProductFailsBeforeItWrites) {
+  Maker maker;
+  set_num_threads(3);
+  int failures = 0;
+  for (const Types types : {Types(DType::f32), Types(DType::bf16), Types(DType::c128),
+                            Types(DType::i8, DType::u8, DType::i32)}) {
+    for (const Sizes sizes :
+         {Sizes{130, 90, 70}, {3, 2, 40'000}, {5, 6, 7}, {300, 1, 200}, {9, 8, 0}}) {
+      failures += survived_failures(maker.call(types, sizes, Strides::any, Fill::small, {3}));
+    }
+    const Array x = maker.array(types.c, {80, 80}, {});
+    failures += survived_failures({x, x, x});
+    failures += survived_failures({x, x.view({80, 80}, {1, 80}), Array(types.c, {80, 80})});
+  }
+  EXPECT_GT(failures, 28);
+}
+
+TEST(Allocation, ABorrowedSparseProductFailsBeforeItWrites) {
+  Maker maker;
+  set_num_threads(3);
+  std::vector<Index> lengths(300, 9);
+  lengths[7] = 20000;
+  for (const Storage storage : every_storage) {
+    const SparseArray source = stored_as(maker, storage, DType::f32, 300, 50,
+                                         entries_in_rows(maker, DType::f32, lengths, 50));
+    for (const DensePart& dense : {DensePart{DType::f32, DType::f32, -1},
+                                   {DType::f16, DType::c64, 5, Strides::any, Fill::small, {2}}}) {
+      Call x = sparse_call(maker, source, Side::left, dense);
+      x.options.alpha = 2;
+      EXPECT_GT(survived_failures(x), 0);
+    }
+  }
 }
 
 /// Multiplies `matrix` in the place of the call's own A.

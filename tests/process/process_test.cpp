@@ -4,6 +4,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -11,6 +12,8 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <fstream>
+#include <latch>
 #include <thread>
 #include <vector>
 
@@ -67,6 +70,51 @@ TEST(Process, ThreadsStartOnlyForALargeProduct) {
     set_num_threads(3);
     return ones_square_right(8) && live_threads() == 1 && ones_square_right(512) &&
            live_threads() > 1 && live_threads() <= 3;
+  });
+}
+
+TEST(Process, TheDefaultThreadCountKeepsToTheAffinity) {
+  expect_in_new_process([] {
+    unsetenv("MATLOOM_NUM_THREADS");
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    return sched_setaffinity(0, sizeof one, &one) == 0 && get_num_threads() == 1 &&
+           ones_square_right(512) && live_threads() == 1;
+  });
+}
+
+TEST(Process, IdleWorkersFallAsleep) {
+  expect_in_new_process([] {
+    set_num_threads(4);
+    const bool right = ones_square_right(512);
+    for (int asleep = 0; asleep < 3; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
+      asleep = 0;
+      for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+        std::string number, name, state;
+        std::ifstream(task.path() / "stat") >> number >> name >> state;
+        asleep += name == "(matloom)" && state == "S" ? 1 : 0;
+      }
+    }
+    return right && ones_square_right(512);
+  });
+}
+
+TEST(Process, ManyCallersAtOnce) {
+  expect_in_new_process([] {
+    constexpr int callers = 64;
+    set_num_threads(4);
+    std::latch ready(callers);
+    std::atomic<int> wrong = 0;
+    const auto keep_multiplying = [&](Index n) {
+      ready.arrive_and_wait();
+      for (const DType input : {f32, bf16, i8}) wrong += ones_square_right(n, input) ? 0 : 1;
+    };
+    std::vector<std::jthread> threads;
+    threads.reserve(callers);
+    for (int i = 0; i < callers; ++i) threads.emplace_back(keep_multiplying, 20 + 3 * i);
+    threads.clear();
+    return wrong == 0;
   });
 }
 

@@ -54,7 +54,7 @@ testing::AssertionResult OnTarget::ignores_thread_count(const Call& call) {
   const std::vector<std::byte> before(memory.begin(), memory.end());
   for (const Index l2_bytes : {cpu::this_machine().l2_bytes, tiny_l2_bytes}) {
     std::vector<std::byte> first;
-    for (const int threads : {1, 2, 3, 8}) {
+    for (const int threads : {1, 2, 3, 8, 32}) {
       const Variant variant = target().variant(threads, l2_bytes);
       std::ranges::copy(before, memory.begin());
       target().run(*variant.backend, call);

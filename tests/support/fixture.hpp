@@ -32,7 +32,7 @@ class OnTarget : public testing::TestWithParam<Target>, public Maker {
   [[nodiscard]] static testing::AssertionResult is_right(const Call& call,
                                                          const std::vector<Variant>& variants);
 
-  /// Whether C gets the same bits with 1, 2, 3 and 8 threads, for both cache sizes.
+  /// Whether C gets the same bits with 1, 2, 3, 8 and 32 threads, for both cache sizes.
   [[nodiscard]] static testing::AssertionResult ignores_thread_count(const Call& call);
 
  private:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from matloom import _core
-from matloom._cli import commands, info
+from matloom._cli import commands, info, progress
 from matloom._cli.errors import Refusal
 from matloom._types import DType
 
@@ -105,10 +105,11 @@ def run(argv: Sequence[str] | None = None) -> int:
                 args.device == "cuda",
                 _TYPES.get(args.dtype),
             )
-            if args.command == "explain":
-                report = commands.explain(request)
-            else:
-                report = commands.multiply(request, args.output)
+            with progress.shown() as stage:
+                if args.command == "explain":
+                    report = commands.explain(request, stage)
+                else:
+                    report = commands.multiply(request, args.output, stage)
     except (Refusal, ValueError) as error:  # also a bad MATLOOM_ variable, or a tile query
         print("matloom:", *str(error).splitlines(), file=sys.stderr)
         return 1

@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse
 
 from matloom import _core
-from matloom._cli import files
-from matloom._cli.errors import blame, interruptible
+from matloom._cli import files, progress
+from matloom._cli.errors import blame
 from matloom._cli.products import CpuProduct, GpuProduct, transposed
 from matloom._types import DType, element_type, resolve
 
@@ -59,9 +59,11 @@ def _multiply_adds(a: Any, b: Any, shape: tuple[int, ...]) -> int:
     return int(elements * a.shape[-1])
 
 
-def _prepare(request: Request) -> _Job:
+def _prepare(request: Request, stage: progress.Stage) -> _Job:
+    stage.enter("reading A")
     with blame(request.a):
         a = files.read(request.a)
+    stage.enter("reading B")
     with blame(request.b):
         # One array for both lets the library see A @ A.T.
         b = a if request.b.samefile(request.a) else files.read(request.b)
@@ -89,19 +91,20 @@ def _prepare(request: Request) -> _Job:
     return _Job(product, shape, operations, "GFLOP/s" if kind in "fc" else "GOP/s", lines)
 
 
-def explain(request: Request) -> str:
-    return "\n".join(_prepare(request).lines)
+def explain(request: Request, stage: progress.Stage) -> str:
+    return "\n".join(_prepare(request, stage).lines)
 
 
-def multiply(request: Request, output: Path | None) -> str:
+def multiply(request: Request, output: Path | None, stage: progress.Stage) -> str:
     if output is not None:
         with blame(output):
             files.check_output(output)
-    job = _prepare(request)
+    job = _prepare(request, stage)
     if output is not None:
         with blame(output):
             files.check_output(output, job.shape)
-    with blame(request), interruptible():
+    stage.enter("multiplying", _core.progress)
+    with blame(request):
         result, seconds = job.product.run()
     rate = np.format_float_positional(job.operations / seconds / 1e9, 3, fractional=False, trim="-")
     lines = [*job.lines, _line("time", f"{seconds * 1e3:.3f} ms, {rate} {job.unit}")]
@@ -110,6 +113,7 @@ def multiply(request: Request, output: Path | None) -> str:
             np.array2string(result, max_line_width=100, precision=6, threshold=_PREVIEW_ELEMENTS)
         )
     else:
+        stage.enter("writing C")
         with blame(output):
             files.write(output, result)
         lines.append(_line("wrote", str(output)))

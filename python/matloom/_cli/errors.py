@@ -21,7 +21,7 @@ def blame(subject: object) -> Iterator[None]:
 
 @contextlib.contextmanager
 def interruptible() -> Iterator[None]:
-    """Lets Ctrl-C end the process, where Python would hold it back until a product is done."""
+    """Lets Ctrl-C end the process, where Python would hold it back until a GPU is done."""
     handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         yield

@@ -10,6 +10,7 @@ import scipy.sparse
 import matloom
 from matloom import _core
 from matloom._arguments import NUMPY
+from matloom._cli.errors import interruptible
 from matloom._operands import Dense, Options, Sparse, unallocated
 from matloom._scipy import read_scipy
 from matloom._types import DType
@@ -71,6 +72,7 @@ class GpuProduct:
     def explain(self) -> str:
         return _core.explain(self._a, self._b, self._c, self._options)
 
+    @interruptible()
     def run(self) -> tuple[Any, float]:
         """The result, and the seconds that it took."""
         result = np.empty(self._c.shape, self._c.dtype.name)

@@ -8,6 +8,7 @@
 #include "cpu/formats.hpp"
 #include "cpu/sparse/in_place.hpp"
 #include "cpu/sparse/scatter.hpp"
+#include "cpu/sparse/shares.hpp"
 #include "cpu/sparse/sliced.hpp"
 
 namespace matloom::cpu {
@@ -53,7 +54,7 @@ SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine) {
   const Index pieces = most_pieces(entries, piece_length(entries, p));
 
   // The kernels for a vector want it consecutive, and have their own order. Where a copy would cost
-  // more than the product they are not used, so that the stride decides no bit.
+  // more than the product they are not used, so that no stride but 0 decides a bit.
   constexpr Index copies_per_entry = 4;
   const bool vector = p.n == 1;
   plan.in_order = p.batch_invariant || (vector && p.k / copies_per_entry > entries);
@@ -114,7 +115,10 @@ Work sparse_work(const SparsePlan& plan, Index entries, Index rows, const Machin
   // core's cache. That is a gain only if a share is long, and the task a small part of it.
   constexpr double long_share = 4e4;
   const Index each = cycles / threads < long_share ? 1 : 8;
-  return {threads, threads == 1 ? 1 : each * threads, plan.buffered ? buffer_bytes : 0};
+  const auto least =
+      static_cast<Index>(std::min(cycles / longest_task, static_cast<double>(rows + entries)));
+  return {threads, std::max(least, threads == 1 ? 1 : each * threads),
+          plan.buffered ? buffer_bytes : 0};
 }
 
 Route sparse_route(const SparseProblem& problem, const Machine& machine) {

@@ -29,16 +29,21 @@ Memory copy_of(const void*& array, Index count, DType type, const Machine& machi
 class ProcessLock {
  public:
   explicit ProcessLock(std::atomic<int>& owner) : owner_(owner) {
+    if (held_)
+      refuse("a signal handler cannot prepare a sparse product while its thread prepares one");
+    held_ = true;
     const int self = getpid();
     while (owner_.exchange(self) == self) owner_.wait(self);
   }
   ProcessLock(const ProcessLock&) = delete;
   ~ProcessLock() {
+    held_ = false;
     owner_ = 0;
     owner_.notify_all();
   }
 
  private:
+  static inline thread_local bool held_ = false;
   std::atomic<int>& owner_;
 };
 

@@ -12,6 +12,7 @@
 #include "cpu/sparse/scatter.hpp"
 #include "cpu/sparse/shares.hpp"
 #include "cpu/store.hpp"
+#include "cpu/watch.hpp"
 
 namespace matloom::cpu {
 namespace {
@@ -42,6 +43,9 @@ class Product {
     piece_sums_ = b_copy_ + sums;
     if (plan.buffered || (long_rows > 0 && is_complex(plan.type)))
       store_.emplace(*machine.isa, p, plan.type);
+    const auto column_work = static_cast<double>(entries + p.m);
+    task_work_ = column_work / static_cast<double>(first_pass_.tasks);
+    Watch::expect(column_work * area(p.n, batch_count(p.batch)));
   }
 
   void run() {
@@ -81,13 +85,14 @@ class Product {
         .gather = plan_.gather,
         .bypass = plan_.bypass,
         .scaling = plan_.buffered ? unscaled : scaling_of(p_.alpha, p_.beta, plan_.type)};
-    parallel_for(first_pass_, [this, strip, c](Index task, std::byte* scratch) {
+    parallel_for(first_pass_, [this, strip, c, cols](Index task, std::byte* scratch) {
       const Index tasks = first_pass_.tasks,
                   items = p_.m + std::ssize(source_.long_rows().pieces());
       const Index first = task == 0 ? 0 : source_.share_start(task, tasks);
       const Index last = task + 1 == tasks ? items : source_.share_start(task + 1, tasks);
       multiply_rows(first, std::min(last, p_.m), strip, c, scratch);
       multiply_pieces(std::max(first, p_.m), last, strip);
+      Watch::report(task_work_ * static_cast<double>(cols));
     });
     const Index long_rows = std::ssize(source_.long_rows().rows());
     if (long_rows == 0) return;
@@ -177,6 +182,7 @@ class Product {
   const Machine& machine_;
   Index size_;
   Work first_pass_{}, second_pass_{};
+  double task_work_;  ///< in the first pass, for each column
   Memory own_;
   std::byte* b_copy_;
   std::byte* staged_c_;

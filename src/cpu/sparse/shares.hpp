@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cpu/costs.hpp"
+#include "cpu/watch.hpp"
 
 namespace matloom::cpu {
 
@@ -22,13 +23,19 @@ inline Index share_start(Index total, Index share, Index shares) {
   return total / shares * share + total % shares * share / shares;
 }
 
+/// The most cycles between reports to a `Watch`. An entry that misses every cache takes tens of
+/// times its estimate.
+inline constexpr double longest_task = 1e7;
+
 /// Calls `body(first, last)` for runs that cover `count` items, which take `cycles` in all.
 template <class Body>
 void for_each_share(Index count, double cycles, const Machine& machine, const Body& body) {
   const int threads = useful_threads(cycles, machine);
-  const Index tasks = std::min<Index>(count, threads);
+  const auto rounds = static_cast<Index>(cycles / threads / longest_task) + 1;
+  const Index tasks = std::min(count, threads * rounds);
   parallel_for({threads, tasks, 0}, [&](Index task, std::byte*) {
     body(share_start(count, task, tasks), share_start(count, task + 1, tasks));
+    if (rounds > 1) Watch::stay_alert();
   });
 }
 

@@ -39,7 +39,7 @@ inline constexpr int slice_rows = 4;
 inline constexpr int longest_run = 4;
 inline constexpr int window_bits = 29;
 /// Rows that are summed side by side, longest first. Step by step, their entries are interleaved;
-/// the places beyond a row's end hold a valid column, and are never multiplied.
+/// the places beyond a row's end hold a valid column and the value zero.
 struct Slice {
   /// As in a stencil: the rows are consecutive, and so are each step's columns.
   std::uint32_t diagonal : 1;

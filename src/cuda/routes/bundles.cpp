@@ -33,7 +33,8 @@ Index stretch_of(const RowDivision& division) {
 void choose_teams(BundlePlan& plan, const Strips& strips, bool invariant, Force force) {
   const bool may_double = has_double_words(strips) && !invariant;
   plan.words = may_double && strips.words >= least_doubled_words ? 2 : 1;
-  plan.team_log = std::min(log2_up(ceil_div(strips.words, plan.words)), strips.word > 1 ? 4 : 5);
+  plan.team_log = std::min(log2_up(ceil_div(strips.words, plan.words)),
+                           strips.word > 1 ? warp_log - 1 : warp_log);
   if (force.tile >= 0) {
     plan.words = may_double ? 1 + force.tile % 2 : 1;
     plan.team_log = force.tile / 2 % 6;

@@ -107,12 +107,8 @@ SegmentWorkspace workspace_of(const SparseProblem& problem, const Strips& strips
                               const SegmentPlan& plan, bool by_row) {
   const SparseOperand& s = problem.matrix;
   const Matrix& a = problem.dense.a;
-  const auto is_held_as = [&](DType type) {
-    const bool same_bits = kind_of(a.type) == Kind::integer && kind_of(type) == Kind::integer &&
-                           size_of(a.type) == size_of(type);
-    return a.cast == a.type && (a.type == type || same_bits);
-  };
-  const bool readable = by_row && (is_held_as(strips.sum) || is_held_as(strips.format));
+  const bool readable = by_row && a.cast == a.type &&
+                        (is_format(a.type, strips.sum) || is_format(a.type, strips.format));
   const bool tells_edges = !plan.snaps && (!by_row || s.format == SparseOperand::Format::coo);
   const auto whole = [](Index bytes) {
     return static_cast<std::size_t>(round_up(bytes, chunk_bytes));

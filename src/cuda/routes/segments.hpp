@@ -14,7 +14,6 @@
 
 namespace matloom::cuda {
 
-inline constexpr int warp_log = 5;
 inline constexpr int max_segment_threads = 256;
 
 /// The blocks of that size that a multiprocessor has registers for, by the `bytes` of one lane's

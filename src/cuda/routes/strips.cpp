@@ -14,12 +14,6 @@ bool has_words(const Matrix& x, Index rows, const Problem& p, Index BatchAxis::*
   return word == 1 ? lines.matrices_start_on(bytes) : p.n % word == 0 && lines.runs_along_k(bytes);
 }
 
-/// Both signs of an integer have the same bits in a sum of their own size.
-bool is_format(DType type, DType format) {
-  return type == format || (kind_of(type) == Kind::integer && kind_of(format) == Kind::integer &&
-                            size_of(type) == size_of(format));
-}
-
 }  // namespace
 
 DenseSide plan_strips(const Problem& problem, Index entries) {

@@ -15,7 +15,14 @@ constexpr int log2_up(Index x) {
   return std::bit_width(static_cast<std::uint64_t>(std::max<Index>(x, 1) - 1));
 }
 
-inline constexpr int warp_lanes = 32;
+inline constexpr int warp_log = 5;
+inline constexpr int warp_lanes = 1 << warp_log;
+
+/// Both signs of an integer have the same bits in a sum of their own size.
+inline bool is_format(DType type, DType format) {
+  return type == format || (kind_of(type) == Kind::integer && kind_of(format) == Kind::integer &&
+                            size_of(type) == size_of(format));
+}
 
 /// B and C as the sparse kernels see them.
 struct Strips {

@@ -1,0 +1,13 @@
+// The share of the CPUs that a container may use.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace matloom::cpu {
+
+/// The tightest quota among this process's control group and those above it, rounded up to whole
+/// CPUs. `root` comes before the paths `/proc` and `/sys`.
+std::optional<int> cpu_quota(const std::string& root = "");
+
+}  // namespace matloom::cpu
