@@ -15,9 +15,12 @@ add_library(matloom SHARED src/api/matmul.cpp src/api/plan.cpp src/api/queue.cpp
 add_library(matloom::matloom ALIAS matloom)
 target_link_libraries(matloom PRIVATE matloom_internal)
 # Worker threads outlive a dlclose, so the library is never unloaded.
-target_link_options(matloom PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined LINKER:-z,nodelete)
+set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+target_link_options(matloom PRIVATE
+  LINKER:-z,nodelete LINKER:--exclude-libs,ALL LINKER:--no-undefined LINKER:--version-script=${exports})
 target_link_libraries(matloom PUBLIC matloom_tile)
-set_target_properties(matloom PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+set_target_properties(matloom PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/matloom)
 install(TARGETS matloom matloom_tile EXPORT matloom)

@@ -14,15 +14,6 @@ block(SCOPE_FOR VARIABLES)
   FetchContent_MakeAvailable(googletest)
 endblock()
 
-# Instrumented, one instruction set's unrolled kernels take many minutes to compile. The portable
-# set is made from the same templates, so it is sanitized for all of them.
-if(CMAKE_CXX_FLAGS MATCHES "-fsanitize")
-  file(GLOB isa_sources ${PROJECT_SOURCE_DIR}/src/cpu/isa/*.cpp)
-  list(FILTER isa_sources EXCLUDE REGEX "/(portable|emulated_amx)\\.cpp$")
-  set_property(SOURCE ${isa_sources} TARGET_DIRECTORY matloom_internal
-    APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=all)
-endif()
-
 add_library(matloom_test_support STATIC
   support/array.cpp
   support/compare.cpp
@@ -89,6 +80,10 @@ foreach(target portable avx2 avx2_vnni avx512 avx512_vnni amx emulated_amx neon 
 endforeach()
 add_filtered_test(unit "-${covered}${too_slow}")
 
+if(MATLOOM_SANITIZE STREQUAL "thread")
+  add_filtered_test(threaded "*Threads*/portable_force_*:Queue*:Watch*")
+endif()
+
 # It starts itself again, which a program under an emulator cannot.
 if(NOT CMAKE_CROSSCOMPILING)
   add_executable(matloom_process_tests process/allocation_test.cpp process/process_test.cpp
@@ -101,6 +96,7 @@ endif()
 
 add_subdirectory(blas)
 add_subdirectory(cuda)
+add_subdirectory(fuzz)
 add_subdirectory(integration)
 add_subdirectory(package)
 add_subdirectory(tile)

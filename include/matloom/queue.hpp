@@ -93,9 +93,11 @@ class MATLOOM_API Queue {
 
  private:
   template <class A, class B>
-  Event submit(const A& a, const B& b, const Output& c, const Options& options,
-               const std::vector<Event>& depends, std::shared_ptr<const void> owner = {});
-  [[nodiscard]] detail::Lane& lane() const;
+  [[gnu::visibility("hidden")]] Event submit(const A& a, const B& b, const Output& c,
+                                             const Options& options,
+                                             const std::vector<Event>& depends,
+                                             std::shared_ptr<const void> owner = {});
+  [[nodiscard, gnu::visibility("hidden")]] detail::Lane& lane() const;
 
   std::unique_ptr<detail::Lane> lane_;
 };

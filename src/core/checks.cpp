@@ -1,13 +1,16 @@
 #include "core/checks.hpp"
 
 #include <algorithm>
-#include <limits>
+#include <complex>
 
 #include "core/fail.hpp"
 #include "core/overlap.hpp"
 
 namespace matloom {
 namespace {
+
+/// No process can address more. The bits above leave the planners room to round and scale a size.
+constexpr Index most_bytes = Index{1} << 56;
 
 void check_dtype(const char* name, DType type) {
   if (static_cast<int>(type) >= dtype_count) {
@@ -43,9 +46,10 @@ void check_operand(const char* name, const Operand& operand) {
                          : __builtin_add_overflow(reach, span, &reach);
   }
   if (is_empty(shape)) return;
-  if (overflow || __builtin_mul_overflow(reach, size_of(operand.dtype), &reach)) {
+  if (overflow || __builtin_mul_overflow(reach, size_of(operand.dtype), &reach) ||
+      std::max(bytes, reach) > most_bytes) {
     refuse(name, " is too large: shape ", shape, " with strides ", operand.strides,
-           " overflows 63 bits");
+           " overflows the 2^56 bytes that a process can address");
   }
   check_pointer(name, "data", operand.data, operand.dtype);
 }
@@ -55,7 +59,7 @@ void check_operand(const char* name, const SparseOperand& operand) {
   if (operand.index_dtype != DType::i32 && operand.index_dtype != DType::i64) {
     fail(Error::Kind::type, name, "'s indices must be i32 or i64");
   }
-  constexpr Index largest = std::numeric_limits<Index>::max() / 64;
+  constexpr Index largest = most_bytes / sizeof(std::complex<double>);
   for (const Index size : {operand.rows, operand.cols, operand.entries}) {
     if (size < 0 || size > largest) {
       refuse(name, " cannot be ", operand.rows, " x ", operand.cols, " with ", operand.entries,

@@ -9,7 +9,8 @@ namespace matloom {
 
 inline bool is_empty(const Dims& shape) { return std::ranges::find(shape, 0) != shape.end(); }
 
-/// Rank, extents, pointer, alignment, and that no count or byte offset overflows 63 bits.
+/// Rank, extents, pointer, alignment, and that neither the elements nor their span exceed 2^56
+/// bytes.
 void check_operand(const char* name, const Operand& operand);
 /// Sizes, types and pointers; not the indices themselves.
 void check_operand(const char* name, const SparseOperand& operand);

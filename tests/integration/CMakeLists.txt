@@ -30,7 +30,7 @@ add_test(NAME vendor COMMAND matloom_vendor_tests --gtest_brief=1
 set_tests_properties(vendor PROPERTIES SKIP_RETURN_CODE 77)
 
 # A sanitizer's runtime must be the first library, so nothing can be preloaded.
-if(NOT CMAKE_CROSSCOMPILING AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+if(NOT CMAKE_CROSSCOMPILING AND NOT MATLOOM_SANITIZE)
   add_test(NAME vendor_beside_drop_in COMMAND ${CMAKE_COMMAND}
     -DEXAMPLE=$<TARGET_FILE:example_vendor> -DDROP_IN=$<TARGET_FILE:matloom_blas>
     -P ${CMAKE_CURRENT_SOURCE_DIR}/vendor_beside_drop_in.cmake)

@@ -7,7 +7,7 @@ endfunction()
 add_script_test(shared_library
   -DLIBRARY=$<TARGET_FILE:matloom> -DNM=${CMAKE_NM} -DREADELF=${CMAKE_READELF})
 
-if(NOT CMAKE_CROSSCOMPILING)
+if(NOT CMAKE_CROSSCOMPILING AND NOT MATLOOM_SANITIZE)
   add_script_test(install
     -DBUILD=${PROJECT_BINARY_DIR} -DEXAMPLES=${PROJECT_SOURCE_DIR}/examples
     -DWORK=${CMAKE_CURRENT_BINARY_DIR}/install -DGENERATOR=${CMAKE_GENERATOR}
@@ -26,5 +26,5 @@ add_caller(plain_caller)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_caller(avx2_caller -mavx2)
   add_test(NAME isa_symbols COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM}
-    "-DOBJECTS=$<TARGET_OBJECTS:matloom_internal>" -P ${CMAKE_CURRENT_SOURCE_DIR}/isa_symbols.cmake)
+    "-DOBJECTS=$<TARGET_OBJECTS:matloom_isas>" -P ${CMAKE_CURRENT_SOURCE_DIR}/isa_symbols.cmake)
 endif()

@@ -1,7 +1,5 @@
 # Objects compiled with ISA flags must define no weak function. The linker keeps one copy of such a
 # function for the whole program, and it might be the one that this CPU cannot run.
-list(FILTER OBJECTS INCLUDE REGEX "/cpu/isa/")
-list(FILTER OBJECTS EXCLUDE REGEX "portable")
 if(NOT OBJECTS)
   message(FATAL_ERROR "found no objects of src/cpu/isa")
 endif()

@@ -8,6 +8,10 @@ endif()
 
 execute_process(COMMAND ${NM} --dynamic --demangle --defined-only ${LIBRARY}
   OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
-if(NOT symbols MATCHES "matloom::matmul" OR symbols MATCHES " (matloom::(cpu|cuda)::|_*cuda)")
-  message(FATAL_ERROR "unexpected exports:\n${symbols}")
+set(functions "matmul|plan|tile_shapes|[gs]et_num_threads|describe_machine")
+set(classes "Plan|SparseMatrix|Queue|Event")
+string(REGEX REPLACE "[0-9a-f]+ T matloom::((${functions})[[(]|(${classes})::)[^\n]*\n" "" others "${symbols}")
+string(REGEX REPLACE "[0-9a-f]+ [VDR] [a-z ]+ for matloom::Error\n" "" others "${others}")
+if(NOT symbols MATCHES "matloom::matmul" OR NOT others STREQUAL "")
+  message(FATAL_ERROR "unexpected exports:\n${others}")
 endif()

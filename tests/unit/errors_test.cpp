@@ -91,6 +91,13 @@ TEST_F(Errors, SizesOverflow) {
   }
 }
 
+TEST_F(Errors, ABatchThatWouldOverflowInThePlanner) {
+  constexpr Index items = Index{1} << 60;
+  a = a.view({1, 1}, {1, 1});
+  b = b.view({items, 1, 1}, {0, 0, 0});
+  EXPECT_TRUE(refuses({"B", "overflows", std::to_string(items)}));
+}
+
 TEST_F(Errors, MoreThan64Axes) {
   const std::vector<Index> extents(max_rank + 1, 1);
   EXPECT_TRUE(is_refused([&] { return Dims(extents.begin(), extents.end()); }, {"64 axes"}));

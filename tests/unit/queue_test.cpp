@@ -166,9 +166,9 @@ TEST(Queue, AFailureCrossesQueuesEvenAfterItsReport) {
 }
 
 TEST(Queue, ALackOfMemoryReachesWait) {
-  // C overlaps A, whose copy would take 2^61 bytes. Nothing is read before that is allocated.
+  // C overlaps A, whose copy would take 2^56 bytes. Nothing is read before that is allocated.
   double x = 3;
-  const View<double> huge{&x, {std::int64_t{1} << 58, 1}};
+  const View<double> huge{&x, {std::int64_t{1} << 53, 1}};
   Queue queue{cpu};
   const Event event = queue.matmul(huge, cell(x), huge);
   EXPECT_TRUE(is_refused([&] { event.wait(); }, {"allocate"}, Error::Kind::memory));

@@ -53,7 +53,8 @@ void tile_kernel(const Tile& t) {
           step();
         }
       }
-      for (const std::byte* const last = b + steps / 4 * 4 * b_step; b != last;) {
+      const std::byte* const last = b + steps / 4 * 4 * b_step;
+      while (b != last) {  // NOLINT(bugprone-infinite-loop): `step` moves on
         MATLOOM_UNROLL
         for (int u = 0; u < 4; ++u) step();
       }

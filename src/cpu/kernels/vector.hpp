@@ -11,7 +11,9 @@
 #include "cpu/isa.hpp"
 
 // Register tiles are arrays. Unless every loop over them is unrolled they live on the stack.
+#ifndef MATLOOM_UNROLL
 #define MATLOOM_UNROLL _Pragma("GCC unroll 32")
+#endif
 #define MATLOOM_ROLLED _Pragma("GCC unroll 1")
 #define MATLOOM_INLINE [[gnu::always_inline]] inline
 #define MATLOOM_LAMBDA __attribute__((always_inline))

@@ -1,0 +1,7 @@
+# MATLOOM_SANITIZE, for the `sanitize`, `threads` and `fuzz` presets.
+#
+# Instrumented, one instruction set's kernels take minutes to compile, so `matloom_isas` is left as it
+# is. The portable set is made from the same templates, and is checked for all of them.
+set(sanitize -fsanitize=${MATLOOM_SANITIZE} -fno-sanitize-recover=all)
+add_compile_options("$<$<NOT:$<STREQUAL:$<TARGET_PROPERTY:NAME>,matloom_isas>>:${sanitize};-O1;-g1;-DMATLOOM_UNROLL=>")
+add_link_options(${sanitize})

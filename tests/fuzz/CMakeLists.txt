@@ -1,0 +1,10 @@
+# The `fuzz` preset gives the target to libFuzzer. Any other build tests it with seeded bytes.
+add_executable(matloom_fuzz sparse.cpp target.cpp views.cpp)
+target_link_libraries(matloom_fuzz PRIVATE matloom_test_support)
+if(MATLOOM_SANITIZE MATCHES "fuzzer")
+  target_link_options(matloom_fuzz PRIVATE -fsanitize=fuzzer)
+else()
+  target_sources(matloom_fuzz PRIVATE seeded.cpp)
+  target_compile_options(matloom_fuzz PRIVATE -O0)
+  add_test(NAME fuzz_seeded COMMAND matloom_fuzz)
+endif()
