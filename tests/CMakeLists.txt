@@ -81,7 +81,13 @@ endforeach()
 add_filtered_test(unit "-${covered}${too_slow}")
 
 if(MATLOOM_SANITIZE STREQUAL "thread")
-  add_filtered_test(threaded "*Threads*/portable_force_*:Queue*:Watch*")
+  set(filter "Queue*:Watch*")
+  foreach(route nothing split_k small borrowed prepared)
+    string(APPEND filter ":*Threads*/portable_force_${route}")
+  endforeach()
+  add_filtered_test(threaded ${filter})
+  # ThreadSanitizer has a thread of its own, and allows none in a forked child.
+  set(process_filter --gtest_filter=-*Fork*:*Parents*:*Start*)
 endif()
 
 # It starts itself again, which a program under an emulator cannot.
@@ -91,7 +97,7 @@ if(NOT CMAKE_CROSSCOMPILING)
   target_compile_options(matloom_process_tests PRIVATE -O0)
   target_link_libraries(matloom_process_tests PRIVATE matloom_test_support GTest::gtest_main)
   target_link_options(matloom_process_tests PRIVATE LINKER:--wrap=aligned_alloc)
-  add_test(NAME process COMMAND matloom_process_tests --gtest_brief=1)
+  add_test(NAME process COMMAND matloom_process_tests --gtest_brief=1 ${process_filter})
 endif()
 
 add_subdirectory(blas)

@@ -112,7 +112,8 @@ class CpuBackend final : public Backend {
 }  // namespace
 
 const Backend& backend() {
-  static const CpuBackend instance({}, Force::nothing);
+  // Never destroyed, so that a destructor may still multiply.
+  static const Backend& instance = *new CpuBackend({}, Force::nothing);
   return instance;
 }
 

@@ -29,7 +29,7 @@ class AbsentBackend final : public Backend {
 }  // namespace
 
 const Backend& backend() {
-  static const AbsentBackend instance;
+  static const Backend& instance = *new AbsentBackend;  // for destructors that multiply
   return instance;
 }
 

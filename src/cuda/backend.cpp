@@ -99,7 +99,7 @@ class CudaBackend final : public Backend {
 }  // namespace
 
 const Backend& backend() {
-  static const CudaBackend instance(Force{});
+  static const Backend& instance = *new CudaBackend(Force{});  // for destructors that multiply
   return instance;
 }
 

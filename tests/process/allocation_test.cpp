@@ -35,9 +35,10 @@ extern "C" void* __wrap_aligned_alloc(std::size_t alignment, std::size_t bytes) 
 }
 // NOLINTEND(bugprone-reserved-identifier)
 
-void* operator new(std::size_t bytes) {
-  return or_throw(count_and_fail() ? nullptr : std::malloc(bytes));
+void* operator new(std::size_t bytes, const std::nothrow_t&) noexcept {
+  return count_and_fail() ? nullptr : std::malloc(bytes);
 }
+void* operator new(std::size_t bytes) { return or_throw(operator new(bytes, std::nothrow)); }
 void* operator new(std::size_t bytes, std::align_val_t alignment) {
   const auto step = static_cast<std::size_t>(alignment);
   return or_throw(std::aligned_alloc(step, (bytes / step + 1) * step));
