@@ -48,6 +48,7 @@ inline std::optional<Scalar> exact_scalar(PyObject* x) {
 }
 
 inline void set_exception(const Error& error) {
+  if (PyErr_Occurred() != nullptr) return;  // a signal handler's, which ended the product
   PyObject* type = PyExc_RuntimeError;
   if (error.kind() == Error::Kind::value) type = PyExc_ValueError;
   if (error.kind() == Error::Kind::type) type = PyExc_TypeError;

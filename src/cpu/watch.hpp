@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <chrono>
+#include <cstdint>
 #include <exception>
 
 namespace matloom::cpu {
@@ -58,6 +59,12 @@ class Watch {
 
   /// The same for work that counts for no progress. It reads the clock every time.
   static void stay_alert();
+
+  /// For each step of a loop that may miss the caches.
+  static constexpr std::int64_t alert_steps = 1 << 20;
+  static void stay_alert(std::int64_t step) {
+    if (((step + 1) & (alert_steps - 1)) == 0) stay_alert();
+  }
 
   /// For the watching thread, while it waits for the workers.
   void wait();

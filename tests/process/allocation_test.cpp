@@ -130,14 +130,18 @@ TEST(Allocation, ADenseProductFailsBeforeItWrites) {
   EXPECT_GT(failures, 28);
 }
 
+SparseArray with_a_long_row(Maker& maker, Storage storage) {
+  std::vector<Index> lengths(300, 9);
+  lengths[7] = 20000;
+  return stored_as(maker, storage, DType::f32, 300, 50,
+                   entries_in_rows(maker, DType::f32, lengths, 50));
+}
+
 TEST(Allocation, ABorrowedSparseProductFailsBeforeItWrites) {
   Maker maker;
   set_num_threads(3);
-  std::vector<Index> lengths(300, 9);
-  lengths[7] = 20000;
   for (const Storage storage : every_storage) {
-    const SparseArray source = stored_as(maker, storage, DType::f32, 300, 50,
-                                         entries_in_rows(maker, DType::f32, lengths, 50));
+    const SparseArray source = with_a_long_row(maker, storage);
     for (const DensePart& dense : {DensePart{DType::f32, DType::f32, -1},
                                    {DType::f16, DType::c64, 5, Strides::any, Fill::small, {2}}}) {
       Call x = sparse_call(maker, source, Side::left, dense);
@@ -154,11 +158,8 @@ void multiply(const SparseMatrix& matrix, const Call& x) {
 
 TEST(Allocation, ASparseMatrixOutlivesEveryFailure) {
   Maker maker;
-  std::vector<Index> lengths(300, 9);
-  lengths[7] = 20000;
   for (const Storage storage : every_storage) {
-    const SparseArray source = stored_as(maker, storage, DType::f32, 300, 50,
-                                         entries_in_rows(maker, DType::f32, lengths, 50));
+    const SparseArray source = with_a_long_row(maker, storage);
     for (const DensePart& dense : {DensePart{DType::f32, DType::f32, -1},
                                    {DType::f32, DType::f32, 20},
                                    {DType::f64, DType::f64, 3, Strides::any}}) {

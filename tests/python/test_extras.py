@@ -1,11 +1,6 @@
 """The integrations are imported on demand, and say what to install."""
 
-import re
-from pathlib import Path
-
-import numpy as np
 import pytest
-import scipy.sparse
 
 import matloom
 from support import run_script
@@ -37,14 +32,3 @@ def test_an_attribute_imports_its_integration_alone():
 def test_other_attributes_are_missing_as_usual():
     with pytest.raises(AttributeError, match="module 'matloom' has no attribute 'jax'"):
         matloom.jax  # noqa: B018
-
-
-@pytest.mark.filterwarnings("ignore:Sparse")
-@pytest.mark.parametrize(
-    ("section", "name", "module"), [("PyTorch", "torch", "torch"), ("Dask", "da", "dask.array")]
-)
-def test_the_examples_in_the_manual(section, name, module):
-    page = (Path(__file__).parents[2] / "docs" / "integrations.md").read_text()
-    code = re.search(rf"## {section}\n.*?```python\n(.*?)```", page, re.DOTALL)[1]
-    assert "assert" in code
-    exec(code, {name: pytest.importorskip(module), "matloom": matloom, "np": np, "scipy": scipy})

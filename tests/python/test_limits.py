@@ -15,7 +15,7 @@ resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
 """
 MARKET = {
     "array real general\n1000000 1000000\n1": "allocate",
-    "array real general\n12000 12000\n1": "Truncated",
+    "array real general\n3000 3000\n1": "Truncated",
     "array real symmetric\n1000000000 1000000000\n1": "values, not 1",
     "coordinate real general\n4 4 1000000000000\n1 1 1": "allocate",
     "coordinate real general\n4 4 10000000\n1 1 1": "Truncated",
@@ -47,7 +47,8 @@ def test_in_a_header(tmp_path):
         causes[f"{number}.mtx"] = cause
     np.save(tmp_path / "b.npy", np.ones((4, 2)))
     script = f"""
-import os, matloom._cli
+import os, matloom._cli, scipy.io._fast_matrix_market as reader
+reader.PARALLELISM = 1  # a stack for each of many cores would pass the cap
 os.chdir({str(tmp_path)!r})
 for name in {list(causes)}:
     assert matloom._cli.run(["multiply", name, "b.npy", "-o", "c.npy"]) == 1, name

@@ -16,6 +16,7 @@ from support import run_script
 # `endless` makes operands whose product would take hours.
 START = """
 import os, signal, scipy.sparse
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 def endless(m, n, dtype=np.float32):
     return np.broadcast_to(dtype(1), (m, 2**42)), np.broadcast_to(dtype(1), (2**42, n))
 def soon(handler, again=0):
@@ -26,6 +27,7 @@ PRODUCTS = {
     "short path": "matloom.matmul(*endless(100, 100))",
     "general path": "matloom.matmul(*endless(1, 1, np.int64), backend='native')",
     "sparse": "matloom.matmul(row, np.broadcast_to(1.0, (10**6, 1, 64)))",
+    "converted": "matloom.matmul(lone, np.broadcast_to(column, (10**7, 10**6, 1)))",
     "prepared": "matloom.SparseMatrix(row) @ np.broadcast_to(1.0, (10**6, 1, 64))",
 }
 
@@ -35,6 +37,7 @@ PRODUCTS = {
 def test_ctrl_c_stops_a_product(product, threads):
     script = f"""
 row = scipy.sparse.coo_array((np.ones(10**6), np.zeros((2, 10**6), int)))
+lone, column = scipy.sparse.eye_array(1, 10**6), np.ones((10**6, 1), np.float32)
 soon(lambda *_: os.kill(os.getpid(), signal.SIGINT))
 try:
     {product}
@@ -63,20 +66,30 @@ while len(seen) < 3:
     run_script(START + script, MATLOOM_NUM_THREADS="3")
 
 
-def test_a_child_that_a_handler_forks_does_not_hang():
-    script = """
+@pytest.mark.parametrize(
+    ("ending", "shown"), [("return", "forked"), ("raise KeyError", "KeyError")]
+)
+def test_a_child_that_a_handler_forks_does_not_hang(ending, shown):
+    script = f"""
 def fork(*_):
     if os.fork() == 0:
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        return signal.alarm(60)
+        signal.alarm(60)
+        {ending}
     os._exit(os.waitstatus_to_exitcode(os.wait()[1]))
 soon(fork)
 try:
     matloom.matmul(*endless(100, 100))
-except RuntimeError as error:
-    print(error)
+except Exception as error:
+    print(repr(error))
 """
-    assert "forked" in run_script(START + script, MATLOOM_NUM_THREADS="3").stdout
+    assert shown in run_script(START + script, MATLOOM_NUM_THREADS="3").stdout
+
+
+def test_the_command_needs_no_standard_error(cli, monkeypatch):
+    np.save("a.npy", np.eye(2))
+    monkeypatch.setattr(sys, "stderr", None)
+    assert "wrote" in cli("multiply", "a.npy", "a.npy", "-o", "c.npy")
 
 
 def test_a_terminal_is_shown_progress_until_ctrl_c(tmp_path):
@@ -88,6 +101,7 @@ def test_a_terminal_is_shown_progress_until_ctrl_c(tmp_path):
     with subprocess.Popen(
         [sys.executable, "-m", "matloom", "multiply", "a.npz", "b.npy", "-o", "c.npy"],
         cwd=tmp_path,
+        env=os.environ | {"MATLOOM_NUM_THREADS": "1"},
         stdout=subprocess.PIPE,
         stderr=terminal,
         preexec_fn=lambda: (signal.signal(signal.SIGINT, signal.SIG_DFL), signal.alarm(120)),

@@ -39,10 +39,10 @@ def _show(stage: Stage, ended: threading.Event) -> None:
 def shown() -> Iterator[Stage]:
     """The line appears only if standard error is a terminal, and is erased at the end."""
     stage, ended = Stage(), threading.Event()
-    if not sys.stderr.isatty():
+    if sys.stderr is None or not sys.stderr.isatty():
         yield stage
         return
-    thread = threading.Thread(target=_show, args=(stage, ended))
+    thread = threading.Thread(target=_show, args=(stage, ended), daemon=True)
     thread.start()
     try:
         yield stage

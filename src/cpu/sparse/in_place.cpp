@@ -24,6 +24,7 @@ InPlaceRows::InPlaceRows(const SparseProblem& problem, const SparsePlan& plan,
     const bool known = !long_rows_.rows().empty() && long_rows_.rows().back() == row;
     if (!known && rows_.start(row + 1) - rows_.start(row) > length) {
       long_rows_.add(rows_, row, length);
+      long_entries_.push_back(long_rows_.entries());
     }
   }
   long_rows_.finish(rows_, plan.type, *machine.isa);
@@ -37,9 +38,10 @@ Index InPlaceRows::share_start(Index share, Index shares) const {
   if (goal > in_rows) {
     return rows_.rows + (goal - in_rows) * std::ssize(long_rows_.pieces()) / in_pieces;
   }
-  for (const Index row : long_rows_.rows()) {
-    if (work_before(row) < goal) goal += rows_.start(row + 1) - rows_.start(row);
-  }
+  const auto in_first = [&](Index count) { return count == 0 ? 0 : long_entries_[count - 1]; };
+  goal += in_first(first_not(0, std::ssize(long_entries_), [&](Index i) {
+    return work_before(long_rows_.rows()[i]) - in_first(i) < goal;
+  }));
   return first_not(0, rows_.rows, [&](Index row) { return work_before(row) < goal; });
 }
 

@@ -29,21 +29,22 @@ Memory copy_of(const void*& array, Index count, DType type, const Machine& machi
 class ProcessLock {
  public:
   explicit ProcessLock(std::atomic<int>& owner) : owner_(owner) {
-    if (held_)
-      refuse("a signal handler cannot prepare a sparse product while its thread prepares one");
-    held_ = true;
+    if (held_ == &owner)
+      refuse("a signal handler cannot multiply a sparse matrix that its thread is preparing");
+    outer_ = std::exchange(held_, &owner);
     const int self = getpid();
     while (owner_.exchange(self) == self) owner_.wait(self);
   }
   ProcessLock(const ProcessLock&) = delete;
   ~ProcessLock() {
-    held_ = false;
+    held_ = outer_;
     owner_ = 0;
     owner_.notify_all();
   }
 
  private:
-  static inline thread_local bool held_ = false;
+  static inline thread_local const void* held_ = nullptr;
+  const void* outer_;
   std::atomic<int>& owner_;
 };
 

@@ -43,7 +43,7 @@ class Product {
     piece_sums_ = b_copy_ + sums;
     if (plan.buffered || (long_rows > 0 && is_complex(plan.type)))
       store_.emplace(*machine.isa, p, plan.type);
-    const auto column_work = static_cast<double>(entries + p.m);
+    const auto column_work = static_cast<double>(entries + p.m + (plan.copy_b ? plan.b_rows : 0));
     task_work_ = column_work / static_cast<double>(first_pass_.tasks);
     Watch::expect(column_work * area(p.n, batch_count(p.batch)));
   }

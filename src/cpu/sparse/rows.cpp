@@ -142,12 +142,9 @@ void sort_by_row(CompressedRows& out, const SparseOperand& s) {
   const Index base = s.base, entries = s.entries;
   std::fill_n(starts, out.rows + 2, 0);
   starts[0] = static_cast<J>(base);
-  const auto stay_alert = [](Index entry) {
-    if ((entry + 1) % (1 << 20) == 0) Watch::stay_alert();
-  };
   for (Index entry = 0; entry < entries; ++entry) {
     ++next[keys[entry] - base + 1];
-    stay_alert(entry);
+    Watch::stay_alert(entry);
   }
   std::partial_sum(starts, starts + out.rows + 2, starts);
 
@@ -155,7 +152,7 @@ void sort_by_row(CompressedRows& out, const SparseOperand& s) {
     const Index at = next[keys[entry] - base]++ - base;
     cols[at] = static_cast<J>(col);
     order[at] = static_cast<J>(entry);
-    stay_alert(entry);
+    Watch::stay_alert(entry);
   };
   const auto* others = static_cast<const I*>(s.transpose ? s.row_data : s.col_indices);
   for (Index entry = 0, row = 0; entry < entries; ++row) {

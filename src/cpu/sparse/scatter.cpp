@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "cpu/sparse/rows.hpp"
 #include "cpu/store.hpp"
+#include "cpu/watch.hpp"
 
 namespace matloom::cpu {
 namespace {
@@ -42,6 +43,7 @@ bool scatter(const SparseOperand& s, const Matrix& b, T* __restrict sums) {
   };
   if (s.format == SparseOperand::Format::coo) {
     for (Index entry = 0; entry < entries; ++entry) {
+      Watch::stay_alert(entry);
       const std::uint64_t step = place(steps[entry]);
       if (step >= static_cast<std::uint64_t>(s.rows) ||
           !add(entry, vector[static_cast<Index>(step) * stride]))
@@ -55,6 +57,7 @@ bool scatter(const SparseOperand& s, const Matrix& b, T* __restrict sums) {
     const std::uint64_t end = place(steps[step + 1]);
     if (end < entry || end > static_cast<std::uint64_t>(entries)) return false;
     const T x = vector[step * stride];
+    if ((entry ^ end) >= Watch::alert_steps) Watch::stay_alert();
     for (; entry < end; ++entry) {
       if (!add(entry, x)) return false;
     }
