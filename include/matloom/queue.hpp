@@ -45,8 +45,11 @@ class MATLOOM_API Event {
 /// `wait` on this queue or its events threw the error do not run, and report that error too.
 class MATLOOM_API Queue {
  public:
-  /// Only the CPU has queues.
+  /// On a GPU it owns a stream, and each product follows the default stream's work so far.
   explicit Queue(Device device);
+  /// Borrows a `cudaStream_t` of that GPU, which must outlive the queue. A product is on the stream
+  /// when `matmul` returns, which therefore waits for dependencies that run on the CPU.
+  Queue(Device device, void* stream);
   Queue(Queue&& other) noexcept;
   /// First ends this queue as the destructor does.
   Queue& operator=(Queue&& other) noexcept(false);

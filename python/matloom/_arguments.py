@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from matloom import _core
-from matloom._dlpack import DLPack, Jax
+from matloom._dlpack import DLPack
+from matloom._jax import Jax
 from matloom._numpy import NumPy
 from matloom._operands import CPU, Dense, Library, Sparse, device_name
 from matloom._scipy import read_scipy

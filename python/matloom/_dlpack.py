@@ -1,8 +1,6 @@
-"""JAX arrays, and any others that have `__dlpack__`. Each is read as a NumPy view of its memory."""
+"""Arrays on the CPU that have `__dlpack__`. Each is read as a NumPy view of its memory."""
 
 import importlib
-import math
-import sys
 import types
 from typing import Any
 
@@ -17,9 +15,6 @@ from matloom._types import DType
 _HOST_MEMORY = (1, 3, 11)  # ordinary, and pinned by CUDA or ROCm
 _DEVICES = {2: "a CUDA GPU", 10: "a ROCm GPU", 13: "a CUDA GPU"}
 _KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex", 6: "bool"}
-
-_JAX_ALIGNMENT = 64
-"""JAX adopts host memory at a multiple of this, and copies any other."""
 
 
 def _numpy_type(what: str, code: int, bits: int, lanes: int) -> np.dtype[Any]:
@@ -43,7 +38,8 @@ def _export(what: str, array: Any) -> Any:
         where = _DEVICES.get(kind, f"DLPack's device type {int(kind)}")
         raise ValueError(
             f"{what} is on {where}, and matloom reads a {type(array).__name__} through DLPack, "
-            "on the CPU only"
+            "on the CPU only: on a CUDA GPU, torch.from_dlpack and cupy.from_dlpack give an array "
+            "that it takes, without a copy"
         )
     try:
         return array.__dlpack__(max_version=(1, 0))
@@ -86,47 +82,3 @@ class DLPack(NumPy):
     def assign(self, target: Any, source: Any) -> None:
         # NumPy returns at once where the two are the same elements.
         super().assign(self.view("out", target), source)
-
-
-class Jax(DLPack):
-    """Used only when the caller has imported JAX."""
-
-    name = "JAX"
-
-    def view(self, what: str, array: Any) -> Any:
-        if isinstance(array, np.ndarray):
-            return array
-        if isinstance(array, sys.modules["jax"].core.Tracer):
-            raise TypeError(
-                f"{what} is a JAX tracer, and matloom needs values and records no gradient: "
-                "call it outside jit, grad and vmap, or through jax.pure_callback"
-            )
-        if (count := len(array.devices())) > 1:
-            raise ValueError(f"{what} lies on {count} JAX devices: jax.device_put moves it to one")
-        if array.dtype.name not in DType.__members__:
-            raise TypeError(f"{what} has the type {array.dtype}, which matloom does not multiply")
-        return super().view(what, array.block_until_ready())
-
-    def write(self, what: str, array: Any) -> Dense:
-        if not isinstance(array, np.ndarray):
-            raise ValueError(f"{what} is a JAX array, which is read-only")
-        return super().write(what, array)
-
-    def empty(self, shape: tuple[int, ...], dtype: DType, device: int) -> Any:
-        element = np.dtype(dtype.name)
-        if sys.modules["jax"].dtypes.canonicalize_dtype(element) != element:
-            raise TypeError(
-                f"the result would be {dtype.name}, which JAX would narrow: "
-                "choose a narrower dtype or out_dtype, or set jax_enable_x64"
-            )
-        size = math.prod(shape) * element.itemsize
-        memory = np.empty(size + _JAX_ALIGNMENT, np.uint8)
-        return np.ndarray(shape, element, memory, -_core.address(memory) % _JAX_ALIGNMENT)
-
-    def finish(self, result: Any, a: Any, b: Any, as_scalar: bool) -> Any:
-        """On an operand's device, and bound to it only if that operand is."""
-        jax = sys.modules["jax"]
-        leader = max((x for x in (a, b) if isinstance(x, jax.Array)), key=lambda x: x.committed)
-        (device,) = leader.devices()
-        with jax.default_device(device):
-            return jax.device_put(result, device if leader.committed else None)

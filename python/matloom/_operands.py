@@ -82,6 +82,12 @@ class Library(abc.ABC):
     def assign(self, target: Any, source: Any) -> None:
         """Copies between arrays of one shape, with a cast that has been checked."""
 
+    def cast(self, array: Dense, dtype: DType) -> Any:
+        """A copy of this type, without lazy flags. The cast has been checked."""
+        copy = self.empty(array.shape, dtype, array.device)
+        self.assign(copy, array.owner)
+        return copy
+
     def stream(self, device: int) -> int:
         """The current `cudaStream_t`."""
         return 0
@@ -89,6 +95,9 @@ class Library(abc.ABC):
     def finish(self, result: Any, a: Any, b: Any, as_scalar: bool) -> Any:
         """A new result, as the caller is to see it."""
         return result
+
+    def release(self, device: int) -> None:  # noqa: B027
+        """Called before arrays are let go that work on `stream` may still be using."""
 
     def written(self, out: Any) -> None:  # noqa: B027
         """Called when `out` has been changed."""
@@ -143,10 +152,14 @@ def check_sparse_arrays(
         )
 
 
-def unallocated(shape: tuple[int, ...], dtype: DType, device: int) -> Dense:
-    """A row-major result to plan for, at an aligned address that no array can have."""
+def row_major(shape: tuple[int, ...]) -> list[int]:
     strides = [1] * len(shape)
     for axis in reversed(range(len(shape) - 1)):
         # The library refuses a shape that overflows, but its strides must get there first.
         strides[axis] = strides[axis + 1] * shape[axis + 1] % 2**63
-    return Dense(2**60, dtype, shape, strides, device)
+    return strides
+
+
+def unallocated(shape: tuple[int, ...], dtype: DType, device: int) -> Dense:
+    """A row-major result to plan for, at an aligned address that no array can have."""
+    return Dense(2**60, dtype, shape, row_major(shape), device)

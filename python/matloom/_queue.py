@@ -20,6 +20,17 @@ def _read_device(device: object) -> int:
     return int(match[2] or 0) if match[1] else CPU
 
 
+def _read_stream(stream: Any) -> int | None:
+    if stream is None or (type(stream) is int and 0 <= stream < 2**64):
+        return stream
+    if hasattr(stream, "__cuda_stream__"):
+        return int(stream.__cuda_stream__()[1])
+    for name in "cuda_stream", "ptr":  # PyTorch's and CuPy's, from before that protocol
+        if hasattr(stream, name):
+            return int(getattr(stream, name))
+    raise TypeError(f"stream must be a CUDA stream or the address of one, not {stream!r}")
+
+
 def _read_events(depends: Any) -> list[Event]:
     if not isinstance(depends, Iterable):
         raise TypeError(f"depends must be a list of events, not a {type(depends).__name__}")
@@ -56,14 +67,15 @@ def _target(call: _general._Call, a: Any, b: Any, out: Any) -> tuple[Any, Dense]
 class Queue:
     """Runs products in order, on a thread of its own, while the caller goes on.
 
-    `device` is "cpu": no other has queues.
+    `device` is "cpu", "cuda" or "cuda:N". On a GPU the queue makes a stream or borrows `stream`,
+    and each product follows the work so far on the current stream of its operands' library.
     """
 
     __module__ = "matloom"
 
-    def __init__(self, device: object = "cpu") -> None:
+    def __init__(self, device: object = "cpu", stream: object = None) -> None:
         self._device = _read_device(device)
-        self._lane = _core.Lane(self._device)
+        self._lane = _core.Lane(self._device, _read_stream(stream), stream)
 
     @property
     def device(self) -> str:
@@ -115,7 +127,7 @@ class Queue:
         )
         target = _target(call, a, b, out) if is_current else None
         if target is None:
-            return self._multiply_here(a, b, out, options, events)
+            return self._multiply_here(a, b, out, options, events, call.options.stream)
         result, c = target
         signed = _general.signed(call.a, call.b, call.options)
         event = self._lane.multiply(call.a, call.b, c, signed, events)
@@ -134,12 +146,14 @@ class Queue:
         return f"matloom.Queue({self.device!r})"
 
     def _multiply_here(
-        self, a: Any, b: Any, out: Any, options: dict[str, Any], events: list[Event]
+        self, a: Any, b: Any, out: Any, options: dict[str, Any], events: list[Event], stream: int
     ) -> tuple[Any, Event]:
         turn = self._lane.take_turn(events)
         try:
             turn.reached.wait()
             result = _general.matmul(a, b, ... if out is None else out, **options)
+            if self._device != CPU:
+                _core.synchronize(self._device, stream)
         finally:
             turn.leave()
         turn.passed.wait()

@@ -75,10 +75,9 @@ class SparseMatrix(_core.Prepared):
         vector, dtype = library.read(what, values), element_type(what, self.dtype)
         if vector.dtype is not dtype or vector.conjugate or vector.negated:
             check_cast("the values", vector.dtype, dtype)
-            cast = library.empty(vector.shape, dtype, vector.device)
-            library.assign(cast, vector.owner)
-            vector = library.read(what, cast)
+            vector = library.read(what, library.cast(vector, dtype))
         self._set_values(vector, library.stream(vector.device))
+        library.release(vector.device)
         self._changes.count += 1
         self._changes.library = library
 

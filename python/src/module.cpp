@@ -72,7 +72,11 @@ void add_device_buffer(nb::module_& module) {
                    [](Self x) { return reinterpret_cast<std::uintptr_t>(x.memory.get()); })
       .def("upload", [](Self x, nb::handle from) { x.transfer(x.memory.get(), to_pointer(from)); })
       .def("download", [](Self x, nb::handle to) { x.transfer(to_pointer(to), x.memory.get()); });
-  module.def("synchronize", [](int index) { cuda::synchronize(Device::cuda(index), nullptr); });
+  module.def("synchronize", [](int index, nb::handle stream) {
+    void* const order = to_pointer(stream);
+    const ReleasedGil released;
+    cuda::synchronize(Device::cuda(index), order);
+  });
   module.def("device_count", cuda::device_count);
 }
 

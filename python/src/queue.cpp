@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
+#include <optional>
 #include <set>
 #include <utility>
 #include <vector>
@@ -58,6 +59,7 @@ void settle(Completion& completion) {
     const ReleasedGil released;
     ended = completion.ends_within(signal_interval);
   }
+  completion.outcome();  // by which time the operands are spent
   release_spent();
 }
 
@@ -94,7 +96,12 @@ auto& orphans = *new std::vector<std::shared_ptr<Failure>>;  ///< of queues that
 /// Each job holds a reference to its queue, so a queue is destroyed only when it is idle.
 class Queue {
  public:
-  explicit Queue(int device) : lane_(detail::make_lane(to_device(device))) {
+  /// `stream` is the address of one to borrow, or None. `lender` keeps that stream alive.
+  Queue(int device, nb::handle stream, nb::object lender)
+      : lender_(std::move(lender)),
+        lane_(detail::make_lane(to_device(device), stream.is_none()
+                                                       ? std::nullopt
+                                                       : std::optional(to_pointer(stream)))) {
     lanes.insert(lane_.get());
   }
 
@@ -107,11 +114,14 @@ class Queue {
   Event multiply(const nb::tuple& first, const nb::tuple& second, const nb::tuple& result,
                  const nb::tuple& settings, const nb::list& depends) {
     release_spent();
+    Options options = to_options(settings);
+    void* const current = std::exchange(options.stream, nullptr);
     auto run = visit_inputs(first, second, [&](const auto& a, const auto& b) {
-      return product_on(*lane_, a, b, to_dense(result), to_options(settings));
+      return product_on(*lane_, a, b, to_dense(result), options);
     });
     const auto owners = nb::make_tuple(nb::find(this), first, second, result, settings);
-    Event event{lane_->submit({std::move(run), completions(depends), share(owners)})};
+    Event event{lane_->submit({std::move(run), completions(depends), share(owners), current})};
+    if (auto* const handover = event.completion->handover()) settle(*handover);
     if (exiting) event.wait();  // nothing else will
     return event;
   }
@@ -140,6 +150,7 @@ class Queue {
     return all;
   }
 
+  nb::object lender_;
   std::unique_ptr<detail::Lane> lane_;
 };
 
@@ -186,7 +197,7 @@ void add_queues(nb::module_& module) {
       .def_prop_ro("passed", [](const Turn& turn) { return turn.passed; })
       .def("leave", &Turn::leave);
   nb::class_<Queue>(module, "Lane")
-      .def(nb::init<int>())
+      .def(nb::init<int, nb::handle, nb::object>(), nb::arg(), nb::arg().none(), nb::arg().none())
       .def("multiply", &Queue::multiply)
       .def("take_turn", &Queue::take_turn)
       .def("wait", &Queue::wait);

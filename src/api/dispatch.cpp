@@ -11,6 +11,7 @@
 #include "cuda/backend.hpp"
 #include "vendor/backend.hpp"
 #include "vendor/cblas.hpp"
+#include "vendor/cublas.hpp"
 
 namespace matloom {
 namespace {
@@ -107,13 +108,16 @@ const Backend& backend_for(Device device) {
 
 const Backend& backend_for(Device device, Options::Backend choice) {
   if (choice == Options::Backend::native) return backend_for(device);
-  if (device.kind != Device::Kind::cpu) {
-    refuse("the vendor back end runs on the CPU only, but the operands are on ", device);
-  }
   // Never destroyed, so that a destructor may still multiply. A load that throws is tried again.
-  static const vendor::Library& cblas = *vendor::load_cblas(std::getenv("MATLOOM_CBLAS")).release();
-  static const Backend& on_cpu = *vendor::make_backend(cblas, cpu::backend()).release();
-  return on_cpu;
+  const auto keep = [&](std::unique_ptr<vendor::Library> library) -> const Backend& {
+    return *vendor::make_backend(*library.release(), backend_for(device)).release();
+  };
+  if (device.kind == Device::Kind::cpu) {
+    static const Backend& on_cpu = keep(vendor::load_cblas(std::getenv("MATLOOM_CBLAS")));
+    return on_cpu;
+  }
+  static const Backend& on_gpu = keep(vendor::load_cublas(std::getenv("MATLOOM_CUBLAS")));
+  return on_gpu;
 }
 
 void dispatch(const Backend& backend, const Problem& problem) {

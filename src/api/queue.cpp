@@ -25,6 +25,8 @@ void Event::wait() const {
 
 Queue::Queue(Device device) : lane_(detail::make_lane(device)) {}
 
+Queue::Queue(Device device, void* stream) : lane_(detail::make_lane(device, stream)) {}
+
 Queue::Queue(Queue&& other) noexcept = default;
 
 Queue& Queue::operator=(Queue&& other) noexcept(false) {
@@ -48,6 +50,7 @@ Event Queue::submit(const A& a, const B& b, const Output& c, const Options& opti
   }
   Event event;
   event.completion_ = lane().submit(std::move(job));
+  if (auto* const handover = event.completion_->handover()) handover->outcome();
   return event;
 }
 

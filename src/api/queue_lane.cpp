@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include "api/dispatch.hpp"
+#include "api/queue_gpu.hpp"
 #include "api/queue_host.hpp"
 #include "core/fail.hpp"
 #include "matloom/matloom.hpp"
@@ -58,10 +59,10 @@ void Completion::wait_as_last() {
   if (const auto failure = outcome(); failure && failure->stops(next_moment())) failure->report();
 }
 
-std::unique_ptr<Lane> make_lane(Device device) {
-  if (device != Device::cpu()) {
-    refuse("there is no queue on ", device, ": queues run on the CPU only");
-  }
+std::unique_ptr<Lane> make_lane(Device device, std::optional<void*> stream) {
+  if (device.kind == Device::Kind::cuda) return make_gpu_lane(device, stream);
+  if (device != Device::cpu()) refuse("there is no queue on ", device);
+  if (stream) refuse("a queue on the CPU has no stream to borrow");
   return make_host_lane();
 }
 

@@ -10,6 +10,7 @@
 #include <functional>
 #include <limits>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "matloom/queue.hpp"
@@ -48,6 +49,10 @@ class Completion {
   /// Blocks until the job has ended. Null if it succeeded.
   virtual std::shared_ptr<Failure> outcome() = 0;
 
+  /// What the submitter must wait for, if anything, so that the job is on a stream that it shares
+  /// before its own next work is.
+  virtual Completion* handover() { return nullptr; }
+
   /// `Event::wait`.
   void wait();
   /// `Queue::wait`, if this is the queue's last job.
@@ -60,6 +65,9 @@ struct Job {
   std::function<void()> run;
   Completions depends;
   std::shared_ptr<const void> owner;  ///< of the operands; dropped once `run` no longer needs them
+  /// On a GPU, the stream whose work so far comes first. By default the default stream, unless the
+  /// lane's own is borrowed.
+  std::optional<void*> after{};
 };
 
 class Lane {
@@ -77,7 +85,8 @@ class Lane {
   [[nodiscard]] virtual std::shared_ptr<Completion> last() const = 0;
 };
 
-std::unique_ptr<Lane> make_lane(Device device);
+/// `stream` is one to borrow.
+std::unique_ptr<Lane> make_lane(Device device, std::optional<void*> stream = {});
 
 /// Waits for the lane's jobs and destroys it. Returns its failure, if that is `unseen`.
 std::shared_ptr<Failure> retire(std::unique_ptr<Lane> lane);

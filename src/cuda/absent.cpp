@@ -1,6 +1,8 @@
 // Stands in for the CUDA back end in a build without nvcc.
+#include "api/queue_gpu.hpp"
 #include "core/fail.hpp"
 #include "cuda/backend.hpp"
+#include "vendor/cublas.hpp"
 
 namespace matloom::cuda {
 namespace {
@@ -41,3 +43,12 @@ int device_count() { return 0; }
 std::vector<int> compute_capabilities() { return {}; }
 
 }  // namespace matloom::cuda
+
+namespace matloom {
+
+std::unique_ptr<vendor::Library> vendor::load_cublas(const char*) { cuda::absent(); }
+std::unique_ptr<detail::Lane> detail::make_gpu_lane(Device, std::optional<void*>) {
+  cuda::absent();
+}
+
+}  // namespace matloom

@@ -33,6 +33,12 @@ struct Factor {
   const void* pointer;  ///< if not null, where to read the value instead, in the arithmetic type
 };
 
+inline Factor factor_of(const Scalar& scalar, DType arithmetic) {
+  const auto whole = static_cast<std::uint64_t>(scalar.integer().value_or(0));
+  return {scalar.value().real(), scalar.value().imag(),
+          arithmetic == DType::boolean && whole != 0 ? 1 : whole, scalar.pointer()};
+}
+
 /// What may change between runs of one plan.
 struct Operands {
   const void* a;

@@ -1,7 +1,6 @@
 // Checks a problem's memory, plans it and launches its kernels.
 #include "cuda/backend.hpp"
 
-#include "core/fail.hpp"
 #include "cuda/launcher.hpp"
 #include "cuda/runtime.hpp"
 #include "cuda/sparse/prepared.hpp"
@@ -11,26 +10,9 @@
 namespace matloom::cuda {
 namespace {
 
-void check_scalar(const char* name, const Scalar& scalar, const Problem& p) {
-  if (scalar.pointer() == nullptr) return;
-  check_memory(name, scalar.pointer(), p.device, p.stream);
-  if (reinterpret_cast<std::uintptr_t>(scalar.pointer()) % alignment_of(scalar.pointee()) != 0) {
-    refuse(name, "'s pointer ", scalar.pointer(), " is not aligned for ", scalar.pointee());
-  }
-}
-
-/// All but the problem's A, which may be sparse.
-void check_operands(const Problem& p) {
-  if (p.k != 0) check_memory(p.transposed ? "A" : "B", p.b.data, p.device, p.stream);
-  check_memory("C", p.c.data, p.device, p.stream);
-  check_scalar("alpha", p.alpha, p);
-  check_scalar("beta", p.beta, p);
-}
-
 void execute(const Problem& p, const Choice& choice) {
   const DeviceScope scope(p.device);
-  if (p.k != 0) check_memory(p.transposed ? "B" : "A", p.a.data, p.device, p.stream);
-  check_operands(p);
+  check_dense_memory(p);
   const std::size_t bytes = workspace_of(choice).size;
   const Buffer workspace =
       bytes != 0 ? allocate_on_stream(bytes, p.device, static_cast<cudaStream_t>(p.stream))
@@ -62,7 +44,7 @@ class CudaBackend final : public Backend {
 
   void multiply(const SparseProblem& problem) const override {
     const DeviceScope scope(problem.dense.device);
-    check_operands(problem.dense);
+    check_memory_but_a(problem.dense);
     multiply_sparse(problem, force_);
   }
   [[nodiscard]] Route route(const SparseProblem& problem) const override {

@@ -98,6 +98,14 @@ void check_allocation(cudaError_t status, std::size_t bytes, Device device) {
   if (status != cudaSuccess) check(status, text("allocate ", bytes, " bytes on ", device).c_str());
 }
 
+void check_scalar(const char* name, const Scalar& scalar, const Problem& p) {
+  if (scalar.pointer() == nullptr) return;
+  check_memory(name, scalar.pointer(), p.device, p.stream);
+  if (reinterpret_cast<std::uintptr_t>(scalar.pointer()) % alignment_of(scalar.pointee()) != 0) {
+    refuse(name, "'s pointer ", scalar.pointer(), " is not aligned for ", scalar.pointee());
+  }
+}
+
 template <class Free>
 Buffer own(void* memory, Device device, Free free) {
   const auto release = [device, free](std::byte* data) {
@@ -177,6 +185,18 @@ void check_memory(const char* name, const void* pointer, Device device, void* st
     refuse(name, " is said to be on ", device, " but ", pointer, " is memory of ",
            Device::cuda(memory.device));
   }
+}
+
+void check_memory_but_a(const Problem& p) {
+  if (p.k != 0) check_memory(p.transposed ? "A" : "B", p.b.data, p.device, p.stream);
+  check_memory("C", p.c.data, p.device, p.stream);
+  check_scalar("alpha", p.alpha, p);
+  check_scalar("beta", p.beta, p);
+}
+
+void check_dense_memory(const Problem& p) {
+  if (p.k != 0) check_memory(p.transposed ? "B" : "A", p.a.data, p.device, p.stream);
+  check_memory_but_a(p);
 }
 
 Buffer allocate_on_stream(std::size_t bytes, Device device, cudaStream_t stream) {

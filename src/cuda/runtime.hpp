@@ -55,6 +55,10 @@ bool is_capturing(void* stream);
 /// use of the GPU in this process.
 void check_memory(const char* name, const void* pointer, Device device, void* stream);
 
+/// The same for the operands and scalars of a problem, and for one whose A is sparse.
+void check_dense_memory(const Problem& problem);
+void check_memory_but_a(const Problem& problem);
+
 Buffer allocate_on_stream(std::size_t bytes, Device device, cudaStream_t stream);
 
 /// Memory that belongs to no stream or graph. Dropping it waits for the work that may still use it,

@@ -40,8 +40,8 @@ endif()
 find_package(CUDAToolkit REQUIRED)
 file(GLOB kernels CONFIGURE_DEPENDS src/cuda/kernels/*.cu src/cuda/sparse/*.cu src/cuda/sparse/*.cpp)
 target_sources(matloom_internal PRIVATE
-  src/cuda/backend.cpp src/cuda/launcher.cpp src/cuda/runtime.cpp src/cuda/tensor_maps.cpp
-  ${kernels} $<TARGET_OBJECTS:matloom_hopper>)
+  src/api/queue_gpu.cpp src/cuda/backend.cpp src/cuda/launcher.cpp src/cuda/runtime.cpp
+  src/cuda/tensor_maps.cpp ${kernels} $<TARGET_OBJECTS:matloom_hopper>)
 # Code with wgmma runs on Hopper alone, so it is built for that chip whatever else is asked for.
 add_library(matloom_hopper OBJECT src/cuda/hopper/general.cu src/cuda/hopper/plain.cu src/cuda/hopper/slice.cu)
 target_include_directories(matloom_hopper PRIVATE include src)

@@ -5,12 +5,6 @@
 
 namespace matloom::cuda {
 
-inline Factor factor_of(const Scalar& scalar, DType arithmetic) {
-  const auto whole = static_cast<std::uint64_t>(scalar.integer().value_or(0));
-  return {scalar.value().real(), scalar.value().imag(),
-          arithmetic == DType::boolean && whole != 0 ? 1 : whole, scalar.pointer()};
-}
-
 /// Calls `launch(arguments, operands)` for each step. `workspace` has the size that the choice
 /// asks.
 template <class Launch>

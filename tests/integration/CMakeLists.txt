@@ -25,9 +25,12 @@ target_compile_options(matloom_vendor_tests PRIVATE
 target_link_libraries(matloom_vendor_tests PRIVATE matloom_test_support)
 add_test(NAME vendor_refusals COMMAND matloom_vendor_tests --gtest_filter=VendorRefusals.*)
 # Left out: cases of types that BLAS lacks, and those about our own kernels.
-add_test(NAME vendor COMMAND matloom_vendor_tests --gtest_brief=1
-  --gtest_filter=Vendor.*:VendorRoute.*-*.MixedTypes/*:*.InputsAreCast/*:*.Integer*:*.NarrowSums*:*ForcedRoute*:*PaddingLanes*)
-set_tests_properties(vendor PROPERTIES SKIP_RETURN_CODE 77)
+set(left_out "*.MixedTypes/*:*.InputsAreCast/*:*.Integer*:*.NarrowSums*:*ForcedRoute*:*PaddingLanes*")
+foreach(device cpu cuda)
+  add_test(NAME vendor_${device} COMMAND matloom_vendor_tests --gtest_brief=1
+    --gtest_filter=*/${device}:*/${device}_small_blocks-${left_out})
+  set_tests_properties(vendor_${device} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
 
 # A sanitizer's runtime must be the first library, so nothing can be preloaded.
 if(NOT CMAKE_CROSSCOMPILING AND NOT MATLOOM_SANITIZE)

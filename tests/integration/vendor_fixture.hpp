@@ -8,32 +8,57 @@
 
 namespace matloom::test {
 
-/// The library that MATLOOM_CBLAS names, or else the system's. Null if there is none.
-const vendor::Library* cblas();
+/// The library that MATLOOM_CBLAS or MATLOOM_CUBLAS names, or else the system's. Null if there is
+/// none, or no such device.
+const vendor::Library* library_on(Device device);
 
 struct VendorTarget : Target {
-  static bool takes(Types x) {
-    return detail::blas_has(x.a) && detail::blas_has(x.b) && detail::blas_has(x.c);
+  [[nodiscard]] bool takes(Types x) const {
+    const auto has = [&](DType type) {
+      return is_gpu() ? kind_of(type) >= Kind::real : detail::blas_has(type);
+    };
+    return has(x.a) && has(x.b) && has(x.c);
   }
-  static std::vector<Types> kernel_types() {
-    return {DType::f32, DType::f64, DType::c64, DType::c128};
+  [[nodiscard]] std::vector<Types> kernel_types() const {
+    std::vector<Types> types{DType::f32, DType::f64, DType::c64, DType::c128};
+    for (const DType half : {DType::f16, DType::bf16}) {
+      if (is_gpu()) types.insert(types.end(), {half, {half, half, DType::f32}});
+    }
+    return types;
   }
 };
 
-/// Its parameter is the longest side of a packed block.
-class VendorRoute : public testing::TestWithParam<Index>, public Maker {
+struct VendorChoice {
+  const char* name;
+  Device device;
+  std::optional<Index> block_side{};
+
+  friend std::ostream& operator<<(std::ostream& out, const VendorChoice& x) {
+    return out << x.name;
+  }
+};
+
+class OnVendor : public testing::TestWithParam<VendorChoice>, public Maker {
  protected:
   void SetUp() override {
-    if (cblas() == nullptr) GTEST_SKIP() << "no CBLAS";
-    backend_ = vendor::make_backend(*cblas(), cpu::backend(), GetParam());
+    if (library() == nullptr) GTEST_SKIP() << "no BLAS for this device";
+    if (target().is_gpu()) favour_aligned_lines();
+    backend_ =
+        vendor::make_backend(*library(), backend_for(GetParam().device), GetParam().block_side);
   }
 
-  static VendorTarget target() { return {{"vendor", cpu::this_machine().isa, {}}}; }
+  static const vendor::Library* library() { return library_on(GetParam().device); }
+  static VendorTarget target() {
+    const bool on_cpu = GetParam().device == Device::cpu();
+    return {{"vendor", on_cpu ? cpu::this_machine().isa : nullptr, {}}};
+  }
   [[nodiscard]] const Backend& backend() const { return *backend_; }
-  Types some_types() { return pick(VendorTarget::kernel_types()); }
+  Types some_types() { return pick(target().kernel_types()); }
   void run(const Call& call) const { target().run(backend(), call); }
 
-  [[nodiscard]] testing::AssertionResult is_right(const Call& call) const {
+  [[nodiscard]] testing::AssertionResult is_right(Call call) {
+    call.options.batch_invariant = false;
+    call.scalars_on_device = target().is_gpu() && one_in(4);
     const Judge judge(call);
     run(call);
     const std::string fault = judge.find_fault();
@@ -47,7 +72,10 @@ class VendorRoute : public testing::TestWithParam<Index>, public Maker {
   std::unique_ptr<Backend> backend_;
 };
 
+class VendorRoute : public OnVendor {};
+class VendorCpuRoute : public OnVendor {};
+
 }  // namespace matloom::test
 
 #define EveryRoute VendorRoute
-#define EveryCpuRoute VendorRoute
+#define EveryCpuRoute VendorCpuRoute

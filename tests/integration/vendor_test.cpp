@@ -1,24 +1,29 @@
-// The vendor back end over the CBLAS that MATLOOM_CBLAS names, or else the system's. It is also one
-// more target of the dense conformance cases.
+// The vendor back end over a CBLAS and over cuBLAS. Each is also one more target of the dense
+// conformance cases.
 #include <cstdlib>
 #include <memory>
 
 #include "matloom/matloom.hpp"
+#include "support/mirror.hpp"
 #include "support/refusal.hpp"
 #include "vendor/cblas.hpp"
+#include "vendor/cublas.hpp"
 #include "vendor_fixture.hpp"
 
 namespace matloom::test {
 
-const vendor::Library* cblas() {
-  static const auto library = []() -> std::unique_ptr<vendor::Library> {
+const vendor::Library* library_on(Device device) {
+  const auto load = [](auto loader, const char* variable) -> std::unique_ptr<vendor::Library> {
     try {
-      return vendor::load_cblas(std::getenv("MATLOOM_CBLAS"));
+      return loader(std::getenv(variable));
     } catch (const Error&) {
       return nullptr;
     }
-  }();
-  return library.get();
+  };
+  static const auto cblas = load(vendor::load_cblas, "MATLOOM_CBLAS");
+  static const auto cublas =
+      cuda::device_count() > 0 ? load(vendor::load_cublas, "MATLOOM_CUBLAS") : nullptr;
+  return (device == Device::cpu() ? cblas : cublas).get();
 }
 
 namespace {
@@ -27,25 +32,43 @@ using enum DType;
 
 constexpr Options vendor_options{.backend = Options::Backend::vendor};
 
-INSTANTIATE_TEST_SUITE_P(, VendorRoute, testing::Values(vendor::default_block_side, 8));
+constexpr VendorChoice on_cpu{"cpu", Device::cpu()};
+constexpr VendorChoice on_gpu{"cuda", Device::cuda()};
+constexpr VendorChoice cut_on_cpu{"cpu_small_blocks", Device::cpu(), 8};
+constexpr VendorChoice cut_on_gpu{"cuda_small_blocks", Device::cuda(), 8};
 
-class Vendor : public testing::Test, public Maker {
+class Vendor : public OnVendor {
  protected:
-  void SetUp() override {
-    if (cblas() == nullptr) GTEST_SKIP() << "no CBLAS";
+  /// Calls `use(a, b, c)` with the call's operands on the device.
+  template <class Use>
+  static void with_operands(const Call& call, Use use) {
+    if (!target().is_gpu()) return use(call.a, call.b, call.c);
+    Mirror gpu;
+    Output c = call.c;
+    static_cast<Operand&>(c) = gpu.upload(call.c);
+    use(gpu.upload(call.a), gpu.upload(call.b), c);
+    gpu.download();
   }
 
   /// Runs the call through the public functions, and checks it. Gives its plan.
   static Plan checked(Call call) {
     call.options.backend = Options::Backend::vendor;
-    Plan planned = plan(call.a, call.b, call.c, call.options);
+    std::optional<Plan> planned;
     const Judge judge(call);
-    matmul(call.a, call.b, call.c, call.options);
-    EXPECT_EQ(judge.find_fault(), "") << describe(call) << "\n" << planned.describe();
+    with_operands(call, [&](const Operand& a, const Operand& b, const Output& c) {
+      planned = plan(a, b, c, call.options);
+      matmul(a, b, c, call.options);
+    });
+    EXPECT_EQ(judge.find_fault(), "") << describe(call) << "\n" << planned->describe();
     judge.restore();
-    planned.run(call.a, call.b, call.c);
-    EXPECT_EQ(judge.find_fault(), "") << describe(call) << "\n" << planned.describe();
-    return planned;
+    with_operands(call, [&](const auto&... operands) { planned->run(operands...); });
+    EXPECT_EQ(judge.find_fault(), "") << describe(call) << "\n" << planned->describe();
+    return *planned;
+  }
+
+  /// Beyond the library's own scratch.
+  static std::size_t buffers_of(const Plan& plan) {
+    return plan.workspace_bytes() - library()->traits().scratch_bytes;
   }
 
   static testing::AssertionResult says(const Plan& plan, const std::string& words) {
@@ -54,8 +77,19 @@ class Vendor : public testing::Test, public Maker {
   }
 };
 
-TEST_F(Vendor, EveryOrderRunsInPlaceWithPaddingAndExtentsZeroAndOne) {
-  for (const DType type : {f32, f64, c64, c128}) {
+class Cblas : public Vendor {};
+class Cublas : public Vendor {};
+
+const testing::PrintToStringParamName by_name;
+INSTANTIATE_TEST_SUITE_P(, VendorRoute, testing::Values(on_cpu, cut_on_cpu, on_gpu, cut_on_gpu),
+                         by_name);
+INSTANTIATE_TEST_SUITE_P(, VendorCpuRoute, testing::Values(on_cpu, cut_on_cpu), by_name);
+INSTANTIATE_TEST_SUITE_P(, Vendor, testing::Values(on_cpu, on_gpu), by_name);
+INSTANTIATE_TEST_SUITE_P(, Cblas, testing::Values(on_cpu), by_name);
+INSTANTIATE_TEST_SUITE_P(, Cublas, testing::Values(on_gpu), by_name);
+
+TEST_P(Vendor, EveryOrderRunsInPlaceWithPaddingAndExtentsZeroAndOne) {
+  for (const auto [type, same, result_type] : target().kernel_types()) {
     for (int i = 0; i < 8 * 2 * 27; ++i) {
       const Index m = std::array{0, 1, 3}[i / 16 % 3];
       const Index n = std::array{0, 1, 5}[i / 48 % 3];
@@ -64,8 +98,8 @@ TEST_F(Vendor, EveryOrderRunsInPlaceWithPaddingAndExtentsZeroAndOne) {
         return Layout{.column_major = (i & bit) != 0, .pad = i & 8};
       };
       const Options options{.alpha = 2, .beta = pick({0, 1, -3})};
-      const Plan p = checked({array(type, {m, k}, order(1)), array(type, {k, n}, order(2)),
-                              result(type, {m, n}, order(4), options), options});
+      const Plan p = checked({array(type, {m, k}, order(1)), array(same, {k, n}, order(2)),
+                              result(result_type, {m, n}, order(4), options), options});
       if (m * n * k > 0) {
         ASSERT_TRUE(says(p, "A in place, B in place, C in place"));
       }
@@ -74,7 +108,7 @@ TEST_F(Vendor, EveryOrderRunsInPlaceWithPaddingAndExtentsZeroAndOne) {
   }
 }
 
-TEST_F(Vendor, OnlyWhatDoesNotMapIsPacked) {
+TEST_P(Vendor, OnlyWhatDoesNotMapIsPacked) {
   const Layout sliced{.step = 2};
   for (const bool column_major : {false, true}) {
     const Layout plain{.column_major = column_major};
@@ -84,13 +118,13 @@ TEST_F(Vendor, OnlyWhatDoesNotMapIsPacked) {
     EXPECT_TRUE(says(with(sliced, plain, plain), "A packed, B in place, C in place"));
     EXPECT_TRUE(says(with(plain, sliced, plain), "A in place, B packed, C in place"));
     EXPECT_TRUE(says(with(plain, plain, sliced), "A in place, B in place, C buffered"));
-    EXPECT_EQ(with(sliced, plain, plain).workspace_bytes(), sizeof(double) * 3 * 7);
+    EXPECT_EQ(buffers_of(with(sliced, plain, plain)), sizeof(double) * 3 * 7);
     EXPECT_TRUE(says(with(plain, plain, plain), "vendor f64 gemm"));
-    EXPECT_TRUE(says(with(plain, plain, plain), cblas()->name()));
+    EXPECT_TRUE(says(with(plain, plain, plain), library()->traits().name));
   }
 }
 
-TEST_F(Vendor, ABatchIsOneStridedCall) {
+TEST_P(Vendor, ABatchIsOneStridedCall) {
   for (const DType type : {f32, f64, c64, c128}) {
     for (const Dims& a : {Dims{2, 3, 4, 7}, Dims{4, 7}}) {
       const Plan p = checked({array(type, a, {}),
@@ -98,17 +132,20 @@ TEST_F(Vendor, ABatchIsOneStridedCall) {
                               array(type, {2, 3, 4, 5}, {}),
                               {.alpha = 2, .beta = 3}});
       EXPECT_TRUE(says(p, "strided batches of 6"));
-      EXPECT_EQ(p.workspace_bytes(), 0);
+      EXPECT_EQ(buffers_of(p), 0);
     }
   }
 }
 
-TEST_F(Vendor, MixedTypesAndCasts) {
-  for (int i = 0; i < 300; ++i) {
-    const DType c = pick({f32, f64, c64, c128});
-    const auto up_to = [&](DType x) {
-      return is_complex(x) ? pick({f32, f64, c64, c128}) : pick({f32, f64});
-    };
+TEST_P(Vendor, MixedTypesAndCasts) {
+  const auto up_to = [&](DType limit) {
+    while (true) {
+      const DType type = pick({DType::f16, DType::bf16, f32, f64, c64, c128});
+      if (target().takes(type) && kind_of(type) <= kind_of(limit)) return type;
+    }
+  };
+  for (int i = 0; i < 600; ++i) {
+    const DType c = up_to(c128);
     const DType cast = up_to(c);
     Call product = call({up_to(cast), up_to(cast), c}, {3, 5, 7}, Strides::any, Fill::wide, {2});
     if (one_in(2)) product.options.dtype = cast;
@@ -117,11 +154,10 @@ TEST_F(Vendor, MixedTypesAndCasts) {
   }
 }
 
-TEST_F(Vendor, HugeProblemsGetBoundedWorkspaceAndSizes) {
+TEST_P(Cblas, HugeProblemsGetBoundedWorkspaceAndSizes) {
   std::complex<double> x;
   const auto planned = [&](const Operand& a, const Operand& b, const Output& c) {
-    const auto backend = vendor::make_backend(*cblas(), cpu::backend());
-    return backend->prepare(make_problem(a, b, c, {}))->route();
+    return backend().prepare(make_problem(a, b, c, {}))->route();
   };
   const Index side = 50'000;
   const View packed{&x, {9, side, side}, {0, 0, 0}};
@@ -131,7 +167,7 @@ TEST_F(Vendor, HugeProblemsGetBoundedWorkspaceAndSizes) {
   EXPECT_NE(planned(vector, vector, View{&x, {}}).text.find("1x1x2147483647"), std::string::npos);
 }
 
-TEST_F(Vendor, RefusesWhatItLacksAndLeavesCAlone) {
+TEST_P(Cblas, RefusesWhatItLacksAndLeavesCAlone) {
   const Array x = ones(f32, {2, 2});
   const Array c = ones(f32, {2, 2});
   for (const DType type : {boolean, i32, DType::f16, DType::bf16}) {
@@ -164,10 +200,55 @@ TEST_F(Vendor, RefusesWhatItLacksAndLeavesCAlone) {
   EXPECT_TRUE(all_are(c, 1));
 }
 
-TEST(VendorRefusals, AGpu) {
-  float number = 0;
+TEST_P(Cublas, ComplexNumbersAlignedOnlyForTheirParts) {
+  for (const auto& [type, part] : {std::pair{c64, f32}, {c128, f64}}) {
+    const auto shifted = [&, type = type, part = part](Index rows, Index cols) {
+      Array x = Array(part, {2 * rows * cols}, {1}, Place::inside).with({1, -2, 3, 0, 2});
+      x.dtype = type;
+      return x.view({rows, cols}, {cols, 1});
+    };
+    const Plan p = checked({shifted(3, 7), shifted(7, 5), shifted(3, 5), {.beta = 2}});
+    EXPECT_TRUE(says(p, "A packed, B packed, C buffered"));
+  }
+}
+
+TEST_P(Cublas, RoundsToTf32OnlyOnRequest) {
+  std::vector<Number> diagonal(257, 0);
+  diagonal[0] = 1;
+  const Array identity = Array(f32, {256, 256}).with(diagonal);
+  const Call call{Array(f32, {256, 256}).with({1 + 0x1p-20}), identity, Array(f32, {256, 256})};
+  for (const Precision precision : {Precision::full, Precision::tf32, Precision::split}) {
+    const bool rounds = precision == Precision::tf32;
+    with_operands(call, [&](const Operand& a, const Operand& b, const Output& c) {
+      const Plan p = plan(a, b, c, {.precision = precision, .backend = Options::Backend::vendor});
+      p.run(a, b, c);
+      EXPECT_TRUE(says(p, rounds ? "vendor tf32 gemm" : "vendor f32 gemm"));
+      EXPECT_EQ(bool(says(p, "only full precision")), precision == Precision::split);
+    });
+    EXPECT_TRUE(all_are(call.c, rounds ? 1 : 1 + 0x1p-20));
+  }
+}
+
+TEST_P(Cublas, RefusesIntegersAndMemoryOfTheHost) {
+  float number = 1;
   const View x{&number, {1, 1}, {1, 1}, Device::cuda()};
-  EXPECT_TRUE(is_refused([&] { matmul(x, x, x, vendor_options); }, {"vendor", "CPU only", "cuda"}));
+  float other = 1;
+  const View c{&other, {1, 1}, {1, 1}, Device::cuda()};
+  EXPECT_TRUE(is_refused([&] { matmul(x, x, c, vendor_options); }, {"not GPU memory"}));
+  const int whole = 1;
+  EXPECT_TRUE(is_refused(
+      [&] {
+        matmul(View{&whole, {1, 1}, {1, 1}, Device::cuda()}, x, c, vendor_options);
+      },
+      {"A is i32", "bf16"}, Error::Kind::type));
+}
+
+TEST(VendorRefusals, ALibraryThatIsAbsentOrNoCublas) {
+  if (describe_machine().find("without CUDA") != std::string::npos) GTEST_SKIP() << "no CUDA";
+  EXPECT_TRUE(is_refused([] { vendor::load_cublas("libabsent.so"); },
+                         {"MATLOOM_CUBLAS=libabsent.so"}, Error::Kind::runtime));
+  EXPECT_TRUE(is_refused([] { vendor::load_cublas("libm.so.6"); }, {"libm.so.6 lacks cublasGemm"},
+                         Error::Kind::runtime));
 }
 
 TEST(VendorRefusals, ALibraryThatIsAbsentOrNoCblas) {

@@ -1,5 +1,7 @@
 """Settings for the whole suite."""
 
+import os
+
 import hypothesis
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ import pytest
 import matloom
 from matloom._cli import run
 
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the GPU
 pytest.register_assert_rewrite("support")
 
 hypothesis.settings.register_profile(

@@ -49,6 +49,9 @@ class PyTorch:
     def address(self, x):
         return x.data_ptr()
 
+    def current_stream(self):
+        return self.torch.cuda.current_stream()
+
     def side_stream(self):
         """Makes current a stream that neither waits for the default one nor holds it up."""
         self.torch.cuda.synchronize()
@@ -92,6 +95,9 @@ class CuPy:
 
     def address(self, x):
         return x.data.ptr
+
+    def current_stream(self):
+        return self.cupy.cuda.get_current_stream()
 
     def side_stream(self):
         self.cupy.cuda.Device().synchronize()

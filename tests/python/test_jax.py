@@ -12,7 +12,12 @@ from support import TYPES, assert_same, peak_allocation, run_python, run_script,
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
-jax.config.update("jax_platforms", "cpu")
+
+
+@pytest.fixture(autouse=True)
+def _on_the_cpu():
+    with jax.default_device(jax.devices("cpu")[0]):
+        yield
 
 
 def assert_jax(actual, expected):

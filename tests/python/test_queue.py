@@ -191,12 +191,16 @@ def test_refusals_at_submission(queue):
     queue.wait()
 
 
-@pytest.mark.parametrize(
-    ("device", "words"), [("cuda", "cuda:0.*CPU only"), ("cuda:1", "cuda:1"), ("gpu", "'gpu'")]
-)
-def test_only_the_cpu_has_queues(device, words):
-    with pytest.raises(ValueError, match=words):
-        matloom.Queue(device)
+def test_bad_devices_and_streams():
+    with pytest.raises(ValueError, match="'gpu'"):
+        matloom.Queue("gpu")
+    with pytest.raises((ValueError, RuntimeError), match=r"cannot use cuda:999|no CUDA"):
+        matloom.Queue("cuda:999")
+    with pytest.raises(ValueError, match="CPU has no stream"):
+        matloom.Queue("cpu", stream=0)
+    for stream in "default", -1, True:
+        with pytest.raises(TypeError, match="must be a CUDA stream"):
+            matloom.Queue("cuda", stream)
 
 
 def test_a_failure_stops_later_and_dependent_work(queue):

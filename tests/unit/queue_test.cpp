@@ -120,9 +120,10 @@ TEST(Queue, RefusesAtSubmissionAndGoesOn) {
   EXPECT_EQ(x, 9);
 }
 
-TEST(Queue, ExistsOnlyOnTheCpu) {
+TEST(Queue, NeedsADeviceThatExists) {
   EXPECT_EQ(Queue{cpu}.device(), cpu);
-  EXPECT_TRUE(is_refused([] { Queue{Device::cuda(1)}; }, {"cuda:1", "CPU only"}));
+  EXPECT_THROW(Queue{Device::cuda(999)}, Error);
+  EXPECT_TRUE(is_refused([] { Queue(cpu, nullptr); }, {"CPU", "stream"}));
 }
 
 TEST(Queue, AFailureStopsWhatWasSubmittedBeforeItsReport) {

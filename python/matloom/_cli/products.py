@@ -80,10 +80,10 @@ class GpuProduct:
         c = self._c._replace(address=buffer.address)
         seconds = math.inf
         for _ in range(2):  # CUDA loads a kernel when it is first launched
-            _core.synchronize(_GPU)
+            _core.synchronize(_GPU, 0)
             start = time.perf_counter()
             _core.multiply(self._a, self._b, c, self._options)
-            _core.synchronize(_GPU)
+            _core.synchronize(_GPU, 0)
             seconds = time.perf_counter() - start
         buffer.download(_core.address(result))
         return result, seconds

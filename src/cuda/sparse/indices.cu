@@ -2,7 +2,7 @@
 #include <limits>
 
 #include "core/bad_indices.hpp"
-#include "cuda/sparse/each.cuh"
+#include "cuda/each.cuh"
 #include "cuda/sparse/indices.hpp"
 #include "cuda/sparse/sorting.hpp"
 

@@ -5,8 +5,8 @@
 #include <bit>
 #include <utility>
 
+#include "cuda/each.cuh"
 #include "cuda/runtime.hpp"
-#include "cuda/sparse/each.cuh"
 #include "cuda/sparse/indices.hpp"
 #include "cuda/sparse/layout.hpp"
 #include "cuda/sparse/sorting.hpp"

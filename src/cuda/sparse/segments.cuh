@@ -1,8 +1,8 @@
 // What the kernels of routes/segments.hpp share: searches among the entries, and a block's slice.
 #pragma once
 
+#include "cuda/each.cuh"
 #include "cuda/ptx/dependent_launch.cuh"
-#include "cuda/sparse/each.cuh"
 #include "cuda/sparse/segments.hpp"
 #include "cuda/sparse/words.cuh"
 

@@ -1,4 +1,4 @@
-// Plain kernels and copies for the analysis of a sparse matrix.
+// Plain kernels and copies, for work that is not worth a kernel of its own design.
 #pragma once
 
 #include <algorithm>

@@ -1,0 +1,124 @@
+"""Queues on a GPU, with PyTorch's and CuPy's arrays and streams."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import matloom
+from gpu_libraries import CuPy, PyTorch
+from support import assert_same, needs_gpu, run_python, values
+
+pytestmark = [needs_gpu, pytest.mark.filterwarnings("ignore:Sparse")]
+
+
+@pytest.fixture(params=[PyTorch, CuPy])
+def gpu(request):
+    return request.param()
+
+
+def test_a_product_follows_the_current_stream_and_other_queues(gpu, rng):
+    source = values(rng, (40, 40))
+    first, second = matloom.Queue("cuda"), matloom.Queue("cuda:0")
+    assert first.device == "cuda:0"
+    a, late = gpu.dense(0 * source), gpu.dense(source)
+    with gpu.side_stream():
+        gpu.copy_late(a, late)
+        square, squared = first.matmul(a, a)
+    cube, cubed = second.matmul(square, late, alpha=2, depends=[squared])
+    cubed.wait()
+    assert squared.done()
+    assert_same(gpu.host(cube), 2 * source @ source @ source)
+
+
+@pytest.mark.parametrize("by_address", [False, True])
+def test_a_borrowed_stream_orders_work_on_both_sides(gpu, rng, by_address):
+    source = values(rng, (40, 40))
+    a, late = gpu.dense(0 * source), gpu.dense(source)
+    with gpu.side_stream():
+        stream = gpu.current_stream()
+        address = matloom._arguments.library_of(a).stream(0)
+        queue = matloom.Queue("cuda", address if by_address else stream)
+        gpu.copy_late(a, late)
+        square, event = queue.matmul(a, a)
+        cube = matloom.matmul(square, late)
+        stream.synchronize()
+    assert event.done()
+    assert_same(gpu.host(cube), source @ source @ source)
+
+
+def test_operands_live_until_the_product_ends(gpu):
+    queue, a = matloom.Queue("cuda"), gpu.dense(np.ones((8, 8)))
+    turn = queue._lane.take_turn([])
+    result, event = queue.matmul(a, a)
+    reference = weakref.ref(a)
+    del a
+    gc.collect()
+    assert reference() is not None
+    assert not event.done()
+    turn.leave()
+    event.wait()
+    assert reference() is None
+    assert_same(gpu.host(result), np.full((8, 8), 8.0))
+
+
+def test_dependencies_between_the_cpu_and_the_gpu(gpu):
+    host, device, ones = matloom.Queue(), matloom.Queue("cuda"), np.ones((2, 2))
+    turn = host._lane.take_turn([])
+    _, first = host.matmul(ones, ones)
+    _, second = device.matmul(gpu.dense(ones), gpu.dense(ones), depends=[first])
+    _, third = matloom.Queue().matmul(ones, ones, depends=[second])
+    assert not second.done()
+    assert not third.done()
+    turn.leave()
+    third.wait()
+    assert second.done()
+
+
+def test_a_call_that_python_finishes_is_done_on_return(gpu, rng):
+    a, queue = values(rng, (9, 9)), matloom.Queue("cuda")
+    x, out, two = gpu.dense(a), gpu.dense(np.ones((9, 9), "f4")), gpu.dense(np.array(2.0))
+    square, _ = queue.matmul(x, x)
+    with gpu.side_stream():
+        gpu.copy_late(two, gpu.dense(np.array(3.0)))
+        _, event = queue.matmul(square, x, out, beta=1)
+        cube, _ = queue.matmul(square, x, alpha=two)
+    assert event.done()
+    assert_same(gpu.host(out), (a @ a @ a + 1).astype("f4"))
+    assert_same(gpu.host(cube), 3 * a @ a @ a)
+
+
+def test_sparse_operands_and_their_errors(gpu, rng):
+    queue, b = matloom.Queue("cuda"), values(rng, (2, 3))
+    matrix = scipy.sparse.csr_array(2 * np.eye(2))
+    result, _ = queue.matmul(matloom.SparseMatrix(gpu.sparse(matrix)), gpu.dense(b))
+    queue.wait()
+    assert_same(gpu.host(result), 2 * b)
+    matrix.indices[1] = 77
+    queue.matmul(gpu.sparse(matrix), gpu.dense(b), result)
+    with pytest.raises(ValueError, match="77"):
+        queue.wait()
+    assert_same(gpu.host(result), 2 * b)
+
+
+def test_refusals(gpu):
+    x = gpu.dense(np.eye(2))
+    with pytest.raises(ValueError, match="on cuda:0 but the queue is on cpu"):
+        matloom.Queue().matmul(x, x)
+    with pytest.raises(ValueError, match="on cpu but the queue is on cuda:0"):
+        matloom.Queue("cuda").matmul(np.eye(2), np.eye(2))
+
+
+def test_an_error_that_nothing_waits_for_fails_the_process():
+    pytest.importorskip("cupy")
+    script = """if True:
+        import cupy, cupyx.scipy.sparse, matloom, numpy, scipy.sparse
+        s = cupyx.scipy.sparse.csr_matrix(scipy.sparse.csr_matrix(numpy.eye(2)))
+        s.indices = cupy.asarray(numpy.array([0, 77], "i4"))
+        matloom.Queue("cuda").matmul(s, cupy.asarray(numpy.eye(2)))
+    """
+    done = run_python("-c", script)
+    assert done.returncode == 1
+    assert "nothing waited for it" in done.stderr
