@@ -167,7 +167,10 @@ def matmul(
     call = _check(a, b, out, dtype, out_dtype, alpha, beta, precision, batch_invariant, backend)
     if call.c is None:
         result = call.library.empty(call.shape, call.dtype, call.a.device)
-        _multiply(call.a, call.b, call.library.write("out", result), call.options)
+        try:
+            _multiply(call.a, call.b, call.library.write("out", result), call.options)
+        finally:
+            call.library.release(call.a.device)
         return call.library.finish(result, a, b, as_scalar and not call.shape)
 
     if call.c.dtype is call.dtype:

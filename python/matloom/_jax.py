@@ -91,7 +91,7 @@ class Jax(DLPack):
             return np.ndarray(shape, element, memory, -_core.address(memory) % _ALIGNMENT)
         (gpu,) = (x for x in jax.local_devices(backend="cuda") if x.local_hardware_id == device)
         # Under a trace, where only concrete operands get this far, the result is concrete too.
-        with jax.default_device(gpu), jax.ensure_compile_time_eval():
+        with jax.default_device(gpu), jax.core.eval_context():
             return _Fresh(_zeros()(shape, element))
 
     def cast(self, array: Dense, dtype: DType) -> Any:
@@ -108,7 +108,6 @@ class Jax(DLPack):
         jax = sys.modules["jax"]
         if isinstance(result, _Fresh):
             result = result.array
-            self.release(_gpu_of("the result", result))
         leader = max((x for x in (a, b) if isinstance(x, jax.Array)), key=lambda x: x.committed)
         (device,) = leader.devices()
         with jax.default_device(device):

@@ -148,7 +148,7 @@ class Queue:
     def _multiply_here(
         self, a: Any, b: Any, out: Any, options: dict[str, Any], events: list[Event], stream: int
     ) -> tuple[Any, Event]:
-        turn = self._lane.take_turn(events)
+        turn = self._lane.take_turn(events, stream)
         try:
             turn.reached.wait()
             result = _general.matmul(a, b, ... if out is None else out, **options)

@@ -121,18 +121,22 @@ class Queue {
     });
     const auto owners = nb::make_tuple(nb::find(this), first, second, result, settings);
     Event event{lane_->submit({std::move(run), completions(depends), share(owners), current})};
-    if (auto* const handover = event.completion->handover()) settle(*handover);
+    if (auto* const handover = event.completion->handover()) {
+      settle(*handover);
+      handover->wait();
+    }
     if (exiting) event.wait();  // nothing else will
     return event;
   }
 
   /// The GIL keeps other threads' jobs from coming between these two.
-  Turn* take_turn(const nb::list& depends) {
+  Turn* take_turn(const nb::list& depends, std::uintptr_t stream) {
+    auto* const current = reinterpret_cast<void*>(stream);
     const auto self = share(nb::find(this));
     auto turn = std::make_unique<Turn>();
     turn->gate = std::make_shared<detail::HostCompletion>();
-    turn->reached = {lane_->submit({[] {}, completions(depends), self})};
-    turn->passed = {lane_->submit({[] {}, {turn->gate}, self})};
+    turn->reached = {lane_->submit({[] {}, completions(depends), self, current})};
+    turn->passed = {lane_->submit({[] {}, {turn->gate}, self, current})};
     return turn.release();
   }
 
@@ -199,7 +203,7 @@ void add_queues(nb::module_& module) {
   nb::class_<Queue>(module, "Lane")
       .def(nb::init<int, nb::handle, nb::object>(), nb::arg(), nb::arg().none(), nb::arg().none())
       .def("multiply", &Queue::multiply)
-      .def("take_turn", &Queue::take_turn)
+      .def("take_turn", &Queue::take_turn, nb::arg(), nb::arg() = 0)
       .def("wait", &Queue::wait);
   nb::module_::import_("atexit").attr("register")(nb::cpp_function(finish_all));
   if (Py_AtExit(report_unseen) != 0) throw std::runtime_error("Py_AtExit has no room left");

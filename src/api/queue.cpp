@@ -50,7 +50,7 @@ Event Queue::submit(const A& a, const B& b, const Output& c, const Options& opti
   }
   Event event;
   event.completion_ = lane().submit(std::move(job));
-  if (auto* const handover = event.completion_->handover()) handover->outcome();
+  if (auto* const handover = event.completion_->handover()) handover->wait();
   return event;
 }
 

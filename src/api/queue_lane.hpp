@@ -50,7 +50,7 @@ class Completion {
   virtual std::shared_ptr<Failure> outcome() = 0;
 
   /// What the submitter must wait for, if anything, so that the job is on a stream that it shares
-  /// before its own next work is.
+  /// before its own next work is. That work will not wait for an event, so this throws its error.
   virtual Completion* handover() { return nullptr; }
 
   /// `Event::wait`.

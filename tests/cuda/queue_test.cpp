@@ -174,7 +174,12 @@ TEST_F(GpuQueue, Refusals) {
     matmul(a.matrix(2, 2), a.matrix(2, 2), c.matrix(2, 2), {.stream = stream});
   });
   const View mislabelled{&number, {1, 1}, {1, 1}, gpu};
-  const Event event = queue.matmul(mislabelled, a.matrix(1, 1), c.matrix(1, 1));
+  const auto submit = [&](Queue& to) {
+    return to.matmul(mislabelled, a.matrix(1, 1), c.matrix(1, 1));
+  };
+  EXPECT_TRUE(is_refused([&] { submit(queue); }, {"not GPU memory"}));
+  Queue owner{gpu};
+  const Event event = submit(owner);
   EXPECT_TRUE(is_refused([&] { event.wait(); }, {"not GPU memory"}));
   EXPECT_EQ(c.read(), zeros_);
 }

@@ -16,7 +16,8 @@ const vendor::Library* library_on(Device device) {
   const auto load = [](auto loader, const char* variable) -> std::unique_ptr<vendor::Library> {
     try {
       return loader(std::getenv(variable));
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (std::string(error.what()).find("cannot open shared object") == std::string::npos) throw;
       return nullptr;
     }
   };
@@ -152,6 +153,19 @@ TEST_P(Vendor, MixedTypesAndCasts) {
     checked(product);
     ASSERT_FALSE(HasFailure());
   }
+}
+
+TEST_P(Vendor, ACastToTheArithmeticTypeIsPacked) {
+  const Plan p =
+      checked({array(f64, {3, 7}, {}), array(f64, {7, 5}, {}), Array(f32, {3, 5}), {.dtype = f32}});
+  EXPECT_TRUE(says(p, "vendor f32 gemm"));
+  EXPECT_TRUE(says(p, "A packed, B packed, C in place"));
+}
+
+TEST_P(Vendor, ABroadcastIsNotCopied) {
+  const Plan p =
+      checked({array(f32, {4, 3, 1, 7}, {}), array(f32, {3, 7, 5}, {}), Array(f32, {4, 3, 1, 5})});
+  EXPECT_EQ(buffers_of(p), 0);
 }
 
 TEST_P(Cblas, HugeProblemsGetBoundedWorkspaceAndSizes) {

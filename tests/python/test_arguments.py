@@ -236,8 +236,8 @@ def test_operands_are_not_copied_to_change_their_type_or_strides(rng):
 
 
 def test_explain_computes_and_allocates_nothing():
-    column = np.broadcast_to(np.float32(1), (2**28, 1))
-    assert "f32 @ f32 -> f32, M=268435456 N=268435456 K=1" in matloom.explain(column, column.T)
+    column = np.broadcast_to(np.float32(1), (2**26, 1))
+    assert "f32 @ f32 -> f32, M=67108864 N=67108864 K=1" in matloom.explain(column, column.T)
     for dtype in np.float64, np.float32:
         out = np.zeros((2, 4), dtype)
         assert ("cast to float32" in matloom.explain(A, B, out)) == (dtype is np.float32)

@@ -53,6 +53,13 @@ def test_pending_work_is_awaited_and_the_result_is_ready_for_jax():
     assert least(matloom.matmul(count(x), jnp.ones_like(x), alpha=jnp.float32(2))) == 2000 * 4096
 
 
+def test_nothing_outlives_a_result_and_a_trace_gets_a_constant():
+    a, b = jnp.ones((123, 2)), jnp.ones((2, 45))
+    matloom.matmul(a, b)
+    assert (123, 45) not in [x.shape for x in jax.live_arrays()]
+    assert jax.jit(lambda x: x + matloom.matmul(a, b)[0, 0])(1.0) == 3
+
+
 def test_a_result_is_bound_to_the_device_only_if_an_operand_is():
     loose = jnp.ones((2, 2))
     assert not matloom.matmul(loose, loose).committed

@@ -9,7 +9,7 @@ import scipy.sparse
 
 import matloom
 from gpu_libraries import CuPy, PyTorch
-from support import assert_same, needs_gpu, run_python, values
+from support import assert_same, needs_gpu, run_python, run_script, values
 
 pytestmark = [needs_gpu, pytest.mark.filterwarnings("ignore:Sparse")]
 
@@ -80,10 +80,10 @@ def test_dependencies_between_the_cpu_and_the_gpu(gpu):
 def test_a_call_that_python_finishes_is_done_on_return(gpu, rng):
     a, queue = values(rng, (9, 9)), matloom.Queue("cuda")
     x, out, two = gpu.dense(a), gpu.dense(np.ones((9, 9), "f4")), gpu.dense(np.array(2.0))
-    square, _ = queue.matmul(x, x)
+    square, _ = queue.matmul(x, x, backend="vendor")
     with gpu.side_stream():
-        gpu.copy_late(two, gpu.dense(np.array(3.0)))
         _, event = queue.matmul(square, x, out, beta=1)
+        gpu.copy_late(two, gpu.dense(np.array(3.0)))
         cube, _ = queue.matmul(square, x, alpha=two)
     assert event.done()
     assert_same(gpu.host(out), (a @ a @ a + 1).astype("f4"))
@@ -109,6 +109,37 @@ def test_refusals(gpu):
         matloom.Queue().matmul(x, x)
     with pytest.raises(ValueError, match="on cpu but the queue is on cuda:0"):
         matloom.Queue("cuda").matmul(np.eye(2), np.eye(2))
+
+
+def test_a_capture_is_refused_and_left_intact(gpu):
+    queue, x, out = matloom.Queue("cuda"), gpu.dense(np.eye(2)), gpu.dense(np.zeros((2, 2)))
+    scalar = gpu.dense(np.array(2.0))
+
+    def work():
+        for alpha in 2, scalar:
+            with pytest.raises(ValueError, match="cannot be captured"):
+                queue.matmul(x, x, out, alpha=alpha)
+        matloom.matmul(x, x, out)
+
+    gpu.capture(work)()
+    assert_same(gpu.host(out), np.eye(2))
+
+
+def test_a_fault_of_the_gpu_reaches_wait():
+    pytest.importorskip("cupy")
+    script = """
+        import cupy, os, pytest
+        x, queue = cupy.asarray(np.eye(2)), matloom.Queue("cuda")
+        queue.matmul(x, x)[1].wait()
+        code = "for (long long t = clock64(); clock64() - t < 1000000000;) {} __trap();"
+        cupy.RawKernel(f'extern "C" __global__ void f() {{ {code} }}', "f")((1,), (1,), ())
+        _, event = queue.matmul(x, x, cupy.empty((2, 2)))
+        with pytest.raises(RuntimeError, match="CUDA could not"):
+            event.wait()
+        assert event.done()
+        os._exit(0)  # CuPy complains of each array that it can no longer free
+    """
+    run_script(script)
 
 
 def test_an_error_that_nothing_waits_for_fails_the_process():

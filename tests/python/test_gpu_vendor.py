@@ -1,5 +1,7 @@
 """backend="vendor" on a GPU: cuBLAS."""
 
+import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -23,6 +25,8 @@ def gpu(request):
     try:
         matloom.explain(one, one, backend="vendor")
     except RuntimeError as error:
+        if "cannot open shared object" not in str(error):
+            raise
         pytest.skip(str(error))
     return library
 
@@ -38,12 +42,26 @@ def test_sliced_and_broadcast_operands_on_the_current_stream(gpu, rng, dtype):
     assert "libcublas" in matloom.explain(x[..., ::2], y.T, backend="vendor")
 
 
-def test_a_graph(gpu):
-    a, out = gpu.dense(np.ones((64, 128))), gpu.dense(np.zeros((64, 64)))
-    replay = gpu.capture(lambda: vendor(a[:, ::2], a[:, 64:], out, beta=1))
-    replay()
-    replay()
-    assert_same(gpu.host(out), np.full((64, 64), 128.0))
+def test_a_graph_whose_capture_is_the_first_use(gpu):
+    script = f"""
+        import gpu_libraries
+        gpu = gpu_libraries.{type(gpu).__name__}()
+        a, out = gpu.dense(np.ones((64, 128))), gpu.dense(np.zeros((64, 64)))
+        work = lambda: matloom.matmul(a[:, ::2], a[:, 64:], out, beta=1, backend="vendor")
+        replay = gpu.capture(work)
+        replay()
+        replay()
+        assert (gpu.host(out) == 128).all()
+    """
+    run_script(script, PYTHONPATH=os.pathsep.join(sys.path))
+
+
+def test_offsets_beyond_32_bits(gpu):
+    n = 46_341
+    column = gpu.dense((np.arange(n) % 7).astype("f2")[:, None])
+    result = vendor(column, gpu.dense(np.full((1, n), 2, "f2")))
+    assert_same(gpu.host(result[-2:, -3:]), np.full((2, 3), 2, "f2") * gpu.host(column[-2:]))
+    assert_same(gpu.host(vendor(result[:, :: n - 1], column[1:3])), 6 * gpu.host(column))
 
 
 def test_threads_on_their_own_streams_get_the_same_bits(gpu, rng):
