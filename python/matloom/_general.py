@@ -163,6 +163,13 @@ def matmul(
     backend: str = "native",
 ) -> Any:
     """See `matloom.matmul`."""
+    unscaled = type(alpha) is type(beta) is int and (alpha, beta) == (1, 0)
+    if unscaled and out is dtype is None and backend == "native" and precision in PRECISIONS:
+        mode = PRECISIONS.index(precision)
+        result = library_of(a).multiply_plain(a, b, out_dtype, mode, bool(batch_invariant))
+        if result is not None:
+            return result
+
     as_scalar, out = out is not ..., _unpack(out)
     call = _check(a, b, out, dtype, out_dtype, alpha, beta, precision, batch_invariant, backend)
     if call.c is None:

@@ -67,6 +67,12 @@ class Library(abc.ABC):
         """Like `read`, for a library whose arrays may be sparse. None if this one is not."""
         return None
 
+    def multiply_plain(
+        self, a: Any, b: Any, out_dtype: object, precision: int, batch_invariant: bool
+    ) -> Any:
+        """A short way to a new `a @ b`, where `a` is this library's. None if it does not apply."""
+        return None
+
     def write(self, what: str, array: Any) -> Dense:
         """Like `read`, and without lazy flags. A copy goes back through `assign`."""
         return self.read(what, array)

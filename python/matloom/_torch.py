@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
+from matloom import _core
 from matloom._operands import (
     CPU,
     Dense,
@@ -17,9 +18,32 @@ from matloom._operands import (
     check_sparse_axes,
     device_name,
 )
-from matloom._types import DType, element_type
+from matloom._types import DType, element_type, requested_type, resolve
 
 _FORMATS = {torch.sparse_coo: "coo", torch.sparse_csr: "csr", torch.sparse_csc: "csc"}
+_TYPES = {x: getattr(torch, x.name) for x in DType}
+
+
+def _keys(*names: str) -> int:
+    keys = torch.DispatchKeySet(getattr(torch.DispatchKey, names[0]))
+    for name in names[1:]:
+        keys = keys.add(getattr(torch.DispatchKey, name))
+    return int(keys.raw_repr())
+
+
+_PLAIN_THREAD = _keys("BackendSelect", "ADInplaceOrView")
+_PLAIN_TENSORS = {
+    _keys(x, "ADInplaceOrView", f"Autograd{x}", f"Autocast{x}") for x in ("CPU", "CUDA")
+}
+
+
+def are_plain(a: Any, b: Any) -> bool:
+    """Whether these are dense tensors without lazy flags, under no mode, transform or tracer."""
+    return (
+        torch._C._dispatch_keys(a).raw_repr() in _PLAIN_TENSORS
+        and torch._C._dispatch_keys(b).raw_repr() in _PLAIN_TENSORS
+        and torch._C._dispatch_tls_local_include_set().raw_repr() == _PLAIN_THREAD
+    )
 
 
 def _kind(array: Any) -> str:
@@ -109,6 +133,28 @@ class Torch(Library):
             owner=(rows, cols, vector.owner),
         )
 
+    def multiply_plain(
+        self, a: Any, b: Any, out_dtype: object, precision: int, batch_invariant: bool
+    ) -> Any:
+        if not (isinstance(b, torch.Tensor) and are_plain(a, b)) or forward_ad._current_level >= 0:
+            return None
+        device = a.get_device()
+        records = torch.is_grad_enabled() and (a.requires_grad or b.requires_grad)
+        if records or b.get_device() != device:
+            return None
+        x, y = element_type("A", a.dtype), element_type("B", b.dtype)
+        inputs, result = resolve(x, y, None, requested_type("out_dtype", out_dtype))
+        shape = _core.result_shape(a.shape, b.shape)
+        c = a.new_empty(shape, dtype=_TYPES[result])
+        # The leading fields of `Dense` and `Options`, which take longer to make than plain tuples.
+        _core.multiply(
+            (a.data_ptr(), x, a.shape, a.stride(), device, False),
+            (b.data_ptr(), y, b.shape, b.stride(), device, False),
+            (c.data_ptr(), result, shape, c.stride(), device, False),
+            (1, 0, inputs, precision, batch_invariant, self.stream(device), 0),
+        )
+        return c
+
     def write(self, what: str, array: Any) -> Dense:
         dense = self.read(what, array)
         if dense.conjugate or dense.negated:
@@ -116,7 +162,7 @@ class Torch(Library):
         return dense
 
     def empty(self, shape: tuple[int, ...], dtype: DType, device: int) -> Any:
-        return torch.empty(shape, dtype=getattr(torch, dtype.name), device=device_name(device))
+        return torch.empty(shape, dtype=_TYPES[dtype], device=device_name(device))
 
     def one(self, dtype: DType, device: int) -> Any:
         return self.empty((1,), dtype, device).fill_(1)

@@ -160,6 +160,34 @@ def test_a_compiled_function_does_not_drop_a_tangent():
             function(torch.autograd.forward_ad.make_dual(x.clone(), x), x)
 
 
+def test_whatever_looks_on_sees_the_operator():
+    seen = []
+
+    class Dispatch(torch.utils._python_dispatch.TorchDispatchMode):
+        def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+            seen.append(function)
+            return function(*args, **kwargs or {})
+
+    class Function(torch.overrides.TorchFunctionMode):
+        __torch_function__ = Dispatch.__torch_dispatch__
+
+    x = torch.ones(2, 2, requires_grad=True)
+    for mode in Dispatch, Function:
+        seen.clear()
+        with mode():
+            matloom.torch.matmul(x, x)
+        assert torch.ops.matloom.matmul.default in seen
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        matloom.torch.matmul(x, x)
+    assert "matloom::matmul" in [event.name for event in profile.events()]
+
+
+def test_a_gradient_that_is_a_lazy_zero():
+    x = torch.ones(2, 2, requires_grad=True)
+    matloom.torch.matmul(x, x).backward(torch._efficientzerotensor((2, 2)))
+    assert not x.grad.any()
+
+
 def test_meta_tensors():
     result = matmul(torch.empty(5, 1, 2, 3, device="meta"), torch.empty(4, 3, 7, device="meta"))
     assert (result.shape, result.device.type) == ((5, 4, 2, 7), "meta")

@@ -9,13 +9,13 @@ from matloom.torch._gradients import is_sparse, product, refuse_sparse_gradient
 
 
 def _with_handle(what: str, x: Any) -> tuple[Any, Any]:
-    if isinstance(x, SparseMatrix):
-        return x._stand_in  # type: ignore[attr-defined, no-any-return]
     if not isinstance(x, torch.Tensor):
+        if isinstance(x, SparseMatrix):
+            return x._stand_in  # type: ignore[attr-defined, no-any-return]
         raise TypeError(
             f"{what} is a {type(x).__name__}, and must be a tensor or a matloom.SparseMatrix"
         )
-    if is_sparse(x, None) and x.requires_grad and torch.is_grad_enabled():
+    if x.layout is not torch.strided and x.requires_grad and torch.is_grad_enabled():
         refuse_sparse_gradient(what)
     return x, None
 
@@ -43,6 +43,8 @@ def matmul(
     those of `matloom.matmul`, and `precision` and `batch_invariant` apply to the gradients too.
     """
     (a, a_handle), (b, b_handle) = _with_handle("A", a), _with_handle("B", b)
-    if not (is_sparse(a, a_handle) or is_sparse(b, b_handle)):
+    if torch._C._is_any_autocast_enabled() and not (
+        is_sparse(a, a_handle) or is_sparse(b, b_handle)
+    ):
         a, b = _autocast(a), _autocast(b)
     return product(a, b, a_handle, b_handle, False, out_dtype, precision, batch_invariant)

@@ -63,6 +63,13 @@ def _gradient(call: Call, grad: Any, of_a: bool) -> Any:
     return result if (call.a if of_a else call.b).is_complex() else result.real
 
 
+def _save(ctx: Any, inputs: tuple[Any, ...]) -> None:
+    ctx.save_for_backward(*inputs[:4])
+    ctx.handles = inputs[2:4]  # they own the matrix, and a hook may save only copies
+    ctx.options = inputs[4:]
+    ctx.set_materialize_grads(False)
+
+
 class _Product(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(*arguments: Any) -> Any:
@@ -70,11 +77,8 @@ class _Product(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        ctx.save_for_backward(*inputs[:4])
+        _save(ctx, inputs)
         ctx.save_for_forward(*inputs[:4])
-        ctx.handles = inputs[2:4]  # they own the matrix, and a hook may save only copies
-        ctx.options = inputs[4:]
-        ctx.set_materialize_grads(False)
 
     @staticmethod
     def backward(ctx: Any, grad: Any) -> tuple[Any, ...]:
@@ -116,7 +120,7 @@ class _EagerProduct(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Any:
-        _Product.setup_context(ctx, arguments, None)
+        _save(ctx, arguments)
         return operate(*arguments)
 
     backward = staticmethod(_Product.backward)

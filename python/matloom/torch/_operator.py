@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import torch
 
 from matloom import _core
+from matloom._torch import are_plain
 from matloom._types import element_type, requested_type, resolve
 from matloom.torch._handles import matrix_of
 
@@ -25,20 +26,28 @@ class Call(NamedTuple):
 LIBRARY = torch.library.Library("matloom", "DEF")
 
 
-def _operand(x: Any, handle: Any, transposed: bool) -> Any:
-    if handle is None:
-        return x
+def _matrix(handle: Any, transposed: bool) -> Any:
     return matrix_of(handle).T if transposed else matrix_of(handle)
 
 
-def _kernel(*arguments: Any) -> Any:
-    call = Call(*arguments)
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _kernel(
+    a: Any,
+    b: Any,
+    a_handle: Any = None,
+    b_handle: Any = None,
+    transposed: bool = False,
+    out_dtype: Any = None,
+    precision: Any = "full",
+    batch_invariant: bool = False,
+) -> Any:
+    """After a graph break, torch.compile would try to trace it."""
     return _core.matmul(
-        _operand(call.a, call.a_handle, call.transposed),
-        _operand(call.b, call.b_handle, call.transposed),
-        out_dtype=call.out_dtype,
-        precision=call.precision,
-        batch_invariant=call.batch_invariant,
+        a if a_handle is None else _matrix(a_handle, transposed),
+        b if b_handle is None else _matrix(b_handle, transposed),
+        out_dtype=out_dtype,
+        precision=precision,
+        batch_invariant=batch_invariant,
     )
 
 
@@ -70,8 +79,7 @@ def _define(name: str, *tags: Any) -> Any:
         tags=(torch.Tag.pt2_compliant_tag, *tags),
     )
     operator = getattr(torch.ops.matloom, name).default
-    # After a graph break, torch.compile would try to trace the kernel.
-    LIBRARY.impl(name, torch.compiler.disable(_kernel), "CompositeExplicitAutograd")
+    LIBRARY.impl(name, _kernel, "CompositeExplicitAutograd")
     torch.library.register_fake(operator, _fake, lib=LIBRARY)
     return operator
 
@@ -81,6 +89,15 @@ OF_TENSORS = _define("matmul")
 OF_HANDLES = _define("prepared_matmul", torch.Tag.cudagraph_unsafe)
 
 
+def _is_watched(a: Any, b: Any) -> bool:
+    return bool(
+        torch.overrides.has_torch_function_variadic(a, b) or torch.autograd._profiler_enabled()
+    )
+
+
 def operate(a: Any, b: Any, a_handle: Any, b_handle: Any, *options: Any) -> Any:
+    """The way through the dispatcher enters Python twice, and is left out where it adds nothing."""
+    if are_plain(a, b) and not _is_watched(a, b):
+        return _kernel(a, b, a_handle, b_handle, *options)
     operator = OF_TENSORS if a_handle is None and b_handle is None else OF_HANDLES
     return operator(a, b, a_handle, b_handle, *options)
