@@ -1,5 +1,7 @@
 """JAX arrays on a GPU."""
 
+import gc
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -56,6 +58,7 @@ def test_pending_work_is_awaited_and_the_result_is_ready_for_jax():
 def test_nothing_outlives_a_result_and_a_trace_gets_a_constant():
     a, b = jnp.ones((123, 2)), jnp.ones((2, 45))
     matloom.matmul(a, b)
+    gc.collect()  # JAX lets go of an exported array at its next call or collection
     assert (123, 45) not in [x.shape for x in jax.live_arrays()]
     assert jax.jit(lambda x: x + matloom.matmul(a, b)[0, 0])(1.0) == 3
 
