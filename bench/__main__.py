@@ -53,9 +53,9 @@ def make_parser() -> argparse.ArgumentParser:
     add("--peers", type=Path, action="append", default=[], metavar="DIR", help="search it first")
     add("--matrices", type=Path, metavar="DIR", help="the sparse families' .mtx and .mtx.gz files")
     add("-o", "--output", type=Path, metavar="FILE", help="the JSON file to add the results to")
-    add = commands.add_parser("scaling", help="sparse products at ten times the size").add_argument
+    add = commands.add_parser("scaling", help="products at ten times the size").add_argument
     add("--device", choices=list(scaling.SCALES), default="cpu", help="(cpu)")
-    add("--scale", type=factor, help="of the smaller matrices (0.1, or 1 on a GPU)")
+    add("--scale", type=factor, help="of the smaller cases (0.1, or 1 on a GPU)")
     add("--rounds", type=count, default=5, help="samples of each product (5)")
     add("--build", type=Path, default=ROOT / "build/bench", help="CMake's folder (build/bench)")
     add("-o", "--output", type=Path, metavar="FILE", help="the JSON file to add the results to")

@@ -94,8 +94,8 @@ class Gpu:
         graph.replay()  # the first replay uploads the graph
         return Entrant(peer, c, launch, graph)
 
-    def _ours(self, name: str, work: GpuWorkload, case: Case) -> Entrant:
-        c = work.result(case.types[2])
+    def prepare_ours(self, work: GpuWorkload, case: Case, c: Any) -> tuple[Callable[[], None], str]:
+        """What launches our product into `c`, and its plan."""
         job = job_for(case, map(describe_tensor, (work.a, work.b, c), case.types))
         job.on_gpu, job.stream = True, self.stream.cuda_stream
 
@@ -103,7 +103,11 @@ class Gpu:
             self.matloom.module.multiply(ctypes.byref(job))
             job.raise_error()
 
-        plan = text_from(self.matloom.module.describe_plan, ctypes.byref(job))
+        return launch, text_from(self.matloom.module.describe_plan, ctypes.byref(job))
+
+    def _ours(self, name: str, work: GpuWorkload, case: Case) -> Entrant:
+        c = work.result(case.types[2])
+        launch, plan = self.prepare_ours(work, case, c)
         return replace(self.capture(name, c, launch), kernel=plan)
 
     def _layers(self, work: GpuWorkload) -> Iterator[Entrant]:

@@ -157,8 +157,8 @@ def _details(family: Family, record: dict[str, Any]) -> str:
 
 def _scaling(every_series: list[scaling.Series]) -> str:
     paragraphs = (
-        "<details><summary>Sparse products at ten times the entries</summary>",
-        f"In f32, at N = {scaling.WIDTH}. Memory is what matloom takes beyond the operands.",
+        "<details><summary>Products at ten times the size</summary>",
+        f"In f32, sparse ones at N = {scaling.WIDTH}. Memory is what is taken beyond the operands.",
         _table(scaling.HEADER, map(scaling.cells, every_series)),
         "</details>",
     )

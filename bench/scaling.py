@@ -1,4 +1,4 @@
-"""`python -m bench scaling`: how a sparse product's time and memory grow with the entries.
+"""`python -m bench scaling`: how time and memory grow with the batch, with K and with the entries.
 
 Each series has a fresh process, in which no workspace is left over from another.
 """
@@ -10,33 +10,46 @@ import re
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from bench import machine, score, timing
-from bench.families import Case, expand_sparse
+from bench.families import Case, expand, expand_sparse
 from bench.generated import PREFIX, generated_matrix
 from bench.gpu import REPLAYS_A_ROUND, Gpu
 from bench.gpu_sparse import SparseRace
 from bench.gpu_sparse_workload import GpuSparseWorkload
+from bench.gpu_workload import GpuWorkload
 from bench.native import Libraries
-from bench.peers.sparse_native import Matloom
+from bench.peers import ours, sparse_native
 from bench.results import Results
 from bench.sparse_workload import SparseWorkload
 from bench.timing import OURS, Outcome
+from bench.workload import Workload
 
-Size = dict[str, Any]  # one matrix's entries and what they cost
+Size = dict[str, Any]  # a number of items, steps of K or entries, and what they cost
 Series = dict[str, Any]  # a case at both sizes, as the results file holds it
 
 GROWTH = 10
 WIDTH = 32
-KINDS = ("stencil", "power-law")
-FORMS = {"prepared": "prepared", "coo": "COO in place"}
-# The smaller matrix, as a multiple of the benchmark's. Its operands exceed the L2 cache.
+DENSE_COUNT = 10**6  # items, or steps of K, at a scale of 1
+SERIES = [
+    ("8x8x8", "batch"),
+    ("64x64", "K"),
+    *itertools.product((f"{PREFIX}stencil", f"{PREFIX}power-law"), ("prepared", "coo")),
+]
+FORMS = {
+    "batch": "batch",
+    "K": "K",
+    "prepared": "entries, prepared",
+    "coo": "entries, COO in place",
+}
+# The smaller case, as a multiple of the benchmark's matrix. Its operands exceed the L2 cache.
 SCALES = {"cpu": 0.1, "cuda": 1.0}
 WARM_UP_SCALE = 0.01
 HEADER = [
-    *("Matrix", "Form", "On", "Entries, millions"),
+    *("Case", "Grows in", "On", "Millions"),
     *("Product", "Preparation and first product", "Memory, MiB"),
 ]
 
@@ -65,19 +78,22 @@ def peak_during(action: Callable[[], object], amount: Callable[[], int]) -> int:
 
 
 def _size(case: Case, outcome: Outcome, memory: int) -> Size:
+    count = case.entries if case.matrix else max(case.a)
     if outcome.fault:
-        raise RuntimeError(f"{case.name}, with {case.entries} entries: {outcome.fault}")
+        raise RuntimeError(f"{case.name}, at a size of {count}: {outcome.fault}")
     times = {"seconds": outcome.seconds, "first_seconds": outcome.first_seconds}
-    return {"entries": case.entries, "bytes": memory} | times
+    return {"entries": count, "bytes": memory} | times
 
 
 def _on_cpu(libraries: Libraries, cases: list[Case], rounds: int) -> Iterator[Size]:
-    ours = Matloom(libraries)
+    sparse = cases[0].matrix is not None
+    matloom: Any = (sparse_native if sparse else ours).Matloom(libraries)
 
     def measure(case: Case) -> Size:
-        work = SparseWorkload(case)
+        work = (SparseWorkload if sparse else Workload)(case)
+        work.poison()  # so that C's pages are not counted
         peak = watch_memory()
-        (contender,) = ours.contenders(work, machine.cpu_count())
+        (contender,) = matloom.contenders(work, machine.cpu_count())
         contender.run(1)
         memory = peak()
         timing.race([contender], [], rounds, lambda _: None)
@@ -97,7 +113,7 @@ def _on_gpu(libraries: Libraries, cases: list[Case], rounds: int) -> Iterator[Si
 
     pooled = 0  # the smaller cases' workspace, which matloom keeps and a larger one uses again
 
-    def measure(case: Case) -> Size:
+    def measure_sparse(case: Case) -> Size:
         nonlocal pooled
         work = GpuSparseWorkload(gpu.torch, case)
         c, before = work.result(), taken() - pooled
@@ -110,7 +126,21 @@ def _on_gpu(libraries: Libraries, cases: list[Case], rounds: int) -> Iterator[Si
             race.sample([entrant], work, rounds * REPLAYS_A_ROUND)
         return _size(work.case, entrant, memory)
 
-    return map(measure, cases)
+    def measure_dense(case: Case) -> Size:
+        nonlocal pooled
+        work = GpuWorkload(gpu.torch, case)
+        c, before = work.result(case.types[2]), taken() - pooled
+        launch, _ = gpu.prepare_ours(work, case, c)
+        memory = peak_during(launch, taken) - before
+        gpu.stream.synchronize()
+        pooled = taken() - before
+        entrant = gpu.capture(OURS, c, launch)
+        work.poison(c)
+        entrant.samples = [gpu.time(entrant.graph.replay) for _ in range(rounds * REPLAYS_A_ROUND)]
+        entrant.fault = work.fault(c)
+        return _size(case, entrant, memory)
+
+    return map(measure_sparse if cases[0].matrix else measure_dense, cases)
 
 
 def _series(libraries: Libraries, device: str, cases: list[Case], rounds: int) -> list[Size]:
@@ -118,9 +148,16 @@ def _series(libraries: Libraries, device: str, cases: list[Case], rounds: int) -
     return list((_on_gpu if device == "cuda" else _on_cpu)(libraries, cases, rounds))[1:]
 
 
-def cases_of(kind: str, form: str, scale: float) -> list[Case]:
-    matrices = [generated_matrix(kind, scale * x) for x in (WARM_UP_SCALE, 1, GROWTH)]
-    return list(expand_sparse({"types": ["f32"], "widths": [WIDTH], "form": form}, matrices))
+def cases_of(name: str, form: str, scale: float) -> list[Case]:
+    scales = [scale * x for x in (WARM_UP_SCALE, 1, GROWTH)]
+    if name.startswith(PREFIX):
+        matrices = [generated_matrix(name.removeprefix(PREFIX), x) for x in scales]
+        return list(expand_sparse({"types": ["f32"], "widths": [WIDTH], "form": form}, matrices))
+    counts = [max(round(x * DENSE_COUNT), 1) for x in scales]
+    if form == "K":
+        return list(expand({"types": ["f32"], "sizes": [f"{name}x{k}" for k in counts]}))
+    (one,) = expand({"types": ["f32"], "sizes": [name]})
+    return [replace(one, a=(items, *one.a), b=(items, *one.b)) for items in counts]
 
 
 def cells(series: Series) -> list[str]:
@@ -146,11 +183,11 @@ def measure(
     libraries: Libraries, results: Results, device: str, scale: float | None, rounds: int
 ) -> None:
     print(" | ".join(HEADER))
-    for kind, form in itertools.product(KINDS, FORMS):
-        cases = cases_of(kind, form, scale or SCALES[device])
+    for name, form in SERIES:
+        cases = cases_of(name, form, scale or SCALES[device])
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             sizes = process.submit(_series, libraries, device, cases, rounds).result()
         threads = 0 if device == "cuda" else machine.cpu_count()
-        series = {"matrix": PREFIX + kind, "form": form, "threads": threads, "sizes": sizes}
+        series = {"matrix": name, "form": form, "threads": threads, "sizes": sizes}
         results.add_scaling(series)
         print(" | ".join(cells(series)), flush=True)

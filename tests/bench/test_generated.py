@@ -39,8 +39,19 @@ def test_entries_are_inside_sorted_and_distinct(kind, library):
     assert (np.diff(np.ravel_multi_index((rows, columns), matrix.shape)) > 0).all()
 
 
+@pytest.mark.parametrize(
+    ("name", "form", "shapes"),
+    [
+        ("2x3x4", "batch", [((100, 2, 4), (100, 4, 3)), ((1000, 2, 4), (1000, 4, 3))]),
+        ("2x3", "K", [((2, 100), (100, 3)), ((2, 1000), (1000, 3))]),
+    ],
+)
+def test_a_dense_series_grows_along_one_axis(name, form, shapes):
+    assert [(case.a, case.b) for case in scaling.cases_of(name, form, 1e-4)[1:]] == shapes
+
+
 def test_a_series_grows_tenfold_and_is_checked():
-    _, small, large = map(SparseWorkload, scaling.cases_of("power-law", "coo", 0.002))
+    _, small, large = map(SparseWorkload, scaling.cases_of("generated-power-law", "coo", 0.002))
     assert 10 < large.case.entries / small.case.entries < 12
     assert large.fault()
     large.c[...] = large.a @ large.b
@@ -95,9 +106,9 @@ def test_the_report_has_the_latest_series_of_every_machine(tmp_path):
     write_report([first.path, second.path], page)
     assert [x for x in page.read_text().splitlines() if x.startswith(("| `", "###"))] == [
         "### first",
-        "| `m` | prepared | GPU | 2.0 to 20.0 (10.0x) | 100 µs to 1.2 ms (12.0x) "
+        "| `m` | entries, prepared | GPU | 2.0 to 20.0 (10.0x) | 100 µs to 1.2 ms (12.0x) "
         "| 2 ms to 16 ms (8.0x) | 1.0 to 10.0 (10.0x) |",
         "### second",
-        "| `m` | COO in place | 2 threads | 2.0 to 20.0 (10.0x) | 1 ms to 9 ms (9.0x) |  "
-        "| 0.0 to 0.5 |",
+        "| `m` | entries, COO in place | 2 threads | 2.0 to 20.0 (10.0x) | 1 ms to 9 ms (9.0x) "
+        "|  | 0.0 to 0.5 |",
     ]
