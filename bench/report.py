@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import scaling, score
-from bench.chart import Panel, draw_chart
+from bench.chart import Panel, draw_chart, overview
 from bench.families import Comparison, Family, load_families
 from bench.matrices import Matrix
 from bench.timing import OURS
@@ -170,7 +170,7 @@ def _as_measured(name: str, record: dict[str, Any]) -> Family:
 
 
 def write_report(files: list[Path], page: Path) -> None:
-    """Rewrites the marked part of `page`, and the chart beside it."""
+    """Rewrites the marked part of `page`, and the charts beside it."""
     before, _, rest = page.read_text().partition(BEGIN)
     _, found, after = rest.partition(END)
     if not found:
@@ -197,4 +197,5 @@ def write_report(files: list[Path], page: Path) -> None:
         if "scaling" in data:
             parts.append(_scaling(data["scaling"]))
     draw_chart(panels, chart)
+    draw_chart([overview(panels)], page.with_name("overview.svg"))
     page.write_text("\n\n".join((before + BEGIN, *parts, END + after)))

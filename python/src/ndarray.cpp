@@ -271,7 +271,7 @@ Return alpha * a @ b + beta * out, with the rules of numpy.matmul.
 Parameters
 ----------
 a, b
-    NumPy arrays or nested lists, PyTorch tensors or CuPy arrays, with any
+    NumPy arrays or nested lists, or arrays of PyTorch, CuPy or JAX, with any
     strides. One of the two may be sparse: a SparseMatrix, a SciPy or CuPy
     sparse matrix, or a PyTorch sparse tensor.
 out

@@ -120,6 +120,8 @@ def test_the_report_shows_losses_and_keeps_the_prose(tmp_path):
     family = load_families()["cpu-large"]
     results = Results(tmp_path / "machine.json", "a CPU")
     results.add(family, SETUP, row(family.cases[0], matloom=2, MKL=1))
+    own = load_families()["cpu-invariant"]
+    results.add(own, SETUP, row(own.cases[0], **{"matloom": 2, "matloom default": 1}))
     results.save()
     page = tmp_path / "page.md"
     page.write_text(f"before\n{BEGIN}\nstale\n{END}\nafter\n")
@@ -130,7 +132,11 @@ def test_the_report_shows_losses_and_keeps_the_prose(tmp_path):
     assert "stale" not in text
     assert "**0.50**, MKL" in text
     assert "Absent: BLIS" in text
-    assert "cpu-large: best BLAS, 1 thread" in (tmp_path / "page.svg").read_text()
+    chart, overview = ((tmp_path / name).read_text() for name in ("page.svg", "overview.svg"))
+    assert "cpu-large: best BLAS" in chart
+    assert "cpu-large: best BLAS" in overview
+    assert "our default" in chart
+    assert "our default" not in overview
 
 
 @pytest.mark.parametrize(("error", "verdict"), [(1e-6, "met"), (3e-6, "under floor")])
