@@ -8,8 +8,10 @@ import numpy as np
 from matloom import _core
 from matloom._arguments import NUMPY, library_of, read_sparse
 from matloom._operands import CPU, Library, Sparse, device_name
-from matloom._types import check_cast, element_type
+from matloom._types import DType, check_cast, element_type
 from matloom._uploads import upload_sparse
+
+_PICKLE_VERSION = 1
 
 
 @dataclasses.dataclass
@@ -95,22 +97,56 @@ class SparseMatrix(_core.Prepared):
     def __copy__(self) -> Self:
         return self._alias(transpose=False)
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        """The source's arrays with today's values. Layouts suit one machine, so they are left."""
-        arrays = self._arrays(self._changes.library.stream(self._device))
-        form = Sparse(*self._describe())._replace(rows=0, cols=0, values=0, owner=arrays)
-        return form, self.dtype, {name: x for name, x in vars(self).items() if name != "_changes"}
+    def __getstate__(self) -> dict[str, Any]:
+        """The source's arrays with today's values. Layouts suit one machine, so they are left.
 
-    def __setstate__(self, state: tuple[Sparse, Any, dict[str, Any]]) -> None:
-        form, dtype, attributes = state
-        arrays = [np.frombuffer(x, np.uint8) for x in form.owner]
-        if form.device == CPU:
-            rows, cols, values = map(_core.address, arrays)
-            form = form._replace(rows=rows, cols=cols, values=values)
-        else:
-            form = upload_sparse(form, arrays, form.device)
-        super().__init__(form, dtype, 0)
-        vars(self).update(attributes, _changes=_Changes())
+        Saved pickles must keep loading, so this names no class of matloom's.
+        """
+        rows, cols, values = self._arrays(self._changes.library.stream(self._device))
+        form = Sparse(*self._describe())
+        return {
+            "version": _PICKLE_VERSION,
+            "shape": form.shape,
+            "compressed": form.compressed,
+            "transpose": form.transpose,
+            "entries": form.entries,
+            "index_dtype": DType(form.index_dtype).name,
+            "dtype": self.dtype,
+            "rows": rows,
+            "cols": cols,
+            "values": values,
+            "device": form.device,
+            "converted_from": self._converted_from,
+            "attributes": {
+                k: x for k, x in vars(self).items() if k not in ("_changes", "_converted_from")
+            },
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["version"] > _PICKLE_VERSION:
+            raise ValueError(
+                f"this SparseMatrix was pickled in format {state['version']}, by a later matloom"
+            )
+        arrays = [np.frombuffer(state[name], np.uint8) for name in ("rows", "cols", "values")]
+        rows, cols, values = map(_core.address, arrays)
+        form = Sparse(
+            values=values,
+            dtype=element_type("the matrix", state["dtype"]),
+            shape=state["shape"],
+            rows=rows,
+            device=CPU,
+            cols=cols,
+            index_dtype=DType[state["index_dtype"]],
+            entries=state["entries"],
+            compressed=state["compressed"],
+            transpose=state["transpose"],
+            owner=arrays,
+        )
+        if state["device"] != CPU:
+            form = upload_sparse(form, arrays, state["device"])
+        super().__init__(form, state["dtype"], 0)
+        self._converted_from, self._changes = state["converted_from"], _Changes()
+        vars(self).update(state["attributes"])
 
     def _alias(self, transpose: bool) -> Self:
         other = type(self).__new__(type(self))

@@ -30,6 +30,9 @@ class TileShape(NamedTuple):
     hardware: bool
 
 
+TileShape.__module__ = "matloom"  # the name that pickles hold
+
+
 def _code(name: object, kind: str, known: tuple[str, ...]) -> int:
     if not isinstance(name, str):
         raise TypeError(f"{kind} is a name such as {known[0]!r}, not {name!r}")
