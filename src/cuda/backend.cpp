@@ -13,10 +13,7 @@ namespace {
 void execute(const Problem& p, const Choice& choice) {
   const DeviceScope scope(p.device);
   check_dense_memory(p);
-  const std::size_t bytes = workspace_of(choice).size;
-  const Buffer workspace =
-      bytes != 0 ? allocate_on_stream(bytes, p.device, static_cast<cudaStream_t>(p.stream))
-                 : nullptr;
+  const Buffer workspace = allocate_workspace(workspace_of(choice).size, p);
   run_steps(p, choice, workspace.get(), Launcher(find_gpu(p.device), p.stream));
 }
 

@@ -213,6 +213,11 @@ Buffer allocate_on_stream(std::size_t bytes, Device device, cudaStream_t stream)
   return own(memory, device, [stream](void* data) { return cudaFreeAsync(data, stream); });
 }
 
+Buffer allocate_workspace(std::size_t bytes, const Problem& problem) {
+  if (bytes == 0) return nullptr;
+  return allocate_on_stream(bytes, problem.device, static_cast<cudaStream_t>(problem.stream));
+}
+
 Buffer allocate_lasting(std::size_t bytes, Device device) {
   const DeviceScope scope(device);
   const RelaxedCapture relaxed;

@@ -60,6 +60,8 @@ void check_dense_memory(const Problem& problem);
 void check_memory_but_a(const Problem& problem);
 
 Buffer allocate_on_stream(std::size_t bytes, Device device, cudaStream_t stream);
+/// On the problem's stream. Null for no bytes.
+Buffer allocate_workspace(std::size_t bytes, const Problem& problem);
 
 /// Memory that belongs to no stream or graph. Dropping it waits for the work that may still use it,
 /// on whichever stream.

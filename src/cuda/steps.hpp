@@ -5,13 +5,17 @@
 
 namespace matloom::cuda {
 
+inline Operands operands_of(const Problem& p) {
+  return {p.a.data, p.b.data, p.c.data, factor_of(p.alpha, p.arithmetic),
+          factor_of(p.beta, p.arithmetic)};
+}
+
 /// Calls `launch(arguments, operands)` for each step. `workspace` has the size that the choice
 /// asks.
 template <class Launch>
 void run_steps(const Problem& p, const Choice& choice, std::byte* workspace, Launch&& launch) {
   const Workspace at = workspace_of(choice);
-  Operands operands{p.a.data, p.b.data, p.c.data, factor_of(p.alpha, p.arithmetic),
-                    factor_of(p.beta, p.arithmetic)};
+  Operands operands = operands_of(p);
   const auto run = [&](const auto& step, const Operands& with) {
     std::visit([&](const auto& args) { launch(args, with); }, step);
   };

@@ -109,6 +109,15 @@ TEST_P(EverySparseRoute, AColumnOutOfRange) {
   }
 }
 
+TEST_P(EverySparseRoute, AnEntryInAMatrixWithoutColumns) {
+  for (const Format format : {Format::coo, Format::csr}) {
+    const SparseArray a(f32, 1, 0, {{0, 0, 1}}, {format});
+    const Array c = ones(f32, {1, 3});
+    EXPECT_TRUE(is_refused([&] { run(times(a.operand, ones(f32, {0, 3}), c)); }, {"entry 0"}));
+    EXPECT_TRUE(all_are(c, 1));
+  }
+}
+
 TEST_P(EverySparseRoute, AFallingRowStart) {
   const SparseArray a(f32, 3, 3, all_ones(3, 3), {Format::csr});
   a.row_data.with({0, 7, 4, 9});

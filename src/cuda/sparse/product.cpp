@@ -37,22 +37,17 @@ std::optional<BundlePlan> plan_for(const SparseProblem& problem, const Strips& s
   return plan_bundles(problem, strips, gpu, force);
 }
 
-Buffer workspace(std::size_t bytes, const Problem& p) {
-  return bytes != 0 ? allocate_on_stream(bytes, p.device, static_cast<cudaStream_t>(p.stream))
-                    : nullptr;
-}
-
 }  // namespace
 
 void multiply_sparse(SparseProblem problem, Force force) {
-  drop_unread_matrix(problem);
-  fold_vectors(problem.dense);
   const Problem& p = problem.dense;
   SparseOperand& s = problem.matrix;
-  if (s.prepared == nullptr) {
+  if (s.prepared == nullptr && !is_zero(p.alpha)) {
     check_arrays(s, p.stream);
     if (!s.trusted) s.trusted = check_indices(s, p.stream);
   }
+  drop_unread_matrix(problem);
+  fold_vectors(problem.dense);
   const Gpu gpu = find_gpu(p.device);
   const auto [copy_b, strips] = plan_strips(p, s.entries);
   const auto plan = plan_for(problem, strips, gpu, force);
@@ -61,10 +56,9 @@ void multiply_sparse(SparseProblem problem, Force force) {
   const int stretches = plan ? layout->bundles().stretches : 0;
 
   Launcher launch(gpu, p.stream);
-  Operands operands{nullptr, p.b.data, p.c.data, factor_of(p.alpha, p.arithmetic),
-                    factor_of(p.beta, p.arithmetic)};
-  const Buffer copy = workspace(copy_b ? copy_b->bytes : 0, p);
-  const Buffer sums = workspace(partial_sums_bytes(strips, stretches), p);
+  Operands operands = operands_of(p);
+  const Buffer copy = allocate_workspace(copy_b ? copy_b->bytes : 0, p);
+  const Buffer sums = allocate_workspace(partial_sums_bytes(strips, stretches), p);
   if (copy_b) {
     launch(*copy_b, {p.b.data, nullptr, copy.get(), {}, {}});
     operands.b = copy.get();
