@@ -10,21 +10,31 @@ namespace {
 using enum DType;
 
 TEST_P(EveryGpuRoute, LargeRunsRepeatTheirBits) {
-  for (const Types types : {Types{DType::bf16, DType::bf16, f32}, Types{f32}, Types{c64}}) {
-    for (const auto [m, n, k] : {Sizes{300, 270, 900}, {2, 500, 3000}, {4, 4, 100000}}) {
-      const Call product{array(types.a, {m, k}, {}, Fill::wide),
-                         array(types.b, {k, n}, {}, Fill::wide), Array(types.c, {m, n})};
-      for (const int parts : {0, 5}) {
-        const Variant variant = target().gpu_variant(-1, parts);
+  const auto expect_repeats = [&](const Call& product) {
+    for (const int parts : {0, 5}) {
+      const Variant variant = target().gpu_variant(-1, parts);
+      target().run(*variant.backend, product);
+      const std::vector<std::byte> first = product.c.bits();
+      for (int runs = 1; runs < 50; ++runs) {
         target().run(*variant.backend, product);
-        const std::vector<std::byte> first = product.c.bits();
-        for (int again = 0; again < 4; ++again) {
-          target().run(*variant.backend, product);
-          ASSERT_TRUE(product.c.bits() == first)
-              << target().explain(*variant.backend, product).describe();
-        }
+        ASSERT_TRUE(product.c.bits() == first)
+            << target().explain(*variant.backend, product).describe();
       }
     }
+  };
+  for (const Types types : {Types{DType::bf16, DType::bf16, f32}, Types{f32}, Types{c64}}) {
+    for (const auto [m, n, k] : {Sizes{300, 270, 900}, {2, 500, 3000}, {4, 4, 100000}}) {
+      expect_repeats({array(types.a, {m, k}, {}, Fill::wide),
+                      array(types.b, {k, n}, {}, Fill::wide), Array(types.c, {m, n})});
+    }
+    const Array a = array(types.a, {300, 900}, {}, Fill::wide);
+    expect_repeats({a, transposed(a), Array(types.c, {300, 300})});
+  }
+  for (const Precision precision : {Precision::tf32, Precision::split}) {
+    expect_repeats({array(f32, {520, 900}, {}, Fill::wide),
+                    array(f32, {900, 530}, {}, Fill::wide),
+                    Array(f32, {520, 530}),
+                    {.precision = precision}});
   }
 }
 

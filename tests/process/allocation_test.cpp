@@ -99,7 +99,9 @@ int survived_failures(const Call& x) {
     std::optional<bool> threw;
     std::jthread([&] {
       threw = throws_at_allocation(nth, [&] {
-        x.sparse_a ? matmul(*x.sparse_a, x.b, x.c, x.options) : matmul(x.a, x.b, x.c, x.options);
+        if (x.sparse_a) return matmul(*x.sparse_a, x.b, x.c, x.options);
+        if (x.sparse_b) return matmul(x.a, *x.sparse_b, x.c, x.options);
+        matmul(x.a, x.b, x.c, x.options);
       });
     }).join();
     if (threw.value_or(false)) {
@@ -130,6 +132,33 @@ TEST(Allocation, ADenseProductFailsBeforeItWrites) {
   EXPECT_GT(failures, 28);
 }
 
+TEST(Allocation, AFailedSubmissionQueuesNothing) {
+  Maker maker;
+  const Call x = maker.call(DType::f32, {5, 6, 7}, Strides::any, Fill::small, {3});
+  const Judge judge(x);
+  const std::vector<std::byte> before = x.c.bits();
+  int failures = 0;
+  for (std::size_t nth = 1;; ++nth) {
+    judge.restore();
+    std::optional<Queue> queue;
+    const std::optional<bool> threw = throws_at_allocation(nth, [&] {
+      queue.emplace(Device::cpu());
+      queue->matmul(x.a, x.b, x.c, x.options, {Event()});
+    });
+    if (!queue) queue.emplace(Device::cpu());
+    if (threw.value_or(false)) {
+      ++failures;
+      queue->wait();
+      ASSERT_TRUE(x.c.bits() == before) << "allocation " << nth << " failed, and C was written";
+      queue->matmul(x.a, x.b, x.c, x.options);
+    }
+    queue->wait();
+    ASSERT_EQ(judge.find_fault(), "") << "after allocation " << nth << " failed";
+    if (!threw) break;
+  }
+  EXPECT_GT(failures, 2);
+}
+
 SparseArray with_a_long_row(Maker& maker, Storage storage) {
   std::vector<Index> lengths(300, 9);
   lengths[7] = 20000;
@@ -144,9 +173,11 @@ TEST(Allocation, ABorrowedSparseProductFailsBeforeItWrites) {
     const SparseArray source = with_a_long_row(maker, storage);
     for (const DensePart& dense : {DensePart{DType::f32, DType::f32, -1},
                                    {DType::f16, DType::c64, 5, Strides::any, Fill::small, {2}}}) {
-      Call x = sparse_call(maker, source, Side::left, dense);
-      x.options.alpha = 2;
-      EXPECT_GT(survived_failures(x), 0);
+      for (const Side side : {Side::left, Side::right}) {
+        Call x = sparse_call(maker, source, side, dense);
+        x.options.alpha = 2;
+        EXPECT_GT(survived_failures(x), 0);
+      }
     }
   }
 }

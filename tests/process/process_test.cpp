@@ -88,6 +88,7 @@ TEST(Process, IdleWorkersFallAsleep) {
   expect_in_new_process([] {
     set_num_threads(4);
     const bool right = ones_square_right(512);
+    alarm(10);
     for (int asleep = 0; asleep < 3; std::this_thread::sleep_for(std::chrono::milliseconds(1))) {
       asleep = 0;
       for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
