@@ -19,8 +19,9 @@ set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
 target_link_options(matloom PRIVATE
   LINKER:-z,nodelete LINKER:--exclude-libs,ALL LINKER:--no-undefined LINKER:--version-script=${exports})
 target_link_libraries(matloom PUBLIC matloom_tile)
+# Public structs cross the boundary by their layout: a release that changes one raises SOVERSION.
 set_target_properties(matloom PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR} LINK_DEPENDS ${exports})
+  VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${exports})
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/matloom)
 install(TARGETS matloom matloom_tile EXPORT matloom)

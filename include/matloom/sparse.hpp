@@ -71,7 +71,7 @@ struct SparseOperand {
   bool transpose = false;
   bool conjugate = false;
   bool trusted = false;
-  const detail::PreparedSparse* prepared = nullptr;  ///< set by `SparseMatrix` alone
+  const detail::PreparedSparse* prepared = nullptr;  ///< internal: `SparseMatrix` sets it
 
   SparseOperand() = default;
   template <class T, class I>

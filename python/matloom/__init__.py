@@ -1,6 +1,6 @@
 """Matrix multiplication for any strides, batch shape, element type and sparsity."""
 
-from typing import TYPE_CHECKING
+import typing as _typing
 
 from matloom import _threadpoolctl  # noqa: F401
 from matloom._core import Event, __version__, get_num_threads, matmul, set_num_threads
@@ -24,7 +24,7 @@ __all__ = [
     "tile_supported",
 ]
 
-if TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from matloom import dask, torch  # noqa: F401
 else:
     from matloom._extras import on_demand as __getattr__  # noqa: F401

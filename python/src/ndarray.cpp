@@ -88,6 +88,11 @@ bool read_keyword(Call& call, PyObject* keyword, PyObject* value, Py_ssize_t pos
   if (is("out_dtype")) return is_type_name(call.out_dtype = value);
   if (is("alpha")) return read_scalar(call.options.alpha);
   if (is("beta")) return read_scalar(call.options.beta);
+  const auto says = [&](const char* word) {
+    return PyUnicode_Check(value) && PyUnicode_CompareWithASCIIString(value, word) == 0;
+  };
+  if (is("precision")) return says("full");
+  if (is("backend")) return says("native");
   if (is("batch_invariant")) {
     call.options.batch_invariant = value == Py_True;
     return PyBool_Check(value);

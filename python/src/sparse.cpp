@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/problem.hpp"
 #include "cuda/backend.hpp"
 #include "tuples.hpp"
 
@@ -65,9 +66,9 @@ class Prepared {
       cuda::transfer(PyBytes_AS_STRING(copy.ptr()), data, size, s.device);
       return copy;
     };
-    return nb::make_tuple(
-        bytes(s.row_data, s.format == Format::csr ? s.rows + 1 : s.entries, s.index_dtype),
-        bytes(s.col_indices, s.entries, s.index_dtype), bytes(s.values, s.entries, s.dtype));
+    return nb::make_tuple(bytes(s.row_data, row_data_size(s), s.index_dtype),
+                          bytes(s.col_indices, s.entries, s.index_dtype),
+                          bytes(s.values, s.entries, s.dtype));
   }
 
   void set_values(const nb::tuple& values, nb::handle stream) {

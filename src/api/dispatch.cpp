@@ -68,7 +68,7 @@ std::vector<Relocation> relocate(SparseProblem& problem) {
                      [&array](std::byte* to) { array = to; }});
   };
   SparseOperand& s = problem.matrix;
-  check(s.row_data, s.index_dtype, s.format == SparseOperand::Format::csr ? s.rows + 1 : s.entries);
+  check(s.row_data, s.index_dtype, row_data_size(s));
   check(s.col_indices, s.index_dtype, s.entries);
   check(s.values, s.dtype, s.entries);
   return moves;

@@ -106,6 +106,11 @@ struct SparseProblem {
   Problem dense;         ///< everything else; `a` has S's value type and no data
 };
 
+/// The length of `row_data`.
+constexpr Index row_data_size(const SparseOperand& s) {
+  return s.format == SparseOperand::Format::csr ? s.rows + 1 : s.entries;
+}
+
 SparseProblem make_problem(const SparseOperand& a, const Operand& b, const Operand& c,
                            const Options& options);
 SparseProblem make_problem(const Operand& a, const SparseOperand& b, const Operand& c,

@@ -25,7 +25,7 @@ def soon(handler, again=0):
 """
 PRODUCTS = {
     "short path": "matloom.matmul(*endless(100, 100))",
-    "general path": "matloom.matmul(*endless(1, 1, np.int64), backend='native')",
+    "general path": "matloom.matmul(*endless(1, 1, np.int64), precision='tf32')",
     "sparse": "matloom.matmul(row, np.broadcast_to(1.0, (10**6, 1, 64)))",
     "converted": "matloom.matmul(lone, np.broadcast_to(column, (10**7, 10**6, 1)))",
     "prepared": "matloom.SparseMatrix(row) @ np.broadcast_to(1.0, (10**6, 1, 64))",

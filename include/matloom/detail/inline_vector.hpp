@@ -55,7 +55,6 @@ class InlineVector {
     if (size_ == max_rank) overflow();
     items_[size_++] = item;
   }
-  constexpr void pop_back() { --size_; }
   constexpr void erase(int at) {
     for (int i = at + 1; i < size_; ++i) items_[i - 1] = items_[i];
     --size_;

@@ -1,8 +1,8 @@
 """Lazy products of Dask arrays, with the same bits on every scheduler."""
 
-from matloom._extras import require
+from matloom import _extras
 
-require("dask.array", extra="dask")
+_extras.require("dask.array", extra="dask")
 
 from matloom.dask._graph import matmul  # noqa: E402
 

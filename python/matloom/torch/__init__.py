@@ -1,8 +1,8 @@
 """The product as a PyTorch operator, with gradients."""
 
-from matloom._extras import require
+from matloom import _extras
 
-require("torch", extra="torch")
+_extras.require("torch", extra="torch")
 
 from matloom.torch._function import matmul  # noqa: E402
 

@@ -53,9 +53,8 @@ class ProcessLock {
 PreparedMatrix::PreparedMatrix(const SparseOperand& view, const Machine& machine)
     : isa_(machine.isa), matrix_(view) {
   SparseOperand& s = matrix_;
-  const Index row_items = s.format == SparseOperand::Format::csr ? s.rows + 1 : s.entries;
   s.trusted = check_indices(s, machine);
-  row_data_ = copy_of(s.row_data, row_items, s.index_dtype, machine);
+  row_data_ = copy_of(s.row_data, row_data_size(s), s.index_dtype, machine);
   col_indices_ = copy_of(s.col_indices, s.entries, s.index_dtype, machine);
   values_ = copy_of(s.values, s.entries, s.dtype, machine);
 

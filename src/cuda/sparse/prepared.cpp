@@ -28,9 +28,8 @@ PreparedMatrix::PreparedMatrix(const SparseOperand& view, void* stream) : matrix
   check_arrays(view, stream);
   const RelaxedCapture relaxed;
   SparseOperand& s = matrix_;
-  const Index row_items = s.format == SparseOperand::Format::csr ? s.rows + 1 : s.entries;
   const std::array<std::pair<const void**, Index>, 3> arrays{
-      {{&s.row_data, row_items * size_of(s.index_dtype)},
+      {{&s.row_data, row_data_size(s) * size_of(s.index_dtype)},
        {&s.col_indices, s.entries * size_of(s.index_dtype)},
        {&s.values, s.entries * size_of(s.dtype)}}};
   Index total = 0;
