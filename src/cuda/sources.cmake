@@ -49,7 +49,9 @@ if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)  # CMake learnt this flag in 3.25.2
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 endif()
-set_target_properties(matloom_internal PROPERTIES CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}")
+# This target is older than the language, so it has missed these defaults.
+set_target_properties(matloom_internal PROPERTIES
+  CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}" CUDA_COMPILER_LAUNCHER "${CMAKE_CUDA_COMPILER_LAUNCHER}")
 set_target_properties(matloom_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
 target_compile_options(matloom_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a --fmad=false)
 set_target_properties(matloom_internal matloom_hopper PROPERTIES
