@@ -191,6 +191,24 @@ def test_threads_see_one_set_of_values_or_the_other():
     assert_same(s.T @ b, np.full_like(b, 600))
 
 
+FORMAT_1 = (
+    b"\x80\x04\x95<\x01\0\0\0\0\0\0\x8c\x07matloom\x94\x8c\x0cSparseMatrix\x94\x93\x94)\x81\x94}"
+    b"\x94(\x8c\x07version\x94K\x01\x8c\x05shape\x94K\x02K\x03\x86\x94\x8c\ncompressed\x94\x88"
+    b"\x8c\ttranspose\x94\x88\x8c\x07entries\x94K\x03\x8c\x0bindex_dtype\x94\x8c\x05int32\x94"
+    b"\x8c\x05dtype\x94\x8c\x05numpy\x94\x8c\x05dtype\x94\x93\x94\x8c\x02f8\x94\x89\x88\x87\x94R"
+    b"\x94(K\x03\x8c\x01<\x94NNNJ\xff\xff\xff\xffJ\xff\xff\xff\xffK\0t\x94b\x8c\x04rows\x94C\x10"
+    b"\0\0\0\0\x01\0\0\0\x02\0\0\0\x03\0\0\0\x94\x8c\x04cols\x94C\x0c\x01\0\0\0\0\0\0\0\x01\0\0\0"
+    b"\x94\x8c\x06values\x94C\x18\0\0\0\0\0\0\x08@\0\0\0\0\0\0\0@\0\0\0\0\0\0\x10@\x94\x8c\x06"
+    b"device\x94J\xff\xff\xff\xff\x8c\x0econverted_from\x94N\x8c\nattributes\x94}\x94ub."
+)
+
+
+def test_a_saved_pickle_loads_and_a_later_format_is_refused():
+    assert elements(pickle.loads(FORMAT_1)).tolist() == [[0, 2, 0], [3, 0, 4]]
+    with pytest.raises(ValueError, match="format 2, by a later matloom"):
+        pickle.loads(FORMAT_1.replace(b"version\x94K\x01", b"version\x94K\x02"))
+
+
 def test_a_pickle_loads_without_scipy(rng, tmp_path):
     source = shuffled(rng, "csc")
     (tmp_path / "s").write_bytes(pickle.dumps(SparseMatrix(source)))
