@@ -130,8 +130,8 @@ class Queue {
   }
 
   /// The GIL keeps other threads' jobs from coming between these two.
-  Turn* take_turn(const nb::list& depends, std::uintptr_t stream) {
-    auto* const current = reinterpret_cast<void*>(stream);
+  Turn* take_turn(const nb::list& depends, nb::handle stream) {
+    void* const current = to_pointer(stream);
     const auto self = share(nb::find(this));
     auto turn = std::make_unique<Turn>();
     turn->gate = std::make_shared<detail::HostCompletion>();

@@ -14,8 +14,7 @@
 
 #include "cuda/steps.hpp"
 
-// NOLINTBEGIN(bugprone-reserved-identifier, bugprone-suspicious-include,
-// readability-identifier-naming)
+// NOLINTBEGIN(bugprone-suspicious-include)
 namespace matloom::cuda {
 namespace {
 
@@ -119,8 +118,7 @@ void emulated_mma(double (&sums)[4], const double* a, const double* b) {
 #include "cuda/ptx/mma.cuh"
 #define mma emulated_mma
 #include "cuda/kernels/small_mma.cu"
-// NOLINTEND(bugprone-reserved-identifier, bugprone-suspicious-include,
-// readability-identifier-naming)
+// NOLINTEND(bugprone-suspicious-include)
 
 namespace matloom::cuda {
 namespace {

@@ -28,12 +28,10 @@ void* or_throw(void* memory) {
 
 }  // namespace
 
-// NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names
 extern "C" void* __real_aligned_alloc(std::size_t alignment, std::size_t bytes);
 extern "C" void* __wrap_aligned_alloc(std::size_t alignment, std::size_t bytes) {
   return count_and_fail() ? nullptr : __real_aligned_alloc(alignment, bytes);
 }
-// NOLINTEND(bugprone-reserved-identifier)
 
 void* operator new(std::size_t bytes, const std::nothrow_t&) noexcept {
   return count_and_fail() ? nullptr : std::malloc(bytes);

@@ -123,7 +123,7 @@ void sum_products(const RowRun& run, const DenseStrip& dense) {
     return sum;
   };
   const auto add_rest = [&](V sum, Index end) MATLOOM_LAMBDA {
-    while (at + Span < end) {
+    while (at + Span < end) {  // NOLINT(bugprone-infinite-loop): `take` advances
       sum += take(Span);
       asm("" : "+r"(at));  // or the compiler counts the turns first, which takes longer
     }
@@ -149,7 +149,7 @@ void sum_products(const RowRun& run, const DenseStrip& dense) {
       const Index end = starts[least(row + i + 1, rows)];
       V sum = {};
       for (; end > made; origin = products.origin()) {
-        while (at + Span <= made) sum += take(Span);
+        while (at + Span <= made) sum += take(Span);  // NOLINT(bugprone-infinite-loop): likewise
         made = products.make(run, dense, at, starts[rows]);
       }
       sums[i] = add_rest(sum, end);
