@@ -61,6 +61,7 @@ add_executable(matloom_tests
   unit/view_test.cpp)
 # The time goes to the library and the reference; the cases themselves need only compile quickly.
 target_compile_options(matloom_tests PRIVATE -O0)
+target_precompile_headers(matloom_tests PRIVATE support/fixture.hpp)
 target_link_libraries(matloom_tests PRIVATE matloom_test_support)
 
 function(add_filtered_test name filter)

@@ -9,9 +9,13 @@ endforeach()
 # -O2 even in debug builds, where register tiles would otherwise be too slow to test. GCC
 # regroups and reorders unrolled integer sums until they spill, unless told not to.
 function(matloom_isa target name)
+  set(level -O2)
+  if(MATLOOM_SANITIZE AND NOT target STREQUAL "matloom_isas")
+    set(level -O1)  # instrumented, they take twice as long to compile at -O2
+  endif()
   target_sources(${target} PRIVATE ${cpu_dir}/isa/${name}.cpp)
   set_source_files_properties(${cpu_dir}/isa/${name}.cpp PROPERTIES
-    COMPILE_OPTIONS "-O2;-ffp-contract=off;$<$<CXX_COMPILER_ID:GNU>:-fno-tree-reassoc;-fno-tree-ter>;${ARGN}")
+    COMPILE_OPTIONS "${level};-ffp-contract=off;$<$<CXX_COMPILER_ID:GNU>:-fno-tree-reassoc;-fno-tree-ter>;${ARGN}")
 endfunction()
 
 matloom_isa(matloom_internal portable)
