@@ -58,6 +58,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--scale", type=factor, help="of the smaller cases (0.1, or 1 on a GPU)")
     add("--rounds", type=count, default=5, help="samples of each product (5)")
     add("--build", type=Path, default=ROOT / "build/bench", help="CMake's folder (build/bench)")
+    add("--peers", type=Path, action="append", default=[], metavar="DIR", help="search it first")
     add("-o", "--output", type=Path, metavar="FILE", help="the JSON file to add the results to")
     add = commands.add_parser("dask", help="compare with dask.array on local clusters").add_argument
     add("--size", type=count, default=4096, help="M, N and K (4096)")
@@ -104,7 +105,7 @@ def run(options: argparse.Namespace) -> bool:
 
 
 def measure_scaling(options: argparse.Namespace) -> None:
-    libraries, results = find_build(options.build), open_results(options.output)
+    libraries, results = find_build(options.build, *options.peers), open_results(options.output)
     try:
         scaling.measure(libraries, results, options.device, options.scale, options.rounds)
     except (ImportError, OSError, RuntimeError) as error:

@@ -37,8 +37,9 @@ def torch_arrays(torch: Any, device: str) -> Arrays:
     )
 
 
-def _stencil(arrays: Arrays, side: int) -> Any:
+def _stencil(arrays: Arrays, matrix: Matrix) -> Any:
     """The Kronecker product of three tridiagonal matrices, of which the first may have any size."""
+    side = matrix.shape[0]
     rows, neighbours = arrays.arange(side)[:, None], arrays.arange(27)
     places, inside = rows * (side + 1), rows >= 0
     for axis, extent in enumerate((GRID_SIDE, GRID_SIDE, side // GRID_SIDE**2)):
@@ -48,10 +49,11 @@ def _stencil(arrays: Arrays, side: int) -> Any:
     return places[inside]
 
 
-def _power_law(arrays: Arrays, side: int) -> Any:
+def _power_law(arrays: Arrays, matrix: Matrix) -> Any:
+    side = matrix.shape[0]
+    draws = max(round(DRAWS_A_ROW * matrix.fill * side), 1)
     rows, columns = (
-        arrays.truncate(side * arrays.uniform(DRAWS_A_ROW * side) ** 3) * SCATTER % side
-        for _ in range(2)
+        arrays.truncate(side * arrays.uniform(draws) ** 3) * SCATTER % side for _ in range(2)
     )
     places = arrays.sort(rows * side + columns)
     is_new = places >= 0
@@ -59,12 +61,13 @@ def _power_law(arrays: Arrays, side: int) -> Any:
     return places[is_new]
 
 
-def _random(arrays: Arrays, side: int) -> Any:
-    return arrays.arange(side**2)[arrays.uniform(side**2) < RANDOM_FILL]
+def _random(arrays: Arrays, matrix: Matrix) -> Any:
+    places = matrix.shape[0] ** 2
+    return arrays.arange(places)[arrays.uniform(places) < RANDOM_FILL]
 
 
 # For each kind: its side at so many times the usual entries, and its `row * side + column`, rising.
-KINDS: dict[str, tuple[Callable[[float], int], Callable[[Arrays, int], Any]]] = {
+KINDS: dict[str, tuple[Callable[[float], int], Callable[[Arrays, Matrix], Any]]] = {
     "stencil": (lambda scale: max(round(scale * GRID_SIDE), 1) * GRID_SIDE**2, _stencil),
     "power-law": (lambda scale: max(round(scale * POWER_LAW_SIDE), 1), _power_law),
     "random": (lambda scale: max(round(scale**0.5 * RANDOM_SIDE), 1), _random),
@@ -79,5 +82,5 @@ def generated_matrix(kind: str, scale: float = 1) -> Matrix:
 def generate(matrix: Matrix, arrays: Arrays) -> tuple[Any, Any]:
     """Rows and columns, sorted and without duplicates."""
     side = matrix.shape[0]
-    places = KINDS[matrix.name.removeprefix(PREFIX)][1](arrays, side)
+    places = KINDS[matrix.name.removeprefix(PREFIX)][1](arrays, matrix)
     return places // side, places % side

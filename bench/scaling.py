@@ -6,8 +6,9 @@ Each series has a fresh process, in which no workspace is left over from another
 import ctypes
 import itertools
 import multiprocessing
+import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
@@ -15,17 +16,18 @@ from pathlib import Path
 from typing import Any
 
 from bench import machine, score, timing
-from bench.families import Case, expand, expand_sparse
+from bench.families import Case, expand, expand_sparse, load_families
 from bench.generated import PREFIX, generated_matrix
 from bench.gpu import REPLAYS_A_ROUND, Gpu
 from bench.gpu_sparse import SparseRace
 from bench.gpu_sparse_workload import GpuSparseWorkload
 from bench.gpu_workload import GpuWorkload
 from bench.native import Libraries
-from bench.peers import ours, sparse_native
+from bench.process import set_environment
 from bench.results import Results
 from bench.sparse_workload import SparseWorkload
 from bench.timing import OURS, Outcome
+from bench.worker import Worker
 from bench.workload import Workload
 
 Size = dict[str, Any]  # a number of items, steps of K or entries, and what they cost
@@ -38,19 +40,21 @@ SERIES = [
     ("8x8x8", "batch"),
     ("64x64", "K"),
     *itertools.product((f"{PREFIX}stencil", f"{PREFIX}power-law"), ("prepared", "coo")),
+    (f"{PREFIX}power-law", "filled"),
 ]
 FORMS = {
     "batch": "batch",
     "K": "K",
-    "prepared": "entries, prepared",
-    "coo": "entries, COO in place",
+    "prepared": "rows and columns, prepared",
+    "coo": "rows and columns, COO in place",
+    "filled": "entries alone, prepared",
 }
 # The smaller case, as a multiple of the benchmark's matrix. Its operands exceed the L2 cache.
 SCALES = {"cpu": 0.1, "cuda": 1.0}
 WARM_UP_SCALE = 0.01
 HEADER = [
     *("Case", "Grows in", "On", "Millions"),
-    *("Product", "Preparation and first product", "Memory, MiB"),
+    *("Product", "Preparation and first product", "Memory, MiB", "Fastest peer's product"),
 ]
 
 
@@ -77,27 +81,37 @@ def peak_during(action: Callable[[], object], amount: Callable[[], int]) -> int:
     return max(peak, amount())
 
 
-def _size(case: Case, outcome: Outcome, memory: int) -> Size:
-    count = case.entries if case.matrix else max(case.a)
-    if outcome.fault:
-        raise RuntimeError(f"{case.name}, at a size of {count}: {outcome.fault}")
-    times = {"seconds": outcome.seconds, "first_seconds": outcome.first_seconds}
-    return {"entries": count, "bytes": memory} | times
+def _size(case: Case, outcomes: Sequence[Outcome], memory: int) -> Size:
+    """matloom's outcome comes first."""
+    ours, count = outcomes[0], case.entries if case.matrix else max(case.a)
+    if ours.fault:
+        raise RuntimeError(f"{case.name}, at a size of {count}: {ours.fault}")
+    return {
+        "entries": count,
+        "bytes": memory,
+        "seconds": ours.seconds,
+        "first_seconds": ours.first_seconds,
+        "peer_seconds": min((x.seconds for x in outcomes[1:] if not x.fault), default=None),
+    }
 
 
 def _on_cpu(libraries: Libraries, cases: list[Case], rounds: int) -> Iterator[Size]:
-    sparse = cases[0].matrix is not None
-    matloom: Any = (sparse_native if sparse else ours).Matloom(libraries)
+    sparse, threads = cases[0].matrix is not None, machine.cpu_count()
+    name = {"prepared": "cpu-sparse", "coo": "cpu-sparse-coo"}.get(cases[0].form, "cpu-large")
+    family, worker = load_families()[name], Worker(libraries, lambda _: None)
+    worker.load(family, banned=set() if sparse else family.peers)
+    matloom, *peers = (peer for _, peer in worker.loaded)
 
     def measure(case: Case) -> Size:
         work = (SparseWorkload if sparse else Workload)(case)
         work.poison()  # so that C's pages are not counted
         peak = watch_memory()
-        (contender,) = matloom.contenders(work, machine.cpu_count())
-        contender.run(1)
+        (ours,) = matloom.contenders(work, threads)
+        ours.run(1)
         memory = peak()
-        timing.race([contender], [], rounds, lambda _: None)
-        return _size(work.case, contender, memory)
+        contenders = [ours, *(each for peer in peers for each in peer.contenders(work, threads))]
+        timing.race(contenders, family.groups(case), rounds, worker.announce)
+        return _size(work.case, contenders, memory)
 
     return map(measure, cases)
 
@@ -121,10 +135,7 @@ def _on_gpu(libraries: Libraries, cases: list[Case], rounds: int) -> Iterator[Si
             memory = peak_during(lambda: race.prepare_ours(work, c, stack)(), taken) - before
             gpu.stream.synchronize()
         pooled = taken() - before
-        with ExitStack() as stack:
-            entrant = race.enter(OURS, race.prepare_ours, work, stack)
-            race.sample([entrant], work, rounds * REPLAYS_A_ROUND)
-        return _size(work.case, entrant, memory)
+        return _size(work.case, race.race(work, rounds)[0], memory)
 
     def measure_dense(case: Case) -> Size:
         nonlocal pooled
@@ -138,7 +149,7 @@ def _on_gpu(libraries: Libraries, cases: list[Case], rounds: int) -> Iterator[Si
         work.poison(c)
         entrant.samples = [gpu.time(entrant.graph.replay) for _ in range(rounds * REPLAYS_A_ROUND)]
         entrant.fault = work.fault(c)
-        return _size(case, entrant, memory)
+        return _size(case, [entrant], memory)
 
     return map(measure_sparse if cases[0].matrix else measure_dense, cases)
 
@@ -152,6 +163,8 @@ def cases_of(name: str, form: str, scale: float) -> list[Case]:
     scales = [scale * x for x in (WARM_UP_SCALE, 1, GROWTH)]
     if name.startswith(PREFIX):
         matrices = [generated_matrix(name.removeprefix(PREFIX), x) for x in scales]
+        if form == "filled":
+            form, matrices[2] = "prepared", replace(matrices[1], fill=GROWTH)
         return list(expand_sparse({"types": ["f32"], "widths": [WIDTH], "form": form}, matrices))
     counts = [max(round(x * DENSE_COUNT), 1) for x in scales]
     if form == "K":
@@ -165,7 +178,7 @@ def cells(series: Series) -> list[str]:
     small, large = series["sizes"]
 
     def change(key: str, show: Callable[[float], str]) -> str:
-        if small[key] is None:
+        if small.get(key) is None or large.get(key) is None:
             return ""
         growth = f" ({large[key] / small[key]:.1f}x)" if small[key] else ""
         return f"{show(small[key])} to {show(large[key])}{growth}"
@@ -176,6 +189,7 @@ def cells(series: Series) -> list[str]:
         change("seconds", score.duration),
         change("first_seconds", score.duration),
         change("bytes", lambda x: f"{x / 2**20:.1f}"),
+        change("peer_seconds", score.duration),
     ]
 
 
@@ -183,6 +197,7 @@ def measure(
     libraries: Libraries, results: Results, device: str, scale: float | None, rounds: int
 ) -> None:
     print(" | ".join(HEADER))
+    set_environment(os.environ.get("MATLOOM_ISA"))
     for name, form in SERIES:
         cases = cases_of(name, form, scale or SCALES[device])
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:

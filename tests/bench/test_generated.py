@@ -50,6 +50,12 @@ def test_a_dense_series_grows_along_one_axis(name, form, shapes):
     assert [(case.a, case.b) for case in scaling.cases_of(name, form, 1e-4)[1:]] == shapes
 
 
+def test_a_filled_series_grows_in_its_entries_alone():
+    _, small, large = map(SparseWorkload, scaling.cases_of("generated-power-law", "filled", 0.02))
+    assert large.a.shape == small.a.shape == (20_000, 20_000)
+    assert 9 < large.case.entries / small.case.entries < 10
+
+
 def test_a_series_grows_tenfold_and_is_checked():
     _, small, large = map(SparseWorkload, scaling.cases_of("generated-power-law", "coo", 0.002))
     assert 10 < large.case.entries / small.case.entries < 12
@@ -86,9 +92,9 @@ def test_polling_sees_a_passing_peak():
     assert scaling.peak_during(action, amount) == 5
 
 
-def series(form, threads, seconds, first_seconds, memory):
-    keys = ("entries", "seconds", "first_seconds", "bytes")
-    sizes = zip((2e6, 2e7), seconds, first_seconds, memory, strict=True)
+def series(form, threads, seconds, first_seconds, memory, peer=(None, None)):
+    keys = ("entries", "seconds", "first_seconds", "bytes", "peer_seconds")
+    sizes = zip((2e6, 2e7), seconds, first_seconds, memory, peer, strict=True)
     sizes = [dict(zip(keys, each, strict=True)) for each in sizes]
     return {"matrix": "m", "form": form, "threads": threads, "sizes": sizes}
 
@@ -100,15 +106,15 @@ def test_the_report_has_the_latest_series_of_every_machine(tmp_path):
     first, second = (Results(tmp_path / f"{name}.json", name) for name in ("first", "second"))
     first.add_scaling(series("prepared", 0, (1, 1), (1, 1), (1, 1)))
     first.add_scaling(series("prepared", 0, (1e-4, 1.2e-3), (2e-3, 16e-3), (2**20, 10 * 2**20)))
-    second.add_scaling(series("coo", 2, (1e-3, 9e-3), (None, None), (0, 2**19)))
+    second.add_scaling(series("coo", 2, (1e-3, 9e-3), (None, None), (0, 2**19), (2e-3, 3e-2)))
     page = tmp_path / "page.md"
     page.write_text(f"{BEGIN}\n{END}\n")
     write_report([first.path, second.path], page)
     assert [x for x in page.read_text().splitlines() if x.startswith(("| `", "###"))] == [
         "### first",
-        "| `m` | entries, prepared | GPU | 2.0 to 20.0 (10.0x) | 100 µs to 1.2 ms (12.0x) "
-        "| 2 ms to 16 ms (8.0x) | 1.0 to 10.0 (10.0x) |",
+        "| `m` | rows and columns, prepared | GPU | 2.0 to 20.0 (10.0x) "
+        "| 100 µs to 1.2 ms (12.0x) | 2 ms to 16 ms (8.0x) | 1.0 to 10.0 (10.0x) |  |",
         "### second",
-        "| `m` | entries, COO in place | 2 threads | 2.0 to 20.0 (10.0x) | 1 ms to 9 ms (9.0x) "
-        "|  | 0.0 to 0.5 |",
+        "| `m` | rows and columns, COO in place | 2 threads | 2.0 to 20.0 (10.0x) "
+        "| 1 ms to 9 ms (9.0x) |  | 0.0 to 0.5 | 2 ms to 30 ms (15.0x) |",
     ]
