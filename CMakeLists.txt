@@ -51,6 +51,10 @@ target_compile_definitions(matloom_internal PUBLIC MATLOOM_VERSION="${PROJECT_VE
 # Whether a multiply and an add are fused changes bits, so it is never left to the compiler.
 target_compile_options(matloom_internal PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
 target_link_libraries(matloom_internal PUBLIC Threads::Threads)
+# Parsing these is most of the time that a short file takes to compile.
+foreach(header algorithm array atomic functional memory mutex optional vector core/backend.hpp core/fail.hpp)
+  target_precompile_headers(matloom_internal PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
+endforeach()
 include(src/cpu/sources.cmake)
 include(src/cuda/sources.cmake)
 include(src/vendor/sources.cmake)

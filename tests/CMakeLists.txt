@@ -27,6 +27,7 @@ add_library(matloom_test_support STATIC
   support/target.cpp)
 target_include_directories(matloom_test_support PUBLIC .)
 target_link_libraries(matloom_test_support PUBLIC matloom_emulated_amx matloom_internal GTest::gtest)
+target_precompile_headers(matloom_test_support PRIVATE support/fixture.hpp)
 
 # Needs no file and no shared library of ours, so it can be copied to a machine with a GPU.
 add_executable(matloom_tests

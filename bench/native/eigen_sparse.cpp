@@ -21,7 +21,7 @@ void product(const SparseJob& job) {
 
 BENCH_EXPORT void multiply_sparse(const SparseJob* job) {
   job->with_type([&]<class T>(T /*unused*/) {
-    if (job->width() == 1) {
+    if (job->width() == 1) {  // NOLINT(bugprone-branch-clone): the types differ
       product<T, Eigen::Matrix<T, Eigen::Dynamic, 1>>(*job);
     } else {
       product<T, Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>>(*job);

@@ -16,6 +16,7 @@
 namespace matloom {
 namespace {
 
+// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)
 const Problem& dense_part(const Problem& problem) { return problem; }
 const Problem& dense_part(const SparseProblem& problem) { return problem.dense; }
 

@@ -86,8 +86,8 @@ Index l2_bytes() {
 int default_thread_count() {
   if (const std::string_view value = variable("MATLOOM_NUM_THREADS"); !value.empty()) {
     int count = 0;
-    const char* end = value.data() + value.size();
-    if (std::from_chars(value.data(), end, count).ptr != end || count < 1) {
+    const char *first = value.data(), *end = first + value.size();
+    if (std::from_chars(first, end, count).ptr != end || count < 1) {
       refuse("MATLOOM_NUM_THREADS is '", value, "', not a positive whole number");
     }
     return count;

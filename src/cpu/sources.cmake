@@ -14,7 +14,7 @@ function(matloom_isa target name)
     set(level -O1)  # instrumented, they take twice as long to compile at -O2
   endif()
   target_sources(${target} PRIVATE ${cpu_dir}/isa/${name}.cpp)
-  set_source_files_properties(${cpu_dir}/isa/${name}.cpp PROPERTIES
+  set_source_files_properties(${cpu_dir}/isa/${name}.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
     COMPILE_OPTIONS "${level};-ffp-contract=off;$<$<CXX_COMPILER_ID:GNU>:-fno-tree-reassoc;-fno-tree-ter>;${ARGN}")
 endfunction()
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numeric>
 
 #include "support/fixture.hpp"
 #include "support/sparse_array.hpp"
@@ -62,8 +63,8 @@ TEST_P(EverySparseRoute, SparseWithManyRaggedRows) {
 }
 
 TEST_P(EverySparseRoute, SparseRowsOfEveryLength) {
-  std::vector<Index> lengths;
-  for (Index length = 0; length < 70; ++length) lengths.push_back(length);
+  std::vector<Index> lengths(70);
+  std::iota(lengths.begin(), lengths.end(), 0);
   for (Index power = 128; power <= 16384; power *= 2) {
     lengths.insert(lengths.end(), {power - 1, 0, power, power + 1});
   }

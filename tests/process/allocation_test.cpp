@@ -81,7 +81,7 @@ std::optional<bool> throws_at_allocation(std::size_t nth, Action action) {
     threw = false;
   } catch (const Error& error) {
     EXPECT_EQ(error.kind(), Error::Kind::memory) << error.what();
-  } catch (const std::bad_alloc&) {
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): `threw` is set
   }
   return allocations < std::exchange(failing_allocation, 0) ? std::nullopt : std::optional(threw);
 }

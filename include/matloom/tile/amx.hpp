@@ -117,7 +117,7 @@ class AmxTile {
   asm volatile(name " %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(number), "i"(A::number), "i"(B::number))
     if constexpr (OneOf<Left, bf16>) {
       MATLOOM_DOT("tdpbf16ps");
-    } else if constexpr (std::is_signed_v<Left>) {
+    } else if constexpr (std::is_signed_v<Left>) {  // NOLINT(bugprone-branch-clone)
       if constexpr (std::is_signed_v<Right>) MATLOOM_DOT("tdpbssd");
       if constexpr (std::is_unsigned_v<Right>) MATLOOM_DOT("tdpbsud");
     } else {

@@ -94,7 +94,9 @@ __device__ __forceinline__ void sum_tile(const Piece& piece, TileMemory<T, Tile>
     constexpr bool is_ragged = decltype(ragged)::value;
     const auto a_held = a.template fetch<is_ragged>(next_steps);
     const auto b_held = b.template fetch<is_ragged>(next_steps);
+#ifdef __CUDACC__  // Clang 22 crashes on it, in the tests that run this file on the CPU
 #pragma unroll(is_ragged ? 1 : unrolled)
+#endif
     for (int k = 0; k < steps; ++k) {
       T a_values[Count];
       T b_values[Count];

@@ -14,6 +14,7 @@
 
 namespace matloom::cuda {
 
+#ifdef __CUDACC__  // Clang refuses "+f" when tests compile the kernels for the CPU
 #define MATLOOM_MMA(name, sum)                                                          \
   asm("mma.sync.aligned." name " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
       : sum(sums[0]), sum(sums[1]), sum(sums[2]), sum(sums[3])                          \
@@ -48,6 +49,7 @@ __device__ __forceinline__ void mma(std::uint32_t (&sums)[4], const std::uint32_
 }
 
 #undef MATLOOM_MMA
+#endif
 
 /// `Depth` steps of K in f64: 4 or 8. Ampere has only 8 rows by 4 steps, which would run at half
 /// the rate on Hopper.
