@@ -3,8 +3,7 @@ file(GLOB plan_tests CONFIGURE_DEPENDS *_plan_test.cpp)
 add_executable(matloom_cuda_tests emulator.cpp kernels_test.cpp planner_test.cpp types_test.cpp
   ${plan_tests})
 set_source_files_properties(emulator.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
-  COMPILE_OPTIONS "-Wno-unknown-pragmas;-fno-strict-aliasing;-ffp-contract=off")
-target_compile_options(matloom_cuda_tests PRIVATE -O1)
+  COMPILE_OPTIONS "-O1;-Wno-unknown-pragmas;-fno-strict-aliasing;-ffp-contract=off")
 target_precompile_headers(matloom_cuda_tests PRIVATE ../support/fixture.hpp)
 target_link_libraries(matloom_cuda_tests PRIVATE matloom_test_support GTest::gtest_main)
 if(TARGET CUDA::cudart_static)
