@@ -51,7 +51,7 @@ def _stencil(arrays: Arrays, matrix: Matrix) -> Any:
 
 def _power_law(arrays: Arrays, matrix: Matrix) -> Any:
     side = matrix.shape[0]
-    draws = max(round(DRAWS_A_ROW * matrix.fill * side), 1)
+    draws = DRAWS_A_ROW * matrix.fill * side
     rows, columns = (
         arrays.truncate(side * arrays.uniform(draws) ** 3) * SCATTER % side for _ in range(2)
     )

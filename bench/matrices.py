@@ -17,7 +17,7 @@ class Matrix:
     is_complex: bool
     shape: tuple[int, int] = (0, 0)
     path: Path | None = None  # none for a generated matrix
-    fill: float = 1  # of the generated power law, as a multiple of its usual entries in a row
+    fill: int = 1  # of the generated power law, as a multiple of its usual entries in a row
 
 
 def list_matrices(folder: Path) -> list[Matrix]:
