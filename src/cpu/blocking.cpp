@@ -31,7 +31,12 @@ bool packs_a(const BlockedPlan& plan, const Problem& p, const Machine& machine, 
 
   const bool reused = p.n > 2 * Index{plan.tile_cols};
   if (is_engine(format)) return reused && !rows_are_aligned(p.a, cache_line);
-  if (lies_along_rows(p.a, p.m, p.k)) return reused && p.a.col != 1;
+  // Each block of B reads all of A again, and a dense copy of it is a little quicker to read.
+  constexpr Index many_blocks_bytes = 3 * KiB;  // of a row of B, for each thread
+  const bool many_blocks =
+      has_small_caches(machine) && p.n * format.word_bytes > many_blocks_bytes * machine.threads;
+  if (lies_along_rows(p.a, p.m, p.k))
+    return reused && (p.a.col != 1 || (many_blocks && p.m > thin_side));
   // Steps of a multiple of eight lines use an eighth of the L1 cache's sets, or fewer.
   const Index step = std::abs(p.a.col) * format.word_bytes;
   return exceeds(area(step, plan.k_block),
@@ -48,8 +53,16 @@ bool packs_b(const BlockedPlan& plan, const Problem& p, const Machine& machine, 
   const Index step = std::abs(p.b.row) * format.word_bytes;
   const bool is_a_panel = step <= Index{plan.tile_cols} * format.word_bytes;
   if (!is_a_panel && exceeds(area(step, plan.k_block), l2_budget(machine))) return true;
-  // Passes over a cached B that repay a copy. A misaligned vector costs two accesses to the cache.
-  const Index passes = rows_are_aligned(p.b, Index{format.lanes} * format.word_bytes) ? 64 : 16;
+  // Read in place, each panel would wait for its own pieces of B's rows to come from memory.
+  if (!is_a_panel && has_small_caches(machine) && p.m > 2 * Index{plan.tile_rows} &&
+      exceeds(area(step, p.k), last_cache_budget)) {
+    return true;
+  }
+  // Passes over a cached B that repay a copy. A misaligned vector costs two accesses to the cache,
+  // and rows a multiple of 1 KiB apart crowd into a few of its sets.
+  const bool quick = rows_are_aligned(p.b, Index{format.lanes} * format.word_bytes) &&
+                     !(has_small_caches(machine) && step % KiB == 0);
+  const Index passes = quick ? 64 : 16;
   return plan.task_rows > passes * plan.tile_rows;
 }
 
@@ -136,7 +149,7 @@ void choose_prefetches(BlockedPlan& plan, const Problem& p, const Machine& machi
       !plan.pack_a && !is_engine(format) && (plan.dots || p.n <= plan.tile_cols);
 
   if (!plan.pack_b && !plan.dots && large_b && p.m <= thin_side && p.m > rows_that_keep_up &&
-      p.k > panel_rows_ahead) {
+      p.k > panel_rows_ahead && !(plan.streams && has_small_caches(machine))) {
     plan.b_ahead = (plan.streams ? plan.k_block : panel_rows_ahead) * p.b.row * format.word_bytes;
   }
   if (reads_a_once && p.a.col == 1 && exceeds(a_bytes, l2_budget(machine)) &&
@@ -144,6 +157,7 @@ void choose_prefetches(BlockedPlan& plan, const Problem& p, const Machine& machi
     plan.a_ahead = p.m <= thin_side ? KiB : plan.tile_rows * p.a.row * format.word_bytes;
   }
   if (plan.dots || reads_a_once || plan.b_ahead != 0) return;
+  if (has_small_caches(machine) && p.m <= thin_side && p.n <= thin_side) return;  // long rows
 
   plan.prefetch_b =
       plan.pack_b && large_b && (p.b.col == 1 || p.b.row == 1) &&

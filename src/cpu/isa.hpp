@@ -54,8 +54,8 @@ struct Tile {
   /// Pairs of cache lines that the caller needs next. The main kernel fetches them as it computes.
   const std::byte* const* ahead = nullptr;
   Index ahead_count = 0;
-  /// If either is not 0, the other kernels fetch what lies this far beyond all that they read of
-  /// each operand. A's rows must then be consecutive along K, or its offset 0.
+  /// If either is not 0, the other tile kernels and the dots fetch what lies this far beyond all
+  /// that they read of each operand. A's rows must then be consecutive along K, or its offset 0.
   Index a_ahead = 0;
   Index b_ahead = 0;
   bool conjugate_a;
@@ -100,12 +100,17 @@ struct Format {
   /// Multiply-adds a cycle, roughly; the planner weighs arithmetic against traffic with it.
   int rate = 1;
 
-  /// The most rows in a tile that is 1, 2, ... vectors wide.
+  /// The most rows in a tile that is 1, 2, ... vectors wide; 0 if there is no such tile.
   int tile_rows[max_tile_vectors] = {};
   int tile_vectors = 0;  ///< the width of the main tile
   Kernel (*tile)(int rows, int cols) = nullptr;
   /// The full main tile, for a packed B and an A that is consecutive along K. Null on an engine.
   Kernel main_tile = nullptr;
+  /// The words of K that are taken at a time from a B that comes from memory and is read once.
+  int stream_depth = 0;
+  /// Whole tiles of one row and the main width, for exactly that depth. They follow `Tile::inner`
+  /// along B and C, and nothing is fetched. May be null.
+  Kernel row_tile = nullptr;
 
   /// The most rows in a block of dot products with 1, 2, ... columns.
   int dot_rows[max_dot_cols] = {};

@@ -82,6 +82,9 @@ Plan make_plan(const Problem& problem, const Machine& machine, Force force);
 /// Empty where the problem is not one for the small route.
 std::optional<SmallPlan> plan_small(const Problem& problem, const Machine& machine, Force force);
 
+/// How many of `cols` columns the small route's next panel of tiles takes.
+Index panel_cols(const Format& format, Index cols);
+
 /// Transposes and reverses the problem as the plan says.
 void arrange(Problem& problem, const BlockedPlan& plan);
 

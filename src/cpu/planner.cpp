@@ -113,16 +113,13 @@ Index choose_k_parts(const BlockedPlan& plan, const Problem& p) {
 /// The most words of K between two updates of C.
 Index most_depth(const BlockedPlan& plan, const Problem& p, const Machine& machine) {
   const Format& format = *plan.format;
-  if (plan.streams) {
-    // The hardware prefetcher follows a dozen rows of B. An engine needs more to hide its stores.
-    return is_engine(format) ? 128 : 12;
-  }
+  if (plan.streams) return format.stream_depth;
   if (plan.dots)
     return (dots_read_a_in_place(format, p) ? 4 : 1) * l1_budget / format.word_bytes / p.n;
 
   // Deep enough to hide the update of C, and shallow enough for a block of B to be wide, which
   // spares passes over A. An engine goes deeper where one block then takes all of K.
-  Index words = (machine.l2_bytes >= MiB ? 512 : 256) / (format.word_bytes == 16 ? 2 : 1);
+  Index words = (has_small_caches(machine) ? 256 : 512) / (format.word_bytes == 16 ? 2 : 1);
   if (is_engine(format)) words = p.k <= 1024 * Index{format.group} ? 1024 : 512;
   if (order_is_fixed(p, format)) return words;
   if (p.n <= plan.tile_cols && p.m > thin_side && lies_along_rows(p.a, p.m, p.k)) {
@@ -130,8 +127,11 @@ Index most_depth(const BlockedPlan& plan, const Problem& p, const Machine& machi
     return std::clamp<Index>(l2_budget(machine) / (Index{plan.tile_cols} * format.word_bytes),
                              words, 4096);
   }
-  // Two thin operands pass through the L1 cache together.
-  return !is_engine(format) && p.n <= thin_side && p.m <= thin_side ? 128 : words;
+  if (is_engine(format) || p.n > thin_side || p.m > thin_side) return words;
+  // Two thin operands pass through the L1 cache together. Where it is small, A's rows are long
+  // enough for the hardware to run ahead instead, and B waits in the L2 cache.
+  if (!has_small_caches(machine)) return 128;
+  return std::clamp<Index>(l2_budget(machine) / 2 / (p.n * format.word_bytes), words, 1024);
 }
 
 void choose_depth(BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
@@ -150,6 +150,8 @@ void choose_depth(BlockedPlan& plan, const Problem& p, const Machine& machine, F
   plan.k_parts = ceil_div(p.k, plan.k_part);
   const Index blocks = ceil_div(plan.k_part, most_depth(plan, p, machine) * format.group);
   plan.k_block = blocks == 1 ? plan.k_part : round_up(ceil_div(plan.k_part, blocks), step);
+  if (plan.streams && p.m == 1 && format.row_tile != nullptr)
+    plan.k_block = std::min<Index>(plan.k_part, format.stream_depth);
 }
 
 bool needs_buffer(const BlockedPlan& plan, const Problem& p, Force force) {

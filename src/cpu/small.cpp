@@ -79,7 +79,7 @@ class Runner {
       return;
     }
     for (int col = 0, cols = 0; col < n; col += cols) {
-      cols = std::min(n - col, format_.tile_vectors * format_.lanes);
+      cols = static_cast<int>(panel_cols(format_, n - col));
       const int most = format_.tile_rows[(cols - 1) / format_.lanes];
       const int tiles = (m + most - 1) / most;
       const int rows = m / tiles;

@@ -23,8 +23,6 @@ constexpr double most_unshared_cycles = 12000;
 constexpr Index staged_run_bytes = l1_budget;
 /// Streamed runs are short, so that reading, arithmetic and writing overlap.
 constexpr Index streamed_run_bytes = 3 * KiB;
-/// A C this large would leave the last-level cache before anything read it again.
-constexpr Index bypass_bytes = 16 * MiB;
 /// Items that repay working out the shuffles.
 constexpr Index least_shuffled_items = 16;
 
@@ -55,6 +53,13 @@ bool suits_direct_tiles(const Problem& p, const Format& format) {
 }
 
 }  // namespace
+
+Index panel_cols(const Format& format, Index cols) {
+  // A tile wider than the main one spares a last panel of one vector.
+  const Index last = (cols - 1) / format.lanes;
+  const bool all_fit = last < max_tile_vectors && format.tile_rows[last] > 0;
+  return all_fit ? cols : Index{format.tile_vectors} * format.lanes;
+}
 
 std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Force force) {
   if (p.n > direct_side || p.k > direct_side || p.triangle != Triangle::full) return {};
@@ -90,11 +95,8 @@ std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Fo
         p.n <= format.lanes && p.k <= format.small_k && (plan.stage_a || p.a.col == 1);
     plan.kernel = fits ? SmallPlan::Kernel::b_in_registers : SmallPlan::Kernel::tiles;
     if (tall) {
-      plan.rows =
-          fits
-              ? 4 * std::min<Index>(p.k, 8)
-              : format.tile_rows[std::min<Index>(ceil_div(p.n, format.lanes), format.tile_vectors) -
-                                 1];
+      plan.rows = fits ? 4 * std::min<Index>(p.k, 8)
+                       : format.tile_rows[(panel_cols(format, p.n) - 1) / format.lanes];
       axis = {ceil_div(p.m, plan.rows), plan.rows * p.a.row, 0, plan.rows * p.c.row};
     }
   }
@@ -112,7 +114,7 @@ std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Fo
         std::min(items / plan.work.threads, axis.extent * 16) > machine.l2_bytes / item_bytes;
     plan.bypasses = plan.streams && machine.isa->vector->stream != nullptr && !plan.stage_c &&
                     is_zero(p.beta) && is_dense(p.c, plan.rows, p.n, axis.c) &&
-                    items >= (force == Force::small ? 0 : bypass_bytes / c_bytes);
+                    items >= (force == Force::small ? 0 : last_cache_budget / c_bytes);
     plan.task_items = ceil_div(
         items, plan.streams && plan.work.threads > 1 ? plan.work.threads * 8 : plan.work.threads);
     constexpr Index item_overhead = 128;  // in multiply-adds

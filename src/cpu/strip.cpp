@@ -26,9 +26,10 @@ Strip::Strip(const BlockedPlan& plan, const Problem& p, Index c_row)
   tile.biased = format_.flips_a;
   const bool in_c = plan.k_parts == 1 && !plan.buffered;
   tile.scaling = in_c ? scaling_of(p.alpha, p.beta, format_.sum) : scaling_of(1, 0, format_.sum);
-  suits_main_ = format_.main_tile != nullptr &&
-                plan.tile_cols == format_.tile_vectors * format_.lanes && tile.a_step == word &&
+  const bool main_width = plan.tile_cols == format_.tile_vectors * format_.lanes;
+  suits_main_ = format_.main_tile != nullptr && main_width && tile.a_step == word &&
                 tile.b_step == plan.tile_cols * word && plan.a_ahead == 0 && plan.b_ahead == 0;
+  suits_row_ = format_.row_tile != nullptr && main_width && plan.streams;
 }
 
 void Strip::add_bias(std::byte* panels, Index cols) const {
@@ -47,6 +48,12 @@ void Strip::add_bias(std::byte* panels, Index cols) const {
   format_.tile(1, bias.cols)(bias);
 }
 
+Kernel Strip::whole_tiles() const {
+  if (suits_main_ && tile.rows == plan_.tile_rows) return format_.main_tile;
+  if (tile.rows == 1 && suits_row_ && tile.k == format_.stream_depth) return format_.row_tile;
+  return format_.tile(tile.rows, tile.cols);
+}
+
 void Strip::run_tiles(const std::byte* b, std::byte* c, Index cols) {
   tile.b = b;
   tile.c = c;
@@ -55,8 +62,7 @@ void Strip::run_tiles(const std::byte* b, std::byte* c, Index cols) {
   const Index whole = static_cast<int>(cols) / plan_.tile_cols;
   if (whole > 0) {
     tile.inner.count = whole;
-    (suits_main_ && tile.rows == plan_.tile_rows ? format_.main_tile
-                                                 : format_.tile(tile.rows, tile.cols))(tile);
+    whole_tiles()(tile);
   }
   tile.cols = static_cast<int>(cols - whole * plan_.tile_cols);
   if (tile.cols == 0) return;

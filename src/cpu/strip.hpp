@@ -26,6 +26,7 @@ class Strip {
   void add_bias(std::byte* panels, Index cols) const;
 
  private:
+  [[nodiscard]] Kernel whole_tiles() const;
   void run_tiles(const std::byte* b, std::byte* c, Index cols);
   void run_clipped(const Region& region, const std::byte* b, std::byte* c);
   void run_diagonal(const Region& region, const std::byte* b, std::byte* c);
@@ -34,6 +35,7 @@ class Strip {
   const Format& format_;
   Triangle triangle_;
   bool suits_main_;  ///< the strides are those that the main kernel assumes
+  bool suits_row_;
 };
 
 }  // namespace matloom::cpu

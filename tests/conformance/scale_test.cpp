@@ -106,6 +106,27 @@ TEST_P(EveryCpuIsa, ThreadsShareThinProducts) {
   EXPECT_GT(split, 0) << "no case had its K cut into parts";
 }
 
+TEST_P(EveryCpuIsa, ThreadsStreamBPastOneRow) {
+  for (const DType type : {f32, f64}) {
+    for (const Index k : {8, 12, 23, 24, 41}) {
+      for (const int beta : {0, 1, -3}) {
+        Call product = call(type, {1, between(300, 364), k}, Strides::row_major, Fill::wide);
+        product.a = array(type, {1, k}, {.step = pick({1, 3})});
+        product.options = {.alpha = pick({1, -2}), .beta = beta};
+        ASSERT_TRUE(is_right_when_shared(target(), Force::nothing, product));
+      }
+    }
+  }
+}
+
+TEST_P(EveryCpuIsa, ThreadsKeepTheBitsOfAStreamedB) {
+  for (const Index m : {1, 7}) {
+    const Call product = call(f64, {m, 1201, 130}, Strides::row_major, Fill::wide);
+    ASSERT_TRUE(is_right(product));
+    ASSERT_TRUE(ignores_thread_count(product));
+  }
+}
+
 TEST_P(EveryCpuIsa, ThreadsShareTrianglesAndBroadcastOperands) {
   for (int i = 0; i < 10; ++i) {
     const bool batched = i % 2 == 0;

@@ -56,6 +56,16 @@ TEST_P(EveryRoute, BatchesOfSmallMatrices) {
   }
 }
 
+TEST_P(EveryCpuIsa, BatchesOfEveryTileOfFloats) {
+  for (const DType type : {DType::f32, DType::f64}) {
+    for (Index m = 1; m <= 9; ++m) {
+      for (Index n = 1; n <= 40; ++n) {
+        ASSERT_TRUE(is_right(call(type, {m, n, 17}, Strides::row_major, Fill::small, {2})));
+      }
+    }
+  }
+}
+
 TEST_P(EveryRoute, LongBatches) {
   for (const Sizes sizes :
        {Sizes{2, 2, 2}, {3, 3, 3}, {4, 4, 4}, {3, 1, 4}, {1, 1, 5}, {5, 8, 7}}) {

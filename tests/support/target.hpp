@@ -15,6 +15,8 @@ namespace matloom::test {
 
 /// An L2 cache that cuts small problems into many blocks.
 inline constexpr Index tiny_l2_bytes = 16 << 10;
+/// The planner has other rules for large caches, which not every machine would reach.
+inline constexpr Index large_l2_bytes = 2 << 20;
 
 /// A back end for one thread count and cache size, or for one tile and cut of K.
 struct Variant {
@@ -49,8 +51,8 @@ struct Target {
   /// The GPU's route with a forced tile, and K in so many parts at most.
   [[nodiscard]] Variant gpu_variant(int tile, int parts) const;
 
-  /// One and three threads, each with the real cache and a tiny one. The first has three threads
-  /// and the real cache. On the GPU, the planner's tile and parts, then some that `turn` picks.
+  /// Three threads with a large cache, one with the real one, and both with a tiny one. On the GPU,
+  /// the planner's tile and parts, then some that `turn` picks.
   [[nodiscard]] std::vector<Variant> variants(int turn = 0) const;
 
   /// The call with its sparse operand, if any, as `handling` says. Doing so again changes nothing.

@@ -15,9 +15,11 @@ struct Generic {
   static constexpr int registers = 16;
   /// Those that a tile's sums may take; the rest hold operands and products.
   static constexpr int sum_registers = 8;
-  /// Whether to build the kernels that only add speed to small matrices. They need `cheap_masks`,
-  /// `pick_lanes` and `stream` as in simd_avx2.hpp.
+  /// Whether to build the kernels that only add speed to small matrices. They need `pick_lanes`
+  /// and `stream` as in simd_avx2.hpp.
   static constexpr bool tuned = false;
+  /// Whether a masked access costs about as much as a whole one.
+  static constexpr bool cheap_masks = false;
   static constexpr bool converts_f16 = false;
   /// The same instruction set at a narrower width.
   template <int Bytes>

@@ -203,15 +203,13 @@ MATLOOM_INLINE void apply(typename Math::V (&sums)[Count], const Scaling& scalin
   }
 }
 
-/// Calls `body(a, b, c)` with the addresses of each of the repeats.
-template <class Body>
+/// Calls `body(a, b, c)` with the addresses of each of the repeats. `Crowded` keeps the loops'
+/// state out of the registers, for a body that needs them more.
+template <bool Crowded = true, class Body>
 MATLOOM_INLINE void for_each_tile(const Tile& t, Body body) {
-  // Volatile keeps these out of the registers, which the body needs more.
-  const std::byte* volatile a = t.a;
-  const std::byte* volatile b = t.b;
-  std::byte* volatile c = t.c;
-  volatile Index outer = t.outer.count;
-  volatile Index inner = t.inner.count;
+  std::conditional_t<Crowded, const std::byte*volatile, const std::byte*> a = t.a, b = t.b;
+  std::conditional_t<Crowded, std::byte* volatile, std::byte*> c = t.c;
+  std::conditional_t<Crowded, volatile Index, Index> outer = t.outer.count, inner = t.inner.count;
   for (;;) {
     body(a, b, c);
     inner = inner - 1;
@@ -231,7 +229,8 @@ MATLOOM_INLINE void for_each_tile(const Tile& t, Body body) {
   }
 }
 
-/// The vectors of a row, of which the last may be `Partial`.
+/// The vectors of a row, of which the last may be `Partial`. Where masks are slow, the last of
+/// several ends with the row instead, and repeats some columns of the one before, bit for bit.
 template <class Math, int Vectors, bool Partial>
 class RowAccess {
  public:
@@ -239,20 +238,24 @@ class RowAccess {
   using V = typename Math::V;
 
   MATLOOM_INLINE explicit RowAccess(Index cols)
-      : mask_(Simd::mask(static_cast<int>(cols * Math::word_bytes) - (Vectors - 1) * Simd::bytes)) {
-  }
+      : used_(static_cast<int>(cols * Math::word_bytes) - (Vectors - 1) * Simd::bytes),
+        mask_(Simd::mask(used_)) {}
 
+  /// For a row that is padded to whole vectors.
+  MATLOOM_INLINE V read_padded(const std::byte* row, int v) const {
+    return load<V>(row + offset(v));
+  }
   MATLOOM_INLINE V read(const std::byte* row, int v) const {
-    const std::byte* at = row + v * Index{Simd::bytes};
-    return Partial && v == Vectors - 1 ? as<V>(Simd::load(at, mask_)) : load<V>(at);
+    return is_short(v) ? as<V>(Simd::load(row + offset(v), mask_)) : read_padded(row, v);
   }
   MATLOOM_INLINE void write(std::byte* row, int v, V value) const {
-    std::byte* at = row + v * Index{Simd::bytes};
-    if (Partial && v == Vectors - 1) return Simd::store(at, as<Bits<Simd::bytes>>(value), mask_);
-    store(at, value);
+    if (!is_short(v)) return store(row + offset(v), value);
+    const auto bits = as<Bits<Simd::bytes>>(value);
+    Simd::cheap_masks ? Simd::store(row + offset(v), bits, mask_)
+                      : store_some<Math::word_bytes>(row, bits, used_);
   }
 
-  /// Scales a block of finished sums, row by row, and writes it to C.
+  /// Scales a block of finished sums, row by row, and writes it to C, after all of it is read.
   template <int Count>
   MATLOOM_INLINE void update(V (&sums)[Count], const Scaling& scaling, std::byte* c,
                              Index c_row) const {
@@ -267,6 +270,13 @@ class RowAccess {
   }
 
  private:
+  static constexpr bool overlaps = Partial && Vectors > 1 && !Simd::cheap_masks;
+  static constexpr bool is_short(int v) { return Partial && !overlaps && v == Vectors - 1; }
+  [[nodiscard]] MATLOOM_INLINE Index offset(int v) const {
+    return v * Index{Simd::bytes} + (overlaps && v == Vectors - 1 ? used_ - Simd::bytes : 0);
+  }
+
+  int used_;  ///< bytes of the last vector
   typename Simd::Mask mask_;
 };
 

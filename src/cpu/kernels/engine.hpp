@@ -123,6 +123,7 @@ struct EngineFormats {
     format.rate = engine_side * engine_side * format.group;
     format.tile_rows[0] = format.tile_rows[1] = 2 * engine_side;
     format.tile_vectors = 2;
+    format.stream_depth = 128;  // enough to hide the stores of the sums
     format.tile = find<A, B>;
 
     format.block = engine_side;

@@ -10,7 +10,7 @@ namespace {
 
 enum class Variant {
   full,     ///< any strides, whole vectors
-  partial,  ///< any strides; the last vector of each row is masked
+  partial,  ///< any strides; the last vector of each row is not whole
   main,     ///< whole vectors, constant strides along K, unrolled, and fetches `Tile::ahead`
 };
 
@@ -25,70 +25,98 @@ void tile_kernel(const Tile& t) {
   const std::byte* const* ahead = t.ahead;
   Index ahead_left = t.ahead_count;
 
-  for_each_tile(t, [&](const std::byte* a, const std::byte* b, std::byte* c) MATLOOM_LAMBDA {
-    Sums<Math, Rows, Vectors> sums;
-    const auto step = [&]() MATLOOM_LAMBDA {
-      V right[Vectors];
-      MATLOOM_UNROLL
-      for (int v = 0; v < Vectors; ++v) {
-        // Grouped words are always packed, and panels are padded.
-        right[v] = Math::group > 1 ? load<V>(b + v * vector_bytes) : access.read(b, v);
-      }
-      MATLOOM_UNROLL
-      for (int i = 0; i < Rows; ++i) sums.mad_word(i, a + i * a_row, right);
-      a += a_step;
-      b += b_step;
-    };
-
-    Index steps = t.k;
-    if constexpr (Kind == Variant::main) {
-      // A line every other step stays below what memory can deliver.
-      const Index fetching = least(steps / 4, ahead_left);
-      ahead_left -= fetching;
-      steps -= 4 * fetching;
-      for (const auto* const last = ahead + fetching; ahead != last; ++ahead) {
-        MATLOOM_UNROLL
-        for (int u = 0; u < 4; ++u) {
-          if (u % 2 == 0) fetch(*ahead + u / 2 * Index{cache_line});
-          step();
-        }
-      }
-      const std::byte* const last = b + steps / 4 * 4 * b_step;
-      while (b != last) {  // NOLINT(bugprone-infinite-loop): `step` moves on
-        MATLOOM_UNROLL
-        for (int u = 0; u < 4; ++u) step();
-      }
-      steps %= 4;
-    } else if (Math::group == 1 && (t.a_ahead | t.b_ahead) != 0) {
-      constexpr Index line_steps = cache_line / Math::word_bytes;
-      const Index b_ahead = t.b_ahead;
-      while (steps > 0) {
-        const std::byte* row = a + t.a_ahead;
-        MATLOOM_UNROLL
-        for (int i = 0; i < Rows; ++i) fetch(step_on(row, a_row));
-        Index left = least(steps, line_steps);
-        steps -= left;
-        MATLOOM_ROLLED
-        for (; left > 0; --left) {
+  for_each_tile<(Rows > 4 || Math::Simd::registers > 16)>(
+      t, [&](const std::byte* a, const std::byte* b, std::byte* c) MATLOOM_LAMBDA {
+        Sums<Math, Rows, Vectors> sums;
+        const auto step = [&]() MATLOOM_LAMBDA {
+          V right[Vectors];
           MATLOOM_UNROLL
-          for (Index at = 0; at < Vectors * vector_bytes; at += cache_line) fetch(b + b_ahead + at);
-          step();
-        }
-      }
-    }
-    MATLOOM_ROLLED
-    for (; steps > 0; --steps) step();
+          for (int v = 0; v < Vectors; ++v) {
+            // Grouped words are always packed, and panels are padded.
+            right[v] = Math::group > 1 ? access.read_padded(b, v) : access.read(b, v);
+          }
+          MATLOOM_UNROLL
+          for (int i = 0; i < Rows; ++i) sums.mad_word(i, a + i * a_row, right);
+          a += a_step;
+          b += b_step;
+        };
 
-    V results[Rows * Vectors];
-    sums.finish({t.conjugate_a, t.conjugate_b}, results);
-    if (Math::group == 4 && t.biased) {
+        Index steps = t.k;
+        if constexpr (Kind == Variant::main) {
+          // A line every other step stays below what memory can deliver.
+          const Index fetching = least(steps / 4, ahead_left);
+          ahead_left -= fetching;
+          steps -= 4 * fetching;
+          for (const auto* const last = ahead + fetching; ahead != last; ++ahead) {
+            MATLOOM_UNROLL
+            for (int u = 0; u < 4; ++u) {
+              if (u % 2 == 0) fetch(*ahead + u / 2 * Index{cache_line});
+              step();
+            }
+          }
+          const std::byte* const last = b + steps / 4 * 4 * b_step;
+          while (b != last) {  // NOLINT(bugprone-infinite-loop): `step` moves on
+            MATLOOM_UNROLL
+            for (int u = 0; u < 4; ++u) step();
+          }
+          steps %= 4;
+        } else if (Math::group == 1 && (t.a_ahead | t.b_ahead) != 0) {
+          constexpr Index line_steps = cache_line / Math::word_bytes;
+          const Index b_ahead = t.b_ahead;
+          while (steps > 0) {
+            const std::byte* row = a + t.a_ahead;
+            MATLOOM_UNROLL
+            for (int i = 0; i < Rows; ++i) fetch(step_on(row, a_row));
+            Index left = least(steps, line_steps);
+            steps -= left;
+            MATLOOM_ROLLED
+            for (; left > 0; --left) {
+              MATLOOM_UNROLL
+              for (Index at = 0; at < Vectors * vector_bytes; at += cache_line)
+                fetch(b + b_ahead + at);
+              step();
+            }
+          }
+        }
+        MATLOOM_ROLLED
+        for (; steps > 0; --steps) step();
+
+        V results[Rows * Vectors];
+        sums.finish({t.conjugate_a, t.conjugate_b}, results);
+        if (Math::group == 4 && t.biased) {
+          MATLOOM_UNROLL
+          for (int i = 0; i < Rows * Vectors; ++i) {
+            results[i] -= access.read_padded(b, i % Vectors);
+          }
+        }
+        access.update(results, t.scaling, c, t.c_row);
+      });
+}
+
+/// Tiles of one row, side by side, with A's `K` words kept in registers. So few instructions for
+/// each line of B let the core wait for many lines at once.
+template <class Math, int Vectors, int K>
+void row_kernel(const Tile& t) {
+  using V = typename Math::V;
+  const RowAccess<Math, Vectors, false> access(t.cols);
+  V left[K];
+  MATLOOM_UNROLL
+  for (int k = 0; k < K; ++k) left[k] = Math::broadcast(t.a + k * t.a_step, 0);
+  const Index b_step = t.b_step;
+  const Repeat next = t.inner;
+  const Scaling scaling = t.scaling;
+  const std::byte* b = t.b;
+  std::byte* c = t.c;
+  for (Index count = next.count; count > 0; --count, b += next.b, c += next.c) {
+    V sums[Vectors] = {};
+    MATLOOM_UNROLL
+    for (int k = 0; k < K; ++k) {
       MATLOOM_UNROLL
-      for (int i = 0; i < Rows * Vectors; ++i) {
-        results[i] -= load<V>(b + i % Vectors * vector_bytes);
-      }
+      for (int v = 0; v < Vectors; ++v)
+        sums[v] = Math::mad(left[k], access.read(b + k * b_step, v), sums[v], 0);
     }
-    access.update(results, t.scaling, c, t.c_row);
-  });
+    access.update(sums, scaling, c, 0);
+  }
 }
 
 /// Each row costs a general register for its offset, and x86 has sixteen.
@@ -97,8 +125,14 @@ inline constexpr int max_tile_rows = 8;
 /// The tile shapes that fit the registers, and their kernels.
 template <class Math>
 struct TileShapes {
-  static constexpr int sums = Math::Simd::sum_registers / Math::parts;
-  static constexpr int widest = Math::Simd::registers == 16 ? 2 : Math::parts == 1 ? 4 : 3;
+  using Simd = typename Math::Simd;
+  static constexpr int sums = Simd::sum_registers / Math::parts;
+  static constexpr int main_width = Simd::registers == 16 ? 2 : Math::parts == 1 ? 4 : 3;
+  /// Whether to build the kernels that only add speed.
+  static constexpr bool tuned = Simd::tuned && (std::is_same_v<Math, Plain<Simd, float>> ||
+                                                std::is_same_v<Math, Plain<Simd, double>>);
+  /// A fused multiply-add needs no register for its product, which leaves one for a third vector.
+  static constexpr int widest = tuned && main_width == 2 ? 3 : main_width;
   static constexpr int rows_for(int vectors) {
     return sums / vectors < max_tile_rows ? sums / vectors : max_tile_rows;
   }
@@ -123,9 +157,14 @@ struct TileShapes {
 
   static constexpr void add_to(Format& format) {
     for (int v = 0; v < widest; ++v) format.tile_rows[v] = rows_for(v + 1);
-    format.tile_vectors = widest;
+    format.tile_vectors = main_width;
     format.tile = find;
-    format.main_tile = tile_kernel<Math, rows_for(widest), widest, Variant::main>;
+    format.main_tile = tile_kernel<Math, rows_for(main_width), main_width, Variant::main>;
+    // The hardware prefetcher follows a dozen rows. Rows a whole page apart share a set of the L1
+    // cache, which has eight ways on most CPUs with sixteen registers.
+    constexpr int stream_depth = Simd::registers == 16 ? 8 : 12;
+    format.stream_depth = stream_depth;
+    if constexpr (tuned) format.row_tile = row_kernel<Math, main_width, stream_depth>;
   }
 };
 

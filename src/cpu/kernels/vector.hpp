@@ -143,6 +143,24 @@ MATLOOM_INLINE void store_pieces(std::byte* to, Bits<Bytes> value) {
   }
 }
 
+/// Writes the first `used` bytes, a multiple of `Unit`, in pieces.
+template <int Unit, class V>
+MATLOOM_INLINE void store_some(std::byte* to, V value, int used) {
+  constexpr int half = sizeof(V) / 2;
+  if constexpr (half >= Unit) {
+    auto rest = low_half(value);
+    if (used >= half) {
+      store(to, rest);
+      to += half;
+      used -= half;
+      rest = high_half(value);
+    }
+    store_some<Unit>(to, rest, used);
+  } else if (used > 0) {
+    store(to, value);
+  }
+}
+
 /// Calls `body(std::integral_constant<int, I>{})` for I from 0 to `Count - 1`.
 template <int Count, class Body>
 constexpr void for_constants(Body body) {
