@@ -25,72 +25,71 @@ void tile_kernel(const Tile& t) {
   const std::byte* const* ahead = t.ahead;
   Index ahead_left = t.ahead_count;
 
-  for_each_tile<(Rows > 4 || Math::Simd::registers > 16)>(
-      t, [&](const std::byte* a, const std::byte* b, std::byte* c) MATLOOM_LAMBDA {
-        Sums<Math, Rows, Vectors> sums;
-        const auto step = [&]() MATLOOM_LAMBDA {
-          V right[Vectors];
-          MATLOOM_UNROLL
-          for (int v = 0; v < Vectors; ++v) {
-            // Grouped words are always packed, and panels are padded.
-            right[v] = Math::group > 1 ? access.read_padded(b, v) : access.read(b, v);
-          }
-          MATLOOM_UNROLL
-          for (int i = 0; i < Rows; ++i) sums.mad_word(i, a + i * a_row, right);
-          a += a_step;
-          b += b_step;
-        };
+  constexpr bool crowded = Rows > 4 || Math::Simd::registers > 16;
+  for_each_tile<crowded>(t, [&](auto* a, auto* b, std::byte* c) MATLOOM_LAMBDA {
+    Sums<Math, Rows, Vectors> sums;
+    const auto step = [&]() MATLOOM_LAMBDA {
+      V right[Vectors];
+      MATLOOM_UNROLL
+      for (int v = 0; v < Vectors; ++v) {
+        // Grouped words are always packed, and panels are padded.
+        right[v] = Math::group > 1 ? access.read_padded(b, v) : access.read(b, v);
+      }
+      MATLOOM_UNROLL
+      for (int i = 0; i < Rows; ++i) sums.mad_word(i, a + i * a_row, right);
+      a += a_step;
+      b += b_step;
+    };
 
-        Index steps = t.k;
-        if constexpr (Kind == Variant::main) {
-          // A line every other step stays below what memory can deliver.
-          const Index fetching = least(steps / 4, ahead_left);
-          ahead_left -= fetching;
-          steps -= 4 * fetching;
-          for (const auto* const last = ahead + fetching; ahead != last; ++ahead) {
-            MATLOOM_UNROLL
-            for (int u = 0; u < 4; ++u) {
-              if (u % 2 == 0) fetch(*ahead + u / 2 * Index{cache_line});
-              step();
-            }
-          }
-          const std::byte* const last = b + steps / 4 * 4 * b_step;
-          while (b != last) {  // NOLINT(bugprone-infinite-loop): `step` moves on
-            MATLOOM_UNROLL
-            for (int u = 0; u < 4; ++u) step();
-          }
-          steps %= 4;
-        } else if (Math::group == 1 && (t.a_ahead | t.b_ahead) != 0) {
-          constexpr Index line_steps = cache_line / Math::word_bytes;
-          const Index b_ahead = t.b_ahead;
-          while (steps > 0) {
-            const std::byte* row = a + t.a_ahead;
-            MATLOOM_UNROLL
-            for (int i = 0; i < Rows; ++i) fetch(step_on(row, a_row));
-            Index left = least(steps, line_steps);
-            steps -= left;
-            MATLOOM_ROLLED
-            for (; left > 0; --left) {
-              MATLOOM_UNROLL
-              for (Index at = 0; at < Vectors * vector_bytes; at += cache_line)
-                fetch(b + b_ahead + at);
-              step();
-            }
-          }
+    Index steps = t.k;
+    if constexpr (Kind == Variant::main) {
+      // A line every other step stays below what memory can deliver.
+      const Index fetching = least(steps / 4, ahead_left);
+      ahead_left -= fetching;
+      steps -= 4 * fetching;
+      for (const auto* const last = ahead + fetching; ahead != last; ++ahead) {
+        MATLOOM_UNROLL
+        for (int u = 0; u < 4; ++u) {
+          if (u % 2 == 0) fetch(*ahead + u / 2 * Index{cache_line});
+          step();
         }
+      }
+      const std::byte* const last = b + steps / 4 * 4 * b_step;
+      while (b != last) {  // NOLINT(bugprone-infinite-loop): `step` moves on
+        MATLOOM_UNROLL
+        for (int u = 0; u < 4; ++u) step();
+      }
+      steps %= 4;
+    } else if (Math::group == 1 && (t.a_ahead | t.b_ahead) != 0) {
+      constexpr Index line_steps = cache_line / Math::word_bytes;
+      const Index b_ahead = t.b_ahead;
+      while (steps > 0) {
+        const std::byte* row = a + t.a_ahead;
+        MATLOOM_UNROLL
+        for (int i = 0; i < Rows; ++i) fetch(step_on(row, a_row));
+        Index left = least(steps, line_steps);
+        steps -= left;
         MATLOOM_ROLLED
-        for (; steps > 0; --steps) step();
-
-        V results[Rows * Vectors];
-        sums.finish({t.conjugate_a, t.conjugate_b}, results);
-        if (Math::group == 4 && t.biased) {
+        for (; left > 0; --left) {
           MATLOOM_UNROLL
-          for (int i = 0; i < Rows * Vectors; ++i) {
-            results[i] -= access.read_padded(b, i % Vectors);
-          }
+          for (Index at = 0; at < Vectors * vector_bytes; at += cache_line) fetch(b + b_ahead + at);
+          step();
         }
-        access.update(results, t.scaling, c, t.c_row);
-      });
+      }
+    }
+    MATLOOM_ROLLED
+    for (; steps > 0; --steps) step();
+
+    V results[Rows * Vectors];
+    sums.finish({t.conjugate_a, t.conjugate_b}, results);
+    if (Math::group == 4 && t.biased) {
+      MATLOOM_UNROLL
+      for (int i = 0; i < Rows * Vectors; ++i) {
+        results[i] -= access.read_padded(b, i % Vectors);
+      }
+    }
+    access.update(results, t.scaling, c, t.c_row);
+  });
 }
 
 /// Tiles of one row, side by side, with A's `K` words kept in registers. So few instructions for
