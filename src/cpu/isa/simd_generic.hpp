@@ -35,9 +35,7 @@ struct Generic {
     return used == 12 ? load_pieces<16, 12>(from) : load_pieces<16, 16>(from);
   }
   MATLOOM_INLINE static void store(std::byte* to, Bits<16> value, Mask used) {
-    if (used == 4) return store_pieces<16, 4>(to, value);
-    if (used == 8) return store_pieces<16, 8>(to, value);
-    used == 12 ? store_pieces<16, 12>(to, value) : store_pieces<16, 16>(to, value);
+    store_some<4>(to, value, used);
   }
   /// `a * b + c` for floats and doubles, fused where the hardware can.
   template <class V>
