@@ -52,7 +52,7 @@ testing::AssertionResult OnTarget::is_right(const Call& call,
 testing::AssertionResult OnTarget::ignores_thread_count(const Call& call) {
   const std::span<std::byte> memory = call.c.memory;
   const std::vector<std::byte> before(memory.begin(), memory.end());
-  for (const Index l2_bytes : {large_l2_bytes, tiny_l2_bytes}) {
+  for (const Index l2_bytes : {cpu::this_machine().l2_bytes, tiny_l2_bytes, large_l2_bytes}) {
     std::vector<std::byte> first;
     for (const int threads : {1, 2, 3, 8, 32}) {
       const Variant variant = target().variant(threads, l2_bytes);

@@ -100,8 +100,8 @@ std::vector<Variant> Target::variants(int turn) const {
   const Index real = cpu::this_machine().l2_bytes;
   if (is_gpu())
     return {variant(1, real), gpu_variant(turn, forced_parts[turn % std::size(forced_parts)])};
-  return {variant(3, large_l2_bytes), variant(1, real), variant(3, tiny_l2_bytes),
-          variant(1, tiny_l2_bytes)};
+  return {variant(3, real), variant(1, real), variant(3, tiny_l2_bytes), variant(1, tiny_l2_bytes),
+          variant(3, large_l2_bytes)};
 }
 
 Call Target::handled(const Backend& backend, Call call) const {

@@ -51,8 +51,9 @@ struct Target {
   /// The GPU's route with a forced tile, and K in so many parts at most.
   [[nodiscard]] Variant gpu_variant(int tile, int parts) const;
 
-  /// Three threads with a large cache, one with the real one, and both with a tiny one. On the GPU,
-  /// the planner's tile and parts, then some that `turn` picks.
+  /// One and three threads, each with the real cache and a tiny one, then three with a large one.
+  /// The first has three threads and the real cache. On the GPU, the planner's tile and parts, then
+  /// some that `turn` picks.
   [[nodiscard]] std::vector<Variant> variants(int turn = 0) const;
 
   /// The call with its sparse operand, if any, as `handling` says. Doing so again changes nothing.
