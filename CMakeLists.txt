@@ -40,6 +40,7 @@ add_library(matloom_internal STATIC
   src/api/queue_lane.cpp
   src/api/sparse_matrix.cpp
   src/api/tile_shapes.cpp
+  src/core/allocator.cpp
   src/core/checks.cpp
   src/core/describe.cpp
   src/core/dtype.cpp

@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "core/allocator.hpp"
 #include "core/fail.hpp"
 #include "cuda/kernels/kernels.hpp"
 
@@ -173,6 +174,7 @@ bool is_capturing(void* stream) {
 }
 
 void check_memory(const char* name, const void* pointer, Device device, void* stream) {
+  if (UsingAllocator::pointers() == Pointers::trusted) return;
   cudaPointerAttributes memory{};
   check(cudaPointerGetAttributes(&memory, pointer), "look up a pointer");
   if (memory.type == cudaMemoryTypeManaged) return;
@@ -201,6 +203,9 @@ void check_dense_memory(const Problem& p) {
 
 Buffer allocate_on_stream(std::size_t bytes, Device device, cudaStream_t stream) {
   const DeviceScope scope(device);
+  if (Allocator* const allocator = UsingAllocator::allocator()) {
+    return allocator->allocate(std::max<std::size_t>(bytes, 1), device, stream);
+  }
   const RelaxedCapture relaxed;
   cudaMemPool_t pool = known(device).pool;
   if (pool == nullptr)
@@ -222,7 +227,9 @@ Buffer allocate_lasting(std::size_t bytes, Device device) {
   const DeviceScope scope(device);
   const RelaxedCapture relaxed;
   void* memory = nullptr;
-  check_allocation(cudaMalloc(&memory, std::max<std::size_t>(bytes, 1)), bytes, device);
+  with_room(device, [&] {
+    check_allocation(cudaMalloc(&memory, std::max<std::size_t>(bytes, 1)), bytes, device);
+  });
   return own(memory, device, cudaFree);
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "core/allocator.hpp"
 #include "core/fail.hpp"
 #include "cuda/backend.hpp"
 #include "cuda/sparse/indices.hpp"
@@ -102,7 +103,13 @@ const PreparedMatrix::Kept* PreparedMatrix::make(const LayoutKey& key) const {
 
 const Layout& PreparedMatrix::layout(const LayoutKey& key, void* stream) const {
   const Kept* kept = find(key);
-  if (kept == nullptr) kept = make(key);
+  if (kept == nullptr) {
+    kept = with_room(matrix_.device, [&] {
+      // Another allocator would go on keeping memory for the short-lived stream of the analysis.
+      const UsingAllocator own_pool(nullptr);
+      return make(key);
+    });
+  }
   if (kept->takes_values_each_time) kept->layout.take_values(matrix_, stream);
   return kept->layout;
 }
