@@ -57,7 +57,7 @@ add_executable(matloom_tests
   unit/plan_test.cpp
   unit/problem_test.cpp
   unit/queue_test.cpp
-  unit/quota_test.cpp
+  unit/system_files_test.cpp
   unit/tile_shapes_test.cpp
   unit/view_test.cpp)
 # The time goes to the library and the reference; the cases themselves need only compile quickly.

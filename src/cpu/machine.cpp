@@ -1,6 +1,5 @@
 #include "cpu/machine.hpp"
 
-#include <sched.h>
 #include <sys/auxv.h>
 #include <unistd.h>
 
@@ -8,11 +7,14 @@
 #include <atomic>
 #include <charconv>
 #include <cstdlib>
+#include <sstream>
 #include <string_view>
 #include <thread>
 #include <vector>
 
 #include "core/fail.hpp"
+#include "cpu/affinity.hpp"
+#include "cpu/caches.hpp"
 #include "cpu/isa/tables.hpp"
 #include "cpu/quota.hpp"
 #include "matloom/detail/amx_access.hpp"
@@ -78,9 +80,35 @@ const Isa* best_isa() {
   return allowed.back().isa;
 }
 
+/// For where Linux lists no caches. The C library asks one core, which speaks for all unless the
+/// CPU has two kinds. 0 if unknown.
+Index l2_bytes_of_any_core() {
+#if defined(__x86_64__) && defined(_SC_LEVEL2_CACHE_SIZE)
+  constexpr unsigned hybrid_bit = 1U << 15;
+  if (!detail::has_extended_features(0, 0, hybrid_bit)) return sysconf(_SC_LEVEL2_CACHE_SIZE);
+#endif
+  return 0;
+}
+
 Index l2_bytes() {
   constexpr Index smallest_in_use = Index{256} << 10;  // also stands in where the size is unknown
-  return std::max<Index>(sysconf(_SC_LEVEL2_CACHE_SIZE), smallest_in_use);
+  const std::optional<Index> listed = smallest_l2_cache();
+  return std::max(listed ? *listed : l2_bytes_of_any_core(), smallest_in_use);
+}
+
+/// OMP_NUM_THREADS lists a positive number for each level of nesting, and the first is ours. Like
+/// OpenMP's runtimes we ignore any other value, and then return 0.
+int openmp_thread_count() {
+  std::istringstream list{std::string(variable("OMP_NUM_THREADS"))};
+  list.imbue(std::locale::classic());
+  int first = 0;
+  for (int count = 0; list >> count && count > 0;) {
+    if (first == 0) first = count;
+    char separator = 0;
+    if (!(list >> separator)) return first;
+    if (separator != ',') break;
+  }
+  return 0;
 }
 
 int default_thread_count() {
@@ -92,10 +120,9 @@ int default_thread_count() {
     }
     return count;
   }
-  cpu_set_t cpus;
-  const int allowed = sched_getaffinity(0, sizeof cpus, &cpus) == 0
-                          ? CPU_COUNT(&cpus)
-                          : static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+  if (const int count = openmp_thread_count(); count > 0) return count;
+  int allowed = CpuSet::of_process().count();
+  if (allowed == 0) allowed = static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
   return std::min(allowed, cpu_quota().value_or(allowed));
 }
 

@@ -13,7 +13,7 @@ struct Isa;
 struct Machine {
   const Isa* isa;
   int threads;
-  Index l2_bytes;  ///< per core
+  Index l2_bytes;  ///< per core; the smallest, where cores differ
 };
 
 /// This machine, with the best instruction set that MATLOOM_ISA allows.
@@ -38,7 +38,7 @@ struct MatrixFeatures {
 
 MatrixFeatures matrix_features();
 
-/// At first MATLOOM_NUM_THREADS, or else the number of CPUs that the process may run on.
+/// At first MATLOOM_NUM_THREADS, else OMP_NUM_THREADS, else the CPUs that the process may use.
 int thread_count();
 void set_thread_count(int count);
 

@@ -20,6 +20,7 @@
 #include <exception>
 #include <thread>
 
+#include "cpu/affinity.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/watch.hpp"
 
@@ -137,7 +138,10 @@ class Pool {
         Seat& seat = seats_[ready];
         if (seat.scratch.size() < scratch_bytes) seat.memory = seat.scratch.reserve(scratch_bytes);
         if (ready < started_) continue;
-        std::thread([this, ready] { serve(ready); }).detach();
+        const CpuSet cpus = CpuSet::of_process();  // the caller may be bound to one
+        std::thread worker([this, ready] { serve(ready); });
+        cpus.assign_to(worker);
+        worker.detach();
         ++started_;
       }
     } catch (const std::exception&) {

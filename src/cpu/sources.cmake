@@ -1,8 +1,9 @@
 # The CPU back end. Only the files under isa/ get instruction-set flags; the choice among them is
 # made at run time.
 set(cpu_dir ${CMAKE_CURRENT_LIST_DIR})
-foreach(name backend blocked blocking convert formats machine pack partition planner pool quota scratch small small_planner
-    sparse/in_place sparse/plan sparse/prepared sparse/product sparse/rows sparse/scatter sparse/sliced sparse/source store strip watch)
+foreach(name affinity backend blocked blocking caches convert formats machine pack partition planner pool quota scratch small
+    small_planner sparse/in_place sparse/plan sparse/prepared sparse/product sparse/rows sparse/scatter sparse/sliced
+    sparse/source store strip watch)
   target_sources(matloom_internal PRIVATE ${cpu_dir}/${name}.cpp)
 endforeach()
 

@@ -1,5 +1,6 @@
 // What depends on the state of the whole process. Each case runs in a new one, in which the library
 // has not yet been used.
+#include <dlfcn.h>
 #include <gtest/gtest.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -17,6 +18,7 @@
 #include <thread>
 #include <vector>
 
+#include "cpu/quota.hpp"
 #include "matloom/matloom.hpp"
 #include "support/array.hpp"
 #include "support/refusal.hpp"
@@ -73,14 +75,73 @@ TEST(Process, ThreadsStartOnlyForALargeProduct) {
   });
 }
 
+void unset_thread_counts() {
+  unsetenv("MATLOOM_NUM_THREADS");
+  unsetenv("OMP_NUM_THREADS");
+}
+
+/// Of the calling thread, by default.
+int cpu_count(pid_t thread = 0) {
+  cpu_set_t cpus;
+  return sched_getaffinity(thread, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 0;
+}
+
+bool bind_to_one_cpu() {
+  cpu_set_t one;
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  return sched_setaffinity(0, sizeof one, &one) == 0;
+}
+
+/// Whether the default cap is that of so many CPUs, a worker may run on all of them, and the
+/// calling thread stays bound to one.
+bool workers_start_on(int cpus) {
+  const bool capped = get_num_threads() == std::min(cpus, cpu::cpu_quota().value_or(cpus));
+  set_num_threads(2);
+  if (!capped || !ones_square_right(512) || cpu_count() != 1) return false;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    const pid_t thread = std::stoi(task.path().filename());
+    if (thread != getpid() && thread != syscall(SYS_gettid)) return cpu_count(thread) == cpus;
+  }
+  return false;
+}
+
 TEST(Process, TheDefaultThreadCountKeepsToTheAffinity) {
   expect_in_new_process([] {
-    unsetenv("MATLOOM_NUM_THREADS");
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    return sched_setaffinity(0, sizeof one, &one) == 0 && get_num_threads() == 1 &&
-           ones_square_right(512) && live_threads() == 1;
+    unset_thread_counts();
+    return bind_to_one_cpu() && get_num_threads() == 1 && ones_square_right(512) &&
+           live_threads() == 1;
+  });
+}
+
+TEST(Process, ABoundThreadStartsWorkersOnAllCpus) {
+  expect_in_new_process([] {
+    unset_thread_counts();
+    const int cpus = cpu_count();
+    bool right = false;
+    std::thread([&] { right = bind_to_one_cpu() && workers_start_on(cpus); }).join();
+    return right;
+  });
+}
+
+/// As `import torch` does.
+bool openmp_binds_main_thread() {
+  setenv("OMP_PROC_BIND", "true", 1);
+  return dlopen("libgomp.so.1", RTLD_NOW | RTLD_LOCAL) != nullptr && cpu_count() == 1;
+}
+
+TEST(Process, AMainThreadBoundByOpenMpStartsWorkersOnAllCpus) {
+  expect_in_new_process([] {
+    unset_thread_counts();
+    const int cpus = cpu_count();
+    return openmp_binds_main_thread() && workers_start_on(cpus);
+  });
+}
+
+TEST(Process, WorkersStartWithinTheAffinityThatOpenMpFound) {
+  expect_in_new_process([] {
+    unset_thread_counts();
+    return bind_to_one_cpu() && openmp_binds_main_thread() && workers_start_on(1);
   });
 }
 
@@ -229,8 +290,22 @@ TEST(Process, AmxPermissionIsRefused) {
 TEST(Environment, SetsTheThreadCount) {
   expect_in_new_process([] {
     setenv("MATLOOM_NUM_THREADS", "5", 1);
+    setenv("OMP_NUM_THREADS", "3", 1);
     return get_num_threads() == 5;
   });
+}
+
+TEST(Environment, OpenMpsThreadCountComesSecond) {
+  const auto expect_count = [](const char* value, int count) {
+    SCOPED_TRACE(value);
+    expect_in_new_process([&] {
+      unset_thread_counts();
+      setenv("OMP_NUM_THREADS", value, 1);
+      return bind_to_one_cpu() && get_num_threads() == count;
+    });
+  };
+  for (const char* value : {"3", " +3 ", "3,2", "3 , 5,1"}) expect_count(value, 3);
+  for (const char* value : {"", "0", "-3", "3x", "3,", "3,0", "3.5"}) expect_count(value, 1);
 }
 
 TEST(Environment, CapsTheInstructionSet) {
