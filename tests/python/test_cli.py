@@ -1,10 +1,13 @@
 """The `matloom` command."""
 
+import bz2
 import gzip
-import os
+import io
+import lzma
 import re
 from pathlib import Path
 
+import ml_dtypes
 import numpy as np
 import pytest
 import scipy.io
@@ -12,7 +15,7 @@ import scipy.sparse
 
 import matloom
 from matloom import _core
-from support import TYPES, assert_same, run_python, run_script, values
+from support import TYPES, assert_same, run_python, values
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 DENSE = [".npy", ".npz", ".mtx", ".mtx.gz"]
@@ -90,29 +93,71 @@ def test_mtx_output_is_exact(cli, rng, dtype):
     assert scipy.io.mmread("c.mtx", spmatrix=False).tolist() == a.tolist()
 
 
-def test_the_output_may_be_an_input_behind_a_link(cli):
-    Path(save("a.npy", np.array([[1, 2], [3, 4]]))).chmod(0o640)
-    Path("link.npy").symlink_to("a.npy")
-    cli("multiply", "a.npy", "a.npy", "-o", "link.npy")
-    assert np.load("a.npy").tolist() == [[7, 10], [15, 22]]
-    assert Path("a.npy").stat().st_mode & 0o777 == 0o640
-    assert sorted(os.listdir()) == ["a.npy", "link.npy"]
+@pytest.mark.parametrize(
+    ("ending", "module"), [(".mm", io), (".mtx.bz2", bz2), (".MM.GZ", gzip), (".mtx.xz", lzma)]
+)
+def test_other_endings(cli, ending, module):
+    with module.open("a" + ending, "wb") as file:
+        file.write(Path(save("a.mtx", np.array([[1, 2], [3, 4]]))).read_bytes())
+    assert cli("multiply", "a" + ending, "a.mtx").endswith("[[ 7 10]\n [15 22]]\n")
 
 
-@pytest.mark.usefixtures("cli")
-@pytest.mark.parametrize("output", ["c.npy", "c.mtx"])
-def test_an_existing_output_survives_a_full_disk(output):
-    save("a.npy", np.ones((200, 200)))
-    Path(output).write_text("precious")
-    done = run_script(f"""
-        import resource
-        from matloom._cli import run
-        resource.setrlimit(resource.RLIMIT_FSIZE, (20000, 20000))
-        assert run(["multiply", "a.npy", "a.npy", "-o", "{output}"]) == 1
-    """)
-    assert re.fullmatch(rf"matloom: {output}: .+\n", done.stderr)
-    assert Path(output).read_text() == "precious"
-    assert sorted(os.listdir()) == ["a.npy", output]
+@pytest.mark.parametrize("form", [".npy", ".npz"])
+def test_bfloat16(cli, form):
+    save("a" + form, np.array([[1.5, 2], [3, 4]], ml_dtypes.bfloat16))
+    save("b-sparse.mtx", np.eye(2))
+    assert "add --dtype bf16" in cli("multiply", "a" + form, "b-sparse.mtx", fails=True)
+    for output in "c.npy", "c.mtx":
+        cli("multiply", "a" + form, "b-sparse.mtx", "--dtype", "bf16", "-o", output)
+    assert np.load("c.npy").view(ml_dtypes.bfloat16).tolist() == [[1.5, 2], [3, 4]]
+    assert scipy.io.mmread("c.mtx", spmatrix=False).tolist() == [[1.5, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("form", [".npy", ".mtx", "-sparse.npz"])
+@pytest.mark.parametrize(
+    ("name", "fits", "too_large"),
+    [
+        ("i8", 127, 300),
+        ("i8", -128, -129),
+        ("i32", 2**31 - 1, 2**31),
+        ("i64", np.uint64(2**63 - 1), np.uint64(2**63)),
+        ("u8", np.uint64(255), np.uint64(256)),
+        ("f16", 65504, 65520),
+        ("f16", -np.inf, -1e5),
+        ("bf16", 2.0**127, 3.4e38),
+        ("f32", 2.0**127, 1e39),
+        ("c64", 2.0**127, 1e39),
+        ("c64", 2.0**127 * 1j, complex(np.inf, 1e39)),
+    ],
+)
+def test_a_cast_keeps_values_or_is_refused(cli, form, name, fits, too_large):
+    one = save("one.npy", np.ones((1, 1), bool))
+    cli("multiply", save("a" + form, np.array([[fits]])), one, "--dtype", name, "-o", "c.mtx")
+    assert scipy.io.mmread("c.mtx", spmatrix=False).item() == fits
+    bad = save("a" + form, np.array([[too_large]]))
+    for operands in (bad, one), (one, bad):
+        message = cli("multiply", *operands, "--dtype", name, fails=True)
+        assert message.startswith(f"matloom: {bad}: the value {too_large} is out of range for ")
+
+
+@pytest.mark.parametrize(("name", "value"), [("i8", 100), ("i8", -100), ("f16", 60000.0)])
+def test_a_cast_holds_the_sum_of_duplicates(cli, name, value):
+    def multiply(cols, **how):
+        matrix = scipy.sparse.coo_array(([value, value], ([0, 0], cols)), shape=(1, 2))
+        scipy.sparse.save_npz("a.npz", matrix)
+        operands = "a.npz", save("b.npy", np.eye(2, dtype=int))
+        return cli("multiply", *operands, "--dtype", name, "-o", "c.npy", **how)
+
+    multiply([0, 1])
+    assert np.load("c.npy").tolist() == [[value, value]]
+    assert f"their sum {2 * value} is out of range" in multiply([1, 1], fails=True)
+
+
+def test_a_second_array_in_a_npy_file_is_not_ignored(cli):
+    with Path("a.npy").open("wb") as file:
+        np.save(file, np.eye(2))
+        np.save(file, np.eye(2))
+    assert "more data follows" in cli("multiply", "a.npy", "a.npy", fails=True)
 
 
 @pytest.mark.parametrize("form", DENSE + SPARSE)

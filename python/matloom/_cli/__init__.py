@@ -1,6 +1,9 @@
 """The `matloom` command: its arguments, and failures as one line."""
 
 import argparse
+import contextlib
+import io
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -8,10 +11,10 @@ from pathlib import Path
 
 from matloom import _core
 from matloom._cli import commands, info, progress
-from matloom._cli.errors import Refusal
+from matloom._cli.errors import Refusal, blame
 from matloom._types import DType
 
-# As plans print them. No file format here holds bfloat16.
+# As plans print them.
 _TYPES = {
     "bool": DType.bool,
     "i8": DType.int8,
@@ -23,6 +26,7 @@ _TYPES = {
     "i64": DType.int64,
     "u64": DType.uint64,
     "f16": DType.float16,
+    "bf16": DType.bfloat16,
     "f32": DType.float32,
     "f64": DType.float64,
     "c64": DType.complex64,
@@ -35,7 +39,10 @@ def _parser() -> argparse.ArgumentParser:
     product = argparse.ArgumentParser(add_help=False)
     for name in "AB":
         product.add_argument(
-            name.lower(), metavar=name, type=Path, help="a .npy, .npz, .mtx or .mtx.gz file"
+            name.lower(),
+            metavar=name,
+            type=Path,
+            help="a .npy, .npz, .mtx or .mm file, or its .gz, .bz2 or .xz",
         )
         product.add_argument(
             f"--transpose-{name.lower()}", action="store_true", help=f"use the transpose of {name}"
@@ -47,7 +54,7 @@ def _parser() -> argparse.ArgumentParser:
         "--dtype",
         choices=_TYPES,
         metavar="TYPE",
-        help="cast A and B to bool, i8 to i64, u8 to u64, f16, f32, f64, c64 or c128",
+        help="cast A and B to bool, i8 to i64, u8 to u64, f16, bf16, f32, f64, c64 or c128",
     )
 
     parser = argparse.ArgumentParser(
@@ -85,41 +92,74 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _print(report: str) -> None:
+    # A reader that has seen enough, such as `head`, is no failure.
+    with blame("standard output"), contextlib.suppress(BrokenPipeError):
+        if sys.stdout is None:
+            raise OSError("it is closed")
+        print(report, flush=True)
+
+
+def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _parser()
+    # argparse would ignore a failure to print the help or the version.
+    printed = io.StringIO()
+    try:
+        with contextlib.redirect_stdout(printed):
+            args = parser.parse_args(argv)
+    finally:
+        if printed.getvalue():
+            _print(printed.getvalue().removesuffix("\n"))
+    if args.command == "info":
+        if args.types and args.arch is None:
+            parser.error("--types needs --arch")
+        if args.shape and not args.types:
+            parser.error("--shape needs --types")
+    return args
+
+
+def _run_product(args: argparse.Namespace) -> None:
+    request = commands.Request(
+        args.a,
+        args.b,
+        args.transpose_a,
+        args.transpose_b,
+        args.device == "cuda",
+        _TYPES.get(args.dtype),
+    )
+    with contextlib.ExitStack() as output:
+        with progress.shown() as stage:
+            if args.command == "explain":
+                report = commands.explain(request, stage)
+            else:
+                report = output.enter_context(commands.multiply(request, args.output, stage))
+        _print(report)
+
+
 def run(argv: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status."""
-    parser = _parser()
-    args = parser.parse_args(argv)
     try:
+        args = _parse(argv)
         if args.command == "info":
-            if args.types and args.arch is None:
-                parser.error("--types needs --arch")
-            if args.shape and not args.types:
-                parser.error("--shape needs --types")
-            report = info.report(args.arch, args.types, args.shape)
+            _print(info.report(args.arch, args.types, args.shape))
         else:
-            request = commands.Request(
-                args.a,
-                args.b,
-                args.transpose_a,
-                args.transpose_b,
-                args.device == "cuda",
-                _TYPES.get(args.dtype),
-            )
-            with progress.shown() as stage:
-                if args.command == "explain":
-                    report = commands.explain(request, stage)
-                else:
-                    report = commands.multiply(request, args.output, stage)
+            _run_product(args)
     except (Refusal, ValueError) as error:  # also a bad MATLOOM_ variable, or a tile query
         print("matloom:", *str(error).splitlines(), file=sys.stderr)
         return 1
-    print(report)
     return 0
 
 
 def main() -> int:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # `| head` is no error
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A file's name may be any bytes.
     try:
-        return run()
+        status = run()
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
+    if (
+        status
+    ):  # At exit Python would try again to print a report that failed, and change the status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    return status

@@ -1,6 +1,9 @@
-"""`matloom multiply` and `matloom explain`. Each returns the text to print."""
+"""`matloom multiply` and `matloom explain`. Each gives the text to print."""
 
+import contextlib
+import importlib
 import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,7 +11,7 @@ import numpy as np
 import scipy.sparse
 
 from matloom import _core
-from matloom._cli import files, progress
+from matloom._cli import casts, files, progress
 from matloom._cli.errors import blame
 from matloom._cli.products import CpuProduct, GpuProduct, transposed
 from matloom._types import DType, element_type, resolve
@@ -59,14 +62,23 @@ def _multiply_adds(a: Any, b: Any, shape: tuple[int, ...]) -> int:
     return int(elements * a.shape[-1])
 
 
+def _sparse_as_matrix(array: Any, shape: tuple[int, int]) -> Any:
+    """The library takes a sparse vector as a row or a column."""
+    return array.reshape(shape) if scipy.sparse.issparse(array) and array.ndim == 1 else array
+
+
 def _prepare(request: Request, stage: progress.Stage) -> _Job:
+    as_bfloat16 = request.dtype is not None and request.dtype.name == "bfloat16"
+    if as_bfloat16:
+        with blame("--dtype bf16 needs the package ml_dtypes"):
+            importlib.import_module("ml_dtypes")  # It teaches NumPy the type.
     stage.enter("reading A")
     with blame(request.a):
-        a = files.read(request.a)
+        a = files.read(request.a, as_bfloat16)
     stage.enter("reading B")
     with blame(request.b):
         # One array for both lets the library see A @ A.T.
-        b = a if request.b.samefile(request.a) else files.read(request.b)
+        b = a if request.b.samefile(request.a) else files.read(request.b, as_bfloat16)
     with blame(request):
         if scipy.sparse.issparse(a) and scipy.sparse.issparse(b):
             raise TypeError(
@@ -76,10 +88,14 @@ def _prepare(request: Request, stage: progress.Stage) -> _Job:
         a = transposed(a) if request.transpose_a else a
         b = transposed(b) if request.transpose_b else b
         shape = _core.result_shape(a.shape, b.shape)
+        operands = _sparse_as_matrix(a, (1, -1)), _sparse_as_matrix(b, (-1, 1))
         dtype, _ = resolve(
             element_type("A", a.dtype), element_type("B", b.dtype), request.dtype, None
         )
-        product = (GpuProduct if request.on_gpu else CpuProduct)(a, b, dtype)
+        for path, operand in (request.a, a), (request.b, b):
+            with blame(path):
+                casts.check(operand, np.dtype(dtype.name))
+        product = (GpuProduct if request.on_gpu else CpuProduct)(*operands, dtype)
         lines = [
             _describe("A", a, request.a, request.transpose_a),
             _describe("B", b, request.b, request.transpose_b),
@@ -87,15 +103,17 @@ def _prepare(request: Request, stage: progress.Stage) -> _Job:
             product.explain(),
         ]
     kind = np.dtype(dtype.name).kind
-    operations = _multiply_adds(a, b, shape) * (8 if kind == "c" else 2)
-    return _Job(product, shape, operations, "GFLOP/s" if kind in "fc" else "GOP/s", lines)
+    operations = _multiply_adds(*operands, shape) * (8 if kind == "c" else 2)
+    return _Job(product, shape, operations, "GOP/s" if kind in "biu" else "GFLOP/s", lines)
 
 
 def explain(request: Request, stage: progress.Stage) -> str:
     return "\n".join(_prepare(request, stage).lines)
 
 
-def multiply(request: Request, output: Path | None, stage: progress.Stage) -> str:
+@contextlib.contextmanager
+def multiply(request: Request, output: Path | None, stage: progress.Stage) -> Iterator[str]:
+    """The output is final once the block ends, so a report that fails changes no file."""
     if output is not None:
         with blame(output):
             files.check_output(output)
@@ -106,15 +124,15 @@ def multiply(request: Request, output: Path | None, stage: progress.Stage) -> st
     stage.enter("multiplying", _core.progress)
     with blame(request):
         result, seconds = job.product.run()
+    result = result.reshape(job.shape)
     rate = np.format_float_positional(job.operations / seconds / 1e9, 3, fractional=False, trim="-")
     lines = [*job.lines, _line("time", f"{seconds * 1e3:.3f} ms, {rate} {job.unit}")]
     if output is None:
         lines.append(
             np.array2string(result, max_line_width=100, precision=6, threshold=_PREVIEW_ELEMENTS)
         )
+        yield "\n".join(lines)
     else:
         stage.enter("writing C")
-        with blame(output):
-            files.write(output, result)
-        lines.append(_line("wrote", str(output)))
-    return "\n".join(lines)
+        with blame(output), files.written(output, result):
+            yield "\n".join([*lines, _line("wrote", str(output))])

@@ -14,6 +14,8 @@ def blame(subject: object) -> Iterator[None]:
     """Puts any failure down to `subject`: readers raise all sorts of types for a damaged file."""
     try:
         yield
+    except Refusal:
+        raise
     except Exception as error:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
         raise Refusal(f"{subject}: {cause}") from error

@@ -1,74 +1,74 @@
 """Reading operands and writing results. A file's name gives its format."""
 
+import bz2
+import contextlib
 import gzip
-import os
-import shutil
-import tempfile
+import io
+import lzma
+import types
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
-from matloom._cli import market
+from matloom._cli import archives, market, replacement
 from matloom._types import element_type
 
-
-def _read_npz(path: Path) -> Any:
-    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-        if not {"format", "shape", "data"} <= set(archive.files):
-            if len(archive.files) != 1:
-                names = ", ".join(archive.files) or "none"
-                raise ValueError(f"expected one array or a SciPy sparse matrix, found: {names}")
-            return np.asarray(archive[archive.files[0]])
-    matrix = scipy.sparse.load_npz(path)
-    if hasattr(matrix, "check_format"):
-        matrix.check_format(full_check=True)
-    return matrix
+_UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
-def read(path: Path) -> Any:
+def _read_npy(file: Any) -> Any:
+    array = np.lib.format.read_array(file, allow_pickle=False)
+    if file.read(1):
+        raise ValueError(f"more data follows its array of shape {array.shape}: save one per file")
+    return array
+
+
+def _read_market(file: Any) -> Any:
+    with io.TextIOWrapper(file, encoding="utf-8-sig", errors="replace") as text:
+        return market.read(text)
+
+
+_READERS = {".npy": _read_npy, ".npz": archives.read, ".mtx": _read_market, ".mm": _read_market}
+
+
+def read(path: Path, as_bfloat16: bool) -> Any:
     """A NumPy array or a SciPy sparse array, of a type that the library takes."""
-    name = path.name.lower()
-    if name.endswith(".npy"):
-        with path.open("rb") as file:
-            array = np.lib.format.read_array(file, allow_pickle=False)
-    elif name.endswith(".npz"):
-        array = _read_npz(path)
-    elif name.endswith((".mtx", ".mtx.gz")):
-        opener = gzip.open if name.endswith(".gz") else open
-        with opener(path, "rt", encoding="utf-8-sig", errors="replace") as text:
-            array = market.read(text.read())
-    else:
-        raise ValueError("the name of an input must end in .npy, .npz, .mtx or .mtx.gz")
+    name = Path(path.name.lower())
+    unpack = _UNPACKERS.get(name.suffix)
+    reader = _READERS.get(Path(name.stem).suffix if unpack else name.suffix)
+    if reader is None:
+        raise ValueError(
+            "the name of an input must end in .npy, .npz, .mtx or .mtx.gz (or .mm, .bz2 or .xz)"
+        )
+    with (unpack or open)(path, "rb") as file:
+        array = reader(file)
+    if array.dtype == np.dtype("V2"):  # All that NumPy's files say of bfloat16 is its size.
+        if not as_bfloat16:
+            raise ValueError(
+                "its 2-byte values have no type: if they are bfloat16, add --dtype bf16"
+            )
+        array = array.view("bfloat16")
     element_type("the array", array.dtype)
     return array
 
 
 def check_output(path: Path, shape: tuple[int, ...] = ()) -> None:
-    """Refuses what `write` could only refuse after the work is done."""
+    """Refuses what `written` could only refuse after the work is done."""
     if path.suffix.lower() not in (".npy", ".mtx"):
         raise ValueError("the name of the output must end in .npy or .mtx")
     if path.suffix.lower() == ".mtx" and len(shape) > 2:
         raise ValueError(f"a .mtx file holds one matrix, not a batch of shape {shape}: use .npy")
-    if not path.parent.is_dir():
-        raise ValueError(f"there is no folder {path.parent}")
-    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
-        raise ValueError("it exists and is not a writable file")
+    replacement.check(path)
 
 
-def write(path: Path, array: Any) -> None:
-    """The file is replaced in one step, once the new one is complete."""
-    target = path.resolve()
-    with tempfile.TemporaryDirectory(prefix=".matloom-", dir=target.parent) as folder:
-        draft = Path(folder, "draft")
-        with draft.open("wb") as file:
-            if path.suffix.lower() == ".mtx":
-                market.write(file, array)
-            else:
-                np.save(file, array, allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, draft)
-        draft.replace(target)
+def _write_npy(put: replacement.Put, array: Any) -> None:
+    # Given a real file, NumPy writes through C's buffer and ignores a failure to flush it.
+    np.lib.format.write_array(types.SimpleNamespace(write=put), array, allow_pickle=False)
+
+
+def written(path: Path, array: Any) -> contextlib.AbstractContextManager[None]:
+    """Writes `array` on entry. An error, there or in the block, leaves the old file whole."""
+    write = market.write if path.suffix.lower() == ".mtx" else _write_npy
+    return replacement.replaced(path, lambda put: write(put, array))
