@@ -1,15 +1,19 @@
 """matloom.torch.matmul on dense tensors, against torch.matmul and PyTorch's own checks."""
 
 import functools
+import itertools
 
 import numpy as np
 import pytest
 
 import matloom
-from support import assert_same
+from support import assert_same, run_python
 
 torch = pytest.importorskip("torch")
 matmul = matloom.torch.matmul
+forward_ad = torch.autograd.forward_ad
+make_fx = pytest.importorskip("torch.fx.experimental.proxy_tensor").make_fx
+FlopCounterMode = pytest.importorskip("torch.utils.flop_counter").FlopCounterMode
 
 SHAPES = [
     ((2, 3), (3, 4)),
@@ -158,6 +162,94 @@ def test_a_compiled_function_does_not_drop_a_tangent():
         assert_same(function(x, x.clone()), x)
         with pytest.raises(RuntimeError, match="A has a forward-mode tangent"):
             function(torch.autograd.forward_ad.make_dual(x.clone(), x), x)
+
+
+class Layer(torch.nn.Module):
+    def __init__(self, product):
+        super().__init__()
+        self.product = product
+
+    def forward(self, a, b):
+        return self.product(self.product(a, b).sin(), b)
+
+
+GRAPHS = {
+    "direct": lambda inputs: Layer(torch.ops.matloom.matmul),
+    "export": lambda inputs: torch.export.export(Layer(matmul), inputs).module(),
+    "jit": lambda inputs: torch.jit.trace(Layer(matmul), inputs),
+    "make_fx": lambda inputs: make_fx(Layer(matmul))(*inputs),
+    "symbolic_trace": lambda inputs: torch.fx.symbolic_trace(Layer(torch.ops.matloom.matmul)),
+}
+
+
+def dual_tangent(function, inputs, tangents):
+    with forward_ad.dual_level():
+        duals = map(forward_ad.make_dual, inputs, tangents)
+        return forward_ad.unpack_dual(function(*duals)).tangent
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("graph", GRAPHS)
+def test_every_mode_through_a_graph(graph):
+    if graph == "jit" and not hasattr(torch.jit, "trace"):
+        pytest.skip("this PyTorch has no torch.jit.trace")
+    a, b = inputs = tuple(x.detach() for x in operands([(2, 3), (3, 3)]))
+    tangents, func = (a.cos(), b.cos()), torch.func
+
+    def derivatives(function):
+        with torch.no_grad():
+            unrecorded = func.jvp(function, inputs, tangents)
+        leaf = b.clone().requires_grad_()
+        return (
+            unrecorded,
+            torch.autograd.grad(func.jvp(function, (a, leaf), tangents)[1].sum(), leaf),
+            dual_tangent(function, inputs, tangents),
+            func.jacfwd(function, (0, 1))(a, b),
+            func.jacrev(function, (0, 1))(a, b),
+            func.linearize(function, a, b)[1](*tangents),
+            [
+                outer(inner(function, 1), 1)(a, b)
+                for outer, inner in itertools.product([func.jacfwd, func.jacrev], repeat=2)
+            ],
+        )
+
+    torch.testing.assert_close(derivatives(GRAPHS[graph](inputs)), derivatives(Layer(torch.matmul)))
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+def test_dual_tensors_made_inside_a_compiled_function(backend):
+    a, b = (x.detach() for x in operands([(2, 3), (3, 3)]))
+
+    def tangent(product):
+        with forward_ad.dual_level():
+            return forward_ad.unpack_dual(product(forward_ad.make_dual(a, a.cos()), b)).tangent
+
+    function = torch.compile(tangent, backend=backend, fullgraph=True)
+    for product in matmul, torch.ops.matloom.matmul:
+        torch.testing.assert_close(function(product), a.cos() @ b)
+
+
+@every_shape
+def test_flops_are_counted_in_both_passes(shapes):
+    a, b = operands(shapes)
+    each = 2 * (a @ b).numel() * a.shape[-1]
+    with FlopCounterMode(display=False) as counter:
+        result = matmul(a, b)
+        assert counter.get_total_flops() == each
+        result.sum().backward()
+    assert counter.get_total_flops() == 3 * each
+
+
+def test_flops_are_counted_from_the_first_use():
+    script = """
+import torch, matloom
+from torch.utils.flop_counter import FlopCounterMode
+with FlopCounterMode(display=False) as counter:
+    matloom.torch.matmul(torch.ones(3, 5), torch.ones(5, 7))
+print(counter.get_total_flops())
+"""
+    done = run_python("-c", script)
+    assert done.stdout == "210\n", done.stderr
 
 
 def test_whatever_looks_on_sees_the_operator():

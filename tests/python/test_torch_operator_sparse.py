@@ -193,6 +193,23 @@ def test_a_matrix_first_used_in_an_export_stays_real():
     assert module(x).tolist() == exported(x).tolist() == [2, 2, 2]
 
 
+def test_forward_mode_through_an_exported_matrix():
+    module, x = Doubling(), torch.ones(3)
+    assert_same(torch.func.jacfwd(torch.export.export(module, (x,)).module())(x), 2 * torch.eye(3))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_flops_are_counted_by_the_shapes(whole, kind):
+    matrix = KINDS[kind](whole(3, 4))
+    for operands in (
+        (matrix, whole(2, 4, 5).requires_grad_()),
+        (whole(10, 3).requires_grad_(), matrix),
+    ):
+        with torch.utils.flop_counter.FlopCounterMode(display=False) as counter:
+            matmul(*operands).sum().backward()
+        assert counter.get_total_flops() == 2 * (2 * 3 * 4 * 10)
+
+
 def test_a_saved_graph_takes_no_other_matrix_in_another_process(tmp_path):
     start = f"""
 import torch, matloom

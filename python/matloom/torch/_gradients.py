@@ -1,12 +1,15 @@
 """The operator's derivatives and its rule for vmap. All are products again, so they compose."""
 
+import functools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
-from matloom.torch._operator import LIBRARY, OF_HANDLES, OF_TENSORS, Call, operate
+from matloom.torch._operator import LIBRARY, OF_HANDLES, OF_TENSORS, Call, dispatch, operate
 
 
 def is_sparse(x: Any, handle: Any) -> bool:
@@ -63,22 +66,27 @@ def _gradient(call: Call, grad: Any, of_a: bool) -> Any:
     return result if (call.a if of_a else call.b).is_complex() else result.real
 
 
-def _save(ctx: Any, inputs: tuple[Any, ...]) -> None:
+def _save(ctx: Any, inputs: Sequence[Any]) -> None:
     ctx.save_for_backward(*inputs[:4])
     ctx.handles = inputs[2:4]  # they own the matrix, and a hook may save only copies
     ctx.options = inputs[4:]
     ctx.set_materialize_grads(False)
 
 
-class _Product(torch.autograd.Function):  # type: ignore[misc]
-    @staticmethod
-    def forward(*arguments: Any) -> Any:
-        return operate(*arguments)
+def _below_autograd(operator: Any, keys: Any, call: Call) -> Any:
+    with torch._C._AutoDispatchBelowAutograd():
+        return operator.redispatch(keys & torch._C._after_autograd_keyset, *call)
+
+
+class _Product(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
+    """One level of derivatives. The dispatcher comes here again for each torch.func transform."""
 
     @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        _save(ctx, inputs)
-        ctx.save_for_forward(*inputs[:4])
+    def forward(ctx: Any, *arguments: Any) -> Any:
+        *call, multiply = arguments
+        _save(ctx, call)
+        ctx.save_for_forward(*call[:4])
+        return multiply()
 
     @staticmethod
     def backward(ctx: Any, grad: Any) -> tuple[Any, ...]:
@@ -94,29 +102,15 @@ class _Product(torch.autograd.Function):  # type: ignore[misc]
         call = Call(*ctx.saved_tensors, *ctx.options)
         # PyTorch turns forward mode off in here, so an enclosing jvp would get zeros.
         with forward_ad._set_fwd_grad_enabled(True):
-            a = call.a if da is None else forward_ad.unpack_dual(call.a).primal
-            b = call.b if db is None else forward_ad.unpack_dual(call.b).primal
+            a = call.a if da is None else forward_ad.unpack_dual(call.a, level=0).primal
+            b = call.b if db is None else forward_ad.unpack_dual(call.b, level=0).primal
             pairs = [(x, y) for x, y in ((da, b), (a, db)) if x is not None and y is not None]
-            first, *second = (product(*call._replace(a=x, b=y)) for x, y in pairs)
+            first, *second = (dispatch(*call._replace(a=x, b=y)) for x, y in pairs)
             return sum(second, first)
-
-    @staticmethod
-    def vmap(info: Any, in_dims: tuple[int | None, ...], a: Any, b: Any, *rest: Any) -> Any:
-        """The mapped axis becomes the first batch axis of one product."""
-        a_rank, b_rank = a.ndim - (in_dims[0] is not None), b.ndim - (in_dims[1] is not None)
-
-        def batched(x: Any, dim: int | None, rank: int, vector_axis: int) -> Any:
-            x = x if dim is None else x.movedim(dim, 0)
-            x = x.unsqueeze(vector_axis) if rank == 1 else x
-            return x if dim is None else x[:, *[None] * (max(a_rank, b_rank, 2) - max(rank, 2))]
-
-        c = product(batched(a, in_dims[0], a_rank, -2), batched(b, in_dims[1], b_rank, -1), *rest)
-        c = c.squeeze(-2) if a_rank == 1 else c
-        return c.squeeze(-1) if b_rank == 1 else c, 0
 
 
 class _EagerProduct(torch.autograd.Function):  # type: ignore[misc]
-    """With a separate `setup_context`, PyTorch reads a signature on every call."""
+    """Reverse mode alone, without the way through the dispatcher."""
 
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Any:
@@ -126,19 +120,59 @@ class _EagerProduct(torch.autograd.Function):  # type: ignore[misc]
     backward = staticmethod(_Product.backward)
 
 
-@torch.compiler.allow_in_graph  # type: ignore[untyped-decorator]
+def _records(a: Any, b: Any) -> bool:
+    return bool(torch.is_grad_enabled() and (a.requires_grad or b.requires_grad))
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def _differentiate(operator: Any, keys: Any, *arguments: Any) -> Any:
+    """The autograd kernel. That of `torch.library.register_autograd` drops tangents."""
+    call, enclosed = Call(*arguments), torch._C._are_functorch_transforms_active()
+    if call.compiled and not (enclosed or _records(call.a, call.b)):
+        return _below_autograd(operator, keys, call)  # where the kernel refuses a tangent
+    compiled = bool(torch._guards.CompileContext.try_get()) and not torch.compiler.is_exporting()
+    # A function's `forward` runs with both modes off, but enclosing transforms still need them.
+    reverse = enclosed and torch.is_grad_enabled()
+    forward = enclosed and torch._C._is_fwd_grad_enabled()
+
+    def multiply() -> Any:
+        with torch.set_grad_enabled(reverse), forward_ad._set_fwd_grad_enabled(forward):
+            return _below_autograd(operator, keys, call._replace(compiled=compiled))
+
+    with enable_single_level_autograd_function():
+        return _Product.apply(*call, multiply)
+
+
+def _vmap(info: Any, in_dims: tuple[int | None, ...], a: Any, b: Any, *rest: Any) -> Any:
+    """The mapped axis becomes the first batch axis of one product."""
+    rest = Call(a, b, *rest)[2:]  # the dispatcher leaves out defaults
+    a_rank, b_rank = a.ndim - (in_dims[0] is not None), b.ndim - (in_dims[1] is not None)
+
+    def batched(x: Any, dim: int | None, rank: int, vector_axis: int) -> Any:
+        x = x if dim is None else x.movedim(dim, 0)
+        x = x.unsqueeze(vector_axis) if rank == 1 else x
+        return x if dim is None else x[:, *[None] * (max(a_rank, b_rank, 2) - max(rank, 2))]
+
+    c = product(batched(a, in_dims[0], a_rank, -2), batched(b, in_dims[1], b_rank, -1), *rest)
+    c = c.squeeze(-2) if a_rank == 1 else c
+    return c.squeeze(-1) if b_rank == 1 else c, 0
+
+
 def product(*arguments: Any) -> Any:
-    """The registered formula, which graphs need, serves neither forward mode nor torch.func."""
-    if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
-        return _Product.apply(*arguments)
-    records = torch.is_grad_enabled() and (arguments[0].requires_grad or arguments[1].requires_grad)
-    if records and not (torch.compiler.is_compiling() or torch.jit.is_tracing()):
+    """The operator, by the shortest way that loses no derivative."""
+    if (
+        torch.compiler.is_compiling()
+        or torch.jit.is_tracing()
+        or forward_ad._current_level >= 0
+        or torch._C._are_functorch_transforms_active()
+    ):
+        return dispatch(*arguments)
+    if _records(*arguments[:2]):
         return _EagerProduct.apply(*arguments)
     return operate(*arguments)
 
 
 for _operator in OF_TENSORS, OF_HANDLES:
-    torch.library.register_autograd(
-        _operator, _Product.backward, setup_context=_Product.setup_context, lib=LIBRARY
-    )
-    torch.library.register_vmap(_operator, _Product.vmap, lib=LIBRARY)
+    _kernel = functools.partial(_differentiate, _operator)
+    LIBRARY.impl(_operator, _kernel, "Autograd", with_keyset=True)
+    torch.library.register_vmap(_operator, _vmap, lib=LIBRARY)

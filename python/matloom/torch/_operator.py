@@ -1,8 +1,11 @@
-"""The operators that graphs show: their kernel, and their result while tracing."""
+"""The operators that graphs show: their kernel, their result while tracing, and their cost."""
 
+import math
 from typing import Any, NamedTuple
 
 import torch
+from torch.utils import flop_counter
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from matloom import _core
 from matloom._torch import are_plain
@@ -21,6 +24,7 @@ class Call(NamedTuple):
     out_dtype: Any = None
     precision: Any = "full"
     batch_invariant: bool = False
+    compiled: bool = False  # among the compiler's own kernels, which carry no tangents
 
 
 LIBRARY = torch.library.Library("matloom", "DEF")
@@ -40,6 +44,7 @@ def _kernel(
     out_dtype: Any = None,
     precision: Any = "full",
     batch_invariant: bool = False,
+    compiled: bool = False,
 ) -> Any:
     """After a graph break, torch.compile would try to trace it."""
     return _core.matmul(
@@ -71,16 +76,30 @@ def _fake(*arguments: Any) -> Any:
     return torch.empty(shape, dtype=getattr(torch, result.name), device=device)
 
 
+def _flops(a: Any, *others: Any, out_shape: Any, **options: Any) -> Any:
+    """2MNK for each item, from the shapes alone, as PyTorch counts its own sparse products too."""
+    return 2 * math.prod(out_shape) * a[-1]
+
+
+def _count_flops(operator: Any) -> None:
+    flop_counter.register_flop_formula(operator)(_flops)
+    # A counter copies the formulas when it is made, and this module may first be used inside one.
+    for mode in _get_current_dispatch_mode_stack():
+        if isinstance(mode, flop_counter._FlopCounterMode):
+            mode.counter.flop_registry.setdefault(operator, flop_counter.flop_registry[operator])
+
+
 def _define(name: str, *tags: Any) -> Any:
     LIBRARY.define(
         f"{name}(Tensor a, Tensor b, Tensor? a_handle=None, Tensor? b_handle=None, "
         'bool transposed=False, ScalarType? out_dtype=None, str precision="full", '
-        "bool batch_invariant=False) -> Tensor",
+        "bool batch_invariant=False, bool compiled=False) -> Tensor",
         tags=(torch.Tag.pt2_compliant_tag, *tags),
     )
     operator = getattr(torch.ops.matloom, name).default
     LIBRARY.impl(name, _kernel, "CompositeExplicitAutograd")
     torch.library.register_fake(operator, _fake, lib=LIBRARY)
+    _count_flops(operator.overloadpacket)
     return operator
 
 
@@ -95,9 +114,13 @@ def _is_watched(a: Any, b: Any) -> bool:
     )
 
 
+def dispatch(a: Any, b: Any, a_handle: Any, b_handle: Any, *options: Any) -> Any:
+    operator = OF_TENSORS if a_handle is None and b_handle is None else OF_HANDLES
+    return operator(a, b, a_handle, b_handle, *options)
+
+
 def operate(a: Any, b: Any, a_handle: Any, b_handle: Any, *options: Any) -> Any:
     """The way through the dispatcher enters Python twice, and is left out where it adds nothing."""
     if are_plain(a, b) and not _is_watched(a, b):
         return _kernel(a, b, a_handle, b_handle, *options)
-    operator = OF_TENSORS if a_handle is None and b_handle is None else OF_HANDLES
-    return operator(a, b, a_handle, b_handle, *options)
+    return dispatch(a, b, a_handle, b_handle, *options)
