@@ -11,8 +11,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
 import matloom
-from support import TYPES, assert_same, values
+from support import TYPES, assert_same, run_script, values
 
+dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 matmul = matloom.dask.matmul
 
@@ -120,8 +121,152 @@ def test_rows_of_unknown_number(rng):
     x = chunked(a, (2, 3))
     x = x[x[:, 0] > 0]
     assert_same(matmul(x, b).compute(), a[a[:, 0] > 0] @ b)
-    with pytest.raises(ValueError, match=r"A has chunks of unknown size .* compute_chunk_sizes"):
-        matmul(x.T, x)
+    assert_product(matmul(x.T, x), a[a[:, 0] > 0].T @ a[a[:, 0] > 0])
+
+
+def forget(x, axes):
+    """The same blocks, whose lengths along these axes Dask does not know."""
+    chunks = [(np.nan,) * len(x) if i in axes else x for i, x in enumerate(x.chunks)]
+    return da.Array(x.dask, x.name, tuple(chunks), meta=x._meta)
+
+
+@settings(max_examples=150)
+@given(
+    mutually_broadcastable_shapes(
+        signature=np.matmul.signature, max_dims=2, min_side=0, max_side=4
+    ),
+    st.data(),
+)
+def test_unknown_chunks_along_any_axes(shapes, data):
+    rng = np.random.default_rng(0)
+    a, b = (values(rng, shape) for shape in shapes.input_shapes)
+    known = [chunked(x, data.draw(chunks_of(x.shape))) for x in (a, b)]
+    x, y = (forget(x, data.draw(st.sets(st.integers(0, x.ndim - 1)))) for x in known)
+    batch = zip(range(x.ndim - 3, -1, -1), range(y.ndim - 3, -1, -1), strict=False)
+    mispaired = any(
+        np.isnan([x.shape[i], y.shape[j]]).all()
+        and x.numblocks[i] == y.numblocks[j] > 1
+        and known[0].chunks[i] != known[1].chunks[j]
+        for i, j in [(-1, max(y.ndim - 2, 0)), *batch]
+    )
+    lazy = matmul(x, y)
+    if mispaired:
+        with pytest.raises(ValueError, match=r"unknown size .* differ.* compute_chunk_sizes"):
+            dask.get(lazy.dask, lazy.__dask_keys__())
+    else:
+        assert all(np.isnan(m) or m == n for m, n in zip(lazy.shape, (a @ b).shape, strict=True))
+        assert_same(np.asarray(lazy.compute()), np.asarray(a @ b))
+
+
+def test_an_unknown_k_that_differs():
+    x = forget(da.ones((2, 4), chunks=2), [1])
+    for rows in 1, 5:
+        with pytest.raises(ValueError, match=r"\(2, 4\)"):
+            matmul(x, np.ones((rows, 3))).compute()
+
+
+def test_sparse_blocks_with_an_unknown_k(rng):
+    a = values(rng, (6, 6))
+    sparse = forget(da.from_array(a, 2).map_blocks(scipy.sparse.coo_array), [0, 1])
+    for dense in a, forget(chunked(a, 2), [0, 1]):
+        assert_same(matmul(sparse, dense).compute(), a @ a)
+        assert_same(matmul(dense, sparse).compute(), a @ a)
+
+
+def pydata(form, **options):
+    def convert(block):
+        return pytest.importorskip("sparse").COO.from_numpy(block, **options).asformat(form)
+
+    return convert
+
+
+CLASSES = {
+    "matrix": np.asmatrix,
+    "recarray": lambda x: x.view(np.recarray),
+    "tensor": lambda x: pytest.importorskip("torch").tensor(x),
+    "dia": scipy.sparse.dia_matrix,
+    "lil": scipy.sparse.lil_array,
+    "dok": scipy.sparse.dok_array,
+    "pydata coo": pydata("coo"),
+    "pydata gcxs": pydata("gcxs"),
+    "pydata with a fill value": pydata("coo", fill_value=1.0),
+}
+
+
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+@pytest.mark.parametrize("kind", CLASSES)
+def test_blocks_of_other_classes(rng, kind):
+    a = np.arange(16.0).reshape(4, 4)
+    for meta in CLASSES[kind](a), a:
+        x = da.from_array(a, 2).map_blocks(CLASSES[kind], meta=a if kind == "tensor" else meta)
+        assert_same(matmul(x, np.ones(4)).compute(), np.array([6.0, 22, 38, 54]))
+        for shape in (4,), (4, 4), (3, 4, 4):
+            b = values(rng, shape)
+            assert_same(matmul(x, chunked(b, 3)).compute(), a @ b)
+            assert_same(matmul(chunked(b, 3), x).compute(), b @ a)
+
+
+def test_pydata_vectors_and_batches(rng):
+    b = values(rng, (4, 3))
+    for a in values(rng, (4,)), values(rng, (2, 3, 4)):
+        assert_product(matmul(da.from_array(pydata("coo")(a), 2), b), a @ b)
+
+
+def test_stored_zeros_count():
+    a = scipy.sparse.dia_array(([[0.0, 2]], [0]), (2, 2))
+    np.testing.assert_equal(matmul(a, chunked(np.array([np.nan, 1]), 1)).compute(), [np.nan, 2])
+
+
+def test_hidden_values_never_count():
+    masked, ones = np.ma.masked_equal([[1, 99], [3, 4]], 99), np.ones((2, 2))
+    for x in masked, da.ma.masked_equal(chunked(masked.data, 1), 99):
+        with pytest.raises(TypeError, match="B has masked blocks"):
+            matmul(ones, x)
+    unannounced = chunked(masked.data, 1).map_blocks(np.ma.masked_equal, 99, meta=ones)
+    for x in unannounced, forget(unannounced, [1]):
+        with pytest.raises(TypeError, match="A has masked blocks"):
+            matmul(x, ones).compute()
+
+
+def test_frames_are_refused():
+    frame = pytest.importorskip("pandas").DataFrame(np.ones((4, 2)))
+    lazy = pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=2)
+    for x in frame, frame[0], frame.index, lazy, lazy[0]:
+        with pytest.raises(TypeError, match=f"A is a {type(x).__name__}, whose labels"):
+            matmul(x, np.ones(2))
+    x = lazy.to_dask_array()
+    assert_product(matmul(x.T, x), np.full((2, 2), 4.0))
+
+
+def test_query_planning():
+    script = """
+    import pickle, dask, dask.array as da, scipy.sparse
+    from matloom.dask import matmul
+    assert da.array_expr_enabled()
+    a = np.arange(48.0).reshape(8, 6)
+    x = da.from_array(a, (3, 2))
+    gram, rows = matmul(x.T, x), a[:, 0] > 10
+    unknown = (np.nan,) * 3, x.chunks[1]
+    some = x.map_blocks(lambda y: y[y[:, 0] > 10], chunks=unknown, meta=a)
+    for lazy, expected in [
+        (gram, a.T @ a),
+        (gram.persist(), a.T @ a),
+        (pickle.loads(pickle.dumps(gram)), a.T @ a),
+        (matmul((x + 1).rechunk(5)[1:], gram)[2:] + 1, ((a + 1)[1:] @ a.T @ a)[2:] + 1),
+        (matmul(x + x, x.sum(0)), 2 * a @ a.sum(0)),
+        (matmul(x[0], a[1]), a[0] @ a[1]),
+        (matmul(da.stack([x, x]), a.T), np.stack([a @ a.T] * 2)),
+        (matmul(scipy.sparse.csr_array(a), x.T), a @ a.T),
+        (matmul(x.map_blocks(np.asmatrix), a[0]), a @ a[0]),
+        (matmul(some.T, some), a[rows].T @ a[rows]),
+        (matmul(some.T, a[rows]), a[rows].T @ a[rows]),
+    ]:
+        assert isinstance(lazy, da.Array)
+        np.testing.assert_array_equal(lazy.compute(), expected, strict=True)
+        np.testing.assert_array_equal(dask.compute(lazy)[0], expected, strict=True)
+    assert matmul(x.T, x).name == gram.name != matmul(x.T, x, out_dtype=np.float32).name
+    """
+    run_script(script, DASK_ARRAY__QUERY_PLANNING="True")
 
 
 def test_only_the_blocks_asked_for_are_computed():

@@ -27,6 +27,34 @@ class Piece(NamedTuple):
     b: Place | None
 
 
+def is_unknown(chunks: Chunks | None) -> bool:
+    return chunks is not None and math.isnan(sum(chunks))
+
+
+def shared_axes(a: Any, b: Any) -> list[tuple[int, int]]:
+    """The numbers that K has in A and in B, and then those of each batch axis that both have."""
+    batch = zip(reversed(range(a.ndim - 2)), reversed(range(b.ndim - 2)), strict=False)
+    return [(a.ndim - 1, max(b.ndim - 2, 0)), *batch]
+
+
+def paired_axes(a: Any, b: Any) -> tuple[tuple[int, int], ...]:
+    """The shared axes whose blocks are taken on trust to have the same lengths in A and B."""
+    return tuple(
+        (i, j)
+        for i, j in shared_axes(a, b)
+        if is_unknown(a.chunks[i]) and is_unknown(b.chunks[j]) and a.numblocks[i] > 1
+    )
+
+
+def _whole_blocks(a: Chunks | None, b: Chunks | None) -> list[Piece]:
+    """An axis with unknown chunks, where `aligned` has left nothing to cut."""
+    full = [chunks for chunks in (a, b) if chunks is not None and sum(chunks) != 1]
+    lengths = min(full, key=is_unknown)
+    whole = [Place(i) for i in range(len(lengths))]
+    places = (whole if x in full else _places(x, [(0, 1)]) * len(whole) for x in (a, b))
+    return list(map(Piece, lengths, *places))
+
+
 def _places(chunks: Chunks | None, cuts: Sequence[tuple[int, int]]) -> list[Place | None]:
     if chunks is None:
         return [None] * len(cuts)
@@ -42,8 +70,11 @@ def _places(chunks: Chunks | None, cuts: Sequence[tuple[int, int]]) -> list[Plac
     return places
 
 
-def shared_axis(extent: int, a: Chunks | None, b: Chunks | None) -> list[Piece]:
+def shared_axis(a: Chunks | None, b: Chunks | None) -> list[Piece]:
     """Cuts K, or a batch axis, wherever either operand does."""
+    if is_unknown(a) or is_unknown(b):
+        return _whole_blocks(a, b)
+    extent = next((sum(x) for x in (a, b) if x is not None and sum(x) != 1), 1)
     full = [chunks for chunks in (a, b) if chunks is not None and sum(chunks) == extent]
     edges = sorted({0}.union(*map(itertools.accumulate, full)))
     cuts = list(itertools.pairwise(edges)) or [(0, 0)]
@@ -51,24 +82,13 @@ def shared_axis(extent: int, a: Chunks | None, b: Chunks | None) -> list[Piece]:
     return list(map(Piece, lengths, _places(a, cuts), _places(b, cuts)))
 
 
-def result_axes(a: Any, b: Any, shape: Sequence[int]) -> list[list[Piece]]:
+def result_axes(a: Any, b: Any) -> list[list[Piece]]:
     """The batch axes, then the rows of A and the columns of B unless they are vectors."""
     rank = max(a.ndim, b.ndim) - 2
     batches = [([None] * rank + list(x.chunks[:-2]))[-rank:] for x in (a, b)]
-    axes = [shared_axis(shape[i], batches[0][i], batches[1][i]) for i in range(rank)]
+    axes = [shared_axis(batches[0][i], batches[1][i]) for i in range(rank)]
     if a.ndim > 1:
         axes.append([Piece(n, Place(i), None) for i, n in enumerate(a.chunks[-2])])
     if b.ndim > 1:
         axes.append([Piece(n, None, Place(i)) for i, n in enumerate(b.chunks[-1])])
     return axes
-
-
-def known_shape(what: str, x: Any, free_axis: int) -> tuple[int, ...]:
-    """The shape, with 1 for an unknown extent on the one axis that need not be matched."""
-    for axis, extent in enumerate(x.shape):
-        if math.isnan(extent) and (x.ndim == 1 or axis != x.ndim + free_axis):
-            raise ValueError(
-                f"{what} has chunks of unknown size along axis {axis}: "
-                "call its compute_chunk_sizes() first"
-            )
-    return tuple(1 if math.isnan(extent) else extent for extent in x.shape)

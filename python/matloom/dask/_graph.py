@@ -1,5 +1,6 @@
 """Builds a product's task graph. Only the chunks and types decide the order of each sum."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator, Sequence
@@ -7,16 +8,15 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-import scipy.sparse
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
 from matloom import _core
-from matloom._sparse import SparseMatrix
 from matloom._types import DType, element_type, requested_type, resolve
-from matloom.dask import _tasks
-from matloom.dask._chunks import ALL, Piece, Place, known_shape, result_axes, shared_axis
+from matloom.dask import _blocks, _tasks
+from matloom.dask._chunks import ALL, Piece, Place, paired_axes, result_axes, shared_axis
+from matloom.dask._operands import aligned, as_array, known_shapes
 
 _TASK_BYTES = 256 * 2**20
 """The dense blocks that one task may wait for: two of Dask's default size."""
@@ -29,21 +29,7 @@ _FAN_IN = 4
 
 
 def _is_sparse(x: Any) -> bool:
-    return bool(scipy.sparse.issparse(x._meta))
-
-
-def _as_array(what: str, x: Any) -> Any:
-    if isinstance(x, SparseMatrix):
-        raise TypeError(f"{what} is a matloom.SparseMatrix: pass the SciPy matrix instead")
-    if scipy.sparse.issparse(x):
-        x = da.from_array(x.tocsr(), chunks=-1, asarray=False)
-    x = da.asanyarray(x)
-    element_type(what, x.dtype)
-    if x.ndim == 0:
-        raise ValueError(f"{what} has no axes: an operand must be at least a vector")
-    if _is_sparse(x) and x.ndim != 2:
-        raise ValueError(f"{what} is sparse, so it must have 2 axes, not the shape {x.shape}")
-    return x
+    return _blocks.is_sparse(x._meta)
 
 
 def _types(a: Any, b: Any, out_dtype: object) -> tuple[np.dtype[Any], np.dtype[Any]]:
@@ -68,7 +54,9 @@ def _pairs_per_task(a: Any, b: Any, blocks: int) -> int:
     if math.isnan(pair_bytes):
         return 1
     readers = (
-        blocks * x.numblocks[k] // x.npartitions for x, k in _with_k(a, b) if not _is_sparse(x)
+        blocks * x.numblocks[k] // math.prod(x.numblocks)
+        for x, k in _with_k(a, b)
+        if not _is_sparse(x)
     )
     return max(1, min(_MOST_PAIRS, _TASK_BYTES // max(pair_bytes, 1), *readers))
 
@@ -94,11 +82,11 @@ def _groups(items: Sequence[Any], size: int) -> list[Sequence[Any]]:
 
 
 def _block_tasks(
-    key: tuple[Any, ...], groups: list[Sequence[Any]], sum_type: Any, dtype: Any
+    key: tuple[Any, ...], groups: list[Sequence[Any]], paired: Any, sum_type: Any, dtype: Any
 ) -> Iterator[Any]:
     """A task for each group of pairs, and a tree that adds neighbours. Only its root rounds."""
     name, *index = key
-    calls: list[Any] = [(_tasks.multiply, List(*pairs), sum_type) for pairs in groups]
+    calls: list[Any] = [(_tasks.multiply, List(*pairs), paired, sum_type) for pairs in groups]
     for level in itertools.count():
         if len(calls) == 1:
             break
@@ -111,28 +99,39 @@ def _block_tasks(
     yield Task(key, *calls[0], dtype)
 
 
-def matmul(a: Any, b: Any, /, *, out_dtype: object = None) -> Any:
-    """The lazy product `a @ b`, as a Dask array with dense blocks.
-
-    Shapes and types follow `matloom.matmul`. The blocks of one operand may be SciPy sparse, and
-    the operands' chunks need not match. The result's bits depend on the chunks, and not on the
-    scheduler, the number of workers or timing.
-    """
-    a, b = _as_array("A", a), _as_array("B", b)
-    if _is_sparse(a) and _is_sparse(b):
-        raise TypeError("A and B are both sparse, and matloom has no sparse times sparse product")
-    sum_type, dtype = _types(a, b, out_dtype)
-    shape = _core.result_shape(known_shape("A", a, -2), known_shape("B", b, -1))
-    axes = result_axes(a, b, shape)
-    steps = shared_axis(a.shape[-1], *(x.chunks[k] for x, k in _with_k(a, b)))
+def _layer(name: str, a: Any, b: Any, *, sum_type: Any, dtype: Any) -> dict[Any, Any]:
+    axes, paired = result_axes(a, b), paired_axes(a, b)
+    steps = shared_axis(*(x.chunks[k] for x, k in _with_k(a, b)))
     size = _pairs_per_task(a, b, math.prod(map(len, axes)))
-
-    name = f"matmul-{tokenize('matloom', a, b, dtype)}"
     layer = {}
     for index in np.ndindex(*map(len, axes)):
         pieces = [axis[i] for axis, i in zip(axes, index, strict=True)]
         groups = _groups([_pair(a, b, pieces, step) for step in steps], size)
-        layer.update({x.key: x for x in _block_tasks((name, *index), groups, sum_type, dtype)})
-    graph = HighLevelGraph.from_collections(name, layer, dependencies=[a, b])
-    chunks = tuple(tuple(piece.length for piece in axis) for axis in axes)
-    return da.Array(graph, name, chunks, meta=np.empty((0,) * len(axes), dtype))
+        tasks = _block_tasks((name, *index), groups, paired, sum_type, dtype)
+        layer.update({x.key: x for x in tasks})
+    return layer
+
+
+def matmul(a: Any, b: Any, /, *, out_dtype: object = None) -> Any:
+    """The lazy product `a @ b`, as a Dask array with dense blocks.
+
+    Shapes and types follow `matloom.matmul`. The blocks of one operand may be sparse, and
+    the operands' chunks need not match. The result's bits depend on the chunks, and not on the
+    scheduler, the number of workers or timing.
+    """
+    a, b = as_array("A", a), as_array("B", b)
+    if _is_sparse(a) and _is_sparse(b):
+        raise TypeError("A and B are both sparse, and matloom has no sparse times sparse product")
+    sum_type, dtype = _types(a, b, out_dtype)
+    _core.result_shape(*known_shapes(a, b))
+    a, b = aligned(a, b)
+    chunks = tuple(tuple(piece.length for piece in axis) for axis in result_axes(a, b))
+    meta = np.empty((0,) * len(chunks), dtype)
+    layer = functools.partial(_layer, sum_type=sum_type, dtype=dtype)
+    if da.array_expr_enabled():
+        from matloom.dask._expression import Matmul
+
+        return da.Array(Matmul(a.expr, b.expr, chunks, meta, layer))
+    name = f"matmul-{tokenize('matloom', a, b, dtype)}"
+    graph = HighLevelGraph.from_collections(name, layer(name, a, b), dependencies=[a, b])
+    return da.Array(graph, name, chunks, meta=meta)

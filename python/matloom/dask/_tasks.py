@@ -8,12 +8,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from matloom import _core
-
-Part = tuple[slice, ...] | None
-"""What a product reads of a block. None is all of it."""
+from matloom.dask._blocks import Part, read
 
 
 def _worker_threads() -> int | None:
@@ -53,12 +50,14 @@ class _Cores:
 _CORES = _Cores()
 
 
-def _cut(block: Any, part: Part) -> Any:
-    if part is None:
-        return block
-    if scipy.sparse.issparse(block) and block.format != "csc":
-        block = block.tocsr()  # not every format can be sliced
-    return block[part]
+def _check_lengths(a: Any, b: Any, paired: Sequence[tuple[int, int]]) -> None:
+    """A block of length 1 must not be broadcast along an axis of which it is only a part."""
+    for i, j in paired:
+        if a.shape[i] != b.shape[j]:
+            raise ValueError(
+                f"the chunks of unknown size along axis {i} of A and axis {j} of B differ, as "
+                f"{a.shape[i]} and {b.shape[j]}: call their compute_chunk_sizes() first"
+            )
 
 
 def _rounded(total: Any, dtype: Any) -> Any:
@@ -66,21 +65,30 @@ def _rounded(total: Any, dtype: Any) -> Any:
         return total.astype(dtype, copy=False)
 
 
-def multiply(pairs: Sequence[tuple[Any, Part, Any, Part]], sum_type: Any, dtype: Any) -> Any:
+def multiply(
+    pairs: Sequence[tuple[Any, Part, Any, Part]],
+    paired: Sequence[tuple[int, int]],
+    sum_type: Any,
+    dtype: Any,
+) -> Any:
     """Sums the products of pairs of blocks, first to last."""
     total = None
     for a, of_a, b, of_b in pairs:
+        x, y = read("A", a, of_a), read("B", b, of_b)
+        _check_lengths(x, y, paired)
         with _CORES.shared():
             # A block's strides, and whether it shares memory with the other, depend on whether it
             # came from another worker. Only with batch_invariant do the bits depend on neither.
             total = _core.matmul(
-                _cut(a, of_a),
-                _cut(b, of_b),
+                x,
+                y,
                 ... if total is None else total,
                 out_dtype=sum_type,
                 beta=0 if total is None else 1,
                 batch_invariant=True,
             )
+        if isinstance(total, np.ndarray):
+            total = np.asarray(total)  # an operand's subclass is not the result's
     return _rounded(total, dtype)
 
 
