@@ -1,9 +1,13 @@
 """Tells threadpoolctl, where it is installed, how to read and limit our threads.
 
-threadpoolctl has no plug-in mechanism and knows only what has been registered with it, so it is
-imported here in case the program imports it later. That takes a few milliseconds.
+threadpoolctl has no plug-in mechanism and knows only what has been registered with it. Importing it
+changes the environment, so that is left to the program, and we register when it happens.
 """
 
+import importlib
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any
 
 from matloom import _core
@@ -52,10 +56,42 @@ class _SharedLibrary:
         return self.filepath.rpartition("libmatloom.so")[2].lstrip(".") or None
 
 
-try:
-    from threadpoolctl import LibController, register
-except ImportError:  # absent, or older than 3.2
-    pass
-else:
-    for _pool in (_Extension, _SharedLibrary):
-        register(type(f"Matloom{_pool.__name__}", (_pool, LibController), {}))
+def _register(threadpoolctl: ModuleType) -> None:
+    if hasattr(threadpoolctl, "register"):  # since 3.2
+        for pool in _Extension, _SharedLibrary:
+            bases = pool, threadpoolctl.LibController
+            threadpoolctl.register(type(f"Matloom{pool.__name__}", bases, {}))
+
+
+class _Loader:
+    """Stands in for threadpoolctl's loader until that has run."""
+
+    def __init__(self, spec: ModuleSpec) -> None:
+        self._spec = spec
+        self._loader: Any = spec.loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__loader__ = self._spec.loader = self._loader
+        self._loader.exec_module(module)
+        _register(module)
+
+
+class _Finder:
+    """Leaves the search to the other finders, and wraps the loader that they give."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name != "threadpoolctl":
+            return None
+        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+            if spec := finder.find_spec(name, path, target):
+                spec.loader = _Loader(spec)  # type: ignore[assignment]
+                return spec
+        return None
+
+
+sys.meta_path.insert(0, _Finder())
+if sys.modules.get("threadpoolctl"):
+    _register(importlib.import_module("threadpoolctl"))  # which waits for another thread's import

@@ -44,6 +44,7 @@ assert threads() == 3
     [
         "import matloom, threadpoolctl",
         "import threadpoolctl, matloom",
+        "import matloom, importlib.util; importlib.util.find_spec('threadpoolctl')",
         "import numpy, threadpoolctl; threadpoolctl.threadpool_limits(1); import matloom",
         "import matloom, scipy.optimize",  # which has a `_core` of its own
     ],
@@ -68,6 +69,39 @@ def square(x):
     return c
 """
     run_script(script + LIMITS, MATLOOM_NUM_THREADS="3", LD_PRELOAD=str(DROP_IN))
+
+
+@pytest.mark.parametrize("before", ["del os.environ[name]", "os.putenv(name, 'FALSE')", ""])
+def test_importing_leaves_the_environment_alone(before):
+    script = f"""
+import ctypes, itertools, os
+name = "KMP_DUPLICATE_LIB_OK"
+os.environ[name] = "no"
+{before}
+def environment():
+    entries = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
+    return dict(os.environ), list(itertools.takewhile(bool, entries))
+old = environment()
+import matloom
+assert matloom.matmul([1, 2], [3, 4]) == 11
+assert environment() == old
+"""
+    done = run_python("-c", script)
+    assert done.returncode == 0, done.stderr
+
+
+@needs_threadpoolctl
+def test_threadpoolctl_is_imported_as_it_would_be_without_us():
+    script = """
+import importlib.machinery, os
+os.environ.pop("KMP_DUPLICATE_LIB_OK", None)
+import matloom, threadpoolctl
+assert "KMP_DUPLICATE_LIB_OK" in os.environ
+for loader in threadpoolctl.__loader__, threadpoolctl.__spec__.loader:
+    assert type(loader) is importlib.machinery.SourceFileLoader
+"""
+    done = run_python("-c", script)
+    assert done.returncode == 0, done.stderr
 
 
 def test_it_is_optional():
