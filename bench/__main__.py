@@ -1,4 +1,4 @@
-"""The command line: `python -m bench run`, `scaling`, `dask` and `report`."""
+"""The command line: `python -m bench programs`, `run`, `scaling`, `dask`, `merge` and `report`."""
 
 import argparse
 import fnmatch
@@ -12,10 +12,13 @@ from bench import cluster, machine, scaling
 from bench.families import load_families
 from bench.matrices import list_matrices
 from bench.native import Libraries
-from bench.results import Results
+from bench.results import Results, merge_programs
 from bench.run import Run
+from bench.whole import command as programs
+from bench.whole.catalogue import CONTENDERS
 
 ROOT = Path(__file__).parent.parent
+RESULTS = ROOT / "bench/results"
 
 
 def count(text: str) -> int:
@@ -44,6 +47,16 @@ def pattern(text: str) -> re.Pattern[str]:
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m bench")
     commands = parser.add_subparsers(dest="command", required=True)
+    add = commands.add_parser("programs", help="time whole programs and calls").add_argument
+    add("--device", choices=["cpu", "cuda"], default="cpu", help="(cpu)")
+    add("--family", nargs="+", action="extend", help="names or globs such as 'programs' (all)")
+    add("--match", type=pattern, default="", metavar="REGEX", help="only cases so named")
+    add("--contenders", nargs="+", choices=CONTENDERS, default=list(CONTENDERS), help="(all)")
+    add("--rounds", type=count, help="passes of each contender (5, or 3 on a GPU)")
+    add("--timeout", type=factor, default=60, help="seconds before a contender is given up (60)")
+    add("--torch", action="store_true", help="run the GPU's cases and code on the CPU")
+    add("--small", action="store_true", help="use toy sizes")
+    add("-o", "--output", type=Path, metavar="PATH", help="a JSON file, or a folder for one")
     add = commands.add_parser("run", help="measure matloom and its peers").add_argument
     add("--family", nargs="+", action="extend", help="names or globs such as 'cpu-*' (all)")
     add("--match", type=pattern, default="", metavar="REGEX", help="only cases so named")
@@ -67,6 +80,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--workers", type=count, default=2, help="processes, which share all CPUs (2)")
     add("--rounds", type=count, default=5, help="samples of each contender (5)")
     add("--build", type=Path, default=ROOT / "build/bench", help="CMake's folder (build/bench)")
+    add = commands.add_parser("merge", help="add programs' results to bench/results").add_argument
+    add("files", type=Path, nargs="+", metavar="FILE", help="written by `programs -o`")
     commands.add_parser("report", help="rewrite docs/performance.md from bench/results/*.json")
     return parser
 
@@ -77,10 +92,10 @@ def find_build(build: Path, *peers: Path) -> Libraries:
     return Libraries(build, peers)
 
 
-def open_results(path: Path | None) -> Results:
+def open_results(path: Path | None, note: str = "") -> Results:
     isa = os.environ.get("MATLOOM_ISA")
     try:
-        return Results(path, machine.cpu_name() + (f", as {isa}" if isa else ""))
+        return Results(path, machine.cpu_name() + (f", as {isa}" if isa else "") + note)
     except (OSError, ValueError) as error:
         sys.exit(f"{path}: {error}")
 
@@ -104,6 +119,23 @@ def run(options: argparse.Namespace) -> bool:
     return job.all(list(chosen.values()))
 
 
+def measure_programs(options: argparse.Namespace) -> bool:
+    cases, path = programs.choose(options), options.output
+    if path and path.suffix != ".json":
+        path /= "programs.json"
+    # A trial has a machine's name of its own, so that it never replaces real results.
+    note = "".join(f", --{name}" for name in ("small", "torch") if getattr(options, name))
+    return programs.race(options, cases, open_results(path, note))
+
+
+def merge(files: list[Path]) -> None:
+    for file in files:
+        try:
+            print(f"{file} -> {merge_programs(file, RESULTS)}")
+        except (OSError, ValueError) as error:
+            sys.exit(f"{file}: {error}")
+
+
 def measure_scaling(options: argparse.Namespace) -> None:
     libraries, results = find_build(options.build, *options.peers), open_results(options.output)
     try:
@@ -117,12 +149,14 @@ def main() -> None:
     if options.command == "report":
         from bench.report import write_report  # only a report needs Matplotlib
 
-        write_report(sorted((ROOT / "bench/results").glob("*.json")), ROOT / "docs/performance.md")
+        write_report(sorted(RESULTS.glob("*.json")), ROOT / "docs/performance.md")
     elif options.command == "scaling":
         measure_scaling(options)
     elif options.command == "dask":
         cluster.compare(options)
-    elif not run(options):
+    elif options.command == "merge":
+        merge(options.files)
+    elif not (measure_programs if options.command == "programs" else run)(options):
         sys.exit(1)
 
 

@@ -30,7 +30,6 @@ DTYPES: dict[str, np.dtype[Any]] = {
 Form = Literal[
     "plain",  # into an existing C
     "allocating",  # into a new array
-    "alternating",  # after each of NumPy's own products, which is timed with it
     "invariant",  # with batch_invariant
     "tf32",  # with that precision, which cuBLAS gets too
     "split",  # with that precision, against cuBLAS's full one

@@ -8,10 +8,13 @@ from typing import Any
 from bench import scaling, score
 from bench.chart import Panel, draw_chart, overview
 from bench.families import Comparison, Family, load_families
+from bench.markdown import marked, table
 from bench.matrices import Matrix
 from bench.timing import OURS
+from bench.whole import tables
 
 BEGIN = "<!-- Written by `python -m bench report`, down to the next comment. -->"
+PROGRAMS_BEGIN = BEGIN.replace("Written", "The programs' tables, written")
 END = "<!-- End of the written part. -->"
 LIMIT_NAMES = {
     "memory": "Memory, GB/s",
@@ -22,33 +25,24 @@ LIMIT_NAMES = {
 }
 
 
-def _table(header: list[str], rows: Iterable[list[str]]) -> str:
-    lines = (header, ["---"] * len(header), *rows)
-    return "\n".join(f"| {' | '.join(x.replace('|', '&#124;') for x in line)} |" for line in lines)
-
-
-def _marked(value: float, *, loss: bool) -> str:
-    return f"**{value:.2f}**" if loss and round(value, 2) < 1 else f"{value:.2f}"
-
-
 def _against(row: score.Row, best: score.Ratio) -> str:
-    return f"{_marked(best.value, loss=True)}, {best.peer} {score.peer_figure(row, best)}"
+    return f"{marked(best.value, loss=True)}, {best.peer} {score.peer_figure(row, best)}"
 
 
 def _summary(panel: Panel) -> str:
     rows = []
     for name, figure in panel.figures:
         loss, worst = score.LIMIT not in figure.comparison.against, figure.worst
-        cells = [name, figure.comparison.label, figure.where, _marked(figure.mean, loss=loss)]
-        cells += [f"{_marked(worst.value, loss=loss)} `{worst.case}`"]
+        cells = [name, figure.comparison.label, figure.where, marked(figure.mean, loss=loss)]
+        cells += [f"{marked(worst.value, loss=loss)} `{worst.case}`"]
         rows.append([*cells, figure.target, figure.verdict])
-    return _table(["Family", "Against", "On", "Figure", "Worst case", "Target", "Verdict"], rows)
+    return table(["Family", "Against", "On", "Figure", "Worst case", "Target", "Verdict"], rows)
 
 
 def _limits(records: Iterable[dict[str, Any]]) -> str:
     limits = {int(n): rates for each in records for n, rates in each["limits"].items()}
     names = [name for name in LIMIT_NAMES if any(name in rates for rates in limits.values())]
-    return _table(
+    return table(
         ["Limits, threads", *(LIMIT_NAMES[name] for name in names)],
         (
             [str(threads or "GPU"), *(f"{rates[x] / 1e9:.0f}" if x in rates else "" for x in names)]
@@ -82,7 +76,7 @@ def _dense_table(family: Family, results: list[score.Row]) -> str:
     header = ["Case", "Threads", "Time", "Gop/s", "Of limit"]
     for first, *others in columns.values():
         header.append(f"Against {', '.join(first.against) if others else first.label}")
-    return _table(header, rows)
+    return table(header, rows)
 
 
 def _sparse_cell(family: Family, row: score.Row) -> str:
@@ -95,7 +89,7 @@ def _sparse_cell(family: Family, row: score.Row) -> str:
     if not best:
         return ours
     peer, _, variant = best.peer.removesuffix(")").partition(" (")
-    return f"{_marked(best.value, loss=True)} {variant if on_gpu else peer} {ours}"
+    return f"{marked(best.value, loss=True)} {variant if on_gpu else peer} {ours}"
 
 
 def _sparse_table(family: Family, results: list[score.Row]) -> str:
@@ -132,7 +126,7 @@ def _sparse_table(family: Family, results: list[score.Row]) -> str:
     if preparers:
         key += " Preparation is counted in the library's own products, for each N in turn."
     header = ["Matrix", "Threads", *widths, *(f"Preparing, {peer}" for peer in preparers)]
-    return "\n\n".join((" ".join((key, *score.preparation_summary(results))), _table(header, rows)))
+    return "\n\n".join((" ".join((key, *score.preparation_summary(results))), table(header, rows)))
 
 
 def _details(family: Family, record: dict[str, Any]) -> str:
@@ -159,7 +153,7 @@ def _scaling(every_series: list[scaling.Series]) -> str:
     paragraphs = (
         "<details><summary>Products at ten times the size</summary>",
         f"In f32, sparse ones at N = {scaling.WIDTH}. Memory is what is taken beyond the operands.",
-        _table(scaling.HEADER, map(scaling.cells, every_series)),
+        table(scaling.HEADER, map(scaling.cells, every_series)),
         "</details>",
     )
     return "\n\n".join(paragraphs)
@@ -169,19 +163,31 @@ def _as_measured(name: str, record: dict[str, Any]) -> Family:
     return load_families([Matrix(*each) for each in record.get("matrices", {}).items()])[name]
 
 
-def write_report(files: list[Path], page: Path) -> None:
-    """Rewrites the marked part of `page`, and the charts beside it."""
-    before, _, rest = page.read_text().partition(BEGIN)
+def _rewrite(page: Path, begin: str, parts: list[str]) -> None:
+    before, _, rest = page.read_text().partition(begin)
     _, found, after = rest.partition(END)
     if not found:
-        raise SystemExit(f"{page} lacks the lines {BEGIN} and {END}")
+        raise SystemExit(f"{page} lacks the lines {begin} and {END}")
+    page.write_text("\n\n".join((before + begin, *parts, END + after)))
+
+
+def write_report(files: list[Path], page: Path) -> None:
+    """Rewrites the marked parts of `page`, and the charts beside it."""
     if not files:
         raise SystemExit("there are no results to report; `python -m bench run -o` writes them")
+    machines = [json.loads(file.read_text()) for file in files]
+    if programs := [data for data in machines if data.get("programs")]:
+        parts = [x for data in programs for x in tables.section(data["machine"], data["programs"])]
+        _rewrite(page, PROGRAMS_BEGIN, parts)
+    if kernels := [data for data in machines if data["families"] or "scaling" in data]:
+        _write_kernels(kernels, page)
+
+
+def _write_kernels(machines: list[dict[str, Any]], page: Path) -> None:
     chart = page.with_suffix(".svg")
     parts = [f"![The ratio of every case, by family and machine]({chart.name})"]
     panels = []
-    for file in files:
-        data = json.loads(file.read_text())
+    for data in machines:
         records = data["families"]
         families = [
             _as_measured(name, records[name]) for name in load_families() if name in records
@@ -196,6 +202,6 @@ def write_report(files: list[Path], page: Path) -> None:
         parts += [_details(family, records[family.name]) for family in families]
         if "scaling" in data:
             parts.append(_scaling(data["scaling"]))
+    _rewrite(page, BEGIN, parts)
     draw_chart(panels, chart)
     draw_chart([overview(panels)], page.with_name("overview.svg"))
-    page.write_text("\n\n".join((before + BEGIN, *parts, END + after)))

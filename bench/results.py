@@ -1,6 +1,7 @@
 """A machine's results file, to which each run adds what it measures."""
 
 import json
+import re
 import time
 from pathlib import Path
 from typing import Any
@@ -39,6 +40,13 @@ class Results:
         self.data["scaling"] = list(latest.values())
         self.save()
 
+    def add_program(self, row: Row) -> None:
+        """Replaces the row of the same case and thread count."""
+        every = (*self.data.get("programs", ()), row)
+        latest = {(each["group"], each["case"], each["threads"]): each for each in every}
+        self.data["programs"] = list(latest.values())
+        self.save()
+
     def save(self) -> None:
         self.saved_at = time.monotonic()
         if self.path:
@@ -46,3 +54,17 @@ class Results:
             partial = self.path.with_suffix(".partial")
             partial.write_text(json.dumps(self.data) + "\n")
             partial.replace(self.path)
+
+
+def merge_programs(source: Path, folder: Path) -> Path:
+    """Adds the programs in `source` to its machine's file in `folder`, or starts such a file."""
+    data = json.loads(source.read_text())
+    if not data.get("programs"):
+        raise ValueError("it holds no results of programs")
+    files = {json.loads(file.read_text())["machine"]: file for file in folder.glob("*.json")}
+    new_name = "-".join(re.findall(r"[a-z0-9]+", data["machine"].lower().replace("(r)", "")))
+    path = files.get(data["machine"], folder / f"{new_name}.json")
+    results = Results(path, data["machine"])
+    for row in data["programs"]:
+        results.add_program(row)
+    return path

@@ -90,23 +90,23 @@ class Contender(Outcome):
     warm_up_seconds: float = math.inf  # a call, at the end of the latest warm-up
 
 
-def _others_running() -> bool:
-    for task in os.listdir("/proc/self/task"):
+def _others_running(process: int | str) -> bool:
+    for task in os.listdir(f"/proc/{process}/task"):
         if int(task) != threading.get_native_id():
             ended = contextlib.suppress(OSError)
-            with ended, open(f"/proc/self/task/{task}/stat", "rb", buffering=0) as stat:
+            with ended, open(f"/proc/{process}/task/{task}/stat", "rb", buffering=0) as stat:
                 if stat.read(STAT_BYTES).rpartition(b") ")[2].startswith(b"R"):
                     return True
     return False
 
 
-def settle() -> None:
-    """Waits until every other thread sleeps.
+def settle(process: int | str = "self") -> None:
+    """Waits until every thread of a process sleeps, but for the caller.
 
     The process's CPU time would tell the same, but it lags by a scheduler tick of up to 10 ms.
     """
     deadline = time.perf_counter() + SETTLE_SECONDS
-    while _others_running() and time.perf_counter() < deadline:
+    while _others_running(process) and time.perf_counter() < deadline:
         time.sleep(0.0005)
 
 

@@ -26,9 +26,6 @@ def _contender(
     statement = "matmul(a, b, out=c)"
     if allocating:
         statement = "a @ b" if matmul is np.matmul else "matmul(a, b)"
-    if work.case.form == "alternating":
-        names["numpy_matmul"] = np.matmul
-        statement = "numpy_matmul(a, b, out=c); " + statement
     timer = timeit.Timer(statement, "a, b, c = operands", globals=names)
     contender = Contender(peer, work, timer.timeit)
     if allocating:

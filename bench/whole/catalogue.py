@@ -1,0 +1,135 @@
+"""The cases, the contenders that run them, and the families that judge the times."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from bench.families import Comparison
+
+ORDINARY, RUN, TWIN, BARE_TWIN, SETTING = "ordinary", "run", "twin", "bare-twin", "setting"
+CONTENDERS = {
+    ORDINARY: "Ordinary",
+    RUN: "`matloom run`",
+    TWIN: "Twin",
+    BARE_TWIN: "Twin, no setting",
+    SETTING: "Setting alone",
+}
+OPENBLAS_SETTING = {"OPENBLAS_THREAD_TIMEOUT": "18"}
+PROGRAMS = "programs"
+LOOP_ROUNDS = 3  # a loop's pass is short, so it has this many for each of a program's
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    group: str  # cases that share a table and their families
+    library: str  # on the CPU; on a GPU it is always PyTorch
+    module: str  # in bench/programs
+    contenders: tuple[str, ...]
+    devices: tuple[str, ...] = ("cpu",)
+    kind: str = "Main"  # the module's class
+    arguments: tuple[Any, ...] = ()
+
+
+def _program(name: str, library: str, devices: tuple[str, ...] = ("cpu", "cuda")) -> Case:
+    contenders = (ORDINARY, RUN, TWIN) if library == "PyTorch" else tuple(CONTENDERS)
+    return Case(name, PROGRAMS, library, name, contenders, devices)
+
+
+def _loop(group: str, library: str, dtype: str, side: int, count: int, form: str = "") -> Case:
+    kind, contenders = {
+        "cpu-call": ("Call", (ORDINARY, TWIN)),
+        "gpu-call": ("Call", (ORDINARY, TWIN)),
+        "cpu-pools": ("Turns", (ORDINARY, TWIN, BARE_TWIN, SETTING)),
+        "passed-on": ("Named", (ORDINARY, RUN)),
+    }[group]
+    name = f"{library} {dtype.replace('loat', '')} {side}x{side} {form}".strip()
+    devices = ("cuda" if group == "gpu-call" else "cpu",)
+    arguments = (dtype, side, count, form)
+    return Case(name, group, library, "_calls", contenders, devices, kind, arguments)
+
+
+CASES = [
+    _program("gpt2_prompt", "PyTorch"),
+    _program("gpt2_tokens", "PyTorch"),
+    _program("minilm_f32", "PyTorch"),
+    _program("minilm_bf16", "PyTorch"),
+    _program("experts", "PyTorch"),
+    _program("graph_convolution", "PyTorch"),
+    _program("graph_attention", "PyTorch"),
+    _program("conjugate_gradients", "SciPy"),
+    _program("lobpcg", "SciPy", ("cpu",)),
+    _program("pagerank", "SciPy"),
+    _program("randomized_svd", "NumPy"),
+    _program("kmeans", "NumPy"),
+    _program("finite_elements", "NumPy"),
+    _program("coupled_cluster", "NumPy"),
+    *(
+        _loop("cpu-call", "PyTorch", "float32", 4, 2000, form)
+        for form in ("plain", "inference_mode", "recording", "sparse")
+    ),
+    # Too few calls to fill CUDA's queue of launches, which would make the host wait.
+    *(
+        _loop("gpu-call", "PyTorch", dtype, side, 200, "plain")
+        for dtype in ("float32", "bfloat16")
+        for side in (64, 512)
+    ),
+    _loop("cpu-pools", "NumPy", "float64", 256, 50),
+    _loop("cpu-pools", "NumPy", "float64", 1024, 3),
+    _loop("cpu-pools", "PyTorch", "float32", 256, 100),
+    _loop("cpu-pools", "PyTorch", "float32", 1024, 5),
+    *(_loop("passed-on", "NumPy", "float64", 4, 5000, form) for form in ("matmul", "dot")),
+    *(_loop("passed-on", "PyTorch", "float32", 4, 3000, form) for form in ("mm", "addmm")),
+]
+
+
+@dataclass(frozen=True)
+class Family:
+    """One contender against the ordinary script. A target's `match` picks the cases."""
+
+    name: str
+    group: str
+    contender: str
+    targets: dict[str, list[Comparison]] = field(default_factory=dict)  # by device
+
+
+def _target(label: str = "", match: str = "", **bounds: Any) -> Comparison:
+    return Comparison(label, [ORDINARY], match, **bounds)
+
+
+FAMILIES = [
+    Family(
+        "programs",
+        PROGRAMS,
+        RUN,
+        {
+            "cpu": [_target(must=1.25, floor=0.95, goal=2)],
+            "cuda": [_target(must=1.05, floor=0.95, goal=1.5)],
+        },
+    ),
+    Family(
+        "programs-explicit",
+        PROGRAMS,
+        TWIN,
+        {"cpu": [_target(floor=0.85)], "cuda": [_target(floor=0.85)]},
+    ),
+    Family(
+        "cpu-call",
+        "cpu-call",
+        TWIN,
+        {
+            "cpu": [
+                _target("plain, inference_mode", "plain|inference", floor=0.8, goal=1.5),
+                _target("recording, sparse", "recording|sparse", floor=0.5, goal=1.5),
+            ]
+        },
+    ),
+    Family("gpu-call", "gpu-call", TWIN, {"cuda": [_target(must=1.0, goal=2)]}),
+    Family(
+        "cpu-pools",
+        "cpu-pools",
+        TWIN,
+        {"cpu": [_target(x, x, must=0.9, goal=1) for x in ("NumPy", "PyTorch")]},
+    ),
+    Family("passed-on", "passed-on", RUN),
+]
+MOST_ADDED_SECONDS = {"NumPy": 0.3e-6, "PyTorch": 1.5e-6}  # the targets of passed-on
