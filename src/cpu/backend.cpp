@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "core/fail.hpp"
+#include "cpu/costs.hpp"
 #include "cpu/plan.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/sparse/plan.hpp"
@@ -71,6 +72,24 @@ void copy_axes(const Converter& convert, const Copy& copy, int axis, const std::
     copy_axes(convert, copy, axis + 1, from + i * from_stride * size, to + i * to_stride * size);
 }
 
+/// Each thread takes a range of the outermost axis.
+void copy_in_parts(const Copy& copy, const Machine& machine) {
+  const Converter convert(*machine.isa, copy.type, copy.type);
+  double bytes = size_of(copy.type);
+  for (const Copy::Axis& axis : copy.axes) bytes *= static_cast<double>(axis.extent);
+  const int threads = useful_threads(bytes / bytes_per_cycle, machine);
+  if (threads == 1) return copy_axes(convert, copy, 0, copy.from, copy.to);
+  const Copy::Axis outer = copy.axes[0];
+  const Index parts = std::min<Index>(threads, outer.extent), size = size_of(copy.type);
+  parallel_for({threads, parts, 0}, [&](Index part, std::byte* /*scratch*/) {
+    const Index first = outer.extent * part / parts;
+    Copy range = copy;
+    range.axes[0].extent = outer.extent * (part + 1) / parts - first;
+    copy_axes(convert, range, 0, copy.from + first * outer.from * size,
+              copy.to + first * outer.to * size);
+  });
+}
+
 class CpuBackend final : public Backend {
  public:
   CpuBackend(std::optional<Machine> machine, Force force) : machine_(machine), force_(force) {}
@@ -92,9 +111,7 @@ class CpuBackend final : public Backend {
   [[nodiscard]] Buffer allocate(std::size_t bytes, Device, void*) const override {
     return allocate_memory(static_cast<Index>(bytes));
   }
-  void copy(const Copy& copy, Device, void*) const override {
-    copy_axes(Converter(*machine().isa, copy.type, copy.type), copy, 0, copy.from, copy.to);
-  }
+  void copy(const Copy& copy, Device, void*) const override { copy_in_parts(copy, machine()); }
 
   [[nodiscard]] std::string describe() const override {
     const Machine m = machine();

@@ -10,6 +10,7 @@
 #include <sstream>
 #include <string_view>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "core/fail.hpp"
@@ -185,7 +186,7 @@ int thread_count() {
   return own_limit > 0 ? std::min(count, own_limit) : count;
 }
 
-void limit_this_thread(int count) { own_limit = count; }
+int limit_this_thread(int count) { return std::exchange(own_limit, count); }
 
 void set_thread_count(int count) {
   if (count < 1) refuse("the number of threads must be at least 1, not ", count);

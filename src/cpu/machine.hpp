@@ -43,6 +43,7 @@ int thread_count();
 void set_thread_count(int count);
 
 /// Keeps `thread_count()` to at most `count` on the calling thread alone. 0 lifts the limit.
-void limit_this_thread(int count);
+/// Returns the limit before.
+int limit_this_thread(int count);
 
 }  // namespace matloom::cpu

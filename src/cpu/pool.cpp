@@ -2,9 +2,7 @@
 // over with as few moves in a row as can be: the caller posts one ticket that all workers watch,
 // each claims its seat on a line that it already owns, and each reports on a line of its own.
 //
-// Each thread starts on its own range of tasks, so a repeated product finds its data in the same
-// cache, and then takes what is left of the others' ranges. The caller works too, and takes the
-// seats of workers that have not woken by the time it is done.
+// The caller works too, and takes the seats of workers that have not woken by the time it is done.
 #include "cpu/pool.hpp"
 
 #include <linux/futex.h>
@@ -15,14 +13,14 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cfenv>
 #include <chrono>
 #include <exception>
 #include <thread>
 
 #include "cpu/affinity.hpp"
+#include "cpu/job.hpp"
 #include "cpu/scratch.hpp"
-#include "cpu/watch.hpp"
+#include "cpu/team.hpp"
 
 namespace matloom::cpu {
 namespace {
@@ -31,25 +29,11 @@ namespace {
 /// from another library's pool.
 constexpr std::chrono::microseconds spin_time{150};
 
-/// x86 cores fetch lines in pairs.
-constexpr std::size_t apart = 128;
-
-// The rounding and denormal modes decide bits, so workers take the caller's.
+void relax() {
 #if defined(__x86_64__)
-using FloatModes = unsigned;
-FloatModes float_modes() { return __builtin_ia32_stmxcsr(); }
-void set_float_modes(FloatModes modes) { __builtin_ia32_ldmxcsr(modes); }
-void relax() { __builtin_ia32_pause(); }
-#else
-using FloatModes = std::fenv_t;
-FloatModes float_modes() {
-  FloatModes modes;
-  std::fegetenv(&modes);
-  return modes;
-}
-void set_float_modes(const FloatModes& modes) { std::fesetenv(&modes); }
-void relax() {}
+  __builtin_ia32_pause();
 #endif
+}
 
 /// Polls for a few microseconds.
 template <class Done>
@@ -65,20 +49,10 @@ using Ticket = std::uint64_t;
 constexpr Ticket ticket_step = 1024;
 static_assert(max_threads < ticket_step);
 
-struct Job {
-  Body body;
-  Index first;
-  Index tasks;
-  FloatModes modes;
-  Watch* watch;
-};
-
 struct Seat {
   alignas(apart) std::atomic<Ticket> claimed{0};
   std::byte* memory = nullptr;
   alignas(apart) std::atomic<Ticket> done{0};
-  alignas(apart) std::atomic<Index> next{0};  ///< only where threads have several tasks each
-  Index end = 0;
   alignas(apart) std::atomic<std::uint32_t> asleep{0};
   Scratch scratch;
 
@@ -99,34 +73,32 @@ class Pool {
     const Index tasks = work.tasks - first;
     const int threads = gather(
         static_cast<int>(std::min<Index>({work.threads, max_threads, tasks})), work.scratch_bytes);
-    for (int i = 0; tasks > threads && i < threads; ++i) {
-      seats_[i].next.store(first + tasks * i / threads, std::memory_order_relaxed);
-      seats_[i].end = first + tasks * (i + 1) / threads;
-    }
     const Ticket ticket = ++jobs_ * ticket_step + threads;
-    job_ = {body, first, tasks, float_modes(), Watch::current()};
+    job_ = {body, first, tasks, shares_.data(), &raised_};
+    job_.deal(threads);
     ticket_.store(ticket);
     for (int i = 1; i < threads; ++i) {
       if (seats_[i].asleep.load() != 0 && seats_[i].asleep.exchange(0) != 0)
         seats_[i].futex(FUTEX_WAKE_PRIVATE);
     }
-    work_at(0, threads, memory);
+    job_.work(0, threads, memory);
 
     const auto all_done = [&] {
       bool done = true;  // no early exit, so that the misses overlap
       for (int i = 1; i < threads; ++i) done &= seats_[i].done.load() == ticket;
       return done;
     };
-    if (poll(all_done)) return;
+    if (poll(all_done)) return job_.finish();
     for (int i = 1; i < threads; ++i) {
       if (seats_[i].done.load() == ticket || !seats_[i].claim(ticket)) continue;
-      work_at(i, threads, memory);
+      job_.work(i, threads, memory);
       seats_[i].done.store(ticket);
     }
     while (!poll(all_done)) {
       std::this_thread::yield();
       if (job_.watch != nullptr) job_.watch->wait();
     }
+    job_.finish();
   }
 
  private:
@@ -148,20 +120,6 @@ class Pool {
       return ready;
     }
     return ready;
-  }
-
-  void work_at(int index, int threads, std::byte* memory) try {
-    const Body body = job_.body;
-    if (job_.tasks == threads) return body.run(body.context, job_.first + index, memory);
-    for (int i = 0; i < threads; ++i) {
-      Seat& owner = seats_[(index + i) % threads];
-      while (owner.next.load(std::memory_order_relaxed) < owner.end) {
-        const Index task = owner.next.fetch_add(1, std::memory_order_relaxed);
-        if (task < owner.end) body.run(body.context, task, memory);
-      }
-    }
-  } catch (const Interrupted&) {
-    return;  // the caller throws it again once every thread has left the job
   }
 
   /// Returns a ticket later than `last` whose job has a seat `index`.
@@ -191,12 +149,7 @@ class Pool {
     for (Ticket ticket = 0;;) {
       ticket = await(index, ticket);
       if (!seat.claim(ticket)) continue;
-      for (std::size_t at = 0; at < job_.body.warm_bytes; at += 64) {
-        __builtin_prefetch(static_cast<const std::byte*>(job_.body.context) + at);
-      }
-      set_float_modes(job_.modes);
-      Watch::follow(job_.watch);
-      work_at(index, static_cast<int>(ticket % ticket_step), seat.memory);
+      job_.help(index, static_cast<int>(ticket % ticket_step), seat.memory);
       seat.done.store(ticket, std::memory_order_release);
     }
   }
@@ -205,7 +158,9 @@ class Pool {
   Job job_{};
   alignas(apart) Ticket jobs_ = 0;
   int started_ = 1;
+  alignas(apart) std::atomic<int> raised_{0};
   std::array<Seat, max_threads> seats_;
+  std::array<Share, max_threads> shares_;
 };
 
 /// Held while a caller uses the pool. The pool is never destroyed: its workers outlive `main`.
@@ -226,6 +181,11 @@ bool acquire_pool() {
   return false;
 }
 
+void throw_if_stopped() {
+  if (const Watch* watch = Watch::current(); watch != nullptr && watch->stopped())
+    throw Interrupted();
+}
+
 }  // namespace
 
 void run_tasks(const Work& work, const Body& body) {
@@ -233,14 +193,14 @@ void run_tasks(const Work& work, const Body& body) {
   if (work.scratch_bytes > 0) {
     memory = thread_scratch(Use::tasks, work.scratch_bytes);
   }
+  const bool shared = work.threads > 1 && work.tasks > 1 && !in_parallel_region();
+  if (shared && run_on_team(work, body, memory)) return throw_if_stopped();
   // While another caller has the pool, this one works alone.
   for (Index task = 0; task < work.tasks; ++task) {
-    if (work.threads > 1 && task + 1 < work.tasks && acquire_pool()) {
+    if (shared && task + 1 < work.tasks && acquire_pool()) {
       pool->run(work, task, body, memory);
       busy.store(false, std::memory_order_release);
-      if (const Watch* watch = Watch::current(); watch != nullptr && watch->stopped())
-        throw Interrupted();
-      return;
+      return throw_if_stopped();
     }
     body.run(body.context, task, memory);
   }

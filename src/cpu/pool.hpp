@@ -1,5 +1,5 @@
-// The thread pool. It is our own because libgomp hangs after `fork`, and because two OpenMP
-// runtimes clash in one Python process.
+// Runs tasks on several threads: those of a caller's OpenMP team (team.hpp), or else our pool. The
+// pool is our own because libgomp hangs after `fork`, and two OpenMP runtimes clash in one process.
 #pragma once
 
 #include <cstddef>

@@ -3,7 +3,7 @@
 set(cpu_dir ${CMAKE_CURRENT_LIST_DIR})
 foreach(name affinity backend blocked blocking caches convert formats machine pack partition planner pool quota scratch small
     small_planner sparse/in_place sparse/plan sparse/prepared sparse/product sparse/rows sparse/scatter sparse/sliced
-    sparse/source store strip watch)
+    sparse/source store strip team watch)
   target_sources(matloom_internal PRIVATE ${cpu_dir}/${name}.cpp)
 endforeach()
 
