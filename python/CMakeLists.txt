@@ -5,8 +5,10 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(matloom_python NOMINSIZE NB_SUPPRESS_WARNINGS
-  src/dlpack.cpp src/module.cpp src/ndarray.cpp src/queue.cpp src/sparse.cpp src/tiles.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+nanobind_add_module(matloom_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+target_include_directories(matloom_python PRIVATE src)
+target_precompile_headers(matloom_python PRIVATE <nanobind/nanobind.h> <complex> <memory> <sstream>)
 target_link_libraries(matloom_python PRIVATE matloom_internal Python::NumPy)
 # PyTorch and CuPy bring CUDA runtimes of their own, which must not bind to ours.
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map)

@@ -3,8 +3,8 @@
 import typing as _typing
 
 from matloom import _threadpoolctl  # noqa: F401
-from matloom._core import Event, __version__, get_num_threads, matmul, set_num_threads
-from matloom._general import explain
+from matloom._accelerate import accelerate
+from matloom._core import Event, __version__, explain, get_num_threads, matmul, set_num_threads
 from matloom._queue import Queue
 from matloom._sparse import SparseMatrix
 from matloom._tiles import TileShape, default_tile, tile_shapes, tile_supported
@@ -15,6 +15,7 @@ __all__ = [
     "SparseMatrix",
     "TileShape",
     "__version__",
+    "accelerate",
     "default_tile",
     "explain",
     "get_num_threads",

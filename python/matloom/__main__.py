@@ -1,5 +1,18 @@
-"""`python -m matloom`."""
+"""The `matloom` command, and `python -m matloom`."""
 
-from matloom._cli import main
+import sys
 
-raise SystemExit(main())
+
+def main() -> int:
+    # `run` is not to wait for NumPy and SciPy, which the other commands import.
+    if sys.argv[1:2] == ["run"]:
+        from matloom._accelerate.launch import launch
+
+        launch(sys.argv[2:])
+    from matloom import _cli
+
+    return _cli.main()
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

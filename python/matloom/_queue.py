@@ -1,16 +1,15 @@
 """`Queue`. Its thread and its events are the extension's, in python/src/queue.cpp."""
 
-import numbers
+import functools
+import os
 import re
+import sys
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
-from matloom import _core, _general
-from matloom._arguments import JAX, library_of, read_sparse
+from matloom import _core
 from matloom._core import Event
-from matloom._operands import CPU, Dense, Sparse, device_name
+from matloom._devices import CPU, device_name
 
 
 def _read_device(device: object) -> int:
@@ -41,27 +40,23 @@ def _read_events(depends: Any) -> list[Event]:
     return events
 
 
-def _is_in_place(operand: Dense | Sparse, value: Any) -> bool:
-    """Whether `operand` is the memory of `value`. A copy would be elsewhere on a second reading."""
-    if operand.owner is value:
-        return True
-    library = library_of(value)
-    if isinstance(operand, Dense):
-        return operand.address == library.read("out", value).address
-    again = None if operand.converted_from else read_sparse("A", value, library)
-    arrays = operand.rows, operand.cols, operand.values
-    return again is not None and arrays == (again.rows, again.cols, again.values)
+def _finish_child() -> None:
+    _core.finish_queues()
+    if _core.report_unseen():
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+        os._exit(1)
 
 
-def _target(call: _general._Call, a: Any, b: Any, out: Any) -> tuple[Any, Dense] | None:
-    """The result and its memory, unless Python would have more to do after the product."""
-    if call.c is not None:
-        return (out, call.c) if call.c.dtype is call.dtype and _is_in_place(call.c, out) else None
-    if call.library is JAX:  # its arrays may not change once they exist
-        return None
-    empty = call.library.empty(call.shape, call.dtype, call.a.device)
-    c, result = call.library.write("out", empty), call.library.finish(empty, a, b, False)
-    return (result, c) if _is_in_place(c, result) else None
+@functools.cache
+def _finish_before_exit(process: int) -> None:
+    """A forked child of `multiprocessing` leaves through `os._exit`, which skips `atexit`."""
+    multiprocessing = sys.modules.get("multiprocessing")
+    if multiprocessing is not None and multiprocessing.parent_process() is not None:
+        from multiprocessing.util import Finalize
+
+        # After its own finalizers, down to -100, which flush the child's queues and pipes.
+        Finalize(None, _finish_child, exitpriority=-1000)
 
 
 class Queue:
@@ -104,8 +99,9 @@ class Queue:
 
         A call that needs a copy or a cast in Python waits for its turn and is done on return.
         """
-        events, out = _read_events(depends), _general._unpack(out)
+        events = _read_events(depends)
         options: dict[str, Any] = {
+            "out": ... if out is None else out,  # two vectors give an array
             "dtype": dtype,
             "out_dtype": out_dtype,
             "alpha": alpha,
@@ -114,26 +110,10 @@ class Queue:
             "batch_invariant": batch_invariant,
             "backend": backend,
         }
-        call = _general._check(a, b, out, **options)
-        if call.a.device != self._device:
-            where = device_name(call.a.device)
-            raise ValueError(f"the operands are on {where} but the queue is on {self.device}")
-
-        # Whatever was read or copied just now may be a result that has not been computed yet.
-        is_current = (
-            all(isinstance(x, numbers.Number | np.generic) for x in (alpha, beta))
-            and _is_in_place(call.a, a)
-            and _is_in_place(call.b, b)
+        _finish_before_exit(os.getpid())
+        return self._lane.submit(a, b, options, events) or self._multiply_here(
+            a, b, options, events
         )
-        target = _target(call, a, b, out) if is_current else None
-        if target is None:
-            return self._multiply_here(a, b, out, options, events, call.options.stream)
-        result, c = target
-        signed = _general.signed(call.a, call.b, call.options)
-        event = self._lane.multiply(call.a, call.b, c, signed, events)
-        if out is not None:
-            library_of(out).written(out)
-        return result, event
 
     def wait(self) -> None:
         """Block until the products submitted so far have ended.
@@ -146,14 +126,13 @@ class Queue:
         return f"matloom.Queue({self.device!r})"
 
     def _multiply_here(
-        self, a: Any, b: Any, out: Any, options: dict[str, Any], events: list[Event], stream: int
+        self, a: Any, b: Any, options: dict[str, Any], events: list[Event]
     ) -> tuple[Any, Event]:
-        turn = self._lane.take_turn(events, stream)
+        turn = self._lane.take_turn(events, a, b)
         try:
             turn.reached.wait()
-            result = _general.matmul(a, b, ... if out is None else out, **options)
-            if self._device != CPU:
-                _core.synchronize(self._device, stream)
+            result = _core.matmul(a, b, **options)
+            turn.finish_stream()
         finally:
             turn.leave()
         turn.passed.wait()

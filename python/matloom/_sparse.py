@@ -1,25 +1,22 @@
-"""`SparseMatrix`. Its state is the extension's `Prepared`, in python/src/sparse.cpp."""
+"""`SparseMatrix`. Its state is the extension's `Prepared`, in python/src/prepared.cpp."""
 
-import dataclasses
+import copyreg
 from typing import Any, Self
 
-import numpy as np
-
-from matloom import _core
-from matloom._arguments import NUMPY, library_of, read_sparse
-from matloom._operands import CPU, Library, Sparse, device_name
-from matloom._types import DType, check_cast, element_type
-from matloom._uploads import upload_sparse
-
-_PICKLE_VERSION = 1
+from matloom import _core, _pickles
+from matloom._devices import CPU, device_name
+from matloom._order import Order
 
 
-@dataclasses.dataclass
 class _Changes:
     """The calls of `set_values` on a matrix and its aliases."""
 
-    count: int = 0  # which gradients check
-    library: Library = NUMPY  # of the last, whose current stream a copy of the matrix follows
+    def __init__(self) -> None:
+        self.count = 0  # which gradients check
+        self.token = _pickles.Token()  # of the present values
+
+
+_OWN_ATTRIBUTES = "_dtype", "_converted_from", "_order", "_changes"
 
 
 class SparseMatrix(_core.Prepared):
@@ -33,23 +30,28 @@ class SparseMatrix(_core.Prepared):
     __module__ = "matloom"
     __array_ufunc__ = None  # so that NumPy leaves `array @ matrix` to `__rmatmul__`
 
+    ndim = 2
+
+    _dtype: Any
     _converted_from: str | None  # a format that has no vector of values
+    _order: Order
     _changes: _Changes
 
     def __init__(self, matrix: Any, /) -> None:
-        library = library_of(matrix)
-        source = read_sparse("the matrix", matrix, library)
-        if source is None:
-            raise TypeError(
-                "SparseMatrix takes a SciPy or CuPy sparse matrix or a PyTorch sparse tensor, "
-                f"not a dense {type(matrix).__name__}"
-            )
-        converted_from, dtype = source.converted_from, matrix.dtype
+        super().__init__(matrix)
+        dtype, self._changes = matrix.dtype, _Changes()
+        self._dtype = dtype.newbyteorder("=") if hasattr(dtype, "newbyteorder") else dtype
         if isinstance(matrix, SparseMatrix):
-            converted_from, library = matrix._converted_from, matrix._changes.library
-        native = dtype.newbyteorder("=") if isinstance(dtype, np.dtype) else dtype
-        super().__init__(source, native, library.stream(source.device))
-        self._converted_from, self._changes = converted_from, _Changes()
+            self._converted_from, self._order = matrix._converted_from, matrix._order
+        elif getattr(matrix, "format", "csr") in ("csr", "csc", "coo"):
+            self._converted_from, self._order = None, Order(matrix, self.nnz)
+        else:
+            self._converted_from, self._order = matrix.format.upper(), Order()
+
+    @property
+    def dtype(self) -> Any:
+        """The values' type, as the source's library has it."""
+        return self._dtype
 
     @property
     def device(self) -> str:
@@ -73,15 +75,28 @@ class SparseMatrix(_core.Prepared):
                 f"the matrix was made from the format {self._converted_from}, whose values are in "
                 "no one vector: make it from tocsr(), and give values in the order of that data"
             )
-        what, library = "the vector of values", library_of(values)
-        vector, dtype = library.read(what, values), element_type(what, self.dtype)
-        if vector.dtype is not dtype or vector.conjugate or vector.negated:
-            check_cast("the values", vector.dtype, dtype)
-            vector = library.read(what, library.cast(vector, dtype))
-        self._set_values(vector, library.stream(vector.device))
-        library.release(vector.device)
+        if self._order.is_lost():
+            raise ValueError(
+                "the source of this SparseMatrix was unsorted and has since been sorted in place, "
+                "as max() and other methods do, so the order of these values is unknown: "
+                "make the SparseMatrix again, from the sorted source"
+            )
+        self._set_values(values)
         self._changes.count += 1
-        self._changes.library = library
+        self._changes.token = _pickles.Token()
+
+    def matvec(self, x: Any) -> Any:
+        """`self @ x`. With this and the next, SciPy takes the matrix as a `LinearOperator`."""
+        return _core.matmul(self, x)
+
+    def rmatvec(self, x: Any) -> Any:
+        """The conjugate transpose times `x`."""
+        if _core.element_type("the matrix", self._dtype) < _core.DType.complex64:
+            return _core.matmul(self.T, x)
+        return _core.matmul(self.T, x.conj()).conj()
+
+    dot = matmat = matvec
+    rmatmat = rmatvec
 
     def __matmul__(self, other: Any) -> Any:
         return _core.matmul(self, other)
@@ -90,62 +105,32 @@ class SparseMatrix(_core.Prepared):
         return _core.matmul(other, self)
 
     def __repr__(self) -> str:
-        (rows, cols), name = self.shape, element_type("the matrix", self.dtype).name
+        (rows, cols), name = self.shape, _core.element_type("the matrix", self.dtype).name
         where = "" if self._device == CPU else f" on {self.device}"
         return f"<matloom.SparseMatrix: {rows} x {cols} {name} with {self.nnz} entries{where}>"
 
     def __copy__(self) -> Self:
         return self._alias(transpose=False)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """The source's arrays with today's values. Layouts suit one machine, so they are left.
+    def __reduce__(self) -> tuple[Any, ...]:
+        return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
 
-        Saved pickles must keep loading, so this names no class of matloom's.
-        """
-        rows, cols, values = self._arrays(self._changes.library.stream(self._device))
-        form = Sparse(*self._describe())
-        return {
-            "version": _PICKLE_VERSION,
-            "shape": form.shape,
-            "compressed": form.compressed,
-            "transpose": form.transpose,
-            "entries": form.entries,
-            "index_dtype": DType(form.index_dtype).name,
-            "dtype": self.dtype,
-            "rows": rows,
-            "cols": cols,
-            "values": values,
-            "device": form.device,
+    def __getstate__(self) -> dict[str, Any]:
+        return _pickles.state_of(self, self._dtype) | {
             "converted_from": self._converted_from,
-            "attributes": {
-                k: x for k, x in vars(self).items() if k not in ("_changes", "_converted_from")
-            },
+            "order_lost": self._order.is_lost(),
+            "shared": self._changes.token,
+            "attributes": {k: x for k, x in vars(self).items() if k not in _OWN_ATTRIBUTES},
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > _PICKLE_VERSION:
-            raise ValueError(
-                f"this SparseMatrix was pickled in format {state['version']}, by a later matloom"
-            )
-        arrays = [np.frombuffer(state[name], np.uint8) for name in ("rows", "cols", "values")]
-        rows, cols, values = map(_core.address, arrays)
-        form = Sparse(
-            values=values,
-            dtype=element_type("the matrix", state["dtype"]),
-            shape=state["shape"],
-            rows=rows,
-            device=CPU,
-            cols=cols,
-            index_dtype=DType[state["index_dtype"]],
-            entries=state["entries"],
-            compressed=state["compressed"],
-            transpose=state["transpose"],
-            owner=arrays,
-        )
-        if state["device"] != CPU:
-            form = upload_sparse(form, arrays, state["device"])
-        super().__init__(form, state["dtype"], 0)
-        self._converted_from, self._changes = state["converted_from"], _Changes()
+        shared = state.get("shared")
+        shared = shared if isinstance(shared, dict) else {}
+        matrix = _pickles.matrix_of(state)
+        matrix, self._changes = shared.setdefault("loaded", (matrix, _Changes()))
+        super().__init__(matrix, bool(state["transpose"]))
+        self._dtype, self._converted_from = state["dtype"], state["converted_from"]
+        self._order = Order.lost() if state.get("order_lost") else Order()
         vars(self).update(state["attributes"])
 
     def _alias(self, transpose: bool) -> Self:

@@ -4,13 +4,11 @@ threadpoolctl has no plug-in mechanism and knows only what has been registered w
 changes the environment, so that is left to the program, and we register when it happens.
 """
 
-import importlib
-import sys
-from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 from matloom import _core
+from matloom._imports import Watch
 
 # matloom::get_num_threads() and matloom::set_num_threads(int), as the C++ ABI spells them.
 _GET, _SET = "_ZN7matloom15get_num_threadsEv", "_ZN7matloom15set_num_threadsEi"
@@ -63,35 +61,4 @@ def _register(threadpoolctl: ModuleType) -> None:
             threadpoolctl.register(type(f"Matloom{pool.__name__}", bases, {}))
 
 
-class _Loader:
-    """Stands in for threadpoolctl's loader until that has run."""
-
-    def __init__(self, spec: ModuleSpec) -> None:
-        self._spec = spec
-        self._loader: Any = spec.loader
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
-
-    def exec_module(self, module: ModuleType) -> None:
-        module.__loader__ = self._spec.loader = self._loader
-        self._loader.exec_module(module)
-        _register(module)
-
-
-class _Finder:
-    """Leaves the search to the other finders, and wraps the loader that they give."""
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name != "threadpoolctl":
-            return None
-        for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
-            if spec := finder.find_spec(name, path, target):
-                spec.loader = _Loader(spec)  # type: ignore[assignment]
-                return spec
-        return None
-
-
-sys.meta_path.insert(0, _Finder())
-if sys.modules.get("threadpoolctl"):
-    _register(importlib.import_module("threadpoolctl"))  # which waits for another thread's import
+Watch("threadpoolctl", _register)

@@ -1,92 +1,96 @@
-// The extension module `matloom._core`: products of operands that Python has already described as
-// addresses, shapes and strides.
+// The extension module `matloom._core`.
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/string.h>
 
-#include <cstddef>
-#include <cstdint>
-#include <string>
+#include <array>
 
-#include "api/dispatch.hpp"
+#include "accelerate/hooks.hpp"
+#include "arrays/raw.hpp"
+#include "call.hpp"
+#include "core/problem.hpp"
 #include "cpu/machine.hpp"
 #include "cuda/backend.hpp"
-#include "dlpack.hpp"
-#include "interpreter.hpp"
 #include "matloom/matloom.hpp"
-#include "ndarray.hpp"
+#include "prepared.hpp"
 #include "queue.hpp"
 #include "signals.hpp"
-#include "sparse.hpp"
 #include "tiles.hpp"
-#include "tuples.hpp"
+#include "torch/operator.hpp"
+#include "torch/tracing.hpp"
+#include "types.hpp"
 
 namespace matloom::python {
 namespace {
 
-void multiply(const nb::tuple& first, const nb::tuple& second, const nb::tuple& result,
-              const nb::tuple& settings) {
-  const Output c = to_dense(result);
-  const Options options = to_options(settings);
-  visit_inputs(first, second,
-               [&](const auto& a, const auto& b) { multiply_released(a, b, c, options); });
-}
-
-std::string explain_product(const nb::tuple& first, const nb::tuple& second,
-                            const nb::tuple& result, const nb::tuple& settings) {
-  const Output c = to_dense(result);
-  const Options options = to_options(settings);
-  return visit_inputs(first, second, [&](const auto& a, const auto& b) {
-    const ReleasedGil released;
-    const auto problem = make_problem(a, b, c, options);
-    return explain(backend_for(c.device, options.backend), problem).describe();
+PyObject* call_matmul(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
+                      PyObject* keywords) {
+  return guarded([&] {
+    const Arguments arguments = parse_arguments("matmul", args, count, keywords);
+    if (is_watched(arguments)) {
+      if (nb::object result = multiply_in_view(arguments)) return result;
+    }
+    return Call(arguments).run();
   });
 }
 
-nb::tuple shape_of_product(nb::handle a, nb::handle b) {
-  nb::list shape;
-  for (const Index extent : result_shape(to_dims(a), to_dims(b))) shape.append(extent);
-  return nb::tuple(shape);
-}
-
-/// GPU memory for the command line and for pickles, which have no array library on the GPU.
-struct DeviceBuffer {
-  DeviceBuffer(std::size_t size, int index)
-      : bytes(size),
-        device(Device::cuda(index)),
-        memory(size == 0 ? nullptr : backend_for(device).allocate(size, device, nullptr)) {}
-
-  void transfer(void* to, const void* from) const {
-    if (bytes != 0) cuda::transfer(to, from, bytes, device);
-  }
-
-  std::size_t bytes;
-  Device device;
-  Buffer memory;
-};
-
-void add_device_buffer(nb::module_& module) {
-  using Self = const DeviceBuffer&;
-  nb::class_<DeviceBuffer>(module, "DeviceBuffer")
-      .def(nb::init<std::size_t, int>())
-      .def_prop_ro("address",
-                   [](Self x) { return reinterpret_cast<std::uintptr_t>(x.memory.get()); })
-      .def("upload", [](Self x, nb::handle from) { x.transfer(x.memory.get(), to_pointer(from)); })
-      .def("download", [](Self x, nb::handle to) { x.transfer(to_pointer(to), x.memory.get()); });
-  module.def("synchronize", [](int index, nb::handle stream) {
-    void* const order = to_pointer(stream);
-    const ReleasedGil released;
-    cuda::synchronize(Device::cuda(index), order);
+PyObject* call_explain(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
+                       PyObject* keywords) {
+  return guarded([&] {
+    const Arguments arguments = parse_arguments("explain", args, count, keywords);
+    return nb::str(Call(arguments).explain().c_str());
   });
-  module.def("device_count", cuda::device_count);
 }
+
+constexpr const char* matmul_doc =
+    R"(matmul($module, a, b, /, out=None, *, dtype=None, out_dtype=None, alpha=1, beta=0, )"
+    R"(precision='full', batch_invariant=False, backend='native')
+--
+
+Return alpha * a @ b + beta * out, with the rules of numpy.matmul.
+
+Parameters
+----------
+a, b
+    NumPy arrays or nested lists, or arrays of PyTorch, CuPy or JAX, with any
+    strides. One of the two may be sparse: a SparseMatrix, a SciPy or CuPy
+    sparse matrix, or a PyTorch sparse tensor.
+out
+    Receives the result and is returned. It may overlap a or b. Its type does
+    not widen the arithmetic.
+dtype
+    The type that a and b are cast to as they are read.
+out_dtype
+    The type of the result, for a wide sum of narrow inputs: int8 to int32,
+    float16 to float32.
+alpha, beta
+    Numbers, or 0-d arrays on the operands' GPU. A beta other than 0 needs out.
+precision
+    'full', 'tf32' or 'split': what a float32 product on a GPU may trade for
+    speed. Where a mode does not apply, the full path runs.
+batch_invariant
+    Gives a row of the result the same bits whatever other rows are computed.
+backend
+    'native', matloom's own kernels, or 'vendor', the system's BLAS.
+
+Returns
+-------
+An array of the operands' library, on their device. On a GPU the product is
+ordered on that library's current stream and is not waited for.)";
+
+constexpr const char* explain_doc =
+    R"(explain($module, a, b, /, out=None, *, dtype=None, out_dtype=None, alpha=1, beta=0, )"
+    R"(precision='full', batch_invariant=False, backend='native')
+--
+
+Say what matmul would do with these arguments: the problem, the route and the
+workspace. Nothing is multiplied and no result is allocated. The wording is for
+people.)";
 
 void translate(const std::exception_ptr& failure, void* /*payload*/) {
   try {
     std::rethrow_exception(failure);
-  } catch (const Error& error) {
-    set_exception(error);
-  } catch (const cpu::Interrupted&) {
-    return;
+  } catch (const Error&) {
+    set_current_exception();
   }
 }
 
@@ -95,22 +99,33 @@ void define(nb::module_& module) {
   // report.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
-  if (!add_ndarray_functions(module.ptr())) throw nb::python_error();
+  // nanobind's own handling of arguments would cost a good part of a small product.
+  static std::array<PyMethodDef, 3> functions{
+      {fast_function("matmul", call_matmul, matmul_doc),
+       fast_function("explain", call_explain, explain_doc)}};
+  if (PyModule_AddFunctions(module.ptr(), functions.data()) != 0) throw nb::python_error();
   module.attr("__version__") = MATLOOM_VERSION;
-  module.def("multiply", multiply);
-  module.def("explain", explain_product);
-  module.def("result_shape", shape_of_product);
+  module.def("result_shape", [](nb::handle a, nb::handle b) {
+    return to_tuple(result_shape(to_dims(a), to_dims(b)));
+  });
   module.def("describe_machine", describe_machine);
   module.def("set_num_threads", set_num_threads, nb::arg("n"),
              "Cap the CPU threads of later products, the caller included. Results do not change.");
   module.def("get_num_threads", get_num_threads, "The most CPU threads that a product uses.");
   module.def("_limit_this_thread", cpu::limit_this_thread);
   module.def("progress", [] { return progress; });
-  add_device_buffer(module);
-  add_dlpack(module);
+  module.def("device_count", cuda::device_count);
+  module.def("synchronize", [](int index) {
+    const ReleasedGil released;
+    cuda::synchronize(Device::cuda(index), nullptr);
+  });
+  add_types(module);
+  add_raw_arrays(module);
+  add_prepared(module);
   add_queues(module);
-  add_sparse(module);
   add_tile_queries(module);
+  add_torch_operator(module);
+  add_hooks(module);
 }
 
 }  // namespace

@@ -10,8 +10,13 @@
 #include <utility>
 #include <vector>
 
+#include "api/dispatch.hpp"
 #include "api/queue_host.hpp"
-#include "tuples.hpp"
+#include "call.hpp"
+#include "core/fail.hpp"
+#include "cuda/backend.hpp"
+#include "numpy_api.hpp"
+#include "torch/tracing.hpp"
 
 namespace matloom::python {
 namespace {
@@ -82,7 +87,14 @@ struct Turn {
   Event reached;
   Event passed;
   std::shared_ptr<detail::HostCompletion> gate;
+  Device device;
+  void* stream = nullptr;  ///< on a GPU, the current one of the operands' library
 
+  void finish_stream() const {
+    if (device == Device::cpu()) return;
+    const ReleasedGil released;
+    cuda::synchronize(device, stream);
+  }
   void leave() {
     if (gate) std::exchange(gate, nullptr)->end();
   }
@@ -92,6 +104,21 @@ struct Turn {
 /// The GIL guards both. They are never destroyed, since `report_unseen` may run after `exit` began.
 auto& lanes = *new std::set<detail::Lane*>;
 auto& orphans = *new std::vector<std::shared_ptr<Failure>>;  ///< of queues that are gone
+
+/// Whether a subclass of NumPy's has wrapped other memory than the result's.
+bool is_a_copy(nb::handle result, const Array& c) {
+  return PyArray_Check(result.ptr()) && PyArray_DATA(as_array(result)) != c.view.data;
+}
+
+/// A queue's thread cannot call the library's allocator, which may need the GIL, so it takes its
+/// workspace from the driver.
+template <class AnyProblem>
+void make_room(const Call& call, const AnyProblem& problem) {
+  const Device device = call.c.view.device;
+  const Backend& backend = backend_for(device, call.options.backend);
+  const std::size_t bytes = explain(backend, problem).route.workspace_bytes;
+  if (bytes != 0) call.library->make_room(bytes, device);
+}
 
 /// Each job holds a reference to its queue, so a queue is destroyed only when it is idle.
 class Queue {
@@ -111,29 +138,60 @@ class Queue {
     if (auto failure = detail::retire(std::move(lane_))) orphans.push_back(std::move(failure));
   }
 
-  Event multiply(const nb::tuple& first, const nb::tuple& second, const nb::tuple& result,
-                 const nb::tuple& settings, const nb::list& depends) {
+  /// The result and an event. None if the call must wait for its turn and run on this thread.
+  nb::object submit(nb::handle a, nb::handle b, const nb::dict& keywords, const nb::list& depends) {
     release_spent();
-    Options options = to_options(settings);
+    Arguments arguments;
+    arguments.a = a;
+    arguments.b = b;
+    for (const auto [name, value] : keywords) set_keyword("matmul", arguments, name, value);
+    arguments.as_scalar = false;
+    if (is_watched(arguments)) return nb::none();
+    Call call(arguments);
+    const Device device = call.a.view.device;
+    if (device != lane_->device()) {
+      refuse("the operands are on ", device, " but the queue is on ", lane_->device());
+    }
+    if (!call.can_wait()) return nb::none();
+
+    nb::object result;
+    if (!call.has_out()) {
+      // The memory goes back to the stream on which its user is likely to go on.
+      std::optional<With> scope;
+      if (!lender_.is_none()) scope.emplace(call.library->on_stream(device, lane_->stream()));
+      call.allocate();
+      result = call.result();
+      if (is_a_copy(result, call.c)) return nb::none();
+    }
+    Options options = call.signed_options(call.options);
     void* const current = std::exchange(options.stream, nullptr);
-    auto run = visit_inputs(first, second, [&](const auto& a, const auto& b) {
-      return product_on(*lane_, a, b, to_dense(result), options);
+    auto run = visit_inputs(call.a, call.b, [&](const auto& x, const auto& y) {
+      if (device != Device::cpu()) make_room(call, make_problem(x, y, call.c.view, options));
+      return product_on(*lane_, x, y, call.c.view, options);
     });
-    const auto owners = nb::make_tuple(nb::find(this), first, second, result, settings);
-    Event event{lane_->submit({std::move(run), completions(depends), share(owners), current})};
+    Event event{
+        lane_->submit({std::move(run), completions(depends), share(owners(call)), current})};
+    if (call.has_out()) result = call.result();
     if (auto* const handover = event.completion->handover()) {
       settle(*handover);
       handover->wait();
     }
     if (exiting) event.wait();  // nothing else will
-    return event;
+    return nb::make_tuple(result, event);
   }
 
   /// The GIL keeps other threads' jobs from coming between these two.
-  Turn* take_turn(const nb::list& depends, nb::handle stream) {
-    void* const current = to_pointer(stream);
+  Turn* take_turn(const nb::list& depends, nb::handle a, nb::handle b) {
+    void* current = nullptr;
+    for (const nb::handle x : {a, b}) {
+      const Library& library = library_of(x);
+      if (lane_->device() != Device::cpu() && library.leads)
+        current = library.stream(lane_->device());
+    }
     const auto self = share(nb::find(this));
     auto turn = std::make_unique<Turn>();
+    turn->device = lane_->device();
+    turn->stream = current;
     turn->gate = std::make_shared<detail::HostCompletion>();
     turn->reached = {lane_->submit({[] {}, completions(depends), self, current})};
     turn->passed = {lane_->submit({[] {}, {turn->gate}, self, current})};
@@ -148,6 +206,24 @@ class Queue {
   }
 
  private:
+  /// All that must live until the call's product has ended.
+  nb::list owners(const Call& call) const {
+    nb::list all;
+    all.append(nb::find(this));
+    for (const Array* x : {&call.a, &call.b, &call.c}) {
+      if (!x->sparse) {
+        all.append(x->library->pin(x->owner, lender_));
+      } else if (x->sparse->matrix) {
+        using Holder = std::shared_ptr<const SparseMatrix>;
+        all.append(nb::capsule(new Holder(x->sparse->matrix),
+                               [](void* holder) noexcept { delete static_cast<Holder*>(holder); }));
+      } else {
+        for (const nb::object& part : x->sparse->owners) all.append(x->library->pin(part, lender_));
+      }
+    }
+    return all;
+  }
+
   static detail::Completions completions(const nb::list& events) {
     detail::Completions all;
     for (const nb::handle event : events) all.push_back(nb::cast<const Event&>(event).completion);
@@ -166,9 +242,8 @@ detail::Completions last_jobs() {
   return jobs;
 }
 
-/// Runs when the interpreter has flushed its files and gone. An exception from an `atexit` function
-/// or a destructor would only be printed, and the process would still succeed.
-void report_unseen() {
+/// Prints the errors that nothing has waited for, and returns whether there were any.
+bool report_unseen() {
   for (const auto& job : last_jobs()) {
     if (job->ends_within({})) orphans.push_back(job->outcome());
   }
@@ -182,7 +257,13 @@ void report_unseen() {
       failed = true;
     }
   }
-  if (failed) std::exit(EXIT_FAILURE);
+  return failed;
+}
+
+/// Runs when the interpreter has flushed its files and gone. An exception from an `atexit` function
+/// or a destructor would only be printed, and the process would still succeed.
+void fail_if_unseen() {
+  if (report_unseen()) std::exit(EXIT_FAILURE);
 }
 
 void finish_all() {
@@ -199,14 +280,18 @@ void add_queues(nb::module_& module) {
   nb::class_<Turn>(module, "Turn")
       .def_prop_ro("reached", [](const Turn& turn) { return turn.reached; })
       .def_prop_ro("passed", [](const Turn& turn) { return turn.passed; })
+      .def("finish_stream", &Turn::finish_stream)
       .def("leave", &Turn::leave);
   nb::class_<Queue>(module, "Lane")
       .def(nb::init<int, nb::handle, nb::object>(), nb::arg(), nb::arg().none(), nb::arg().none())
-      .def("multiply", &Queue::multiply)
-      .def("take_turn", &Queue::take_turn, nb::arg(), nb::arg() = 0)
+      .def("submit", &Queue::submit, nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg())
+      .def("take_turn", &Queue::take_turn, nb::arg(), nb::arg() = nb::none(),
+           nb::arg() = nb::none())
       .def("wait", &Queue::wait);
-  nb::module_::import_("atexit").attr("register")(nb::cpp_function(finish_all));
-  if (Py_AtExit(report_unseen) != 0) throw std::runtime_error("Py_AtExit has no room left");
+  module.def("finish_queues", finish_all);
+  module.def("report_unseen", report_unseen);
+  nb::module_::import_("atexit").attr("register")(module.attr("finish_queues"));
+  if (Py_AtExit(fail_if_unseen) != 0) throw std::runtime_error("Py_AtExit has no room left");
 }
 
 }  // namespace matloom::python

@@ -32,6 +32,9 @@ void transfer(void* to, const void* from, std::size_t bytes, Device device);
 /// Waits for all work on `stream`.
 void synchronize(Device device, void* stream);
 
+/// Whether work on `stream` goes into a graph instead of being run.
+bool is_capturing(void* stream);
+
 /// 0 without a GPU, a driver, or CUDA in this build.
 int device_count();
 

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/backend.hpp"
+#include "cuda/backend.hpp"
 #include "cuda/planner.hpp"
 
 namespace matloom::cuda {
@@ -47,9 +48,6 @@ class RelaxedCapture {
  private:
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
-
-/// Whether work on `stream` goes into a graph instead of being run.
-bool is_capturing(void* stream);
 
 /// Refuses memory that is neither `device`'s nor managed. A kernel that faulted on it would end all
 /// use of the GPU in this process.

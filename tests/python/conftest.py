@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 import matloom
+from matloom._accelerate import report
 from matloom._cli import run
+from matloom._core import hooks
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the GPU
 pytest.register_assert_rewrite("support")
@@ -50,3 +52,21 @@ def cli(tmp_path, monkeypatch, capsys):
         return error if fails else out
 
     return command
+
+
+@pytest.fixture
+def accelerated():
+    """Gives a function that calls another with every product claimed, and lists those we ran."""
+
+    def call(function, *arguments, **keywords):
+        report.start()
+        hooks.claim_all(True)
+        try:
+            with matloom.accelerate():
+                result = function(*arguments, **keywords)
+        finally:
+            hooks.claim_all(False)
+            report.stop()
+        return result, [x.call for x in report.products() if x.by_matloom]
+
+    return call

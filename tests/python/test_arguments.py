@@ -16,9 +16,6 @@ A = np.arange(6.0).reshape(2, 3)
 B = np.arange(12.0).reshape(3, 4)
 PRODUCT = np.array([[20.0, 23, 26, 29], [56, 68, 80, 92]])
 
-# `backend`, even at its default, takes a call off the extension's short path.
-both_paths = pytest.mark.parametrize("path", [{}, {"backend": "native"}], ids=["short", "general"])
-
 
 def test_matmul_and_explain_have_one_signature():
     def parameters(function):
@@ -51,13 +48,12 @@ def test_lists():
     assert_same(matmul(A.tolist(), B), PRODUCT)
 
 
-@both_paths
-def test_two_vectors_give_a_scalar(path):
-    assert_same(matmul(A[1], A[1], **path), np.float64(50))
+def test_two_vectors_give_a_scalar():
+    assert_same(matmul(A[1], A[1]), np.float64(50))
     out = np.empty(())
-    assert matmul(A[1], A[1], out=out, **path) is out
+    assert matmul(A[1], A[1], out=out) is out
     assert out == 50
-    assert_same(matmul(A[1], A[1], out=..., **path), np.array(50.0))
+    assert_same(matmul(A[1], A[1], out=...), np.array(50.0))
 
 
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
@@ -82,14 +78,13 @@ def test_a_type_with_its_own_matmul_is_not_stripped_of_it():
         matmul(A, B.view(Metres))
 
 
-@both_paths
 @pytest.mark.parametrize(
     ("a", "shape"), [(A, (2, 4)), (A, (5, 1, 2, 4)), (A[None, None], (2, 4)), (A[:1], (4,))]
 )
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
-def test_out_may_add_batch_axes_or_leave_out_leading_ones(path, a, shape, dtype):
+def test_out_may_add_batch_axes_or_leave_out_leading_ones(a, shape, dtype):
     out = np.full(shape, np.nan, dtype)
-    assert matmul(a, B, out, **path) is out
+    assert matmul(a, B, out) is out
     assert_same(out, np.matmul(a, B, out=np.empty(shape, dtype)))
 
 
@@ -100,7 +95,6 @@ def test_out_in_a_tuple():
     assert_same(matmul(A, B, out=(None,)), PRODUCT)
 
 
-@both_paths
 @pytest.mark.parametrize(
     ("out", "error", "message"),
     [
@@ -119,9 +113,9 @@ def test_out_in_a_tuple():
         ((), ValueError, "exactly one array"),
     ],
 )
-def test_a_refused_out_is_untouched(path, out, error, message):
+def test_a_refused_out_is_untouched(out, error, message):
     with pytest.raises(error, match=message):
-        matmul(A, B, out=out, **path)
+        matmul(A, B, out=out)
     assert not np.any(out)
 
 
@@ -152,11 +146,10 @@ def test_refusals_name_the_cause(function, b, keywords, error, message):
         function(A, b, **keywords)
 
 
-@both_paths
-def test_a_result_too_large_for_memory(path):
+def test_a_result_too_large_for_memory():
     column = np.broadcast_to(1.0, (2**28, 1))
     with pytest.raises(MemoryError):
-        matmul(column, column.T, **path)
+        matmul(column, column.T)
 
 
 @pytest.mark.parametrize(
@@ -171,15 +164,14 @@ def test_any_spelling_of_a_type(dtype):
     assert_same(matmul(A, B, dtype=dtype), PRODUCT.astype(np.float32))
 
 
-@both_paths
-def test_integer_scalars_are_exact(path):
+def test_integer_scalars_are_exact():
     one = np.ones(1, np.int64)
     for alpha in 2**62 + 1, -(2**63), fractions.Fraction(2**62 + 1):
-        assert int(matmul(one, one, alpha=alpha, **path)) == alpha
-    assert matmul(one.view(np.uint64), one.view(np.uint64), alpha=2**64 - 1, **path) == 2**64 - 1
+        assert int(matmul(one, one, alpha=alpha)) == alpha
+    assert matmul(one.view(np.uint64), one.view(np.uint64), alpha=2**64 - 1) == 2**64 - 1
     for alpha in 2**70, -(2**63) - 1:
-        assert matmul(one, one, alpha=alpha, dtype=float, **path) == float(alpha)
-        assert matmul(one, one, np.empty(()), alpha=alpha, **path) == float(alpha)
+        assert matmul(one, one, alpha=alpha, dtype=float) == float(alpha)
+        assert matmul(one, one, np.empty(()), alpha=alpha) == float(alpha)
 
 
 @pytest.mark.parametrize("name", ["alpha", "beta"])
@@ -206,14 +198,13 @@ def test_the_cpu_keeps_full_precision(precision):
     assert_same(matmul(a, np.eye(64, dtype=np.float32), precision=precision), a)
 
 
-@both_paths
-def test_no_reference_is_leaked(path):
+def test_no_reference_is_leaked():
     a, out = A.copy(), np.empty((2, 4))
     before = [sys.getrefcount(x) for x in (a, out)]
-    result = matmul(a, B, **path)
-    matmul(a, B, out=out, **path)
+    result = matmul(a, B)
+    matmul(a, B, out=out)
     with pytest.raises(ValueError, match="cannot multiply"):
-        matmul(a, A, out=out, **path)
+        matmul(a, A, out=out)
     assert [sys.getrefcount(x) for x in (a, out)] == before
     fresh = np.empty((2, 4))
     assert sys.getrefcount(result) == sys.getrefcount(fresh)
@@ -242,3 +233,20 @@ def test_explain_computes_and_allocates_nothing():
         out = np.zeros((2, 4), dtype)
         assert ("cast to float32" in matloom.explain(A, B, out)) == (dtype is np.float32)
         assert not out.any()
+
+
+def test_a_masked_value_never_counts():
+    class Stored:
+        def __array__(self, dtype=None, copy=None):
+            return masked
+
+    masked, ones = np.ma.array([[1, 99], [3, 4]], mask=[[0, 1], [0, 0]]), np.ones((2, 2))
+    for x in masked, list(masked), [[1, np.ma.masked], [3, 4]], Stored():
+        for operands in (x, ones), (ones, x):
+            with pytest.raises(TypeError, match="has masked values"):
+                matmul(*operands)
+    with pytest.raises(TypeError, match="out has masked values"):
+        matmul(ones, ones, masked.astype(float), beta=1)
+    with pytest.raises(TypeError, match="alpha has masked values"):
+        matmul(ones, ones, alpha=np.ma.masked)
+    assert matmul(np.ma.array(ones), ones).tolist() == [[2, 2], [2, 2]]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import matloom
-from support import TYPES, assert_same, peak_allocation, values
+from support import TYPES, assert_same, peak_allocation, run_script, values
 
 
 class Foreign:
@@ -39,16 +39,21 @@ def test_types_and_strides(rng, kind, dtype):
     assert_same(matloom.matmul(kind(a[0, 0]), b[:, 0]), a[0, 0] @ b[:, 0])
 
 
-def test_bfloat16(monkeypatch):
+def test_bfloat16():
     torch, ml_dtypes = pytest.importorskip("torch"), pytest.importorskip("ml_dtypes")
     x = Foreign(torch.tensor([[1.5, 2.0]], dtype=torch.bfloat16))
     ones = np.ones((2, 1), ml_dtypes.bfloat16)
     assert_same(matloom.matmul(x, ones), np.array([[3.5]], ml_dtypes.bfloat16))
     with pytest.raises(TypeError, match=r"A has a type .* 8 bits"):
         matloom.matmul(Foreign(x.array.to(torch.float8_e5m2)), ones)
-    monkeypatch.setitem(sys.modules, "ml_dtypes", None)
-    with pytest.raises(TypeError, match="pip install ml_dtypes"):
-        matloom.matmul(x, ones)
+    run_script("""
+        import sys, pytest, torch
+        sys.modules["ml_dtypes"] = None
+        x = torch.ones(1, dtype=torch.bfloat16)
+        methods = {name: getattr(x, name) for name in ("__dlpack__", "__dlpack_device__")}
+        with pytest.raises(TypeError, match="pip install ml_dtypes"):
+            matloom.matmul(type("Foreign", (), methods)(), [1])
+    """)
 
 
 @pytest.mark.parametrize("dtype", ["f8", "f4"])

@@ -8,7 +8,6 @@ import scipy.sparse
 
 import matloom
 from gpu_libraries import CuPy
-from matloom._arguments import JAX
 from support import TYPES, assert_same, needs_gpu, values
 
 jax = pytest.importorskip("jax")
@@ -49,7 +48,6 @@ def test_each_result_has_memory_of_its_own(rng, shapes):
 def test_pending_work_is_awaited_and_the_result_is_ready_for_jax():
     count = jax.jit(lambda x: jax.lax.fori_loop(0, 500, lambda _, y: jnp.roll(y, 1) + 1, x))
     x = count(jnp.zeros((4096, 4096)))
-    assert JAX.read("A", x).address == x.unsafe_buffer_pointer()
     least = jax.jit(jnp.min)
     least(x)
     assert least(matloom.matmul(count(x), jnp.ones_like(x), alpha=jnp.float32(2))) == 2000 * 4096

@@ -39,7 +39,7 @@ def test_a_borrowed_stream_orders_work_on_both_sides(gpu, rng, by_address):
     a, late = gpu.dense(0 * source), gpu.dense(source)
     with gpu.side_stream():
         stream = gpu.current_stream()
-        address = matloom._arguments.library_of(a).stream(0)
+        address = getattr(stream, "cuda_stream", None) or stream.ptr
         queue = matloom.Queue("cuda", address if by_address else stream)
         gpu.copy_late(a, late)
         square, event = queue.matmul(a, a)

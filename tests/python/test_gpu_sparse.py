@@ -11,7 +11,7 @@ import scipy.sparse
 
 import matloom
 from gpu_libraries import CuPy, PyTorch
-from matloom import SparseMatrix, _arguments, matmul
+from matloom import SparseMatrix, matmul
 from sparse_cases import every_damage, every_duplicate, shuffled
 from support import TYPES, assert_same, mostly_zeros, needs_gpu, run_script, values, workspace
 
@@ -118,8 +118,11 @@ def test_no_entries(gpu, form, shape):
 def test_arrays_are_borrowed_and_stay_as_they_are(gpu, rng, form):
     x = gpu.sparse(shuffled(rng, form))
     before = [gpu.host(array) for array in gpu.arrays(x)]
-    read = _arguments.read_input("A", x, _arguments.library_of(x))
-    assert [read.rows, read.cols, read.values] == [gpu.address(a) for a in gpu.arrays(x)]
+    queue = matloom.Queue("cuda")
+    turn = queue._lane.take_turn([])
+    _, event = queue.matmul(x, gpu.dense(np.ones(x.shape[1])))  # a copy would make it wait here
+    turn.leave()
+    event.wait()
     elements(gpu, x)
     for array, old in zip(gpu.arrays(x), before, strict=True):
         assert_same(gpu.host(array), old)

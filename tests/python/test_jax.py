@@ -7,7 +7,6 @@ import pytest
 import scipy.sparse
 
 import matloom
-from matloom._arguments import JAX
 from support import TYPES, assert_same, peak_allocation, run_python, run_script, values
 
 jax = pytest.importorskip("jax")
@@ -47,11 +46,11 @@ def test_with_other_operands_and_options(rng):
 
 def test_nothing_is_copied(monkeypatch):
     x = jnp.ones((1000, 1000), jnp.bfloat16)
-    assert JAX.read("A", x).address == x.unsafe_buffer_pointer()
+    assert "symmetric" in matloom.explain(x, np.asarray(x).T)  # so it is read where it lies
     assert peak_allocation(lambda: matloom.matmul(x, x[0])) < x.nbytes / 10
-    targets, multiply = [], matloom._core.multiply
-    monkeypatch.setattr(matloom._core, "multiply", lambda *x: (targets.append(x[2]), multiply(*x)))
-    assert matloom.matmul(x[:50], x).unsafe_buffer_pointer() == targets[0].address
+    written, adopt = [], matloom._jax.adopt
+    monkeypatch.setattr(matloom._jax, "adopt", lambda *x: (written.append(x[0]), adopt(*x))[1])
+    assert matloom.matmul(x[:50], x).unsafe_buffer_pointer() == written[0].ctypes.data
 
 
 def test_pending_work_is_awaited():

@@ -158,3 +158,27 @@ except ValueError:
 """
     done = run_script(BAD + script)
     assert (done.stdout, done.stderr) == ("kept\ncaught\n", "")
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_forked_worker_finishes_its_products_before_it_leaves(fails):
+    done = run_script(f"""
+        import mmap, multiprocessing, scipy.sparse, threading
+        out = np.frombuffer(mmap.mmap(-1, 32)).reshape(2, 2)
+        a = scipy.sparse.csr_array(np.ones((2, 2)))
+        a.indices[0] = {5 if fails else 0}
+
+        def work():
+            queue = matloom.Queue()
+            late = threading.Timer(0.2, queue._lane.take_turn([]).leave)
+            late.daemon = True
+            late.start()
+            queue.matmul(a, np.ones((2, 2)), out)
+
+        child = multiprocessing.get_context("fork").Process(target=work)
+        child.start()
+        child.join()
+        print(child.exitcode, out.sum())
+    """)
+    assert done.stdout == ("1 0.0\n" if fails else "0 8.0\n")
+    assert ("nothing waited for it" in done.stderr) == fails

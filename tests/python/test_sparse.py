@@ -1,6 +1,5 @@
 """SciPy's sparse arrays and matrices, on either side."""
 
-import functools
 import sys
 
 import numpy as np
@@ -8,7 +7,7 @@ import pytest
 import scipy.sparse
 
 import matloom
-from matloom import SparseMatrix, _general, matmul
+from matloom import SparseMatrix, matmul
 from sparse_cases import every_damage
 from support import TYPES, assert_same, mostly_zeros, peak_allocation, values
 
@@ -74,24 +73,19 @@ def test_arrays_are_borrowed(rng, form):
 def test_arrays_that_cannot_be_borrowed(rng, attribute, change):
     dense, b = mostly_zeros(rng, (7, 11)), values(rng, 11)
     a = scipy.sparse.csr_array(dense)
-    matmul(a, b)  # the extension now knows the class
     setattr(a, attribute, change(getattr(a, attribute)))
     assert_same(matmul(a, b), dense @ b)
     assert_same(SparseMatrix(a) @ b, dense @ b)
 
 
-@pytest.mark.parametrize("multiply", [matmul, _general.matmul], ids=["short", "general"])
 @every_damage
-def test_a_damaged_matrix_is_refused_before_out_is_written(
-    multiply, form, attribute, content, message
-):
+def test_a_damaged_matrix_is_refused_before_out_is_written(form, attribute, content, message):
     a, out = scipy.sparse.csr_array(np.eye(2)).asformat(form), np.full(2, 7.0)
-    matmul(a, out)  # the extension now knows the class
     setattr(a, attribute, np.array(content, np.int32))
     with pytest.raises(ValueError, match=message):
-        multiply(a, np.ones(2), out)
+        matmul(a, np.ones(2), out)
     with pytest.raises(ValueError, match=message):
-        multiply(np.ones(2), a, out)
+        matmul(np.ones(2), a, out)
     with pytest.raises(ValueError, match=message):
         SparseMatrix(a)
     assert out.tolist() == [7, 7]
@@ -111,39 +105,23 @@ def test_room_after_the_last_row_is_not_read():
         assert matmul(matrix, np.ones(2)).tolist() == [1, 2]
 
 
-def runs_our_python(call):
-    files = []
-    sys.setprofile(lambda frame, event, argument: files.append(frame.f_code.co_filename))
-    try:
-        call()
-    finally:
-        sys.setprofile(None)
-    return _general.__file__ in files
-
-
 @pytest.mark.parametrize("take", [lambda x: x, SparseMatrix], ids=["view", "prepared"])
-@pytest.mark.parametrize("index_type", [np.int32, np.int64])
-@pytest.mark.parametrize("kind", ["array", "matrix"])
-@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
-def test_the_short_path_gives_the_bits_of_the_general_one(rng, form, kind, index_type, take):
-    dense = rng.standard_normal((7, 11), np.float32) * (rng.random((7, 11)) < 0.6)
-    source = getattr(scipy.sparse, f"{form}_{kind}")(dense)
-    if form == "coo":
-        source.coords = tuple(x.astype(index_type) for x in source.coords)
-    else:
-        source.indptr, source.indices = map(index_type, (source.indptr, source.indices))
-    s, x = take(source), rng.standard_normal((2, 11, 7))
-    for a, b in (s, x), (s, x[0, ::-1, 0]), (x[:, ::2], s), (x[0, 0].astype("c8"), s):
-        for options in {}, {"alpha": 0.3, "batch_invariant": True}, {"dtype": "c16"}:
-            expected = _general.matmul(a, b, **options)
-            assert_same(matmul(a, b, **options), expected)
-            out = expected.copy()
-            assert not runs_our_python(functools.partial(matmul, a, b, out, beta=2, **options))
-            assert runs_our_python(functools.partial(matmul, a, b, (expected,), beta=2, **options))
-            assert_same(out, expected)
+@pytest.mark.parametrize("form", ["dia", "bsr", "csr", "csc", "coo", "lil"])
+def test_a_stored_zero_times_nan_is_nan(form, take):
+    a = scipy.sparse.csr_array(([0.0, 2.0], [0, 1], [0, 1, 2]))
+    a = scipy.sparse.dia_array(([[0.0, 2.0]], [0]), (2, 2)) if form == "dia" else a.asformat(form)
+    x = np.array([np.nan, 1])
+    for result in matmul(take(a), x), matmul(x, take(a)):
+        np.testing.assert_array_equal(result, [np.nan, 2])
 
 
-def test_the_short_path_leaks_no_reference():
+def test_diagonals_longer_or_shorter_than_the_matrix(rng):
+    for width in 3, 7, 12:
+        a = scipy.sparse.dia_array((values(rng, (4, width)), [9, -2, 0, 3]), (5, 7))
+        assert_same(matmul(a, np.eye(7)), a.toarray())
+
+
+def test_a_product_leaks_no_reference():
     a, b = scipy.sparse.csr_array(np.eye(2)), np.ones(2)
     s, counts = SparseMatrix(a), set()
     for _ in range(3):

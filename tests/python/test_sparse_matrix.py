@@ -11,7 +11,7 @@ import pytest
 import scipy.sparse
 
 import matloom
-from matloom import SparseMatrix, _general, matmul
+from matloom import SparseMatrix, matmul
 from sparse_cases import every_duplicate, shuffled
 from support import TYPES, assert_same, mostly_zeros, run_script, values
 
@@ -31,11 +31,11 @@ def test_every_format_on_either_side(rng, form, kind):
         for shape in (k, 5), (k,), (2, 3, k, 5), (k, 0):
             b = values(rng, shape)
             assert_same(matrix @ b, whole @ b)
-            assert_same(_general.matmul(matrix, b), whole @ b)
+            assert_same(matmul(matrix, b), whole @ b)
         for shape in (5, m), (m,), (2, 3, 5, m), (0, m):
             a = values(rng, shape)
             assert_same(a @ matrix, a @ whole)
-            assert_same(_general.matmul(a, matrix), a @ whole)
+            assert_same(matmul(a, matrix), a @ whole)
 
 
 @pytest.mark.parametrize("first", [x for x in TYPES if x != np.float16], ids=str)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from matloom import SparseMatrix, _arguments, matmul
+import matloom
+from matloom import SparseMatrix, matmul
 from support import assert_same, mostly_zeros, values
 
 torch = pytest.importorskip("torch")
@@ -67,13 +68,13 @@ def test_strided_arrays_and_narrow_indices(take):
 @every_layout
 def test_arrays_are_borrowed(layout):
     x = torch.ones(3, 4).to_sparse(layout=layout)
-    read = _arguments.read_input("A", x, _arguments.library_of(x))
-    indices = {
-        torch.sparse_coo: lambda: x._indices(),
-        torch.sparse_csr: lambda: (x.crow_indices(), x.col_indices()),
-        torch.sparse_csc: lambda: (x.ccol_indices(), x.row_indices()),
-    }[layout]()
-    assert [read.rows, read.cols, read.values] == [a.data_ptr() for a in (*indices, values_of(x))]
+    queue = matloom.Queue()
+    turn = queue._lane.take_turn([])
+    result, event = queue.matmul(x, torch.ones(4))  # which would wait here if it made a copy
+    values_of(x).fill_(2)
+    turn.leave()
+    event.wait()
+    assert result.tolist() == [8, 8, 8]
 
 
 @every_layout

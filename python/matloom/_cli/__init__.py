@@ -12,7 +12,7 @@ from pathlib import Path
 from matloom import _core
 from matloom._cli import commands, info, progress
 from matloom._cli.errors import Refusal, blame
-from matloom._types import DType
+from matloom._core import DType
 
 # As plans print them.
 _TYPES = {
@@ -71,6 +71,7 @@ def _parser() -> argparse.ArgumentParser:
         help="write the result to this .npy or .mtx file (default: print a preview)",
     )
     verbs.add_parser("explain", parents=[product], help="say how A @ B would be computed")
+    verbs.add_parser("run", help="run a Python program, unchanged, with its products on matloom")
     ask = verbs.add_parser("info", help="describe this machine's CPU, GPUs and tile shapes")
     ask.add_argument(
         "--arch",

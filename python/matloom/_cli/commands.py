@@ -14,7 +14,7 @@ from matloom import _core
 from matloom._cli import casts, files, progress
 from matloom._cli.errors import blame
 from matloom._cli.products import CpuProduct, GpuProduct, transposed
-from matloom._types import DType, element_type, resolve
+from matloom._core import DType, element_type, resolve
 
 # A larger result shows its corners only.
 _PREVIEW_ELEMENTS = 100

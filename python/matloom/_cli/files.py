@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from matloom._cli import archives, market, replacement
-from matloom._types import element_type
+from matloom._core import element_type
 
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 

@@ -1,6 +1,6 @@
 """One product on either device, with the time of the product alone."""
 
-import math
+import copy
 import time
 from typing import Any
 
@@ -9,12 +9,9 @@ import scipy.sparse
 
 import matloom
 from matloom import _core
-from matloom._arguments import NUMPY
 from matloom._cli.errors import interruptible
-from matloom._operands import Dense, Options, Sparse, unallocated
-from matloom._scipy import read_scipy
-from matloom._types import DType
-from matloom._uploads import upload, upload_sparse
+from matloom._core import DType, RawArray
+from matloom._formats import to_csr
 
 _GPU = 0
 
@@ -39,15 +36,13 @@ class CpuProduct:
         return np.asarray(result), time.perf_counter() - start
 
 
-def _upload(what: str, array: Any, dtype: DType) -> Dense | Sparse:
-    if scipy.sparse.issparse(array):
-        matrix = read_scipy(what, array)
-        rows, cols, values = matrix.owner
-        arrays = rows, cols, values.astype(dtype.name, copy=False)
-        return upload_sparse(matrix._replace(dtype=dtype), arrays, _GPU)
-    host = NUMPY.read(what, np.require(array, dtype.name, "A"))
-    buffer = upload(host.owner, _GPU)
-    return host._replace(address=buffer.address, device=_GPU, owner=buffer)
+def _upload(what: str, array: Any, dtype: DType) -> RawArray:
+    if not scipy.sparse.issparse(array):
+        return RawArray.upload(what, np.require(array, dtype.name, "A"), _GPU)
+    # SciPy's `astype` would add duplicates first, and knows no 16-bit floats.
+    matrix = copy.copy(array) if array.format in ("csr", "csc", "coo") else to_csr(array)
+    matrix.data = matrix.data.astype(dtype.name, copy=False)
+    return RawArray.upload(what, matrix, _GPU)
 
 
 def _is_transpose(a: Any, b: Any) -> bool:
@@ -61,29 +56,21 @@ class GpuProduct:
         self._a = _upload("A", a, dtype)
         if a is b:
             self._b = self._a
-        elif isinstance(self._a, Dense) and _is_transpose(a, b):
-            strides = self._a.strides
-            self._b = self._a._replace(shape=b.shape, strides=(*strides[:-2], *strides[:-3:-1]))
+        elif isinstance(a, np.ndarray) and _is_transpose(a, b):
+            self._b = self._a.transposed()
         else:
             self._b = _upload("B", b, dtype)
-        self._c = unallocated(_core.result_shape(a.shape, b.shape), dtype, _GPU)
-        self._options = Options(alpha=1, beta=0, dtype=dtype)
 
     def explain(self) -> str:
-        return _core.explain(self._a, self._b, self._c, self._options)
+        return matloom.explain(self._a, self._b)
 
     @interruptible()
     def run(self) -> tuple[Any, float]:
         """The result, and the seconds that it took."""
-        result = np.empty(self._c.shape, self._c.dtype.name)
-        buffer = _core.DeviceBuffer(result.nbytes, _GPU)
-        c = self._c._replace(address=buffer.address)
-        seconds = math.inf
-        for _ in range(2):  # CUDA loads a kernel when it is first launched
-            _core.synchronize(_GPU, 0)
-            start = time.perf_counter()
-            _core.multiply(self._a, self._b, c, self._options)
-            _core.synchronize(_GPU, 0)
-            seconds = time.perf_counter() - start
-        buffer.download(_core.address(result))
-        return result, seconds
+        c = matloom.matmul(self._a, self._b)  # CUDA loads a kernel when it is first launched
+        _core.synchronize(_GPU)
+        start = time.perf_counter()
+        matloom.matmul(self._a, self._b, c)
+        _core.synchronize(_GPU)
+        seconds = time.perf_counter() - start
+        return c.download(), seconds

@@ -13,7 +13,7 @@ from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import List, Task, TaskRef
 
 from matloom import _core
-from matloom._types import DType, element_type, requested_type, resolve
+from matloom._core import DType, element_type, requested_type, resolve
 from matloom.dask import _blocks, _tasks
 from matloom.dask._chunks import ALL, Piece, Place, paired_axes, result_axes, shared_axis
 from matloom.dask._operands import aligned, as_array, known_shapes

@@ -3,7 +3,9 @@
 from typing import Any, Literal
 
 import torch
+from torch.compiler import is_dynamo_compiling
 
+from matloom import _core
 from matloom._sparse import SparseMatrix
 from matloom.torch._gradients import is_sparse, product, refuse_sparse_gradient
 
@@ -28,6 +30,12 @@ def _autocast(x: Any) -> Any:
     return x
 
 
+def uncast(a: Any, b: Any, *options: Any) -> Any:
+    """The operator without autocast, which plain `matloom.matmul` does not follow."""
+    (a, a_handle), (b, b_handle) = _with_handle("A", a), _with_handle("B", b)
+    return product(a, b, a_handle, b_handle, False, *options)
+
+
 def matmul(
     a: Any,
     b: Any,
@@ -42,6 +50,10 @@ def matmul(
     One operand may be a sparse tensor or a `matloom.SparseMatrix`. Shapes, types and options are
     those of `matloom.matmul`, and `precision` and `batch_invariant` apply to the gradients too.
     """
+    if not is_dynamo_compiling():
+        result = _core.torch_eager(a, b, out_dtype, precision, batch_invariant)
+        if result is not None:
+            return result
     (a, a_handle), (b, b_handle) = _with_handle("A", a), _with_handle("B", b)
     if torch._C._is_any_autocast_enabled() and not (
         is_sparse(a, a_handle) or is_sparse(b, b_handle)

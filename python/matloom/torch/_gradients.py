@@ -9,6 +9,7 @@ import torch
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
+from matloom import _core
 from matloom.torch._operator import LIBRARY, OF_HANDLES, OF_TENSORS, Call, dispatch, operate
 
 
@@ -42,6 +43,9 @@ def _summed_product(call: Call, x: Any, y: Any, shape: tuple[int, ...]) -> Any:
 
 def _beside_dense(call: Call, grad: Any, of_a: bool) -> Any:
     a, b = call.a, call.b
+    if a.ndim == b.ndim == 2:
+        x, y = (grad, b.mH) if of_a else (a.mH, grad)
+        return product(x, y, *call[2:])
     if b.ndim == 1:
         b, grad = b.unsqueeze(-1), grad.unsqueeze(-1)
     if a.ndim == 1:
@@ -64,6 +68,14 @@ def _gradient(call: Call, grad: Any, of_a: bool) -> Any:
     result = (_beside_sparse if any(sparse) else _beside_dense)(call, grad, of_a)
     # Autograd casts a gradient to its operand's type, except from complex to real.
     return result if (call.a if of_a else call.b).is_complex() else result.real
+
+
+def _gradients(ctx: Any, call: Call, grad: Any) -> tuple[Any, ...]:
+    gradients = [None] * len(ctx.needs_input_grad)
+    for i in 0, 1:
+        if grad is not None and ctx.needs_input_grad[i]:
+            gradients[i] = _gradient(call, grad, of_a=i == 0)
+    return tuple(gradients)
 
 
 def _save(ctx: Any, inputs: Sequence[Any]) -> None:
@@ -91,11 +103,7 @@ class _Product(torch.autograd.function._SingleLevelFunction):  # type: ignore[mi
     @staticmethod
     def backward(ctx: Any, grad: Any) -> tuple[Any, ...]:
         call = Call(*ctx.saved_tensors, *ctx.options)._replace(out_dtype=None)
-        gradients = [None] * len(ctx.needs_input_grad)
-        for i in 0, 1:
-            if grad is not None and ctx.needs_input_grad[i]:
-                gradients[i] = _gradient(call, grad, of_a=i == 0)
-        return tuple(gradients)
+        return _gradients(ctx, call, grad)
 
     @staticmethod
     def jvp(ctx: Any, da: Any, db: Any, *others: Any) -> Any:
@@ -118,6 +126,19 @@ class _EagerProduct(torch.autograd.Function):  # type: ignore[misc]
         return operate(*arguments)
 
     backward = staticmethod(_Product.backward)
+
+
+class _DenseProduct(torch.autograd.Function):  # type: ignore[misc]
+    """The same for two plain dense tensors. The extension applies it, and runs no Python."""
+
+    forward = staticmethod(_core.torch_forward)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Any) -> tuple[Any, ...]:
+        _, precision, batch_invariant = ctx.options
+        a, b = ctx.saved_tensors
+        call = Call(a, b, precision=precision, batch_invariant=batch_invariant)
+        return _gradients(ctx, call, grad)
 
 
 def _records(a: Any, b: Any) -> bool:
@@ -176,3 +197,9 @@ for _operator in OF_TENSORS, OF_HANDLES:
     _kernel = functools.partial(_differentiate, _operator)
     LIBRARY.impl(_operator, _kernel, "Autograd", with_keyset=True)
     torch.library.register_vmap(_operator, _vmap, lib=LIBRARY)
+
+_core.connect_operator(
+    torch._C._has_torch_function_variadic,
+    torch.autograd._profiler_enabled,
+    super(torch.autograd.Function, _DenseProduct).apply,  # without its checks for torch.func
+)

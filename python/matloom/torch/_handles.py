@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
+from matloom._core import element_type
 from matloom._sparse import SparseMatrix
-from matloom._types import element_type
 from matloom.torch._repeats import History
 
 

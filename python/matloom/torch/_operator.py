@@ -8,8 +8,7 @@ from torch.utils import flop_counter
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
 from matloom import _core
-from matloom._torch import are_plain
-from matloom._types import element_type, requested_type, resolve
+from matloom._core import element_type, requested_type, resolve
 from matloom.torch._handles import matrix_of
 
 
@@ -47,12 +46,12 @@ def _kernel(
     compiled: bool = False,
 ) -> Any:
     """After a graph break, torch.compile would try to trace it."""
-    return _core.matmul(
+    return _core.torch_kernel(
         a if a_handle is None else _matrix(a_handle, transposed),
         b if b_handle is None else _matrix(b_handle, transposed),
-        out_dtype=out_dtype,
-        precision=precision,
-        batch_invariant=batch_invariant,
+        out_dtype,
+        precision,
+        batch_invariant,
     )
 
 
@@ -108,12 +107,6 @@ OF_TENSORS = _define("matmul")
 OF_HANDLES = _define("prepared_matmul", torch.Tag.cudagraph_unsafe)
 
 
-def _is_watched(a: Any, b: Any) -> bool:
-    return bool(
-        torch.overrides.has_torch_function_variadic(a, b) or torch.autograd._profiler_enabled()
-    )
-
-
 def dispatch(a: Any, b: Any, a_handle: Any, b_handle: Any, *options: Any) -> Any:
     operator = OF_TENSORS if a_handle is None and b_handle is None else OF_HANDLES
     return operator(a, b, a_handle, b_handle, *options)
@@ -121,6 +114,6 @@ def dispatch(a: Any, b: Any, a_handle: Any, b_handle: Any, *options: Any) -> Any
 
 def operate(a: Any, b: Any, a_handle: Any, b_handle: Any, *options: Any) -> Any:
     """The way through the dispatcher enters Python twice, and is left out where it adds nothing."""
-    if are_plain(a, b) and not _is_watched(a, b):
+    if _core.is_unobserved(a, b):
         return _kernel(a, b, a_handle, b_handle, *options)
     return dispatch(a, b, a_handle, b_handle, *options)

@@ -1,0 +1,110 @@
+"""NumPy's products: the loops of `matmul`, the function `dot`, and the loops of `einsum`.
+
+`tensordot` calls `dot`, and an optimised `einsum` calls `tensordot` or `matmul`.
+"""
+
+import contextlib
+import copyreg
+import functools
+import os
+import pkgutil
+from collections.abc import Iterable
+from typing import Any
+
+from matloom._accelerate._einsum import contract
+from matloom._accelerate._patches import replace
+from matloom._core import hooks
+
+SHORT_SPIN = 18
+"""With this OPENBLAS_THREAD_TIMEOUT, idle workers spin for 2**18 cycles, and not for 2**28."""
+
+_PICKLED_DOT = pkgutil.resolve_name, ("numpy:dot",)
+
+
+class _Dot:
+    """Stands for `numpy.dot`. It equals the original, since libraries keep tables of functions."""
+
+    __call__ = staticmethod(hooks.dot)
+
+    def __init__(self, original: Any) -> None:
+        functools.update_wrapper(self, original)
+        self._original = original
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._original, name)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self._original or other is self
+
+    def __hash__(self) -> int:
+        return hash(self._original)
+
+    def __repr__(self) -> str:
+        return repr(self._original)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _PICKLED_DOT
+
+    def dispatch(self, *arguments: Any, **keywords: Any) -> Any:
+        """NumPy's protocol for other libraries' arrays, which may ask `function is numpy.dot`."""
+        overriding = _overriding((*arguments, *keywords.values()))
+        types = tuple(map(type, overriding))
+        for x in overriding:
+            result = type(x).__array_function__(x, self, types, arguments, keywords)
+            if result is not NotImplemented:
+                return result
+        raise TypeError(
+            "no implementation found for 'numpy.dot' on types that implement "
+            f"__array_function__: {list(types)}"
+        )
+
+
+def _overriding(arguments: Iterable[Any]) -> list[Any]:
+    """One argument of each class that takes part, subclasses before their bases."""
+    found: list[Any] = []
+    for x in arguments:
+        if hasattr(type(x), "__array_function__") and all(type(x) is not type(y) for y in found):
+            bases = (i for i, y in enumerate(found) if isinstance(x, type(y)))
+            found.insert(next(bases, len(found)), x)
+    return found
+
+
+def _dot_reports_errors(numpy: Any) -> bool:
+    huge = numpy.full((2, 2), 1e300)
+    try:
+        with numpy.errstate(over="raise"):
+            numpy.dot(huge, huge)
+    except FloatingPointError:
+        return True
+    return False
+
+
+def _has_short_spin() -> bool:
+    value = os.environ.get("OPENBLAS_THREAD_TIMEOUT", "")
+    return value.isdecimal() and 0 < int(value) <= SHORT_SPIN + 2
+
+
+def hook(numpy: Any, undo: contextlib.ExitStack) -> None:
+    core, original = numpy._core, numpy.dot
+    dot, loops = _Dot(original), core.einsumfunc.c_einsum
+    hooks.find_blas(core._multiarray_umath.__file__, _has_short_spin())
+    hooks.connect_numpy(
+        original,
+        dot.dispatch,
+        loops,
+        functools.partial(contract, numpy, loops),
+        core._multiarray_umath._extobj_contextvar,
+        lambda: numpy.geterr()["under"] == "ignore",
+        _dot_reports_errors(numpy),
+    )
+    undo.callback(hooks.replace_loops, core.umath.matmul, False)
+    hooks.replace_loops(core.umath.matmul, True)
+    replace(undo, numpy, "dot", dot)
+    replace(undo, core.numeric, "dot", dot)
+    replace(undo, core.einsumfunc, "c_einsum", hooks.einsum)
+
+    # A function is pickled by its name, which must lead back to it.
+    kind = type(core.multiarray.dot)
+    if kind not in copyreg.dispatch_table:
+        copyreg.pickle(kind, lambda x: _PICKLED_DOT if x is original else x.__reduce__())
+        undo.callback(copyreg.dispatch_table.pop, kind, None)

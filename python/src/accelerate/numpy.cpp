@@ -1,0 +1,283 @@
+// NumPy's products. `matmul` keeps its ufunc and gets other inner loops, so broadcasting, casting,
+// `out=` and subclasses all stay NumPy's work.
+#include <cfenv>
+#include <cmath>
+
+#include "accelerate/hooks.hpp"
+#include "accelerate/model.hpp"
+#include "accelerate/report.hpp"
+#include "arrays/numpy.hpp"
+#include "core/problem.hpp"
+#include "matloom/matloom.hpp"
+#include "types.hpp"
+#include "work.hpp"
+
+#include <numpy/ufuncobject.h>  // after the array API
+
+namespace matloom::python::accelerate {
+namespace {
+
+constexpr Verdict watches_underflow{false, "errstate does not ignore underflow"};
+
+/// From `connect_numpy`, and kept for ever.
+struct {
+  nb::handle dot, dispatch_dot, einsum, contract, error_state, ignores_underflow;
+  bool dot_reports_errors = false;
+} host;
+
+/// Asks Python only when `errstate` has changed. It needs the GIL.
+bool underflow_is_ignored() {
+  static nb::handle last_state;
+  static bool last_answer = false;
+  PyObject* state = nullptr;
+  if (PyContextVar_Get(host.error_state.ptr(), Py_None, &state) != 0) throw nb::python_error();
+  nb::object owned = nb::steal(state);
+  if (!owned.is(last_state)) {
+    const bool answer = is_true(host.ignores_underflow());
+    last_answer = answer;
+    std::exchange(last_state, owned.release()).dec_ref();
+    return answer;
+  }
+  return last_answer;
+}
+
+/// The flags that C's values bear out: overflow if one is not finite, and invalid if one is NaN.
+template <class T>
+int flags_in(const T* data, const Output& c, int axis) {
+  if (axis < c.shape.size()) {
+    int flags = 0;
+    for (Index i = 0; i < c.shape[axis]; ++i)
+      flags |= flags_in(data + i * c.strides[axis], c, axis + 1);
+    return flags;
+  }
+  const auto of_real = [](double x) {
+    return std::isnan(x) ? FE_OVERFLOW | FE_INVALID : std::isinf(x) ? FE_OVERFLOW : 0;
+  };
+  if constexpr (is_complex(dtype_of<T>)) {
+    return of_real(data->real()) | of_real(data->imag());
+  } else if constexpr (std::is_same_v<T, f16> || std::is_same_v<T, bf16>) {
+    return of_real(static_cast<float>(*data));
+  } else {
+    return of_real(static_cast<double>(*data));
+  }
+}
+
+/// Multiplies, and returns the floating-point flags that NumPy is to report, or nothing if the host
+/// must do it after all. Kernels also compute lanes that are not stored, which may raise flags of
+/// their own. The thread's flags stay as they were.
+std::optional<int> multiply(const Product& product, const Operand& a, const Operand& b,
+                            const Output& c) {
+  std::fexcept_t before;
+  std::fegetexceptflag(&before, FE_ALL_EXCEPT);
+  constexpr int reported = FE_OVERFLOW | FE_INVALID,
+                watched = reported | FE_UNDERFLOW | FE_DIVBYZERO;
+  const int inherited = std::fetestexcept(watched);
+  if (inherited != 0) std::feclearexcept(watched);
+  std::optional<int> flags;
+  try {
+    const cpu::UsingTeam limit(nullptr, product.threads);
+    matmul(a, b, c);
+    flags = std::fetestexcept(reported);
+  } catch (const std::exception&) {
+    flags.reset();
+  }
+  // Rounding to f16 without the CPU's help raises no flag, so there the host has the last word.
+  if (flags && (*flags != 0 || c.dtype == DType::f16)) {
+    const int shown = visit_dtype(c.dtype, [&]<class T>(std::type_identity<T>) {
+      return flags_in(static_cast<const T*>(c.data), c, 0);
+    });
+    flags = c.dtype == DType::f16 && shown != 0 ? std::nullopt : std::optional(*flags & shown);
+  }
+  if (std::fetestexcept(watched) != inherited) std::fesetexceptflag(&before, FE_ALL_EXCEPT);
+  return flags;
+}
+
+std::array<PyUFuncGenericFunction, NPY_NTYPES_LEGACY> host_loops{};
+
+/// The sizes are those of the batch, M, K and N. The steps count bytes: for the batch, and then for
+/// the rows and the columns of A, B and C.
+void loop(int number, DType type, char** data, const npy_intp* sizes, const npy_intp* steps,
+          void* context) {
+  Product product{Host::numpy, "numpy.matmul", type};
+  product.batch = sizes[0], product.m = sizes[1], product.k = sizes[2], product.n = sizes[3];
+  std::array<Index, 9> s{};
+  const int shift = std::countr_zero(static_cast<unsigned>(size_of(type)));
+  bool whole = true;
+  for (int i = 0; i < 9; ++i) {
+    s[i] = steps[i] >> shift;
+    whole &= (steps[i] & (size_of(type) - 1)) == 0;
+  }
+  product.note_strides(s[3], s[4], s[5], s[6]);
+  note_blas_threads(product);
+  Verdict verdict = whole ? judge(product) : unsupported;
+  const Record record(product, verdict);
+  if (verdict.ours && kind_of(type) >= Kind::real) {
+    const PyGILState_STATE state = PyGILState_Ensure();
+    try {
+      if (!underflow_is_ignored()) verdict = watches_underflow;
+    } catch (nb::python_error& error) {
+      verdict = watches_underflow;
+      error.restore();  // such as Ctrl-C; NumPy looks for an error after the loop
+    }
+    PyGILState_Release(state);
+  }
+  if (verdict.ours) {
+    const Index batch = product.batch, m = product.m, n = product.n, k = product.k;
+    const auto flags = multiply(product, {data[0], type, {batch, m, k}, {s[0], s[3], s[4]}},
+                                {data[1], type, {batch, k, n}, {s[1], s[5], s[6]}},
+                                {data[2], type, {batch, m, n}, {s[2], s[7], s[8]}});
+    if (flags && *flags != 0) std::feraiseexcept(*flags);
+    if (flags) return;
+    verdict = refused;
+  }
+  host_loops[number](data, sizes, steps, context);
+}
+
+template <int number, class T>
+constexpr std::pair<int, PyUFuncGenericFunction> loop_for{
+    number, [](char** data, const npy_intp* sizes, const npy_intp* steps, void* context) {
+      loop(number, dtype_of<T>, data, sizes, steps, context);
+    }};
+
+constexpr std::array loops{loop_for<NPY_BOOL, bool>,
+                           loop_for<NPY_INT8, std::int8_t>,
+                           loop_for<NPY_UINT8, std::uint8_t>,
+                           loop_for<NPY_INT16, std::int16_t>,
+                           loop_for<NPY_UINT16, std::uint16_t>,
+                           loop_for<NPY_INT32, std::int32_t>,
+                           loop_for<NPY_UINT32, std::uint32_t>,
+                           loop_for<NPY_INT64, std::int64_t>,
+                           loop_for<NPY_UINT64, std::uint64_t>,
+                           loop_for<NPY_LONGLONG, std::int64_t>,
+                           loop_for<NPY_ULONGLONG, std::uint64_t>,
+                           loop_for<NPY_HALF, f16>,
+                           loop_for<NPY_FLOAT, float>,
+                           loop_for<NPY_DOUBLE, double>,
+                           loop_for<NPY_CFLOAT, std::complex<float>>,
+                           loop_for<NPY_CDOUBLE, std::complex<double>>};
+
+/// Other threads may be multiplying, so a host's loop is known before ours is in its place.
+void replace_loops(nb::handle matmul, bool with_ours) {
+  auto* const ufunc = reinterpret_cast<PyUFuncObject*>(matmul.ptr());
+  for (const auto& [number, ours] : loops) {
+    for (int i = 0; with_ours && i < ufunc->ntypes; ++i) {
+      if (ufunc->types[3 * i] == number && ufunc->functions[i] != ours) {
+        host_loops[number] = ufunc->functions[i];
+      }
+    }
+    const std::array signature{number, number, number};
+    if (host_loops[number] == nullptr) continue;
+    PyUFunc_ReplaceLoopBySignature(ufunc, with_ours ? ours : host_loops[number], signature.data(),
+                                   nullptr);
+  }
+}
+
+/// Whether an argument takes NumPy's functions over through `__array_function__`.
+bool overrides(nb::handle x) {
+  if (PyArray_CheckExact(x.ptr()) || PyList_CheckExact(x.ptr()) || PyFloat_Check(x.ptr()))
+    return false;
+  const nb::object usual =
+      attribute<"__array_function__">(reinterpret_cast<PyObject*>(&PyArray_Type));
+  return !nb::getattr(x.type(), interned<"__array_function__">(), usual).is(usual);
+}
+
+/// Reads two arrays for which `dot` is `matmul`. False if they are any others.
+bool read_dot(PyObject* const* args, Output& a, Output& b, Product& product) {
+  if (!PyArray_CheckExact(args[0]) || !PyArray_CheckExact(args[1])) return false;
+  PyArrayObject *x = as_array(args[0]), *y = as_array(args[1]);
+  const int x_rank = PyArray_NDIM(x), y_rank = PyArray_NDIM(y);
+  if (x_rank == 0 || y_rank == 0 || y_rank > 2 || x_rank + y_rank == 2 ||
+      PyArray_DIM(x, x_rank - 1) != PyArray_DIM(y, 0) || PyArray_TYPE(x) != PyArray_TYPE(y) ||
+      PyArray_TYPE(x) >= NPY_NTYPES_LEGACY) {
+    return false;
+  }
+  const std::optional<DType> type = numpy_type(PyArray_DESCR(x));
+  if (!type || !describe_in_place(x, *type, a) || !describe_in_place(y, *type, b)) return false;
+  product.type = *type;
+  product.m = 1;
+  for (int axis = 0; axis + 1 < x_rank; ++axis) product.m *= a.shape[axis];
+  product.k = b.shape[0];
+  product.n = y_rank == 2 ? b.shape[1] : 1;
+  product.note_strides(a.strides[std::max(x_rank - 2, 0)], a.strides.back(), b.strides[0],
+                       b.strides.back());
+  product.suits_blas &= x_rank <= 2;
+  note_blas_threads(product);
+  return true;
+}
+
+/// Null if the host must do it after all.
+nb::object our_dot(const Product& product, nb::handle like, const Output& a, const Output& b) {
+  const Dims shape = result_shape(a.shape, b.shape);
+  nb::object result =
+      checked(PyArray_SimpleNew(shape.size(), shape.begin(), PyArray_TYPE(as_array(like))));
+  Output c{nullptr, product.type, {}, {}};
+  describe_in_place(as_array(result), product.type, c);
+  std::optional<int> flags;
+  {
+    const ReleasedGil released;
+    flags = multiply(product, a, b, c);
+  }
+  if (!flags) return {};
+  const int errors = ((*flags & FE_OVERFLOW) != 0 ? NPY_FPE_OVERFLOW : 0) |
+                     ((*flags & FE_INVALID) != 0 ? NPY_FPE_INVALID : 0);
+  if (errors != 0 && host.dot_reports_errors &&
+      PyUFunc_GiveFloatingpointErrors("dot", errors) < 0) {
+    throw nb::python_error();
+  }
+  return result;
+}
+
+PyObject* dot(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
+  return guarded([&] {
+    const auto pass_to = [&](nb::handle function) {
+      return nb::steal(PyObject_Vectorcall(function.ptr(), args, count, keywords));
+    };
+    const Py_ssize_t all = count + (keywords == nullptr ? 0 : PyTuple_GET_SIZE(keywords));
+    if (std::any_of(args, args + all, overrides)) return pass_to(host.dispatch_dot);
+    Product product{Host::numpy, "numpy.dot"};
+    Output a{nullptr, DType::f64, {}, {}}, b = a;
+    const bool known = count >= 2 && read_dot(args, a, b, product);
+    Verdict verdict = known && all == 2 ? judge(product) : unsupported;
+    const Record record(product, verdict);
+    if (verdict.ours && !underflow_is_ignored()) verdict = watches_underflow;
+    if (verdict.ours) {
+      if (nb::object result = our_dot(product, args[0], a, b)) return result;
+      verdict = refused;
+    }
+    return pass_to(host.dot);
+  });
+}
+
+/// Stands for the loops of an `einsum` without `optimize`. Two arrays that are large enough to
+/// repay some Python go to `contract`, which may make a `matmul` of them.
+PyObject* einsum(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
+                 PyObject* keywords) {
+  constexpr npy_intp least_elements = 1 << 12;
+  const bool large =
+      count == 3 && (keywords == nullptr || PyTuple_GET_SIZE(keywords) == 0) &&
+      PyUnicode_CheckExact(args[0]) && PyArray_CheckExact(args[1]) && PyArray_CheckExact(args[2]) &&
+      (claims_all ||
+       PyArray_SIZE(as_array(args[1])) + PyArray_SIZE(as_array(args[2])) >= least_elements);
+  return PyObject_Vectorcall((large ? host.contract : host.einsum).ptr(), args, count, keywords);
+}
+
+}  // namespace
+
+void add_numpy_hooks(nb::module_& module) {
+  static std::array<PyMethodDef, 3> functions{
+      {fast_function("dot", dot, nullptr), fast_function("einsum", einsum, nullptr)}};
+  if (PyModule_AddFunctions(module.ptr(), functions.data()) != 0) throw nb::python_error();
+  module.def("replace_loops", replace_loops);
+  module.def("claims_all", [] { return claims_all.load(); });
+  module.def("connect_numpy",
+             [](nb::object dot, nb::object dispatch_dot, nb::object einsum, nb::object contract,
+                nb::object error_state, nb::object ignores_underflow, bool dot_reports_errors) {
+               need_numpy();
+               if (PyUFunc_ImportUFuncAPI() != 0) throw nb::python_error();
+               host = {dot.release(),      dispatch_dot.release(), einsum.release(),
+                       contract.release(), error_state.release(),  ignores_underflow.release(),
+                       dot_reports_errors};
+             });
+}
+
+}  // namespace matloom::python::accelerate

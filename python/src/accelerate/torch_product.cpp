@@ -1,0 +1,248 @@
+#include "accelerate/torch_product.hpp"
+
+#include <cmath>
+
+#include "accelerate/hooks.hpp"
+#include "accelerate/model.hpp"
+#include "api/dispatch.hpp"
+#include "arrays/torch.hpp"
+#include "cuda/backend.hpp"
+#include "matloom/matloom.hpp"
+#include "work.hpp"
+
+namespace matloom::python::accelerate {
+namespace {
+
+using torch::Tensor;
+
+void* context = nullptr;  // `at::globalContext()`
+int (*float32_precision)(void* context, int backend, int operation) = nullptr;
+
+/// Whether the user has let PyTorch round the inputs of an f32 product to TF32 or bf16.
+bool may_round_inputs(Device device) {
+  constexpr int cuda_backend = 1, mkldnn_backend = 2, matmul_operation = 3, ieee = 1;
+  const int backend = device == Device::cpu() ? mkldnn_backend : cuda_backend;
+  return float32_precision(context, backend, matmul_operation) > ieee;
+}
+
+/// PyTorch raises an error for the others.
+bool host_multiplies(DType type, Device device, bool sparse) {
+  if (sparse) return kind_of(type) >= Kind::real && size_of(type) >= 4;
+  if (kind_of(type) >= Kind::real) return true;
+  return device == Device::cpu() && (facts_of(type).is_signed || type == DType::u8);
+}
+
+bool read_dense(const Tensor& tensor, Output& view, bool writable = false) {
+  return tensor.is_plain() && tensor.describe(view, writable) == Tensor::Fault::none;
+}
+
+/// PyTorch refuses or rounds a number that its type does not hold, so those are left to it.
+bool read_number(const torch::Number& number, DType type, Scalar& scalar) {
+  constexpr double largest_f16 = 65504;
+  const std::optional<double> value = number.real();
+  if (!value || !(std::abs(*value) <= largest_f16)) return false;
+  scalar = *value;
+  return kind_of(type) >= Kind::real ||
+         (number.tag == torch::Number::integral && (*value == 0 || *value == 1));
+}
+
+/// Whether the bytes between the first and the last element of each meet. No stride is negative.
+bool ranges_meet(const Output& x, const Output& y) {
+  const auto end_of = [](const Output& z) {
+    Index reach = 1;
+    for (int i = 0; i < z.shape.size(); ++i) reach += (z.shape[i] - 1) * z.strides[i];
+    return static_cast<const std::byte*>(z.data) + reach * size_of(z.dtype);
+  };
+  return std::less<>{}(x.data, end_of(y)) && std::less<>{}(y.data, end_of(x));
+}
+
+}  // namespace
+
+void prepare_torch_products() {
+  torch_library();
+  context = reinterpret_cast<void* (*)()>(torch::symbol("_ZN2at13globalContextEv"))();
+  torch::find(float32_precision,
+              "_ZNK2at7Context16float32PrecisionENS_14Float32BackendENS_9Float32OpE");
+}
+
+TorchProduct::TorchProduct(const TorchCall& call)
+    : product{Host::torch, call.name}, verdict(unsupported), call_(call) {
+  if (!read_operands() || (call.addend != nullptr && !read_addend())) return;
+  const Device device = product.device;
+  if (device == Device::cpu()) {
+    product.threads = torch::thread_count();
+  } else {
+    options_.stream = product.stream = torch::current_stream(device);
+  }
+  verdict = judge(product);
+  if (!verdict.ours) return;
+  if (sparse_ != nullptr) {
+    if (device != Device::cpu() && cuda::is_capturing(product.stream)) {
+      verdict = {false, "it is sparse, and a graph is being captured"};
+    }
+  } else if (holds(DType::c64, product.type) && size_of(product.type) >= 4 &&
+             may_round_inputs(device)) {
+    verdict = {false, "PyTorch may use TF32 or bf16 for it"};
+  }
+}
+
+bool TorchProduct::read_operands() {
+  const TorchCall& x = call_;
+  if (!x.a.is_plain()) sparse_ = &x.a;
+  if (!x.b.is_plain()) sparse_ = &x.b;
+  const auto read = [&](const Tensor& tensor, Output& view) {
+    if (&tensor != sparse_) return read_dense(tensor, view);
+    const Tensor::Variety variety = tensor.variety();
+    return (variety == Tensor::Variety::coo || variety == Tensor::Variety::compressed) &&
+           tensor.outline(view) == Tensor::Fault::none && view.shape.size() == 2;
+  };
+  if (!read(x.a, a_) || !read(x.b, b_) ||
+      (sparse_ != nullptr && x.a.is_plain() == x.b.is_plain()) || a_.shape.size() != x.a_rank ||
+      b_.shape.size() != x.b_rank || a_.dtype != b_.dtype || a_.device != b_.device) {
+    return false;
+  }
+  const int first = x.a_rank - 2;  // the first axis of a matrix
+  Product& p = product;
+  p.type = a_.dtype;
+  p.batch = first == 0 ? 1 : a_.shape[0];
+  p.m = a_.shape[first];
+  p.k = a_.shape.back();
+  p.n = x.b_rank == 1 ? 1 : b_.shape.back();
+  if (b_.shape[first] != p.k || (first == 1 && b_.shape[0] != p.batch) ||
+      std::min({p.batch, p.m, p.n, p.k}) == 0 ||
+      !host_multiplies(p.type, a_.device, sparse_ != nullptr)) {
+    return false;
+  }
+  Dims shape = a_.shape;
+  x.b_rank == 1 ? shape.erase(1) : void(shape.back() = p.n);
+  if (x.out == nullptr) {
+    c_.shape = shape;
+  } else if (!read_dense(*x.out, c_, true) || c_.shape != shape || c_.dtype != p.type ||
+             c_.device != a_.device) {
+    return false;
+  }
+  if (sparse_ != nullptr && !read_sparse(*sparse_)) return false;
+  if (sparse_ == nullptr) {
+    p.note_strides(a_.strides[first], a_.strides.back(), b_.strides[first], b_.strides.back());
+  }
+  p.device = a_.device;
+  return true;
+}
+
+bool TorchProduct::read_sparse(const Tensor& matrix) {
+  const bool listed = matrix.variety() == Tensor::Variety::coo, on_left = &matrix == &call_.a;
+  // PyTorch's result for a dense matrix times COO has strides of its own.
+  if (listed ? !on_left : !matrix.is_csr() && !matrix.is_csc()) return false;
+  const torch::SparseParts& parts = parts_.emplace(matrix);
+  Output major = c_, minor = c_, values = c_;
+  if (!read_dense(parts.major, major) || !read_dense(parts.values, values) ||
+      (!listed && !read_dense(*parts.minor, minor)) || values.shape.size() != 1) {
+    return false;
+  }
+  const Dims& shape = (on_left ? a_ : b_).shape;
+  SparseOperand& s = matrix_;
+  s.format = listed ? SparseOperand::Format::coo : SparseOperand::Format::csr;
+  s.transpose = matrix.is_csc();
+  s.rows = shape[s.transpose ? 1 : 0];
+  s.cols = shape[s.transpose ? 0 : 1];
+  s.entries = values.shape[0];
+  s.dtype = values.dtype;
+  s.index_dtype = major.dtype;
+  s.device = values.device;
+  s.values = values.data;
+  s.row_data = major.data;
+  if (s.entries == 0 || values.strides[0] != 1 || major.strides.back() != 1) return false;
+  if (listed) {
+    if (major.shape != Dims{2, s.entries}) return false;
+    s.col_indices = static_cast<const std::int64_t*>(major.data) + major.strides[0];
+  } else {
+    if (major.shape != Dims{s.rows + 1} || minor.shape != values.shape || minor.strides[0] != 1 ||
+        minor.dtype != major.dtype) {
+      return false;
+    }
+    s.col_indices = minor.data;
+  }
+  const bool sorted = !listed || torch::is_coalesced(matrix);
+  // A check would make the host wait for the GPU, and PyTorch makes none either.
+  s.trusted = sorted && s.device != Device::cpu();
+  product.entries = s.entries;
+  product.storage = !sorted                  ? Storage::listed
+                    : s.transpose == on_left ? Storage::by_column
+                                             : Storage::by_row;
+  if (!on_left) std::swap(product.m, product.n);
+  return true;
+}
+
+bool TorchProduct::read_addend() {
+  const int rank = c_.shape.size();
+  if (!read_dense(*call_.addend, addend_) || addend_.dtype != product.type ||
+      addend_.device != product.device || addend_.shape.size() > rank ||
+      !read_number(*call_.alpha, product.type, options_.alpha) || is_zero(options_.alpha) ||
+      !read_number(*call_.beta, product.type, options_.beta)) {
+    return false;
+  }
+  // Broadcast it to C's shape.
+  const int missing = rank - addend_.shape.size();
+  Dims strides;
+  for (int axis = 0; axis < rank; ++axis) {
+    const Index extent = axis < missing ? 1 : addend_.shape[axis - missing];
+    if (extent != 1 && extent != c_.shape[axis]) return false;
+    strides.push_back(extent == 1 ? 0 : addend_.strides[axis - missing]);
+  }
+  const bool in_place = call_.out != nullptr && addend_.data == c_.data &&
+                        addend_.shape == c_.shape && addend_.strides == c_.strides;
+  addend_.shape = c_.shape;
+  addend_.strides = strides;
+  product.adds = !is_zero(options_.beta) && !in_place;
+  if (call_.out == nullptr || in_place) return true;
+  const auto meets_out = [&](const Output& x) { return x.data != nullptr && ranges_meet(x, c_); };
+  return !meets_out(addend_) && !meets_out(a_) && !meets_out(b_);
+}
+
+bool TorchProduct::run() {
+  if (!verdict.ours) return false;
+  if (call_.out == nullptr) {
+    result.emplace(Tensor::empty(c_.shape, product.type, product.device)).describe(c_, true);
+  }
+  try {
+    multiply();
+    return true;
+  } catch (const Error&) {
+    result.reset();
+    verdict = refused;
+    return false;
+  }
+}
+
+void TorchProduct::multiply() {
+  const Product& p = product;
+  const double results = elements_of(c_.shape);
+  const cpu::Team* team = nullptr;
+  int threads = 0;
+  if (p.device == Device::cpu()) {
+    const double inputs = sparse_ != nullptr
+                              ? static_cast<double>(p.entries)
+                              : std::max(elements_of(a_.shape), elements_of(b_.shape));
+    const double work =
+        sparse_ != nullptr ? inputs * static_cast<double>(p.n) : results * static_cast<double>(p.k);
+    team = torch::team_for(p.type, work, std::max(inputs, results));
+    threads = team == nullptr ? 1 : p.threads;
+  }
+  const cpu::UsingTeam using_team(team, threads);
+  const UsingAllocator memory(&torch_allocator(), Pointers::trusted);
+  if (p.adds) {
+    Copy copy{static_cast<const std::byte*>(addend_.data),
+              static_cast<std::byte*>(const_cast<void*>(c_.data)),
+              p.type,
+              {}};
+    for (int axis = 0; axis < c_.shape.size(); ++axis) {
+      if (c_.shape[axis] > 1)
+        copy.axes.push_back({c_.shape[axis], addend_.strides[axis], c_.strides[axis]});
+    }
+    backend_for(p.device).copy(copy, p.device, p.stream);
+  }
+  if (sparse_ == nullptr) return matmul(a_, b_, c_, options_);
+  sparse_ == &call_.a ? matmul(matrix_, b_, c_, options_) : matmul(a_, matrix_, c_, options_);
+}
+
+}  // namespace matloom::python::accelerate

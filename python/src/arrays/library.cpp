@@ -1,0 +1,75 @@
+#include "arrays/library.hpp"
+
+#include "api/dispatch.hpp"
+#include "core/fail.hpp"
+#include "numpy_api.hpp"
+
+namespace matloom::python {
+namespace {
+
+const Library& recognise(nb::handle value) {
+  const auto is_sparse_of = [&](const char* module) {
+    return is_a(value, module, "sparray") || is_a(value, module, "spmatrix");
+  };
+  if (PyArray_Check(value.ptr())) return numpy_library();
+  if (is_a(value, "matloom._core", "Prepared")) return prepared_library();
+  if (is_a(value, "matloom._core", "RawArray")) return raw_library();
+  if (is_sparse_of("scipy.sparse")) return scipy_library();
+  if (is_a(value, "torch", "Tensor")) return torch_library();
+  if (is_a(value, "cupy", "ndarray") || is_sparse_of("cupyx.scipy.sparse")) return cupy_library();
+  if (is_a(value, "jax", "Array")) return jax_library();
+  return nb::hasattr(value.type(), "__dlpack__") ? dlpack_library() : numpy_library();
+}
+
+/// The classes that were met last. Each is kept alive, so that its address names no other.
+struct KnownClass {
+  nb::handle type;
+  const Library* library;
+};
+std::array<KnownClass, 16> known_classes;
+std::size_t classes_met = 0;
+
+}  // namespace
+
+const Library& library_of(nb::handle value) {
+  need_numpy();
+  if (PyArray_CheckExact(value.ptr())) return numpy_library();
+  for (const KnownClass& known : known_classes) {
+    if (known.type.is(value.type())) return *known.library;
+  }
+  const Library& library = recognise(value);
+  KnownClass& oldest = known_classes[classes_met++ % known_classes.size()];
+  std::exchange(oldest, {value.type().inc_ref(), &library}).type.dec_ref();
+  return library;
+}
+
+void Library::allocate(const Dims& shape, DType type, Device device, Array& array) const {
+  numpy_library().allocate(shape, type, device, array);
+}
+
+void Library::assign(nb::handle target, nb::handle source) const {
+  target[nb::ellipsis()] = source;
+}
+
+void Library::cast(const Array& source, DType type, Array& copy) const {
+  allocate(source.view.shape, type, source.view.device, copy);
+  assign(copy.owner, source.owner);
+}
+
+nb::object Library::on_stream(Device /*device*/, void* /*stream*/) const {
+  return nb::module_::import_("contextlib").attr("nullcontext")();
+}
+
+void refuse_as_dense(const char* what, nb::handle value) {
+  fail(Error::Kind::type, what, " must be a dense array, not a ", class_of(value));
+}
+
+Buffer LibraryAllocator::allocate(std::size_t bytes, Device device, void* stream) {
+  if (stream == library_.stream(device)) return allocate_on_current(bytes, device);
+  return with_room(device, [&] {
+    const UsingAllocator own(nullptr);
+    return backend_for(device).allocate(bytes, device, stream);
+  });
+}
+
+}  // namespace matloom::python

@@ -1,0 +1,138 @@
+// An array of any library, and what an array library must provide. Each library has one adapter,
+// which fills an `Array`; everything after that is the same for all.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "core/allocator.hpp"
+#include "cpu/team.hpp"
+#include "interpreter.hpp"
+#include "matloom/sparse_matrix.hpp"
+
+namespace matloom::python {
+
+class Library;
+
+/// The arrays of a sparse operand, and what keeps them alive whatever other threads do to it.
+struct SparseArrays {
+  SparseOperand operand;
+  std::array<nb::object, 3> owners;
+  std::shared_ptr<const SparseMatrix> matrix;  ///< instead of `owners`
+};
+
+struct Array {
+  const Library* library = nullptr;
+  /// For a sparse matrix only the type, the shape and the device are set.
+  Output view{nullptr, DType::f64, {}, {}};
+  std::optional<SparseArrays> sparse;
+  bool negated = false;  ///< each element is to be read with the other sign
+  bool copied = false;   ///< `view` or `sparse` is a copy of the caller's memory
+  nb::object owner;      ///< the library's array whose memory `view` describes
+  nb::object original;   ///< if `out` was copied, the array that the copy goes back to
+};
+
+enum class Use : std::uint8_t {
+  input,
+  plain,   ///< an input that is dense, may have no axes, and gets no lazy flags
+  output,  ///< the same, and writable
+};
+
+/// `what` is an argument's name, for messages. A library that does not lead yields the result and
+/// the stream to the other operand's.
+class Library {
+ public:
+  Library(const char* title, bool has_priority) : name(title), leads(has_priority) {}
+
+  /// Describes `value`, or a copy if its elements cannot be addressed where they are.
+  virtual void read(const char* what, nb::handle value, Use use, Array& array) const = 0;
+
+  /// Makes a C-contiguous array. A library that yields makes NumPy's.
+  virtual void allocate(const Dims& shape, DType type, Device device, Array& array) const;
+
+  /// Copies an array of one shape, or a number, into `target`, with a cast that has been checked.
+  virtual void assign(nb::handle target, nb::handle source) const;
+
+  /// A contiguous copy of this type, without lazy flags.
+  virtual void cast(const Array& source, DType type, Array& copy) const;
+
+  /// A new result as the caller is to see it, given the caller's operands.
+  virtual nb::object finish(Array& result, nb::handle /*a*/, nb::handle /*b*/) const {
+    return result.owner;
+  }
+
+  /// Called when `out` has been changed.
+  virtual void written(nb::handle /*out*/) const {}
+
+  /// The threads that the library itself would run this product on, if it has any.
+  virtual const cpu::Team* team(const Array& /*a*/, const Array& /*b*/, const Output& /*c*/) const {
+    return nullptr;
+  }
+
+  // The rest is called for GPUs only.
+
+  /// The current `cudaStream_t`.
+  [[nodiscard]] virtual void* stream(Device /*device*/) const { return nullptr; }
+
+  /// A context manager in which new arrays belong to `stream`.
+  [[nodiscard]] virtual nb::object on_stream(Device device, void* stream) const;
+
+  /// Where workspace comes from, and whether the library's arrays are surely where it says.
+  [[nodiscard]] virtual Allocator* allocator() const { return nullptr; }
+  [[nodiscard]] virtual Pointers pointers() const { return Pointers::checked; }
+
+  /// Has the library give up its unused memory if the GPU has less than `bytes` free.
+  virtual void make_room(std::size_t /*bytes*/, Device /*device*/) const {}
+
+  /// Called before arrays are let go that work on `stream` may still be using.
+  virtual void release(Device /*device*/) const {}
+
+  /// What a queue holds, so that the memory of `owner` outlives a product. On a GPU, that memory is
+  /// also kept from reuse by the current stream's work and by that of `lender`, if they use it.
+  [[nodiscard]] virtual nb::object pin(nb::handle owner, nb::handle /*lender*/) const {
+    return nb::borrow(owner);
+  }
+
+  const char* const name;
+  const bool leads;
+
+ protected:
+  ~Library() = default;
+};
+
+const Library& numpy_library();
+const Library& scipy_library();
+const Library& dlpack_library();
+const Library& jax_library();
+const Library& cupy_library();
+const Library& torch_library();
+/// Of `SparseMatrix`.
+const Library& prepared_library();
+/// Of the arrays that the command line and pickles bring to a GPU.
+const Library& raw_library();
+
+/// Recognises an argument's library, without importing one that the caller has not.
+const Library& library_of(nb::handle value);
+
+inline void read(const char* what, nb::handle value, Use use, Array& array) {
+  array.library = &library_of(value);
+  array.library->read(what, value, use, array);
+}
+
+[[noreturn]] void refuse_as_dense(const char* what, nb::handle value);
+
+/// An allocator that serves its library's current stream, and leaves others to matloom's own pool.
+class LibraryAllocator : public Allocator {
+ public:
+  explicit LibraryAllocator(const Library& library) : library_(library) {}
+  [[nodiscard]] Buffer allocate(std::size_t bytes, Device device, void* stream) override;
+
+ private:
+  [[nodiscard]] virtual Buffer allocate_on_current(std::size_t bytes, Device device) = 0;
+
+  const Library& library_;
+};
+
+}  // namespace matloom::python

@@ -1,0 +1,135 @@
+#include "arrays/raw.hpp"
+
+#include <vector>
+
+#include "api/dispatch.hpp"
+#include "arrays/numpy.hpp"
+#include "arrays/sparse.hpp"
+#include "core/checks.hpp"
+#include "core/fail.hpp"
+#include "core/problem.hpp"
+#include "cuda/backend.hpp"
+#include "types.hpp"
+
+namespace matloom::python {
+namespace {
+
+std::size_t bytes_of(const Output& view) {
+  std::size_t bytes = size_of(view.dtype);
+  for (const Index extent : view.shape) {
+    if (__builtin_mul_overflow(bytes, extent, &bytes)) throw std::bad_alloc();
+  }
+  return bytes;
+}
+
+/// A dense one has no gaps between its elements. On a GPU its stream is the default one.
+struct RawArray {
+  void* add_buffer(std::size_t bytes, Device device) {
+    return buffers.emplace_back(backend_for(device).allocate(bytes, device, nullptr)).get();
+  }
+
+  Array array;
+  std::vector<Buffer> buffers;
+};
+
+class Raw final : public Library {
+ public:
+  Raw() : Library("matloom", true) {}
+
+  void read(const char* /*what*/, nb::handle value, Use /*use*/, Array& x) const override {
+    x = nb::cast<const RawArray&>(value).array;
+    x.library = this;
+    x.owner = nb::borrow(value);
+  }
+
+  void allocate(const Dims& shape, DType type, Device device, Array& x) const override {
+    RawArray raw;
+    Output& view = raw.array.view;
+    view = {nullptr, type, shape, detail::row_major_strides(shape), device};
+    view.data = raw.add_buffer(bytes_of(view), device);
+    read("the result", nb::cast(std::move(raw)), Use::output, x);
+  }
+};
+
+/// A copy on a GPU of a sparse matrix, or of a NumPy array without gaps. It is complete on return.
+RawArray upload(const char* what, nb::handle value, int index) {
+  const Device device = Device::cuda(index);
+  Array host;
+  read(what, value, Use::input, host);
+  RawArray raw;
+  const auto move = [&](const void*& data, std::size_t bytes) {
+    void* const copy = raw.add_buffer(bytes, device);
+    cuda::transfer(copy, data, bytes, device);
+    data = copy;
+  };
+  raw.array.view = host.view;
+  raw.array.view.device = device;
+  if (!host.sparse) {
+    move(raw.array.view.data, bytes_of(host.view));
+    return raw;
+  }
+  SparseOperand s = host.sparse->operand;
+  move(s.row_data, row_data_size(s) * size_of(s.index_dtype));
+  move(s.col_indices, s.entries * size_of(s.index_dtype));
+  move(s.values, s.entries * size_of(s.dtype));
+  s.device = device;
+  raw.array.sparse = {s, {}, {}};
+  return raw;
+}
+
+nb::object download(const RawArray& raw) {
+  const Output& view = raw.array.view;
+  Array host;
+  numpy_library().allocate(view.shape, view.dtype, Device::cpu(), host);
+  cuda::transfer(const_cast<void*>(host.view.data), view.data, bytes_of(view), view.device);
+  return host.owner;
+}
+
+/// A sparse matrix over three buffers of bytes, whose sizes are checked.
+RawArray from_buffers(const char* form, nb::handle shape, nb::handle major, nb::handle minor,
+                      nb::handle values, DType index_type, DType type) {
+  const char* const what = "the matrix";
+  const auto read_part = [&](nb::handle buffer, DType element, Array& part) {
+    // The copy is aligned, and NumPy need not know the element type.
+    const nb::object bytes = nb::module_::import_("numpy").attr("frombuffer")(buffer, "u1");
+    read(what, bytes.attr("copy")(), Use::plain, part);
+    if (part.view.shape[0] % size_of(element) != 0) {
+      refuse(what, " has an array of ", part.view.shape[0], " bytes, which is no whole number of ",
+             long_name(element));
+    }
+    part.view.dtype = element;
+    part.view.shape[0] /= size_of(element);
+  };
+  if (index_type != DType::i32 && index_type != DType::i64) {
+    refuse(what, " has indices of the type ", long_name(index_type));
+  }
+  std::array<Array, 3> parts;
+  read_part(major, index_type, parts[0]);
+  read_part(minor, index_type, parts[1]);
+  read_part(values, type, parts[2]);
+  RawArray raw;
+  assemble_sparse(what, form_named(form).value(), to_dims(shape), parts[0], parts[1], parts[2],
+                  raw.array);
+  check_operand(what, raw.array.sparse->operand);
+  return raw;
+}
+
+}  // namespace
+
+const Library& raw_library() {
+  static const Raw instance;
+  return instance;
+}
+
+void add_raw_arrays(nb::module_& module) {
+  nb::class_<RawArray>(module, "RawArray")
+      .def_static("upload", upload)
+      .def_static("from_buffers", from_buffers)
+      .def("download", download)
+      .def("transposed", [](RawArray raw) {
+        raw.array.view = transposed(raw.array.view);
+        return raw;
+      });
+}
+
+}  // namespace matloom::python

@@ -1,0 +1,38 @@
+// A sparse operand from its three arrays, which may be any library's.
+#pragma once
+
+#include <string_view>
+
+#include "arrays/library.hpp"
+
+namespace matloom::python {
+
+enum class Form : std::uint8_t { coo, csr, csc };
+
+std::optional<Form> form_named(std::string_view name);
+
+void check_sparse_axes(const char* what, const Dims& shape);
+
+/// Fills `x`. `major` is the index pointer of CSR or CSC, or COO's row indices, and `minor` is the
+/// other array of indices. An array that the library cannot read as it is gets copied. Lengths are
+/// checked here, since the library sees only where arrays start, and indices by the library.
+void assemble_sparse(const char* what, Form form, const Dims& shape, Array& major, Array& minor,
+                     Array& values, Array& x);
+
+/// The same for a matrix of SciPy's or CuPy's, whose arrays `library` reads.
+void read_sparse_attributes(const char* what, nb::handle matrix, Form form, const Library& library,
+                            Array& x);
+
+/// A matrix of SciPy's or CuPy's in any other format as CSR, with its stored zeros.
+nb::object to_csr(nb::handle matrix);
+
+/// Where the entries of a CSR matrix on the CPU end.
+inline Index last_row_start(const SparseOperand& s) {
+  return s.index_dtype == DType::i32 ? static_cast<const std::int32_t*>(s.row_data)[s.rows]
+                                     : static_cast<const std::int64_t*>(s.row_data)[s.rows];
+}
+
+/// Sets the type, shape and device in `x.view` from `x.sparse`.
+void outline_sparse(Array& x);
+
+}  // namespace matloom::python

@@ -1,0 +1,311 @@
+#include "call.hpp"
+
+#include <span>
+
+#include "api/dispatch.hpp"
+#include "arrays/numpy.hpp"
+#include "core/fail.hpp"
+#include "cpu/watch.hpp"
+#include "matloom/matloom.hpp"
+#include "signals.hpp"
+#include "types.hpp"
+#include "work.hpp"
+
+namespace matloom::python {
+namespace {
+
+/// Multiply-adds from which the GIL is released. A smaller product takes microseconds, and getting
+/// the GIL back from a busy thread takes milliseconds.
+constexpr double gil_release_work = 1 << 16;
+
+struct Named {
+  const char* what;
+  const Library* library;
+  Device device;
+};
+
+/// The library that owns the stream and a new result.
+const Library& common_library(std::span<const Named> operands) {
+  const auto list = [&](auto describe) {
+    std::string all;
+    for (const Named& x : operands) all += text(all.empty() ? "" : ", ", x.what, describe(x));
+    return all;
+  };
+  const Library* leader = nullptr;
+  for (const Named& x : operands) {
+    if (x.device != operands[0].device) {
+      refuse("operands are on different devices: ",
+             list([](const Named& each) { return text(" on ", each.device); }));
+    }
+  }
+  for (const Named& x : operands) {
+    if (!x.library->leads) continue;
+    if (leader != nullptr && leader != x.library) {
+      fail(Error::Kind::type, "operands are from libraries that each have a current stream: ",
+           list([](const Named& each) { return text(" from ", each.library->name); }));
+    }
+    leader = x.library;
+  }
+  return leader != nullptr ? *leader : numpy_library();
+}
+
+/// NumPy lets `out` leave out leading axes of extent 1.
+void add_leading_ones(Output& c, const Dims& shape) {
+  const int missing = shape.size() - c.shape.size();
+  if (missing <= 0 || std::count(shape.begin(), shape.begin() + missing, 1) != missing) return;
+  for (Dims* dims : {&c.shape, &c.strides}) {
+    for (int i = 0; i < missing; ++i) dims->push_back(1);
+    std::rotate(dims->begin(), dims->end() - missing, dims->end());
+  }
+}
+
+/// The same elements on fewer axes than an array may have, which leaves room for another.
+Output squeezed(Output x) {
+  const bool empty = std::ranges::count(x.shape, 0) != 0;
+  if (empty) return {const_cast<void*>(x.data), x.dtype, {0}, {1}, x.device};
+  for (int axis = x.shape.size() - 1; axis >= 0; --axis) {
+    if (x.shape[axis] != 1) continue;
+    x.shape.erase(axis);
+    x.strides.erase(axis);
+  }
+  return x;
+}
+
+Scalar pointing_at(const Output& x) {
+  return visit_dtype(x.dtype, [&]<class T>(std::type_identity<T>) {
+    return Scalar::on_device(static_cast<const T*>(x.data));
+  });
+}
+
+Options unscaled(Options options) {
+  options.alpha = 1;
+  options.beta = 0;
+  return options;
+}
+
+/// NumPy has two types each for signed and unsigned 64 bits, and a result is `longlong` if the type
+/// that was asked for, or else an operand, is.
+bool is_long_long(const Arguments& arguments, const Array& a, const Array& b) {
+  const auto is_long = [](int number) { return number == NPY_LONGLONG || number == NPY_ULONGLONG; };
+  const nb::handle asked = arguments.out_dtype.is_none() ? arguments.dtype : arguments.out_dtype;
+  if (!asked.is_none()) {
+    const nb::object named = nb::getattr(asked, "type", asked);
+    PyArray_Descr* descriptor = nullptr;
+    if (PyArray_DescrConverter(named.ptr(), &descriptor) == 0) PyErr_Clear();  // PyTorch's
+    const nb::object owned = nb::steal(reinterpret_cast<PyObject*>(descriptor));
+    return descriptor != nullptr && is_long(descriptor->type_num);
+  }
+  return std::ranges::any_of(std::array{&a, &b}, [&](const Array* x) {
+    const nb::handle owner = x->sparse ? x->sparse->owners[2] : x->owner;
+    return owner && PyArray_Check(owner.ptr()) && is_long(PyArray_TYPE(as_array(owner)));
+  });
+}
+
+/// As a ufunc does: the subclass of the highest priority wraps the result.
+nb::object wrap_for_numpy(nb::object result, const Arguments& arguments) {
+  const bool as_scalar = arguments.as_scalar && PyArray_NDIM(as_array(result)) == 0;
+  nb::handle leader;
+  for (const nb::handle x : {arguments.a, arguments.b}) {
+    if (PyArray_CheckExact(x.ptr()) || !PyArray_Check(x.ptr())) continue;
+    if (!leader || PyArray_GetPriority(x.ptr(), 0) > PyArray_GetPriority(leader.ptr(), 0))
+      leader = x;
+  }
+  if (!leader) return as_scalar ? checked(PyArray_Return(as_array(result.release()))) : result;
+  const nb::object context = nb::make_tuple(nb::module_::import_("numpy").attr("matmul"),
+                                            nb::make_tuple(arguments.a, arguments.b), 0);
+  return leader.attr("__array_wrap__")(result, context, as_scalar);
+}
+
+}  // namespace
+
+Call::Call(const Arguments& arguments) : arguments_(arguments) {
+  read("A", arguments.a, Use::input, a);
+  read("B", arguments.b, Use::input, b);
+  if (a.sparse && b.sparse) {
+    fail(Error::Kind::type,
+         "A and B are both sparse, and matloom has no sparse times sparse product: "
+         "make one of them dense, with toarray() or PyTorch's to_dense()");
+  }
+  if (has_out()) read("out", arguments.out, Use::output, c);
+  const std::array<Named, 3> operands{{{"A", a.library, a.view.device},
+                                       {"B", b.library, b.view.device},
+                                       {"out", c.library, c.view.device}}};
+  library = &common_library({operands.data(), has_out() ? 3U : 2U});
+
+  const ResolvedTypes types =
+      resolve(a.view.dtype, b.view.dtype, requested_type("dtype", arguments.dtype),
+              requested_type("out_dtype", arguments.out_dtype));
+  result_type_ = types.result;
+  if (has_out()) check_cast("the result", result_type_, c.view.dtype);
+  if (arguments.alpha) options.alpha = read_scalar("alpha", arguments.alpha, alpha_owner_);
+  if (arguments.beta) options.beta = read_scalar("beta", arguments.beta, beta_owner_);
+  if (!has_out() && !is_zero(options.beta)) {
+    refuse("beta scales the values in out, so it must be 0 without out");
+  }
+  options.dtype = types.inputs;
+  options.precision = arguments.precision;
+  options.batch_invariant = arguments.batch_invariant;
+  options.backend = arguments.backend;
+  if (a.view.device != Device::cpu()) options.stream = library->stream(a.view.device);
+
+  shape_ = result_shape(a.view.shape, b.view.shape);
+  if (has_out()) add_leading_ones(c.view, shape_);
+}
+
+Scalar Call::read_scalar(const char* what, nb::handle value, nb::object& owner) {
+  if (const auto exact = exact_scalar(value.ptr())) return *exact;
+  if (is_true(nb::getattr(value, "ndim", nb::int_(0)))) {
+    fail(Error::Kind::type, what, " must be one number, not an array of shape ",
+         to_dims(value.attr("shape")));
+  }
+  nb::object number = nb::borrow(value);
+  if (&library_of(value) != &numpy_library() || PyArray_Check(value.ptr())) {
+    read_an_array_ = true;
+    Array scalar;
+    read(what, value, Use::plain, scalar);
+    if (scalar.view.device != Device::cpu() && scalar.library != &jax_library()) {
+      common_library(std::array<Named, 2>{
+          {{what, scalar.library, scalar.view.device}, {"the operands", library, a.view.device}}});
+      owner = scalar.owner;
+      return pointing_at(scalar.view);
+    }
+    if (scalar.library == &dlpack_library()) number = scalar.owner;
+  }
+  if (nb::hasattr(number, "item")) number = number.attr("item")();
+
+  const nb::object numbers = nb::module_::import_("numbers");
+  if (nb::isinstance(number, numbers.attr("Rational")) &&
+      number.attr("denominator").equal(nb::int_(1))) {
+    number = checked(PyNumber_Long(number.attr("numerator").ptr()));
+    if (const auto exact = exact_scalar(number.ptr())) return *exact;
+    // A wider int reaches the library as a float, which may round to one that fits.
+    if (kind_of(has_out() ? c.view.dtype : result_type_) <= Kind::integer) {
+      fail(Error::Kind::type, what, " is too large: an integer result needs a 64-bit whole number");
+    }
+  } else if (!nb::isinstance(number, numbers.attr("Complex"))) {
+    fail(Error::Kind::type, what, " must be a number, not ", repr_of(value));
+  }
+  const Py_complex parts = PyComplex_AsCComplex(number.ptr());
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  return std::complex(parts.real, parts.imag);
+}
+
+Options Call::signed_options(Options settings) {
+  if (a.negated == b.negated) return settings;
+  Scalar& alpha = settings.alpha;
+  if (alpha.pointer() != nullptr) {
+    alpha = read_scalar("alpha", -alpha_owner_, negated_alpha_);
+  } else if (alpha.integer() && kind_of(result_type_) <= Kind::integer) {
+    alpha = static_cast<std::int64_t>(0 - static_cast<std::uint64_t>(*alpha.integer()));
+  } else {
+    alpha = -alpha.value();
+  }
+  return settings;
+}
+
+void Call::multiply(const Array& x, const Array& y, const Output& z,
+                    const Options& settings) const {
+  const auto product = [&] {
+    visit_inputs(x, y,
+                 [&](const auto& left, const auto& right) { matmul(left, right, z, settings); });
+  };
+  if (z.device != Device::cpu()) {
+    const UsingAllocator memory(library->allocator(), library->pointers());
+    const ReleasedGil released;
+    return product();
+  }
+  const cpu::UsingTeam threads(library->team(x, y, z));
+  if (work_of(x, y, z) < gil_release_work) return product();
+  const ReleasedGil released;
+  const cpu::Watch watch(handler_raises);
+  product();
+}
+
+/// For an `out` of another type, which must not change the arithmetic.
+void Call::multiply_and_cast() {
+  const Library& owner = *c.library;
+  const Device device = c.view.device;
+  Array product;
+  owner.allocate(to_dims(c.owner.attr("shape")), result_type_, device, product);
+  Output target = product.view;
+  add_leading_ones(target, shape_);
+  multiply(a, b, target, signed_options(unscaled(options)));
+  if (is_one(options.alpha) && is_zero(options.beta)) return owner.assign(c.owner, product.owner);
+
+  // A product with K = 1 scales and adds by the same rules as any other, on any device.
+  Array column, one;
+  owner.cast(product, c.view.dtype, column);
+  column.view = squeezed(column.view);
+  column.view.shape.push_back(1);
+  column.view.strides.push_back(1);
+  owner.allocate({1}, c.view.dtype, device, one);
+  owner.assign(one.owner, nb::int_(1));
+  multiply(column, one, squeezed(c.view),
+           {.alpha = options.alpha,
+            .beta = options.beta,
+            .dtype = c.view.dtype,
+            .batch_invariant = options.batch_invariant,
+            .stream = options.stream});
+}
+
+void Call::allocate() { library->allocate(shape_, result_type_, a.view.device, c); }
+
+nb::object Call::result() {
+  if (has_out()) {
+    if (c.original) c.library->assign(c.original, c.owner);
+    c.library->written(arguments_.out);
+    return nb::borrow(arguments_.out);
+  }
+  if (library->leads) return library->finish(c, arguments_.a, arguments_.b);
+  if ((result_type_ == DType::i64 || result_type_ == DType::u64) &&
+      is_long_long(arguments_, a, b)) {
+    return wrap_for_numpy(c.owner.attr("view")(result_type_ == DType::i64 ? "q" : "Q"), arguments_);
+  }
+  return wrap_for_numpy(c.owner, arguments_);
+}
+
+nb::object Call::run() {
+  if (!has_out()) allocate();
+  const auto release = [&] {
+    if (c.view.device != Device::cpu()) library->release(c.view.device);
+  };
+  try {
+    c.view.dtype == result_type_ ? multiply(a, b, c.view, signed_options(options))
+                                 : multiply_and_cast();
+  } catch (const Error&) {
+    release();
+    throw;
+  }
+  release();
+  return result();
+}
+
+std::string Call::explain() {
+  const bool casts = has_out() && c.view.dtype != result_type_;
+  Output target = c.view;
+  if (!has_out() || casts) {
+    // A result to plan for, at an aligned address that no array can have.
+    const Dims& shape = casts ? c.view.shape : shape_;
+    void* const nowhere = reinterpret_cast<void*>(Index{1} << 60);  // NOLINT(*-no-int-to-ptr)
+    target = {nowhere, result_type_, shape, detail::row_major_strides(shape), a.view.device};
+  }
+  const cpu::UsingTeam threads(target.device == Device::cpu() ? library->team(a, b, target)
+                                                              : nullptr);
+  const Options settings = casts ? unscaled(options) : options;
+  std::string report = visit_inputs(a, b, [&](const auto& left, const auto& right) {
+    const ReleasedGil released;
+    const auto problem = make_problem(left, right, target, settings);
+    return matloom::explain(backend_for(target.device, settings.backend), problem).describe();
+  });
+  if (!casts) return report;
+  return text(report, "\nthen:      a temporary ", long_name(result_type_), " result is cast to ",
+              long_name(c.view.dtype));
+}
+
+bool Call::can_wait() const {
+  if (a.copied || b.copied || read_an_array_) return false;
+  if (has_out()) return !c.copied && c.view.dtype == result_type_;
+  return library != &jax_library();  // its arrays may not change once they exist
+}
+
+}  // namespace matloom::python

@@ -1,0 +1,55 @@
+// The one path of every product that Python asks for: read the arrays, check them, multiply.
+#pragma once
+
+#include <string>
+
+#include "arguments.hpp"
+#include "arrays/library.hpp"
+
+namespace matloom::python {
+
+/// Calls `visit` with A and B, each as the kind of operand that it is.
+template <class Visitor>
+auto visit_inputs(const Array& a, const Array& b, Visitor visit) {
+  if (a.sparse) return visit(a.sparse->operand, b.view);
+  if (b.sparse) return visit(a.view, b.sparse->operand);
+  return visit(a.view, b.view);
+}
+
+/// A call whose arguments have been read and checked.
+class Call {
+ public:
+  explicit Call(const Arguments& arguments);
+
+  /// Multiplies, and returns the result as the caller is to see it.
+  nb::object run();
+  [[nodiscard]] std::string explain();
+
+  /// Whether the product is all that is left to do, and nothing was copied or read too early for a
+  /// queue, where an operand may be a result that has not been computed yet.
+  [[nodiscard]] bool can_wait() const;
+
+  /// For a queue. Unless there is an `out`, `allocate` fills `c`, and `result` wraps it.
+  void allocate();
+  [[nodiscard]] nb::object result();
+  [[nodiscard]] bool has_out() const { return !arguments_.out.is_none(); }
+  /// With the operands' lazy signs moved into alpha.
+  [[nodiscard]] Options signed_options(Options unsigned_options);
+
+  Array a, b, c;
+  const Library* library;  ///< which owns the stream and a new result
+  Options options;
+
+ private:
+  Scalar read_scalar(const char* what, nb::handle value, nb::object& owner);
+  void multiply(const Array& x, const Array& y, const Output& z, const Options& settings) const;
+  void multiply_and_cast();
+
+  const Arguments& arguments_;
+  DType result_type_;
+  Dims shape_;
+  nb::object alpha_owner_, beta_owner_, negated_alpha_;
+  bool read_an_array_ = false;  ///< for alpha or beta
+};
+
+}  // namespace matloom::python

@@ -1,0 +1,163 @@
+#include "prepared.hpp"
+
+#include <cstddef>
+#include <utility>
+
+#include "arrays/sparse.hpp"
+#include "core/fail.hpp"
+#include "core/problem.hpp"
+#include "cuda/backend.hpp"
+#include "types.hpp"
+
+namespace matloom::python {
+namespace {
+
+void* stream_of(const Array& x) {
+  return x.view.device == Device::cpu() ? nullptr : x.library->stream(x.view.device);
+}
+
+/// The base of `matloom.SparseMatrix`. A product holds on to the matrix that it started with, and
+/// `set_values` leaves a matrix that is held alone. The GIL orders the two, so nobody waits for a
+/// product, and a forked child inherits no lock. On a GPU a matrix is never replaced, since a
+/// captured graph may point to it; there the streams order products and new values.
+class Prepared {
+ public:
+  /// Copies any sparse operand.
+  explicit Prepared(nb::handle source) {
+    Array x;
+    read("the matrix", source, Use::input, x);
+    if (!x.sparse) {
+      fail(Error::Kind::type,
+           "SparseMatrix takes a SciPy or CuPy sparse matrix or a PyTorch sparse tensor, "
+           "not a dense ",
+           class_of(source));
+    }
+    void* const stream = x.library == &prepared_library()
+                             ? nb::cast<const Prepared&>(source).latest_stream()
+                             : stream_of(x);
+    const UsingAllocator memory(x.library->allocator());
+    const ReleasedGil released;
+    shared_ =
+        std::make_shared<Shared>(Shared{std::make_shared<SparseMatrix>(x.sparse->operand, stream)});
+  }
+
+  Prepared(const Prepared& other, bool transpose)
+      : shared_(other.shared_), transpose_(other.transpose_ != transpose) {}
+
+  void lend(Array& x) const {
+    x.sparse = {operand(), {}, shared_->matrix};
+    outline_sparse(x);
+  }
+
+  /// What `RawArray.from_buffers` takes, but for the shape and the values' type.
+  [[nodiscard]] nb::tuple arrays() const {
+    const SparseOperand s = operand();
+    if (on_gpu()) {
+      void* const stream = latest_stream();
+      const ReleasedGil released;
+      cuda::synchronize(s.device, stream);
+    }
+    const auto bytes = [&](const void* data, Index count, DType type) {
+      const auto size = static_cast<std::size_t>(count * size_of(type));
+      if (!on_gpu() || size == 0) return nb::bytes(data, size);
+      nb::bytes copy(nullptr, size);
+      cuda::transfer(PyBytes_AS_STRING(copy.ptr()), data, size, s.device);
+      return copy;
+    };
+    return nb::make_tuple(s.format == SparseOperand::Format::csr, s.transpose, s.index_dtype,
+                          bytes(s.row_data, row_data_size(s), s.index_dtype),
+                          bytes(s.col_indices, s.entries, s.index_dtype),
+                          bytes(s.values, s.entries, s.dtype));
+  }
+
+  void set_values(nb::handle values) {
+    const char* const what = "the vector of values";
+    Array given, converted;
+    read(what, values, Use::input, given);
+    if (given.sparse) refuse_as_dense(what, values);
+    const DType type = shared_->matrix->dtype();
+    const bool converts = given.view.dtype != type || given.view.conjugate || given.negated;
+    if (converts) {
+      check_cast("the values", given.view.dtype, type);
+      given.library->cast(given, type, converted);
+    }
+    const Output& vector = (converts ? converted : given).view;
+    if (on_gpu()) {
+      void* const stream = stream_of(given);
+      {
+        const UsingAllocator memory(given.library->allocator());
+        const ReleasedGil released;  // it may wait for a thread that is making a layout
+        shared_->matrix->set_values(vector, stream);
+      }
+      given.library->release(vector.device);
+      shared_->changed_by = given.library;
+    } else if (shared_->matrix.use_count() == 1) {
+      shared_->matrix->set_values(vector);
+    } else {
+      auto successor = std::make_shared<SparseMatrix>(SparseOperand(*shared_->matrix));
+      successor->set_values(vector);
+      shared_->matrix = std::move(successor);
+    }
+  }
+
+  [[nodiscard]] nb::tuple shape() const {
+    const SparseOperand s = operand();
+    return s.transpose ? nb::make_tuple(s.cols, s.rows) : nb::make_tuple(s.rows, s.cols);
+  }
+  [[nodiscard]] Index entries() const { return shared_->matrix->entries(); }
+  [[nodiscard]] int device() const { return from_device(shared_->matrix->device()); }
+
+ private:
+  /// With transposes and shallow copies.
+  struct Shared {
+    std::shared_ptr<SparseMatrix> matrix;
+    const Library* changed_by = nullptr;  ///< whose vector last gave new values on a GPU
+  };
+
+  [[nodiscard]] bool on_gpu() const { return shared_->matrix->device() != Device::cpu(); }
+
+  /// The stream that a copy of this matrix follows.
+  [[nodiscard]] void* latest_stream() const {
+    const Library* const library = shared_->changed_by;
+    return library == nullptr ? nullptr : library->stream(shared_->matrix->device());
+  }
+
+  [[nodiscard]] SparseOperand operand() const {
+    const SparseOperand& s = *shared_->matrix;
+    return transpose_ ? transposed(s) : s;
+  }
+
+  std::shared_ptr<Shared> shared_;
+  bool transpose_ = false;
+};
+
+class PreparedLibrary final : public Library {
+ public:
+  PreparedLibrary() : Library("matloom", false) {}
+
+  void read(const char* what, nb::handle value, Use use, Array& x) const override {
+    if (use != Use::input) refuse_as_dense(what, value);
+    if (!nb::inst_ready(value)) refuse(what, " is a SparseMatrix that was never initialised");
+    nb::inst_ptr<Prepared>(value)->lend(x);
+  }
+};
+
+}  // namespace
+
+const Library& prepared_library() {
+  static const PreparedLibrary instance;
+  return instance;
+}
+
+void add_prepared(nb::module_& module) {
+  nb::class_<Prepared>(module, "Prepared")
+      .def(nb::init<nb::handle>(), nb::arg().none())
+      .def(nb::init<const Prepared&, bool>())
+      .def("_arrays", &Prepared::arrays)
+      .def("_set_values", &Prepared::set_values, nb::arg().none())
+      .def_prop_ro("_device", &Prepared::device)
+      .def_prop_ro("shape", &Prepared::shape, "The numbers of rows and columns.")
+      .def_prop_ro("nnz", &Prepared::entries, "The stored entries, duplicates included.");
+}
+
+}  // namespace matloom::python

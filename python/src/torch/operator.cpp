@@ -1,0 +1,93 @@
+#include "torch/operator.hpp"
+
+#include <array>
+
+#include "arrays/torch.hpp"
+#include "call.hpp"
+#include "torch/abi.hpp"
+
+namespace matloom::python {
+namespace {
+
+using torch::Tensor;
+
+/// PyTorch's own functions, from `connect_operator`. They are kept for ever.
+nb::handle has_torch_function, is_profiling, record;
+
+/// `options` are `out_dtype`, `precision` and `batch_invariant`.
+nb::object multiply(nb::handle a, nb::handle b, PyObject* const* options) {
+  Arguments arguments;
+  arguments.a = a;
+  arguments.b = b;
+  arguments.out_dtype = options[0];
+  arguments.precision = precision_named(options[1]);
+  arguments.batch_invariant = is_true(options[2]);
+  return Call(arguments).run();
+}
+
+bool is_plain_tensor(nb::handle x) {
+  return &library_of(x) == loaded_torch && Tensor::inside(x).is_plain();
+}
+
+/// Whether nothing would see a product of these go through the dispatcher.
+bool is_unobserved(nb::handle a, nb::handle b) {
+  return is_plain_tensor(a) && is_plain_tensor(b) && !torch::is_watched() &&
+         !torch::is_transformed() && !is_true(has_torch_function(a, b)) && !is_true(is_profiling());
+}
+
+bool has_count(Py_ssize_t count, Py_ssize_t expected) {
+  if (count != expected) PyErr_Format(PyExc_TypeError, "%zd arguments are needed", expected);
+  return count == expected;
+}
+
+/// `(a, b, *options)`: the operator's kernel.
+PyObject* kernel(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
+                 PyObject* /*keywords*/) {
+  if (!has_count(count, 5)) return nullptr;
+  return guarded([&] { return multiply(args[0], args[1], args + 2); });
+}
+
+/// `(context, a, b, options)`: the `forward` of the function that `record` applies.
+PyObject* forward(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
+                  PyObject* /*keywords*/) {
+  if (!has_count(count, 4)) return nullptr;
+  return guarded([&] {
+    const nb::handle context = args[0], a = args[1], b = args[2], options = args[3];
+    nb::setattr(context, interned<"to_save">(), nb::make_tuple(a, b));
+    nb::setattr(context, interned<"options">(), options);
+    nb::setattr(context, interned<"materialize_grads">(), Py_False);
+    return multiply(a, b, PySequence_Fast_ITEMS(options.ptr()));
+  });
+}
+
+/// `(a, b, *options)`: the whole call for plain dense tensors in eager mode, or else None.
+PyObject* eager(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
+                PyObject* /*keywords*/) {
+  if (!has_count(count, 5)) return nullptr;
+  return guarded([&]() -> nb::object {
+    const nb::handle a = args[0], b = args[1];
+    if (!is_unobserved(a, b) || torch::is_autocasting() || in_forward_mode()) return nb::none();
+    const bool records = torch::grad_is_enabled() &&
+                         (Tensor::inside(a).requires_grad() || Tensor::inside(b).requires_grad());
+    if (!records) return multiply(a, b, args + 2);
+    return record(a, b, checked(PyTuple_Pack(3, args[2], args[3], args[4])));
+  });
+}
+
+}  // namespace
+
+void add_torch_operator(nb::module_& module) {
+  static std::array<PyMethodDef, 4> functions{{fast_function("torch_kernel", kernel, nullptr),
+                                               fast_function("torch_forward", forward, nullptr),
+                                               fast_function("torch_eager", eager, nullptr)}};
+  if (PyModule_AddFunctions(module.ptr(), functions.data()) != 0) throw nb::python_error();
+  module.def("is_unobserved", is_unobserved);
+  module.def("connect_operator", [](nb::object overridden, nb::object profiling, nb::object apply) {
+    torch_library();
+    has_torch_function = overridden.release();
+    is_profiling = profiling.release();
+    record = apply.release();
+  });
+}
+
+}  // namespace matloom::python

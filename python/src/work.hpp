@@ -1,0 +1,28 @@
+// The size of a product, for choices that need only its order of magnitude.
+#pragma once
+
+#include "arrays/library.hpp"
+
+namespace matloom::python {
+
+inline double elements_of(const Dims& shape) {
+  double count = 1;
+  for (const Index extent : shape) count *= static_cast<double>(extent);
+  return count;
+}
+
+inline double elements_of(const Array& x) {
+  return x.sparse ? static_cast<double>(x.sparse->operand.entries) : elements_of(x.view.shape);
+}
+
+/// About the number of multiply-adds, and no less than the elements that are read or written.
+inline double work_of(const Array& a, const Array& b, const Output& c) {
+  const double results = elements_of(c.shape);
+  const auto at_least_one = [](Index x) { return static_cast<double>(std::max<Index>(x, 1)); };
+  if (!a.sparse && !b.sparse) return at_least_one(a.view.shape.back()) * results;
+  const Array &sparse = a.sparse ? a : b, &dense = a.sparse ? b : a;
+  const double vectors = results / at_least_one(sparse.view.shape[a.sparse ? 0 : 1]);
+  return elements_of(sparse) * vectors + elements_of(dense) + results;
+}
+
+}  // namespace matloom::python

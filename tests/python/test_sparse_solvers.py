@@ -1,0 +1,39 @@
+"""A `SparseMatrix` in SciPy's solvers."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from scipy.sparse import linalg
+
+from matloom import SparseMatrix
+
+SIZE = 60
+
+
+@pytest.fixture(params=[float, complex])
+def hermitian(request, rng):
+    a = scipy.sparse.random_array((SIZE, SIZE), density=0.1, rng=rng, dtype=request.param)
+    return (a + a.conj().T + scipy.sparse.diags_array(np.arange(10.0, 10 + SIZE) ** 1.5)).tocsr()
+
+
+@pytest.mark.parametrize("solver", ["cg", "gmres", "bicg", "bicgstab", "lsqr", "lsmr"])
+def test_linear_systems(hermitian, rng, solver):
+    x = rng.standard_normal(SIZE)
+    limits = {"atol": 1e-12, "btol": 1e-12} if solver.startswith("ls") else {"rtol": 1e-12}
+    limits |= {"maxiter": 1000} if solver == "lsmr" else {}
+    found = getattr(linalg, solver)(SparseMatrix(hermitian), hermitian @ x, **limits)[0]
+    np.testing.assert_allclose(found, x, atol=1e-6)
+
+
+def test_eigenvalues(hermitian, rng):
+    s, largest = SparseMatrix(hermitian), np.linalg.eigvalsh(hermitian.toarray())[-3:]
+    np.testing.assert_allclose(np.sort(linalg.eigsh(s, 3)[0]), largest)
+    start = rng.standard_normal((SIZE, 3)).astype(s.dtype)
+    np.testing.assert_allclose(np.sort(linalg.lobpcg(s, start, maxiter=500)[0]), largest)
+
+
+@pytest.mark.parametrize("solver", ["arpack", "propack"])
+def test_singular_values(rng, solver):
+    a = scipy.sparse.random_array((SIZE, 40), density=0.2, rng=rng, dtype=complex)
+    found = linalg.svds(SparseMatrix(a), 3, solver=solver, maxiter=400, rng=0)[1]
+    np.testing.assert_allclose(np.sort(found)[::-1], np.linalg.svdvals(a.toarray())[:3])
