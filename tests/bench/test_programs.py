@@ -80,16 +80,16 @@ def test_a_script_runs_alone():
 
 
 @pytest.mark.usefixtures("one_cpu")
-def test_the_command_times_the_chosen_contenders(tmp_path):
+def test_the_command_times_every_contender(tmp_path):
     options = ["--small", "--rounds=2", "--match=pagerank", "-o", tmp_path]
-    options += ["--contenders", "twin", "bare-twin", "setting"]
     subprocess.run([sys.executable, "-m", "bench", "programs", *options], check=True, cwd=ROOT)
     data = json.loads((tmp_path / "programs.json").read_text())
     (row,) = data["programs"]
     assert data["machine"].endswith("--small")
-    assert list(row["times"]) == ["ordinary", "twin", "bare-twin", "setting"]
+    assert list(row["times"]) == ["ordinary", "run", "twin", "bare-twin", "setting"]
     assert all(len(each["samples"]) == 2 for each in row["times"].values())
     assert row["preparation"] > 0
+    assert row["products"][0]["count"] > 1
 
 
 @pytest.mark.usefixtures("one_cpu")
