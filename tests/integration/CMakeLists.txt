@@ -23,6 +23,12 @@ endforeach()
 target_compile_options(matloom_vendor_tests PRIVATE
   -O0 -include ${CMAKE_CURRENT_SOURCE_DIR}/vendor_fixture.hpp)
 target_link_libraries(matloom_vendor_tests PRIVATE matloom_test_support)
+add_library(matloom_odd_cblas MODULE odd_cblas.cpp)
+target_link_libraries(matloom_odd_cblas PRIVATE matloom::tile)
+add_dependencies(matloom_vendor_tests matloom_odd_cblas)
+set_source_files_properties(vendor_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS ODD_CBLAS="$<TARGET_FILE:matloom_odd_cblas>")
+add_test(NAME vendor_odd_cblas COMMAND matloom_vendor_tests --gtest_filter=OddCblas.*)
 add_test(NAME vendor_refusals COMMAND matloom_vendor_tests --gtest_filter=VendorRefusals.*)
 # Left out: cases of types that BLAS lacks, and those about our own kernels.
 set(left_out "*.MixedTypes/*:*.InputsAreCast/*:*.Integer*:*.NarrowSums*:*ForcedRoute*:*PaddingLanes*")

@@ -265,6 +265,18 @@ TEST(VendorRefusals, ALibraryThatIsAbsentOrNoCublas) {
                          Error::Kind::runtime));
 }
 
+TEST(OddCblas, ServesABatchThroughGemmAlone) {
+  const auto library = vendor::load_cblas(ODD_CBLAS);
+  const auto backend = vendor::make_backend(*library, backend_for(Device::cpu()), {});
+  const Call call{Array(f64, {4, 3, 5}).with({1, -2, 3, 0, 2, 5, 1}),
+                  Array(f64, {4, 5, 2}).with({2, 1, -1}),
+                  ones(f64, {4, 3, 2}),
+                  {.alpha = 2, .beta = 3}};
+  const Judge judge(call);
+  backend->multiply(make_problem(call.a, call.b, call.c, call.options));
+  EXPECT_EQ(judge.find_fault(), "");
+}
+
 TEST(VendorRefusals, ALibraryThatIsAbsentOrNoCblas) {
   EXPECT_TRUE(is_refused([] { vendor::load_cblas("libabsent.so"); }, {"MATLOOM_CBLAS=libabsent.so"},
                          Error::Kind::runtime));
