@@ -3,6 +3,7 @@
 add_library(matloom_blas SHARED
   src/blas/cblas.cpp
   src/blas/fortran.cpp
+  src/blas/matrix.cpp
   src/blas/products.cpp
   src/blas/report.cpp)
 add_library(matloom::blas ALIAS matloom_blas)

@@ -7,6 +7,8 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <string>
+#include <string_view>
 
 extern "C" {
 [[gnu::weak]] void xerbla_(const char* name, const int* position, std::size_t name_length);
@@ -25,24 +27,29 @@ bool is_own(Handler* handler, const char* symbol) {
   return handler != nullptr && reinterpret_cast<void*>(handler) != dlsym(RTLD_NEXT, symbol);
 }
 
-/// Other libraries send CBLAS errors through `xerbla_` too, so a program may define only that.
-bool prefers_cblas_handler() {
-  if (cblas_xerbla == nullptr) return false;
-  return is_own(cblas_xerbla, "cblas_xerbla") || !is_own(xerbla_, "xerbla_");
+/// "DGEMM " for "cblas_dgemm".
+std::string fortran_name(Routine routine) {
+  if (!routine.cblas) return routine.name;
+  std::string name;
+  for (const char x : std::string_view(routine.name).substr(std::strlen("cblas_")))
+    name += x == '_' ? x : static_cast<char>(x - 'a' + 'A');
+  return name + ' ';
 }
 
 }  // namespace
 
-void report_illegal(Routine routine, int position) {
-  if (!routine.cblas) --position;  // Fortran has no layout argument
-  if (routine.cblas && prefers_cblas_handler()) {
+// OpenBLAS sends every report to `xerbla_`, and its own prints a line and returns. It also has a
+// `cblas_xerbla`, which it never calls, and which ends the process.
+void report_illegal(Routine routine, Position position) {
+  if (routine.cblas && is_own(cblas_xerbla, "cblas_xerbla")) {
     if (&RowMajorStrg != nullptr) RowMajorStrg = 0;
-    cblas_xerbla(position, routine.name, "");
+    cblas_xerbla(position.cblas, routine.name, "");
   } else if (xerbla_ != nullptr) {
-    xerbla_(routine.name, &position, std::strlen(routine.name));
+    const std::string name = fortran_name(routine);
+    xerbla_(name.c_str(), &position.fortran, name.size());
   } else {
     std::fprintf(stderr, "matloom: %s: argument %d has an illegal value; C is unchanged\n",
-                 routine.name, position);
+                 routine.name, routine.cblas ? position.cblas : position.fortran);
   }
 }
 

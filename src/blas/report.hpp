@@ -8,9 +8,14 @@ struct Routine {
   bool cblas;
 };
 
+/// Of an argument, counted from 1.
+struct Position {
+  int cblas;
+  int fortran;  ///< in the column-major call that a CBLAS call stands for; 0 for its layout
+};
+
 /// Calls the error handler of the program or of its other BLAS, or prints a line if there is none.
-/// `position` counts from 1 in the CBLAS argument list.
-void report_illegal(Routine routine, int position);
+void report_illegal(Routine routine, Position position);
 
 /// For what the BLAS has no report for, such as a lack of memory. To return would pass off the old
 /// C as the result.

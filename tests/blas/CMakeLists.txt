@@ -56,8 +56,21 @@ set(to_cblas "cblas_xerbla.cblas_dgemm,4. cblas_xerbla.cblas_dgemm,9.")
 set(to_fortran "xerbla.DGEMM ,13.")
 add_handler_test(blas_both_handlers "${to_cblas} ${to_fortran}" OWN_XERBLA OWN_CBLAS_XERBLA)
 add_handler_test(blas_cblas_handler "${to_cblas}" OWN_CBLAS_XERBLA)
-add_handler_test(blas_fortran_handler "xerbla.cblas_dgemm,4. xerbla.cblas_dgemm,9. ${to_fortran}"
-  OWN_XERBLA)
+add_handler_test(blas_fortran_handler "xerbla.DGEMM ,4. xerbla.DGEMM ,10. ${to_fortran}" OWN_XERBLA)
+
+find_library(OPENBLAS_LIBRARY openblas)
+require("libopenblas-dev" OPENBLAS_LIBRARY)
+if(lacking)
+  add_blas_test(blas_like_openblas "")
+else()
+  add_executable(matloom_openblas_tests openblas_test.cpp)
+  target_compile_options(matloom_openblas_tests PRIVATE -O0)
+  target_compile_definitions(matloom_openblas_tests PRIVATE OPENBLAS="${OPENBLAS_LIBRARY}")
+  target_link_options(matloom_openblas_tests PRIVATE LINKER:--no-as-needed)
+  target_link_libraries(matloom_openblas_tests
+    PRIVATE matloom::blas ${OPENBLAS_LIBRARY} GTest::gtest_main ${CMAKE_DL_LIBS})
+  add_test(NAME blas_like_openblas COMMAND matloom_openblas_tests --gtest_brief=1)
+endif()
 
 require("libblas-dev" BLAS_LIBRARY CBLAS_INCLUDE_DIR)
 add_blas_test(blas_installed installed

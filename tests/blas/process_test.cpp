@@ -31,25 +31,12 @@ struct Batch {
 TEST(NoHandler, ALineNamesTheIllegalArgument) {
   EXPECT_EQ(Batch{}.complaint(), "");
   EXPECT_EQ((Batch{.ldc = 6, .stride_c = 3}.complaint()), "");
-  const std::pair<Batch, int> cases[] = {{{.layout = 103}, 1},
-                                         {{.trans_a = 110}, 2},
-                                         {{.trans_b = 115}, 3},
-                                         {{.m = -1}, 4},
-                                         {{.n = -1}, 5},
-                                         {{.k = -1}, 6},
-                                         {{.lda = 2}, 9},
-                                         {{.trans_a = trans}, 9},
-                                         {{.layout = row_major}, 9},
-                                         {{.m = 0, .lda = 0}, 9},
-                                         {{.stride_a = -1}, 10},
-                                         {{.ldb = 3}, 12},
-                                         {{.stride_b = -1}, 13},
-                                         {{.ldc = 2}, 16},
-                                         {{.stride_c = 5}, 17},
-                                         {{.stride_c = 0}, 17},
-                                         {{.ldc = 6, .stride_c = 2}, 17},
-                                         {{.ldc = 5, .stride_c = 3}, 17},
-                                         {{.batch = -1}, 18}};
+  EXPECT_EQ((Batch{.k = 0, .ldb = 0}.complaint()), "");
+  const std::pair<Batch, int> cases[] = {
+      {{.layout = 103}, 1}, {{.trans_a = 110}, 2},   {{.trans_b = 115}, 3},
+      {{.m = -1}, 4},       {{.n = -1}, 5},          {{.k = -1}, 6},
+      {{.lda = 2}, 9},      {{.trans_a = trans}, 9}, {{.layout = row_major}, 9},
+      {{.ldb = 3}, 12},     {{.ldc = 2}, 16},        {{.batch = -1}, 18}};
   for (const auto& [call, position] : cases) {
     EXPECT_EQ(call.complaint(), "matloom: cblas_dgemm_batch_strided: argument " +
                                     std::to_string(position) +

@@ -1,5 +1,5 @@
-// What netlib's testers leave out: batches, sizes above 65, NaN in what must not be read, and
-// leading dimensions whose products pass 32 bits.
+// What netlib's testers leave out: batches, sizes above 65, NaN in what must not be read,
+// misaligned arrays, and leading dimensions whose products pass 32 bits.
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
@@ -48,6 +48,15 @@ struct Matrices {
   }
 
   T* data() { return &memory[guard]; }
+
+  /// Moves the contents `bytes` up from their place, or back with a negative number.
+  T* shift(int bytes) {
+    auto* const first = reinterpret_cast<std::byte*>(data());
+    std::rotate(first, bytes > 0 ? end() - bytes : first - bytes, end());
+    return reinterpret_cast<T*>(first + std::max(bytes, 0));
+  }
+  std::byte* end() { return reinterpret_cast<std::byte*>(memory.data() + memory.size()); }
+
   T& at(int item, int i, int j) {
     return data()[item * stride + (by_columns ? i + j * ld : i * ld + j)];
   }
@@ -108,8 +117,13 @@ void check_batches(GemmBatch<T, Factor>* gemm) {
       if (beta == T(0)) c.at(item, row, col) = narrowed<T>(poison);
     }
     const bool read = alpha != T(0);
-    gemm(layout, op_a, op_b, m, n, k, pass(alpha), read ? a.data() : nullptr, a.ld, a.stride,
-         read ? b.data() : nullptr, b.ld, b.stride, pass(beta), c.data(), c.ld, c.stride, batch);
+    const auto misalignments = {0, 0, 0, 0, 1, 2};
+    const T *first_a = a.shift(pick(misalignments)), *first_b = b.shift(pick(misalignments));
+    const int c_offset = pick(misalignments);
+    gemm(layout, op_a, op_b, m, n, k, pass(alpha), read ? first_a : nullptr, a.ld, a.stride,
+         read ? first_b : nullptr, b.ld, b.stride, pass(beta), c.shift(c_offset), c.ld, c.stride,
+         batch);
+    c.shift(-c_offset);
     ASSERT_TRUE(c == expected);
   }
 }
@@ -119,15 +133,27 @@ TEST(Batches, F64) { check_batches(cblas_dgemm_batch_strided); }
 TEST(Batches, C64) { check_batches(cblas_cgemm_batch_strided); }
 TEST(Batches, C128) { check_batches(cblas_zgemm_batch_strided); }
 
+TEST(Batches, StridesMayBeNegativeAndItemsOfCMayOverlap) {
+  const double a[] = {1, 2, 3}, b[] = {1, 10, 100};
+  const auto products = [&](int stride_c) {
+    std::vector<double> c(3, 0);
+    cblas_dgemm_batch_strided(col_major, no_trans, no_trans, 1, 1, 1, 1, &a[2], 1, -1, b, 1, 1, 1,
+                              &c[2], 1, stride_c, 3);
+    return c;
+  };
+  EXPECT_EQ(products(-1), (std::vector<double>{100, 20, 3}));
+  EXPECT_EQ(products(0), (std::vector<double>{0, 0, 123}));
+}
+
 /// The other triangle, and the imaginary parts of the diagonal, hold NaN.
 template <class T, class Real>
 void check_rank_k(RankK<T, Real>* update, int n, int k) {
   std::mt19937 random(2);
-  for (int variant = 0; variant < 24; ++variant) {
+  for (int variant = 0; variant < 48; ++variant) {
     SCOPED_TRACE(testing::Message() << "N=" << n << " K=" << k << " variant " << variant);
     const int layout = row_major + variant % 2, uplo = upper + variant / 2 % 2;
     const int op = variant / 4 % 2 == 0 ? no_trans : conj_trans;
-    const Real alpha = -2, beta = std::array<Real, 3>{0, 1, 3}[variant / 8];
+    const Real alpha = -2, beta = std::array<Real, 3>{0, 1, 3}[variant / 8 % 3];
     Matrices<T> a(random, layout, op, 1, n, k, Items::padded);
     Matrices<T> c(random, layout, no_trans, 1, n, n, Items::padded);
     Matrices<T> expected = c;
@@ -145,7 +171,9 @@ void check_rank_k(RankK<T, Real>* update, int n, int k) {
       const bool quick_return = k == 0 && beta == 1;
       expected.at(0, i, j) = quick_return ? old : result;
     }
-    update(layout, uplo, op, n, k, alpha, a.data(), a.ld, beta, c.data(), c.ld);
+    const int offset = variant / 24;
+    update(layout, uplo, op, n, k, alpha, a.shift(offset), a.ld, beta, c.shift(offset), c.ld);
+    c.shift(-offset);
     ASSERT_TRUE(c == expected);
   }
 }
