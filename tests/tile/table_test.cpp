@@ -54,7 +54,7 @@ std::map<std::string, Engine> known_engines() {
           {"intel_gpu_dg2_g10", xmx(8)},
           {"intel_gpu_dg2_g11", xmx(8)},
           {"intel_gpu_dg2_g12", xmx(8)},
-          {"intel_gpu_pvc", xmx(16)},
+          {"intel_gpu_pvc", with(xmx(16), {"tf32 tf32 f32 f32"}, {{up_to(8), only(16), only(8)}})},
           {"amd_gpu_gfx90a", gfx90a},
           {"nvidia_gpu_sm_70", sm_70},
           {"nvidia_gpu_sm_72", sm_72},

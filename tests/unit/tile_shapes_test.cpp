@@ -81,7 +81,7 @@ TEST(TileShapes, AnotherArchitectureRunsOnTheEngineThatHasItsInstructions) {
   EXPECT_EQ(summary(shapes_on(ampere, Arch::intel_cpu_spr)), "intel_cpu_spr 0/5");
   EXPECT_EQ(summary(shapes_on(ampere, Arch::nvidia_gpu_sm_70)), "nvidia_gpu_sm_70 12/12");
   EXPECT_EQ(summary(shapes_on(ampere, Arch::nvidia_gpu_sm_90)), "nvidia_gpu_sm_90 26/26");
-  EXPECT_EQ(summary(shapes_on(both, Arch::intel_gpu_pvc)), "intel_gpu_pvc 0/6");
+  EXPECT_EQ(summary(shapes_on(both, Arch::intel_gpu_pvc)), "intel_gpu_pvc 0/7");
   EXPECT_EQ(summary(shapes_on(both, Arch::amd_gpu_gfx90a)), "amd_gpu_gfx90a 0/7");
 }
 

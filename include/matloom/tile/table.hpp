@@ -136,6 +136,7 @@ MATLOOM_HOST_DEVICE constexpr void for_each_row(Visit&& visit) {
       {pvc,        bytes, bytes, i32,    {1, 8},  16,      32},
       {pvc,        f16,   f16,   f32,    {1, 8},  16,      16},
       {pvc,        bf16,  bf16,  f32,    {1, 8},  16,      16},
+      {pvc,        tf32,  tf32,  f32,    {1, 8},  16,      8},
 
       {gfx90a,     f16,   f16,   f32,    16,      16,      16},
       {gfx90a,     f16,   f16,   f32,    32,      32,      8},
