@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "matloom/detail/any_integer.hpp"
 #include "matloom/types.hpp"
 
 namespace matloom {
@@ -19,9 +20,9 @@ concept SparseIndex = std::signed_integral<I> &&(sizeof(I) == 4 || sizeof(I) == 
 /// Entry `e` is `values[e]` at `(row_indices[e], col_indices[e])`.
 template <Element T, SparseIndex I>
 struct CooView {
-  std::int64_t rows;
-  std::int64_t cols;
-  std::int64_t entries;
+  detail::AnyInteger rows;
+  detail::AnyInteger cols;
+  detail::AnyInteger entries;
   const I* row_indices;
   const I* col_indices;
   const T* values;
@@ -34,9 +35,9 @@ struct CooView {
 /// Row `r` holds the entries from `row_starts[r]` up to `row_starts[r + 1]`.
 template <Element T, SparseIndex I>
 struct CsrView {
-  std::int64_t rows;
-  std::int64_t cols;
-  std::int64_t entries;
+  detail::AnyInteger rows;
+  detail::AnyInteger cols;
+  detail::AnyInteger entries;
   const I* row_starts;  ///< `rows + 1` of them, from `base` to `entries + base`
   const I* col_indices;
   const T* values;
@@ -47,11 +48,11 @@ struct CsrView {
 };
 
 template <class T, class I, class... Rest>
-CooView(std::int64_t, std::int64_t, std::int64_t, const I*, const I*, const T*, Rest...)
-    -> CooView<T, I>;
+CooView(detail::AnyInteger, detail::AnyInteger, detail::AnyInteger, const I*, const I*, const T*,
+        Rest...) -> CooView<T, I>;
 template <class T, class I, class... Rest>
-CsrView(std::int64_t, std::int64_t, std::int64_t, const I*, const I*, const T*, Rest...)
-    -> CsrView<T, I>;
+CsrView(detail::AnyInteger, detail::AnyInteger, detail::AnyInteger, const I*, const I*, const T*,
+        Rest...) -> CsrView<T, I>;
 
 /// A sparse view whose types are run-time values. `CooView` and `CsrView` convert to one.
 struct SparseOperand {

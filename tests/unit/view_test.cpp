@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <array>
+#include <vector>
 
 #include "matloom/matloom.hpp"
 
@@ -30,6 +31,30 @@ static_assert(!Element<long double> && !Element<float*>);
 
 static_assert(Scalar(INT64_MAX).integer() == INT64_MAX && Scalar(UINT64_MAX).integer() == -1);
 static_assert(Scalar(-3.0).integer() == -3 && !Scalar(0.5).integer() && !Scalar(0x1p63).integer());
+
+// Braces would warn of each `size_t` below, or refuse it, if it went straight into an `int64_t`.
+TEST(View, SizesAreOfAnyIntegerType) {
+  const std::vector<float> values{1, 2, 3, 4, 5, 6};
+  const std::size_t cols = values.size() / 2, rows = values.size() / cols;
+  EXPECT_EQ((View{values.data(), {rows, cols}}.strides), (Dims{3, 1}));
+  EXPECT_EQ((View{values.data(), {rows, 3}, {1U, rows}}.strides), (Dims{1, 2}));
+  EXPECT_EQ(Operand(values.data(), DType::f32, {cols}, {-1}).shape, Dims{3});
+  const std::initializer_list<std::int64_t> list{2, 3};
+  EXPECT_EQ(View(values.data(), list).shape, (Dims{rows, cols}));
+
+  const int starts[] = {0, 3, 6}, indices[] = {0, 1, 2, 0, 1, 2};
+  CooView coo{cols, cols, values.size(), indices, indices, values.data()};
+  coo.entries -= 1;
+  const CsrView<float, int> csr{.rows = rows,
+                                .cols = cols,
+                                .entries = values.size(),
+                                .row_starts = starts,
+                                .col_indices = indices,
+                                .values = values.data()};
+  EXPECT_EQ((Dims{coo.rows, coo.cols, SparseOperand(coo).entries}), (Dims{3, 3, 5}));
+  EXPECT_EQ((Dims{csr.rows, csr.cols, SparseOperand(csr).entries}), (Dims{2, 3, 6}));
+  static_assert(!std::is_constructible_v<detail::AnyInteger, double>);
+}
 
 TEST(View, TypedOperandsMultiply) {
   const std::array<std::int8_t, 6> a{1, 2, 3, 4, 5, -100};

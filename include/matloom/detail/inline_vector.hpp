@@ -8,6 +8,7 @@
 #include <string>
 #include <type_traits>
 
+#include "matloom/detail/any_integer.hpp"
 #include "matloom/error.hpp"
 
 namespace matloom {
@@ -19,6 +20,8 @@ namespace detail {
 
 template <class T>
 class InlineVector {
+  using Listed = std::conditional_t<std::is_same_v<T, std::int64_t>, AnyInteger, T>;
+
  public:
   constexpr InlineVector() {
     // A constant expression may not hold indeterminate values.
@@ -26,8 +29,11 @@ class InlineVector {
       for (T& item : items_) item = T{};
     }
   }
-  constexpr InlineVector(std::initializer_list<T> items)
+  constexpr InlineVector(std::initializer_list<Listed> items)
       : InlineVector(items.begin(), items.end()) {}
+  /// For a list that has its type already.
+  template <std::same_as<std::initializer_list<T>> List>
+  constexpr InlineVector(const List& items) : InlineVector(items.begin(), items.end()) {}
   template <std::input_iterator Iterator>
   constexpr InlineVector(Iterator first, Iterator last) : InlineVector() {
     for (; first != last; ++first) push_back(static_cast<T>(*first));
