@@ -52,7 +52,7 @@ bool runs(const Engines& engines, TileBackend backend) {
 
 bool amx_usable() {
 #ifdef MATLOOM_TILES_ON_AMX
-  return detail::tiles_use_amx();
+  return detail::tiles_may_use_amx();
 #else
   return false;
 #endif
@@ -82,8 +82,8 @@ std::vector<TileShape> tile_shapes() {
 }
 
 std::vector<TileShape> tile_shapes(Arch arch) {
-  // Asking changes the process: AMX enlarges its signal frames, and CUDA does not survive a fork.
-  // So only an engine that could run this architecture is asked.
+  // CUDA, once asked, does not survive a fork. So only an engine that could run this architecture
+  // is asked.
   const auto combinations = tile_combinations(arch);
   const auto needs = [&](TileBackend backend) {
     return std::ranges::count(combinations, backend, backend_of) != 0;

@@ -16,7 +16,13 @@ namespace {
 
 void run(const ScalePlan& plan, const Problem& p) { scale_result(*plan.isa, p, plan.threads); }
 
-void run_plan(const Plan& plan, const Problem& p) {
+void run_plan(const Plan& plan, const Problem& p, Machine machine, Force force) {
+  const auto* blocked = std::get_if<BlockedPlan>(&plan);
+  if (blocked != nullptr && is_engine(*blocked->format) && machine.request_engine != nullptr) {
+    machine.isa = machine.request_engine(machine.isa);
+    if (machine.isa != blocked->isa)
+      return run_plan(make_plan(p, machine, force), p, machine, force);
+  }
   std::visit([&](const auto& choice) { run(choice, p); }, plan);
 }
 
@@ -52,14 +58,17 @@ Route route_of(const BlockedPlan& plan) {
 
 class KeptPlan final : public Routine {
  public:
-  explicit KeptPlan(const Plan& plan) : plan_(plan) {}
-  void run(const Problem& p) const override { run_plan(plan_, p); }
+  KeptPlan(const Problem& p, const Machine& machine, Force force)
+      : plan_(make_plan(p, machine, force)), machine_(machine), force_(force) {}
+  void run(const Problem& p) const override { run_plan(plan_, p, machine_, force_); }
   [[nodiscard]] Route route() const override {
     return std::visit([](const auto& choice) { return route_of(choice); }, plan_);
   }
 
  private:
   Plan plan_;
+  Machine machine_;
+  Force force_;
 };
 
 void copy_axes(const Converter& convert, const Copy& copy, int axis, const std::byte* from,
@@ -94,9 +103,12 @@ class CpuBackend final : public Backend {
  public:
   CpuBackend(std::optional<Machine> machine, Force force) : machine_(machine), force_(force) {}
 
-  void multiply(const Problem& p) const override { run_plan(make_plan(p, machine(), force_), p); }
+  void multiply(const Problem& p) const override {
+    const Machine m = machine();
+    run_plan(make_plan(p, m, force_), p, m, force_);
+  }
   [[nodiscard]] std::unique_ptr<Routine> prepare(const Problem& p) const override {
-    return std::make_unique<KeptPlan>(make_plan(p, machine(), force_));
+    return std::make_unique<KeptPlan>(p, machine(), force_);
   }
 
   void multiply(const SparseProblem& p) const override { multiply_sparse(p, machine()); }

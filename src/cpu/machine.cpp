@@ -23,6 +23,8 @@
 namespace matloom::cpu {
 namespace {
 
+std::atomic<const Isa*> chosen_isa{nullptr};
+
 struct Candidate {
   const Isa* isa;
   bool present;
@@ -47,7 +49,14 @@ std::vector<Candidate> candidates() {
 }
 
 bool usable(const Candidate& x) {
-  return x.present && (x.isa != &amx_isa || detail::amx_granted());
+  return x.present && (x.isa != &amx_isa || detail::amx_offered());
+}
+
+const Isa* permitted_isa(const Isa* isa) {
+  if (isa != &amx_isa || detail::request_amx()) return isa;
+  const Isa* const next_best = &avx512_vnni_isa;
+  chosen_isa.compare_exchange_strong(isa, next_best);
+  return next_best;
 }
 
 #else
@@ -61,6 +70,8 @@ std::vector<Candidate> candidates() {
 }
 
 bool usable(const Candidate& x) { return x.present; }
+
+const Isa* permitted_isa(const Isa* isa) { return isa; }
 
 #endif
 
@@ -137,7 +148,6 @@ T remembered(std::atomic<T>& known, T (*find)()) {
   return known.compare_exchange_strong(value, found) ? found : value;
 }
 
-std::atomic<const Isa*> chosen_isa{nullptr};
 std::atomic<Index> known_l2_bytes{0};
 std::atomic<int> chosen_threads{0};
 thread_local int own_limit = 0;
@@ -145,14 +155,15 @@ thread_local int own_limit = 0;
 }  // namespace
 
 Machine this_machine() {
-  return {remembered(chosen_isa, best_isa), thread_count(), remembered(known_l2_bytes, l2_bytes)};
+  return {remembered(chosen_isa, best_isa), thread_count(), remembered(known_l2_bytes, l2_bytes),
+          permitted_isa};
 }
 
 std::span<const Isa* const> supported_isas() {
   static const std::vector<const Isa*> isas = [] {
     std::vector<const Isa*> found;
     for (const Candidate& x : candidates()) {
-      if (usable(x)) found.push_back(x.isa);
+      if (usable(x) && permitted_isa(x.isa) == x.isa) found.push_back(x.isa);
     }
     return found;
   }();
@@ -174,8 +185,9 @@ MatrixFeatures matrix_features() {
   constexpr unsigned amx_fp16_bit = 1U << 21;
   return {.amx = detail::has_amx(), .amx_fp16 = detail::has_extended_features(1, amx_fp16_bit, 0)};
 #elif defined(__aarch64__)
+  constexpr unsigned long i8mm_bit = 1U << 13, bf16_bit = 1U << 14;  // old headers lack their names
   const unsigned long bits = getauxval(AT_HWCAP2);
-  return {.arm_i8mm = (bits & HWCAP2_I8MM) != 0, .arm_bf16 = (bits & HWCAP2_BF16) != 0};
+  return {.arm_i8mm = (bits & i8mm_bit) != 0, .arm_bf16 = (bits & bf16_bit) != 0};
 #else
   return {};
 #endif

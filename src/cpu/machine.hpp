@@ -14,12 +14,16 @@ struct Machine {
   const Isa* isa;
   int threads;
   Index l2_bytes;  ///< per core; the smallest, where cores differ
+  /// Asks the system for leave to use the matrix engine of `isa`, which changes the process.
+  /// Returns `isa`, or if refused the best one without an engine. Null where none is needed.
+  const Isa* (*request_engine)(const Isa* isa) = nullptr;
 };
 
 /// This machine, with the best instruction set that MATLOOM_ISA allows.
 Machine this_machine();
 
-/// The instruction sets that this CPU runs, weakest first, whatever MATLOOM_ISA says.
+/// The instruction sets that this CPU runs, weakest first, whatever MATLOOM_ISA says. Their
+/// engines have been requested.
 std::span<const Isa* const> supported_isas();
 
 /// The name that MATLOOM_ISA takes.

@@ -5,7 +5,6 @@
 // The caller works too, and takes the seats of workers that have not woken by the time it is done.
 #include "cpu/pool.hpp"
 
-#include <linux/futex.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -49,6 +48,9 @@ using Ticket = std::uint64_t;
 constexpr Ticket ticket_step = 1024;
 static_assert(max_threads < ticket_step);
 
+/// As in <linux/futex.h>, which a musl system has only once the kernel's headers are installed.
+constexpr int futex_wait_private = 128, futex_wake_private = 129;
+
 struct Seat {
   alignas(apart) std::atomic<Ticket> claimed{0};
   std::byte* memory = nullptr;
@@ -79,7 +81,7 @@ class Pool {
     ticket_.store(ticket);
     for (int i = 1; i < threads; ++i) {
       if (seats_[i].asleep.load() != 0 && seats_[i].asleep.exchange(0) != 0)
-        seats_[i].futex(FUTEX_WAKE_PRIVATE);
+        seats_[i].futex(futex_wake_private);
     }
     job_.work(0, threads, memory);
 
@@ -137,7 +139,7 @@ class Pool {
         continue;
       }
       seat.asleep.store(1);
-      if (!invited()) seat.futex(FUTEX_WAIT_PRIVATE);
+      if (!invited()) seat.futex(futex_wait_private);
       seat.asleep.store(0);
     }
     return ticket;

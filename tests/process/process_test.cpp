@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -20,6 +21,8 @@
 
 #include "cpu/quota.hpp"
 #include "matloom/matloom.hpp"
+#include "matloom/tile.hpp"
+#include "matloom/tile/machine.hpp"
 #include "support/array.hpp"
 #include "support/refusal.hpp"
 
@@ -266,6 +269,36 @@ TEST(Process, ThreadsCannotStart) {
 }
 
 #ifdef __x86_64__
+bool has_amx_permission() {
+  constexpr int get_permissions = 0x1022;  // ARCH_GET_XCOMP_PERM
+  std::uint64_t features = 0;
+  return syscall(SYS_arch_prctl, get_permissions, &features) == 0 && (features >> 18 & 1) != 0;
+}
+
+TEST(Process, AmxIsRequestedOnlyByAProductThatUsesIt) {
+  if (!detail::amx_offered()) GTEST_SKIP() << "no AMX";
+  expect_in_new_process([] {
+    unsetenv("MATLOOM_ISA");
+    const bool offered =
+        describe_machine().find("kernels:  amx") != std::string::npos &&
+        route_for(DType::bf16, f32).find("amx bf16") != std::string::npos &&
+        tile_shapes(Arch::intel_cpu_spr).front().hardware && tile_shapes().front().hardware &&
+        TileParams<Arch::intel_cpu_spr, matloom::bf16, matloom::bf16, float>::on_hardware();
+    return offered && ones_square_right(200) && ones_square_right(64, i16, i32) &&
+           !has_amx_permission() && ones_square_right(200, DType::bf16) && has_amx_permission();
+  });
+}
+
+TEST(Process, AmxYieldsToASmallSignalStack) {
+  if (!detail::amx_offered()) GTEST_SKIP() << "no AMX";
+  expect_in_new_process([] {
+    static char memory[8192];
+    const stack_t stack{.ss_sp = memory, .ss_flags = 0, .ss_size = sizeof memory};
+    return ones_square_right(200) && sigaltstack(&stack, nullptr) == 0 &&
+           ones_square_right(200, DType::bf16);
+  });
+}
+
 TEST(Process, AmxPermissionIsRefused) {
   expect_in_new_process([] {
     constexpr unsigned request_permission = 0x1023;  // ARCH_REQ_XCOMP_PERM

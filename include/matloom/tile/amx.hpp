@@ -13,6 +13,7 @@ using AmxImage = EmulatedTile<T, use, rows, columns, 4 / sizeof(T)>;
 
 #if !defined(MATLOOM_TILES_ON_AMX)
 
+inline bool tiles_may_use_amx() { return false; }
 inline bool tiles_use_amx() { return false; }
 
 template <class T, Use use, int rows, int columns, int slot>

@@ -21,12 +21,20 @@
 
 namespace matloom::detail {
 
-/// AMX is the highest instruction set, so any other cap excludes it.
+/// For queries, which ask Linux for nothing. AMX is the highest instruction set, so any other cap
+/// excludes it.
+inline bool tiles_may_use_amx() {
+  static const bool offered = [] {
+    const char* cap = std::getenv("MATLOOM_ISA");
+    return (cap == nullptr || *cap == '\0' || std::string_view(cap) == "amx") && amx_offered();
+  }();
+  return offered && amx_permission != AmxPermission::refused;
+}
+
+/// For a tile that is about to use AMX.
 inline bool tiles_use_amx() {
   static const bool usable = []() __attribute__((noinline)) {
-    const char* cap = std::getenv("MATLOOM_ISA");
-    const bool capped = cap != nullptr && *cap != '\0' && std::string_view(cap) != "amx";
-    return !capped && has_amx() && amx_granted();
+    return tiles_may_use_amx() && request_amx();
   }
   ();
   return usable;

@@ -62,7 +62,7 @@ struct TileParams {
 #elif defined(__CUDA_ARCH__)
     return false;
 #else
-    return backend == detail::TileBackend::amx && detail::tiles_use_amx();
+    return backend == detail::TileBackend::amx && detail::tiles_may_use_amx();
 #endif
   }
 };
