@@ -36,6 +36,7 @@ add_executable(matloom_tests
   conformance/gpu_routes_test.cpp
   conformance/gpu_sparse_test.cpp
   conformance/layouts_test.cpp
+  conformance/long_sums_test.cpp
   conformance/pitfalls_test.cpp
   conformance/same_bits_test.cpp
   conformance/scale_test.cpp
@@ -51,12 +52,14 @@ add_executable(matloom_tests
   conformance/values_test.cpp
   conformance/watch_test.cpp
   support/main.cpp
+  unit/engine_request_test.cpp
   unit/errors_test.cpp
   unit/half_test.cpp
   unit/overlap_test.cpp
   unit/plan_test.cpp
   unit/problem_test.cpp
   unit/queue_test.cpp
+  unit/sparse_layouts_test.cpp
   unit/system_files_test.cpp
   unit/tile_shapes_test.cpp
   unit/view_test.cpp)
@@ -83,7 +86,7 @@ endforeach()
 add_filtered_test(unit "-${covered}${too_slow}")
 
 if(MATLOOM_SANITIZE STREQUAL "thread")
-  set(filter "Queue*:Watch*")
+  set(filter "Queue*:Watch*:SparseLayouts.Threads*")
   foreach(route nothing split_k small borrowed prepared)
     string(APPEND filter ":*Threads*/portable_force_${route}")
   endforeach()

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <cstring>
 #include <optional>
 #include <utility>
 
@@ -40,6 +41,7 @@ struct Item {
   Matrix b;
   Matrix c;
   std::byte* sums;
+  Index in_scratch;  ///< bytes from the start of the buffer, or of the totals, to this item's
 };
 
 /// Names what a scratch area holds, so that nothing is packed twice in a row.
@@ -97,7 +99,7 @@ class Task {
       for (k_ = depth_.first; k_ < depth_.last; k_ += plan_.k_block) {
         k_size_ = std::min(plan_.k_block, depth_.last - k_);
         tile_.k = words_of(format_, k_size_);
-        tile_.scaling.update = k_ == depth_.first ? first_update_ : Scaling::Update::add;
+        tile_.scaling.update = starts_chain(k_) ? first_update_ : Scaling::Update::add;
         for (Index i = first; i < first + together; ++i) {
           if (together > 1) item = locate(i);
           multiply(item);
@@ -110,13 +112,14 @@ class Task {
  private:
   [[nodiscard]] Item locate(Index index) const {
     const BatchOffset offset = batch_offset(p_.batch, index);
-    Item item{p_.a.shifted(offset.a), p_.b.shifted(offset.b), p_.c.shifted(offset.c), nullptr};
+    Item item{
+        p_.a.shifted(offset.a), p_.b.shifted(offset.b), p_.c.shifted(offset.c), nullptr,
+        (plan_.share_b ? index - items_.first : 0) * plan_.task_rows * plan_.sums_row * sum_bytes_};
     if (plan_.k_parts > 1) {
       item.sums = product_.parts + depth_.first / plan_.k_part * plan_.part_bytes +
                   ((index * p_.m + rows_.first) * p_.n + cols_.first) * sum_bytes_;
     } else if (plan_.buffered) {
-      item.sums = scratch_ + plan_.sums_offset +
-                  (plan_.share_b ? index - items_.first : 0) * plan_.task_rows * tile_.c_row;
+      item.sums = scratch_ + plan_.sums_offset + item.in_scratch;
     } else {
       item.sums = item.c.at(rows_.first, cols_.first);
     }
@@ -140,10 +143,33 @@ class Task {
         const Span touched = columns_touched(triangle_, block);
         if (touched.first >= touched.last && !plan_.keep_a) continue;
         multiply(item, block, place_a(item.a.from(row, k_), block, a_is_ready), b, !a_is_ready);
+        if (plan_.k_chain != 0) carry(item, block);
         if (last) store(item, block);
         report(area(block.rows, std::max<Index>(touched.last - touched.first, 0)));
       }
       packed_a_ = all_a;
+    }
+  }
+
+  [[nodiscard]] bool starts_chain(Index k) const {
+    return k == depth_.first || (plan_.k_chain != 0 && (k - depth_.first) % plan_.k_chain == 0);
+  }
+
+  /// Where a chain ends, adds its sums to the totals. After the last, the sums get the totals.
+  void carry(const Item& item, const Region& block) const {
+    const Index end = k_ + k_size_;
+    const bool first = end - depth_.first <= plan_.k_chain, last = end == depth_.last;
+    if (last ? first : !starts_chain(end)) return;
+    for (Index row = block.row; row < block.row + block.rows; ++row) {
+      const Span span = columns_touched(triangle_, {row, block.col, 1, block.cols});
+      const Index count = span.last - span.first;
+      if (count <= 0) continue;
+      std::byte* sums = sums_at(item, row, span.first);
+      std::byte* totals =
+          scratch_ + plan_.totals_offset + item.in_scratch +
+          ((row - rows_.first) * plan_.sums_row + span.first - cols_.first) * sum_bytes_;
+      if (!first) add_in_order(format_.sum, sums, totals - sums, 2, count);
+      if (!last) std::memcpy(totals, sums, count * sum_bytes_);
     }
   }
 

@@ -92,15 +92,21 @@ bool spans_blocks(const BlockedPlan& plan, const Problem& p, const Machine& mach
   return machine.threads == 1 || (plan.pack_a && plan.k_block < p.k);
 }
 
+/// Whether a task's scratch holds a number for each of its elements of C.
+bool keeps_sums(const BlockedPlan& plan) { return plan.buffered || plan.k_chain != 0; }
+
+/// For each of the buffer and the totals.
+Index sums_budget(const BlockedPlan& plan) { return buffer_budget / (plan.k_chain != 0 ? 2 : 1); }
+
 void choose_tasks(BlockedPlan& plan, const Problem& p, const Machine& machine) {
   const Index sum_bytes = size_of(plan.format->sum);
   const Index block_cols = most_block_cols(plan, p, machine);
   Index most_cols = spans_blocks(plan, p, machine) ? p.n : block_cols;
   Index most_rows = plan.pack_a && p.n > block_cols ? packed_a_budget / plan.a_row : p.m;
-  if (plan.buffered) {
+  if (keeps_sums(plan)) {
     most_cols = std::min(most_cols, std::max(block_cols, 4 * KiB / sum_bytes));
     most_rows =
-        std::min(most_rows, buffer_budget / odd_lines(std::min(most_cols, p.n) * sum_bytes));
+        std::min(most_rows, sums_budget(plan) / odd_lines(std::min(most_cols, p.n) * sum_bytes));
   }
   partition(plan, p, machine, most_rows, most_cols);
   const Index blocks = ceil_div(plan.task_cols, block_cols);
@@ -129,9 +135,9 @@ void choose_sharing(BlockedPlan& plan, const Problem& p) {
   plan.keep_a = plan.pack_a && (plan.task_cols > plan.block_cols || shared_a);
   plan.share_b =
       several && p.batch.back().b == 0 && plan.pack_b && plan.task_cols == plan.block_cols;
-  if (plan.share_b && plan.buffered) {
+  if (plan.share_b && keeps_sums(plan)) {
     const Index item_bytes = plan.task_rows * plan.sums_row * size_of(plan.format->sum);
-    plan.task_items = std::clamp<Index>(buffer_budget / item_bytes, 1, plan.task_items);
+    plan.task_items = std::clamp<Index>(sums_budget(plan) / item_bytes, 1, plan.task_items);
   }
 }
 
@@ -182,10 +188,12 @@ void lay_out_scratch(BlockedPlan& plan, const Problem& p) {
   if (plan.pack_b) plan.b_offset = layout.add(b_bytes);
   if (plan.pack_a) plan.a_offset = layout.add(a_rows * plan.a_row);
   if (plan.pack_a || plan.pack_b) plan.stage_offset = layout.add(Packer::stage_bytes(format, side));
-  if (plan.buffered) {
-    plan.sums_offset = layout.add(plan.task_rows * plan.sums_row *
-                                  (plan.share_b ? plan.task_items : 1) * size_of(format.sum));
-  }
+  const auto add_sums = [&] {
+    return layout.add(plan.task_rows * plan.sums_row * (plan.share_b ? plan.task_items : 1) *
+                      size_of(format.sum));
+  };
+  if (plan.buffered) plan.sums_offset = add_sums();
+  if (plan.k_chain != 0) plan.totals_offset = add_sums();
   plan.ahead_offset = layout.add(plan.ahead_capacity * Index{sizeof(void*)});
   plan.work.scratch_bytes = layout.size();
   if (plan.k_parts > 1)

@@ -31,6 +31,10 @@ inline bool has_small_caches(const Machine& machine) { return machine.l2_bytes <
 /// A product with no more rows or columns than this is bound by reading its larger operand.
 inline constexpr Index thin_side = 32;
 
+/// The most numbers that a floating-point sum adds one after another. The error of a chain grows
+/// with its length, and at this one stays below 1e-4 in single precision, so longer ones are cut.
+inline constexpr Index longest_chain = 4096;
+
 /// What a core reads from the L2 cache or beyond, and packs, in a cycle.
 inline constexpr double bytes_per_cycle = 16;
 

@@ -48,6 +48,8 @@ struct BlockedPlan {
   Index k_block;
   Index k_parts;  ///< summed apart, then added in order
   Index k_part;
+  Index k_chain;  ///< if not 0, the sums move to totals in scratch after so many terms, and start
+                  ///< anew
 
   bool pack_a;
   bool pack_b;
@@ -70,7 +72,8 @@ struct BlockedPlan {
   Index panel_next;                                                   ///< bytes, in packed B
   Index sums_row;                                                     ///< elements, in the buffer
   Index a_offset, b_offset, stage_offset, sums_offset, ahead_offset;  ///< in a thread's scratch
-  Index part_bytes;  ///< of the sums of one part of K, which all threads share
+  Index totals_offset;  ///< likewise; they are laid out as the buffer is
+  Index part_bytes;     ///< of the sums of one part of K, which all threads share
   Work work;
 };
 

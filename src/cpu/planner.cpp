@@ -152,6 +152,8 @@ void choose_depth(BlockedPlan& plan, const Problem& p, const Machine& machine, F
   plan.k_block = blocks == 1 ? plan.k_part : round_up(ceil_div(plan.k_part, blocks), step);
   if (plan.streams && p.m == 1 && format.row_tile != nullptr)
     plan.k_block = std::min<Index>(plan.k_part, format.stream_depth);
+  if (kind_of(format.sum) >= Kind::real && plan.k_part > plan.k_block * longest_chain)
+    plan.k_chain = plan.k_block * longest_chain;
 }
 
 bool needs_buffer(const BlockedPlan& plan, const Problem& p, Force force) {
@@ -163,7 +165,7 @@ bool needs_buffer(const BlockedPlan& plan, const Problem& p, Force force) {
   const bool mirrors =
       p.symmetry != Symmetry::none && (!is_zero(p.beta) || p.alpha.value().imag() != 0);
   return force == Force::buffered || !writes_in_place(p, plan.format->sum) || mirrors ||
-         (scaled && order_is_fixed(p, *plan.format));
+         plan.k_chain != 0 || (scaled && order_is_fixed(p, *plan.format));
 }
 
 void plan_arranged(BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {

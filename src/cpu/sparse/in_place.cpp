@@ -5,10 +5,9 @@
 #include "cpu/sparse/shares.hpp"
 
 namespace matloom::cpu {
-/// Long enough to repay a search and a task, and so that there are at most a few hundred.
-Index InPlaceRows::piece_length(Index entries, const Problem& problem) {
-  constexpr Index shortest = 4096, most_probes = 256;
-  return problem.batch_invariant ? invariant_piece : std::max(shortest, entries / most_probes);
+
+Index InPlaceRows::piece_length(Index, const Problem& problem) {
+  return problem.batch_invariant ? invariant_piece : longest_chain;
 }
 
 InPlaceRows::InPlaceRows(const SparseProblem& problem, const SparsePlan& plan,
@@ -17,17 +16,23 @@ InPlaceRows::InPlaceRows(const SparseProblem& problem, const SparsePlan& plan,
       values_(row_values(problem.matrix, rows_, problem.dense.a.cast, plan.type, machine)),
       cols_(problem.dense.k),
       checks_(plan.staged ? machine.isa->vector->sparse->checks : nullptr) {
-  // Probes that far apart hit every long row, without a pass over all rows.
+  // Rows are taken in groups that hold half a piece on average, so most need no closer look.
   const Index length = piece_length(rows_.entries, problem.dense);
-  for (Index entry = length, row = 0; entry < rows_.entries; entry += length) {
-    row = first_not(row, rows_.rows, [&](Index x) { return rows_.start(x + 1) <= entry; });
-    const bool known = !long_rows_.rows().empty() && long_rows_.rows().back() == row;
-    if (!known && rows_.start(row + 1) - rows_.start(row) > length) {
-      long_rows_.add(rows_, row, length);
-      long_entries_.push_back(long_rows_.entries());
-    }
-  }
+  const Index group = std::max<Index>(1, rows_.rows / (2 * rows_.entries / length + 1));
+  for (Index row = 0; row < rows_.rows; row += group)
+    find_long_rows(row, std::min(row + group, rows_.rows), length);
   long_rows_.finish(rows_, plan.type, *machine.isa);
+}
+
+void InPlaceRows::find_long_rows(Index first, Index last, Index length) {
+  if (rows_.start(last) - rows_.start(first) <= length) return;
+  if (const Index middle = first + (last - first) / 2; middle > first) {
+    find_long_rows(first, middle, length);
+    find_long_rows(middle, last, length);
+    return;
+  }
+  long_rows_.add(rows_, first, length);
+  long_entries_.push_back(long_rows_.entries());
 }
 
 Index InPlaceRows::share_start(Index share, Index shares) const {

@@ -22,6 +22,8 @@ class InPlaceRows final : public RowSource {
   [[nodiscard]] bool met_bad_column() const override { return bad_column_; }
 
  private:
+  /// Adds those of these rows that have more than `length` entries, in rising order.
+  void find_long_rows(Index first, Index last, Index length);
   template <class I>
   void multiply_run(const I* starts, Index rows, Index c_row, const SparseFormat& format,
                     const DenseStrip& strip) const;

@@ -12,6 +12,12 @@
 namespace matloom::cpu {
 namespace {
 
+/// Layouts may take this many times the matrix's own arrays, and a little more, which keeps all
+/// those of a small matrix. That suffices for it and its transpose, times vectors and matrices.
+constexpr Index layouts_ratio = 4, layouts_slack = 16 * MiB;
+/// Whatever their size: a matrix and its transpose often take turns.
+constexpr int least_layouts = 2;
+
 /// Points `array` at the copy.
 Memory copy_of(const void*& array, Index count, DType type, const Machine& machine) {
   Memory copy = allocate_array(count, size_of(type));
@@ -68,33 +74,86 @@ PreparedMatrix::~PreparedMatrix() {
 void PreparedMatrix::set_values(const std::byte* values, Index stride, void*) {
   if (matrix_.entries == 0) return;
   Converter(*isa_, matrix_.dtype, matrix_.dtype)(values, stride, values_.get(), 1, matrix_.entries);
-  for (Kept* layout = layouts_; layout != nullptr; layout = layout->next) layout->current = false;
+  for (Kept* layout = layouts_; layout != nullptr; layout = layout->next) layout->ready = false;
+}
+
+PreparedMatrix::Lease::Lease(Kept& layout) : layout_(&layout) { ++layout.leases; }
+
+void PreparedMatrix::Leave::operator()(Kept* layout) const { --layout->leases; }
+
+PreparedMatrix::Lease PreparedMatrix::lease(Kept& layout) const {
+  layout.last_use = ++uses_;
+  return Lease(layout);
 }
 
 PreparedMatrix::Kept* PreparedMatrix::find(const SlicedRows::Key& key) const {
+  // A layout in which runs were sought in vain is also the one without runs.
+  SlicedRows::Key with_runs = key;
+  with_runs.runs = true;
   Kept* layout = layouts_;
-  while (layout != nullptr && layout->rows.key() != key) layout = layout->next;
+  while (layout != nullptr && layout->key != key && (layout->has_runs || layout->key != with_runs))
+    layout = layout->next;
   return layout;
 }
 
-const SlicedRows& PreparedMatrix::layout(const SlicedRows::Key& key, const Machine& machine) const {
-  if (const Kept* ready = find(key); ready != nullptr && ready->current) return ready->rows;
+PreparedMatrix::Lease PreparedMatrix::layout(const SlicedRows::Key& key,
+                                             const Machine& machine) const {
+  if (Kept* found = find(key)) {
+    if (Lease held = lease(*found); found->ready) return held;
+  }
   SparseOperand oriented = matrix_;
   oriented.transpose = key.transpose;
   const ProcessLock lock(builder_);
   Kept* found = find(key);
-  if (found == nullptr) {
-    try {
-      layouts_ = found = new Kept{{oriented, key, machine}, layouts_};
-    } catch (const std::bad_alloc&) {
-      fail(Error::Kind::memory, "cannot allocate the layout of a sparse matrix with ",
-           matrix_.entries, " entries");
+  try {
+    if (found == nullptr) {
+      auto rows = std::make_unique<SlicedRows>(oriented, key, machine);
+      layouts_ = found = new Kept{key, rows->has_runs(), std::move(rows), layouts_};
+    } else if (found->rows == nullptr) {
+      found->rows = std::make_unique<SlicedRows>(oriented, found->key, machine);
+    } else if (!found->ready) {
+      found->rows->take_values(oriented, machine);
     }
-  } else if (!found->current) {
-    found->rows.take_values(oriented, machine);
-    found->current = true;
+  } catch (const std::bad_alloc&) {
+    fail(Error::Kind::memory, "cannot allocate the layout of a sparse matrix with ",
+         matrix_.entries, " entries");
   }
-  return found->rows;
+  found->ready = true;
+  Lease held = lease(*found);
+  drop_old_layouts();
+  return held;
+}
+
+Index PreparedMatrix::layout_bytes() const {
+  Index bytes = 0;
+  for (const Kept* layout = layouts_; layout != nullptr; layout = layout->next)
+    bytes += layout->rows == nullptr ? 0 : layout->rows->bytes();
+  return bytes;
+}
+
+void PreparedMatrix::drop_old_layouts() const {
+  const SparseOperand& s = matrix_;
+  const Index arrays =
+      (row_data_size(s) + s.entries) * size_of(s.index_dtype) + s.entries * size_of(s.dtype);
+  while (layout_bytes() > layouts_ratio * arrays + layouts_slack) {
+    int count = 0;
+    Kept* oldest = nullptr;
+    for (Kept* layout = layouts_; layout != nullptr; layout = layout->next) {
+      if (layout->rows == nullptr) continue;
+      ++count;
+      if (layout->leases == 0 && (oldest == nullptr || layout->last_use < oldest->last_use))
+        oldest = layout;
+    }
+    if (oldest == nullptr || count <= least_layouts) return;
+    // A product takes its lease and then reads `ready`. Here the order is the reverse, so at least
+    // one of the two sees what the other did.
+    const bool was_ready = oldest->ready.exchange(false);
+    if (oldest->leases == 0) {
+      oldest->rows.reset();
+    } else {
+      oldest->ready = was_ready;
+    }
+  }
 }
 
 }  // namespace matloom::cpu

@@ -1,8 +1,9 @@
 // A `SparseMatrix` on the CPU: a checked copy of the caller's arrays, and the layouts that products
-// have asked for so far.
+// have asked for lately.
 #pragma once
 
 #include <atomic>
+#include <memory>
 
 #include "core/backend.hpp"
 #include "cpu/sparse/sliced.hpp"
@@ -10,29 +11,58 @@
 namespace matloom::cpu {
 
 class PreparedMatrix final : public detail::PreparedSparse {
+  struct Kept;
+  struct Leave {
+    void operator()(Kept* layout) const;
+  };
+
  public:
+  /// A layout that is not dropped while this lives.
+  class Lease {
+   public:
+    [[nodiscard]] const SlicedRows& rows() const { return *layout_->rows; }
+
+   private:
+    friend PreparedMatrix;
+    explicit Lease(Kept& layout);
+    std::unique_ptr<Kept, Leave> layout_;
+  };
+
   PreparedMatrix(const SparseOperand& view, const Machine& machine);
   ~PreparedMatrix() override;
 
   [[nodiscard]] SparseOperand operand() const override { return matrix_; }
   void set_values(const std::byte* values, Index stride, void* stream) override;
 
-  /// Makes the layout, or brings its values up to date, if need be. It lives as long as the matrix.
-  [[nodiscard]] const SlicedRows& layout(const SlicedRows::Key& key, const Machine& machine) const;
+  /// Makes the layout, or brings its values up to date, if need be.
+  [[nodiscard]] Lease layout(const SlicedRows::Key& key, const Machine& machine) const;
+
+  /// The memory that the layouts take. No thread may be making one meanwhile.
+  [[nodiscard]] Index layout_bytes() const;
 
  private:
+  /// It outlives its rows, so that a product can look for one without a lock.
   struct Kept {
-    SlicedRows rows;
+    SlicedRows::Key key;
+    bool has_runs;
+    std::unique_ptr<SlicedRows> rows;  ///< null once they are dropped
     Kept* next;
-    std::atomic<bool> current = true;
+    /// The rows are there, with the latest values. Unless it is set, only the lock's owner may look
+    /// at them.
+    std::atomic<bool> ready = true;
+    std::atomic<int> leases = 0;
+    std::atomic<std::uint64_t> last_use = 0;
   };
 
   [[nodiscard]] Kept* find(const SlicedRows::Key& key) const;
+  [[nodiscard]] Lease lease(Kept& layout) const;
+  void drop_old_layouts() const;
 
   const Isa* isa_;
   SparseOperand matrix_;
   Memory row_data_, col_indices_, values_;
   mutable std::atomic<Kept*> layouts_ = nullptr;  ///< only grows, so readers need no lock
+  mutable std::atomic<std::uint64_t> uses_ = 0;
   mutable std::atomic<int> builder_ = 0;  ///< the process in which a thread is at work on one
 };
 

@@ -36,7 +36,7 @@ class Product {
     Layout layout;
     layout.add(plan.b_bytes);
     const Index staged = layout.add(plan.c_bytes);
-    const Index sums = layout.add((pieces + long_rows) * plan.strip_row);
+    const Index sums = layout.add((source.long_rows().partial_sums() + long_rows) * plan.strip_row);
     if (layout.size() > kept_bytes) own_ = allocate_memory(layout.size());
     b_copy_ = own_ || layout.size() == 0 ? own_.get() : thread_scratch(Use::parts, layout.size());
     staged_c_ = b_copy_ + staged;
@@ -100,6 +100,7 @@ class Product {
     strip.b_row = plan_.strip_row;
     strip.conjugate_a = strip.conjugate_b = strip.fetch_b = strip.bypass = false;
     strip.in_order = true;
+    add_bunches(strip);
     if (store_) {
       strip.c_row = plan_.strip_row;
       strip.scaling = unscaled;
@@ -142,18 +143,32 @@ class Product {
     });
   }
 
+  void add_bunches(DenseStrip strip) const {
+    const LongRows& cut = source_.long_rows();
+    if (cut.bunches() == 0) return;
+    strip.c_row = plan_.strip_row;
+    strip.scaling = unscaled;
+    parallel_for({second_pass_.threads, cut.bunches(), 0}, [&](Index bunch, std::byte*) {
+      DenseStrip own = strip;
+      own.c = piece_sums_ + (std::ssize(cut.pieces()) + bunch) * strip.c_row;
+      add_up(cut.bunch_sums(bunch, 1), own);
+    });
+  }
+
+  void add_up(const RowRun& run, const DenseStrip& strip) const {
+    for_each_width(
+        *plan_.piece_format, strip,
+        [&](const StripKernels& kernels, const DenseStrip& part) { kernels.rows[1](run, part); });
+  }
+
   /// Writes some of the long rows, neighbours in one call.
   void add_pieces(Index first, Index last, DenseStrip strip, const Matrix& c) const {
     const LongRows& cut = source_.long_rows();
     const std::vector<Index>& rows = cut.rows();
     for (Index i = first, count = 0; i < last; i += count) {
       for (count = 1; i + count < last && rows[i + count] == rows[i] + count;) ++count;
-      strip.c =
-          store_ ? piece_sums_ + (std::ssize(cut.pieces()) + i) * strip.c_row : c.at(rows[i], 0);
-      const RowRun run = cut.sums(i, count);
-      for_each_width(
-          *plan_.piece_format, strip,
-          [&](const StripKernels& kernels, const DenseStrip& part) { kernels.rows[1](run, part); });
+      strip.c = store_ ? piece_sums_ + (cut.partial_sums() + i) * strip.c_row : c.at(rows[i], 0);
+      add_up(cut.sums(i, count), strip);
       if (store_)
         store_->write(strip.c, strip.c_row / size_, c, {rows[i], 0, count, strip.bytes / size_});
     }
@@ -208,7 +223,7 @@ void multiply_sparse(const SparseProblem& problem, const Machine& machine) {
   };
   if (!plan.sliced) return run(InPlaceRows(problem, plan, machine));
   const auto& prepared = static_cast<const PreparedMatrix&>(*s.prepared);
-  run(prepared.layout(SlicedRows::key_for(problem, plan), machine));
+  run(prepared.layout(SlicedRows::key_for(problem, plan), machine).rows());
 }
 
 }  // namespace matloom::cpu

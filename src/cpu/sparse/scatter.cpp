@@ -1,6 +1,8 @@
 #include "cpu/sparse/scatter.hpp"
 
 #include <complex>
+#include <random>
+#include <vector>
 
 #include "core/fail.hpp"
 #include "cpu/sparse/rows.hpp"
@@ -21,14 +23,46 @@ std::complex<T> times(std::complex<T> x, std::complex<T> y) {
   return {x.real() * y.real() - x.imag() * y.imag(), x.real() * y.imag() + x.imag() * y.real()};
 }
 
+/// The fewest entries between two cuts.
+constexpr std::uint64_t least_gap = 512;
+
+/// Keeps the chains of additions short, although no row's length is known. About once in 1024
+/// entries it takes away the sum of the row at hand, so a row is cut about once in 1024 of its own.
+/// The gaps follow a fixed pseudo-random sequence: a pattern in the matrix cannot slip between
+/// them, and the parts differ, so that their rounding errors do not pile up on one side.
+template <class T>
+class Cuts {
+ public:
+  explicit Cuts(Index entries) { parts_.reserve(entries / least_gap); }
+
+  /// How many entries come before the next cut.
+  [[nodiscard]] std::uint64_t next() const { return next_; }
+
+  void cut(T& sum) {
+    parts_.emplace_back(&sum, sum);
+    sum = {};
+    next_ += least_gap + gaps_() % (2 * least_gap);
+    if (parts_.size() % (Watch::alert_steps / (2 * least_gap)) == 0) Watch::stay_alert();
+  }
+
+  void give_back() const {
+    for (const auto& [sum, part] : parts_) *sum += part;
+  }
+
+ private:
+  std::minstd_rand gaps_;
+  std::uint64_t next_ = least_gap;
+  std::vector<std::pair<T*, T>> parts_;
+};
+
 /// False at the first bad index.
 template <class T, class I>
-bool scatter(const SparseOperand& s, const Matrix& b, T* __restrict sums) {
+bool scatter(const SparseOperand& s, const Matrix& b, T* sums, Cuts<T>& cuts) {
   const auto* const steps = static_cast<const I*>(s.row_data);
   const auto* const rows = static_cast<const I*>(s.col_indices);
   const auto* const values = static_cast<const T*>(s.values);
   const auto* const vector = reinterpret_cast<const T*>(b.data);
-  const Index entries = s.entries;
+  const auto entries = static_cast<std::uint64_t>(s.entries);
   const Index stride = b.row;
   // Without a sign, an index below the base is above any extent.
   const auto place = [base = static_cast<std::uint64_t>(s.base)](I index) {
@@ -41,28 +75,40 @@ bool scatter(const SparseOperand& s, const Matrix& b, T* __restrict sums) {
     sums[row] += times(values[entry], x);
     return true;
   };
-  if (s.format == SparseOperand::Format::coo) {
-    for (Index entry = 0; entry < entries; ++entry) {
-      Watch::stay_alert(entry);
-      const std::uint64_t step = place(steps[entry]);
-      if (step >= static_cast<std::uint64_t>(s.rows) ||
-          !add(entry, vector[static_cast<Index>(step) * stride]))
+  const auto step_count = static_cast<std::uint64_t>(s.rows);
+  const bool coo = s.format == SparseOperand::Format::coo;
+  std::uint64_t entry = 0, step = 0;
+  const auto add_coo = [&](std::uint64_t stop) {
+    for (; entry < stop; ++entry) {
+      step = place(steps[entry]);
+      if (step >= step_count || !add(entry, vector[static_cast<Index>(step) * stride]))
         return false;
     }
     return true;
-  }
-  if (place(steps[0]) != 0) return false;
-  std::uint64_t entry = 0;
-  for (Index step = 0; step < s.rows; ++step) {
-    const std::uint64_t end = place(steps[step + 1]);
-    if (end < entry || end > static_cast<std::uint64_t>(entries)) return false;
-    const T x = vector[step * stride];
-    if ((entry ^ end) >= Watch::alert_steps) Watch::stay_alert();
-    for (; entry < end; ++entry) {
-      if (!add(entry, x)) return false;
+  };
+  // Stays at a column that goes on beyond `stop`.
+  const auto add_csc = [&](std::uint64_t stop) {
+    for (; step < step_count; ++step) {
+      const std::uint64_t end = place(steps[step + 1]);
+      if (end < entry) return false;
+      const T x = vector[static_cast<Index>(step) * stride];
+      if (end > stop) [[unlikely]] {
+        while (entry < stop && add(entry, x)) ++entry;
+        break;
+      }
+      for (; entry < end; ++entry) {
+        if (!add(entry, x)) return false;
+      }
     }
+    return entry == stop;
+  };
+  if (!coo && place(steps[0]) != 0) return false;
+  while (true) {
+    const std::uint64_t stop = std::min(cuts.next(), entries);
+    if (!(coo ? add_coo(stop) : add_csc(stop))) return false;
+    if (stop == entries) return coo || step == step_count;
+    cuts.cut(sums[place(rows[entry - 1])]);
   }
-  return entry == static_cast<std::uint64_t>(entries);
 }
 
 }  // namespace
@@ -81,10 +127,12 @@ void multiply_scattering(const SparseProblem& problem, const Machine& machine) {
   const auto run = [&]<class T>(T zero) {
     auto* const sums = reinterpret_cast<T*>(memory.get());
     std::fill_n(sums, p.m, zero);
-    const auto add_all = [&]<class I>(I) { return scatter<T, I>(problem.matrix, p.b, sums); };
+    Cuts<T> cuts(problem.matrix.entries);
+    const auto add_all = [&]<class I>(I) { return scatter<T, I>(problem.matrix, p.b, sums, cuts); };
     if (!with_index_type(problem.matrix.index_dtype == DType::i64, add_all)) {
       refuse_indices(problem.matrix, machine);
     }
+    cuts.give_back();
   };
   switch (p.arithmetic) {
     case DType::f32: run(float{}); break;
@@ -97,8 +145,10 @@ void multiply_scattering(const SparseProblem& problem, const Machine& machine) {
 
 Route scattering_route(const SparseProblem& problem) {
   const Problem& p = problem.dense;
+  const Index cut_bytes = std::max(16, 8 + size_of(p.arithmetic));
+  const Index cuts = problem.matrix.entries / static_cast<Index>(least_gap);
   return {text(p.arithmetic, " sparse columns, scattered, 1 thread"),
-          static_cast<std::size_t>(array_size(p.m * size_of(p.arithmetic)))};
+          static_cast<std::size_t>(array_size(p.m * size_of(p.arithmetic)) + cuts * cut_bytes)};
 }
 
 }  // namespace matloom::cpu

@@ -9,8 +9,8 @@ namespace matloom::cpu {
 
 bool scatters(const SparseProblem& problem);
 
-/// One thread adds the entries in their stored order, and checks each index as it comes to it. C is
-/// written afterwards, so a bad one leaves it untouched.
+/// One thread adds the entries in their stored order, and checks each index as it comes to it. A
+/// long row is summed in parts. C is written afterwards, so a bad one leaves it untouched.
 void multiply_scattering(const SparseProblem& problem, const Machine& machine);
 
 Route scattering_route(const SparseProblem& problem);

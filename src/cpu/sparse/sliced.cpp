@@ -74,12 +74,13 @@ int run_length(const Slice& slice, const Column* cols, Index extent) {
 SlicedRows::Key SlicedRows::key_for(const SparseProblem& problem, const SparsePlan& plan) {
   const SparseOperand& s = problem.matrix;
   const Problem& p = problem.dense;
-  return {.transpose = s.transpose,
-          .cast = p.a.cast,
-          .type = plan.type,
-          .piece_length = piece_length(s.entries, p),
-          .fine = p.n * size_of(plan.type) >= cache_line,
-          .runs = plan.format->reads_runs && p.n == 1 && !plan.in_order && p.b.row != 0};
+  return {
+      .transpose = s.transpose,
+      .cast = p.a.cast,
+      .type = plan.type,
+      .piece_length = piece_length(s.entries, p),
+      .fine = p.n * size_of(plan.type) >= cache_line && s.entries < window_entries * fine_windows,
+      .runs = plan.format->reads_runs && p.n == 1 && !plan.in_order && p.b.row != 0};
 }
 
 bool SlicedRows::can_hold(const SparseProblem& problem) {
@@ -89,8 +90,8 @@ bool SlicedRows::can_hold(const SparseProblem& problem) {
 
 /// It grows to cap the number of pieces.
 Index SlicedRows::piece_length(Index entries, const Problem& problem) {
-  constexpr Index longest = 0xffff, cap = Index{1} << 15;
-  return std::clamp(problem.batch_invariant ? 0 : entries / cap, invariant_piece, longest);
+  constexpr Index cap = Index{1} << 15;
+  return std::clamp(problem.batch_invariant ? 0 : entries / cap, invariant_piece, longest_chain);
 }
 
 SlicedRows::SlicedRows(const SparseOperand& matrix, const Key& key, const Machine& machine)
@@ -142,6 +143,14 @@ void SlicedRows::take_values(const SparseOperand& matrix, const Machine& machine
   size == 4   ? slice_values(Word<4>{})
   : size == 8 ? slice_values(Word<8>{})
               : slice_values(Word<16>{});
+}
+
+Index SlicedRows::bytes() const {
+  const Index indices = (rows_.order ? rows_.entries : 0) + (rows_.own_starts ? rows_.rows : 0);
+  const auto tables = slices_.capacity() * sizeof(Slice) + windows_.capacity() * sizeof(Window) +
+                      long_rows_.pieces().capacity() * 3 * sizeof(Piece);  // with slots and ones
+  return windows_.back().place * ((narrow_ ? 2 : 4) + size_of(key_.type)) +
+         indices * (rows_.wide ? 8 : 4) + static_cast<Index>(tables);
 }
 
 Piece SlicedRows::entries_of(Index item) const {
@@ -255,7 +264,7 @@ void SlicedRows::multiply(Index first, Index last, const SparseFormat& format,
                      first,
                      cols_.get() + window.col_place * (narrow_ ? 2 : 4),
                      values_.get() + window.place * size_of(key_.type),
-                     windows_.back().col_place < windows_.back().place};
+                     has_runs()};
   for_each_width(format, strip, [&](const StripKernels& kernels, const DenseStrip& part) {
     kernels.slices[narrow_ ? 0 : 1](run, part);
   });

@@ -30,7 +30,9 @@ class SlicedRows final : public RowSource {
   /// `matrix.transpose` is as in the key.
   SlicedRows(const SparseOperand& matrix, const Key& key, const Machine& machine);
   void take_values(const SparseOperand& matrix, const Machine& machine);
-  [[nodiscard]] const Key& key() const { return key_; }
+  [[nodiscard]] bool has_runs() const { return windows_.back().col_place < windows_.back().place; }
+  /// The memory that it holds, but for what does not grow with the matrix.
+  [[nodiscard]] Index bytes() const;
 
   [[nodiscard]] Index share_start(Index share, Index shares) const override;
   [[nodiscard]] Index stop_before(Index item) const override;

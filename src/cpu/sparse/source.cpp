@@ -43,9 +43,42 @@ void LongRows::finish(const CompressedRows& matrix, DType type, const Isa& isa) 
     pieces_[slot] = by_row[by_column[slot].second];
     slots_[by_column[slot].second] = slot;
   }
+  bunch_pieces();
   ones_ = allocate_array(count, size_of(piece_type(type)));
   constexpr std::byte one{1};
   Converter(isa, DType::u8, piece_type(type))(&one, 0, ones_.get(), 1, count);
+}
+
+/// A row with too many pieces picks the sums of its bunches instead.
+void LongRows::bunch_pieces() {
+  constexpr Index most = longest_chain / 4, least_bunch = 256;
+  Index kept = 0;
+  for (std::size_t row = 0; row < rows_.size(); ++row) {
+    const Index first = std::exchange(starts_[row], kept), count = starts_[row + 1] - first;
+    if (count <= most) {
+      for (Index i = 0; i < count; ++i) slots_[kept++] = slots_[first + i];
+      continue;
+    }
+    if (bunch_starts_.empty()) bunch_starts_.push_back(0);
+    const Index before = std::ssize(bunch_slots_), parts = std::min(count / least_bunch, most);
+    bunch_slots_.insert(bunch_slots_.end(), slots_.begin() + first, slots_.begin() + first + count);
+    for (Index i = 1; i <= parts; ++i) {
+      slots_[kept++] = partial_sums();
+      bunch_starts_.push_back(before + share_start(count, i, parts));
+    }
+  }
+  starts_.back() = kept;
+  slots_.resize(kept);
+}
+
+RowRun LongRows::bunch_sums(Index first, Index count) const {
+  return {&bunch_starts_[first],
+          bunch_slots_.data(),
+          ones_.get(),
+          0,
+          count,
+          std::ssize(bunch_slots_),
+          0};
 }
 
 RowRun LongRows::sums(Index first, Index count) const {

@@ -2,7 +2,8 @@
 //
 // A very long row would keep one thread busy while the others wait, so it is cut into pieces, by a
 // rule that looks at the matrix alone. Each piece is summed into a row of scratch, in the order of
-// their columns, which keeps B in the cache. A long row is the sum of those, in a second pass.
+// their columns, which keeps B in the cache. A long row is the sum of those, in a second pass. If
+// they are too many for one chain of additions, a pass between the two adds them in bunches.
 #pragma once
 
 #include <algorithm>
@@ -45,6 +46,12 @@ class LongRows {
   /// `count` of the long rows, from the `first`, with 64-bit indices.
   [[nodiscard]] RowRun sums(Index first, Index count) const;
 
+  [[nodiscard]] Index bunches() const { return std::max<Index>(std::ssize(bunch_starts_) - 1, 0); }
+  /// The same for bunches. Their sums belong in the rows of scratch that follow the pieces'.
+  [[nodiscard]] RowRun bunch_sums(Index first, Index count) const;
+  /// The rows of scratch that pieces and bunches take.
+  [[nodiscard]] Index partial_sums() const { return std::ssize(pieces_) + bunches(); }
+
   /// Calls `body(row, count)` for each run of rows, from `first` to `last`, that are not long.
   template <class Body>
   void for_each_gap(Index first, Index last, Body body) const {
@@ -56,7 +63,9 @@ class LongRows {
   }
 
  private:
-  std::vector<Index> rows_, starts_, slots_;
+  void bunch_pieces();
+
+  std::vector<Index> rows_, starts_, slots_, bunch_starts_, bunch_slots_;
   std::vector<Piece> pieces_;
   Memory ones_;
   Index entries_ = 0;
