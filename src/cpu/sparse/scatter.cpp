@@ -29,7 +29,7 @@ constexpr std::uint64_t least_gap = 512;
 /// Keeps the chains of additions short, although no row's length is known. About once in 1024
 /// entries it takes away the sum of the row at hand, so a row is cut about once in 1024 of its own.
 /// The gaps follow a fixed pseudo-random sequence: a pattern in the matrix cannot slip between
-/// them, and the parts differ, so that their rounding errors do not pile up on one side.
+/// them, and the bits are the same on every call.
 template <class T>
 class Cuts {
  public:
@@ -45,8 +45,16 @@ class Cuts {
     if (parts_.size() % (Watch::alert_steps / (2 * least_gap)) == 0) Watch::stay_alert();
   }
 
+  /// The parts make chains of their own, which are cut in the same way.
   void give_back() const {
-    for (const auto& [sum, part] : parts_) *sum += part;
+    if (parts_.empty()) return;
+    Cuts again(std::ssize(parts_));
+    std::uint64_t done = 0;
+    for (const auto& [sum, part] : parts_) {
+      *sum += part;
+      if (++done == again.next()) again.cut(*sum);
+    }
+    again.give_back();
   }
 
  private:
@@ -146,7 +154,7 @@ void multiply_scattering(const SparseProblem& problem, const Machine& machine) {
 Route scattering_route(const SparseProblem& problem) {
   const Problem& p = problem.dense;
   const Index cut_bytes = std::max(16, 8 + size_of(p.arithmetic));
-  const Index cuts = problem.matrix.entries / static_cast<Index>(least_gap);
+  const Index cuts = problem.matrix.entries / static_cast<Index>(least_gap - 1);  // of all levels
   return {text(p.arithmetic, " sparse columns, scattered, 1 thread"),
           static_cast<std::size_t>(array_size(p.m * size_of(p.arithmetic)) + cuts * cut_bytes)};
 }
