@@ -15,8 +15,9 @@ namespace matloom {
 /// The `View` of an array whose memory is on `device`.
 template <detail::Foreign Array>
 constexpr auto view_of(Array&& array, Device device) {
-  if (device.kind == Device::Kind::cpu && !detail::host_may_reach<std::remove_cvref_t<Array>>()) {
-    throw Error(Error::Kind::value, "the CPU cannot reach this Kokkos view's memory space");
+  if (device.kind == Device::Kind::cpu &&
+      detail::place_of<std::remove_cvref_t<Array>>() == detail::Place::gpu) {
+    throw Error(Error::Kind::value, "the CPU cannot reach this array's memory, which is a GPU's");
   }
   return detail::read_array(array, device);
 }
@@ -24,8 +25,8 @@ constexpr auto view_of(Array&& array, Device device) {
 /// The `View` of an array in host memory.
 template <detail::Foreign Array>
 constexpr auto view_of(Array&& array) {
-  static_assert(detail::host_may_reach<std::remove_cvref_t<Array>>(),
-                "matloom: this Kokkos view is not in host memory; use view_of(view, device)");
+  static_assert(detail::place_of<std::remove_cvref_t<Array>>() == detail::Place::host,
+                "matloom: this array may not be in host memory; use view_of(array, device)");
   return detail::read_array(array, Device::cpu());
 }
 

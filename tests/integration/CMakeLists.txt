@@ -83,10 +83,14 @@ endfunction()
 add_array_tests(mdspan "cuda/std/mdspan, from the CUDA toolkit or `pip install nvidia-cuda-cccl`"
   LAYOUT "an mdspan needs a strided layout"
   ACCESSOR "an mdspan's accessor must address plain memory"
+  DEVICE_ACCESSOR "this array may not be in host memory"
+  MANAGED_ACCESSOR "this array may not be in host memory"
+  UNKNOWN_ACCESSOR "this array may not be in host memory"
   ELEMENT "this element type cannot be multiplied"
   CONST_RESULT "C's elements are const")
 add_array_tests(kokkos "Kokkos (libtrilinos-kokkos-dev)"
-  SPACE "this Kokkos view is not in host memory"
+  SPACE "this array may not be in host memory"
+  MANAGED_SPACE "this array may not be in host memory"
   TILED "a Kokkos view needs a left, right or strided layout")
 add_array_tests(eigen "Eigen (libeigen3-dev)"
   EXPRESSION "this Eigen expression is not a matrix in memory"

@@ -4,6 +4,28 @@
 #include <cstddef>
 #include <cuda/std/mdspan>
 
+#if __has_include(<cuda/__mdspan/host_device_mdspan.h>)
+#include <cuda/mdspan>
+#else
+/// Stands in for the mdspans of libcu++ 3.1 and later.
+namespace cuda {
+template <class Base>
+struct host_accessor : Base {};
+template <class Base>
+struct device_accessor : Base {};
+template <class Base>
+struct managed_accessor : Base {};
+template <class T, class E>
+using host_mdspan = std::mdspan<T, E, std::layout_right, host_accessor<std::default_accessor<T>>>;
+template <class T, class E>
+using device_mdspan =
+    std::mdspan<T, E, std::layout_right, device_accessor<std::default_accessor<T>>>;
+template <class T, class E>
+using managed_mdspan =
+    std::mdspan<T, E, std::layout_right, managed_accessor<std::default_accessor<T>>>;
+}  // namespace cuda
+#endif
+
 namespace matloom::test {
 
 using Extents = cuda::std::dextents<int, 2>;

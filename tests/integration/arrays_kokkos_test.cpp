@@ -73,6 +73,9 @@ TEST_F(KokkosViews, MemoryBeyondTheHostNeedsItsDevice) {
   EXPECT_TRUE(view.data == numbers && view.device == Device::cuda());
   EXPECT_TRUE(view.shape == (Dims{2, 3}) && view.strides == (Dims{1, 2}));
   EXPECT_TRUE(is_refused([&] { view_of(x, Device::cpu()); }, {"cannot reach"}));
+  for (const Device device : {Device::cpu(), Device::cuda()}) {
+    EXPECT_EQ(view_of(ManagedView(numbers, 2, 3), device).device, device);
+  }
 }
 
 }  // namespace

@@ -66,9 +66,24 @@ TEST(Mdspan, CustomPoliciesOverPlainMemory) {
   std::array<float, 30> b{};
   std::array<float, 30> c{};
   using Shifted = cs::mdspan<float, Extents, ShiftedLayout<true>>;
-  EXPECT_TRUE(multiplies(Shifted(a.data(), m, k), WithAccessor<float&, 1>(b.data(), k, n),
+  EXPECT_TRUE(multiplies(Shifted(a.data(), m, k), cuda::host_mdspan<float, Extents>(b.data(), k, n),
                          Shifted(c.data(), m, n)));
-  EXPECT_TRUE(is_refused([&] { view_of(WithAccessor<float&, 2>(a.data(), m, k)); }, {"accessor"}));
+  for (const Device device : {Device::cpu(), Device::cuda()}) {
+    const View view = view_of(WithAccessor<float&, 1>(a.data(), m, k), device);
+    EXPECT_TRUE(view.data == a.data() && view.strides == (Dims{k, 1}) && view.device == device);
+    EXPECT_TRUE(is_refused([&] { view_of(WithAccessor<float&, 2>(a.data(), m, k), device); },
+                           {"accessor"}));
+  }
+}
+
+TEST(Mdspan, TheCpuReachesManagedMemoryButNotAGpus) {
+  const cuda::device_mdspan<float, Extents> on_gpu;
+  const cuda::managed_mdspan<float, Extents> managed;
+  EXPECT_EQ(view_of(on_gpu, Device::cuda(1)).device, Device::cuda(1));
+  EXPECT_TRUE(is_refused([&] { view_of(on_gpu, Device::cpu()); }, {"cannot reach"}));
+  for (const Device device : {Device::cpu(), Device::cuda()}) {
+    EXPECT_EQ(view_of(managed, device).device, device);
+  }
 }
 
 TEST(Mdspan, TheUserNamesItsDevice) {

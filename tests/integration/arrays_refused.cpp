@@ -17,13 +17,21 @@ void use(const View<float>& x) {
 #if defined(LAYOUT)
   matmul(cuda::std::mdspan<float, Extents, ShiftedLayout<false>>(x.data, 2, 2), x, x);
 #elif defined(ACCESSOR)
-  matmul(WithAccessor<float, 1>(x.data, 2, 2), x, x);
+  matmul(view_of(WithAccessor<float, 1>(x.data, 2, 2), Device::cpu()), x, x);
+#elif defined(DEVICE_ACCESSOR)
+  matmul(cuda::device_mdspan<float, Extents>(x.data, 2, 2), x, x);
+#elif defined(MANAGED_ACCESSOR)
+  matmul(x, x, cuda::managed_mdspan<float, Extents>(x.data, 2, 2));
+#elif defined(UNKNOWN_ACCESSOR)
+  matmul(x, transposed(WithAccessor<float&, 1>(x.data, 2, 2)), x);
 #elif defined(ELEMENT)
   matmul(cuda::std::mdspan<long double, Extents>(), x, x);
 #elif defined(MDSPAN) && defined(CONST_RESULT)
   matmul(x, x, cuda::std::mdspan<const float, Extents>(x.data, 2, 2));
 #elif defined(SPACE)
   matmul(DeviceView(x.data, 2, 2), x, x);
+#elif defined(MANAGED_SPACE)
+  matmul(ManagedView(x.data, 2, 2), x, x);
 #elif defined(TILED)
   using Kokkos::Iterate;
   using Tiled = Kokkos::Experimental::LayoutTiled<Iterate::Left, Iterate::Left, 2, 2>;

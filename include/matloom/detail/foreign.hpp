@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <string_view>
 #include <type_traits>
 #include <utility>
 
@@ -84,14 +85,45 @@ constexpr auto* as_elements(T* data) {
   }
 }
 
-/// Kokkos mirrors a view in its own memory space exactly when the host can reach that space.
+/// What an array's type says of its memory.
+enum class Place : std::uint8_t {
+  host,
+  gpu,
+  either,  ///< managed memory, or a type that we do not know
+};
+
+/// Whether `T` is a class or template called `name` in the standard library, libcu++ or Kokkos.
+/// Accessors have no members that tell them apart, and their headers are not included.
+template <class T>
+constexpr bool is_named(std::string_view name) {
+  std::string_view type = __PRETTY_FUNCTION__;
+  type.remove_prefix(type.find("T = ") + 4);
+  type = type.substr(0, type.find_first_of("<;]"));
+  const bool known =
+      type.starts_with("std::") || type.starts_with("cuda::") || type.starts_with("Kokkos::");
+  return known && type.substr(type.find_first_not_of(":_", type.rfind(':'))) == name;
+}
+
 template <class A>
-constexpr bool host_may_reach() {
+constexpr Place place_of() {
   if constexpr (KokkosView<A>) {
-    return std::is_same_v<typename A::traits::host_mirror_space::memory_space,
-                          typename A::traits::memory_space>;
+    // Kokkos mirrors a view in its own memory space exactly when the host can reach that space.
+    using Space = typename A::traits::memory_space;
+    using Mirror = typename A::traits::host_mirror_space;
+    if (!std::is_same_v<typename Mirror::memory_space, Space>) return Place::gpu;
+    // Managed memory belongs to a GPU's execution space, whose own memory is not the host's.
+    using Own = typename Space::execution_space::memory_space;
+    return is_named<Own>("HostSpace") ? Place::host : Place::either;
+  } else if constexpr (Mdspan<A>) {
+    using Accessor = typename A::accessor_type;
+    if (is_named<Accessor>("device_accessor")) return Place::gpu;
+    const bool plain = is_named<Accessor>("default_accessor") ||
+                       is_named<Accessor>("aligned_accessor") ||
+                       is_named<Accessor>("host_accessor");
+    return plain ? Place::host : Place::either;
+  } else {
+    return Place::host;
   }
-  return true;
 }
 
 template <Mdspan A>
@@ -111,10 +143,13 @@ constexpr auto read_array(const A& array, Device device) {
   }
   T* data = array.data_handle();
   if (!array.empty()) {
-    // Types alone do not show an accessor that skips or shifts elements.
+    // Types alone do not show an accessor that skips or shifts elements. One for a GPU's memory may
+    // forbid the host to `access` it.
     const auto last = static_cast<std::size_t>(array.mapping().required_span_size() - 1);
-    if (device == Device::cpu() &&
-        std::addressof(array.accessor().access(data, last)) != data + last) {
+    const auto& accessor = array.accessor();
+    const T* const found = device == Device::cpu() ? std::addressof(accessor.access(data, last))
+                                                   : accessor.offset(data, last);
+    if (found != data + last) {
       throw Error(Error::Kind::value, "an mdspan's accessor must address plain memory");
     }
     // A strided layout need not start at offset 0.
