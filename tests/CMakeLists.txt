@@ -32,6 +32,7 @@ target_precompile_headers(matloom_test_support PRIVATE support/fixture.hpp)
 # Needs no file and no shared library of ours, so it can be copied to a machine with a GPU.
 add_executable(matloom_tests
   conformance/gpu_bits_test.cpp
+  conformance/gpu_long_sums_test.cpp
   conformance/gpu_precision_test.cpp
   conformance/gpu_routes_test.cpp
   conformance/gpu_sparse_test.cpp

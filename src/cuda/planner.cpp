@@ -12,8 +12,6 @@ namespace {
 /// Up to this K a batch-invariant sum is a chain of multiply-adds, and beyond it the tensor cores'.
 /// K is the only size that may decide, because the core folds a batch into M or N.
 constexpr Index longest_invariant_chain = 32;
-/// 255 * 255 times this is below 2^31.
-constexpr Index longest_byte_sum = 33025;
 /// TMA wants 128 bytes; `cudaMallocAsync` gives at least this.
 constexpr Index workspace_alignment = 256;
 
@@ -66,7 +64,7 @@ struct Draft {
   Choice take(const Arguments& args, const Gpu& gpu) {
     choice.multiply = args;
     if constexpr (requires { args.product; }) {
-      if (args.product.parts.count > 1) choice.total = plan_total(problem, args.product.parts, gpu);
+      if (stores_parts(args.product)) choice.total = plan_total(problem, args.product.parts, gpu);
     }
     return choice;
   }
@@ -80,12 +78,6 @@ bool is_tiny(const Problem& p) {
 
 bool allows(Force force, Force::Route route) {
   return force.route == Force::Route::any || force.route == route;
-}
-
-/// Bytes are summed as integers, and converted afterwards, as long as the sum cannot wrap.
-DType hopper_format(const Problem& p) {
-  const bool bytes = size_of(p.a.cast) == 1 && size_of(p.b.cast) == 1;
-  return bytes && p.arithmetic == DType::f32 && p.k <= longest_byte_sum ? DType::u8 : format_of(p);
 }
 
 std::optional<Choice> choose_split(const Problem& p, const Gpu& gpu, Force force) {
@@ -141,7 +133,7 @@ Choice choose(const Problem& p, const Gpu& gpu, Force force) {
     if (const auto args = plan_skinny(plain.problem, gpu, force)) return plain.take(*args, gpu);
   }
   if ((on_hopper || on_mma) && !tiny) {
-    const DType type = on_hopper ? hopper_format(p) : format;
+    const DType type = on_hopper && rounds_bytes(p) ? DType::u8 : format;
     Draft packed(
         p, type, on_hopper && size_of(type) == 2 ? Packing::closer : Packing::along_k,
         [&](const Input& x) { return on_hopper ? hopper_reads(x) : mma_reads(x, precision); });
@@ -167,7 +159,7 @@ Workspace workspace_of(const Choice& choice) {
   const std::size_t b = place(choice.copy_b ? copy_of(*choice.copy_b).bytes : 0);
   const auto& total = choice.total;
   const std::size_t parts =
-      place(total ? total->parts.count * total->parts.stride * size_of(total->sum) : 0);
+      place(total ? total->parts.count * total->parts.stride * size_of(total->part) : 0);
   const Product* split =
       choice.redo ? &std::get<HopperArguments>(choice.multiply).product : nullptr;
   const std::size_t redo =

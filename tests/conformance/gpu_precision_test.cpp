@@ -134,6 +134,40 @@ TEST_P(OnGpu, SplitIsAsAccurateAsSinglePrecision) {
   }
 }
 
+// SGEMM gives A back exactly.
+TEST_P(OnGpu, SplitTimesTheIdentityKeeps22Bits) {
+  if (!has_split()) GTEST_SKIP() << "this GPU has no split";
+  constexpr Index k = 512;
+  const Call product{array(f32, {70, k}, {}, Fill::wide), Array(f32, {k, k}).with({0}),
+                     Array(f32, {70, k}), Options{.precision = Precision::split}};
+  product.b.view({k}, {k + 1}).with({1});
+  target().run(*splitter(), product);
+  const Values a = product.a.values();
+  const Values c = product.c.values();
+  EXPECT_NE(a, c);
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    ASSERT_LE(std::abs(c[i] - a[i]), 0x1p-22 * std::abs(a[i]));
+  }
+}
+
+// Where all terms are positive, a sum is also the sum of their magnitudes.
+TEST_P(OnGpu, SplitKeepsTheManualsBound) {
+  if (!has_split()) GTEST_SKIP() << "this GPU has no split";
+  for (const Index k : {512, 100000}) {
+    const Call product{array(f32, {8, k}, {}, Fill::wide), array(f32, {k, 8}, {}, Fill::wide),
+                       Array(f32, {8, 8}), Options{.precision = Precision::split}};
+    for (const Array& x : {product.a, product.b}) {
+      change_each(x, [](double value) { return std::abs(value) + 0x1p-10; });
+    }
+    ASSERT_TRUE(applies(target(), *splitter(), product));
+    target().run(*splitter(), product);
+    for (const Expected& x : reference(product)) {
+      EXPECT_LE(std::abs(load(f32, product.c.at(x.offset)).value - x.number.value),
+                (64 + static_cast<double>(k) / 32) * 0x1p-24 * std::abs(x.number.value));
+    }
+  }
+}
+
 TEST_P(OnGpu, SplitLeavesToTheFullPathWhatSlicesCannotHold) {
   if (!has_split()) GTEST_SKIP() << "this GPU has no split";
   constexpr double infinity = std::numeric_limits<double>::infinity();

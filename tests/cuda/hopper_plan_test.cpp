@@ -82,7 +82,7 @@ TEST(HopperPlan, AMirroredProductHasAboutHalfTheTiles) {
 
 TEST(HopperPlan, CutsALongKUnlessItsOrderIsFixed) {
   const auto parts = [](bool invariant) {
-    const Problem p = product(DType::bf16, 128, 200, 100000, {.batch_invariant = invariant});
+    const Problem p = product(DType::bf16, 128, 200, 65536, {.batch_invariant = invariant});
     return hopper(choose(p, h100, {})).product.parts.count;
   };
   EXPECT_GT(parts(false), 10);

@@ -148,6 +148,13 @@ TEST_F(EmulatedTypes, PartsOfK) {
   }
 }
 
+TEST_F(EmulatedTypes, BytesReachRealResultsThroughIntegerParts) {
+  for (const DType c : {f32, DType::f16, DType::bf16}) {
+    check(draw({i8, u8, c}, {between(1, 9), between(1, 9), 300}, {3}), general(0, 1));
+    check(draw_mirrored({i8, i8, c}, 11, 300), general(0, 2));
+  }
+}
+
 TEST_F(EmulatedTypes, TrianglesAndMirrors) {
   for (const Types types : ready_types) {
     const Force force = general(static_cast<int>(between(0, 2)), static_cast<int>(between(1, 2)));

@@ -41,6 +41,26 @@ __device__ __forceinline__ Piece find_piece(const GeneralArguments& args, const 
            p.b.col, p.b.row}};
 }
 
+/// Has `add(count)` add the next `count` of the steps to the chains, until those hold the whole
+/// sums.
+template <bool Long, class T, int Count, class Add>
+__device__ __forceinline__ void sum_in_chains(Index steps, Chain<T> (&chains)[Count][Count],
+                                              Add add) {
+  if constexpr (Long) {
+    Carry<T, Count, Count> carry;
+    bool first = true;
+#pragma unroll 1
+    for (;; steps -= longest_chain, first = false) {
+      add(min(steps, Index{longest_chain}));
+      if (steps <= longest_chain) break;
+      carry.take(chains, first);
+    }
+    if (!first) carry.finish(chains);
+  } else {
+    add(steps);
+  }
+}
+
 /// Each thread sums one element straight from global memory.
 template <class T>
 __global__ void __launch_bounds__(general_threads)
@@ -55,18 +75,21 @@ __global__ void __launch_bounds__(general_threads)
   const Store<T> store(args.product, operands);
   const Reader read_a(args.a, piece.a.conjugate);
   const Reader read_b(args.b, piece.b.conjugate);
-  Chain<T> chain{};
+  Chain<T> chain[1][1] = {};
   with_element<T>(args.a, [&](auto element) {
     const auto* a = static_cast<const decltype(element)*>(operands.a) + piece.a.first;
     const auto* b = static_cast<const decltype(element)*>(operands.b) + piece.b.first;
+    sum_in_chains<has_short_chains<T>>(store.reads_inputs() ? piece.steps : 0, chain,
+                                       [&](Index steps) {
 #pragma unroll 4
-    for (Index k = store.reads_inputs() ? piece.steps : 0; k > 0; --k) {
-      chain.add(read_a(*a), read_b(*b));
-      a += piece.a.k_stride;
-      b += piece.b.k_stride;
-    }
+                                         for (; steps > 0; --steps) {
+                                           chain[0][0].add(read_a(*a), read_b(*b));
+                                           a += piece.a.k_stride;
+                                           b += piece.b.k_stride;
+                                         }
+                                       });
   });
-  store.put(piece.c, piece.top, piece.left, chain.total());
+  store.put(piece.c, piece.top, piece.left, chain[0][0].total());
 }
 
 template <class T, int Tile>
@@ -79,7 +102,7 @@ union TileMemory {
   T band[band_rows][Tile];
 };
 
-template <class Element, class T, int Tile, int Count>
+template <class Element, bool Long, class T, int Tile, int Count>
 __device__ __forceinline__ void sum_tile(const Piece& piece, TileMemory<T, Tile>& memory,
                                          Chain<T> (&chains)[Count][Count]) {
   constexpr int depth = Slab<T, Tile>::depth;
@@ -109,18 +132,19 @@ __device__ __forceinline__ void sum_tile(const Piece& piece, TileMemory<T, Tile>
     b.store(b_held, memory.slabs[buffer][1]);
     __syncthreads();
   };
-  Index unloaded = piece.steps;
-  int ready = 0;
+  sum_in_chains<Long>(piece.steps, chains, [&](Index unloaded) {
+    int ready = 0;
 #pragma unroll 1
-  while (unloaded + ready > 0) {
-    const auto next_steps = static_cast<int>(min(unloaded, Index{depth}));
-    advance(std::true_type{}, ready, next_steps);
-    ready = next_steps;
+    while (unloaded + ready > 0) {
+      const auto next_steps = static_cast<int>(min(unloaded, Index{depth}));
+      advance(std::true_type{}, ready, next_steps);
+      ready = next_steps;
 #pragma unroll 1
-    for (unloaded -= ready; unloaded >= depth; unloaded -= depth) {
-      advance(std::false_type{}, depth, depth);
+      for (unloaded -= ready; unloaded >= depth; unloaded -= depth) {
+        advance(std::false_type{}, depth, depth);
+      }
     }
-  }
+  });
 }
 
 /// The sums pass through shared memory a band at a time, so that one rolled loop stores them all,
@@ -166,7 +190,9 @@ __device__ __forceinline__ void store_tile(const Piece piece, const Result& c,
 }
 
 /// Two blocks share a multiprocessor's 64 K registers unless the sums alone need most of them.
-template <class T, int Tile>
+/// `Long` parts of K have a kernel of their own, because starting new chains takes a few more
+/// registers.
+template <class T, int Tile, bool Long>
 __global__ void __launch_bounds__(general_threads, sizeof(T) == 16 ? 1 : 2)
     multiply_tiles(const __grid_constant__ GeneralArguments args, const Operands operands,
                    const Index first_block) {
@@ -181,25 +207,27 @@ __global__ void __launch_bounds__(general_threads, sizeof(T) == 16 ? 1 : 2)
   const Store<T> store(args.product, operands);
   Chain<T> chains[Tile / threads_across][Tile / threads_across] = {};
   if (store.reads_inputs()) {
-    with_element<T>(args.a, [&](auto x) { sum_tile<decltype(x)>(piece, memory, chains); });
+    with_element<T>(args.a, [&](auto x) { sum_tile<decltype(x), Long>(piece, memory, chains); });
   }
   __syncthreads();
   store_tile(kept, args.product.c, store, memory, chains);
 }
 
-template <class T>
+template <class T, bool Long>
 auto entry_for(int tile) {
   if constexpr (sizeof(T) == 4) {
-    if (tile == wide_tile) return multiply_tiles<T, wide_tile>;
+    if (tile == wide_tile) return multiply_tiles<T, wide_tile, Long>;
   }
-  return tile == 1 ? multiply_elements<T> : multiply_tiles<T, narrow_tile>;
+  return tile == 1 ? multiply_elements<T> : multiply_tiles<T, narrow_tile, Long>;
 }
 
 }  // namespace
 
 Kernel kernel_for(const GeneralArguments& args) {
-  const void* const entry = with_sum(args.sum, [&](auto sum) {
-    return reinterpret_cast<const void*>(entry_for<decltype(sum)>(args.tile));
+  const void* const entry = with_sum(args.sum, [&]<class T>(T) {
+    return reinterpret_cast<const void*>(args.product.parts.length > longest_chain
+                                             ? entry_for<T, has_short_chains<T>>(args.tile)
+                                             : entry_for<T, false>(args.tile));
   });
   return {entry, args.tile == 1 ? ceil_div(args.pieces, general_threads) : args.pieces,
           general_threads};

@@ -99,7 +99,7 @@ class Loader {
     for (int i = 0; i < prefetched; ++i) {
       if (i < inside_ && (!Ragged || k(i) < steps)) held.at[i] = next_[i * step_];
     }
-    next_ += slab_step_;
+    if (!Ragged || steps != 0) next_ += slab_step_;
     return held;
   }
 

@@ -9,7 +9,7 @@ namespace {
 
 /// Neighbouring threads have neighbouring elements. Each of an element's lanes adds every
 /// `lanes`-th part, and the first lane adds their sums.
-template <class T, int Rows>
+template <class Part, class T, int Rows>
 __global__ void __launch_bounds__(total_threads)
     add_parts(const TotalArguments args, const Operands operands, const Index first_block) {
   __shared__ T lane_sums[total_threads];
@@ -28,12 +28,12 @@ __global__ void __launch_bounds__(total_threads)
   wait_for_earlier_kernel();
 
   T sums[Rows] = {};
-  const T* const parts = static_cast<const T*>(operands.a) + element;
+  const Part* const parts = static_cast<const Part*>(operands.a) + element;
 #pragma unroll 4
   for (int part = lane; part < args.parts.count && store.reads_inputs(); part += args.lanes) {
 #pragma unroll
     for (int i = 0; i < Rows; ++i) {
-      sums[i] = sums[i] + (is_wanted(i) ? parts[part * args.parts.stride + i * p.n] : T{});
+      sums[i] = sums[i] + (is_wanted(i) ? parts[part * args.parts.stride + i * p.n] : Part{});
     }
   }
   if constexpr (Rows == 1) {
@@ -53,13 +53,15 @@ __global__ void __launch_bounds__(total_threads)
 }  // namespace
 
 Kernel kernel_for(const TotalArguments& args) {
-  const auto entry = [&]<class T>(T) {
-    return reinterpret_cast<const void*>(args.rows == 1 ? add_parts<T, 1>
-                                                        : add_parts<T, max_total_rows>);
+  const auto entry = [&]<class Part, class T>(Part, T) {
+    return reinterpret_cast<const void*>(args.rows == 1 ? add_parts<Part, T, 1>
+                                                        : add_parts<Part, T, max_total_rows>);
   };
   const Product& p = args.product;
   const Index columns = p.batch.count() * ceil_div(p.m, args.rows) * p.n;
-  return {with_sum(args.sum, entry), ceil_div(columns, total_threads / args.lanes), total_threads};
+  return {args.part == args.sum ? with_sum(args.sum, [&](auto sum) { return entry(sum, sum); })
+                                : entry(std::int32_t{}, double{}),
+          ceil_div(columns, total_threads / args.lanes), total_threads};
 }
 
 }  // namespace matloom::cuda

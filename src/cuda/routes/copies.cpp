@@ -93,14 +93,16 @@ RepackArguments plan_repack(Problem& p, Which which, DType type, Packing packing
 
 TotalArguments plan_total(const Problem& p, const Parts& parts, const Gpu& gpu) {
   int lanes = 1;
-  while (lanes < 32 && 4 * lanes < parts.count &&
+  while (!keeps_order(p) && lanes < 32 && 4 * lanes < parts.count &&
          parts.stride * lanes < Index{busy_threads} * gpu.multiprocessors) {
     lanes *= 2;
   }
   // Finding an element takes longer than adding a few parts of it.
   const bool many =
       parts.stride > Index{busy_threads} * gpu.multiprocessors && p.m >= max_total_rows;
-  return {sum_type(p), lanes, many ? max_total_rows : 1, parts, product_of(p)};
+  return {sum_type(p), has_integer_parts(p) ? DType::f64 : sum_type(p),
+          lanes,       many ? max_total_rows : 1,
+          parts,       product_of(p)};
 }
 
 }  // namespace matloom::cuda

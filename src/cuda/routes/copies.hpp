@@ -52,6 +52,7 @@ RepackArguments plan_repack(Problem& problem, Which which, DType type, Packing p
 
 /// For the kernel that adds the parts of K and stores C.
 struct TotalArguments {
+  DType part;  ///< the sum's type, or u32 for the signed sums of bytes
   DType sum;
   int lanes;  ///< how many threads share an element's parts
   int rows;   ///< how many elements of a column each has

@@ -42,7 +42,7 @@ GeneralArguments plan_general(const Problem& p, const Gpu& gpu, Force force) {
   const Index parts = force.parts > 0
                           ? force.parts
                           : std::min(room / std::max<Index>(tiles, 1), p.k / shortest_part);
-  const Product product = product_of(p, parts, part_step);
+  const Product product = product_of(p, parts, part_step, any_chain);
   return {sum_type(p), p.a.type, p.b.type, tile, tiles * product.parts.count, product};
 }
 

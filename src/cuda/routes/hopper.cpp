@@ -84,8 +84,7 @@ Mapping map_result(const Product& p, const std::byte* data) {
   for (int i = 0; i < p.batch.rank; ++i) planes.add(p.batch.axes[i].extent, p.batch.axes[i].c);
   if (p.parts.count > 1) planes.add(p.parts.count, p.parts.stride);
   const auto is_chunks = [&](Index elements) { return elements * bytes % chunk_bytes == 0; };
-  const bool aligned =
-      p.parts.count > 1 || reinterpret_cast<std::uintptr_t>(data) % chunk_bytes == 0;
+  const bool aligned = stores_parts(p) || reinterpret_cast<std::uintptr_t>(data) % chunk_bytes == 0;
   const bool mappable =
       (bytes == 4 || (bytes == 2 && kind_of(p.c.type) == Kind::real)) && aligned &&
       p.c.strides.col == 1 && (p.m == 1 || is_chunks(p.c.strides.row)) &&
@@ -156,9 +155,10 @@ void share_memory(const Gpu& gpu, bool follows_copy, HopperArguments& args) {
 bool hopper_has(const Problem& p, DType format, Precision precision, const Gpu& gpu) {
   const bool narrow = format == DType::f16 || format == DType::bf16 || format == DType::u8;
   if (!gpu.wgmma || !(narrow || precision != Precision::full)) return false;
+  const Index most_needed_parts = p.k / (longest_tensor_chain / 2) + 1;
   return std::max({p.m, p.n, p.k}) <= max_coordinate &&
          ceil_div(p.m, box_lines) * ceil_div(p.n, box_lines) <=
-             max_coordinate / 2 / batch_count(p.batch);
+             max_coordinate / 2 / batch_count(p.batch) / most_needed_parts;
 }
 
 bool hopper_reads(const Input& x) {
@@ -181,7 +181,12 @@ HopperArguments plan_hopper(const Problem& p, const Gpu& gpu, Force force, bool 
   args.split = p.precision == Precision::split;
   args.tile = chosen.tile;
   args.step = box_row_bytes / size_of(p.a.type);
-  args.product = product_of(p, chosen.parts, args.step);
+  // The kernel itself converts integer sums to f32, which is the one rounding only for such a C.
+  const bool converts =
+      rounds_bytes(p) && p.c.type == DType::f32 && chosen.parts == 1 && p.k <= longest_byte_sum;
+  args.product = converts || args.split
+                     ? product_of(p)
+                     : product_of(p, chosen.parts, args.step, longest_tensor_chain);
   args.units = units_of(p, args.tile, args.product.parts.count);
   const int clusters = std::max(gpu.multiprocessors * args.tile.resident / args.tile.cluster, 1);
   args.blocks = std::min(args.units.count, clusters) * args.tile.cluster;

@@ -44,6 +44,8 @@ struct Mapping {
   int first_plane;  ///< that of the first matrix; above 0 if a batch stride is negative
   int box_rows;
   bool across;  ///< whether a row is one step of K of many lines
+
+  bool operator==(const Mapping&) const = default;
 };
 
 struct HopperTile {

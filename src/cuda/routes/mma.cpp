@@ -62,7 +62,7 @@ MmaOutput plan_output(const Problem& p, const Product& product) {
   const bool is_sum = c.type == sum || (sum == DType::u32 && bytes == size_of(sum));
   const bool is_half = bytes == 2 && c.type == p.a.type;
   // Parts go to the workspace, which is aligned. A complex C may be aligned only for its parts.
-  const auto address = product.parts.count > 1 ? 0 : reinterpret_cast<std::uintptr_t>(p.c.data);
+  const auto address = stores_parts(product) ? 0 : reinterpret_cast<std::uintptr_t>(p.c.data);
   if (!(is_sum || is_half) || c.mirror != Symmetry::none || address % bytes != 0) {
     return {other, false};
   }
@@ -157,7 +157,8 @@ MmaArguments plan_mma(const Problem& p, const Gpu& gpu, Force force) {
   args.tile = cut.tile;
   args.tiles_down = ceil_div(p.m, tile.rows);
   args.tiles_across = ceil_div(p.n, tile.cols);
-  args.product = product_of(p, cut.parts, slab_bytes / size_of(args.format));
+  args.product = product_of(p, cut.parts, slab_bytes / size_of(args.format),
+                            is_wide(args.format, args.tf32) ? any_chain : longest_tensor_chain);
   args.c = plan_output(p, args.product);
   return args;
 }

@@ -16,7 +16,12 @@ DType unsigned_type(int bytes) {
 
 }  // namespace
 
+bool rounds_bytes(const Problem& p) {
+  return p.arithmetic == DType::f32 && is_byte(p.a) && is_byte(p.b);
+}
+
 DType sum_type(const Problem& p) {
+  if (has_integer_parts(p)) return DType::u32;
   if (kind_of(p.arithmetic) >= Kind::real) return p.arithmetic;
   // A bool is a count of true terms, which must not wrap to zero.
   const bool long_count =
@@ -79,10 +84,16 @@ Product product_of(const Problem& p) {
   return product;
 }
 
-Product product_of(const Problem& p, Index parts, Index step) {
+Product product_of(const Problem& p, Index parts, Index step, Index chain) {
   Product product = product_of(p);
-
-  if (parts <= 1 || p.k <= step || keeps_order(p)) return product;
+  const bool integers = has_integer_parts(p);
+  const bool single = p.arithmetic == DType::f32 || p.arithmetic == DType::c64;
+  const Index longest = integers ? longest_byte_sum : single ? chain : any_chain;
+  parts = std::max(keeps_order(p) ? 1 : parts, (p.k - 1) / round_down(longest, step) + 1);
+  if (!integers && (parts <= 1 || p.k <= step)) return product;
+  if (parts > std::numeric_limits<int>::max()) {
+    fail(Error::Kind::memory, "the partial sums of a K of ", p.k, " would not fit any memory");
+  }
   const Index length = round_up(ceil_div(p.k, parts), step);
   // The workspace holds dense matrices: those of one part for the whole batch, then the next's.
   Index elements = p.m * p.n;

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <string>
 
 #include "cuda/arguments.hpp"
@@ -27,7 +28,27 @@ struct Gpu {
   bool overlaps = false;  ///< whether a kernel can start early; see ptx/dependent_launch.cuh
 };
 
-/// The type that holds a sum: the arithmetic type, or u32 or u64 for integers and bool.
+/// The most terms that one f32 accumulator adds, on the ordinary cores and on the tensor cores,
+/// which take 16 at a time. Its error grows with every addition: a million tenths come out 1% too
+/// high.
+inline constexpr Index longest_chain = 8192;
+inline constexpr Index longest_tensor_chain = 65536;
+/// For a kernel that sums in f64, or that starts new chains by itself.
+inline constexpr Index any_chain = std::numeric_limits<Index>::max() / 2;
+
+/// 255 * 255 times these is below 2^24 and below 2^31.
+inline constexpr Index longest_byte_sum_in_f32 = 258;
+inline constexpr Index longest_byte_sum = 33025;
+
+/// Whether A and B are bytes and the arithmetic f32. Such sums must be exact, and be rounded once.
+bool rounds_bytes(const Problem& problem);
+
+/// Whether f32 might not hold such a sum. Parts of K are then summed as integers, and added in f64.
+inline bool has_integer_parts(const Problem& problem) {
+  return rounds_bytes(problem) && problem.k > longest_byte_sum_in_f32;
+}
+
+/// The type in which a route sums: the arithmetic type, or u32 or u64 for integers and bool.
 DType sum_type(const Problem& problem);
 
 /// The type that kernels read A and B in: f16 or bf16 for f32 sums that lose nothing by it; an
@@ -74,9 +95,13 @@ Input input_b(const Problem& problem);
 /// The problem with K whole.
 Product product_of(const Problem& problem);
 
-/// The problem with K cut into at most `parts` parts, whose length is a multiple of `step`. It is
-/// left whole where the order of a sum may not depend on M.
-Product product_of(const Problem& problem, Index parts, Index step);
+/// The problem with K cut into about `parts` parts, whose length is a multiple of `step`. It has
+/// more if a sum of f32 would otherwise be longer than `chain`, or one of bytes would not be exact.
+/// It has only those where the order of a sum may not depend on M.
+Product product_of(const Problem& problem, Index parts, Index step, Index chain);
+
+/// Whether the route's sums go to the workspace, for a second kernel to add and store.
+inline bool stores_parts(const Product& product) { return product.parts.stride != 0; }
 
 /// Such as ", K in 4 parts", or nothing.
 std::string describe(const Parts& parts);

@@ -53,7 +53,8 @@ void plan_dots(const Job& job, SkinnyArguments& args) {
 
   const Index step = Index{d.k_lanes} * k_pack;
   const Index parts = std::min(threads / lines / d.k_lanes, wide.k / (step * min_dots_loads));
-  job.cut(line_lanes * line_pack, job.forced_parts > 0 ? job.forced_parts : parts, step, args);
+  job.cut(line_lanes * line_pack, job.forced_parts > 0 ? job.forced_parts : parts, step,
+          longest_chain * d.k_lanes, args);
 }
 
 /// If they can read both operands in place, the tiled routes are faster for a batch of small
@@ -91,8 +92,8 @@ bool Job::is_across(const Input& x) {
   return x.k_stride == 0 || (x.line_stride != 0 && std::abs(x.line_stride) < std::abs(x.k_stride));
 }
 
-void Job::cut(int lines, Index parts, Index step, SkinnyArguments& args) const {
-  Product& p = args.product = product_of(problem, parts, step);
+void Job::cut(int lines, Index parts, Index step, Index chain, SkinnyArguments& args) const {
+  Product& p = args.product = product_of(problem, parts, step, chain);
   args.lines = lines;
   args.tiles = ceil_div(wide.lines, lines);
   args.shares = args.tiles * p.parts.count * items;

@@ -28,7 +28,7 @@ struct SkinnyJob {
   }
 
   /// Cuts the problem into shares of `lines`, and K into parts as `product_of` does.
-  void cut(int lines, Index parts, Index step, SkinnyArguments& args) const;
+  void cut(int lines, Index parts, Index step, Index chain, SkinnyArguments& args) const;
 };
 
 /// Whether the streaming kernel runs on this GPU and reads these operands.

@@ -32,6 +32,7 @@ constexpr int min_shared_bytes = 96 * 1024;
 
 int log_of(int power) { return std::countr_zero(static_cast<unsigned>(power)); }
 int slice_of(const Job& job) { return job.bytes == 2 ? half_slice : double_slice; }
+Index chain_of(const Job& job) { return job.bytes == 2 ? longest_tensor_chain : any_chain; }
 int sum_bytes(const Job& job) { return std::max(job.bytes, 4); }
 
 /// The widest copy that the operand's layout allows, in bytes.
@@ -154,7 +155,7 @@ Cutting best_cutting(const Job& job) {
 void plan_long(const Job& job, SkinnyArguments& args) {
   SkinnyStream& s = args.stream;
   const Cutting d = best_cutting(job);
-  job.cut(d.lines, d.parts, part_step, args);
+  job.cut(d.lines, d.parts, part_step, chain_of(job), args);
   s.lines = d.lines;
   const Index length = std::max<Index>(args.product.parts.length, slice_of(job));
   s.depth = Job::power_above(length, max_stage_bytes / job.bytes / stream_side);
@@ -186,7 +187,8 @@ void plan_tall(const Job& job, SkinnyArguments& args) {
   // With many products, each is cut a few times so that the blocks' turns come out even.
   const Index tiles = job.items == 1 ? blocks : ceil_div(Index{4} * blocks, job.items);
   const Index rounds = ceil_div(steps, tiles * max_tall_steps);
-  job.cut(static_cast<int>(ceil_div(steps, tiles * rounds)) * s.lines, 1, part_step, args);
+  job.cut(static_cast<int>(ceil_div(steps, tiles * rounds)) * s.lines, 1, part_step, chain_of(job),
+          args);
 }
 
 SkinnyStores choose_stores(const Job& job, const SkinnyArguments& args) {

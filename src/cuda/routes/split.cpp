@@ -5,6 +5,8 @@ namespace {
 
 /// Slices lose about as much as a chain of 200 roundings does, whatever K is.
 constexpr Index shortest_k = 512;
+/// The kernel adds to one f32 sum every 64 steps, and cannot cut K into parts.
+constexpr Index longest_k = 64 * longest_chain;
 /// With a shorter side, slicing the other operand takes as long as the full product.
 constexpr Index shortest_side = 2 * redo_tile;
 /// A tile takes about a third of the time, so it pays from this share of the multiprocessors on.
@@ -18,7 +20,7 @@ bool split_applies(const Problem& p, const Gpu& gpu, bool forced) {
   };
   // A row's neighbours decide which path it takes, so its bits would depend on them.
   if (p.precision != Precision::split || p.batch_invariant || p.arithmetic != DType::f32 ||
-      !is_plain(p.a) || !is_plain(p.b) || p.k < shortest_k) {
+      !is_plain(p.a) || !is_plain(p.b) || p.k < shortest_k || p.k > longest_k) {
     return false;
   }
   const Index tiles = ceil_div(p.m, redo_tile) * ceil_div(p.n, redo_tile) * batch_count(p.batch);

@@ -19,7 +19,7 @@ bool has_words(const Matrix& x, Index rows, const Problem& p, Index BatchAxis::*
 DenseSide plan_strips(const Problem& problem, Index entries) {
   Problem p = problem;
   p.k = entries;  // the most terms that a sum can have
-  const DType sum = sum_type(p);
+  const DType sum = rounds_bytes(p) ? DType::f64 : sum_type(p);
   p.k = problem.k;
   const bool half = sum == DType::f32 && (p.b.cast == DType::f16 || p.b.cast == DType::bf16);
   const DType format = half ? p.b.cast : sum;

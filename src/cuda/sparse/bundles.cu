@@ -218,8 +218,9 @@ __global__ void __launch_bounds__(stretch_threads)
                                        locate(args.strips.product.batch, 0, item).c);
   wait_for_earlier_kernel();
 
-  Sums sums{};
-  for (; at < end && store.reads_inputs(); at += warp_lanes) sums = sums + parts[at];
+  Tally<Sums> tally;
+  for (; at < end && store.reads_inputs(); at += warp_lanes) tally.add(parts[at]);
+  Sums sums = tally.total();
 #pragma unroll
   for (int distance = 1; distance < warp_lanes; distance *= 2) {
     sums = sums + shuffled(sums, [&](unsigned x) { return __shfl_xor_sync(~0U, x, distance); });

@@ -67,7 +67,7 @@ __device__ __forceinline__ void join_row(const SegmentArguments& args, const Ope
   wait_for_earlier_kernel();
 
   const Sums last = present ? *head : Sums{};
-  Sums sums{};
+  Tally<Sums> tally;
   constexpr int depth = 4;
 #pragma unroll 1
   for (I first = lane >> words_log; first < tails; first += depth * stride) {
@@ -78,8 +78,9 @@ __device__ __forceinline__ void join_row(const SegmentArguments& args, const Ope
       if (back < tails) loaded[i] = *(head - ((2 * back + 1) << plan.team_log));
     }
 #pragma unroll
-    for (const Sums& tail : loaded) sums = sums + tail;
+    for (const Sums& tail : loaded) tally.add(tail);
   }
+  Sums sums = tally.total();
 #pragma unroll 1
   for (int distance = 1; distance < stride && distance < tails; distance *= 2) {
     sums = sums + shuffled(sums, [&](unsigned x) {

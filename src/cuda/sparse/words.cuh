@@ -71,6 +71,25 @@ __device__ __forceinline__ Word<T, Size> operator+(Word<T, Size> x, const Word<T
   return x;
 }
 
+/// A sum of any number of terms, in two levels so that neither is a long chain.
+template <class Sums>
+class Tally {
+ public:
+  __device__ __forceinline__ void add(const Sums& term) {
+    constexpr unsigned chain = 1024;
+    recent_ = recent_ + term;
+    if (++count_ % chain != 0) return;
+    earlier_ = total();
+    recent_ = {};
+  }
+  [[nodiscard]] __device__ __forceinline__ Sums total() const { return earlier_ + recent_; }
+
+ private:
+  Sums earlier_{};
+  Sums recent_{};
+  unsigned count_ = 0;
+};
+
 /// Applies a shuffle such as `[](unsigned x) { return __shfl_xor_sync(~0U, x, 4); }` to all of `x`.
 template <class T, class Shuffle>
 __device__ __forceinline__ T shuffled(const T& x, Shuffle shuffle) {
