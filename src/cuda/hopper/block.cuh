@@ -90,14 +90,14 @@ Kernel hopper_kernel(const HopperArguments& args) {
           args.tile.cluster};
 }
 
-/// The kernel for `S<cols, Rest...>`.
-template <template <int, auto...> class S, auto... Rest>
+/// The kernel for `S<cols>`.
+template <template <int> class S>
 Kernel hopper_kernel(const HopperArguments& args) {
   switch (args.tile.cols) {
-    case 64: return hopper_kernel<S<64, Rest...>>(args);
-    case 128: return hopper_kernel<S<128, Rest...>>(args);
-    case 192: return hopper_kernel<S<192, Rest...>>(args);
-    default: return hopper_kernel<S<256, Rest...>>(args);
+    case 64: return hopper_kernel<S<64>>(args);
+    case 128: return hopper_kernel<S<128>>(args);
+    case 192: return hopper_kernel<S<192>>(args);
+    default: return hopper_kernel<S<256>>(args);
   }
 }
 

@@ -21,11 +21,19 @@ struct Plain : Shape<Cols, false> {
   }
 };
 
+template <Wgmma Op>
+struct With {
+  template <int Cols>
+  using Kind = Plain<Cols, Op>;
+
+  static Kernel kernel(const HopperArguments& args) { return hopper_kernel<Kind>(args); }
+};
+
 }  // namespace
 
 Kernel plain_kernel(const HopperArguments& args) {
   return with_instruction<Wgmma::tf32>(
-      args.op, [&](auto op) { return hopper_kernel<Plain, decltype(op)::value>(args); });
+      args.op, [&](auto op) { return With<decltype(op)::value>::kernel(args); });
 }
 
 }  // namespace matloom::cuda

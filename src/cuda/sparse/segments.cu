@@ -50,10 +50,19 @@ __device__ __forceinline__ Carry<Sums> scan_tails(Sums tail, bool ended, int tea
   return carry;
 }
 
+// A multiprocessor has room for 1024 threads on Turing, and for 1536 or more elsewhere.
+#if __CUDA_ARCH__ == 750
+constexpr int most_blocks = 1024 / max_segment_threads;
+#else
+constexpr int most_blocks = 1536 / max_segment_threads;
+#endif
+
+template <class Sum, int Size, bool Plain>
+constexpr int wanted_blocks =
+    std::min(resident_blocks(std::is_same_v<Sum, float>, Size * sizeof(Sum), Plain), most_blocks);
+
 template <class Element, int Size, bool Plain, int Terms>
-__global__ void __launch_bounds__(max_segment_threads,
-                                  resident_blocks(std::is_same_v<SumOf<Element>, float>,
-                                                  Size * sizeof(SumOf<Element>), Plain))
+__global__ void __launch_bounds__(max_segment_threads, wanted_blocks<SumOf<Element>, Size, Plain>)
     sum_shares(const __grid_constant__ SegmentArguments args, const Operands operands,
                const Index first_block) {
   using T = SumOf<Element>;
