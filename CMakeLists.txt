@@ -35,6 +35,7 @@ add_library(matloom_internal STATIC
   src/api/dispatch.cpp
   src/api/matmul.cpp
   src/api/plan.cpp
+  src/api/plan_cache.cpp
   src/api/queue.cpp
   src/api/queue_host.cpp
   src/api/queue_lane.cpp

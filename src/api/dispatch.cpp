@@ -5,6 +5,7 @@
 #include <functional>
 #include <vector>
 
+#include "api/plan_cache.hpp"
 #include "core/fail.hpp"
 #include "core/overlap.hpp"
 #include "cpu/backend.hpp"
@@ -75,6 +76,17 @@ std::vector<Relocation> relocate(SparseProblem& problem) {
   return moves;
 }
 
+/// Only the GPU's plans are kept, which take a microsecond to make. The CPU's take a tenth of that:
+/// finding one would save no more than keeping one costs, and keeping one allocates.
+void multiply(const Backend& backend, const Problem& p) {
+  if (p.device.kind == Device::Kind::cpu || &backend != &cuda::backend())
+    return backend.multiply(p);
+  static PlanCache& plans = *new PlanCache(backend);  // for destructors that multiply
+  plans.multiply(p);
+}
+
+void multiply(const Backend& backend, const SparseProblem& p) { backend.multiply(p); }
+
 template <class AnyProblem>
 void run_on_copies(const Backend& backend, AnyProblem problem) {
   const Problem& p = dense_part(problem);
@@ -85,7 +97,7 @@ void run_on_copies(const Backend& backend, AnyProblem problem) {
     move.point_at(move.copy.to);
     backend.copy(move.copy, p.device, p.stream);
   }
-  backend.multiply(problem);
+  multiply(backend, problem);
 }
 
 Route route_of(const Backend& backend, const Problem& p) { return backend.prepare(p)->route(); }
@@ -123,7 +135,7 @@ const Backend& backend_for(Device device, Options::Backend choice) {
 
 void dispatch(const Backend& backend, const Problem& problem) {
   if (problem.m == 0) return;
-  find_overlap(problem).any() ? run_on_copies(backend, problem) : backend.multiply(problem);
+  find_overlap(problem).any() ? run_on_copies(backend, problem) : multiply(backend, problem);
 }
 
 void dispatch(const Backend& backend, const SparseProblem& problem) {

@@ -14,23 +14,19 @@ namespace matloom::detail {
 namespace {
 
 using cuda::check;
-using Mark = std::shared_ptr<CUevent_st>;
+using Mark = cuda::OwnedEvent;
 
-Mark make_mark() {
-  cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming | cudaEventBlockingSync),
-        "make an event");
-  return {event, cudaEventDestroy};
-}
+Mark make_mark(Device device) { return cuda::make_event(device, cudaEventBlockingSync); }
 
 struct GpuCompletion final : Completion {
+  explicit GpuCompletion(Device device) : device(device) {}
+
   bool ends_within(std::chrono::nanoseconds limit) override {
     if (!launch->ends_within(limit)) return false;
     if (watch->ends_within({})) return true;
     // Whoever has waited for the stream finds the job done, though the watcher is yet to wake.
-    const cuda::RelaxedCapture relaxed;
-    return (!launch->outcome() && cudaEventQuery(end.get()) == cudaSuccess) ||
-           watch->ends_within(limit);
+    const auto query = [&] { return cudaEventQuery(end.get()); };
+    return (!launch->outcome() && cuda::succeeds_on(device, query)) || watch->ends_within(limit);
   }
 
   std::shared_ptr<Failure> outcome() override {
@@ -41,7 +37,9 @@ struct GpuCompletion final : Completion {
 
   Completion* handover() override { return shares_stream ? launch.get() : nullptr; }
 
-  Mark end = make_mark();  ///< recorded by the time that `launch` ends, if anything was launched
+  Device device;
+  /// Recorded by the time that `launch` ends, if anything was launched.
+  Mark end = make_mark(device);
   std::shared_ptr<Completion> launch;
   std::shared_ptr<Completion> watch;
   bool shares_stream = false;
@@ -56,9 +54,8 @@ class GpuLane final : public Lane {
       refuse("a queue cannot borrow cudaStreamPerThread, which is another stream in each thread");
     }
     if (borrowed) return;
-    const cuda::RelaxedCapture relaxed;
-    check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "make a stream");
-    owned_.reset(stream_);
+    owned_ = cuda::make_stream(device);
+    stream_ = owned_.get();
   }
 
   [[nodiscard]] Device device() const override { return device_; }
@@ -70,11 +67,11 @@ class GpuLane final : public Lane {
     if (cuda::is_capturing(stream_) || cuda::is_capturing(after)) {
       refuse("a queue's products cannot be captured in a CUDA graph: capture matmul itself");
     }
-    const auto completion = std::make_shared<GpuCompletion>();
+    const auto completion = std::make_shared<GpuCompletion>(device_);
     completion->shares_stream = !owned_;
     std::vector<Mark> marks = take_marks(job.depends);
     if (after != stream_) {
-      marks.push_back(make_mark());
+      marks.push_back(make_mark(device_));
       check(cudaEventRecord(marks.back().get(), after), "record an event");
     }
 
@@ -115,8 +112,8 @@ class GpuLane final : public Lane {
   [[nodiscard]] std::function<void()> launcher(std::function<void()> run, std::vector<Mark> marks,
                                                Mark end) const {
     return [this, run = std::move(run), marks = std::move(marks), end = std::move(end)] {
+      const cuda::DeviceScope scope(device_);
       const cuda::RelaxedCapture relaxed;
-      check(cudaSetDevice(device_.index), "select the GPU");
       for (const Mark& mark : marks) {
         check(cudaStreamWaitEvent(stream_, mark.get()), "wait for an event");
       }
@@ -135,8 +132,8 @@ class GpuLane final : public Lane {
     return [this, launch = std::move(launch), end = std::move(end)] {
       if (!launch.get()) return;
       const bool failed = launch.get()->outcome() != nullptr;
+      const cuda::DeviceScope scope(device_);
       const cuda::RelaxedCapture relaxed;
-      cudaSetDevice(device_.index);  // or this thread would open the first GPU
       const cudaError_t status = cudaEventSynchronize(end.get());
       if (!failed) check(status, "finish a queued product");
     };
@@ -144,7 +141,7 @@ class GpuLane final : public Lane {
 
   Device device_;
   cudaStream_t stream_;
-  std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)> owned_{nullptr, cudaStreamDestroy};
+  cuda::OwnedStream owned_;
   mutable std::mutex mutex_;
   std::shared_ptr<Completion> last_;
   // Their destructors wait for the jobs, which use the members above.

@@ -2,7 +2,7 @@
 #include "cuda/backend.hpp"
 
 #include "cuda/launcher.hpp"
-#include "cuda/runtime.hpp"
+#include "cuda/memory.hpp"
 #include "cuda/sparse/prepared.hpp"
 #include "cuda/sparse/product.hpp"
 #include "cuda/steps.hpp"
@@ -14,20 +14,19 @@ void execute(const Problem& p, const Choice& choice) {
   const DeviceScope scope(p.device);
   check_dense_memory(p);
   const Buffer workspace = allocate_workspace(workspace_of(choice).size, p);
-  run_steps(p, choice, workspace.get(), Launcher(find_gpu(p.device), p.stream));
+  run_steps(p, choice, workspace.get(), Launcher(p.device, p.stream));
 }
 
 class CudaRoutine final : public Routine {
  public:
-  CudaRoutine(const Problem& problem, const Choice& choice)
-      : choice_(choice), route_(route_of(problem, choice)) {}
+  CudaRoutine(const Problem& problem, const Choice& choice) : problem_(problem), choice_(choice) {}
 
   void run(const Problem& problem) const override { execute(problem, choice_); }
-  [[nodiscard]] Route route() const override { return route_; }
+  [[nodiscard]] Route route() const override { return route_of(problem_, choice_); }
 
  private:
+  Problem problem_;  ///< only to describe the choice
   Choice choice_;
-  Route route_;
 };
 
 class CudaBackend final : public Backend {
@@ -54,6 +53,7 @@ class CudaBackend final : public Backend {
   }
 
   [[nodiscard]] Buffer allocate(std::size_t bytes, Device device, void* stream) const override {
+    const DeviceScope scope(device);
     return allocate_on_stream(bytes, device, static_cast<cudaStream_t>(stream));
   }
 
@@ -62,7 +62,7 @@ class CudaBackend final : public Backend {
     const CopyArguments args = plan_copy(copy);
     if (args.words == 0) return;
     check_memory("an input", copy.from, device, stream);
-    Launcher(find_gpu(device), stream)(args, {copy.from, nullptr, copy.to, {}, {}});
+    Launcher(device, stream)(args, {copy.from, nullptr, copy.to, {}, {}});
   }
 
   [[nodiscard]] std::string describe() const override { return describe_gpus(); }

@@ -14,9 +14,12 @@ template <class... Arguments>
 void launch_plain(void (*kernel)(Arguments...), Index blocks, void* stream,
                   std::type_identity_t<Arguments>... arguments) {
   void* addresses[] = {&arguments...};
-  check(cudaLaunchKernel(kernel, dim3(static_cast<unsigned>(blocks)), dim3(each_threads), addresses,
-                         0, static_cast<cudaStream_t>(stream)),
-        "launch a kernel");
+  const auto launch = [&] {
+    return cudaLaunchKernel(reinterpret_cast<const void*>(kernel),
+                            dim3(static_cast<unsigned>(blocks)), dim3(each_threads), addresses, 0,
+                            static_cast<cudaStream_t>(stream));
+  };
+  check_loading(launch, "launch a kernel");
 }
 
 template <class Body>

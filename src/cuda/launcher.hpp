@@ -7,7 +7,8 @@ namespace matloom::cuda {
 
 class Launcher {
  public:
-  Launcher(const Gpu& gpu, void* stream) : overlaps_(gpu.overlaps), stream_(stream) {}
+  /// `device` must be current.
+  Launcher(Device device, void* stream);
 
   template <class Arguments>
   void operator()(const Arguments& args, const Operands& operands) {
@@ -23,7 +24,8 @@ class Launcher {
  private:
   void launch(const Kernel& kernel, const void* args, const Operands& operands);
 
-  bool overlaps_;
+  int device_;
+  const Gpu& gpu_;
   bool follows_ = false;
   void* stream_;
 };

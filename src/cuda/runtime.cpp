@@ -1,9 +1,10 @@
-// Devices, memory and errors. Nothing here runs until a caller names a GPU.
+// Devices, contexts and errors. Nothing here runs until a caller names a GPU.
 #include "cuda/runtime.hpp"
 
-#include <algorithm>
-#include <map>
-#include <mutex>
+#include <cudaTypedefs.h>
+
+#include <atomic>
+#include <vector>
 
 #include "core/allocator.hpp"
 #include "core/fail.hpp"
@@ -11,12 +12,6 @@
 
 namespace matloom::cuda {
 namespace {
-
-/// Takes a failure off the thread's record, where a later call would find it.
-bool failed(cudaError_t status) {
-  if (status != cudaSuccess) cudaGetLastError();
-  return status != cudaSuccess;
-}
 
 /// Why `cudaGetDeviceCount` returned `status` or no device.
 std::string absence(cudaError_t status) {
@@ -29,12 +24,39 @@ std::string absence(cudaError_t status) {
               CUDART_VERSION / 1000);
 }
 
+struct Known {
+  Gpu gpu;
+  cudaMemPool_t pool;
+};
+
+/// What stays the same for the life of the process.
+struct Driver {
+  explicit Driver(int count) : devices(count) {}
+
+  PFN_cuCtxGetDevice_v2000 get_device =
+      reinterpret_cast<PFN_cuCtxGetDevice_v2000>(driver_function("cuCtxGetDevice"));
+  PFN_cuCtxGetCurrent_v4000 get_context =
+      reinterpret_cast<PFN_cuCtxGetCurrent_v4000>(driver_function("cuCtxGetCurrent"));
+  PFN_cuCtxSetCurrent_v4000 set_context =
+      reinterpret_cast<PFN_cuCtxSetCurrent_v4000>(driver_function("cuCtxSetCurrent"));
+  std::vector<std::atomic<const Known*>> devices;  ///< each null until it is first used
+};
+
+/// Never destroyed, so that a destructor may multiply.
+Driver* driver = nullptr;
+
+/// Starts the driver, unless that is done.
 void check_present(Device device) {
-  int count = 0;
-  const cudaError_t status = cudaGetDeviceCount(&count);
-  if (failed(status) || count == 0) {
-    fail(Error::Kind::runtime, "cannot use ", device, ": ", absence(status));
-  }
+  // A start that throws is tried again.
+  static const int count = [&] {
+    int found = 0;
+    const cudaError_t status = cudaGetDeviceCount(&found);
+    if (failed(status) || found == 0) {
+      fail(Error::Kind::runtime, "cannot use ", device, ": ", absence(status));
+    }
+    driver = new Driver(found);
+    return found;
+  }();
   if (device.kind != Device::Kind::cuda || device.index < 0 || device.index >= count) {
     refuse("cannot use ", device, ": the last GPU of this machine is ", Device::cuda(count - 1));
   }
@@ -43,11 +65,6 @@ void check_present(Device device) {
 /// Between calls a device's pool keeps this fraction of its memory at most. Mapping a workspace
 /// afresh takes longer than most products.
 constexpr int kept_fraction = 64;
-
-struct Known {
-  Gpu gpu;
-  cudaMemPool_t pool;  ///< our own, so that the settings of the default one stay the program's
-};
 
 Known examine(Device device) {
   const DeviceScope scope(device);
@@ -58,11 +75,12 @@ Known examine(Device device) {
     return value;
   };
   cudaFuncAttributes image{};
-  check(cudaFuncGetAttributes(&image, kernel_for(CopyArguments{}).entry), "load a kernel");
+  check_loading([&] { return cudaFuncGetAttributes(&image, kernel_for(CopyArguments{}).entry); },
+                "load a kernel");
   const int chip = 10 * attribute(cudaDevAttrComputeCapabilityMajor) +
                    attribute(cudaDevAttrComputeCapabilityMinor);
-  int driver = 0;
-  check(cudaDriverGetVersion(&driver), "query the driver");
+  int version = 0;
+  check(cudaDriverGetVersion(&version), "query the driver");
   const Gpu gpu{.multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
                 .capability = image.ptxVersion,
                 .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
@@ -71,7 +89,7 @@ Known examine(Device device) {
                             attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio) <= 2 &&
                             (chip == 80 || chip == 90),
                 // A graph can hold an early start from CUDA 12.3 on.
-                .overlaps = image.ptxVersion >= 90 && driver >= 12030};
+                .overlaps = image.ptxVersion >= 90 && version >= 12030};
   cudaMemPool_t pool = nullptr;
   if (attribute(cudaDevAttrMemoryPoolsSupported) == 0) return {gpu, pool};
   cudaMemPoolProps properties{};
@@ -87,41 +105,26 @@ Known examine(Device device) {
 }
 
 const Known& known(Device device) {
-  static std::mutex mutex;
-  static auto& devices =
-      *new std::map<int, Known>;  // never destroyed, so a destructor may multiply
-  const std::lock_guard lock(mutex);
-  const auto found = devices.find(device.index);
-  return found != devices.end() ? found->second : devices[device.index] = examine(device);
-}
-
-void check_allocation(cudaError_t status, std::size_t bytes, Device device) {
-  if (status != cudaSuccess) check(status, text("allocate ", bytes, " bytes on ", device).c_str());
-}
-
-void check_scalar(const char* name, const Scalar& scalar, const Problem& p) {
-  if (scalar.pointer() == nullptr) return;
-  check_memory(name, scalar.pointer(), p.device, p.stream);
-  if (reinterpret_cast<std::uintptr_t>(scalar.pointer()) % alignment_of(scalar.pointee()) != 0) {
-    refuse(name, "'s pointer ", scalar.pointer(), " is not aligned for ", scalar.pointee());
-  }
-}
-
-template <class Free>
-Buffer own(void* memory, Device device, Free free) {
-  const auto release = [device, free](std::byte* data) {
-    try {
-      const DeviceScope owner(device);
-      const RelaxedCapture relaxed;
-      check(free(data), "free memory");
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
-      // A deleter may not throw, and a broken device or stream fails the next call on it too.
+  check_present(device);
+  std::atomic<const Known*>& kept = driver->devices[device.index];
+  if (kept == nullptr) {
+    // No lock is held meanwhile, because an allocator that makes room may wait for another thread.
+    auto found = std::make_unique<const Known>(examine(device));
+    if (const Known* none = nullptr; kept.compare_exchange_strong(none, found.get())) {
+      return *found.release();
     }
-  };
-  return {static_cast<std::byte*>(memory), release};
+    if (found->pool != nullptr)
+      succeeds_on(device, [&] { return cudaMemPoolDestroy(found->pool); });
+  }
+  return *kept;
 }
 
 }  // namespace
+
+bool failed(cudaError_t status) {
+  if (status != cudaSuccess) cudaGetLastError();
+  return status != cudaSuccess;
+}
 
 void check(cudaError_t status, const char* action) {
   if (!failed(status)) return;
@@ -129,108 +132,70 @@ void check(cudaError_t status, const char* action) {
        "CUDA could not ", action, ": ", cudaGetErrorString(status));
 }
 
-Gpu find_gpu(Device device) {
-  check_present(device);
-  return known(device).gpu;
+bool made_room(cudaError_t status) {
+  if (status != cudaErrorMemoryAllocation || UsingAllocator::allocator() == nullptr) return false;
+  failed(status);
+  int index = 0;
+  check(cudaGetDevice(&index), "find the current GPU");
+  UsingAllocator::allocator()->release_cache(Device::cuda(index));
+  return true;
 }
 
-void enter_context() {
-  int device = 0;
-  check(cudaGetDevice(&device), "find the current GPU");
-  check(cudaSetDevice(device), "select the GPU");
+void* driver_function(const char* name) {
+  void* function = nullptr;
+#if CUDART_VERSION >= 12050
+  const cudaError_t status =
+      cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault);
+#else
+  const cudaError_t status = cudaGetDriverEntryPoint(name, &function, cudaEnableDefault);
+#endif
+  check(status, "find a function of the driver");
+  if (function == nullptr) fail(Error::Kind::runtime, "the NVIDIA driver lacks ", name);
+  return function;
 }
 
-void allow_shared_memory(const void* kernel) {
-  int device = 0;
-  check(cudaGetDevice(&device), "find the current GPU");
-  cudaFuncAttributes attributes{};
-  check(cudaFuncGetAttributes(&attributes, kernel), "load a kernel");
-  // Always the most, so that threads that launch one kernel with different sizes do not compete.
-  const int most =
-      known(Device::cuda(device)).gpu.shared_bytes - static_cast<int>(attributes.sharedSizeBytes);
-  if (attributes.maxDynamicSharedSizeBytes == most) return;
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, most),
-        "give a kernel its shared memory");
-}
+const Gpu& find_gpu(Device device) { return known(device).gpu; }
 
+cudaMemPool_t find_pool(Device device) { return known(device).pool; }
+
+// The way back is through the driver, because `cudaSetDevice` opens a context on the device.
 DeviceScope::DeviceScope(Device device) {
   check_present(device);
-  check(cudaGetDevice(&previous_), "find the current GPU");
-  changed_ = previous_ != device.index;
-  if (changed_) check(cudaSetDevice(device.index), "select the GPU");
+  CUdevice current = 0;
+  changed_ = driver->get_device(&current) != CUDA_SUCCESS || current != device.index;
+  if (!changed_) return;
+  if (driver->get_context(&previous_) != CUDA_SUCCESS) previous_ = nullptr;
+  check(cudaSetDevice(device.index), "select the GPU");
 }
 
 DeviceScope::~DeviceScope() {
-  if (changed_) failed(cudaSetDevice(previous_));
+  if (changed_) driver->set_context(previous_);
 }
 
 RelaxedCapture::RelaxedCapture() { failed(cudaThreadExchangeStreamCaptureMode(&mode_)); }
 RelaxedCapture::~RelaxedCapture() { failed(cudaThreadExchangeStreamCaptureMode(&mode_)); }
 
+OwnedEvent make_event(Device device, unsigned flags) {
+  cudaEvent_t made = nullptr;
+  check(cudaEventCreateWithFlags(&made, cudaEventDisableTiming | flags), "make an event");
+  return {made, [device](cudaEvent_t event) {
+            succeeds_on(device, [&] { return cudaEventDestroy(event); });
+          }};
+}
+
+OwnedStream make_stream(Device device) {
+  const RelaxedCapture relaxed;
+  cudaStream_t made = nullptr;
+  check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "make a stream");
+  return {made, [device](cudaStream_t stream) {
+            succeeds_on(device, [&] { return cudaStreamDestroy(stream); });
+          }};
+}
+
 bool is_capturing(void* stream) {
   cudaStreamCaptureStatus capture{};
   check(cudaStreamIsCapturing(static_cast<cudaStream_t>(stream), &capture), "query the stream");
   return capture != cudaStreamCaptureStatusNone;
-}
-
-void check_memory(const char* name, const void* pointer, Device device, void* stream) {
-  if (UsingAllocator::pointers() == Pointers::trusted) return;
-  cudaPointerAttributes memory{};
-  check(cudaPointerGetAttributes(&memory, pointer), "look up a pointer");
-  if (memory.type == cudaMemoryTypeManaged) return;
-  // What a graph allocates is not mapped before its launch, and until then looks like the host's.
-  if (memory.type == cudaMemoryTypeUnregistered && is_capturing(stream)) return;
-  if (memory.type != cudaMemoryTypeDevice) {
-    refuse(name, " is said to be on ", device, " but ", pointer, " is not GPU memory");
-  }
-  if (memory.device != device.index) {
-    refuse(name, " is said to be on ", device, " but ", pointer, " is memory of ",
-           Device::cuda(memory.device));
-  }
-}
-
-void check_memory_but_a(const Problem& p) {
-  if (p.k != 0) check_memory(p.transposed ? "A" : "B", p.b.data, p.device, p.stream);
-  check_memory("C", p.c.data, p.device, p.stream);
-  check_scalar("alpha", p.alpha, p);
-  check_scalar("beta", p.beta, p);
-}
-
-void check_dense_memory(const Problem& p) {
-  if (p.k != 0) check_memory(p.transposed ? "B" : "A", p.a.data, p.device, p.stream);
-  check_memory_but_a(p);
-}
-
-Buffer allocate_on_stream(std::size_t bytes, Device device, cudaStream_t stream) {
-  const DeviceScope scope(device);
-  if (Allocator* const allocator = UsingAllocator::allocator()) {
-    return allocator->allocate(std::max<std::size_t>(bytes, 1), device, stream);
-  }
-  const RelaxedCapture relaxed;
-  cudaMemPool_t pool = known(device).pool;
-  if (pool == nullptr)
-    fail(Error::Kind::runtime, "cannot allocate on ", device,
-         ": it has no stream-ordered memory pools");
-  void* memory = nullptr;
-  const cudaError_t status =
-      cudaMallocFromPoolAsync(&memory, std::max<std::size_t>(bytes, 1), pool, stream);
-  check_allocation(status, bytes, device);
-  return own(memory, device, [stream](void* data) { return cudaFreeAsync(data, stream); });
-}
-
-Buffer allocate_workspace(std::size_t bytes, const Problem& problem) {
-  if (bytes == 0) return nullptr;
-  return allocate_on_stream(bytes, problem.device, static_cast<cudaStream_t>(problem.stream));
-}
-
-Buffer allocate_lasting(std::size_t bytes, Device device) {
-  const DeviceScope scope(device);
-  const RelaxedCapture relaxed;
-  void* memory = nullptr;
-  with_room(device, [&] {
-    check_allocation(cudaMalloc(&memory, std::max<std::size_t>(bytes, 1)), bytes, device);
-  });
-  return own(memory, device, cudaFree);
 }
 
 std::string describe_gpus() {
@@ -248,13 +213,6 @@ std::string describe_gpus() {
                         " multiprocessors, ", gpu.totalGlobalMem >> 20, " MiB\n");
   }
   return lines;
-}
-
-void transfer(void* to, const void* from, std::size_t bytes, Device device) {
-  const DeviceScope scope(device);
-  if (bytes != 0) check(cudaMemcpy(to, from, bytes, cudaMemcpyDefault), "copy memory");
-  // A copy from pageable memory may return before its last part has reached the device.
-  check(cudaStreamSynchronize(nullptr), "finish a copy");
 }
 
 void synchronize(Device device, void* stream) {

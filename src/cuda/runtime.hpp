@@ -3,28 +3,48 @@
 
 #include <cuda_runtime_api.h>
 
+#include <memory>
 #include <string>
 
 #include "core/backend.hpp"
 #include "cuda/backend.hpp"
 #include "cuda/planner.hpp"
 
+struct CUctx_st;
+
 namespace matloom::cuda {
+
+/// Takes a failure off the thread's record, where a later call would find it.
+bool failed(cudaError_t status);
 
 /// Throws unless `status` is success. `action` completes "CUDA could not ...".
 void check(cudaError_t status, const char* action);
 
+/// If `status` is a lack of memory, has the thread's allocator release its cache, and says whether
+/// the call is worth another try.
+bool made_room(cudaError_t status);
+
+/// Checks a call that may have to load a kernel, which takes memory on the current device.
+template <class Call>
+void check_loading(Call call, const char* action) {
+  const cudaError_t status = call();
+  check(made_room(status) ? call() : status, action);
+}
+
+/// A function of the driver, as of CUDA 12.0. It is found through the runtime, because the library
+/// must load where there is no driver to link.
+void* driver_function(const char* name);
+
 /// Refuses a device that this machine does not have.
-Gpu find_gpu(Device device);
+const Gpu& find_gpu(Device device);
 
-/// Gives the calling thread the current device's context. The runtime does so when it needs one,
-/// and the driver's own functions never do.
-void enter_context();
+/// Our own pool of stream-ordered memory, so that the settings of the default one stay the
+/// program's. Null on a GPU that has no pools.
+cudaMemPool_t find_pool(Device device);
 
-/// Lets a kernel ask for all the shared memory of the current device.
-void allow_shared_memory(const void* kernel);
-
-/// Makes a device the calling thread's current one, until the end of the scope.
+/// Gives the calling thread a context on a device, until the end of the scope. Then the thread has
+/// its old context again, or none. Nearly every call of the runtime needs such a scope: in a thread
+/// without a context, it would open one on the first GPU.
 class DeviceScope {
  public:
   explicit DeviceScope(Device device);
@@ -33,7 +53,7 @@ class DeviceScope {
   DeviceScope& operator=(const DeviceScope&) = delete;
 
  private:
-  int previous_ = 0;
+  CUctx_st* previous_ = nullptr;
   bool changed_ = false;
 };
 
@@ -49,21 +69,25 @@ class RelaxedCapture {
   cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
 };
 
-/// Refuses memory that is neither `device`'s nor managed. A kernel that faulted on it would end all
-/// use of the GPU in this process.
-void check_memory(const char* name, const void* pointer, Device device, void* stream);
+/// Whether `call` succeeds on `device`, whatever is being captured. For deleters and others that
+/// may not throw; a broken device or stream fails the next call on it too.
+template <class Call>
+bool succeeds_on(Device device, Call call) noexcept {
+  try {
+    const DeviceScope scope(device);
+    const RelaxedCapture relaxed;
+    return !failed(call());
+  } catch (const std::exception&) {
+    return false;
+  }
+}
 
-/// The same for the operands and scalars of a problem, and for one whose A is sparse.
-void check_dense_memory(const Problem& problem);
-void check_memory_but_a(const Problem& problem);
-
-Buffer allocate_on_stream(std::size_t bytes, Device device, cudaStream_t stream);
-/// On the problem's stream. Null for no bytes.
-Buffer allocate_workspace(std::size_t bytes, const Problem& problem);
-
-/// Memory that belongs to no stream or graph. Dropping it waits for the work that may still use it,
-/// on whichever stream.
-Buffer allocate_lasting(std::size_t bytes, Device device);
+/// Any thread may drop these. They are made on `device`, which must be current.
+using OwnedEvent = std::shared_ptr<CUevent_st>;
+using OwnedStream = std::shared_ptr<CUstream_st>;
+OwnedEvent make_event(Device device, unsigned flags);
+/// It waits for no other stream, and so may work while one is being captured.
+OwnedStream make_stream(Device device);
 
 std::string describe_gpus();
 

@@ -2,31 +2,17 @@
 #include <cudaTypedefs.h>
 
 #include "core/fail.hpp"
+#include "core/slots.hpp"
 #include "cuda/hopper/launch.hpp"
 #include "cuda/runtime.hpp"
 
 namespace matloom::cuda {
 namespace {
 
-/// Found through the runtime, because the library must load where there is no driver to link.
-PFN_cuTensorMapEncodeTiled_v12000 find_encoder() {
-  void* function = nullptr;
-#if CUDART_VERSION >= 12050
-  const cudaError_t status = cudaGetDriverEntryPointByVersion("cuTensorMapEncodeTiled", &function,
-                                                              12000, cudaEnableDefault);
-#else
-  const cudaError_t status =
-      cudaGetDriverEntryPoint("cuTensorMapEncodeTiled", &function, cudaEnableDefault);
-#endif
-  check(status, "find the driver's encoder of tensor maps");
-  if (function == nullptr)
-    fail(Error::Kind::runtime, "the NVIDIA driver cannot encode tensor maps");
-  return reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(function);
-}
-
 /// `as_tf32` makes TMA round f32 on the way, which the tensor cores would only truncate.
 CUtensorMap encode(const Mapping& x, const void* data, bool as_tf32) {
-  static const auto encoder = find_encoder();
+  static const auto encoder = reinterpret_cast<PFN_cuTensorMapEncodeTiled_v12000>(
+      driver_function("cuTensorMapEncodeTiled"));
   const int bytes = x.element_bytes;
   CUtensorMapDataType type =
       as_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_UINT32;
@@ -40,22 +26,33 @@ CUtensorMap encode(const Mapping& x, const void* data, bool as_tf32) {
   auto* const lowest =
       static_cast<std::byte*>(const_cast<void*>(data)) - x.first_plane * x.plane_stride * bytes;
   CUtensorMap map;
-
-  const auto attempt = [&] {
-    return encoder(&map, type, 3, lowest, extents, strides, box, steps,
-                   CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
-                   CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
-  };
-  CUresult status = attempt();
-  if (status == CUDA_ERROR_INVALID_CONTEXT) {
-    enter_context();
-    status = attempt();
-  }
+  const CUresult status =
+      encoder(&map, type, 3, lowest, extents, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+              CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+              CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS) {
     fail(Error::Kind::runtime, "CUDA could not encode a tensor map: driver error ",
          static_cast<int>(status));
   }
   return map;
+}
+
+/// `encode`, unless its result is still at hand. Programs multiply the same weights again and
+/// again, and their allocators hand out the same few addresses.
+CUtensorMap map_of(const Mapping& x, const void* data, bool as_tf32) {
+  struct Kept {
+    CUtensorMap map;
+    Mapping mapping;
+    const void* data;
+    bool as_tf32;
+  };
+  static Slots<Kept, 509> recent;
+  return recent.with(reinterpret_cast<std::uintptr_t>(data) + x.box_rows + x.rows, [&](Kept& kept) {
+    if (kept.data != data || kept.mapping != x || kept.as_tf32 != as_tf32) {
+      kept = {encode(x, data, as_tf32), x, data, as_tf32};
+    }
+    return kept.map;
+  });
 }
 
 }  // namespace
@@ -65,8 +62,8 @@ HopperLaunch map_operands(const HopperArguments& args, const Operands& operands)
     return x.pointer == nullptr && x.real == value;
   };
   const bool as_tf32 = args.op == Wgmma::tf32;
-  return {encode(args.a, operands.a, as_tf32), encode(args.b, operands.b, as_tf32),
-          args.c.element_bytes != 0 ? encode(args.c, operands.c, false) : CUtensorMap{},
+  return {map_of(args.a, operands.a, as_tf32), map_of(args.b, operands.b, as_tf32),
+          args.c.element_bytes != 0 ? map_of(args.c, operands.c, false) : CUtensorMap{},
           args.stores_plainly && is(operands.alpha, 1) && is(operands.beta, 0), args};
 }
 

@@ -3,6 +3,8 @@
 #include <thread>
 
 #include "api/dispatch.hpp"
+#include "core/allocator.hpp"
+#include "cuda/memory.hpp"
 #include "runtime_fixture.hpp"
 #include "streams.hpp"
 #include "support/refusal.hpp"
@@ -39,6 +41,44 @@ struct Mixed {
     return std::vector<float>(m * n, static_cast<float>(value * k));
   }
 };
+
+/// Like PyTorch's, it holds memory that the driver then cannot give to others.
+struct Hoarder final : Allocator {
+  Buffer allocate(std::size_t bytes, Device, void*) override {
+    return {hoard, hoard.get() + std::exchange(used, used + (bytes / 256 + 1) * 256)};
+  }
+  void release_cache(Device) override { hoard.reset(); }
+
+  Buffer hoard;
+  std::size_t used = 0;
+};
+
+TEST_F(GpuRuntime, AnAllocatorGivesWorkspaceAndMakesRoom) {
+  const Mixed x;
+  x.fill_a(3, nullptr);
+  const std::size_t most = free_bytes() / 3 * 2;
+  Hoarder hoarder;
+  hoarder.hoard = allocate_lasting(most, gpu);
+  EXPECT_TRUE(test::is_refused([&] { allocate_lasting(most, gpu); }, {}, Error::Kind::memory));
+  const UsingAllocator scope(&hoarder);
+  dispatch(backend(), x.problem(nullptr));
+  EXPECT_EQ(x.c.read(), Mixed::expected(3));
+  EXPECT_GT(hoarder.used, 0U);
+  EXPECT_NE(allocate_lasting(most, gpu), nullptr);
+}
+
+TEST_F(GpuRuntime, AThreadWithoutAContextIsLeftWithout) {
+  const Mixed x;
+  x.fill_a(3, nullptr);
+  const auto get_context = reinterpret_cast<int (*)(void**)>(driver_function("cuCtxGetCurrent"));
+  std::thread([&] {
+    dispatch(backend(), x.problem(nullptr));
+    void* context = &context;
+    EXPECT_EQ(get_context(&context), 0);
+    EXPECT_EQ(context, nullptr);
+  }).join();
+  EXPECT_EQ(x.c.read(), Mixed::expected(3));
+}
 
 TEST_F(GpuRuntime, WorkspaceFollowsASideStream) {
   const Stream stream;

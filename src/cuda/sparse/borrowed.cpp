@@ -2,8 +2,9 @@
 
 #include <cstdint>
 
+#include "core/allocator.hpp"
 #include "core/fail.hpp"
-#include "cuda/runtime.hpp"
+#include "cuda/memory.hpp"
 #include "cuda/sparse/indices.hpp"
 #include "cuda/sparse/segments.hpp"
 
@@ -22,8 +23,9 @@ void multiply_borrowed(const SparseProblem& problem, const Strips& strips, const
                        const Gpu& gpu, Force force, Launcher& launch) {
   const Problem& p = problem.dense;
   const bool sorts = needs_sorting(problem.matrix);
-  const SortedEntries sorted = sorts ? sort_by_row(problem.matrix, p.stream)
-                                     : SortedEntries{problem.matrix, nullptr, nullptr};
+  const SortedEntries sorted =
+      sorts ? with_room(p.device, [&] { return sort_by_row(problem.matrix, p.stream); })
+            : SortedEntries{problem.matrix, nullptr, nullptr};
   const SparseOperand& s = sorted.matrix;
   const SegmentPlan plan = plan_segments(problem, strips, gpu, force);
   const SegmentWorkspace parts = workspace_of(problem, strips, plan, !sorts);

@@ -3,6 +3,7 @@
 
 #include "core/bad_indices.hpp"
 #include "cuda/each.cuh"
+#include "cuda/memory.hpp"
 #include "cuda/sparse/indices.hpp"
 #include "cuda/sparse/sorting.hpp"
 

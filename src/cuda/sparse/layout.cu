@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cuda/each.cuh"
+#include "cuda/memory.hpp"
 #include "cuda/runtime.hpp"
 #include "cuda/sparse/indices.hpp"
 #include "cuda/sparse/layout.hpp"

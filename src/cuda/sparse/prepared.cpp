@@ -13,13 +13,6 @@ namespace {
 
 constexpr Index array_alignment = 256;
 
-/// It waits for no other stream, and so may work while one is being captured.
-std::unique_ptr<CUstream_st, decltype(&cudaStreamDestroy)> private_stream() {
-  cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "make a stream");
-  return {stream, cudaStreamDestroy};
-}
-
 }  // namespace
 
 PreparedMatrix::PreparedMatrix(const SparseOperand& view, void* stream) : matrix_(view) {
@@ -61,11 +54,7 @@ void PreparedMatrix::set_values(const std::byte* values, Index stride, void* str
   check_memory("the array of values", values, s.device, stream);
   const bool captured = is_capturing(stream);
   const std::lock_guard lock(mutex_);
-  if (!captured && !values_set_) {
-    cudaEvent_t event = nullptr;
-    check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "make an event");
-    values_set_.reset(event);
-  }
+  if (!captured && !values_set_) values_set_ = make_event(s.device, cudaEventDefault);
   graph_sets_values_ |= captured;
   auto* const own = static_cast<std::byte*>(const_cast<void*>(s.values));
   backend().copy({values, own, s.dtype, {{s.entries, stride, 1}}}, s.device, stream);
@@ -87,7 +76,7 @@ const PreparedMatrix::Kept* PreparedMatrix::make(const LayoutKey& key) const {
   const std::lock_guard lock(mutex_);
   if (const Kept* const made = find(key)) return made;
   const RelaxedCapture relaxed;
-  const auto stream = private_stream();
+  const auto stream = make_stream(matrix_.device);
   SparseOperand oriented = matrix_;
   oriented.transpose = key.transpose;
   std::unique_ptr<const Kept> kept(

@@ -6,7 +6,7 @@
 #include <memory>
 #include <mutex>
 
-#include "cuda/runtime.hpp"
+#include "cuda/memory.hpp"
 #include "cuda/sparse/layout.hpp"
 
 namespace matloom::cuda {
@@ -42,7 +42,7 @@ class PreparedMatrix final : public detail::PreparedSparse {
   mutable std::mutex mutex_;                            ///< for adding one, and for what follows
   bool graph_sets_values_ = false;
   /// Follows the last `set_values` that was not captured, if there was one.
-  std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)> values_set_{nullptr, cudaEventDestroy};
+  OwnedEvent values_set_;
 };
 
 }  // namespace matloom::cuda

@@ -1,7 +1,7 @@
 #include "cuda/sparse/product.hpp"
 
 #include "core/fail.hpp"
-#include "cuda/runtime.hpp"
+#include "cuda/memory.hpp"
 #include "cuda/sparse/borrowed.hpp"
 #include "cuda/sparse/bundles.hpp"
 #include "cuda/sparse/indices.hpp"
@@ -55,7 +55,7 @@ void multiply_sparse(SparseProblem problem, Force force) {
   const Layout* const layout = plan ? &prepared->layout(plan->key, p.stream) : nullptr;
   const int stretches = plan ? layout->bundles().stretches : 0;
 
-  Launcher launch(gpu, p.stream);
+  Launcher launch(p.device, p.stream);
   Operands operands = operands_of(p);
   const Buffer copy = allocate_workspace(copy_b ? copy_b->bytes : 0, p);
   const Buffer sums = allocate_workspace(partial_sums_bytes(strips, stretches), p);

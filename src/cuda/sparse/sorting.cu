@@ -7,7 +7,7 @@
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_scan.cuh>
 
-#include "cuda/runtime.hpp"
+#include "cuda/memory.hpp"
 #include "cuda/sparse/sorting.hpp"
 
 namespace matloom::cuda {

@@ -1,0 +1,128 @@
+// CMakeLists.txt has the linker divert each function that is named with STAND_IN here.
+#include "stand_in.hpp"
+
+#include <cuda.h>
+#include <cuda_runtime_api.h>
+
+#include <cstdlib>
+#include <cstring>
+#include <map>
+
+#define STAND_IN(name) extern "C" cudaError_t __wrap_##name
+
+namespace matloom::cuda::stand_in {
+namespace {
+
+int contexts[gpus];
+
+cudaError_t called(const char* function) {
+  const std::string name = function + std::strlen("__wrap_");
+  calls.push_back(name);
+  if (current < 0) current = 0;
+  opened[current] = true;
+  return name == starved ? cudaErrorMemoryAllocation : cudaSuccess;
+}
+
+cudaError_t allocate(const char* function, void** memory, std::size_t bytes) {
+  const cudaError_t status = called(function);
+  if (status == cudaSuccess) *memory = std::aligned_alloc(256, (bytes / 256 + 1) * 256);
+  return status;
+}
+
+/// For streams, events and pools, which need only differ from null.
+template <class Handle>
+cudaError_t make(const char* function, Handle* handle) {
+  *handle = reinterpret_cast<Handle>(contexts);
+  return called(function);
+}
+
+CUresult get_device(CUdevice* device) {
+  calls.emplace_back("cuCtxGetDevice");
+  *device = current;
+  return current < 0 ? CUDA_ERROR_INVALID_CONTEXT : CUDA_SUCCESS;
+}
+CUresult get_context(int** context) {
+  *context = current < 0 ? nullptr : &contexts[current];
+  return CUDA_SUCCESS;
+}
+CUresult set_context(const int* context) {
+  current = context == nullptr ? -1 : static_cast<int>(context - contexts);
+  return CUDA_SUCCESS;
+}
+CUresult encode() {
+  calls.emplace_back("cuTensorMapEncodeTiled");
+  return CUDA_SUCCESS;
+}
+
+}  // namespace
+
+STAND_IN(cudaGetDriverEntryPoint)(const char* name, void** function) {
+  *function = std::map<std::string, void*>{
+      {"cuCtxGetDevice", reinterpret_cast<void*>(get_device)},
+      {"cuCtxGetCurrent", reinterpret_cast<void*>(get_context)},
+      {"cuCtxSetCurrent", reinterpret_cast<void*>(set_context)},
+      {"cuTensorMapEncodeTiled", reinterpret_cast<void*>(encode)}}[name];
+  return cudaSuccess;
+}
+STAND_IN(cudaGetDriverEntryPointByVersion)(const char* name, void** function) {
+  return __wrap_cudaGetDriverEntryPoint(name, function);
+}
+STAND_IN(cudaGetLastError)() { return cudaSuccess; }
+STAND_IN(cudaDriverGetVersion)(int* version) { return *version = CUDART_VERSION, cudaSuccess; }
+STAND_IN(cudaGetDeviceCount)(int* count) {
+  calls.emplace_back("cudaGetDeviceCount");
+  return *count = gpus, cudaSuccess;
+}
+STAND_IN(cudaDeviceGetAttribute)(int* value, cudaDeviceAttr name, int device) {
+  *value = std::map<cudaDeviceAttr, int>{
+      {cudaDevAttrComputeCapabilityMajor, 9},
+      {cudaDevAttrMultiProcessorCount, 132},
+      {cudaDevAttrMaxSharedMemoryPerBlockOptin, 227 * 1024},
+      {cudaDevAttrMemoryPoolsSupported, device != gpu_without_pools}}[name];
+  return cudaSuccess;
+}
+STAND_IN(cudaSetDevice)(int device) { return current = device, called(__func__); }
+STAND_IN(cudaGetDevice)(int* device) { return *device = current, called(__func__); }
+
+STAND_IN(cudaFuncGetAttributes)(cudaFuncAttributes* attributes) {
+  return attributes->ptxVersion = 90, called(__func__);
+}
+STAND_IN(cudaFuncSetAttribute)() { return was_reset = false, called(__func__); }
+STAND_IN(cudaLaunchKernel)() { return called(__func__); }
+STAND_IN(cudaLaunchKernelExC)() { return was_reset ? cudaErrorInvalidValue : called(__func__); }
+
+STAND_IN(cudaPointerGetAttributes)(cudaPointerAttributes* memory) {
+  return memory->type = cudaMemoryTypeManaged, called(__func__);
+}
+STAND_IN(cudaMemGetInfo)() { return called(__func__); }
+STAND_IN(cudaMemPoolCreate)(cudaMemPool_t* pool) { return make(__func__, pool); }
+STAND_IN(cudaMemPoolSetAttribute)() { return called(__func__); }
+STAND_IN(cudaMalloc)(void** to, std::size_t bytes) { return allocate(__func__, to, bytes); }
+STAND_IN(cudaMallocFromPoolAsync)(void** to, std::size_t bytes) {
+  return allocate(__func__, to, bytes);
+}
+STAND_IN(cudaFree)(void* memory) { return std::free(memory), called(__func__); }
+STAND_IN(cudaFreeAsync)(void* memory) { return std::free(memory), called(__func__); }
+STAND_IN(cudaMemcpyAsync)(void* to, const void* from, std::size_t bytes) {
+  return std::memcpy(to, from, bytes), called(__func__);
+}
+STAND_IN(cudaMemsetAsync)(void* to, int value, std::size_t bytes) {
+  return std::memset(to, value, bytes), called(__func__);
+}
+
+STAND_IN(cudaThreadExchangeStreamCaptureMode)() { return called(__func__); }
+STAND_IN(cudaStreamIsCapturing)(cudaStream_t, cudaStreamCaptureStatus* status) {
+  *status = capturing ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+  return called(__func__);
+}
+STAND_IN(cudaStreamCreateWithFlags)(cudaStream_t* stream) { return make(__func__, stream); }
+STAND_IN(cudaStreamWaitEvent)() { return called(__func__); }
+STAND_IN(cudaStreamSynchronize)() { return called(__func__); }
+STAND_IN(cudaStreamDestroy)() { return called(__func__); }
+STAND_IN(cudaEventCreateWithFlags)(cudaEvent_t* event) { return make(__func__, event); }
+STAND_IN(cudaEventRecord)() { return called(__func__); }
+STAND_IN(cudaEventQuery)() { return called(__func__); }
+STAND_IN(cudaEventSynchronize)() { return called(__func__); }
+STAND_IN(cudaEventDestroy)() { return called(__func__); }
+
+}  // namespace matloom::cuda::stand_in

@@ -1,0 +1,28 @@
+// Stands in for the CUDA runtime on a machine that we lack: three H100s, the last without memory
+// pools. It records the calls and runs no kernel, and its "GPU memory" is the host's.
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <vector>
+
+namespace matloom::cuda::stand_in {
+
+inline constexpr int gpus = 3;
+inline constexpr int gpu_without_pools = 2;
+
+/// Whether a context was opened on each GPU. As in CUDA, `cudaSetDevice` opens one, and other calls
+/// open the first GPU's in a thread that has none.
+inline std::atomic<bool> opened[gpus];
+
+/// The GPU of this thread's context, or -1.
+inline thread_local int current = -1;
+/// The functions that this thread has called.
+inline thread_local std::vector<std::string> calls;
+/// The name of a function that this thread will find to be out of memory.
+inline thread_local std::string starved;
+inline thread_local bool capturing = false;
+/// Whether a launch fails because its kernel's attributes were lost, until they are set again.
+inline thread_local bool was_reset = false;
+
+}  // namespace matloom::cuda::stand_in
