@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(matloom VERSION 0.1.0 LANGUAGES CXX
+project(matloom VERSION 0.2.0 LANGUAGES CXX
   DESCRIPTION "Matrix multiplication for any strides, batch shape, element type and sparsity")
 
 set(MATLOOM_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO for where nvcc is found")

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "core/fail.hpp"
+#include "cpu/affinity.hpp"
 
 namespace matloom::detail {
 namespace {
@@ -63,7 +64,9 @@ class Worker {
  public:
   Worker() {
     try {
+      const cpu::CpuSet cpus = cpu::CpuSet::of_process();  // the caller may be bound to one
       thread_ = std::thread([this] { serve(); });
+      cpus.assign_to(thread_);
     } catch (const std::system_error& error) {
       fail(Error::Kind::runtime, "cannot start the queue's thread: ", error.what());
     }

@@ -1,6 +1,9 @@
 # matloom with other libraries' arrays and with a vendor's BLAS. CTest lists a test whose library is
 # absent as skipped.
 function(add_skipped name needs)
+  if("$ENV{MATLOOM_TEST_ALL}" AND NOT MATLOOM_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
+    message(SEND_ERROR "MATLOOM_TEST_ALL is set, but the test ${name} needs ${needs}")
+  endif()
   add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "skipped: needs ${needs}")
   set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
 endfunction()

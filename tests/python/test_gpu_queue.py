@@ -153,3 +153,32 @@ def test_an_error_that_nothing_waits_for_fails_the_process():
     done = run_python("-c", script)
     assert done.returncode == 1
     assert "nothing waited for it" in done.stderr
+
+
+@pytest.mark.parametrize("by_address", [False, True])
+def test_a_dropped_result_is_not_reused_while_the_borrowed_stream_writes_it(gpu, by_address):
+    a, seven = gpu.dense(np.ones((300, 300))), gpu.dense(np.full((300, 300), 7.0))
+    side = gpu.side_stream()
+    with side:
+        stream = gpu.current_stream()
+    address = getattr(stream, "cuda_stream", None) or stream.ptr
+    result, event = matloom.Queue("cuda", address if by_address else stream).matmul(a, a)
+    event.wait()
+    with side:
+        gpu.copy_late(result, seven)
+    del result
+    fresh = [a + 1 for _ in range(4)]
+    stream.synchronize()
+    assert {x for each in fresh for x in gpu.host(each).flat} == {2}
+
+
+def test_a_tensor_that_is_given_other_memory_leaves_the_old_to_the_queue():
+    torch = PyTorch().torch
+    queue, a = matloom.Queue("cuda"), torch.ones(300, 300, device="cuda")
+    turn = queue._lane.take_turn([])
+    result, event = queue.matmul(a, a)
+    result.set_()
+    fresh = [a + 1 for _ in range(4)]
+    turn.leave()
+    event.wait()
+    assert torch.stack(fresh).unique().tolist() == [2]

@@ -351,3 +351,23 @@ def test_threads_on_their_own_streams_share_a_matrix(gpu, rng):
         results = list(pool.map(on_a_stream, [s, s.T] * 4))
     for result, expected in zip(results, [dense, dense.T] * 4, strict=True):
         assert_same(result, expected)
+
+
+@pytest.mark.parametrize("form", ["csr", "coo"])
+def test_new_values_are_refused_once_cupy_has_sorted_the_source(rng, form):
+    gpu = CuPy()
+    source = scipy.sparse.csr_array(([4.0, 1.0], [1, 0], [0, 2]))
+    x = gpu.sparse(source.tocoo() if form == "coo" else source)
+    s = SparseMatrix(x)
+    s.set_values(x.data / 4)
+    assert elements(gpu, s).tolist() == [[0.25, 1]]
+    x.has_canonical_format = x.has_sorted_indices = False
+    x.sum_duplicates()
+    with pytest.raises(ValueError, match="sorted in place"):
+        s.set_values(x.data)
+
+
+def test_cupys_diagonals_keep_their_zeros():
+    gpu = CuPy()
+    x = gpu.formats.dia_matrix((gpu.dense([[0.0, 2.0]]), gpu.dense([0])), shape=(2, 2))
+    np.testing.assert_array_equal(gpu.host(matmul(x, gpu.dense([np.nan, 1]))), [np.nan, 2])

@@ -135,7 +135,7 @@ class _DenseProduct(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def backward(ctx: Any, grad: Any) -> tuple[Any, ...]:
-        _, precision, batch_invariant = ctx.options
+        _, precision, batch_invariant = getattr(ctx, "options", (None, "full", False))
         a, b = ctx.saved_tensors
         call = Call(a, b, precision=precision, batch_invariant=batch_invariant)
         return _gradients(ctx, call, grad)
@@ -200,6 +200,5 @@ for _operator in OF_TENSORS, OF_HANDLES:
 
 _core.connect_operator(
     torch._C._has_torch_function_variadic,
-    torch.autograd._profiler_enabled,
     super(torch.autograd.Function, _DenseProduct).apply,  # without its checks for torch.func
 )

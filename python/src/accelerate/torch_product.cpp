@@ -79,6 +79,8 @@ TorchProduct::TorchProduct(const TorchCall& call)
   if (sparse_ != nullptr) {
     if (device != Device::cpu() && cuda::is_capturing(product.stream)) {
       verdict = {false, "it is sparse, and a graph is being captured"};
+    } else if (!read_sparse(*sparse_)) {
+      verdict = unsupported;
     }
   } else if (holds(DType::c64, product.type) && size_of(product.type) >= 4 &&
              may_round_inputs(device)) {
@@ -121,7 +123,7 @@ bool TorchProduct::read_operands() {
              c_.device != a_.device) {
     return false;
   }
-  if (sparse_ != nullptr && !read_sparse(*sparse_)) return false;
+  if (sparse_ != nullptr && !outline_sparse(*sparse_)) return false;
   if (sparse_ == nullptr) {
     p.note_strides(a_.strides[first], a_.strides.back(), b_.strides[first], b_.strides.back());
   }
@@ -129,17 +131,27 @@ bool TorchProduct::read_operands() {
   return true;
 }
 
-bool TorchProduct::read_sparse(const Tensor& matrix) {
+bool TorchProduct::outline_sparse(const Tensor& matrix) {
   const bool listed = matrix.variety() == Tensor::Variety::coo, on_left = &matrix == &call_.a;
   // PyTorch's result for a dense matrix times COO has strides of its own.
   if (listed ? !on_left : !matrix.is_csr() && !matrix.is_csc()) return false;
+  product.entries = torch::entries_of(matrix);
+  product.storage = listed && !torch::is_coalesced(matrix) ? Storage::listed
+                    : matrix.is_csc() == on_left           ? Storage::by_column
+                                                           : Storage::by_row;
+  if (!on_left) std::swap(product.m, product.n);
+  return true;
+}
+
+bool TorchProduct::read_sparse(const Tensor& matrix) {
+  const bool listed = matrix.variety() == Tensor::Variety::coo;
   const torch::SparseParts& parts = parts_.emplace(matrix);
   Output major = c_, minor = c_, values = c_;
   if (!read_dense(parts.major, major) || !read_dense(parts.values, values) ||
       (!listed && !read_dense(*parts.minor, minor)) || values.shape.size() != 1) {
     return false;
   }
-  const Dims& shape = (on_left ? a_ : b_).shape;
+  const Dims& shape = (&matrix == &call_.a ? a_ : b_).shape;
   SparseOperand& s = matrix_;
   s.format = listed ? SparseOperand::Format::coo : SparseOperand::Format::csr;
   s.transpose = matrix.is_csc();
@@ -162,14 +174,8 @@ bool TorchProduct::read_sparse(const Tensor& matrix) {
     }
     s.col_indices = minor.data;
   }
-  const bool sorted = !listed || torch::is_coalesced(matrix);
   // A check would make the host wait for the GPU, and PyTorch makes none either.
-  s.trusted = sorted && s.device != Device::cpu();
-  product.entries = s.entries;
-  product.storage = !sorted                  ? Storage::listed
-                    : s.transpose == on_left ? Storage::by_column
-                                             : Storage::by_row;
-  if (!on_left) std::swap(product.m, product.n);
+  s.trusted = product.storage != Storage::listed && s.device != Device::cpu();
   return true;
 }
 

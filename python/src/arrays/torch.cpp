@@ -196,6 +196,19 @@ class Torch final : public Library {
     return fault == Tensor::Fault::none;
   }
 
+  /// COO has its row and column indices as the two rows of one tensor.
+  void split_indices(Array& rows, Array& cols) const {
+    if (rows.view.strides.back() != 1) {
+      cast(Array(rows), rows.view.dtype, rows);
+      rows.copied = true;
+    }
+    const Index step = rows.view.strides[0] * size_of(rows.view.dtype);
+    rows.view.shape.erase(0);
+    rows.view.strides.erase(0);
+    cols = rows;
+    if (rows.view.data != nullptr) cols.view.data = static_cast<const std::byte*>(rows.view.data) + step;
+  }
+
   void read_sparse(const char* what, nb::handle value, Use use, Array& x) const {
     const Tensor& matrix = Tensor::inside(value);
     const bool listed = matrix.variety() == Tensor::Variety::coo;
@@ -213,9 +226,12 @@ class Torch final : public Library {
     read_part(parts.values.wrap(), values);
     if (values.view.shape.size() > 1 || x.view.shape.size() > 2) refuse_layout(what, value, use);
     check_sparse_axes(what, x.view.shape);
-    const nb::object indices = parts.major.wrap();
-    read_part(listed ? nb::object(indices[nb::int_(0)]) : indices, major);
-    read_part(listed ? nb::object(indices[nb::int_(1)]) : parts.minor->wrap(), minor);
+    read_part(parts.major.wrap(), major);
+    if (listed) {
+      split_indices(major, minor);
+    } else {
+      read_part(parts.minor->wrap(), minor);
+    }
     const Form form = listed ? Form::coo : matrix.is_csr() ? Form::csr : Form::csc;
     assemble_sparse(what, form, Dims(x.view.shape), major, minor, values, x);
   }

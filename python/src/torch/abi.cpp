@@ -41,12 +41,14 @@ struct Api {
   std::int32_t (*destroy)(void**);
   std::int32_t (*cuda_stream)(std::int32_t, void**);
   bool (*grad_enabled)();
+  bool (*is_profiling)();
 
   Tensor (*empty_cpu)(Sizes, std::int8_t, bool, std::optional<std::int8_t>);
   Tensor (*empty_cuda)(Sizes, std::int8_t, std::optional<Place>, std::optional<std::int8_t>);
   PyObject* (*wrap)(const Tensor&);
   bool (*requires_grad)(const void*);
   bool (*is_coalesced)(const Tensor&);
+  Index (*entries)(const Tensor&);
   bool (*includes)(std::uint16_t);
   bool (*excludes)(std::uint16_t);
   int (*thread_count)();
@@ -108,12 +110,14 @@ void find_functions() {
   find(api.includes, "_ZN3c104impl28tls_is_dispatch_key_includedENS_11DispatchKeyE");
   find(api.excludes, "_ZN3c104impl28tls_is_dispatch_key_excludedENS_11DispatchKeyE");
   find(api.thread_count, "_ZN2at15get_num_threadsEv");
+  find(api.is_profiling, "_ZN5torch8profiler4impl15profilerEnabledEv");
+  find(api.coo_indices, "_ZN2at6native15_indices_sparseERKNS_6TensorE");
+  find(api.coo_values, "_ZN2at6native14_values_sparseERKNS_6TensorE");
   const auto find_operator = [](auto*& function, std::string_view name) {
     find(function, text("_ZN2at4_ops", name.size(), name, "4callERKNS_6TensorE").c_str());
   };
   find_operator(api.is_coalesced, "is_coalesced");
-  find_operator(api.coo_indices, "_indices");
-  find_operator(api.coo_values, "_values");
+  find_operator(api.entries, "_nnz");
   find_operator(api.row_starts, "crow_indices");
   find_operator(api.col_indices, "col_indices");
   find_operator(api.col_starts, "ccol_indices");
@@ -265,6 +269,9 @@ SparseParts::SparseParts(const Tensor& x)
 
 bool is_coalesced(const Tensor& matrix) { return api.is_coalesced(matrix); }
 
+Index entries_of(const Tensor& matrix) { return api.entries(matrix); }
+
+bool is_profiling() { return api.is_profiling(); }
 bool grad_is_enabled() { return api.grad_enabled(); }
 
 bool is_watched() { return std::ranges::any_of(api.watchers, is_active); }

@@ -80,7 +80,9 @@ struct SparseParts {
 };
 
 bool is_coalesced(const Tensor& matrix);
+std::int64_t entries_of(const Tensor& matrix);
 
+bool is_profiling();
 bool grad_is_enabled();
 
 /// Whether this thread's operators go to a dispatch mode or a tracer.

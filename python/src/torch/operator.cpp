@@ -12,16 +12,18 @@ namespace {
 using torch::Tensor;
 
 /// PyTorch's own functions, from `connect_operator`. They are kept for ever.
-nb::handle has_torch_function, is_profiling, record;
+nb::handle has_torch_function, record;
 
-/// `options` are `out_dtype`, `precision` and `batch_invariant`.
+/// `options` are `out_dtype`, `precision` and `batch_invariant`, or null for the defaults.
 nb::object multiply(nb::handle a, nb::handle b, PyObject* const* options) {
   Arguments arguments;
   arguments.a = a;
   arguments.b = b;
-  arguments.out_dtype = options[0];
-  arguments.precision = precision_named(options[1]);
-  arguments.batch_invariant = is_true(options[2]);
+  if (options != nullptr) {
+    arguments.out_dtype = options[0];
+    arguments.precision = precision_named(options[1]);
+    arguments.batch_invariant = is_true(options[2]);
+  }
   return Call(arguments).run();
 }
 
@@ -32,7 +34,7 @@ bool is_plain_tensor(nb::handle x) {
 /// Whether nothing would see a product of these go through the dispatcher.
 bool is_unobserved(nb::handle a, nb::handle b) {
   return is_plain_tensor(a) && is_plain_tensor(b) && !torch::is_watched() &&
-         !torch::is_transformed() && !is_true(has_torch_function(a, b)) && !is_true(is_profiling());
+         !torch::is_transformed() && !is_true(has_torch_function(a, b)) && !torch::is_profiling();
 }
 
 bool has_count(Py_ssize_t count, Py_ssize_t expected) {
@@ -47,16 +49,18 @@ PyObject* kernel(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
   return guarded([&] { return multiply(args[0], args[1], args + 2); });
 }
 
-/// `(context, a, b, options)`: the `forward` of the function that `record` applies.
+/// `(context, a, b)`, and then a tuple of the options unless all have their defaults: the `forward`
+/// of the function that `record` applies.
 PyObject* forward(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
                   PyObject* /*keywords*/) {
-  if (!has_count(count, 4)) return nullptr;
+  if (count != 3 && !has_count(count, 4)) return nullptr;
   return guarded([&] {
-    const nb::handle context = args[0], a = args[1], b = args[2], options = args[3];
-    nb::setattr(context, interned<"to_save">(), nb::make_tuple(a, b));
-    nb::setattr(context, interned<"options">(), options);
+    const nb::handle context = args[0], a = args[1], b = args[2];
+    nb::setattr(context, interned<"to_save">(), checked(PyTuple_Pack(2, a.ptr(), b.ptr())));
     nb::setattr(context, interned<"materialize_grads">(), Py_False);
-    return multiply(a, b, PySequence_Fast_ITEMS(options.ptr()));
+    if (count == 3) return multiply(a, b, nullptr);
+    nb::setattr(context, interned<"options">(), args[3]);
+    return multiply(a, b, PySequence_Fast_ITEMS(args[3]));
   });
 }
 
@@ -70,6 +74,9 @@ PyObject* eager(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
     const bool records = torch::grad_is_enabled() &&
                          (Tensor::inside(a).requires_grad() || Tensor::inside(b).requires_grad());
     if (!records) return multiply(a, b, args + 2);
+    if (args[2] == Py_None && precision_named(args[3]) == Precision::full && !is_true(args[4])) {
+      return record(a, b);
+    }
     return record(a, b, checked(PyTuple_Pack(3, args[2], args[3], args[4])));
   });
 }
@@ -82,10 +89,9 @@ void add_torch_operator(nb::module_& module) {
                                                fast_function("torch_eager", eager, nullptr)}};
   if (PyModule_AddFunctions(module.ptr(), functions.data()) != 0) throw nb::python_error();
   module.def("is_unobserved", is_unobserved);
-  module.def("connect_operator", [](nb::object overridden, nb::object profiling, nb::object apply) {
+  module.def("connect_operator", [](nb::object overridden, nb::object apply) {
     torch_library();
     has_torch_function = overridden.release();
-    is_profiling = profiling.release();
     record = apply.release();
   });
 }
