@@ -39,7 +39,7 @@ std::unique_ptr<Backend> make_backend(Force) { return std::make_unique<AbsentBac
 
 void transfer(void*, const void*, std::size_t, Device) { absent(); }
 void synchronize(Device, void*) { absent(); }
-bool is_capturing(void*) { absent(); }
+bool is_capturing(Device, void*) { absent(); }
 int device_count() { return 0; }
 std::vector<int> compute_capabilities() { return {}; }
 

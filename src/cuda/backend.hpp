@@ -33,7 +33,7 @@ void transfer(void* to, const void* from, std::size_t bytes, Device device);
 void synchronize(Device device, void* stream);
 
 /// Whether work on `stream` goes into a graph instead of being run.
-bool is_capturing(void* stream);
+bool is_capturing(Device device, void* stream);
 
 /// 0 without a GPU, a driver, or CUDA in this build.
 int device_count();

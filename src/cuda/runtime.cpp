@@ -198,6 +198,11 @@ bool is_capturing(void* stream) {
   return capture != cudaStreamCaptureStatusNone;
 }
 
+bool is_capturing(Device device, void* stream) {
+  const DeviceScope scope(device);
+  return is_capturing(stream);
+}
+
 std::string describe_gpus() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);

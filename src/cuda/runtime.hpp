@@ -7,7 +7,6 @@
 #include <string>
 
 #include "core/backend.hpp"
-#include "cuda/backend.hpp"
 #include "cuda/planner.hpp"
 
 struct CUctx_st;
@@ -88,6 +87,9 @@ using OwnedStream = std::shared_ptr<CUstream_st>;
 OwnedEvent make_event(Device device, unsigned flags);
 /// It waits for no other stream, and so may work while one is being captured.
 OwnedStream make_stream(Device device);
+
+/// Whether work on `stream`, of the current device, goes into a graph instead of being run.
+bool is_capturing(void* stream);
 
 std::string describe_gpus();
 

@@ -26,7 +26,10 @@ SUITES = {
     "linalg": (["numpy.linalg.tests.test_linalg", "numpy.matrixlib", "numpy.ma"], "not blas64"),
     "sparse": ([f"{SPARSE}test_{x}" for x in ("base", "coo", "array_api", "common1d")], PRODUCTS),
     "solvers": (
-        [SOLVERS + x for x in ("_isolve", "_eigen.lobpcg", "_eigen.arpack", "tests.test_interface")],
+        [
+            SOLVERS + x
+            for x in ("_isolve", "_eigen.lobpcg", "_eigen.arpack", "tests.test_interface")
+        ],
         "",
     ),
     "sklearn": (
@@ -120,7 +123,9 @@ if __name__ == "__main__":
     status = 0
     for suite in sys.argv[1:] or SUITES:
         tests, ours, changed = compare(suite)
-        print(f"{suite}: {tests} tests, {ours} products on matloom, {len(changed)} outcomes changed")
+        print(
+            f"{suite}: {tests} tests, {ours} products on matloom, {len(changed)} outcomes changed"
+        )
         for test, error in changed.items():
             print(f"  {test}: {' '.join(error.split())}")
         status |= bool(changed)

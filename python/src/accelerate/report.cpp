@@ -33,7 +33,7 @@ auto& totals = *new std::map<Key, Total>;  // never destroyed, since other threa
 thread_local std::uint64_t records_begun = 0;
 
 void wait_for(const Product& p) {
-  if (p.device != Device::cpu() && !cuda::is_capturing(p.stream)) {
+  if (p.device != Device::cpu() && !cuda::is_capturing(p.device, p.stream)) {
     cuda::synchronize(p.device, p.stream);
   }
 }

@@ -77,7 +77,7 @@ TorchProduct::TorchProduct(const TorchCall& call)
   verdict = judge(product);
   if (!verdict.ours) return;
   if (sparse_ != nullptr) {
-    if (device != Device::cpu() && cuda::is_capturing(product.stream)) {
+    if (device != Device::cpu() && cuda::is_capturing(device, product.stream)) {
       verdict = {false, "it is sparse, and a graph is being captured"};
     } else if (!read_sparse(*sparse_)) {
       verdict = unsupported;
