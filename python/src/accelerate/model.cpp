@@ -1,11 +1,212 @@
+// Each rule names what makes one side faster. The constants were fitted to random shapes on a Zen
+// 3, a Xeon with AMX and an H100. Where the two sides are level, the host keeps the product.
 #include "accelerate/model.hpp"
 
-namespace matloom::python::accelerate {
+#include <algorithm>
+#include <array>
+#include <string_view>
+#include <vector>
 
-Verdict judge(const Product& p) {
+#include "cpu/machine.hpp"
+#include "cuda/backend.hpp"
+
+namespace matloom::python::accelerate {
+namespace {
+
+constexpr Verdict too_small{false, "too small to repay the change of hands"};
+constexpr Verdict level{false, "the host's kernels are as fast for it"};
+constexpr Verdict bound_by_memory{false, "it is bound by memory, which the host reads as fast"};
+constexpr Verdict unmeasured{false, "matloom's kernels are not tuned for this machine"};
+
+/// Multiply-adds that take a plain loop about as long as one of our calls takes to start.
+constexpr double least_work = 1 << 11;
+
+struct Size {
+  explicit Size(const Product& p) {
+    const auto [batch, m, n, k] =
+        std::array<double, 4>{static_cast<double>(p.batch), static_cast<double>(p.m),
+                              static_cast<double>(p.n), static_cast<double>(p.k)};
+    item_work = p.storage == Storage::dense ? m * n * k : static_cast<double>(p.entries) * n;
+    work = batch * item_work;
+    bytes = batch * (m * n + (m + n) * k) * size_of(p.type);
+  }
+
+  double item_work, work;  ///< multiply-adds
+  double bytes;
+};
+
+bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
+bool has_vector(const Product& p) { return std::min(p.m, p.n) == 1; }
+Index shortest_side(const Product& p) { return std::min({p.m, p.n, p.k}); }
+Index longest_side(const Product& p) { return std::max({p.m, p.n, p.k}); }
+
+// CPUs
+
+enum class Cores : std::uint8_t { untuned, avx2, avx512, amx };
+
+Cores cores() {
+  static std::atomic<int> known{-1};
+  if (known.load(std::memory_order_relaxed) < 0) {
+    const std::string_view isa = cpu::name_of(*cpu::this_machine().isa);
+    const Cores found = isa == "amx"                ? Cores::amx
+                        : isa.starts_with("avx512") ? Cores::avx512
+                        : isa.starts_with("avx2")   ? Cores::avx2
+                                                    : Cores::untuned;
+    known.store(static_cast<int>(found), std::memory_order_relaxed);
+  }
+  return static_cast<Cores>(known.load(std::memory_order_relaxed));
+}
+
+/// PyTorch's BLAS is MKL, which keeps its tuned kernels for Intel's CPUs.
+bool mkl_is_tuned() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("intel") != 0;
+#else
+  return false;
+#endif
+}
+
+int threads_of(const Product& p) { return std::min(p.threads, cpu::thread_count()); }
+
+/// Our pool is often asleep between a program's products, and must then be woken.
+constexpr double waking_seconds = 40e-6;
+
+/// What one core takes for a dense product of BLAS's types.
+double core_seconds(const Product& p, const Size& size) {
+  constexpr double vector_bytes_per_second = 2e11, memory_bytes_per_second = 3e10;
+  const double width = size_of(p.type) * (is_complex(p.type) ? 2 : 1);
+  return size.work * width / vector_bytes_per_second + size.bytes / memory_bytes_per_second;
+}
+
+Verdict ours(const char* reason, double seconds_alone) {
+  return {true, reason, seconds_alone < waking_seconds ? 1 : 0};
+}
+
+/// Against a general BLAS, which packs both operands and takes a batch one item at a time.
+Verdict against_blas(const Product& p, const Size& size) {
+  constexpr double call_seconds = 60e-9, tiny_item = 1 << 10, repays_planning = 1 << 18;
+  constexpr double saturates_a_thread = 1 << 26;
+  constexpr Index thin_side = 128;
+  const int threads = threads_of(p);
+  const double seconds = core_seconds(p, size);
+  const bool shared = threads > 1 && seconds >= waking_seconds;
+  if (p.batch >= 32 && size.item_work <= tiny_item && !has_vector(p)) {
+    return ours("the host makes a call for each tiny item of the batch",
+                seconds + static_cast<double>(p.batch) * call_seconds / 4);
+  }
+  if (cores() == Cores::untuned) return unmeasured;
+  if (p.host == Host::numpy && p.batch >= threads && shared && size.item_work < repays_planning) {
+    return {true, "the host runs the batch on one thread"};
+  }
+  if (has_vector(p)) return bound_by_memory;
+  if (size.work < repays_planning || size.item_work < repays_planning / 4) return too_small;
+  if (threads < p.threads) return {false, "matloom may use fewer threads than the host"};
+  if (p.host_spins) {
+    return {false,
+            "the threads of NumPy's BLAS would spin beside ours; see OPENBLAS_THREAD_TIMEOUT"};
+  }
+  if (shared && size.item_work > saturates_a_thread * threads && shortest_side(p) > thin_side) {
+    return level;
+  }
+  return ours("the host spends more on packing and on its threads", seconds);
+}
+
+/// PyTorch gives 16-bit floats to oneDNN where the CPU has AVX-512, and to plain loops elsewhere.
+Verdict against_torch_halves(const Product& p, const Size& size) {
+  if (cores() == Cores::avx2) {
+    return has_vector(p) ? bound_by_memory
+                         : Verdict{true, "the host has no fast kernel for this type"};
+  }
+  constexpr double hides_onednn_setup = 1 << 19, goes_to_onednn = 1 << 12;
+  if (cores() == Cores::amx && p.type == DType::bf16 && p.batch == 1 &&
+      size.work > goes_to_onednn && size.work < hides_onednn_setup) {
+    return {true, "the host takes longer to set up than to multiply"};
+  }
+  return cores() == Cores::untuned ? unmeasured : level;
+}
+
+Verdict dense_on_cpu(const Product& p, const Size& size) {
+  if (size.work < least_work) return too_small;
+  if (kind_of(p.type) < Kind::real || (p.host == Host::numpy && is_half(p.type))) {
+    constexpr double seconds_each = 0.2e-9;
+    return ours("the host has no fast kernel for this type", size.work * seconds_each);
+  }
+  if (is_half(p.type)) return against_torch_halves(p, size);
+  if (p.host == Host::torch && mkl_is_tuned()) return level;
+  return against_blas(p, size);
+}
+
+/// SciPy runs one plain loop over the entries, in whatever order they are stored.
+Verdict against_scipy(const Product& p, const Size& size) {
+  constexpr double seconds_each = 0.5e-9;
+  const double seconds = size.work * seconds_each;
+  const int threads = threads_of(p);
+  if (size.work < 2 * least_work) return too_small;
+  if (p.storage != Storage::by_row) {
+    constexpr Index repays_sorting = 32;
+    if (p.n >= repays_sorting && threads >= 4 && seconds > 20 * waking_seconds) {
+      return {true, "threads repay sorting the entries by row"};
+    }
+    return {false, "matloom would have to sort the entries by row"};
+  }
+  if (p.n > 1) return ours("matloom keeps a row of the result in registers", seconds);
+  if (threads > 1 && seconds >= waking_seconds) return {true, "the host runs it on one thread"};
+  return bound_by_memory;
+}
+
+Verdict against_torch_sparse(const Product& p) {
+  // CSR times a vector is the one case that PyTorch hands to its vendor's library as it is.
+  const bool direct = p.storage == Storage::by_row && p.compressed && p.n == 1;
+  if (direct && (p.device != Device::cpu() || threads_of(p) == 1)) return bound_by_memory;
+  return {true, "the host converts, copies or loops over the entries"};
+}
+
+// GPUs
+
+bool is_hopper(Device device) {
+  static const std::vector<int> capabilities = cuda::compute_capabilities();
+  return device.index < std::ssize(capabilities) && capabilities[device.index] == 90;
+}
+
+Verdict dense_on_gpu(const Product& p, const Size& size) {
+  // What an H100 does in about the time that the host takes to launch a kernel of ours.
+  constexpr double launch_seconds = 5e-6, bytes_per_second = 2e12;
+  const double work_per_second = is_half(p.type) ? 2e14 : is_complex(p.type) ? 4e12 : 1.5e13;
+  const double seconds = std::max(size.work / work_per_second, size.bytes / bytes_per_second);
+  constexpr Index small_side = 32, long_depth = 2048;
+  if (p.batch >= 64 && longest_side(p) <= small_side) {
+    return {true, "the host's tiles are far larger than these matrices"};
+  }
+  // Tensor cores load rows that start on 16 bytes. We copy others first, and cuBLAS slows down.
+  const bool aligned = !is_half(p.type) || ((p.a_by_column ? p.m : p.k) % 8 == 0 &&
+                                            (p.b_by_column ? p.k : p.n) % 8 == 0 && p.n % 8 == 0);
+  if (seconds < launch_seconds) {
+    const bool one_launch = !p.adds && p.k <= long_depth && aligned;
+    return one_launch
+               ? Verdict{true, "the launch takes longer than the kernel, and ours is shorter"}
+               : level;
+  }
+  // An addend costs us a pass over C, which must be small beside the product.
+  constexpr Index hides_a_pass = 512, deep = 64;
+  if (shortest_side(p) < deep || (p.adds && p.k < hides_a_pass)) return level;
+  if (p.type == DType::f32) return {true, "matloom sums f32 on the f64 tensor cores"};
+  if (!aligned && seconds > 3 * launch_seconds) {
+    return {true, "the host is slow for rows that are not aligned"};
+  }
+  return level;
+}
+
+}  // namespace
+
+Verdict judge(const Product& p) try {
+  const bool on_gpu = p.device != Device::cpu();
   if (claims_all.load(std::memory_order_relaxed)) return {true, "every product is claimed"};
-  if (p.batch * p.m * p.n * p.k < 4096) return {false, "small"};
-  return {true, "large"};
+  if (on_gpu && !is_hopper(p.device)) return unmeasured;
+  const Size size(p);
+  if (p.storage == Storage::dense) return on_gpu ? dense_on_gpu(p, size) : dense_on_cpu(p, size);
+  return p.host == Host::scipy ? against_scipy(p, size) : against_torch_sparse(p);
+} catch (const std::exception&) {
+  return {false, "a MATLOOM_ variable is invalid: `matloom info` names it"};
 }
 
 }  // namespace matloom::python::accelerate

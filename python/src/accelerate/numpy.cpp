@@ -65,8 +65,7 @@ int flags_in(const T* data, const Output& c, int axis) {
 /// Multiplies, and returns the floating-point flags that NumPy is to report, or nothing if the host
 /// must do it after all. Kernels also compute lanes that are not stored, which may raise flags of
 /// their own. The thread's flags stay as they were.
-std::optional<int> multiply(const Product& product, const Operand& a, const Operand& b,
-                            const Output& c) {
+std::optional<int> multiply(int threads, const Operand& a, const Operand& b, const Output& c) {
   std::fexcept_t before;
   std::fegetexceptflag(&before, FE_ALL_EXCEPT);
   constexpr int reported = FE_OVERFLOW | FE_INVALID,
@@ -75,7 +74,7 @@ std::optional<int> multiply(const Product& product, const Operand& a, const Oper
   if (inherited != 0) std::feclearexcept(watched);
   std::optional<int> flags;
   try {
-    const cpu::UsingTeam limit(nullptr, product.threads);
+    const cpu::UsingTeam limit(nullptr, threads);
     matmul(a, b, c);
     flags = std::fetestexcept(reported);
   } catch (const std::exception&) {
@@ -107,7 +106,6 @@ void loop(int number, DType type, char** data, const npy_intp* sizes, const npy_
     s[i] = steps[i] >> shift;
     whole &= (steps[i] & (size_of(type) - 1)) == 0;
   }
-  product.note_strides(s[3], s[4], s[5], s[6]);
   note_blas_threads(product);
   Verdict verdict = whole ? judge(product) : unsupported;
   const Record record(product, verdict);
@@ -123,9 +121,10 @@ void loop(int number, DType type, char** data, const npy_intp* sizes, const npy_
   }
   if (verdict.ours) {
     const Index batch = product.batch, m = product.m, n = product.n, k = product.k;
-    const auto flags = multiply(product, {data[0], type, {batch, m, k}, {s[0], s[3], s[4]}},
-                                {data[1], type, {batch, k, n}, {s[1], s[5], s[6]}},
-                                {data[2], type, {batch, m, n}, {s[2], s[7], s[8]}});
+    const auto flags =
+        multiply(verdict.threads_for(product), {data[0], type, {batch, m, k}, {s[0], s[3], s[4]}},
+                 {data[1], type, {batch, k, n}, {s[1], s[5], s[6]}},
+                 {data[2], type, {batch, m, n}, {s[2], s[7], s[8]}});
     if (flags && *flags != 0) std::feraiseexcept(*flags);
     if (flags) return;
     verdict = refused;
@@ -198,24 +197,21 @@ bool read_dot(PyObject* const* args, Output& a, Output& b, Product& product) {
   for (int axis = 0; axis + 1 < x_rank; ++axis) product.m *= a.shape[axis];
   product.k = b.shape[0];
   product.n = y_rank == 2 ? b.shape[1] : 1;
-  product.note_strides(a.strides[std::max(x_rank - 2, 0)], a.strides.back(), b.strides[0],
-                       b.strides.back());
-  product.suits_blas &= x_rank <= 2;
   note_blas_threads(product);
   return true;
 }
 
 /// Null if the host must do it after all.
-nb::object our_dot(const Product& product, nb::handle like, const Output& a, const Output& b) {
+nb::object our_dot(int threads, nb::handle like, const Output& a, const Output& b) {
   const Dims shape = result_shape(a.shape, b.shape);
   nb::object result =
       checked(PyArray_SimpleNew(shape.size(), shape.begin(), PyArray_TYPE(as_array(like))));
-  Output c{nullptr, product.type, {}, {}};
-  describe_in_place(as_array(result), product.type, c);
+  Output c = a;
+  describe_in_place(as_array(result), a.dtype, c);
   std::optional<int> flags;
   {
     const ReleasedGil released;
-    flags = multiply(product, a, b, c);
+    flags = multiply(threads, a, b, c);
   }
   if (!flags) return {};
   const int errors = ((*flags & FE_OVERFLOW) != 0 ? NPY_FPE_OVERFLOW : 0) |
@@ -241,7 +237,7 @@ PyObject* dot(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count, PyO
     const Record record(product, verdict);
     if (verdict.ours && !underflow_is_ignored()) verdict = watches_underflow;
     if (verdict.ours) {
-      if (nb::object result = our_dot(product, args[0], a, b)) return result;
+      if (nb::object result = our_dot(verdict.threads_for(product), args[0], a, b)) return result;
       verdict = refused;
     }
     return pass_to(host.dot);

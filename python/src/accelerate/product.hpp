@@ -26,31 +26,24 @@ struct Product {
   Index batch = 1, m = -1, n = 0, k = 0;  ///< `m` is negative if the operands were not read
   Storage storage = Storage::dense;
   Index entries = 0;         ///< of a sparse A
+  bool compressed = true;    ///< a sparse A is CSR or CSC
   bool a_by_column = false;  ///< A's columns are consecutive, and not its rows
   bool b_by_column = false;  ///< the same for B
-  bool suits_blas = true;    ///< each matrix has consecutive rows or columns
   bool adds = false;         ///< a third operand is added
   int threads = 1;           ///< that the host may use, and so may we
   bool host_spins = false;   ///< the host's threads keep the cores for long after each of its calls
   void* stream = nullptr;
-
-  /// Sets the three facts about strides, once the sizes are set.
-  void note_strides(Index a_row, Index a_col, Index b_row, Index b_col) {
-    const auto lies_by_row = [](Index rows, Index cols, Index row, Index col) {
-      return (cols == 1 || col == 1) && (rows == 1 || row >= cols);
-    };
-    const bool a_by_row = lies_by_row(m, k, a_row, a_col),
-               b_by_row = lies_by_row(k, n, b_row, b_col);
-    a_by_column = !a_by_row && lies_by_row(k, m, a_col, a_row);
-    b_by_column = !b_by_row && lies_by_row(n, k, b_col, b_row);
-    suits_blas = (a_by_row || a_by_column) && (b_by_row || b_by_column);
-  }
 };
 
 /// Who runs a product, and why.
 struct Verdict {
   bool ours;
   const char* reason;
+  int most_threads = 0;  ///< for ours, unless it is 0
+
+  [[nodiscard]] int threads_for(const Product& p) const {
+    return most_threads == 0 ? p.threads : most_threads;
+  }
 };
 
 }  // namespace matloom::python::accelerate

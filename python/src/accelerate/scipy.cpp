@@ -47,6 +47,21 @@ struct Operands {
   Flat b, c;
 };
 
+/// Whether a sample of COO's row indices never falls. The product itself checks them all.
+template <class Row>
+bool seems_sorted(const SparseOperand& a) {
+  constexpr Index windows = 16, window = 32;
+  const auto* const rows = static_cast<const Row*>(a.row_data);
+  const Index step = std::max(a.entries / windows, window);
+  for (Index first = 0; first < a.entries; first += step) {
+    if (!std::is_sorted(rows + first, rows + std::min(first + window, a.entries)) ||
+        (first > 0 && rows[first] < rows[first - step])) {
+      return false;
+    }
+  }
+  return true;
+}
+
 bool read(const Routine& routine, PyObject* const* args, Py_ssize_t count, Operands& x,
           Product& product) {
   const bool listed = routine.storage == Storage::listed;
@@ -85,13 +100,17 @@ bool read(const Routine& routine, PyObject* const* args, Py_ssize_t count, Opera
   product.type = x.c.type;
   product.m = m, product.n = n, product.k = k;
   product.entries = a.entries;
+  if (listed &&
+      (major.type == DType::i32 ? seems_sorted<std::int32_t>(a) : seems_sorted<Index>(a))) {
+    product.storage = Storage::by_row;
+  }
   // Our kernels for a real operand beside a complex one are slower than SciPy's.
   return !is_complex(x.c.type) || (a.dtype == x.c.type && x.b.type == x.c.type);
 }
 
-bool multiply(const Operands& x, const Product& p) try {
+bool multiply(const Operands& x, const Product& p, int threads) try {
   const ReleasedGil released;
-  const cpu::UsingTeam limit(nullptr, p.threads);
+  const cpu::UsingTeam limit(nullptr, threads);
   matmul(x.a, Operand{x.b.data, x.b.type, {p.k, p.n}, {p.n, 1}},
          Output{x.c.data, x.c.type, {p.m, p.n}, {p.n, 1}}, {.dtype = x.c.type});
   return true;
@@ -110,7 +129,8 @@ PyObject* call(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject
     const bool known = keywords == nullptr && read(routine, args, count, operands, product);
     Verdict verdict = known ? judge(product) : unsupported;
     const Record record(product, verdict);
-    if (verdict.ours && multiply(operands, product)) return nb::object(nb::none());
+    if (verdict.ours && multiply(operands, product, verdict.threads_for(product)))
+      return nb::object(nb::none());
     if (verdict.ours) verdict = refused;
     return nb::steal(PyObject_Vectorcall(PyTuple_GET_ITEM(self, 1), args, count, keywords));
   });

@@ -125,7 +125,8 @@ bool TorchProduct::read_operands() {
   }
   if (sparse_ != nullptr && !outline_sparse(*sparse_)) return false;
   if (sparse_ == nullptr) {
-    p.note_strides(a_.strides[first], a_.strides.back(), b_.strides[first], b_.strides.back());
+    p.a_by_column = a_.strides.back() != 1 && a_.strides[first] == 1;
+    p.b_by_column = x.b_rank == 1 || (b_.strides.back() != 1 && b_.strides[first] == 1);
   }
   p.device = a_.device;
   return true;
@@ -136,6 +137,7 @@ bool TorchProduct::outline_sparse(const Tensor& matrix) {
   // PyTorch's result for a dense matrix times COO has strides of its own.
   if (listed ? !on_left : !matrix.is_csr() && !matrix.is_csc()) return false;
   product.entries = torch::entries_of(matrix);
+  product.compressed = !listed;
   product.storage = listed && !torch::is_coalesced(matrix) ? Storage::listed
                     : matrix.is_csc() == on_left           ? Storage::by_column
                                                            : Storage::by_row;

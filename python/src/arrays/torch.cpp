@@ -206,7 +206,8 @@ class Torch final : public Library {
     rows.view.shape.erase(0);
     rows.view.strides.erase(0);
     cols = rows;
-    if (rows.view.data != nullptr) cols.view.data = static_cast<const std::byte*>(rows.view.data) + step;
+    if (rows.view.data != nullptr)
+      cols.view.data = static_cast<const std::byte*>(rows.view.data) + step;
   }
 
   void read_sparse(const char* what, nb::handle value, Use use, Array& x) const {

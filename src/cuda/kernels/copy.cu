@@ -1,4 +1,4 @@
-// The strided copy that moves an input out of the way of C.
+// The strided copy that moves an input out of the way of C, or an addend into C.
 #include "cuda/kernels/common.cuh"
 #include "cuda/kernels/kernels.hpp"
 
@@ -6,6 +6,10 @@ namespace matloom::cuda {
 namespace {
 
 constexpr int copy_threads = 256;
+
+struct alignas(chunk_bytes) Widest {
+  std::uint64_t low, high;
+};
 
 __global__ void copy_words(const CopyArguments args, const Operands operands,
                            const Index first_block) {
@@ -19,7 +23,8 @@ __global__ void copy_words(const CopyArguments args, const Operands operands,
     case 1: return copy(std::uint8_t{});
     case 2: return copy(std::uint16_t{});
     case 4: return copy(std::uint32_t{});
-    default: return copy(std::uint64_t{});
+    case 8: return copy(std::uint64_t{});
+    default: return copy(Widest{});
   }
 }
 

@@ -27,13 +27,23 @@ Index times(Index x, Index y) {
 }  // namespace
 
 CopyArguments plan_copy(const Copy& copy) {
-  // A complex number is only aligned for its parts.
-  CopyArguments args{alignment_of(copy.type), 0, {}};
-  const Index words = size_of(copy.type) / args.word_bytes;
-  args.walk.push({words, 1, 0, 1});
-  for (int i = copy.axes.size() - 1; i >= 0; --i) {
+  // A run is the bytes that are consecutive in both places. The word is the widest that divides the
+  // run, every other stride and both addresses.
+  const Index size = size_of(copy.type);
+  int outer = copy.axes.size();
+  const bool consecutive = outer > 0 && copy.axes.back().from == 1 && copy.axes.back().to == 1;
+  const Index run = consecutive ? copy.axes[--outer].extent * size : size;
+  auto bits = reinterpret_cast<std::uintptr_t>(copy.from) |
+              reinterpret_cast<std::uintptr_t>(copy.to) | run | chunk_bytes;
+  for (int i = 0; i < outer; ++i) bits |= (copy.axes[i].from | copy.axes[i].to) * size;
+  const int word = 1 << std::countr_zero(bits);
+
+  CopyArguments args{word, 0, {}};
+  args.walk.push({run / word, 1, 0, 1});
+  for (int i = outer - 1; i >= 0; --i) {
     const Copy::Axis& axis = copy.axes[i];
-    if (axis.extent != 1) args.walk.push({axis.extent, axis.from * words, 0, axis.to * words});
+    if (axis.extent == 1) continue;
+    args.walk.push({axis.extent, axis.from * size / word, 0, axis.to * size / word});
   }
   args.words = args.walk.count();
   return args;

@@ -7,7 +7,7 @@ namespace matloom::cuda {
 
 /// For the copy kernel, in which a thread moves one word.
 struct CopyArguments {
-  int word_bytes;  ///< 1, 2, 4 or 8
+  int word_bytes;  ///< 1, 2, 4, 8 or 16
   Index words;
   Walk walk;  ///< strides count words: `a` of the source and `c` of the copy
 };
