@@ -4,7 +4,7 @@ import datetime
 import statistics
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bench import machine, timing
@@ -23,6 +23,8 @@ from bench.whole.catalogue import (
     Case,
 )
 from bench.whole.process import Process, WorkerError
+
+RETIMINGS = 3
 
 Key = tuple[str, str]  # a contender, and "PyTorch" or "NumPy"
 
@@ -70,6 +72,7 @@ class Race:
             for case in cases:
                 began = time.perf_counter()
                 rows.append(self._row(case))
+                self._time_again(case, rows[-1])
                 results.add_program(rows[-1])
                 say(tables.case_line(rows[-1], time.perf_counter() - began))
         finally:
@@ -78,6 +81,30 @@ class Race:
         say("\n".join(" | ".join(filter(None, each)) for each in tables.verdicts(rows)))
         say(f"took {time.perf_counter() - start:.0f} s")
         return not any(row["faults"] for row in rows)
+
+    def _time_again(self, case: Case, row: Row) -> None:
+        """A figure under its floor is timed three more times, and the median of all four counts.
+
+        Each time has new processes, since a process keeps the luck of its heap's layout.
+        """
+        low = [] if self.options["small"] else tables.under_floor(row)
+        figures = {name: [tables.ratio(row, name)] for name in low}
+        for _ in range(RETIMINGS if low else 0):
+            again = replace(self, contenders=[ORDINARY, *low], processes={})
+            try:
+                other = again._row(case)
+            finally:
+                for process in again.processes.values():
+                    process.close()
+            row["faults"] |= other["faults"]
+            for name in low:
+                figures[name].append(tables.ratio(other, name))
+        for name, each in figures.items():
+            median = statistics.median(filter(None, each))
+            row["times"][name] |= {
+                "seconds": row["times"][ORDINARY]["seconds"] / median,
+                "figures": each,
+            }
 
     def _keys(self, case: Case) -> list[Key]:
         all_torch = self.options["torch"] or self.options["device"] != "cpu"

@@ -21,11 +21,22 @@ RIVALS = [name for name in CONTENDERS if name != ORDINARY]
 HEADING = f"{'case':<42}{ORDINARY:>9}{''.join(f'{x:>10}' for x in RIVALS)}  on matloom  took"
 
 
-def _ratio(row: Row, contender: str) -> float | None:
+def ratio(row: Row, contender: str) -> float | None:
     times = row["times"]
     if ORDINARY not in times or contender not in times:
         return None
     return float(times[ORDINARY]["seconds"] / times[contender]["seconds"])
+
+
+def under_floor(row: Row) -> list[str]:
+    """The contenders whose figure in this case is under their family's floor."""
+    return [
+        family.contender
+        for family in FAMILIES
+        if family.group == row["group"] and (value := ratio(row, family.contender))
+        for target in family.targets.get("cpu" if row["threads"] else "cuda", ())
+        if target.covers(row["case"]) and value < (target.floor or 0)
+    ]
 
 
 def _cells(row: Row, *, bold: bool) -> list[str]:
@@ -33,7 +44,7 @@ def _cells(row: Row, *, bold: bool) -> list[str]:
     ordinary = row["times"].get(ORDINARY)
     cells = [score.duration(ordinary["seconds"]) if ordinary else "failed"]
     for name in RIVALS:
-        value = _ratio(row, name)
+        value = ratio(row, name)
         cells.append(marked(value, loss=bold) if value else "failed" * (name in row["faults"]))
     return [*cells, f"{row['share']:.0%}" if "share" in row else ""]
 
@@ -62,7 +73,7 @@ def _verdicts(family: Family, threads: int, rows: list[Row]) -> Iterator[list[st
     cases = {x.name: x for x in CASES if x.group == family.group and device in x.devices}
     ratios = []
     for row in rows:
-        if row["case"] in cases and (value := _ratio(row, family.contender)):
+        if row["case"] in cases and (value := ratio(row, family.contender)):
             ratios.append(score.Ratio(row["case"], ORDINARY, "seconds", 0, value))
             if not family.targets:
                 yield _added(family, cases[row["case"]], row)

@@ -9,7 +9,6 @@ import math
 import sys
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
 from importlib.machinery import FileFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -17,7 +16,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator
 
 import matloom
 
@@ -28,8 +26,6 @@ REPLACED = {
     "xp.einsum": "einsum",
     "torch.sparse.mm": "matmul",
     "nn.Linear": "linear",
-    "cg": "cg",
-    "lobpcg": "lobpcg",
 }
 
 
@@ -59,15 +55,12 @@ class Explicit:
         c = self.matmul(a, b).reshape([extents[x] for x in rows + columns])
         return _arranged(c, rows + columns, result)
 
-    def cg(self, matrix: Any, *arguments: Any, **options: Any) -> Any:
-        return sparse.linalg.cg(self._operator(matrix), *arguments, **options)
-
-    def lobpcg(self, matrix: Any, *arguments: Any, **options: Any) -> Any:
-        return sparse.linalg.lobpcg(self._operator(matrix), *arguments, **options)
-
-    def _operator(self, matrix: Any) -> Any:
-        product = partial(self.matmul, matrix)
-        return LinearOperator(matrix.shape, product, matmat=product, dtype=matrix.dtype)
+    def weighted(self, edges: Any, weights: Any, x: Any) -> Any:
+        """`edges.matrix(weights) @ x`. The pattern is prepared in the first pass, and then kept."""
+        if not hasattr(edges, "prepared"):
+            edges.prepared = matloom.SparseMatrix(edges.matrix(weights))
+        edges.prepared.set_values(weights)
+        return matloom.matmul(edges.prepared, x)
 
 
 def _arranged(x: Any, indices: Sequence[str], wanted: Sequence[str]) -> Any:
@@ -88,6 +81,9 @@ class _Editor(ast.NodeTransformer):
             return _explicit(REPLACED[ast.unparse(node)])
         self.generic_visit(node)
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult):
+            if isinstance(node.left, ast.Call) and ast.unparse(node.left.func) == "edges.matrix":
+                edges = ast.Name("edges", ast.Load())
+                return ast.Call(_explicit("weighted"), [edges, *node.left.args, node.right], [])
             return ast.Call(_explicit("matmul"), [node.left, node.right], [])
         return node
 

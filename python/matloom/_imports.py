@@ -39,7 +39,7 @@ class Watch:
         if name != self._name or self not in finders:
             return None
         for finder in finders[finders.index(self) + 1 :]:
-            if spec := finder.find_spec(name, path, target):
+            if hasattr(finder, "find_spec") and (spec := finder.find_spec(name, path, target)):
                 if spec.loader is not None:
                     spec.loader = _Loader(spec, self._finish)  # type: ignore[assignment]
                 return spec

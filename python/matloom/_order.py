@@ -8,7 +8,8 @@ from its values afterwards would land in the wrong places.
 import sys
 import types
 import weakref
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 
 def _indices(source: Any) -> tuple[Any, Any]:
@@ -50,26 +51,32 @@ def _is_capturing(array: Any) -> bool:
 class Order:
     """Remembers one pair of entries that was out of order. Any sort puts that pair right."""
 
-    def __init__(self, source: Any = None, entries: int = 0) -> None:
-        self._sorted_since = False
-        self._source: Any = lambda: None
+    def __init__(self, source: Any = None, entries: int = 0, lost: bool = False) -> None:
+        self._sorted_since, self._version = lost, None
+        self._source: Callable[[], Any] = lambda: None
         if source is None or not _may_be_unsorted(source):
             return
         if (place := _first_fall(source, entries)) is None:
             return
         self._entries, self._place = entries, place
+        if hasattr(source, "indptr"):
+            # These are sorted where they lie, also through another matrix that shares them.
+            arrays = types.SimpleNamespace(indptr=source.indptr, indices=source.indices)
+            self._source = lambda: arrays
+            return
         self._source, self._version = weakref.ref(source), getattr(source, "_version", None)
         if self._version is None:
-            # Values may outlive the source, so look once more when it goes.
+            # COO gets new arrays. Its values may outlive it, so look once more when it goes.
             last = weakref.finalize(source, _look_last, weakref.ref(self), vars(source))
             last.atexit = False
             weakref.finalize(self, last.detach).atexit = False
 
-    @classmethod
-    def lost(cls) -> "Order":
-        order = cls()
-        order._sorted_since = True
-        return order
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle leaves the source behind, and holds only whether the order is lost."""
+        return bool, (self.is_lost(),)
 
     def is_lost(self) -> bool:
         source = self._source()
@@ -85,7 +92,9 @@ class Order:
             return
         pair = slice(self._place, self._place + 2)
         if not _falls(None if major is None else major[pair], minor[pair]).any():
-            self._sorted_since = _first_fall(source, self._entries) is None and minor.min() >= 0
+            self._sorted_since = bool(
+                _first_fall(source, self._entries) is None and minor.min() >= 0
+            )
 
 
 def _may_be_unsorted(source: Any) -> bool:

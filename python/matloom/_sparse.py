@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from matloom import _core, _pickles
 from matloom._devices import CPU, device_name
+from matloom._imports import Watch
 from matloom._order import Order
 
 
@@ -15,6 +16,8 @@ class _Changes:
         self.count = 0  # which gradients check
         self.token = _pickles.Token()  # of the present values
 
+
+_operators: tuple[Any, ...] = ()  # SciPy's `LinearOperator`, once it has been imported
 
 _OWN_ATTRIBUTES = "_dtype", "_converted_from", "_order", "_changes"
 
@@ -38,7 +41,7 @@ class SparseMatrix(_core.Prepared):
     _changes: _Changes
 
     def __init__(self, matrix: Any, /) -> None:
-        super().__init__(matrix)
+        _core.Prepared.__init__(self, matrix)
         dtype, self._changes = matrix.dtype, _Changes()
         self._dtype = dtype.newbyteorder("=") if hasattr(dtype, "newbyteorder") else dtype
         if isinstance(matrix, SparseMatrix):
@@ -86,7 +89,7 @@ class SparseMatrix(_core.Prepared):
         self._changes.token = _pickles.Token()
 
     def matvec(self, x: Any) -> Any:
-        """`self @ x`. With this and the next, SciPy takes the matrix as a `LinearOperator`."""
+        """`self @ x`."""
         return _core.matmul(self, x)
 
     def rmatvec(self, x: Any) -> Any:
@@ -95,10 +98,12 @@ class SparseMatrix(_core.Prepared):
             return _core.matmul(self.T, x)
         return _core.matmul(self.T, x.conj()).conj()
 
-    dot = matmat = matvec
-    rmatmat = rmatvec
+    matmat = _matvec = _matmat = matvec
+    rmatmat = _rmatvec = _rmatmat = rmatvec
 
     def __matmul__(self, other: Any) -> Any:
+        if isinstance(other, _operators) and not isinstance(other, SparseMatrix):
+            return _operators[0].dot(self, other)  # SciPy's lazy product of two operators
         return _core.matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> Any:
@@ -118,7 +123,7 @@ class SparseMatrix(_core.Prepared):
     def __getstate__(self) -> dict[str, Any]:
         return _pickles.state_of(self, self._dtype) | {
             "converted_from": self._converted_from,
-            "order_lost": self._order.is_lost(),
+            "order_lost": self._order,
             "shared": self._changes.token,
             "attributes": {k: x for k, x in vars(self).items() if k not in _OWN_ATTRIBUTES},
         }
@@ -128,9 +133,10 @@ class SparseMatrix(_core.Prepared):
         shared = shared if isinstance(shared, dict) else {}
         matrix = _pickles.matrix_of(state)
         matrix, self._changes = shared.setdefault("loaded", (matrix, _Changes()))
-        super().__init__(matrix, bool(state["transpose"]))
+        _core.Prepared.__init__(self, matrix, bool(state["transpose"]))
         self._dtype, self._converted_from = state["dtype"], state["converted_from"]
-        self._order = Order.lost() if state.get("order_lost") else Order()
+        order = state.get("order_lost", False)
+        self._order = order if isinstance(order, Order) else Order(lost=order)
         vars(self).update(state["attributes"])
 
     def _alias(self, transpose: bool) -> Self:
@@ -138,3 +144,16 @@ class SparseMatrix(_core.Prepared):
         _core.Prepared.__init__(other, self, transpose)
         vars(other).update(vars(self))
         return other
+
+
+def _become_an_operator(linalg: Any) -> None:
+    """Many of SciPy's functions ask for the class itself, which is too slow to import ahead."""
+    global _operators
+    _operators = (linalg.LinearOperator,)
+    SparseMatrix.__bases__ += _operators
+    # From SciPy 1.18 on, an operator names its array library.
+    library = getattr(linalg.LinearOperator((1, 1), abs, dtype=float), "_xp", None)
+    SparseMatrix._xp = library  # type: ignore[attr-defined]
+
+
+Watch("scipy.sparse.linalg", _become_an_operator)

@@ -1,14 +1,15 @@
 #include "cpu/team.hpp"
 
 #include <dlfcn.h>
-#include <link.h>
 #include <pthread.h>
 
 #include <algorithm>
 #include <array>
-#include <cstring>
+#include <cstdlib>
+#include <fstream>
 #include <memory>
-#include <string_view>
+#include <sstream>
+#include <string>
 #include <utility>
 
 #include "cpu/job.hpp"
@@ -19,12 +20,25 @@ namespace matloom::cpu {
 namespace {
 
 thread_local const Team* current_team = nullptr;
+thread_local bool has_run_on_team = false;
 
 std::atomic<bool> forked{false};
 [[maybe_unused]] const int fork_handler =
     pthread_atfork(nullptr, nullptr, [] { forked.store(true); });
 
-/// The `omp_in_parallel` of each runtime in the process. Python's wheels often bring one each.
+/// Whether this process is a fork that has run no new program, perhaps from before we were loaded.
+bool began_as_a_fork() {
+  constexpr unsigned long forked_without_exec = 0x40;  // Linux's PF_FORKNOEXEC
+  std::string line;
+  std::getline(std::ifstream("/proc/self/stat"), line, '\0');
+  // The flags are the seventh field after the name, which may hold any character.
+  std::istringstream fields(line.substr(line.rfind(')') + 1));
+  std::string field;
+  for (int i = 0; i < 7; ++i) fields >> field;
+  return (std::strtoul(field.c_str(), nullptr, 10) & forked_without_exec) != 0;
+}
+
+/// The `omp_in_parallel` of each runtime in the process.
 class Runtimes {
  public:
   void add(void* library) {
@@ -36,8 +50,13 @@ class Runtimes {
   }
 
   bool any_is_parallel() {
-    // A child may have inherited the loader's lock from a thread that it does not have.
-    if (!forked.load(std::memory_order_relaxed)) refresh();
+    // Each thread looks once, for the program's own runtime and for GCC's. Listing all libraries
+    // would take a lock that threadpoolctl holds while it waits for Python's GIL.
+    static thread_local bool has_looked = false;
+    if (!std::exchange(has_looked, true)) {
+      add(RTLD_DEFAULT);
+      if (void* gomp = dlopen("libgomp.so.1", RTLD_LAZY | RTLD_NOLOAD)) add(gomp);
+    }
     for (const std::atomic<Query>& slot : queries_) {
       const Query query = slot.load();
       if (query == nullptr) break;
@@ -48,45 +67,7 @@ class Runtimes {
 
  private:
   using Query = int (*)();
-  static constexpr std::size_t most = 8;
-
-  /// Finds the program's own runtime and every copy of GCC's. Asking another copy of LLVM's or
-  /// Intel's would start it, and two of those that have started end the process.
-  void refresh() {
-    unsigned long long loads = 0;
-    dl_iterate_phdr(
-        [](dl_phdr_info* library, std::size_t /*size*/, void* count) {
-          *static_cast<unsigned long long*>(count) = library->dlpi_adds;
-          return 1;
-        },
-        &loads);
-    if (loads == loads_.load()) return;
-
-    // The loader may not be entered while it lists its libraries, so their paths are copied.
-    struct Found {
-      std::array<std::array<char, 1024>, most> paths;
-      std::size_t count = 0;
-    } found;
-    dl_iterate_phdr(
-        [](dl_phdr_info* library, std::size_t /*size*/, void* context) {
-          auto& [paths, count] = *static_cast<Found*>(context);
-          const std::string_view path = library->dlpi_name == nullptr ? "" : library->dlpi_name;
-          if (path.substr(path.rfind('/') + 1).starts_with("libgomp") &&
-              path.size() < paths[count].size()) {
-            std::memcpy(paths[count++].data(), path.data(), path.size() + 1);
-          }
-          return count == most ? 1 : 0;
-        },
-        &found);
-    add(RTLD_DEFAULT);
-    for (std::size_t i = 0; i < found.count; ++i) {
-      if (void* library = dlopen(found.paths[i].data(), RTLD_LAZY | RTLD_NOLOAD)) add(library);
-    }
-    loads_.store(loads);
-  }
-
-  std::array<std::atomic<Query>, most> queries_{};
-  std::atomic<unsigned long long> loads_{0};
+  std::array<std::atomic<Query>, 4> queries_{};
 } runtimes;
 
 /// More threads than this share no product on a team, so that their ranges fit on the stack.
@@ -134,6 +115,7 @@ std::optional<Team> team_of(void* library) {
     return std::nullopt;
   }
   runtimes.add(library);
+  if (began_as_a_fork()) return std::nullopt;
   return team;
 }
 
@@ -154,6 +136,8 @@ void UsingTeam::leave() const {
   limit_this_thread(outer_limit_);
 }
 
+bool team_is_started() { return has_run_on_team; }
+
 bool in_parallel_region() { return runtimes.any_is_parallel(); }
 
 bool run_on_team(const Work& work, const Body& body, std::byte* scratch) {
@@ -166,6 +150,7 @@ bool run_on_team(const Work& work, const Body& body, std::byte* scratch) {
   Region region{
       *current_team, {body, 0, work.tasks, shares, &raised}, threads, work.scratch_bytes, scratch};
   region.job.deal(threads);
+  has_run_on_team = true;
   // Always the whole team: GCC's runtime ends the threads that a smaller one leaves out.
   region.team.parallel([](void* context) { static_cast<Region*>(context)->run(); }, &region, 0, 0);
   for (int i = 1; i < threads; ++i) {

@@ -16,7 +16,7 @@ struct Team {
   int (*most)();
 };
 
-/// The runtime that a library from `dlopen` uses, if any.
+/// The runtime that a library from `dlopen` uses. Nothing if it has none, or in a forked child.
 std::optional<Team> team_of(void* library);
 
 /// Until the end of the scope, this thread's products run on `team`, unless that is null, and on at
@@ -40,6 +40,9 @@ class UsingTeam {
   const Team* outer_team_ = nullptr;
   int outer_limit_ = 0;
 };
+
+/// Whether this thread has run tasks on a team, whose threads therefore exist already.
+bool team_is_started();
 
 /// Whether this thread is one of several in an OpenMP parallel region, where all cores are in use.
 bool in_parallel_region();

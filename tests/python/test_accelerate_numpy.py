@@ -4,6 +4,7 @@ import inspect
 import operator
 import pickle
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -118,11 +119,26 @@ def test_dot_is_still_numpys_function_to_other_libraries():
     with matloom.accelerate():
         assert np.dot is not original
         assert np.dot(np.ones(2), Mine()) == (True, "found", (np.ndarray, Mine))
+        assert inspect.isroutine(np.dot)
+        bound = np.dot
+        with pytest.raises(TypeError):
+            weakref.ref(np.dot)  # or Numba would list it apart from the original
         assert (np.dot.__name__, np.dot.__doc__) == ("dot", original.__doc__)
         assert inspect.unwrap(np.dot) is inspect.unwrap(original)
         for function in np.dot, original, np.sum:
             assert pickle.loads(pickle.dumps(function)) == function
     assert np.dot is original
+    report.start()
+    bound(np.ones((2, 2)), np.ones(2))
+    report.stop()
+    assert not report.products()
+    with matloom.accelerate():
+        assert np.dot is bound
+
+
+def test_einsum_copies_no_sliding_windows(accelerated):
+    windows = np.lib.stride_tricks.sliding_window_view(np.ones((40, 40)), (9, 9))
+    assert accelerated(np.einsum, "ijkl,okl->ijo", windows, np.ones((8, 9, 9)))[1] == []
 
 
 @pytest.mark.parametrize("kind", ["array", "matrix"])

@@ -1,5 +1,6 @@
 """`accelerate()` and `matloom run` in a process of their own: imports, threads, workers, exits."""
 
+import ctypes.util
 import importlib.util
 import json
 import os
@@ -102,6 +103,15 @@ def test_exit_status_signals_and_bad_arguments(tmp_path):
         assert words in done.stderr
 
 
+@pytest.mark.parametrize(
+    "words", ["-O -W error -m matloom", "-Werror -Om matloom", "-OWerror -mmatloom"]
+)
+def test_the_interpreters_options_pass_through(words):
+    show = "import os, sys; print(sys.flags.optimize, sys.warnoptions, sys.path[1:2])"
+    ours = run_python(*words.split(), "run", "-c", show)
+    assert ours.stdout == run_python("-O", "-Werror", "-c", show).stdout, ours.stderr
+
+
 def test_the_spin_of_openblas_is_shortened_unless_the_user_has_set_it(monkeypatch):
     monkeypatch.delenv("OPENBLAS_THREAD_TIMEOUT", raising=False)
     show = "-c", "import os; print(os.environ['OPENBLAS_THREAD_TIMEOUT'])"
@@ -185,4 +195,57 @@ def test_tensors_use_pytorchs_threads_and_a_forked_child_does_not():
         else:
             raise AssertionError("it was not stopped")
         """)
+    )
+
+
+@needs_torch
+def test_forks_that_work_without_matloom_still_do():
+    script = """
+        import os, signal, numpy as np, torch
+
+        def in_a_child(work):
+            if os.fork() == 0:
+                signal.alarm(20)
+                os._exit(0 if work() else 1)
+            assert os.wait()[1] == 0, "the child hung, or was wrong"
+
+        def after_a_serial_product():
+            import matloom
+            matloom.accelerate()
+            whole = torch.from_numpy(np.ones((300, 300), "i8"))
+            whole @ whole, matloom.matmul(whole, whole)
+            in_a_child(lambda: torch.ones(1 << 20).sum() == 1 << 20)
+
+        def with_a_late_import():
+            import matloom
+            return matloom.matmul(a, a).numpy().min() == 400
+
+        torch.set_num_threads(2)
+        if os.environ["LATE"]:
+            a = torch.ones(400, 400) + 0  # which starts the team
+            in_a_child(with_a_late_import)
+        else:
+            after_a_serial_product()
+    """
+    for late in "", "1":
+        done = run_python("-c", textwrap.dedent(script), LATE=late, MATLOOM_NUM_THREADS="2")
+        assert done.returncode == 0, done.stderr
+
+
+def test_a_product_inside_a_parallel_region_uses_one_thread():
+    if not ctypes.util.find_library("gomp"):
+        pytest.skip("needs GCC's OpenMP runtime")
+    run_script(
+        COUNT_OURS
+        + textwrap.dedent("""
+        import ctypes
+        a, sums = np.ones((300, 300)), []
+        work = lambda _: sums.append(matloom.matmul(a, a).sum())
+        body = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(work)
+        ctypes.CDLL("libgomp.so.1").GOMP_parallel(body, None, 2, 0)
+        assert sums == [300**3] * 2 and our_threads() == 0
+        matloom.matmul(a, a)
+        assert our_threads() == 2
+        """),
+        MATLOOM_NUM_THREADS="3",
     )

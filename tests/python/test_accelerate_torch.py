@@ -2,6 +2,7 @@
 
 import itertools
 
+import numpy as np
 import pytest
 
 import matloom
@@ -169,6 +170,17 @@ def test_transforms_modes_and_the_compiler(make, compare):
     with matloom.accelerate(), FlopCounterMode(display=False) as counter:
         a @ a
     assert counter.get_total_flops() == 2 * 2 * 4**3
+
+
+def test_the_compiler_knows_numpys_dot_before_during_and_after():
+    def compiled_dot():
+        torch.compiler.reset()
+        return torch.compile(lambda x: np.dot(x, x), backend="eager", fullgraph=True)(np.ones(3))
+
+    assert compiled_dot() == 3
+    with matloom.accelerate():
+        assert compiled_dot() == 3
+    assert compiled_dot() == 3
 
 
 def test_a_cuda_graph(make, accelerated):

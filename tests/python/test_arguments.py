@@ -1,5 +1,6 @@
 """The forms that arguments take, and the ones that are refused."""
 
+import collections
 import fractions
 import inspect
 import pickle
@@ -241,7 +242,14 @@ def test_a_masked_value_never_counts():
             return masked
 
     masked, ones = np.ma.array([[1, 99], [3, 4]], mask=[[0, 1], [0, 0]]), np.ones((2, 2))
-    for x in masked, list(masked), [[1, np.ma.masked], [3, 4]], Stored():
+    for x in (
+        masked,
+        collections.deque(masked),
+        [Stored()],
+        list(masked),
+        [[1, np.ma.masked], [3, 4]],
+        Stored(),
+    ):
         for operands in (x, ones), (ones, x):
             with pytest.raises(TypeError, match="has masked values"):
                 matmul(*operands)

@@ -31,7 +31,7 @@ every_form = pytest.mark.parametrize("form", ["csr", "csc", "coo"])
 def test_values_from_a_source_that_was_sorted_are_refused(form, source_goes):
     a = unsorted(form)
     s = SparseMatrix(a)
-    relatives = [s.T, copy.copy(s), SparseMatrix(s)]
+    relatives = [s.T, copy.copy(s), copy.deepcopy(s), SparseMatrix(s)]
     a.sum_duplicates()
     values = a.data / 4
     if source_goes:
@@ -45,10 +45,11 @@ def test_values_from_a_source_that_was_sorted_are_refused(form, source_goes):
 
 
 @pytest.mark.parametrize("sort", [lambda a: a.max(), lambda a: a.T.sort_indices()])
-def test_a_sort_as_a_side_effect_or_through_shared_arrays(sort):
+@pytest.mark.parametrize("view", [lambda a: a, lambda a: a.T, scipy.sparse.csr_matrix])
+def test_a_sort_as_a_side_effect_or_through_shared_arrays(sort, view):
     a = scipy.sparse.csr_array([[1.0, 4]]) @ scipy.sparse.eye_array(2, format="csr")
     assert a.indices.tolist() == [1, 0]
-    s = SparseMatrix(a)
+    s = SparseMatrix(view(a))
     sort(a)
     with pytest.raises(ValueError, match="sorted in place"):
         s.set_values(a.data / 4)

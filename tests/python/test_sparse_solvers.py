@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.sparse
 from scipy.sparse import linalg
 
@@ -37,3 +38,17 @@ def test_singular_values(rng, solver):
     a = scipy.sparse.random_array((SIZE, 40), density=0.2, rng=rng, dtype=complex)
     found = linalg.svds(SparseMatrix(a), 3, solver=solver, maxiter=400, rng=0)[1]
     np.testing.assert_allclose(np.sort(found)[::-1], np.linalg.svdvals(a.toarray())[:3])
+
+
+def test_it_is_a_linear_operator(hermitian, rng):
+    s, x = SparseMatrix(hermitian / 1000), rng.standard_normal((SIZE, 2))
+    dense, other = hermitian.toarray() / 1000, linalg.aslinearoperator(hermitian)
+    assert linalg.aslinearoperator(s) is s
+    composed = 2 * s @ other - other @ s.H + s @ other
+    np.testing.assert_allclose(composed @ x, 2000 * dense @ dense @ x, atol=1e-9)
+    np.testing.assert_allclose(
+        linalg.expm_multiply(s, x, traceA=np.trace(dense)), scipy.linalg.expm(dense) @ x
+    )
+    with pytest.warns(UserWarning, match="dense eigensolver"):
+        found = linalg.lobpcg(s, np.eye(SIZE, 20))[0]
+    np.testing.assert_allclose(np.sort(found), np.linalg.eigvalsh(dense)[-20:])

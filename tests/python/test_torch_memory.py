@@ -1,5 +1,8 @@
 """Tensors whose memory is missing, misaligned or another tensor's, and products under a tracer."""
 
+import unittest.mock
+import weakref
+
 import numpy as np
 import pytest
 
@@ -68,6 +71,13 @@ def test_tensors_at_an_odd_address(dtype):
     assert_same(matmul(odd.expand(5, 2, 3), odd.T), expected.expand(5, 2, 2))
     assert matmul(a, odd.T, out, beta=1) is out
     assert_same(out, 2 * expected)
+
+
+def test_a_proxy_is_refused():
+    for x in ONES, matloom.SparseMatrix(ONES.to_sparse()):
+        for proxy in weakref.proxy(x), unittest.mock.Mock(spec=type(x)):
+            with pytest.raises(TypeError, match=f"only stands for a {type(x).__name__}"):
+                matmul(proxy, ONES)
 
 
 def test_a_lazy_clone_is_not_written_through():

@@ -33,10 +33,16 @@ def _axes(subscripts: str, a: Any, b: Any) -> tuple[str, str, str, dict[str, int
     return of_a, of_b, of_c, extents
 
 
+def _repeats(x: Any) -> bool:
+    """Whether a copy would be larger than the memory that it views, as for sliding windows."""
+    span = sum((n - 1) * abs(stride) for n, stride in zip(x.shape, x.strides, strict=True))
+    return bool(x.nbytes > span + x.itemsize)
+
+
 def contract(numpy: Any, loops: Callable[..., Any], subscripts: str, a: Any, b: Any) -> Any:
     plain = a.dtype == b.dtype and a.dtype.isnative and a.dtype.char in "fdFDilq"
     axes = _axes(subscripts, a, b) if plain else None
-    if axes is None or not axes[2] or 0 in a.shape + b.shape:
+    if axes is None or not axes[2] or 0 in a.shape + b.shape or _repeats(a) or _repeats(b):
         return loops(subscripts, a, b)
     of_a, of_b, of_c, extents = axes
 

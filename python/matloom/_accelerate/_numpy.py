@@ -8,6 +8,8 @@ import copyreg
 import functools
 import os
 import pkgutil
+import sys
+import types
 from collections.abc import Iterable
 from typing import Any
 
@@ -24,6 +26,7 @@ _PICKLED_DOT = pkgutil.resolve_name, ("numpy:dot",)
 class _Dot:
     """Stands for `numpy.dot`. It equals the original, since libraries keep tables of functions."""
 
+    __slots__ = "__dict__", "_original"  # Numba's tables would hold it by a weak reference
     __call__ = staticmethod(hooks.dot)
 
     def __init__(self, original: Any) -> None:
@@ -32,6 +35,9 @@ class _Dot:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._original, name)
+
+    def __get__(self, instance: object, owner: object = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
 
     def __eq__(self, other: object) -> bool:
         return other is self._original or other is self
@@ -48,15 +54,25 @@ class _Dot:
     def dispatch(self, *arguments: Any, **keywords: Any) -> Any:
         """NumPy's protocol for other libraries' arrays, which may ask `function is numpy.dot`."""
         overriding = _overriding((*arguments, *keywords.values()))
-        types = tuple(map(type, overriding))
+        classes = tuple(map(type, overriding))
         for x in overriding:
-            result = type(x).__array_function__(x, self, types, arguments, keywords)
+            result = type(x).__array_function__(x, self, classes, arguments, keywords)
             if result is not NotImplemented:
                 return result
         raise TypeError(
             "no implementation found for 'numpy.dot' on types that implement "
-            f"__array_function__: {list(types)}"
+            f"__array_function__: {list(classes)}"
         )
+
+
+_stand_in = functools.cache(_Dot)
+
+
+def _introduce_to_dynamo(dot: _Dot) -> None:
+    """torch.compile lists NumPy's functions once, by their addresses, and must know both."""
+    rules = sys.modules.get("torch._dynamo.trace_rules")
+    if (known := getattr(rules, "_numpy_function_ids", None)) is not None:
+        known().update({id(dot): "numpy.dot", id(dot._original): "numpy.dot"})
 
 
 def _overriding(arguments: Iterable[Any]) -> list[Any]:
@@ -86,7 +102,7 @@ def _has_short_spin() -> bool:
 
 def hook(numpy: Any, undo: contextlib.ExitStack) -> None:
     core, original = numpy._core, numpy.dot
-    dot, loops = _Dot(original), core.einsumfunc.c_einsum
+    dot, loops = _stand_in(original), core.einsumfunc.c_einsum
     hooks.find_blas(core._multiarray_umath.__file__, _has_short_spin())
     hooks.connect_numpy(
         original,
@@ -99,6 +115,8 @@ def hook(numpy: Any, undo: contextlib.ExitStack) -> None:
     )
     undo.callback(hooks.replace_loops, core.umath.matmul, False)
     hooks.replace_loops(core.umath.matmul, True)
+    _introduce_to_dynamo(dot)
+    undo.callback(_introduce_to_dynamo, dot)
     replace(undo, numpy, "dot", dot)
     replace(undo, core.numeric, "dot", dot)
     replace(undo, core.einsumfunc, "c_einsum", hooks.einsum)

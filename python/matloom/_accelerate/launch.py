@@ -36,17 +36,30 @@ def launch(arguments: Sequence[str]) -> NoReturn:
         raise SystemExit(2)
 
     startup = os.path.join(_accelerate.__path__[0], "startup")
-    paths = [startup, *([environment["PYTHONPATH"]] if "PYTHONPATH" in environment else [])]
-    environment["PYTHONPATH"] = os.pathsep.join(paths)
+    if (paths := environment.get("PYTHONPATH")) is not None:
+        environment["_MATLOOM_PYTHONPATH"] = paths
+    environment["PYTHONPATH"] = os.pathsep.join(filter(None, (startup, paths)))
     environment.setdefault("OPENBLAS_THREAD_TIMEOUT", str(SHORT_SPIN))
-    os.execve(sys.executable, [sys.executable, *arguments], environment)
+    os.execve(sys.executable, [sys.executable, *_options(), *arguments], environment)
+
+
+def _options() -> list[str]:
+    """Those of the interpreter in `python OPTIONS -m matloom run`."""
+    if sys.modules["__main__"].__spec__ is None:  # the `matloom` script
+        return []
+    # The last is `-m`, with other letters before it or with the module's name after it.
+    words = sys.orig_argv[1 : len(sys.orig_argv) - len(sys.argv) + 1]
+    *options, last = words if words[-1].startswith("-") else words[:-1]
+    letters = last.partition("m")[0]
+    return options if letters == "-" else [*options, letters]
 
 
 def _fault(arguments: Sequence[str]) -> str | None:
     if not arguments:
         return "name a script or a module"
+    if _options() and (sys.flags.ignore_environment or sys.flags.no_site):
+        return "Python's options -E, -I and -S keep matloom out"
     first = arguments[0]
-    # Some of Python's options, such as -I, would keep matloom out without a word.
     if first.startswith("-") and first not in ("-", "--") and first[:2] not in ("-m", "-c"):
-        return f"unknown option {first}"
+        return f"unknown option {first}: Python's own go in `python OPTIONS -m matloom run`"
     return None

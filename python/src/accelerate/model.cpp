@@ -9,6 +9,7 @@
 
 #include "cpu/machine.hpp"
 #include "cuda/backend.hpp"
+#include "torch/abi.hpp"
 
 namespace matloom::python::accelerate {
 namespace {
@@ -17,6 +18,7 @@ constexpr Verdict too_small{false, "too small to repay the change of hands"};
 constexpr Verdict level{false, "the host's kernels are as fast for it"};
 constexpr Verdict bound_by_memory{false, "it is bound by memory, which the host reads as fast"};
 constexpr Verdict unmeasured{false, "matloom's kernels are not tuned for this machine"};
+constexpr const char* no_fast_kernel = "the host has no fast kernel for this type";
 
 /// Multiply-adds that take a plain loop about as long as one of our calls takes to start.
 constexpr double least_work = 1 << 11;
@@ -55,15 +57,6 @@ Cores cores() {
     known.store(static_cast<int>(found), std::memory_order_relaxed);
   }
   return static_cast<Cores>(known.load(std::memory_order_relaxed));
-}
-
-/// PyTorch's BLAS is MKL, which keeps its tuned kernels for Intel's CPUs.
-bool mkl_is_tuned() {
-#if defined(__x86_64__)
-  return __builtin_cpu_is("intel") != 0;
-#else
-  return false;
-#endif
 }
 
 int threads_of(const Product& p) { return std::min(p.threads, cpu::thread_count()); }
@@ -111,35 +104,49 @@ Verdict against_blas(const Product& p, const Size& size) {
   return ours("the host spends more on packing and on its threads", seconds);
 }
 
+/// MKL is at least level with us, but for a layer of weights applied to many rows.
+Verdict against_tuned_mkl(const Product& p, const Size& size) {
+  constexpr Index many_rows = 512, wide = 64;
+  constexpr double long_product = 1 << 27;
+  const bool is_tall = p.m >= std::max(p.n, many_rows) && std::min(p.n, p.k) >= wide;
+  if (cores() >= Cores::avx512 && p.type == DType::f32 && is_tall && p.b_by_column &&
+      !p.a_by_column && size.item_work >= long_product && threads_of(p) == p.threads) {
+    return {true, "the host packs the tall operand, which matloom reads in place"};
+  }
+  return level;
+}
+
 /// PyTorch gives 16-bit floats to oneDNN where the CPU has AVX-512, and to plain loops elsewhere.
 Verdict against_torch_halves(const Product& p, const Size& size) {
   if (cores() == Cores::avx2) {
-    return has_vector(p) ? bound_by_memory
-                         : Verdict{true, "the host has no fast kernel for this type"};
+    return has_vector(p) ? bound_by_memory : ours(no_fast_kernel, core_seconds(p, size));
   }
   constexpr double hides_onednn_setup = 1 << 19, goes_to_onednn = 1 << 12;
   if (cores() == Cores::amx && p.type == DType::bf16 && p.batch == 1 &&
       size.work > goes_to_onednn && size.work < hides_onednn_setup) {
-    return {true, "the host takes longer to set up than to multiply"};
+    return ours("the host takes longer to set up than to multiply", core_seconds(p, size));
   }
   return cores() == Cores::untuned ? unmeasured : level;
 }
 
 Verdict dense_on_cpu(const Product& p, const Size& size) {
   if (size.work < least_work) return too_small;
+  if (p.type == DType::boolean) return {false, "the host stops each sum at its first true term"};
   if (kind_of(p.type) < Kind::real || (p.host == Host::numpy && is_half(p.type))) {
     constexpr double seconds_each = 0.2e-9;
-    return ours("the host has no fast kernel for this type", size.work * seconds_each);
+    return ours(no_fast_kernel, size.work * seconds_each);
   }
   if (is_half(p.type)) return against_torch_halves(p, size);
-  if (p.host == Host::torch && mkl_is_tuned()) return level;
+  if (p.host == Host::torch && torch::mkl_is_tuned()) return against_tuned_mkl(p, size);
   return against_blas(p, size);
 }
 
+/// What one core takes for a multiply-add of a sparse product.
+constexpr double entry_seconds = 0.5e-9;
+
 /// SciPy runs one plain loop over the entries, in whatever order they are stored.
 Verdict against_scipy(const Product& p, const Size& size) {
-  constexpr double seconds_each = 0.5e-9;
-  const double seconds = size.work * seconds_each;
+  const double seconds = size.work * entry_seconds;
   const int threads = threads_of(p);
   if (size.work < 2 * least_work) return too_small;
   if (p.storage != Storage::by_row) {
@@ -154,11 +161,11 @@ Verdict against_scipy(const Product& p, const Size& size) {
   return bound_by_memory;
 }
 
-Verdict against_torch_sparse(const Product& p) {
+Verdict against_torch_sparse(const Product& p, const Size& size) {
   // CSR times a vector is the one case that PyTorch hands to its vendor's library as it is.
   const bool direct = p.storage == Storage::by_row && p.compressed && p.n == 1;
   if (direct && (p.device != Device::cpu() || threads_of(p) == 1)) return bound_by_memory;
-  return {true, "the host converts, copies or loops over the entries"};
+  return ours("the host converts, copies or loops over the entries", size.work * entry_seconds);
 }
 
 // GPUs
@@ -204,7 +211,7 @@ Verdict judge(const Product& p) try {
   if (on_gpu && !is_hopper(p.device)) return unmeasured;
   const Size size(p);
   if (p.storage == Storage::dense) return on_gpu ? dense_on_gpu(p, size) : dense_on_cpu(p, size);
-  return p.host == Host::scipy ? against_scipy(p, size) : against_torch_sparse(p);
+  return p.host == Host::scipy ? against_scipy(p, size) : against_torch_sparse(p, size);
 } catch (const std::exception&) {
   return {false, "a MATLOOM_ variable is invalid: `matloom info` names it"};
 }

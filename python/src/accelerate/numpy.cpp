@@ -46,7 +46,7 @@ template <class T>
 int flags_in(const T* data, const Output& c, int axis) {
   if (axis < c.shape.size()) {
     int flags = 0;
-    for (Index i = 0; i < c.shape[axis]; ++i)
+    for (Index i = 0; i < c.shape[axis] && (flags & FE_INVALID) == 0; ++i)
       flags |= flags_in(data + i * c.strides[axis], c, axis + 1);
     return flags;
   }
@@ -92,6 +92,22 @@ std::optional<int> multiply(int threads, const Operand& a, const Operand& b, con
 }
 
 std::array<PyUFuncGenericFunction, NPY_NTYPES_LEGACY> host_loops{};
+vectorcallfunc host_matmul = nullptr;
+bool is_hooked = false;
+
+/// The loops run without the GIL, and taking it for each could mean long waits. So `errstate` is
+/// read as the ufunc is called.
+thread_local bool may_ignore_underflow = false;
+
+PyObject* enter_matmul(PyObject* ufunc, PyObject* const* args, std::size_t count,
+                       PyObject* keywords) {
+  return guarded([&] {
+    const bool outer = std::exchange(may_ignore_underflow, underflow_is_ignored());
+    PyObject* const result = host_matmul(ufunc, args, count, keywords);
+    may_ignore_underflow = outer;
+    return nb::steal(result);
+  });
+}
 
 /// The sizes are those of the batch, M, K and N. The steps count bytes: for the batch, and then for
 /// the rows and the columns of A, B and C.
@@ -109,16 +125,7 @@ void loop(int number, DType type, char** data, const npy_intp* sizes, const npy_
   note_blas_threads(product);
   Verdict verdict = whole ? judge(product) : unsupported;
   const Record record(product, verdict);
-  if (verdict.ours && kind_of(type) >= Kind::real) {
-    const PyGILState_STATE state = PyGILState_Ensure();
-    try {
-      if (!underflow_is_ignored()) verdict = watches_underflow;
-    } catch (nb::python_error& error) {
-      verdict = watches_underflow;
-      error.restore();  // such as Ctrl-C; NumPy looks for an error after the loop
-    }
-    PyGILState_Release(state);
-  }
+  if (verdict.ours && !may_ignore_underflow) verdict = watches_underflow;
   if (verdict.ours) {
     const Index batch = product.batch, m = product.m, n = product.n, k = product.k;
     const auto flags =
@@ -158,6 +165,9 @@ constexpr std::array loops{loop_for<NPY_BOOL, bool>,
 /// Other threads may be multiplying, so a host's loop is known before ours is in its place.
 void replace_loops(nb::handle matmul, bool with_ours) {
   auto* const ufunc = reinterpret_cast<PyUFuncObject*>(matmul.ptr());
+  if (host_matmul == nullptr) host_matmul = ufunc->vectorcall;
+  ufunc->vectorcall = with_ours ? enter_matmul : host_matmul;
+  is_hooked = with_ours;
   for (const auto& [number, ours] : loops) {
     for (int i = 0; with_ours && i < ufunc->ntypes; ++i) {
       if (ufunc->types[3 * i] == number && ufunc->functions[i] != ours) {
@@ -228,6 +238,7 @@ PyObject* dot(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count, PyO
     const auto pass_to = [&](nb::handle function) {
       return nb::steal(PyObject_Vectorcall(function.ptr(), args, count, keywords));
     };
+    if (!is_hooked) return pass_to(host.dot);  // through a name that was bound meanwhile
     const Py_ssize_t all = count + (keywords == nullptr ? 0 : PyTuple_GET_SIZE(keywords));
     if (std::any_of(args, args + all, overrides)) return pass_to(host.dispatch_dot);
     Product product{Host::numpy, "numpy.dot"};

@@ -1,5 +1,7 @@
 // SciPy's sparse products. Its Python code settles classes, shapes and types, makes a result of
 // zeros, and then calls a compiled routine with plain arrays. These stand for those routines.
+#include <cstring>
+
 #include "accelerate/hooks.hpp"
 #include "accelerate/model.hpp"
 #include "accelerate/report.hpp"
@@ -115,6 +117,7 @@ bool multiply(const Operands& x, const Product& p, int threads) try {
          Output{x.c.data, x.c.type, {p.m, p.n}, {p.n, 1}}, {.dtype = x.c.type});
   return true;
 } catch (const std::exception&) {
+  std::memset(x.c.data, 0, x.c.size * size_of(x.c.type));  // which SciPy's routine adds to
   return false;
 }
 

@@ -8,7 +8,6 @@
 #include "arrays/torch.hpp"
 #include "cuda/backend.hpp"
 #include "matloom/matloom.hpp"
-#include "work.hpp"
 
 namespace matloom::python::accelerate {
 namespace {
@@ -224,19 +223,10 @@ bool TorchProduct::run() {
 
 void TorchProduct::multiply() {
   const Product& p = product;
-  const double results = elements_of(c_.shape);
-  const cpu::Team* team = nullptr;
-  int threads = 0;
-  if (p.device == Device::cpu()) {
-    const double inputs = sparse_ != nullptr
-                              ? static_cast<double>(p.entries)
-                              : std::max(elements_of(a_.shape), elements_of(b_.shape));
-    const double work =
-        sparse_ != nullptr ? inputs * static_cast<double>(p.n) : results * static_cast<double>(p.k);
-    team = torch::team_for(p.type, work, std::max(inputs, results));
-    threads = team == nullptr ? 1 : p.threads;
-  }
-  const cpu::UsingTeam using_team(team, threads);
+  const cpu::Team* const team = p.device == Device::cpu()
+                                    ? torch::team_for(a_, b_, c_, sparse_ ? &matrix_ : nullptr)
+                                    : nullptr;
+  const cpu::UsingTeam threads(team, team == nullptr ? verdict.threads_for(p) : p.threads);
   const UsingAllocator memory(&torch_allocator(), Pointers::trusted);
   if (p.adds) {
     Copy copy{static_cast<const std::byte*>(addend_.data),

@@ -1,6 +1,7 @@
 #include "arrays/library.hpp"
 
 #include "api/dispatch.hpp"
+#include "arrays/torch.hpp"
 #include "core/fail.hpp"
 #include "numpy_api.hpp"
 
@@ -38,6 +39,14 @@ const Library& library_of(nb::handle value) {
     if (known.type.is(value.type())) return *known.library;
   }
   const Library& library = recognise(value);
+  if (!attribute<"__class__">(value).is(value.type())) {
+    // A proxy claims its object's class. These adapters read the object's own bytes.
+    if (&library == loaded_torch || &library == &prepared_library() || &library == &raw_library()) {
+      fail(Error::Kind::type, "a ", class_of(value), " only stands for a ",
+           str_of(value.attr("__class__").attr("__name__")), ": pass that itself");
+    }
+    return library;
+  }
   KnownClass& oldest = known_classes[classes_met++ % known_classes.size()];
   std::exchange(oldest, {value.type().inc_ref(), &library}).type.dec_ref();
   return library;

@@ -12,7 +12,19 @@ bool hides_values(nb::handle value, nb::handle masks, int depth) {
   if (PyArray_Check(value.ptr())) {
     return !PyArray_CheckExact(value.ptr()) && is_true(masks.attr("is_masked")(value));
   }
-  if (depth > max_rank || !(PyList_Check(value.ptr()) || PyTuple_Check(value.ptr()))) return false;
+  PyObject* const x = value.ptr();
+  if (depth > max_rank || PyFloat_Check(x) || PyLong_Check(x)) return false;
+  if (!PyList_Check(x) && !PyTuple_Check(x)) {
+    // At the top, the caller converts the value once and checks what comes of it.
+    if (nb::hasattr(value.type(), "__array__")) {
+      return depth > 0 && !PyArray_IsScalar(x, Generic) &&
+             hides_values(checked(PyArray_FROM_O(x)), masks, depth);
+    }
+    if (PySequence_Check(x) == 0 || PyUnicode_Check(x) || PyObject_CheckBuffer(x) != 0 ||
+        !nb::hasattr(value.type(), "__len__")) {
+      return false;
+    }
+  }
   for (const nb::handle item : value) {
     if (hides_values(item, masks, depth + 1)) return true;
   }

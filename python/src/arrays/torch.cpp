@@ -6,7 +6,6 @@
 #include "core/fail.hpp"
 #include "torch/abi.hpp"
 #include "types.hpp"
-#include "work.hpp"
 
 namespace matloom::python {
 namespace {
@@ -72,8 +71,8 @@ nb::object ordinary(const char* what, nb::handle tensor, Use use) {
   }
   if (Tensor::inside(plain).variety() != Tensor::Variety::other) return plain;
   fail(Error::Kind::type, what, " is a ", class_of(tensor),
-       " that stands for other tensors, and has no memory of its own that matloom can read: "
-       "pass the plain tensor that holds its values");
+       " that stands for other tensors or has its own rules for operators, so its memory need not "
+       "be its values: pass the plain tensor that holds them");
 }
 
 /// An aligned copy. An input's broadcast axes stay broadcast.
@@ -151,8 +150,8 @@ class Torch final : public Library {
   }
 
   const cpu::Team* team(const Array& a, const Array& b, const Output& c) const override {
-    return torch::team_for(c.dtype, work_of(a, b, c),
-                           std::max({elements_of(a), elements_of(b), elements_of(c.shape)}));
+    const Array& other = a.sparse ? a : b;
+    return torch::team_for(a.view, b.view, c, other.sparse ? &other.sparse->operand : nullptr);
   }
 
   [[nodiscard]] void* stream(Device device) const override { return torch::current_stream(device); }

@@ -9,7 +9,9 @@
 
 #include "core/fail.hpp"
 #include "core/integers.hpp"
+#include "cpu/machine.hpp"
 #include "types.hpp"
+#include "work.hpp"
 
 namespace matloom::python::torch {
 namespace {
@@ -150,6 +152,28 @@ void find_keys(nb::handle torch) {
   api.autocasts = {dispatch_key("AutocastCPU"), dispatch_key("AutocastCUDA")};
 }
 
+bool runs_in_parallel(const Operand& a, const Operand& b, const Output& c,
+                      const SparseOperand* sparse) {
+  // PyTorch divides any pass over more elements than `grain` among its threads.
+  constexpr double grain = 1 << 15, parallel_work = 1 << 18;
+  const bool is_real = kind_of(c.dtype) >= Kind::real, for_mkl = is_real && size_of(a.dtype) >= 4;
+  const double results = elements_of(c.shape);
+  if (sparse != nullptr) {
+    const bool listed = sparse->format == SparseOperand::Format::coo && sparse->prepared == nullptr;
+    return results > grain || (for_mkl && !listed);
+  }
+  const Index k = a.shape.back();
+  if (!is_real || k == 1 || results * static_cast<double>(k) < parallel_work) return false;
+  if (for_mkl) {
+    const bool has_vector = std::min(a.shape.size(), b.shape.size()) == 1 || b.shape.back() == 1 ||
+                            a.shape[a.shape.size() - 2] == 1;
+    return !has_vector || mkl_is_tuned();
+  }
+  // oneDNN takes 16-bit floats on such a CPU. Elsewhere they may get a plain loop.
+  static const bool has_amx = cpu::matrix_features().amx;
+  return has_amx;
+}
+
 }  // namespace
 
 void* symbol(const char* name) {
@@ -284,12 +308,18 @@ std::uint16_t dispatch_key(const char* name) {
 
 int thread_count() { return api.thread_count(); }
 
-const cpu::Team* team_for(DType type, double work, double elements) {
-  // PyTorch divides any operation on more elements than this among its threads, and its BLAS does
-  // so with a floating-point product of this much work.
-  constexpr double grain = 1 << 15, parallel_work = 1 << 18;
-  const bool parallel = elements > grain || (kind_of(type) >= Kind::real && work >= parallel_work);
-  return parallel && api.team && thread_count() > 1 ? &*api.team : nullptr;
+bool mkl_is_tuned() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("intel") != 0;
+#else
+  return false;
+#endif
+}
+
+const cpu::Team* team_for(const Operand& a, const Operand& b, const Output& c,
+                          const SparseOperand* sparse) {
+  if (!api.team || !(cpu::team_is_started() || runs_in_parallel(a, b, c, sparse))) return nullptr;
+  return thread_count() > 1 ? &*api.team : nullptr;
 }
 
 void* current_stream(Device device) {

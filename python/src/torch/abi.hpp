@@ -97,9 +97,13 @@ std::uint16_t dispatch_key(const char* name);
 /// The calling thread's `torch.get_num_threads()`.
 int thread_count();
 
-/// PyTorch's OpenMP team, if PyTorch would use it for a product with so many multiply-adds and with
-/// a largest operand of so many elements. A process that has started the team cannot fork safely.
-const cpu::Team* team_for(DType type, double work, double elements);
+/// PyTorch's BLAS is MKL, which keeps its tuned kernels for Intel's CPUs.
+bool mkl_is_tuned();
+
+/// PyTorch's OpenMP team, if PyTorch would itself start it for this product, or we already have. A
+/// child that is forked after it has started hangs in PyTorch's next parallel operation.
+const cpu::Team* team_for(const Operand& a, const Operand& b, const Output& c,
+                          const SparseOperand* sparse);
 
 /// The current `cudaStream_t`.
 void* current_stream(Device device);

@@ -10,9 +10,9 @@ def _start() -> None:
     folder = os.path.dirname(__file__)
     sys.path.remove(folder)
     sys.path_importer_cache.pop(folder, None)
-    _, separator, others = os.environ.pop("PYTHONPATH").partition(os.pathsep)
-    if separator:
-        os.environ["PYTHONPATH"] = others
+    del os.environ["PYTHONPATH"]
+    if (paths := os.environ.pop("_MATLOOM_PYTHONPATH", None)) is not None:
+        os.environ["PYTHONPATH"] = paths
     reports = os.environ.pop("_MATLOOM_REPORT", None)
 
     # This very package, wherever the program's own path would lead.
