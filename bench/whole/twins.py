@@ -9,6 +9,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.machinery import FileFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -16,6 +17,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import LinearOperator
 
 import matloom
 
@@ -26,6 +28,8 @@ REPLACED = {
     "xp.einsum": "einsum",
     "torch.sparse.mm": "matmul",
     "nn.Linear": "linear",
+    "cg": "cg",
+    "lobpcg": "lobpcg",
 }
 
 
@@ -57,10 +61,20 @@ class Explicit:
 
     def weighted(self, edges: Any, weights: Any, x: Any) -> Any:
         """`edges.matrix(weights) @ x`. The pattern is prepared in the first pass, and then kept."""
-        if not hasattr(edges, "prepared"):
+        if not hasattr(edges, "prepared") or edges.prepared.dtype != weights.dtype:
             edges.prepared = matloom.SparseMatrix(edges.matrix(weights))
         edges.prepared.set_values(weights)
-        return matloom.matmul(edges.prepared, x)
+        return edges.prepared @ x
+
+    def cg(self, matrix: Any, *arguments: Any, **options: Any) -> Any:
+        return sparse.linalg.cg(self._operator(matrix), *arguments, **options)
+
+    def lobpcg(self, matrix: Any, *arguments: Any, **options: Any) -> Any:
+        return sparse.linalg.lobpcg(self._operator(matrix), *arguments, **options)
+
+    def _operator(self, matrix: Any) -> Any:
+        product = partial(self.matmul, matrix)
+        return LinearOperator(matrix.shape, product, matmat=product, dtype=matrix.dtype)
 
 
 def _arranged(x: Any, indices: Sequence[str], wanted: Sequence[str]) -> Any:
