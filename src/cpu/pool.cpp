@@ -115,6 +115,7 @@ class Pool {
         const CpuSet cpus = CpuSet::of_process();  // the caller may be bound to one
         std::thread worker([this, ready] { serve(ready); });
         cpus.assign_to(worker);
+        pthread_setname_np(worker.native_handle(), "matloom");
         worker.detach();
         ++started_;
       }
@@ -146,7 +147,6 @@ class Pool {
   }
 
   [[noreturn]] void serve(int index) {
-    pthread_setname_np(pthread_self(), "matloom");
     Seat& seat = seats_[index];
     for (Ticket ticket = 0;;) {
       ticket = await(index, ticket);
