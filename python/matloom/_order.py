@@ -54,19 +54,18 @@ class Order:
     def __init__(self, source: Any = None, entries: int = 0, lost: bool = False) -> None:
         self._sorted_since, self._version = lost, None
         self._source: Callable[[], Any] = lambda: None
+        self._arrays: Any = None
         if source is None or not _may_be_unsorted(source):
             return
         if (place := _first_fall(source, entries)) is None:
             return
         self._entries, self._place = entries, place
         if hasattr(source, "indptr"):
-            # These are sorted where they lie, also through another matrix that shares them.
-            arrays = types.SimpleNamespace(indptr=source.indptr, indices=source.indices)
-            self._source = lambda: arrays
-            return
+            # These may be sorted where they lie, also through another matrix that shares them.
+            self._arrays = types.SimpleNamespace(indptr=source.indptr, indices=source.indices)
         self._source, self._version = weakref.ref(source), getattr(source, "_version", None)
         if self._version is None:
-            # COO gets new arrays. Its values may outlive it, so look once more when it goes.
+            # A sort may also give the source new arrays, whose values may outlive it.
             last = weakref.finalize(source, _look_last, weakref.ref(self), vars(source))
             last.atexit = False
             weakref.finalize(self, last.detach).atexit = False
@@ -79,6 +78,8 @@ class Order:
         return bool, (self.is_lost(),)
 
     def is_lost(self) -> bool:
+        if self._arrays is not None:
+            self._look(self._arrays)
         source = self._source()
         # Reading a tensor's indices waits for its GPU, which its count of changes mostly spares.
         if source is not None and (self._version is None or source._version != self._version):

@@ -24,9 +24,17 @@
 namespace matloom::cpu {
 namespace {
 
-/// Long enough to bridge the gap between back-to-back products, and short enough not to take a core
-/// from another library's pool.
-constexpr std::chrono::microseconds spin_time{150};
+using Clock = std::chrono::steady_clock;
+
+// A spinning worker makes its CPU look busy. Linux may then wake another library's worker on the
+// CPU of that library's caller, which spins on it for a whole time slice. So after a job the
+// workers spin only long enough for a back-to-back product, unless many in a row have come within
+// the long time. While a job lasts they may spin for the long time too.
+constexpr std::chrono::microseconds short_spin{20}, long_spin{150};
+constexpr int quick_jobs_for_long_spin = 64;
+
+/// Waking a thread costs microseconds, so the caller and each worker wake only so many others.
+constexpr int fan_out = 4;
 
 void relax() {
 #if defined(__x86_64__)
@@ -78,19 +86,35 @@ class Pool {
     const Ticket ticket = ++jobs_ * ticket_step + threads;
     job_ = {body, first, tasks, shares_.data(), &raised_};
     job_.deal(threads);
+    quick_jobs_ = Clock::now() - last_end_ < long_spin
+                      ? std::min(quick_jobs_ + 1, quick_jobs_for_long_spin)
+                      : 0;
+    more_may_come_.store(true, std::memory_order_relaxed);
     ticket_.store(ticket);
-    for (int i = 1; i < threads; ++i) {
+    wake_after(0, threads);
+    job_.work(0, threads, memory);
+    await_workers(ticket, threads, memory);
+    job_.finish();
+    if (quick_jobs_ < quick_jobs_for_long_spin)
+      more_may_come_.store(false, std::memory_order_relaxed);
+    last_end_ = Clock::now();
+  }
+
+ private:
+  void wake_after(int index, int threads) {
+    for (int i = index * fan_out + 1; i <= (index + 1) * fan_out && i < threads; ++i) {
       if (seats_[i].asleep.load() != 0 && seats_[i].asleep.exchange(0) != 0)
         seats_[i].futex(futex_wake_private);
     }
-    job_.work(0, threads, memory);
+  }
 
+  void await_workers(Ticket ticket, int threads, std::byte* memory) {
     const auto all_done = [&] {
       bool done = true;  // no early exit, so that the misses overlap
       for (int i = 1; i < threads; ++i) done &= seats_[i].done.load() == ticket;
       return done;
     };
-    if (poll(all_done)) return job_.finish();
+    if (poll(all_done)) return;
     for (int i = 1; i < threads; ++i) {
       if (seats_[i].done.load() == ticket || !seats_[i].claim(ticket)) continue;
       job_.work(i, threads, memory);
@@ -100,10 +124,8 @@ class Pool {
       std::this_thread::yield();
       if (job_.watch != nullptr) job_.watch->wait();
     }
-    job_.finish();
   }
 
- private:
   /// Starts workers and gives them memory. Returns how many threads are ready.
   int gather(int wanted, Index scratch_bytes) {
     int ready = 1;
@@ -133,9 +155,12 @@ class Pool {
       ticket = ticket_.load();
       return ticket > last && ticket % ticket_step > static_cast<Ticket>(index);
     };
-    const auto deadline = std::chrono::steady_clock::now() + spin_time;
+    auto deadline = Clock::now() + long_spin;
     while (!poll(invited)) {
-      if (std::chrono::steady_clock::now() < deadline) {
+      const Clock::time_point now = Clock::now();
+      if (!more_may_come_.load(std::memory_order_relaxed))
+        deadline = std::min(deadline, now + short_spin);
+      if (now < deadline) {
         std::this_thread::yield();  // to another library's worker, if one wants this core
         continue;
       }
@@ -150,8 +175,10 @@ class Pool {
     Seat& seat = seats_[index];
     for (Ticket ticket = 0;;) {
       ticket = await(index, ticket);
+      const auto threads = static_cast<int>(ticket % ticket_step);
+      wake_after(index, threads);
       if (!seat.claim(ticket)) continue;
-      job_.help(index, static_cast<int>(ticket % ticket_step), seat.memory);
+      job_.help(index, threads, seat.memory);
       seat.done.store(ticket, std::memory_order_release);
     }
   }
@@ -160,6 +187,9 @@ class Pool {
   Job job_{};
   alignas(apart) Ticket jobs_ = 0;
   int started_ = 1;
+  int quick_jobs_ = 0;
+  Clock::time_point last_end_;
+  alignas(apart) std::atomic<bool> more_may_come_{false};
   alignas(apart) std::atomic<int> raised_{0};
   std::array<Seat, max_threads> seats_;
   std::array<Share, max_threads> shares_;

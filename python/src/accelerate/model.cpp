@@ -18,6 +18,7 @@ constexpr Verdict too_small{false, "too small to repay the change of hands"};
 constexpr Verdict level{false, "the host's kernels are as fast for it"};
 constexpr Verdict bound_by_memory{false, "it is bound by memory, which the host reads as fast"};
 constexpr Verdict unmeasured{false, "matloom's kernels are not tuned for this machine"};
+constexpr const char* on_one_thread = "the host runs it on one thread";
 constexpr const char* no_fast_kernel = "the host has no fast kernel for this type";
 
 /// Multiply-adds that take a plain loop about as long as one of our calls takes to start.
@@ -91,7 +92,10 @@ Verdict against_blas(const Product& p, const Size& size) {
   if (p.host == Host::numpy && p.batch >= threads && shared && size.item_work < repays_planning) {
     return {true, "the host runs the batch on one thread"};
   }
-  if (has_vector(p)) return bound_by_memory;
+  if (has_vector(p)) {
+    const bool host_is_serial = p.host == Host::torch && p.batch == 1;  // MKL's generic path
+    return host_is_serial && shared ? Verdict{true, on_one_thread} : bound_by_memory;
+  }
   if (size.work < repays_planning || size.item_work < repays_planning / 4) return too_small;
   if (threads < p.threads) return {false, "matloom may use fewer threads than the host"};
   if (p.host_spins) {
@@ -157,7 +161,7 @@ Verdict against_scipy(const Product& p, const Size& size) {
     return {false, "matloom would have to sort the entries by row"};
   }
   if (p.n > 1) return ours("matloom keeps a row of the result in registers", seconds);
-  if (threads > 1 && seconds >= waking_seconds) return {true, "the host runs it on one thread"};
+  if (threads > 1 && seconds >= waking_seconds) return {true, on_one_thread};
   return bound_by_memory;
 }
 

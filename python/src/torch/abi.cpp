@@ -171,7 +171,7 @@ bool runs_in_parallel(const Operand& a, const Operand& b, const Output& c,
   }
   // oneDNN takes 16-bit floats on such a CPU. Elsewhere they may get a plain loop.
   static const bool has_amx = cpu::matrix_features().amx;
-  return has_amx;
+  return has_amx && (a.dtype == DType::bf16 || results >= 1 << 10);
 }
 
 }  // namespace
