@@ -26,6 +26,10 @@ from bench.whole.process import Process, WorkerError
 
 RETIMINGS = 3
 
+REFEREE = "reference"
+"""The process that computes the expected results. Freeing their large arrays changes how glibc
+keeps its heap, which would spare a contender that did so many page faults."""
+
 Key = tuple[str, str]  # a contender, and "PyTorch" or "NumPy"
 
 
@@ -110,7 +114,8 @@ class Race:
         all_torch = self.options["torch"] or self.options["device"] != "cpu"
         library = "PyTorch" if all_torch or case.library == "PyTorch" else "NumPy"
         idle = (BARE_TWIN, SETTING) if all_torch else ()
-        return [(x, library) for x in case.contenders if x in self.contenders and x not in idle]
+        names = [x for x in case.contenders if x in self.contenders and x not in idle]
+        return [(x, library) for x in (*names, REFEREE)]
 
     def _start(self, keys: Iterable[Key]) -> None:
         """Starts, all at once, those that have no process or have lost it."""
@@ -137,8 +142,10 @@ class Race:
         names = list(heat.running)
         preparations = heat.ask(names, "load", case.module, case.kind, case.arguments)
         times = {}
-        if reference := heat.ask([ORDINARY], "reference"):
-            heat.ask(names, "expect", reference[ORDINARY])
+        reference = heat.ask([REFEREE], "reference")
+        heat.running.pop(REFEREE, None)
+        if reference:
+            heat.ask(names, "expect", reference[REFEREE])
             # On a CPU, warming up all at once would set their threads against each other.
             for some in [[x] for x in names] if self.options["device"] == "cpu" else [names]:
                 heat.ask(some, "time")
