@@ -15,6 +15,7 @@
 #include <chrono>
 #include <exception>
 #include <thread>
+#include <utility>
 
 #include "cpu/affinity.hpp"
 #include "cpu/job.hpp"
@@ -26,12 +27,16 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+/// Long enough to bridge the gap between back-to-back products.
+constexpr std::chrono::microseconds spin_time{150};
+
 // A spinning worker makes its CPU look busy. Linux may then wake another library's worker on the
-// CPU of that library's caller, which spins on it for a whole time slice. So after a job the
-// workers spin only long enough for a back-to-back product, unless many in a row have come within
-// the long time. While a job lasts they may spin for the long time too.
-constexpr std::chrono::microseconds short_spin{20}, long_spin{150};
-constexpr int quick_jobs_for_long_spin = 64;
+// CPU of that library's caller, which waits for it there for a whole time slice. So once a quarter
+// of our workers have had to give way while they spun, none spins for a while. That pause
+// doubles each time that the trouble is back within a few jobs.
+constexpr std::chrono::microseconds gave_way_time{40};
+constexpr std::chrono::milliseconds shortest_pause{20}, longest_pause{10'000};
+constexpr int few_jobs = 256;
 
 /// Waking a thread costs microseconds, so the caller and each worker wake only so many others.
 constexpr int fan_out = 4;
@@ -86,21 +91,29 @@ class Pool {
     const Ticket ticket = ++jobs_ * ticket_step + threads;
     job_ = {body, first, tasks, shares_.data(), &raised_};
     job_.deal(threads);
-    quick_jobs_ = Clock::now() - last_end_ < long_spin
-                      ? std::min(quick_jobs_ + 1, quick_jobs_for_long_spin)
-                      : 0;
-    more_may_come_.store(true, std::memory_order_relaxed);
+    decide_on_spinning();
     ticket_.store(ticket);
     wake_after(0, threads);
     job_.work(0, threads, memory);
     await_workers(ticket, threads, memory);
     job_.finish();
-    if (quick_jobs_ < quick_jobs_for_long_spin)
-      more_may_come_.store(false, std::memory_order_relaxed);
-    last_end_ = Clock::now();
   }
 
  private:
+  void decide_on_spinning() {
+    const int crowd = crowd_.load(std::memory_order_relaxed) == 0 ? 0 : crowd_.exchange(0);
+    if (!spins_.load(std::memory_order_relaxed)) {
+      if (Clock::now() > pause_end_) spins_.store(true, std::memory_order_relaxed);
+    } else if (crowd > 0 && 4 * crowd >= started_ - 1) {
+      pause_ = calm_jobs_ < few_jobs ? std::min(2 * pause_, longest_pause) : shortest_pause;
+      pause_end_ = Clock::now() + pause_;
+      calm_jobs_ = 0;
+      spins_.store(false, std::memory_order_relaxed);
+    } else if (calm_jobs_ < few_jobs) {
+      ++calm_jobs_;
+    }
+  }
+
   void wake_after(int index, int threads) {
     for (int i = index * fan_out + 1; i <= (index + 1) * fan_out && i < threads; ++i) {
       if (seats_[i].asleep.load() != 0 && seats_[i].asleep.exchange(0) != 0)
@@ -155,15 +168,18 @@ class Pool {
       ticket = ticket_.load();
       return ticket > last && ticket % ticket_step > static_cast<Ticket>(index);
     };
-    auto deadline = Clock::now() + long_spin;
-    while (!poll(invited)) {
-      const Clock::time_point now = Clock::now();
-      if (!more_may_come_.load(std::memory_order_relaxed))
-        deadline = std::min(deadline, now + short_spin);
-      if (now < deadline) {
-        std::this_thread::yield();  // to another library's worker, if one wants this core
-        continue;
+    Clock::time_point now = Clock::now();
+    const Clock::time_point deadline =
+        spins_.load(std::memory_order_relaxed) ? now + spin_time : now;
+    while (now < deadline && !poll(invited)) {
+      std::this_thread::yield();  // to another library's worker, if one wants this core
+      const Clock::time_point before = std::exchange(now, Clock::now());
+      if (now - before > gave_way_time) {
+        crowd_.fetch_add(1, std::memory_order_relaxed);
+        break;
       }
+    }
+    while (!invited()) {
       seat.asleep.store(1);
       if (!invited()) seat.futex(futex_wait_private);
       seat.asleep.store(0);
@@ -187,9 +203,11 @@ class Pool {
   Job job_{};
   alignas(apart) Ticket jobs_ = 0;
   int started_ = 1;
-  int quick_jobs_ = 0;
-  Clock::time_point last_end_;
-  alignas(apart) std::atomic<bool> more_may_come_{false};
+  int calm_jobs_ = few_jobs;  ///< since the workers began to spin again, up to `few_jobs`
+  std::chrono::milliseconds pause_{};
+  Clock::time_point pause_end_;
+  alignas(apart) std::atomic<bool> spins_{true};
+  std::atomic<int> crowd_{0};  ///< workers that have given way since the last job
   alignas(apart) std::atomic<int> raised_{0};
   std::array<Seat, max_threads> seats_;
   std::array<Share, max_threads> shares_;

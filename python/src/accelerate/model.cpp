@@ -108,12 +108,13 @@ Verdict against_blas(const Product& p, const Size& size) {
   return ours("the host spends more on packing and on its threads", seconds);
 }
 
-/// MKL is at least level with us, but for a layer of weights applied to many rows.
+/// MKL is at least level with us, but for a layer of weights applied to many rows. The pass that an
+/// addend costs us would use up that gain.
 Verdict against_tuned_mkl(const Product& p, const Size& size) {
   constexpr Index many_rows = 512, wide = 64;
   constexpr double long_product = 1 << 27;
   const bool is_tall = p.m >= std::max(p.n, many_rows) && std::min(p.n, p.k) >= wide;
-  if (cores() >= Cores::avx512 && p.type == DType::f32 && is_tall && p.b_by_column &&
+  if (cores() >= Cores::avx512 && p.type == DType::f32 && !p.adds && is_tall && p.b_by_column &&
       !p.a_by_column && size.item_work >= long_product && threads_of(p) == p.threads) {
     return {true, "the host packs the tall operand, which matloom reads in place"};
   }
