@@ -34,7 +34,7 @@ class Call {
   [[nodiscard]] nb::object result();
   [[nodiscard]] bool has_out() const { return !arguments_.out.is_none(); }
   /// With the operands' lazy signs moved into alpha.
-  [[nodiscard]] Options signed_options(Options unsigned_options);
+  [[nodiscard]] Options signed_options(Options settings);
 
   Array a, b, c;
   const Library* library;  ///< which owns the stream and a new result

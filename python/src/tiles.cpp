@@ -8,8 +8,6 @@
 #include "interpreter.hpp"
 #include "matloom/tile/machine.hpp"
 
-namespace nb = nanobind;
-
 namespace matloom::python {
 namespace {
 

@@ -8,7 +8,7 @@
 
 namespace matloom::python {
 
-void add_hooks(nb::module_& module);
+void add_hooks(nb::module_& parent);
 
 namespace accelerate {
 

@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstring>
+#include <new>
 
 #include "core/fail.hpp"
 #include "core/integers.hpp"
@@ -216,7 +217,8 @@ void load() {
 }
 
 Tensor::~Tensor() {
-  if (impl_ != nullptr) api.destroy(new void*(impl_));  // which it deletes as an `at::Tensor`
+  // PyTorch deletes the copy as an `at::Tensor`. Without memory for it, the tensor is leaked.
+  if (impl_ != nullptr) api.destroy(new (std::nothrow) void*(impl_));
 }
 
 const Tensor& Tensor::inside(nb::handle object) {
