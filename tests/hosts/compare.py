@@ -72,7 +72,7 @@ def pytest_runtest_makereport(item, call):
     expected = call.excinfo is None or call.excinfo.errisinstance(
         (pytest.skip.Exception, pytest.xfail.Exception)
     )
-    if not expected:
+    if not expected and not item.get_closest_marker("xfail"):
         _outcomes[_name(item)] = call.excinfo.exconly()[:300]
     _outcomes.setdefault(_name(item), None)
 
