@@ -42,7 +42,15 @@ def _first_fall(source: Any, entries: int) -> int | None:
     return int((falls.byte() if hasattr(falls, "byte") else falls).argmax())
 
 
+def _version(source: Any) -> int | None:
+    """A tensor's count of changes, which one from `inference_mode` does not keep."""
+    counts = hasattr(source, "is_inference") and not source.is_inference()
+    return source._version if counts else None
+
+
 def _is_capturing(array: Any) -> bool:
+    if getattr(array, "is_cuda", False):
+        return bool(sys.modules["torch"].cuda.is_current_stream_capturing())
     cupy = sys.modules.get("cupy")
     on_gpu = cupy is not None and isinstance(array, cupy.ndarray)
     return bool(cupy and on_gpu and cupy.cuda.get_current_stream().is_capturing())
@@ -63,8 +71,8 @@ class Order:
         if hasattr(source, "indptr"):
             # These may be sorted where they lie, also through another matrix that shares them.
             self._arrays = types.SimpleNamespace(indptr=source.indptr, indices=source.indices)
-        self._source, self._version = weakref.ref(source), getattr(source, "_version", None)
-        if self._version is None:
+        self._source, self._version = weakref.ref(source), _version(source)
+        if not hasattr(source, "is_inference"):
             # A sort may also give the source new arrays, whose values may outlive it.
             last = weakref.finalize(source, _look_last, weakref.ref(self), vars(source))
             last.atexit = False
@@ -82,7 +90,7 @@ class Order:
             self._look(self._arrays)
         source = self._source()
         # Reading a tensor's indices waits for its GPU, which its count of changes mostly spares.
-        if source is not None and (self._version is None or source._version != self._version):
+        if source is not None and (self._version is None or _version(source) != self._version):
             self._look(source)
         return self._sorted_since
 

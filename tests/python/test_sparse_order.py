@@ -86,3 +86,14 @@ def test_a_tensor_that_was_coalesced_in_place():
     assert a._indices().tolist() == [[0, 0], [0, 1]]
     with pytest.raises(ValueError, match="sorted in place"):
         s.set_values(a._values())
+
+
+@pytest.mark.parametrize("made_inside", [False, True])
+def test_an_unsorted_tensor_in_inference_mode(made_inside):
+    torch = pytest.importorskip("torch")
+    with torch.inference_mode(made_inside):
+        a = torch.sparse_coo_tensor([[0, 0], [1, 0]], [4.0, 1.0], (2, 2), check_invariants=True)
+    with torch.inference_mode():
+        s = SparseMatrix(a)
+        s.set_values(torch.tensor([8.0, 2.0]))
+    assert first_line(s, "coo") == 802
