@@ -91,8 +91,10 @@ def test_run_looks_like_python_to_the_program(tmp_path, monkeypatch, as_module, 
 
 def test_exit_status_signals_and_bad_arguments(tmp_path):
     assert run("-c", "raise SystemExit(7)").returncode == 7
+    # A background job starts with Ctrl-C ignored.
+    heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
     for number in signal.SIGTERM, signal.SIGINT:
-        assert run("-c", f"import signal; signal.raise_signal({number})").returncode == -number
+        assert run("-c", f"{heed}; signal.raise_signal({number})").returncode == -number
     for arguments, words in [
         ((), "name a script"),
         (("--fast", "x.py"), "unknown option --fast"),
