@@ -17,6 +17,7 @@ endblock()
 add_library(matloom_test_support STATIC
   support/array.cpp
   support/compare.cpp
+  support/digest.cpp
   support/fixture.cpp
   support/maker.cpp
   support/mirror.cpp

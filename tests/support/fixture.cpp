@@ -5,6 +5,7 @@
 
 #include "cuda/backend.hpp"
 #include "support/compare.hpp"
+#include "support/digest.hpp"
 
 namespace matloom::test {
 namespace {
@@ -32,6 +33,8 @@ void OnTarget::SetUp() {
   variants_ = target().variants();
   kernel_types_ = target().kernel_types();
 }
+
+void OnTarget::TearDown() { finish_digest(); }
 
 testing::AssertionResult OnTarget::is_right(const Call& call) const {
   return is_right(call, target().is_gpu() ? target().variants(turn_++) : variants_);

@@ -16,6 +16,7 @@ namespace matloom::test {
 class OnTarget : public testing::TestWithParam<Target>, public Maker {
  protected:
   void SetUp() override;
+  void TearDown() override;
 
   static const Target& target() { return GetParam(); }
   [[nodiscard]] const Backend& backend() const { return *variants_.front().backend; }

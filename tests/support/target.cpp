@@ -6,6 +6,7 @@
 
 #include "core/fail.hpp"
 #include "cpu/isa/emulated_amx.hpp"
+#include "support/digest.hpp"
 #include "support/mirror.hpp"
 #include "support/sparse_array.hpp"
 
@@ -130,7 +131,10 @@ void Target::set_values(detail::PreparedSparse& state, const Array& values) cons
 void Target::run(const Backend& backend, const Call& call) const {
   const auto multiply = [&](const auto& problem) { dispatch(backend, problem); };
   Call given = handled(backend, call);
-  if (!is_gpu()) return with_problem(given, std::identity{}, multiply);
+  if (!is_gpu()) {
+    with_problem(given, std::identity{}, multiply);
+    return add_to_digest(call.c.memory);
+  }
   Mirror gpu;
   Options& options = given.options;
   if (call.scalars_on_device) {
@@ -147,6 +151,7 @@ void Target::run(const Backend& backend, const Call& call) const {
     throw;
   }
   gpu.download();
+  add_to_digest(call.c.memory);
 }
 
 Explanation Target::explain(const Backend& backend, const Call& call) const {

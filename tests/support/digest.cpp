@@ -1,0 +1,35 @@
+#include "support/digest.hpp"
+
+#include <gtest/gtest.h>
+
+#include <atomic>
+#include <cstdlib>
+#include <fstream>
+#include <functional>
+#include <string_view>
+
+namespace matloom::test {
+namespace {
+
+const char* const path = std::getenv("MATLOOM_DIGESTS");
+
+/// A sum, so that the order in which a test's threads finish does not matter.
+std::atomic<std::size_t> digest = 0;
+
+}  // namespace
+
+void add_to_digest(std::span<const std::byte> result) {
+  if (path == nullptr) return;
+  digest +=
+      std::hash<std::string_view>{}({reinterpret_cast<const char*>(result.data()), result.size()});
+}
+
+void finish_digest() {
+  if (digest == 0) return;
+  const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
+  std::ofstream file(path, std::ios::app);
+  file << test.test_suite_name() << '.' << test.name() << ' ' << digest.exchange(0) << std::endl;
+  EXPECT_TRUE(file.good()) << "cannot write " << path;
+}
+
+}  // namespace matloom::test
