@@ -32,15 +32,15 @@ find_package(Threads REQUIRED)
 # Everything, with its private headers. The shared library, the Python extension and the tests each
 # link this archive.
 add_library(matloom_internal STATIC
-  src/api/dispatch.cpp
-  src/api/matmul.cpp
-  src/api/plan.cpp
-  src/api/plan_cache.cpp
-  src/api/queue.cpp
-  src/api/queue_host.cpp
-  src/api/queue_lane.cpp
-  src/api/sparse_matrix.cpp
-  src/api/tile_shapes.cpp
+  src/runtime/dispatch.cpp
+  src/runtime/matmul.cpp
+  src/runtime/plan.cpp
+  src/runtime/plan_cache.cpp
+  src/runtime/queue.cpp
+  src/runtime/queue_host.cpp
+  src/runtime/job_queue.cpp
+  src/runtime/sparse_matrix.cpp
+  src/runtime/tile_shapes.cpp
   src/core/allocator.cpp
   src/core/checks.cpp
   src/core/describe.cpp
@@ -58,7 +58,7 @@ foreach(header algorithm array atomic functional memory mutex optional vector co
   target_precompile_headers(matloom_internal PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
 endforeach()
 include(src/cpu/sources.cmake)
-include(src/cuda/sources.cmake)
+include(src/platforms/cuda/sources.cmake)
 include(src/vendor/sources.cmake)
 
 if(NOT SKBUILD)

@@ -11,7 +11,7 @@ target_include_directories(matloom_tile INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
-add_library(matloom SHARED src/api/matmul.cpp src/api/plan.cpp src/api/queue.cpp src/api/sparse_matrix.cpp src/api/tile_shapes.cpp)
+add_library(matloom SHARED src/runtime/matmul.cpp src/runtime/plan.cpp src/runtime/queue.cpp src/runtime/sparse_matrix.cpp src/runtime/tile_shapes.cpp)
 add_library(matloom::matloom ALIAS matloom)
 target_link_libraries(matloom PRIVATE matloom_internal)
 # Worker threads outlive a dlclose, so the library is never unloaded.

@@ -2,11 +2,11 @@
 
 #include <span>
 
-#include "api/dispatch.hpp"
 #include "arrays/numpy.hpp"
 #include "core/fail.hpp"
 #include "cpu/watch.hpp"
 #include "matloom/matloom.hpp"
+#include "runtime/dispatch.hpp"
 #include "signals.hpp"
 #include "types.hpp"
 #include "work.hpp"

@@ -9,7 +9,7 @@
 #include "call.hpp"
 #include "core/problem.hpp"
 #include "cpu/machine.hpp"
-#include "cuda/backend.hpp"
+#include "gpu/backend.hpp"
 #include "matloom/matloom.hpp"
 #include "prepared.hpp"
 #include "queue.hpp"

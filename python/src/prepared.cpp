@@ -6,7 +6,7 @@
 #include "arrays/sparse.hpp"
 #include "core/fail.hpp"
 #include "core/problem.hpp"
-#include "cuda/backend.hpp"
+#include "gpu/backend.hpp"
 #include "types.hpp"
 
 namespace matloom::python {

@@ -10,12 +10,12 @@
 #include <utility>
 #include <vector>
 
-#include "api/dispatch.hpp"
-#include "api/queue_host.hpp"
 #include "call.hpp"
 #include "core/fail.hpp"
-#include "cuda/backend.hpp"
+#include "gpu/backend.hpp"
 #include "numpy_api.hpp"
+#include "runtime/dispatch.hpp"
+#include "runtime/queue_host.hpp"
 #include "torch/tracing.hpp"
 
 namespace matloom::python {

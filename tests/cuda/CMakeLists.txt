@@ -1,8 +1,8 @@
 # Tests of the CUDA back end that need no GPU and no nvcc, and with nvcc those of the runtime.
-file(GLOB plan_tests CONFIGURE_DEPENDS *_plan_test.cpp)
-add_executable(matloom_cuda_tests emulator.cpp kernels_test.cpp long_sums_test.cpp
-  plan_cache_test.cpp planner_test.cpp types_test.cpp ${plan_tests})
-set_source_files_properties(emulator.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+file(GLOB plan_tests CONFIGURE_DEPENDS ../gpu/*_plan_test.cpp)
+add_executable(matloom_cuda_tests ../gpu/emulator.cpp ../gpu/kernels_test.cpp ../gpu/long_sums_test.cpp
+  ../gpu/plan_cache_test.cpp ../gpu/planner_test.cpp ../gpu/types_test.cpp ${plan_tests})
+set_source_files_properties(../gpu/emulator.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
   COMPILE_OPTIONS "-O1;-Wno-unknown-pragmas;-fno-strict-aliasing;-ffp-contract=off")
 target_precompile_headers(matloom_cuda_tests PRIVATE ../support/fixture.hpp)
 target_link_libraries(matloom_cuda_tests PRIVATE matloom_test_support GTest::gtest_main)

@@ -1,6 +1,6 @@
 # The default architectures for the lists that three releases of nvcc print.
 cmake_minimum_required(VERSION 3.25)
-include(${CMAKE_CURRENT_LIST_DIR}/../../src/cuda/architectures.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/../../src/platforms/cuda/architectures.cmake)
 
 function(expect release known expected)
   list(TRANSFORM known PREPEND compute_)

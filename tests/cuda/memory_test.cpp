@@ -2,9 +2,9 @@
 // offsets beyond 32 bits.
 #include <thread>
 
-#include "api/dispatch.hpp"
 #include "core/allocator.hpp"
-#include "cuda/memory.hpp"
+#include "platforms/cuda/memory.hpp"
+#include "runtime/dispatch.hpp"
 #include "runtime_fixture.hpp"
 #include "streams.hpp"
 #include "support/refusal.hpp"

@@ -6,7 +6,7 @@
 
 #include <vector>
 
-#include "cuda/backend.hpp"
+#include "gpu/backend.hpp"
 
 namespace matloom::cuda {
 

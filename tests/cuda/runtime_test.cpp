@@ -1,7 +1,7 @@
 // What only the CUDA runtime can show: streams, graphs, kinds of memory and errors.
-#include "api/dispatch.hpp"
 #include "core/fail.hpp"
-#include "product.hpp"
+#include "gpu/product.hpp"
+#include "runtime/dispatch.hpp"
 #include "runtime_fixture.hpp"
 #include "streams.hpp"
 

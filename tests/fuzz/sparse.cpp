@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <vector>
 
-#include "api/dispatch.hpp"
 #include "fuzz/target.hpp"
+#include "runtime/dispatch.hpp"
 
 namespace matloom::fuzz {
 namespace {

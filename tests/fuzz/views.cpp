@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <set>
 
-#include "api/dispatch.hpp"
 #include "fuzz/target.hpp"
+#include "runtime/dispatch.hpp"
 #include "support/compare.hpp"
 #include "support/maker.hpp"
 

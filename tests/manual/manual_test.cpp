@@ -7,7 +7,7 @@
 #include <matloom/tile.hpp>
 #include <vector>
 
-#include "cuda/backend.hpp"
+#include "gpu/backend.hpp"
 
 #ifdef HAS_ARRAY_LIBRARIES
 #include <Eigen/Core>

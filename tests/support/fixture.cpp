@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "cuda/backend.hpp"
+#include "gpu/backend.hpp"
 #include "support/compare.hpp"
 #include "support/digest.hpp"
 

@@ -1,6 +1,6 @@
 #include "support/mirror.hpp"
 
-#include "cuda/backend.hpp"
+#include "gpu/backend.hpp"
 
 namespace matloom::test {
 namespace {

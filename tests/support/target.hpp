@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "api/dispatch.hpp"
 #include "cpu/backend.hpp"
-#include "cuda/backend.hpp"
+#include "gpu/backend.hpp"
+#include "runtime/dispatch.hpp"
 #include "support/call.hpp"
 
 namespace matloom::test {

@@ -1,7 +1,7 @@
 // Refused calls: the kind of error, what its message names, and that C is untouched.
 #include <cmath>
 
-#include "cuda/backend.hpp"
+#include "gpu/backend.hpp"
 #include "matloom/matloom.hpp"
 #include "support/refusal.hpp"
 #include "support/sparse_array.hpp"

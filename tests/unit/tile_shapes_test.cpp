@@ -1,6 +1,6 @@
 // Which architectures a machine has and which of their rows run in hardware, for machines that the
 // tests may not be running on.
-#include "api/tile_shapes.hpp"
+#include "runtime/tile_shapes.hpp"
 
 #include <gtest/gtest.h>
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cpu/machine.hpp"
-#include "cuda/backend.hpp"
+#include "gpu/backend.hpp"
 #include "torch/abi.hpp"
 
 namespace matloom::python::accelerate {

@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "core/fail.hpp"
-#include "cuda/backend.hpp"
+#include "gpu/backend.hpp"
 
 namespace matloom::python::accelerate {
 namespace {

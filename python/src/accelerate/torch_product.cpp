@@ -4,10 +4,10 @@
 
 #include "accelerate/hooks.hpp"
 #include "accelerate/model.hpp"
-#include "api/dispatch.hpp"
 #include "arrays/torch.hpp"
-#include "cuda/backend.hpp"
+#include "gpu/backend.hpp"
 #include "matloom/matloom.hpp"
+#include "runtime/dispatch.hpp"
 
 namespace matloom::python::accelerate {
 namespace {

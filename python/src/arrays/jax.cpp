@@ -2,7 +2,7 @@
 // operands, and again for the product, which runs on the default stream.
 #include "arrays/dlpack.hpp"
 #include "core/fail.hpp"
-#include "cuda/backend.hpp"
+#include "gpu/backend.hpp"
 #include "types.hpp"
 
 namespace matloom::python {

@@ -1,9 +1,9 @@
 #include "arrays/library.hpp"
 
-#include "api/dispatch.hpp"
 #include "arrays/torch.hpp"
 #include "core/fail.hpp"
 #include "numpy_api.hpp"
+#include "runtime/dispatch.hpp"
 
 namespace matloom::python {
 namespace {

@@ -2,13 +2,13 @@
 
 #include <vector>
 
-#include "api/dispatch.hpp"
 #include "arrays/numpy.hpp"
 #include "arrays/sparse.hpp"
 #include "core/checks.hpp"
 #include "core/fail.hpp"
 #include "core/problem.hpp"
-#include "cuda/backend.hpp"
+#include "gpu/backend.hpp"
+#include "runtime/dispatch.hpp"
 #include "types.hpp"
 
 namespace matloom::python {

@@ -1,0 +1,91 @@
+// The arithmetic of the kernels that use no tensor cores. Each element of C is one `Chain` from
+// zero in rising K, so they all give the same bits. In f32 and c64 a new chain starts after every
+// `longest_chain` steps, and `Carry` adds them up.
+#pragma once
+
+#include "gpu/device/numbers.hpp"
+
+namespace matloom::cuda {
+
+template <class T>
+struct Chain {
+  T sum;
+
+  __device__ void add(T a, T b) { sum = multiply_add(a, b, sum); }
+  [[nodiscard]] __device__ T total() const { return sum; }
+};
+
+/// The two kinds of imaginary terms are summed apart. Exchanging A and B then changes no bit, and
+/// conjugating both only changes a sign.
+template <class T>
+struct Chain<Complex<T>> {
+  T real;
+  T imag[2];
+
+  __device__ void add(Complex<T> a, Complex<T> b) {
+    real = multiply_add(-a.imag, b.imag, multiply_add(a.real, b.real, real));
+    imag[0] = multiply_add(a.real, b.imag, imag[0]);
+    imag[1] = multiply_add(a.imag, b.real, imag[1]);
+  }
+  [[nodiscard]] __device__ Complex<T> total() const { return {real, imag[0] + imag[1]}; }
+};
+
+template <class T>
+inline constexpr bool has_short_chains =
+    std::is_same_v<T, float> || std::is_same_v<T, Complex<float>>;
+
+/// The sum of a thread's finished chains, in f64. It is seldom used, and so is kept in memory,
+/// where it costs no registers.
+template <class T, int Rows, int Cols>
+class Carry {
+  static constexpr int floats = Rows * Cols * sizeof(Chain<T>) / sizeof(float);
+
+ public:
+  /// Adds the chains to it and starts them anew.
+  __device__ __forceinline__ void take(Chain<T> (&chains)[Rows][Cols], bool first) {
+    if (first) {
+#pragma unroll 1
+      for (double& sum : sums_) sum = -0.0;
+    }
+    each(chains, [](float& chain, volatile double& sum) {
+      sum = sum + chain;
+      chain = 0;
+    });
+  }
+
+  /// Makes the last chains the whole sums. Only after `take`.
+  __device__ __forceinline__ void finish(Chain<T> (&chains)[Rows][Cols]) {
+    each(chains,
+         [](float& chain, volatile double& sum) { chain = static_cast<float>(sum + chain); });
+  }
+
+ private:
+  template <class Visit>
+  __device__ __forceinline__ void each(Chain<T> (&chains)[Rows][Cols], Visit visit) {
+#pragma unroll
+    for (int i = 0; i < Rows * Cols; ++i) {
+      Chain<T>& chain = chains[i / Cols][i % Cols];
+      if constexpr (std::is_same_v<T, float>) {
+        visit(chain.sum, sums_[i]);
+      } else {
+        visit(chain.real, sums_[3 * i]);
+        visit(chain.imag[0], sums_[3 * i + 1]);
+        visit(chain.imag[1], sums_[3 * i + 2]);
+      }
+    }
+  }
+
+  double sums_[floats];
+};
+
+template <class T, int Rows, int Cols>
+__device__ __forceinline__ void add_outer_product(Chain<T> (&chains)[Rows][Cols],
+                                                  const T (&a)[Rows], const T (&b)[Cols]) {
+#pragma unroll
+  for (int i = 0; i < Rows; ++i) {
+#pragma unroll
+    for (int j = 0; j < Cols; ++j) chains[i][j].add(a[i], b[j]);
+  }
+}
+
+}  // namespace matloom::cuda

@@ -1,0 +1,339 @@
+// Makes bundles from a matrix. Rows are sorted by their number of pieces, most first, so that each
+// row's pieces are an aligned run and the longest rows start first. Rows with as many pieces are
+// sorted by length only among their neighbours, which tend to read the same rows of B.
+#include <array>
+#include <bit>
+#include <utility>
+
+#include "gpu/device/each.hpp"
+#include "gpu/routes/bundles/layout.hpp"
+#include "gpu/sparse/indices.hpp"
+#include "gpu/sparse/sorting.hpp"
+#include "gpu/sparse/values.hpp"
+#include "platforms/cuda/memory.hpp"
+#include "platforms/cuda/runtime.hpp"
+
+namespace matloom::cuda {
+namespace {
+
+/// A *rank* holds the rows with one number of pieces. The first holds the cut rows.
+constexpr int ranks = 12;
+constexpr int rank_bits = 4;
+constexpr int length_bits = 8;
+/// log2 of the neighbouring rows that are sorted by length.
+constexpr int window_log = 12;
+/// A *grade* holds pieces whose lengths differ by at most 4 times, or are all short. That bounds
+/// the padding of a bundle, whatever its neighbours' lengths.
+constexpr int grade_bits = 2;
+
+/// Several arrays in one allocation.
+class Arrays {
+ public:
+  template <class T>
+  void add(T*& array, Index count, int bytes = sizeof(T)) {
+    places_.emplace_back(
+        reinterpret_cast<std::byte**>(const_cast<std::remove_const_t<T>**>(&array)), bytes_);
+    bytes_ += round_up(count * bytes, alignment);
+  }
+  template <class Allocate>
+  Buffer place(Allocate allocate) const {
+    Buffer memory = allocate(static_cast<std::size_t>(bytes_));
+    for (const auto& [array, offset] : places_) *array = memory.get() + offset;
+    return memory;
+  }
+
+ private:
+  static constexpr Index alignment = 256;
+  std::vector<std::pair<std::byte**, Index>> places_;
+  Index bytes_ = 0;
+};
+
+/// Entries that come by row.
+struct Source {
+  SparseOperand matrix;
+  const void* order;
+
+  [[nodiscard]] __device__ int index(const void* array, int i) const {
+    return static_cast<int>(matrix.index_dtype == DType::i64
+                                ? static_cast<const std::int64_t*>(array)[i]
+                                : static_cast<const int*>(array)[i]);
+  }
+  [[nodiscard]] __device__ int col(int entry) const {
+    return index(matrix.col_indices, entry) - matrix.base;
+  }
+  [[nodiscard]] __device__ int stored_at(int entry) const {
+    return order != nullptr ? index(order, entry) : entry;
+  }
+};
+
+__host__ __device__ int split_of(const RowDivision& division, int rank) {
+  return division.max_split + 1 - (rank > 0 ? rank : 1);
+}
+
+__device__ int stretches_in(const RowDivision& division, int length) {
+  return static_cast<int>(
+      min((length + division.stretch - 1) / division.stretch, Index{max_stretches}));
+}
+
+struct FindStarts {
+  Source source;
+  int* starts;
+
+  __device__ void operator()(int row) const {
+    const SparseOperand& s = source.matrix;
+    const auto item = [&](int i) { return source.index(s.row_data, i) - s.base; };
+    starts[row] = s.format == SparseOperand::Format::csr
+                      ? item(row)
+                      : search(static_cast<int>(s.entries), [&](int i) { return item(i) < row; });
+  }
+};
+
+struct FindLongest {
+  const int* starts;
+  int* longest;
+
+  __device__ void operator()(Index row) const {
+    const int length = starts[row + 1] - starts[row];
+    if (length > __ldcv(longest)) atomicMax(longest, length);
+  }
+};
+
+/// For each rank, its rows; then the stretches.
+using Counts = std::array<int, ranks + 1>;
+
+struct RankRows {
+  RowDivision division;
+  int window_bits;
+  int window;
+  const int* starts;
+  Pairs<std::uint32_t> order;
+  int* counts;
+
+  __device__ void operator()(int row) const {
+    const int length = starts[row + 1] - starts[row];
+    int split = 0;
+    while (split < division.max_split && length > division.piece << split) ++split;
+    const int rank = length > division.stretch ? 0 : division.max_split + 1 - split;
+    const unsigned quads = (length + (quad << split) - 1) / (quad << split);
+    const unsigned grade = rank == 0 || quads > 32 ? 0 : quads > 8 ? 1 : 2;
+    const unsigned place = (rank << grade_bits | grade) << window_bits | row >> window;
+    constexpr unsigned longest = (1U << length_bits) - 1;
+    order.keys[row] = place << length_bits | longest - min(quads, longest);
+    order.values[row] = row;
+    const unsigned alike = __match_any_sync(__activemask(), rank);
+    if (__ffs(alike) - 1 == threadIdx.x % warp_lanes) atomicAdd(counts + rank, __popc(alike));
+    if (rank == 0) atomicAdd(counts + ranks, stretches_in(division, length));
+  }
+};
+
+/// The entries `first`, `first + (1 << split)`, and so on, below `end`.
+struct Piece {
+  int target = nowhere;
+  int first = 0;
+  int end = 0;
+  int split;
+
+  [[nodiscard]] __device__ int quads() const {
+    return max((end - first + (quad << split) - 1) / (quad << split), 1);
+  }
+};
+
+/// Which entries each piece has.
+struct Pieces {
+  RowDivision division;
+  const int* starts;
+  const std::uint32_t* sorted_rows;
+  const std::uint32_t* first_stretch;
+  int first_piece[ranks + 1];
+  int first_row[ranks + 1];  ///< among the sorted ones
+
+  [[nodiscard]] __device__ Piece at(int number) const {
+    int rank = 0;
+    while (number >= first_piece[rank + 1]) ++rank;
+    Piece piece{.split = split_of(division, rank)};
+    const int run = (number - first_piece[rank]) >> piece.split;
+    const int cut_rows = first_row[1];
+    const int place = rank > 0
+                          ? first_row[rank] + run
+                          : search(cut_rows, [&](int i) { return first_stretch[i + 1] <= run; });
+    if (place >= first_row[rank + 1]) return piece;
+    const int row = sorted_rows[place];
+    piece.target = rank > 0 ? row : run;
+    piece.first = starts[row];
+    piece.end = starts[row + 1];
+    if (rank == 0) {
+      const Index length = piece.end - piece.first, part = run - first_stretch[place];
+      const int parts = stretches_in(division, length);
+      piece.end = piece.first + length * (part + 1) / parts;
+      piece.first += length * part / parts;
+    }
+    piece.first += number & ((1 << piece.split) - 1);
+    return piece;
+  }
+};
+
+struct CountStretches {
+  Pieces pieces;
+  std::uint32_t* stretches;
+
+  __device__ void operator()(int cut) const {
+    const auto* start = pieces.starts + (cut < pieces.first_row[1] ? pieces.sorted_rows[cut] : 0);
+    stretches[cut] = stretches_in(pieces.division, start[1] - start[0]);
+  }
+};
+
+/// Counts each bundle's quads after its first.
+struct CountSteps {
+  Pieces pieces;
+  std::uint32_t* steps;
+
+  __device__ void operator()(int piece) const {
+    const int quads = pieces.at(piece).quads();
+    if (quads > 1) atomicMax(steps + piece / pieces.division.teams, quads - 1);
+  }
+};
+
+struct FillPieces {
+  Pieces pieces;
+  Source source;
+  const std::uint32_t* first_step;
+  int bundles;
+  BundleHead* heads;
+  int* targets;
+  int4* cols;
+  int4* sources;
+  int* cut_row;
+  int* first_stretch;
+
+  __device__ void operator()(int number) const {
+    const int teams = pieces.division.teams, bundle = number / teams, team = number % teams;
+    const Piece piece = pieces.at(number);
+    const std::uint32_t rest = bundles + first_step[bundle];
+    const std::uint32_t quads = 1 + first_step[bundle + 1] - first_step[bundle];
+    if (team == 0) heads[bundle] = {rest, quads, static_cast<std::uint32_t>(piece.split)};
+    targets[number] = piece.target;
+    if (number < pieces.first_row[1]) {
+      cut_row[number] = pieces.sorted_rows[number];
+      first_stretch[number + 1] = pieces.first_stretch[number + 1];
+    }
+    if (number == 0) first_stretch[0] = 0;
+    for (std::uint32_t step = 0; step < quads; ++step) {
+      int col[quad], stored[quad];
+#pragma unroll
+      for (int j = 0; j < quad; ++j) {
+        const Index entry = piece.first + ((Index{step} * quad + j) << piece.split);
+        col[j] = entry < piece.end ? source.col(entry) : nowhere;
+        stored[j] = entry < piece.end ? source.stored_at(entry) : nowhere;
+      }
+      const std::uint32_t at = step == 0 ? number : (rest + step - 1) * teams + team;
+      cols[at] = {col[0], col[1], col[2], col[3]};
+      sources[at] = {stored[0], stored[1], stored[2], stored[3]};
+    }
+  }
+};
+
+struct TakeValues {
+  DType from;
+  DType cast;
+  DType to;
+  const void* values;
+  const int* sources;
+  void* places;
+
+  __device__ void operator()(Index place) const {
+    const int source = sources[place];
+    store_value(from, cast, to, source == nowhere ? Bits{} : fetch(from, values, source), places,
+                place);
+  }
+};
+
+}  // namespace
+
+Layout::Layout(const SparseOperand& matrix, const LayoutKey& key, void* stream) : key_(key) {
+  const auto on = static_cast<cudaStream_t>(stream);
+  const auto scratch = [&](std::size_t bytes) {
+    return allocate_on_stream(bytes, matrix.device, on);
+  };
+  const auto clear = [&](void* array, Index items) {
+    check(cudaMemsetAsync(array, 0, items * sizeof(int), on), "clear memory");
+  };
+  const SortedEntries sorted =
+      comes_by_row(matrix) ? SortedEntries{matrix, nullptr, {}} : sort_by_row(matrix, stream);
+  const Source source{sorted.matrix, sorted.order};
+  const int rows = static_cast<int>(source.matrix.rows);
+
+  int *starts = nullptr, *counts = nullptr;
+  Pairs<std::uint32_t> order{}, spare{};
+  Arrays of_rows;
+  of_rows.add(starts, rows + 1);
+  of_rows.add(counts, ranks + 2);
+  for (auto* array : {&order.keys, &order.values, &spare.keys, &spare.values})
+    of_rows.add(*array, rows + 1);
+  const Buffer row_memory = of_rows.place(scratch);
+  int* const longest = counts + ranks + 1;
+  clear(counts, ranks + 2);
+  for_each(rows + 1, stream, FindStarts{source, starts});
+  for_each(rows, stream, FindLongest{starts, longest});
+  const RowDivision division = division_for(key, download<int>(longest, stream));
+  const int row_bits = std::bit_width(static_cast<unsigned>(rows));
+  constexpr int other_bits = rank_bits + grade_bits + length_bits;
+  const int window_bits = std::clamp(row_bits - window_log, 0, 32 - other_bits);
+  for_each(rows, stream,
+           RankRows{division, window_bits, row_bits - window_bits, starts, order, counts});
+  order = sort_pairs(order, spare, rows, 0, other_bits + window_bits, matrix.device, stream);
+  const auto count = download<Counts>(counts, stream);
+
+  // The keys are not needed any more.
+  Pieces pieces{division, starts, order.values, order.keys, {}, {}};
+  const int panel = division.teams * division.warps;
+  for (int rank = 0; rank < ranks; ++rank) {
+    const Index runs = count[rank > 0 ? rank : ranks];
+    const Index in_rank = runs > 0 ? round_up(runs << split_of(division, rank), panel) : 0;
+    pieces.first_piece[rank + 1] = pieces.first_piece[rank] + static_cast<int>(in_rank);
+    pieces.first_row[rank + 1] = pieces.first_row[rank] + count[rank];
+  }
+  const int all = pieces.first_piece[ranks], bundles = all / division.teams, cut_rows = count[0];
+  if (cut_rows > 0) {
+    for_each(cut_rows + 1, stream, CountStretches{pieces, order.keys});
+    exclusive_sum(order.keys, order.keys, cut_rows + 1, matrix.device, stream);
+  }
+  const Buffer step_memory = scratch((bundles + 1) * sizeof(int));
+  auto* const steps = reinterpret_cast<std::uint32_t*>(step_memory.get());
+  clear(steps, bundles + 1);
+  for_each(all, stream, CountSteps{pieces, steps});
+  exclusive_sum(steps, steps, bundles + 1, matrix.device, stream);
+  const Index quads =
+      all + Index{download<std::uint32_t>(steps + bundles, stream)} * division.teams;
+
+  FillPieces fill{pieces, source, steps, bundles};
+  std::byte* values = nullptr;
+  places_ = quads * quad;
+  Arrays kept;
+  kept.add(fill.heads, bundles);
+  kept.add(fill.targets, all);
+  kept.add(fill.cols, quads);
+  kept.add(values, places_, size_of(key.sum));
+  kept.add(fill.cut_row, cut_rows);
+  kept.add(fill.first_stretch, cut_rows + 1);
+  kept.add(fill.sources, quads);
+  memory_ = kept.place([&](std::size_t bytes) { return allocate_lasting(bytes, matrix.device); });
+  for_each(all, stream, fill);
+  sources_ = &fill.sources->x;
+  bundles_ = {fill.heads,
+              fill.targets,
+              &fill.cols->x,
+              values,
+              division.warps,
+              all / panel,
+              pieces.first_piece[1] / panel,
+              count[ranks]};
+  cut_rows_ = {cut_rows, fill.cut_row, fill.first_stretch};
+}
+
+void Layout::take_values(const SparseOperand& matrix, void* stream) const {
+  for_each(places_, stream,
+           TakeValues{matrix.dtype, key_.cast, key_.sum, matrix.values, sources_,
+                      const_cast<void*>(bundles_.values)});
+}
+
+}  // namespace matloom::cuda

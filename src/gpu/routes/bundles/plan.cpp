@@ -1,0 +1,144 @@
+#include "gpu/routes/bundles/plan.hpp"
+
+#include <cstdlib>
+#include <limits>
+
+#include "core/fail.hpp"
+
+namespace matloom::cuda {
+namespace {
+
+/// With every row padded to quads and to a power of two of pieces, positions then fit 32 bits.
+constexpr Index most_items = Index{1} << 30;
+/// The threads that a multiprocessor runs at a time.
+constexpr Index resident_threads = 1024;
+constexpr Index most_stretches = 32768;
+constexpr int invariant_piece = 32;
+constexpr int invariant_split = 5;
+/// Pieces this long take less time than a second kernel.
+constexpr int uncut_piece = 16;
+constexpr Index longest_piece = 512;
+/// A product with less B or fewer entries waits for latency, which prefetching hides. A larger one
+/// waits for bandwidth, which prefetching wastes.
+constexpr Index fetched_b_bytes = 1 << 20;
+constexpr Index fetched_entries = 1 << 20;
+/// Two cache lines.
+constexpr Index least_doubled_words = 16;
+
+Index stretch_of(const RowDivision& division) {
+  return Index{std::max(division.piece, uncut_piece)} << division.max_split;
+}
+
+/// A second word for each lane halves the loads of entries, if a team still reads whole lines.
+void choose_teams(BundlePlan& plan, const Strips& strips, bool invariant, Force force) {
+  const bool may_double = has_double_words(strips) && !invariant;
+  plan.words = may_double && strips.words >= least_doubled_words ? 2 : 1;
+  plan.team_log = std::min(log2_up(ceil_div(strips.words, plan.words)),
+                           strips.word > 1 ? warp_log - 1 : warp_log);
+  if (force.tile >= 0) {
+    plan.words = may_double ? 1 + force.tile % 2 : 1;
+    plan.team_log = force.tile / 2 % 6;
+  }
+  plan.strips = static_cast<int>(ceil_div(strips.words, plan.words << plan.team_log));
+}
+
+/// Pieces are as long as they can be while the GPU stays full.
+RowDivision divide_rows(const SparseProblem& problem, const BundlePlan& plan, const Gpu& gpu,
+                        Force force) {
+  const Index entries = problem.matrix.entries;
+  RowDivision division{};
+  division.teams = warp_lanes >> plan.team_log;
+  if (keeps_order(problem.dense)) {
+    division.warps = std::max(8, (1 << invariant_split) / division.teams);
+    division.piece = invariant_piece;
+    division.max_split = invariant_split;
+    division.stretch = stretch_of(division);
+    return division;
+  }
+  // Counting few of the passes over the matrix keeps the number of layouts small.
+  const Index items = std::min<Index>(batch_count(problem.dense.batch), 4);
+  const Index passes = std::min<Index>(plan.strips * items, 4);
+  const Index each =
+      ((entries * passes) << plan.team_log) / (resident_threads * gpu.multiprocessors);
+  const bool forced = force.parts > 0;
+  division.warps = forced ? 1 << force.parts % 4 : division.teams > 4 ? 8 : 4;
+  division.piece =
+      forced ? quad * force.parts : 1 << log2_up(std::clamp<Index>(each, quad, longest_piece));
+  division.max_split = log2_up(Index{division.teams} * division.warps);
+  division.stretch = forced ? Index{division.piece} << division.max_split : stretch_of(division);
+  division.stretch = std::max(division.stretch, entries / most_stretches);
+  return division;
+}
+
+bool is_plain(const Problem& p, const Strips& strips) {
+  const Product& product = strips.product;
+  return is_one(p.alpha) && is_zero(p.beta) && p.batch.empty() && strips.plain_c &&
+         p.c.type == strips.format && (p.n == 1 || (product.b.col == 1 && p.c.col == 1)) &&
+         !product.conjugate_a && !product.conjugate_b;
+}
+
+}  // namespace
+
+RowDivision division_for(const LayoutKey& key, Index longest_row) {
+  RowDivision grown = key.division;
+  while (longest_row > grown.stretch && grown.warps < key.most_warps) {
+    grown.warps *= 2;
+    ++grown.max_split;
+    grown.stretch *= 2;
+  }
+  return longest_row <= grown.stretch ? grown : key.division;
+}
+
+std::optional<BundlePlan> plan_bundles(const SparseProblem& problem, const Strips& strips,
+                                       const Gpu& gpu, Force force) {
+  const Problem& p = problem.dense;
+  const Index entries = problem.matrix.entries;
+  const Index row_bytes = p.k > 1 ? strips.product.b.row * size_of(strips.format) : 0;
+  if (entries == 0 || p.k == 0 || entries + quad * p.m > most_items ||
+      std::max({p.k, p.n, std::abs(row_bytes)}) > std::numeric_limits<int>::max()) {
+    return {};
+  }
+  BundlePlan plan{};
+  choose_teams(plan, strips, keeps_order(p), force);
+  const RowDivision division = divide_rows(problem, plan, gpu, force);
+  const bool grows = force.parts <= 0 && !keeps_order(p);
+  plan.key = {problem.matrix.transpose, strips.sum, p.a.cast, division,
+              grows ? max_bundle_threads(plan.words) / warp_lanes : division.warps};
+  plan.row_bytes = static_cast<int>(row_bytes);
+  plan.plain = is_plain(p, strips);
+  if (plan.plain && row_bytes == p.n * size_of(strips.format) &&
+      p.k * row_bytes <= fetched_b_bytes) {
+    plan.b_bytes = static_cast<int>(p.k * row_bytes);
+  }
+  plan.fetches = entries <= fetched_entries;
+  return plan;
+}
+
+BundleArguments bundle_arguments(const BundlePlan& plan, const Strips& strips,
+                                 const Bundles& bundles, void* partial_sums) {
+  return {{bundles, partial_sums, strips.product.c.strides.row, plan.team_log, plan.strips,
+           static_cast<int>(strips.words), plan.row_bytes, plan.b_bytes, plan.fetches},
+          plan,
+          strips};
+}
+
+std::size_t partial_sums_bytes(const Strips& strips, Index stretches) {
+  Index bytes = 0;
+  const Index row = strips.pitch() * size_of(strips.sum);
+  if (__builtin_mul_overflow(stretches, row, &bytes) ||
+      __builtin_mul_overflow(bytes, strips.product.batch.count(), &bytes)) {
+    fail(Error::Kind::memory, "the partial sums of a sparse product would not fit any memory");
+  }
+  return bytes;
+}
+
+Route route_of(const SparseProblem& problem, const Strips& strips, const BundlePlan& plan) {
+  // A cut row has fewer than two stretches for each whole one in it.
+  const Index stretches = 2 * ((problem.matrix.entries - 1) / plan.key.division.stretch);
+  return {
+      text("cuda ", strips.sum, " sparse bundles, strips of ",
+           (plan.words * strips.word) << plan.team_log, ", pieces of ", plan.key.division.piece),
+      partial_sums_bytes(strips, stretches)};
+}
+
+}  // namespace matloom::cuda

@@ -1,0 +1,118 @@
+#include "gpu/routes/copies/plan.hpp"
+
+#include <bit>
+#include <cstdlib>
+#include <limits>
+#include <utility>
+
+#include "core/fail.hpp"
+
+namespace matloom::cuda {
+namespace {
+
+/// Rows start on cache lines, or as near to that as adding an eighth to them allows.
+constexpr int line_bytes = 128;
+
+/// Enough threads on a multiprocessor to hide the latency of their loads.
+constexpr int busy_threads = 1024;
+
+Index times(Index x, Index y) {
+  Index product = 0;
+  if (__builtin_mul_overflow(x, y, &product) || product > std::numeric_limits<Index>::max() / 4) {
+    fail(Error::Kind::memory, "a converted copy of an input would not fit any memory");
+  }
+  return product;
+}
+
+}  // namespace
+
+CopyArguments plan_copy(const Copy& copy) {
+  // A run is the bytes that are consecutive in both places. The word is the widest that divides the
+  // run, every other stride and both addresses.
+  const Index size = size_of(copy.type);
+  int outer = copy.axes.size();
+  const bool consecutive = outer > 0 && copy.axes.back().from == 1 && copy.axes.back().to == 1;
+  const Index run = consecutive ? copy.axes[--outer].extent * size : size;
+  auto bits = reinterpret_cast<std::uintptr_t>(copy.from) |
+              reinterpret_cast<std::uintptr_t>(copy.to) | run | chunk_bytes;
+  for (int i = 0; i < outer; ++i) bits |= (copy.axes[i].from | copy.axes[i].to) * size;
+  const int word = 1 << std::countr_zero(bits);
+
+  CopyArguments args{word, 0, {}};
+  args.walk.push({run / word, 1, 0, 1});
+  for (int i = outer - 1; i >= 0; --i) {
+    const Copy::Axis& axis = copy.axes[i];
+    if (axis.extent == 1) continue;
+    args.walk.push({axis.extent, axis.from * size / word, 0, axis.to * size / word});
+  }
+  args.words = args.walk.count();
+  return args;
+}
+
+RepackArguments plan_repack(Problem& p, Which which, DType type, Packing packing) {
+  const bool is_a = which == Which::a;
+  Matrix& x = is_a ? p.a : p.b;
+  struct Axis {
+    Index extent;
+    Index* stride;
+  };
+  Axis outer = is_a ? Axis{p.m, &x.row} : Axis{p.n, &x.col};
+  Axis inner{p.k, is_a ? &x.col : &x.row};
+
+  const auto extent = [&](const Axis& axis) { return *axis.stride != 0 ? axis.extent : 1; };
+  const auto is_closer = [&](const Axis& one, const Axis& other) {
+    return extent(one) > 1 &&
+           (extent(other) == 1 || std::abs(*one.stride) < std::abs(*other.stride));
+  };
+  if (packing != Packing::along_k && is_closer(outer, inner)) std::swap(outer, inner);
+
+  const int bytes = size_of(type);
+  RepackArguments args;
+  args.from = x.type;
+  args.cast = x.cast;
+  args.to = type;
+  args.rows = extent(outer);
+  const bool fills = packing != Packing::loose || *inner.stride != 0;
+  args.cols = fills ? inner.extent : 1;
+  args.turns = is_closer(outer, inner) && 4 * std::min(args.rows, args.cols) > turned_side(bytes);
+  const Input input = is_a ? input_a(p) : input_b(p);
+  args.whole = x.type == type && x.cast == type && *outer.stride == 1 &&
+               args.rows * bytes % chunk_bytes == 0 && *inner.stride * bytes % chunk_bytes == 0 &&
+               input.matrices_start_on(chunk_bytes);
+  args.source = {*outer.stride, *inner.stride};
+  const Index row_bytes = times(args.cols, bytes);
+  const auto unit = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(row_bytes / 8)));
+  args.pitch = round_up(row_bytes, std::clamp<Index>(unit, chunk_bytes, line_bytes)) / bytes;
+  if (args.rows > 1) *outer.stride = args.pitch;
+  if (fills) *inner.stride = 1;
+
+  Index elements = times(args.rows, args.pitch);
+  for (int i = p.batch.size() - 1; i >= 0; --i) {
+    Index& stride = is_a ? p.batch[i].a : p.batch[i].b;
+    if (stride == 0) continue;
+    args.walk.push({p.batch[i].extent, stride, 0, elements});
+    stride = elements;
+    elements = times(elements, p.batch[i].extent);
+  }
+  args.items = args.walk.count();
+  args.bytes = times(elements, bytes);
+  x.data = nullptr;
+  x.type = x.cast = type;
+  return args;
+}
+
+TotalArguments plan_total(const Problem& p, const Parts& parts, const Gpu& gpu) {
+  int lanes = 1;
+  while (!keeps_order(p) && lanes < 32 && 4 * lanes < parts.count &&
+         parts.stride * lanes < Index{busy_threads} * gpu.multiprocessors) {
+    lanes *= 2;
+  }
+  // Finding an element takes longer than adding a few parts of it.
+  const bool many =
+      parts.stride > Index{busy_threads} * gpu.multiprocessors && p.m >= max_total_rows;
+  return {sum_type(p), has_integer_parts(p) ? DType::f64 : sum_type(p),
+          lanes,       many ? max_total_rows : 1,
+          parts,       product_of(p)};
+}
+
+}  // namespace matloom::cuda

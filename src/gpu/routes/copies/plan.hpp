@@ -1,0 +1,68 @@
+// The steps around a product: copies of its inputs before it, and the sum of K's parts after it.
+#pragma once
+
+#include "gpu/routes/route.hpp"
+
+namespace matloom::cuda {
+
+/// For the copy kernel, in which a thread moves one word.
+struct CopyArguments {
+  int word_bytes;  ///< 1, 2, 4, 8 or 16
+  Index words;
+  Walk walk;  ///< strides count words: `a` of the source and `c` of the copy
+};
+
+CopyArguments plan_copy(const Copy& copy);
+
+inline constexpr int repack_threads = 256;
+
+/// The side of the square that a block turns: a cache line or more, and at most 16 KiB.
+constexpr int turned_side(int element_bytes) {
+  if (element_bytes == 1) return 128;
+  return element_bytes <= 4 ? 64 : 32;
+}
+
+/// For the repack kernel, which writes matrices whose rows are whole chunks.
+struct RepackArguments {
+  DType from;
+  DType cast;
+  DType to;
+  bool turns;  ///< whether it reads down the columns, and so passes through shared memory
+  bool whole;  ///< whether those columns are aligned chunks that need no conversion
+  Index rows;
+  Index cols;
+  Strides source;
+  Index pitch;
+  Index items;
+  std::size_t bytes;  ///< of the whole copy
+  Walk walk;          ///< the batch; `a` is the source's stride and `c` the copy's
+};
+
+/// The inner axis of a copy. A broadcast along the outer one stays a broadcast.
+enum class Packing : std::uint8_t {
+  loose,   ///< the source's closer axis, and not even that is filled in if it is broadcast
+  closer,  ///< the source's closer axis
+  along_k,
+};
+
+enum class Which : std::uint8_t { a, b };
+
+/// Plans a copy of one input as `type`, and makes `problem` describe the copy, at address zero.
+RepackArguments plan_repack(Problem& problem, Which which, DType type, Packing packing);
+
+/// For the kernel that adds the parts of K and stores C.
+struct TotalArguments {
+  DType part;  ///< the sum's type, or u32 for the signed sums of bytes
+  DType sum;
+  int lanes;  ///< how many threads share an element's parts
+  int rows;   ///< how many elements of a column each has
+  Parts parts;
+  Product product;  ///< with K whole
+};
+
+inline constexpr int total_threads = 256;
+inline constexpr int max_total_rows = 4;
+
+TotalArguments plan_total(const Problem& problem, const Parts& parts, const Gpu& gpu);
+
+}  // namespace matloom::cuda

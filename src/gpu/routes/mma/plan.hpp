@@ -1,0 +1,78 @@
+// The route through the tensor cores of Ampere and later GPUs, by `mma.sync`.
+#pragma once
+
+#include <array>
+
+#include "gpu/routes/route.hpp"
+#include "matloom/detail/host_device.hpp"
+
+namespace matloom::cuda {
+
+/// The bytes of K that a stage of the pipeline holds for each line: one row of all banks.
+inline constexpr int slab_bytes = 128;
+
+struct MmaTile {
+  int rows;
+  int cols;
+  int warps_down;
+  int warps_across;
+  int stages;
+  int resident;  ///< blocks that a multiprocessor's registers must hold
+  int speed;     ///< in percent of the tensor cores' rate, with enough blocks and a long K
+  int overhead;  ///< the cycles that a block's start and end take from its multiprocessor
+
+  [[nodiscard]] MATLOOM_HOST_DEVICE constexpr int threads() const {
+    return 32 * warps_down * warps_across;
+  }
+};
+
+/// From large products down to small ones, whose few blocks need more stages to hide their loads.
+/// The last is for batches of small matrices, where each further warp would only add overhead.
+inline constexpr std::array real_mma_tiles{
+    MmaTile{128, 64, 2, 2, 3, 2, 95, 2200}, MmaTile{64, 64, 2, 2, 3, 4, 91, 500},
+    MmaTile{32, 64, 2, 2, 4, 4, 82, 600}, MmaTile{32, 32, 2, 2, 6, 4, 75, 500},
+    MmaTile{32, 32, 1, 1, 2, 16, 65, 150}};
+inline constexpr std::array complex_mma_tiles{MmaTile{64, 64, 2, 2, 4, 2, 95, 2200},
+                                              MmaTile{32, 32, 2, 2, 6, 4, 88, 500}};
+inline constexpr std::array narrow_mma_tiles{MmaTile{128, 128, 2, 4, 3, 1, 70, 4000},
+                                             MmaTile{64, 64, 2, 2, 3, 4, 55, 500}};
+
+/// How the kernel reads A or B.
+struct MmaInput {
+  bool across;     ///< whether neighbouring threads copy neighbouring lines, and not steps of K
+  bool is_signed;  ///< for bytes
+};
+
+/// How it writes C.
+struct MmaOutput {
+  /// What C holds. Others, and mirrored results, are stored one by one.
+  enum class Type : std::uint8_t { sums, halves, other };
+
+  Type type;
+  bool in_runs;  ///< whether 16 bytes of sums can be stored at once
+};
+
+struct MmaArguments {
+  DType format;
+  bool tf32;
+  bool chunks;  ///< whether both inputs are copied 16 bytes at a time, and not by the element
+  MmaInput a;
+  MmaInput b;
+  MmaOutput c;
+  int tile;  ///< the place in the format's list
+  Index tiles_down;
+  Index tiles_across;
+  Product product;
+};
+
+/// Whether it has a kernel for this format on this GPU, whatever the sizes are.
+bool mma_has(DType format, Precision precision, const Gpu& gpu);
+
+/// Whether it reads `input` in place. If not, it needs a copy along K.
+bool mma_reads(const Input& input, Precision precision);
+
+MmaArguments plan_mma(const Problem& problem, const Gpu& gpu, Force force);
+
+std::string describe(const MmaArguments& args);
+
+}  // namespace matloom::cuda

@@ -1,0 +1,113 @@
+#include "gpu/routes/route.hpp"
+
+#include <limits>
+
+#include "core/fail.hpp"
+
+namespace matloom::cuda {
+namespace {
+
+bool is_byte(const Matrix& x) { return size_of(x.cast) == 1; }
+
+DType unsigned_type(int bytes) {
+  if (bytes <= 2) return bytes == 1 ? DType::u8 : DType::u16;
+  return bytes == 4 ? DType::u32 : DType::u64;
+}
+
+}  // namespace
+
+bool rounds_bytes(const Problem& p) {
+  return p.arithmetic == DType::f32 && is_byte(p.a) && is_byte(p.b);
+}
+
+DType sum_type(const Problem& p) {
+  if (has_integer_parts(p)) return DType::u32;
+  if (kind_of(p.arithmetic) >= Kind::real) return p.arithmetic;
+  // A bool is a count of true terms, which must not wrap to zero.
+  const bool long_count =
+      p.arithmetic == DType::boolean && p.k > std::numeric_limits<std::int32_t>::max();
+  return size_of(p.arithmetic) == 8 || long_count ? DType::u64 : DType::u32;
+}
+
+DType format_of(const Problem& p) {
+  const DType sum = sum_type(p);
+  if (sum == DType::u32) {
+    return is_byte(p.a) && is_byte(p.b) ? DType::u8 : unsigned_type(size_of(p.arithmetic));
+  }
+  for (const DType half : {DType::bf16, DType::f16}) {
+    if (sum == DType::f32 && holds(half, p.a.cast) && holds(half, p.b.cast)) return half;
+  }
+  return sum;
+}
+
+bool Input::matrices_start_on(int bytes) const {
+  return reinterpret_cast<std::uintptr_t>(data) % bytes == 0 &&
+         std::ranges::all_of(batch, [&](const BatchAxis& axis) {
+           return axis.*batch_stride * size_of(type) % bytes == 0;
+         });
+}
+
+bool Input::runs_along_k(int bytes) const {
+  return k_stride == 1 && (lines == 1 || line_stride * size_of(type) % bytes == 0) &&
+         matrices_start_on(bytes);
+}
+
+bool Input::runs_across(int bytes) const {
+  return line_stride == 1 && (k == 1 || k_stride * size_of(type) % bytes == 0) &&
+         matrices_start_on(bytes);
+}
+
+Input input_a(const Problem& p) {
+  return {p.a.data, p.a.type, p.m, p.k, p.a.row, p.a.col, p.batch, &BatchAxis::a};
+}
+
+Input input_b(const Problem& p) {
+  return {p.b.data, p.b.type, p.n, p.k, p.b.col, p.b.row, p.batch, &BatchAxis::b};
+}
+
+Product product_of(const Problem& p) {
+  Product product;
+  product.m = p.m;
+  product.n = p.n;
+  product.k = p.k;
+  product.a = {p.a.row, p.a.col};
+  product.b = {p.b.row, p.b.col};
+  product.conjugate_a = p.a.conjugate;
+  product.conjugate_b = p.b.conjugate;
+  product.c = {.type = p.c.type,
+               .arithmetic = p.arithmetic,
+               .mirror = p.symmetry,
+               .side = side_of(p.symmetry == Symmetry::none ? p.triangle : Triangle::lower),
+               .strides = {p.c.row, p.c.col}};
+  product.parts.length = p.k;
+  for (int i = p.batch.size() - 1; i >= 0; --i) product.batch.push(p.batch[i]);
+  return product;
+}
+
+Product product_of(const Problem& p, Index parts, Index step, Index chain) {
+  Product product = product_of(p);
+  const bool integers = has_integer_parts(p);
+  const bool single = p.arithmetic == DType::f32 || p.arithmetic == DType::c64;
+  const Index longest = integers ? longest_byte_sum : single ? chain : any_chain;
+  parts = std::max(keeps_order(p) ? 1 : parts, (p.k - 1) / round_down(longest, step) + 1);
+  if (!integers && (parts <= 1 || p.k <= step)) return product;
+  if (parts > std::numeric_limits<int>::max()) {
+    fail(Error::Kind::memory, "the partial sums of a K of ", p.k, " would not fit any memory");
+  }
+  const Index length = round_up(ceil_div(p.k, parts), step);
+  // The workspace holds dense matrices: those of one part for the whole batch, then the next's.
+  Index elements = p.m * p.n;
+  for (int i = 0; i < product.batch.rank; ++i) {
+    product.batch.axes[i].c = elements;
+    elements *= product.batch.axes[i].extent;
+  }
+  product.parts = {static_cast<int>(ceil_div(p.k, length)), length, elements};
+  product.c = {sum_type(p), sum_type(p), Symmetry::none, product.c.side, {p.n, 1}};
+  return product;
+}
+
+std::string describe(const Parts& parts) {
+  return parts.count > 1 ? text(", K in ", parts.count, " parts") : "";
+}
+
+}  // namespace matloom::cuda

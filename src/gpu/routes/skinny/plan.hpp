@@ -1,0 +1,108 @@
+// The route for products whose M or N is so small that memory bandwidth bounds them. The operand
+// with more lines is the wide one, and the other the thin one. A block's unit of work is a share:
+// some wide lines of one product, over a part of K.
+#pragma once
+
+#include <optional>
+
+#include "gpu/routes/route.hpp"
+
+namespace matloom::cuda {
+
+/// The lines of each operand that a warp of the streaming kernel multiplies at a time.
+inline constexpr int stream_side = 16;
+/// How much of K it takes at a time: in f16 or bf16, and in f64.
+inline constexpr int half_slice = 16;
+inline constexpr int double_slice = 8;
+/// Threads that copy, and the most warps that multiply.
+inline constexpr int stream_producers = 128;
+inline constexpr int stream_max_warps = 16;
+/// Steps in shared memory: one that is being multiplied, and the others on their way.
+inline constexpr int stream_stages = 4;
+
+/// The most in a block of the dots kernel.
+inline constexpr int dots_threads = 256;
+
+/// An operand's piece of a step. Its rows in shared memory are those that it has in global memory.
+/// All distances are in bytes.
+struct SkinnyPanel {
+  bool across;    ///< whether a row is a step of K, and not a line
+  int unit;       ///< the size of one copy
+  int lanes_log;  ///< of the threads that share a row
+  int rows_log;   ///< of the rows that the producers copy at a time
+  int start;      ///< within a stage
+  int pitch;      ///< from row to row
+  int swizzle_shift;
+  int swizzle_mask;
+  Divisor row_chunks;  ///< for a skewed panel, instead of the units and the swizzle
+  /// In global memory.
+  Index unit_stride;
+  Index row_stride;
+  Index rows_stride;  ///< over the rows that are copied at a time
+  Index step_stride;
+  Index span;  ///< from the operand's first element to the end of its highest
+};
+
+/// How the sums of a warp reach C.
+enum class SkinnyStores : std::uint8_t {
+  totals,   ///< added to other warps' in shared memory, and then one by one
+  general,  ///< one by one
+  /// C is whole and has the inputs' type, and a store has this many elements.
+  singles,
+  pairs,
+  quads,
+  turned_quads,  ///< across the wide lines
+};
+
+/// For the kernel that streams both operands through shared memory to the tensor cores.
+struct SkinnyStream {
+  bool tall;    ///< whether a step holds all of K, and the steps go down the lines
+  bool skewed;  ///< whether rows of halves may start between words
+  SkinnyStores stores;
+  int lines;  ///< wide ones in a step
+  int depth;  ///< of a step; a power of two
+  /// The warps that multiply, by what they divide.
+  int wide_warps_log;
+  int thin_warps_log;
+  int k_warps_log;
+  int blocks;
+  int stage_bytes;
+  int sums_start;  ///< in shared memory
+  int sums_pitch;  ///< in sums
+  int shared_bytes;
+  SkinnyPanel wide;
+  SkinnyPanel thin;
+
+  [[nodiscard]] int threads() const {
+    return stream_producers + (32 << (wide_warps_log + thin_warps_log + k_warps_log));
+  }
+};
+
+/// For the kernel without tensor cores, which gives a block one thin line.
+struct SkinnyDots {
+  bool across;  ///< whether neighbouring threads have neighbouring lines, and not steps of K
+  int pack;     ///< elements in one load: 1 or a chunk
+  int k_lanes;  ///< threads that share a line; a power of two
+  int threads;
+};
+
+struct SkinnyArguments {
+  bool streams;
+  bool exchanged;  ///< whether `product` is the transpose of the problem
+  DType wide_type;
+  DType thin_type;
+  int lines;    ///< wide ones in a share
+  Index tiles;  ///< shares that cover the lines of a product
+  Index shares;
+  SkinnyStream stream;
+  SkinnyDots dots;
+  Product product;  ///< with the wide operand as A
+};
+
+/// Nothing for a problem that another route does better. The tiles of `Force` are the streaming
+/// kernel, the dots kernel, and the streaming kernel as if on three multiprocessors.
+std::optional<SkinnyArguments> plan_skinny(const Problem& problem, const Gpu& gpu, Force force);
+
+std::string describe(const SkinnyArguments& args);
+
+}  // namespace matloom::cuda

@@ -1,0 +1,44 @@
+// What the two kernels of the skinny route share.
+#pragma once
+
+#include "gpu/device/common.hpp"
+#include "gpu/device/elements.hpp"
+#include "gpu/kernels.hpp"
+
+namespace matloom::cuda {
+
+Kernel stream_kernel(const SkinnyArguments& args);
+
+template <class T, int Count>
+struct alignas(sizeof(T) * Count) Pack {
+  T at[Count];
+};
+
+/// The lines of a share, and its part of K.
+template <class T>
+struct SkinnyShare {
+  const T* wide;  ///< the first line, at the start of the part
+  const T* thin;
+  Index item;  ///< where the matrix of sums starts
+  Index first_line;
+  int lines;
+  Index k;
+
+  /// `number` counts tiles, then parts, then the batch.
+  __device__ SkinnyShare(const SkinnyArguments& args, const Operands& operands, Index number) {
+    const Product& p = args.product;
+    first_line = take_digit(number, args.tiles) * args.lines;
+    const Index part = take_digit(number, p.parts.count);
+    const BatchOffset offset = locate(p.batch, 0, number);
+    const Index first_k = part * p.parts.length;
+    wide = static_cast<const T*>(args.exchanged ? operands.b : operands.a) + offset.a +
+           first_line * p.a.row + first_k * p.a.col;
+    thin = static_cast<const T*>(args.exchanged ? operands.a : operands.b) + offset.b +
+           first_k * p.b.row;
+    item = offset.c + part * p.parts.stride;
+    lines = static_cast<int>(min(p.m - first_line, Index{args.lines}));
+    k = min(p.k - first_k, p.parts.length);
+  }
+};
+
+}  // namespace matloom::cuda

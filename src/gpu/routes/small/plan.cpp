@@ -1,0 +1,241 @@
+#include "gpu/routes/small/plan.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "core/fail.hpp"
+#include "gpu/routes/small/plan_staging.hpp"
+#include "gpu/routes/small/plan_tiles.hpp"
+
+namespace matloom::cuda {
+namespace {
+
+/// Up to this size a product would fill at most half a side of the general kernel's narrow tile.
+constexpr int small_side = 32;
+/// Up to this K and shorter side, one operand and 32 lines of the others fit shared memory.
+constexpr int middle_side = 128;
+/// Operand bytes in a box. Several blocks then fit a multiprocessor, and while some compute or
+/// store, the others keep enough loads in flight.
+constexpr int box_bytes = 24 * 1024;
+/// With more, fewer than three blocks would fit a multiprocessor.
+constexpr int max_box_bytes = 72 * 1024;
+/// A box is not made smaller than this for the sake of using every multiprocessor.
+constexpr int min_box_bytes = 2 * 1024;
+
+/// The axis to cut into boxes, and how many of its steps make a box.
+struct Slicing {
+  Cut cut;
+  BatchAxis axis;
+  int batch_axis;  ///< its place in the batch, or -1
+  Index steps;
+};
+
+/// Bytes of A, B and C that each step along the axis adds to a box.
+Index step_bytes(const Problem& p, Cut cut, const BatchAxis& axis) {
+  const Index in = size_of(p.a.type);
+  const Index out = size_of(p.c.type);
+  if (cut == Cut::rows) return p.k * in + p.n * out;
+  if (cut == Cut::cols) return p.k * in + p.m * out;
+  return ((axis.a != 0 ? p.m : 0) + (axis.b != 0 ? p.n : 0)) * p.k * in + p.m * p.n * out;
+}
+
+Slicing slice(const Problem& p, Gpu gpu, Cut cut, const BatchAxis& axis, int batch_axis) {
+  const Index bytes = step_bytes(p, cut, axis);
+  const Index all_steps = batch_count(p.batch) * (cut == Cut::items ? 1 : axis.extent);
+  Index steps = std::max(ceil_div(all_steps, gpu.multiprocessors), min_box_bytes / bytes);
+  // Where few steps fit, a box rounded down would leave much of shared memory idle.
+  const Index fitting = (box_bytes + (4 * bytes > box_bytes ? bytes / 2 : 0)) / bytes;
+  steps = std::max<Index>(std::min(steps, fitting), 1);
+  // With only its three leading bits, the count keeps boxes aligned and fills whole warps.
+  const auto unit = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(steps) / 4 | 1));
+  return {cut, axis, batch_axis, std::min(round_down(steps, unit), axis.extent)};
+}
+
+Slicing slice_longer_side(const Problem& p, Gpu gpu) {
+  return p.m >= p.n ? slice(p, gpu, Cut::rows, {p.m, p.a.row, 0, p.c.row}, -1)
+                    : slice(p, gpu, Cut::cols, {p.n, 0, p.b.col, p.c.col}, -1);
+}
+
+Slicing slice_batch(const Problem& p, Gpu gpu) {
+  // Inner axes give the longest runs, so an outer one must make boxes twice as full to be chosen.
+  Slicing best{Cut::items, {1, 0, 0, 0}, -1, 1};
+  for (int i = p.batch.size() - 1; i >= 0; --i) {
+    const Slicing other = slice(p, gpu, Cut::items, p.batch[i], i);
+    if (other.steps >= 2 * best.steps) best = other;
+  }
+  return best;
+}
+
+/// Whether the other routes for the tensor cores would have to repack A or B.
+bool needs_repack(const Problem& p) { return !input_a(p).has_chunks() || !input_b(p).has_chunks(); }
+
+std::optional<Slicing> find_slicing(const Problem& p, Gpu gpu) {
+  const Index shorter = std::min(p.m, p.n);
+  const Index longer = std::max(p.m, p.n);
+  const bool fits = longer <= box_bytes && p.k <= box_bytes &&
+                    step_bytes(p, Cut::items, {1, 1, 1, 1}) <= box_bytes;
+  if (shorter <= small_side && p.k <= small_side) {
+    const bool is_long = longer > small_side && (!fits || p.batch.empty());
+    return is_long ? slice_longer_side(p, gpu) : slice_batch(p, gpu);
+  }
+  // A block does not share out K, so a long one needs many other sums beside it.
+  const bool busy =
+      p.k <= middle_side || (shorter > 2 && batch_count(p.batch) >= gpu.multiprocessors);
+  if (shorter <= small_side && fits && busy) return slice_batch(p, gpu);
+  if (p.k > middle_side || shorter > middle_side) return std::nullopt;
+  if (2 * shorter <= small_side || !has_wide_warp_tiles(p, gpu) || !needs_repack(p)) {
+    return std::nullopt;
+  }
+  if (fits && !p.batch.empty()) return slice_batch(p, gpu);
+  if (p.triangle != Triangle::full) return std::nullopt;
+  Slicing slicing = slice_longer_side(p, gpu);
+  // Each box loads the other input again, so its own share should be no smaller.
+  const Index least = slicing.steps >= small_side ? shorter * p.k / (shorter + p.k) : 1;
+  slicing.steps = std::min(round_up(std::max(slicing.steps, least), small_side), longer);
+  return slicing;
+}
+
+/// Returns the place in `walk` of the axis that was cut.
+int walk_boxes(const Problem& p, const Slicing& slicing, Walk& walk) {
+  const BatchAxis& axis = slicing.axis;
+  const Index count = ceil_div(axis.extent, slicing.steps);
+  const Index step = count > 1 ? slicing.steps : 0;
+  const BatchAxis boxes{count, axis.a * step, axis.b * step, axis.c * step};
+  if (slicing.batch_axis < 0) walk.push(boxes);
+  for (int i = p.batch.size() - 1; i >= 0; --i) {
+    walk.push(i == slicing.batch_axis ? boxes : p.batch[i]);
+  }
+  return slicing.batch_axis < 0 ? 0 : p.batch.size() - 1 - slicing.batch_axis;
+}
+
+bool starts_on_chunks(const Matrix& x, const Walk& walk, Index BatchAxis::*stride) {
+  const int chunk = chunk_bytes / size_of(x.type);
+  return reinterpret_cast<std::uintptr_t>(x.data) % chunk_bytes == 0 &&
+         std::all_of(walk.axes, walk.axes + walk.rank,
+                     [&](const BatchAxis& axis) { return axis.*stride % chunk == 0; });
+}
+
+/// Whether B is the same view as A, or its transpose, and a box holds all of both.
+bool are_twins(const Problem& p, Cut cut, bool transposed) {
+  const Matrix b = transposed ? p.b.transposed() : p.b;
+  return cut == Cut::items && p.a.data == b.data && p.a.row == b.row && p.a.col == b.col &&
+         p.m == p.n && (transposed || p.m == p.k) &&
+         std::ranges::all_of(p.batch, [](const BatchAxis& axis) { return axis.a == axis.b; });
+}
+
+void stage_operands(const Problem& p, const Slicing& slicing, SmallArguments& args) {
+  const auto down = static_cast<int>(args.tiles_down.value);
+  const auto across = static_cast<int>(args.tiles_across.value);
+  const Box& box = args.box;
+  const int side = side_of(p.triangle);
+  int used = 0;
+  // `lanes` says how many neighbouring places a warp uses at once along each axis.
+  const auto place = [&](const Matrix& x, Index BatchAxis::*stride, Box sizes, Box lanes,
+                         int reads) {
+    const bool is_c = stride == &BatchAxis::c;
+    const BoxAxis items{sizes.items, slicing.axis.*stride, args.cut == Cut::items, lanes.items};
+    const BoxAxis rows{sizes.rows, x.row, args.cut == Cut::rows && stride != &BatchAxis::b,
+                       std::min(lanes.rows, sizes.rows), is_c ? -side : 0};
+    const BoxAxis cols{sizes.cols, x.col, args.cut == Cut::cols && stride != &BatchAxis::a,
+                       std::min(lanes.cols, sizes.cols), is_c ? side : 0};
+    return stage(
+        {{items, rows, cols}, size_of(x.type), reads, starts_on_chunks(x, args.walk, stride)},
+        used);
+  };
+  // Threads that share a cycle of shared memory have neighbouring tiles, first along the columns.
+  const auto readers = [&](int inner_tiles, int most) {
+    const int threads = std::min(bank_row_bytes / size_of(p.a.type), small_lanes);
+    return std::min(static_cast<int>(ceil_div(threads, inner_tiles)), most);
+  };
+  const bool by_warp = args.tile.is_for_warp();
+  const Box lanes =
+      by_warp ? Box{1, readers(4, 8), readers(4, 8)}
+              : Box{readers(down * across, box.items), readers(across, down), readers(1, across)};
+  const int k_lanes = by_warp ? 4 : 1;
+
+  args.a = place(p.a, &BatchAxis::a, {box.items, box.rows, args.k},
+                 {lanes.items, lanes.rows, k_lanes}, across);
+  args.twins = are_twins(p, args.cut, false) || are_twins(p, args.cut, true);
+  if (args.twins) {
+    // B keeps a place of its own, because a plan may run again with other addresses.
+    args.b = args.a;
+    if (!are_twins(p, args.cut, false)) std::swap(args.b.row, args.b.col);
+    args.b.start = std::exchange(used, used + args.b.size);
+  } else {
+    args.b = place(p.b, &BatchAxis::b, {box.items, args.k, box.cols},
+                   {lanes.items, k_lanes, lanes.cols}, down);
+  }
+  args.c = place(p.c, &BatchAxis::c, box, lanes, 1);
+  args.shared_bytes = used;
+}
+
+SmallArguments plan_boxes(const Problem& p, const Slicing& slicing, const Gpu& gpu, Force force) {
+  const auto extent = [&](Cut cut, Index whole) {
+    return static_cast<int>(slicing.cut == cut ? slicing.steps : whole);
+  };
+  SmallArguments args;
+  args.a_type = p.a.type;
+  args.b_type = p.b.type;
+  args.c_type = p.c.type;
+  args.arithmetic = p.arithmetic;
+  args.conjugate_a = p.a.conjugate;
+  args.conjugate_b = p.b.conjugate;
+  args.box = {extent(Cut::items, 1), extent(Cut::rows, p.m), extent(Cut::cols, p.n)};
+  args.k = static_cast<int>(p.k);
+  args.cut = slicing.cut;
+  args.cut_axis = walk_boxes(p, slicing, args.walk);
+  args.shortfall =
+      static_cast<int>(round_up(slicing.axis.extent, slicing.steps) - slicing.axis.extent);
+  args.tile = choose_small_tile(p, args.box, gpu, force);
+  args.tiles_down = make_divisor(static_cast<int>(ceil_div(args.box.rows, args.tile.rows)));
+  args.tiles_across = make_divisor(static_cast<int>(ceil_div(args.box.cols, args.tile.cols)));
+  stage_operands(p, slicing, args);
+  if (args.tile.is_for_warp()) {
+    args.row_spread = choose_spread(args.a.row, args.a.col);
+    args.col_spread = choose_spread(args.b.col, args.b.row);
+  }
+  return args;
+}
+
+/// The mma route's smallest tile for the wide types is as large as a small matrix can be, and
+/// is the faster where little of it stays empty.
+bool fills_mma_tile(const Problem& p, const Gpu& gpu) {
+  const auto [least, most] = std::minmax({p.m, p.n, p.k});
+  return gpu.fast_f64 && kind_of(p.a.type) >= Kind::real && size_of(p.a.type) >= 4 &&
+         !p.batch_invariant && 8 * least > 7 * small_side && most <= small_side &&
+         batch_count(p.batch) > gpu.multiprocessors && !needs_repack(p);
+}
+
+/// Whether a kernel stores C's type: that of A and B, or that of the sum of bytes or halves.
+bool has_kernel(const Problem& p) {
+  const int bytes = size_of(p.c.type);
+  if (reinterpret_cast<std::uintptr_t>(p.c.data) % bytes != 0) return false;
+  if (kind_of(p.c.type) >= Kind::real) return p.c.type == p.a.type || p.c.type == sum_type(p);
+  return bytes == size_of(p.a.type) || (bytes == 4 && size_of(p.a.type) == 1);
+}
+
+}  // namespace
+
+std::optional<SmallArguments> plan_small(const Problem& p, const Gpu& gpu, Force force) {
+  if (!has_kernel(p) || (force.route == Force::Route::any && fills_mma_tile(p, gpu))) return {};
+  const auto slicing = find_slicing(p, gpu);
+  if (!slicing) return {};
+  const SmallArguments args = plan_boxes(p, *slicing, gpu, force);
+  if (args.shared_bytes > std::min(gpu.shared_bytes, max_box_bytes)) return {};
+  // A repack serves a middle-sized matrix better than narrow loads do.
+  if (std::min(p.m, p.n) > small_side && (args.a.stalls || args.b.stalls)) return {};
+  return args;
+}
+
+std::string describe(const SmallArguments& args) {
+  const auto moves = [](const Staging& x) {
+    return x.moves == Moves::elements ? "single" : "16-byte";
+  };
+  return text("cuda small-batch kernel, ", args.box.items, " of ", args.box.rows, "x",
+              args.box.cols, "x", args.k, " a block, ", args.tile.rows, "x", args.tile.cols,
+              args.tile.is_for_warp() ? " a warp on tensor cores" : " a thread", ", moves of A ",
+              moves(args.a), ", B ", moves(args.b), ", C ", moves(args.c));
+}
+
+}  // namespace matloom::cuda

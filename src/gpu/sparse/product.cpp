@@ -1,0 +1,89 @@
+#include "gpu/sparse/product.hpp"
+
+#include "core/fail.hpp"
+#include "gpu/routes/bundles/entries.hpp"
+#include "gpu/routes/segments/steps.hpp"
+#include "gpu/sparse/indices.hpp"
+#include "gpu/sparse/prepared.hpp"
+#include "gpu/steps.hpp"
+#include "platforms/cuda/memory.hpp"
+
+namespace matloom::cuda {
+namespace {
+
+/// A product that only scales C reads no index.
+void drop_unread_matrix(SparseProblem& problem) {
+  if (problem.dense.k != 0) return;
+  SparseOperand none;
+  none.dtype = problem.matrix.dtype;
+  none.rows = problem.dense.m;
+  none.device = problem.matrix.device;
+  none.trusted = true;
+  problem.matrix = none;
+}
+
+/// A batch of vectors is a matrix, whose product reads the entries once.
+void fold_vectors(Problem& p) {
+  if (p.n != 1 || p.batch.empty()) return;
+  p.n = p.batch.back().extent;
+  p.b.col = p.batch.back().b;
+  p.c.col = p.batch.back().c;
+  p.batch.erase(p.batch.size() - 1);
+}
+
+std::optional<BundlePlan> plan_for(const SparseProblem& problem, const Strips& strips,
+                                   const Gpu& gpu, Force force) {
+  if (problem.matrix.prepared == nullptr) return {};
+  return plan_bundles(problem, strips, gpu, force);
+}
+
+}  // namespace
+
+void multiply_sparse(SparseProblem problem, Force force) {
+  const Problem& p = problem.dense;
+  SparseOperand& s = problem.matrix;
+  if (s.prepared == nullptr && !is_zero(p.alpha)) {
+    check_arrays(s, p.stream);
+    if (!s.trusted) s.trusted = check_indices(s, p.stream);
+  }
+  drop_unread_matrix(problem);
+  fold_vectors(problem.dense);
+  const Gpu gpu = find_gpu(p.device);
+  const auto [copy_b, strips] = plan_strips(p, s.entries);
+  const auto plan = plan_for(problem, strips, gpu, force);
+  const auto* const prepared = static_cast<const PreparedMatrix*>(s.prepared);
+  const Layout* const layout = plan ? &prepared->layout(plan->key, p.stream) : nullptr;
+  const int stretches = plan ? layout->bundles().stretches : 0;
+
+  Launcher launch(p.device, p.stream);
+  Operands operands = operands_of(p);
+  const Buffer copy = allocate_workspace(copy_b ? copy_b->bytes : 0, p);
+  const Buffer sums = allocate_workspace(partial_sums_bytes(strips, stretches), p);
+  if (copy_b) {
+    launch(*copy_b, {p.b.data, nullptr, copy.get(), {}, {}});
+    operands.b = copy.get();
+  }
+  if (!plan) return multiply_borrowed(problem, strips, operands, gpu, force, launch);
+  launch(bundle_arguments(*plan, strips, layout->bundles(), sums.get()), operands);
+  if (sums)
+    launch(
+        StretchArguments{layout->cut_rows(), stretches, sums.get(), batch_count(p.batch), strips},
+        operands);
+}
+
+Route sparse_route(SparseProblem problem, Force force) {
+  drop_unread_matrix(problem);
+  fold_vectors(problem.dense);
+  const Gpu gpu = find_gpu(problem.dense.device);
+  const auto [copy_b, strips] = plan_strips(problem.dense, problem.matrix.entries);
+  const auto plan = plan_for(problem, strips, gpu, force);
+  Route route =
+      plan ? route_of(problem, strips, *plan) : borrowed_route(problem, strips, gpu, force);
+  if (copy_b) {
+    route.text += "; the dense operand is repacked";
+    route.workspace_bytes += copy_b->bytes;
+  }
+  return route;
+}
+
+}  // namespace matloom::cuda

@@ -1,0 +1,48 @@
+// The dense side of a sparse product. A *team* of neighbouring lanes takes one entry at a time and
+// reads a *strip* of that entry's row of B, each lane one *word*: a chunk, or a single element.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+
+#include <optional>
+
+#include "gpu/routes/copies/plan.hpp"
+
+namespace matloom::cuda {
+
+constexpr int log2_up(Index x) {
+  return std::bit_width(static_cast<std::uint64_t>(std::max<Index>(x, 1) - 1));
+}
+
+inline constexpr int warp_log = 5;
+inline constexpr int warp_lanes = 1 << warp_log;
+
+/// Both signs of an integer have the same bits in a sum of their own size.
+inline bool is_format(DType type, DType format) {
+  return type == format || (kind_of(type) == Kind::integer && kind_of(format) == Kind::integer &&
+                            size_of(type) == size_of(format));
+}
+
+/// B and C as the sparse kernels see them.
+struct Strips {
+  DType sum;     ///< also the type of the matrix's values in the kernels
+  DType format;  ///< of B: the sum's type, f16 or bf16
+  int word;      ///< elements in a word; above 1 only if every word of B is an aligned chunk
+  Index words;   ///< in a row
+  bool plain_c;  ///< whether C's words are aligned runs of the format or the sum's type
+  Product product;
+
+  /// Elements in a row of partial sums.
+  [[nodiscard]] constexpr Index pitch() const { return words * word; }
+};
+
+struct DenseSide {
+  std::optional<RepackArguments> copy_b;  ///< if set, `strips` describes the copy
+  Strips strips;
+};
+
+/// With `entries` zero, or a K of zero, B is not read.
+DenseSide plan_strips(const Problem& problem, Index entries);
+
+}  // namespace matloom::cuda

@@ -1,0 +1,104 @@
+// Products on Hopper's tensor cores. A block stays on its multiprocessor and takes tiles of C in
+// turn. One thread has TMA fill a ring of stages with A and B. One or two warpgroups multiply the
+// stages, 64 rows each, and store their sums. The numbers of groups and stages, and the cluster,
+// are arguments, because they change no instruction of the inner loop.
+#pragma once
+
+#include "platforms/cuda/hopper/loader.cuh"
+#include "platforms/cuda/hopper/slots.cuh"
+#include "platforms/cuda/hopper/sums.cuh"
+
+namespace matloom::cuda {
+
+inline constexpr int group_threads = 32 * group_warps;
+
+/// A kernel's `S` derives from this, and adds `compute`: what a warp does with a tile.
+template <int Cols, bool Triangles, bool Split = false>
+struct Shape {
+  static constexpr int sums = Cols / 2;
+  static constexpr int b_boxes = Cols / box_lines;
+  static constexpr bool triangles = Triangles;
+  static constexpr int slices = Split ? 2 : 1;
+  /// Whether the groups need more than an even share of the registers. They then take those of a
+  /// third group, which the loading thread is part of.
+  static constexpr bool borrows = Split || Cols > 128;
+  static constexpr int loader_threads = borrows ? group_threads : 32;
+  static constexpr int resident = Cols == 64 ? 2 : 1;
+};
+
+template <class S>
+__global__ void __launch_bounds__(2 * group_threads + S::loader_threads, S::resident)
+    multiply_on_hopper(const __grid_constant__ HopperLaunch launch,
+                       const __grid_constant__ Operands operands, Index /*first_block*/) {
+  extern __shared__ __align__(1024) std::byte shared[];
+  const HopperArguments& args = launch.args;
+  const int warps = args.tile.groups * group_warps;
+  const int stage_bytes = S::slices * (args.tile.groups + S::b_boxes) * box_bytes;
+  std::byte* const slots = shared + args.stages * stage_bytes;
+  const auto address = [](const void* x) {
+    return static_cast<SharedAddress>(__cvta_generic_to_shared(x));
+  };
+  const Ring ring{address(shared), address(slots + warps * warp_slots * slot_bytes), stage_bytes,
+                  args.stages};
+  // The shuffle shows the compiler that a warp's lanes agree, so descriptors stay in uniform
+  // registers.
+  const int warp = __shfl_sync(~0U, static_cast<int>(threadIdx.x / 32), 0);
+  if (warp == warps && is_elected()) {
+    prefetch_map(launch.a);
+    prefetch_map(launch.b);
+    if (args.c.element_bytes != 0) prefetch_map(launch.c);
+  }
+  if (warp == 0 && is_elected()) {
+    Ring each = ring;
+#pragma unroll
+    for (int i = 0; i < max_stages; ++i, ++each.index) {
+      make_barrier(each.full(), 1);
+      make_barrier(each.empty(), warps * args.tile.cluster);
+    }
+    publish_barriers();
+  }
+  // The other warps find their first tile meanwhile.
+  if (warp == 0) pass_block_barrier();
+  Tiles<S::triangles> tiles(args);
+  if (warp != 0) wait_at_block_barrier();
+  if (args.tile.cluster > 1) synchronize_cluster();
+  admit_next_kernel();
+
+  if (warp >= warps) {
+    if constexpr (S::borrows) shrink_registers<40>();
+    if (warp == warps && is_elected()) load_tiles<S>(launch, tiles, ring);
+  } else {
+    if constexpr (S::borrows) grow_registers<232>();
+    RingReader reader{ring, warp / group_warps * box_bytes, args.tile.groups * box_bytes,
+                      args.tile.cluster};
+    Slots own(launch, slots + warp * warp_slots * slot_bytes, warp * slot_rows);
+    wait_for_earlier_kernel();
+    do {
+      std::uint32_t sums[S::sums] = {};
+      pin(sums);
+      S::compute(args, operands, tiles.current(), reader, own, sums);
+    } while (tiles.advance());
+    // Shared memory must outlast the stores that read it.
+    wait_for_stores<0>();
+  }
+}
+
+template <class S>
+Kernel hopper_kernel(const HopperArguments& args) {
+  return {reinterpret_cast<const void*>(multiply_on_hopper<S>), args.blocks,
+          args.tile.groups * group_threads + S::loader_threads, args.shared_bytes,
+          args.tile.cluster};
+}
+
+/// The kernel for `S<cols>`.
+template <template <int> class S>
+Kernel hopper_kernel(const HopperArguments& args) {
+  switch (args.tile.cols) {
+    case 64: return hopper_kernel<S<64>>(args);
+    case 128: return hopper_kernel<S<128>>(args);
+    case 192: return hopper_kernel<S<192>>(args);
+    default: return hopper_kernel<S<256>>(args);
+  }
+}
+
+}  // namespace matloom::cuda

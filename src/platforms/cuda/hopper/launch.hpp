@@ -1,0 +1,25 @@
+// What the Hopper kernel needs beyond its plan: TMA's descriptions of the operands, which hold
+// their addresses.
+#pragma once
+
+#include <cuda.h>
+
+#include "gpu/kernels.hpp"
+
+namespace matloom::cuda {
+
+struct HopperLaunch {
+  CUtensorMap a;
+  CUtensorMap b;
+  CUtensorMap c;  ///< only set if the plan maps C
+  bool plain;     ///< whether the plain kernel serves
+  HopperArguments args;
+};
+
+HopperLaunch map_operands(const HopperArguments& args, const Operands& operands);
+
+Kernel kernel_for(const HopperLaunch& launch);
+Kernel plain_kernel(const HopperArguments& args);
+Kernel kernel_for(const SliceArguments& args);
+
+}  // namespace matloom::cuda

@@ -1,0 +1,217 @@
+// Lays out the operands for TMA, and the tiles for the blocks.
+#include "platforms/cuda/hopper/plan.hpp"
+
+#include <bit>
+#include <cstdlib>
+#include <numeric>
+
+#include "core/fail.hpp"
+#include "platforms/cuda/hopper/plan_tiles.hpp"
+
+namespace matloom::cuda {
+namespace {
+
+constexpr Index max_stride_bytes = Index{1} << 40;
+
+/// With narrow tiles this leaves room for the last blocks of a repack, so the kernel starts early.
+constexpr int stages_beside_copy = 6;
+/// CUDA keeps this much of a multiprocessor's shared memory for each block.
+constexpr int reserved_bytes = 1024;
+/// With this many rows in a band, the units that run at once are about a square of C.
+constexpr int band_rows = 2048;
+
+struct Planes {
+  Index stride = 0;
+  Index before = 0;  ///< elements from the lowest matrix to the first
+  Index span = 0;    ///< and to the highest
+
+  void add(Index extent, Index step) {
+    stride = std::gcd(stride, step);
+    span += (extent - 1) * std::abs(step);
+    if (step < 0) before -= (extent - 1) * step;
+  }
+  [[nodiscard]] Index count() const { return stride == 0 ? 1 : span / stride + 1; }
+  [[nodiscard]] bool fit(int bytes) const {
+    return count() <= max_coordinate && stride < max_stride_bytes / bytes;
+  }
+};
+
+Planes planes_of(const Input& x) {
+  Planes planes;
+  for (const BatchAxis& axis : x.batch) planes.add(axis.extent, axis.*x.batch_stride);
+  return planes;
+}
+
+bool is_pitch(Index stride, Index rows, int bytes) {
+  return rows == 1 || (stride >= 0 && stride < max_stride_bytes / bytes);
+}
+
+bool reads_along_k(const Input& x) {
+  return x.runs_along_k(chunk_bytes) && is_pitch(x.line_stride, x.lines, size_of(x.type));
+}
+
+Mapping map(int bytes, Index length, Index rows, Index pitch, const Planes& planes, int box_rows) {
+  // A stride that is never taken must still be a valid one.
+  const Index any_stride = round_up(length, chunk_bytes);
+  return {.element_bytes = bytes,
+          .length = length,
+          .rows = rows,
+          .planes = planes.count(),
+          .row_stride = rows > 1 ? pitch : any_stride,
+          .plane_stride = planes.stride != 0 ? planes.stride : any_stride,
+          .first_plane = planes.stride != 0 ? static_cast<int>(planes.before / planes.stride) : 0,
+          .box_rows = box_rows,
+          .across = false};
+}
+
+Mapping map_input(const Input& x, int load_lines, bool split) {
+  const int bytes = size_of(x.type);
+  Planes planes = planes_of(x);
+  if (split) planes.add(2, x.k_stride != 1 ? x.k * x.k_stride : x.lines * x.line_stride);
+  if (reads_along_k(x)) {
+    // The rest of a short box stays stale, and only reaches sums that are not stored.
+    const auto lines = static_cast<int>(std::min<Index>(x.lines, load_lines));
+    return map(bytes, x.k, x.lines, x.line_stride, planes, lines);
+  }
+  Mapping mapping = map(bytes, x.lines, x.k, x.k_stride, planes, box_row_bytes / bytes);
+  mapping.across = true;
+  return mapping;
+}
+
+Mapping map_result(const Product& p, const std::byte* data) {
+  const int bytes = size_of(p.c.type);
+  Planes planes;
+  for (int i = 0; i < p.batch.rank; ++i) planes.add(p.batch.axes[i].extent, p.batch.axes[i].c);
+  if (p.parts.count > 1) planes.add(p.parts.count, p.parts.stride);
+  const auto is_chunks = [&](Index elements) { return elements * bytes % chunk_bytes == 0; };
+  const bool aligned = stores_parts(p) || reinterpret_cast<std::uintptr_t>(data) % chunk_bytes == 0;
+  const bool mappable =
+      (bytes == 4 || (bytes == 2 && kind_of(p.c.type) == Kind::real)) && aligned &&
+      p.c.strides.col == 1 && (p.m == 1 || is_chunks(p.c.strides.row)) &&
+      is_pitch(p.c.strides.row, p.m, bytes) && is_chunks(planes.stride) && planes.fit(bytes);
+  return mappable ? map(bytes, p.n, p.m, p.c.strides.row, planes, slot_rows) : Mapping{};
+}
+
+Reciprocal reciprocal(Index value) {
+  const int shift = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(value - 1))) + 30;
+  return {static_cast<std::uint32_t>(value),
+          static_cast<std::uint32_t>(ceil_div(Index{1} << shift, value)), shift};
+}
+
+Units units_of(const Problem& p, const HopperTile& tile, int parts) {
+  const int rows = tile.rows() * tile.cluster;
+  const auto down = static_cast<int>(ceil_div(p.m, rows));
+  const int band = band_rows / rows;
+  const Index count = count_units(p, tile);
+  return {.down = down,
+          .per_matrix = reciprocal(count / batch_count(p.batch)),
+          .band = band,
+          .per_band = reciprocal(band * ceil_div(p.n, tile.cols)),
+          .last_height = reciprocal((down - 1) % band + 1),
+          .parts = reciprocal(parts),
+          .count = static_cast<int>(count * parts)};
+}
+
+Wgmma instruction(const Problem& p, const HopperArguments& args) {
+  const auto among = [](Wgmma first, bool a, bool b) {
+    return static_cast<Wgmma>(static_cast<int>(first) + (a ? 1 : 0) + (b ? 2 : 0));
+  };
+  switch (p.a.type) {
+    case DType::f32: return Wgmma::tf32;
+    case DType::f16: return among(Wgmma::f16_kk, args.a.across, args.b.across);
+    case DType::bf16: return among(Wgmma::bf16_kk, args.a.across, args.b.across);
+    default: return among(Wgmma::u8_u8, p.a.type == DType::i8, p.b.type == DType::i8);
+  }
+}
+
+bool stores_plainly(const HopperArguments& args, DType input) {
+  const Result& c = args.product.c;
+  const int bytes = args.c.element_bytes;
+  const bool converts =
+      bytes == 2 ? c.type != input : sums_integers(args.op) && c.type == DType::f32;
+  return !args.split && bytes != 0 && !converts && c.side == 0 &&
+         args.product.n * bytes % chunk_bytes == 0;
+}
+
+void share_memory(const Gpu& gpu, bool follows_copy, HopperArguments& args) {
+  const HopperTile& tile = args.tile;
+  const int slices = args.split ? 2 : 1;
+  const int b_boxes = tile.cols / box_lines;
+  const int stage_bytes = slices * (tile.groups + b_boxes) * box_bytes;
+  const int barriers = 2 * max_stages * 8;
+  const int room = (gpu.shared_bytes + reserved_bytes) / tile.resident - reserved_bytes - barriers;
+
+  const int all_slots = tile.groups * group_warps * warp_slots * slot_bytes;
+  args.stages =
+      std::min((room - all_slots) / stage_bytes, follows_copy ? stages_beside_copy : max_stages);
+  args.shared_bytes = args.stages * stage_bytes + all_slots + barriers;
+  const int rows = (args.a.across ? tile.groups : 1) * args.a.box_rows +
+                   (args.b.across ? b_boxes : tile.cluster) * args.b.box_rows;
+  args.load_bytes = slices * rows * box_row_bytes;
+}
+
+}  // namespace
+
+bool hopper_has(const Problem& p, DType format, Precision precision, const Gpu& gpu) {
+  const bool narrow = format == DType::f16 || format == DType::bf16 || format == DType::u8;
+  if (!gpu.wgmma || !(narrow || precision != Precision::full)) return false;
+  const Index most_needed_parts = p.k / (longest_tensor_chain / 2) + 1;
+  return std::max({p.m, p.n, p.k}) <= max_coordinate &&
+         ceil_div(p.m, box_lines) * ceil_div(p.n, box_lines) <=
+             max_coordinate / 2 / batch_count(p.batch) / most_needed_parts;
+}
+
+bool hopper_reads(const Input& x) {
+  const int bytes = size_of(x.type);
+  const bool across = bytes == 2 && x.runs_across(chunk_bytes) && is_pitch(x.k_stride, x.k, bytes);
+  return (reads_along_k(x) || across) && planes_of(x).fit(bytes);
+}
+
+HopperArguments plan_hopper(const Problem& p, const Gpu& gpu, Force force, bool follows_copy) {
+  const HopperChoice chosen = choose_hopper_tile(p, gpu, force);
+  if (p.symmetry != Symmetry::none && p.precision != Precision::split &&
+      force.route == Force::Route::any) {
+    // Both triangles get the same bits anyway, and a short K is summed sooner than it is mirrored.
+    Problem whole = p;
+    whole.symmetry = Symmetry::none;
+    if (choose_hopper_tile(whole, gpu, force).cycles < chosen.cycles)
+      return plan_hopper(whole, gpu, force, follows_copy);
+  }
+  HopperArguments args;
+  args.split = p.precision == Precision::split;
+  args.tile = chosen.tile;
+  args.step = box_row_bytes / size_of(p.a.type);
+  // The kernel itself converts integer sums to f32, which is the one rounding only for such a C.
+  const bool converts =
+      rounds_bytes(p) && p.c.type == DType::f32 && chosen.parts == 1 && p.k <= longest_byte_sum;
+  args.product = converts || args.split
+                     ? product_of(p)
+                     : product_of(p, chosen.parts, args.step, longest_tensor_chain);
+  args.units = units_of(p, args.tile, args.product.parts.count);
+  const int clusters = std::max(gpu.multiprocessors * args.tile.resident / args.tile.cluster, 1);
+  args.blocks = std::min(args.units.count, clusters) * args.tile.cluster;
+  args.a = map_input(input_a(p), args.tile.rows(), args.split);
+  args.b = map_input(input_b(p), args.tile.cols / args.tile.cluster, args.split);
+  args.c = map_result(args.product, p.c.data);
+  Walk& batch = args.product.batch;
+  for (int i = 0; i < batch.rank; ++i) {
+    batch.axes[i].a /= args.a.plane_stride;
+    batch.axes[i].b /= args.b.plane_stride;
+    batch.axes[i].c /= args.c.plane_stride;
+  }
+  args.part_planes = args.product.parts.stride / args.c.plane_stride;
+  args.op = instruction(p, args);
+  args.stores_plainly = stores_plainly(args, p.a.type);
+  share_memory(gpu, follows_copy, args);
+  return args;
+}
+
+std::string describe(const HopperArguments& args) {
+  const HopperTile& tile = args.tile;
+  return text("cuda hopper kernel, ", args.split ? "split f32, " : "",
+              args.op == Wgmma::tf32 ? "tf32, " : "", tile.rows(), "x", tile.cols, " tiles",
+              tile.cluster > 1 ? " in pairs" : "", ", ", args.stages, " stages",
+              describe(args.product.parts));
+}
+
+}  // namespace matloom::cuda

@@ -1,0 +1,111 @@
+// The route through Hopper's tensor cores, for f16, bf16, tf32, bytes and split f32.
+#pragma once
+
+#include "gpu/routes/route.hpp"
+
+namespace matloom::cuda {
+
+/// A stage holds operands in boxes of 64 lines by 128 bytes of K. Along K, one load fills several.
+inline constexpr int box_lines = 64;
+inline constexpr int box_row_bytes = 128;
+inline constexpr int box_bytes = box_lines * box_row_bytes;
+/// Results leave through slots: a warp's 16 rows by 128 bytes.
+inline constexpr int slot_rows = 16;
+inline constexpr int slot_bytes = slot_rows * box_row_bytes;
+/// One is filled while TMA reads the other.
+inline constexpr int warp_slots = 2;
+inline constexpr int group_warps = 4;
+inline constexpr int max_stages = 12;
+
+/// The instructions, in fours: bit 0 is a property of A and bit 1 the same of B. 16-bit operands
+/// may run along K or across it, along M or N; the others must run along K.
+enum class Wgmma : std::uint8_t {
+  // clang-format off
+  f16_kk, f16_mk, f16_kn, f16_mn,
+  bf16_kk, bf16_mk, bf16_kn, bf16_mn,
+  u8_u8, i8_u8, u8_i8, i8_i8,
+  tf32,
+  // clang-format on
+};
+
+MATLOOM_HOST_DEVICE constexpr bool sums_integers(Wgmma op) {
+  return op >= Wgmma::u8_u8 && op <= Wgmma::i8_i8;
+}
+
+/// An operand as TMA sees it: rows of neighbouring elements, in planes. A plane is the greatest
+/// step that divides every batch stride, so that one coordinate serves a batch of any rank.
+struct Mapping {
+  int element_bytes = 0;  ///< 0 for a C that TMA cannot write
+  Index length;           ///< of a row
+  Index rows;
+  Index planes;
+  Index row_stride;  ///< in elements
+  Index plane_stride = 1;
+  int first_plane;  ///< that of the first matrix; above 0 if a batch stride is negative
+  int box_rows;
+  bool across;  ///< whether a row is one step of K of many lines
+
+  bool operator==(const Mapping&) const = default;
+};
+
+struct HopperTile {
+  int groups;    ///< of four warps, each with 64 rows
+  int cols;      ///< 64, 128, 192 or 256
+  int cluster;   ///< blocks, one below the other, that share their loads of B
+  int resident;  ///< blocks on a multiprocessor
+
+  [[nodiscard]] constexpr int rows() const { return groups * box_lines; }
+};
+
+/// Divides a number up to 2^30 by multiplying.
+struct Reciprocal {
+  std::uint32_t value;
+  std::uint32_t factor;
+  int shift;
+};
+
+/// A unit is the tiles of one cluster for one part of K. Clusters take them in turn.
+struct Units {
+  int down;
+  Reciprocal per_matrix;  ///< fewer for a triangle
+  int band;  ///< units that follow each other lie in this many rows, so that they share L2
+  Reciprocal per_band;
+  Reciprocal last_height;  ///< of a band
+  Reciprocal parts;
+  int count;
+};
+
+struct HopperArguments {
+  Wgmma op;
+  bool split;  ///< whether A and B are slices; see routes/split.hpp
+  bool
+      stores_plainly;  ///< whether TMA can store all of C, in the type of the sums or of the inputs
+  HopperTile tile;
+  Units units;
+  int blocks;
+
+  int stages;
+
+  int step;        ///< of K in a stage
+  int load_bytes;  ///< that a stage receives
+  int shared_bytes;
+  Mapping a;
+  Mapping b;
+  Mapping c;
+  Index part_planes;  ///< of C, from one part to the next
+  Product product;    ///< the strides of its batch count planes
+};
+
+/// Whether it has a kernel for the problem in this format.
+bool hopper_has(const Problem& problem, DType format, Precision precision, const Gpu& gpu);
+
+/// Whether TMA and `wgmma` read `x` in place.
+bool hopper_reads(const Input& x);
+
+/// With `Precision::split`, A and B are the high slices. `follows_copy` says that a kernel runs
+/// ahead.
+HopperArguments plan_hopper(const Problem& problem, const Gpu& gpu, Force force, bool follows_copy);
+
+std::string describe(const HopperArguments& args);
+
+}  // namespace matloom::cuda

@@ -1,0 +1,22 @@
+// Picks the Hopper kernel's tile, and the parts of K, by a model of their time.
+#pragma once
+
+#include "platforms/cuda/hopper/plan.hpp"
+
+namespace matloom::cuda {
+
+/// Coordinates and counts of units are 32-bit, with room to step past an edge.
+inline constexpr Index max_coordinate = Index{1} << 30;
+
+struct HopperChoice {
+  HopperTile tile;
+  int parts;
+  double cycles;
+};
+
+/// With K whole.
+Index count_units(const Problem& problem, const HopperTile& tile);
+
+HopperChoice choose_hopper_tile(const Problem& problem, const Gpu& gpu, Force force);
+
+}  // namespace matloom::cuda

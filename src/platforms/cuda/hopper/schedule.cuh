@@ -1,0 +1,148 @@
+// Which tile of C a block works on, and the ring of stages that carries its operands.
+#pragma once
+
+#include "platforms/cuda/hopper/plan.hpp"
+#include "platforms/cuda/ptx/tma.cuh"
+
+namespace matloom::cuda {
+
+struct Tile {
+  int top;
+  int left;
+  int item;  ///< in the batch
+  int first_k;
+  int steps;  ///< stages of K
+  int a_plane;
+  int b_plane;
+  Index c_plane;  ///< from the first matrix's
+};
+
+struct Cell {
+  unsigned row;
+  unsigned col;
+};
+
+__device__ __forceinline__ unsigned take_digit(unsigned& number, const Reciprocal& extent) {
+  const auto rest = static_cast<unsigned>(std::uint64_t{number} * extent.factor >> extent.shift);
+  const unsigned digit = number - rest * extent.value;
+  number = rest;
+  return digit;
+}
+
+/// Cell `number` of a lower triangle that is counted row by row.
+__device__ __forceinline__ Cell triangle_cell(unsigned number) {
+  // The estimate is off by far less than the half that it is lowered by.
+  const float doubled = 2 * static_cast<float>(number) + 0.25F;
+  auto row = static_cast<unsigned>(fmaxf(doubled * rsqrtf(doubled) - 1, 0));
+  if ((row + 1) * (row + 2) / 2 <= number) ++row;
+  return {row, number - row * (row + 1) / 2};
+}
+
+/// Bands follow each other downwards, and each is counted column by column. The band of a triangle
+/// ends in a small triangle.
+__device__ __forceinline__ Cell find_cell(const Units& units, int side, unsigned number) {
+  const unsigned band = units.band;
+  unsigned first = number;
+  if (side == 0) {
+    number = take_digit(first, units.per_band);
+    first *= band;
+  } else {
+    first = triangle_cell(number).row & -band;
+    number -= first * (first + 1) / 2;
+  }
+  const Reciprocal height =
+      first + band < units.down ? Reciprocal{band, 1, __ffs(band) - 1} : units.last_height;
+  Cell cell{0, number};
+  cell.row = first + take_digit(cell.col, height);
+  if (side != 0 && cell.col >= first) {
+    cell = triangle_cell(number - first * height.value);
+    cell = {first + cell.row, first + cell.col};
+  }
+  return side > 0 ? Cell{cell.col, cell.row} : cell;
+}
+
+template <bool Triangles>
+__device__ __forceinline__ Tile find_tile(const HopperArguments& args, unsigned number, int rank) {
+  const Product& p = args.product;
+  const Cell cell =
+      find_cell(args.units, Triangles ? p.c.side : 0, take_digit(number, args.units.per_matrix));
+  const int part = take_digit(number, args.units.parts);
+  Tile tile;
+  tile.top = (cell.row * args.tile.cluster + rank) * args.tile.groups * box_lines;
+  tile.left = cell.col * args.tile.cols;
+  tile.item = number;
+  tile.first_k = part * static_cast<int>(p.parts.length);
+  const int length = min(static_cast<int>(p.parts.length), static_cast<int>(p.k) - tile.first_k);
+  tile.steps = (length + args.step - 1) >> (__ffs(args.step) - 1);
+  tile.a_plane = args.a.first_plane;
+  tile.b_plane = args.b.first_plane;
+  tile.c_plane = part * args.part_planes;
+#pragma unroll 1
+  for (int i = 0; i < p.batch.rank; ++i) {
+    const BatchAxis& axis = p.batch.axes[i];
+    const auto extent = static_cast<unsigned>(axis.extent);
+    int digit = number;
+    if (i + 1 < p.batch.rank) {
+      digit = number % extent;
+      number /= extent;
+    }
+    tile.a_plane += digit * static_cast<int>(axis.a);
+    tile.b_plane += digit * static_cast<int>(axis.b);
+    tile.c_plane += digit * axis.c;
+  }
+  return tile;
+}
+
+/// A block's tiles, in turn.
+template <bool Triangles>
+class Tiles {
+ public:
+  __device__ explicit Tiles(const HopperArguments& args)
+      : args_(args), unit_(blockIdx.x >> shift()), tile_(find()) {}
+
+  [[nodiscard]] __device__ const Tile& current() const { return tile_; }
+
+  /// False after the last.
+  __device__ bool advance() {
+    unit_ += gridDim.x >> shift();
+    if (unit_ >= args_.units.count) return false;
+    tile_ = find();
+    return true;
+  }
+
+ private:
+  [[nodiscard]] __device__ int shift() const { return args_.tile.cluster - 1; }
+  [[nodiscard]] __device__ Tile find() const {
+    return find_tile<Triangles>(args_, unit_, blockIdx.x & shift());
+  }
+
+  const HopperArguments& args_;
+  int unit_;
+  Tile tile_;
+};
+
+/// One thread's place in the ring. Each stage has two barriers: its loads complete `full`, and the
+/// cluster's warps complete `empty` when they have multiplied it.
+struct Ring {
+  SharedAddress stages;
+  SharedAddress barriers;
+  int stage_bytes;
+  int count;
+  int index = 0;
+  int parity = 0;
+
+  [[nodiscard]] __device__ SharedAddress stage() const { return stages + index * stage_bytes; }
+  [[nodiscard]] __device__ SharedAddress full() const {
+    return barriers + 2 * index * barrier_bytes;
+  }
+  [[nodiscard]] __device__ SharedAddress empty() const { return full() + barrier_bytes; }
+
+  __device__ void advance() {
+    if (++index == count) {
+      index = 0;
+      parity ^= 1;
+    }
+  }
+};
+
+}  // namespace matloom::cuda

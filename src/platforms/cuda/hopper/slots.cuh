@@ -1,0 +1,106 @@
+// A warp's 16 rows of sums leave through its own slots of shared memory. TMA stores a slot while
+// the warp fills the other, or sums its next tile.
+#pragma once
+
+#include "gpu/device/numbers.hpp"
+#include "platforms/cuda/hopper/launch.hpp"
+#include "platforms/cuda/hopper/schedule.cuh"
+
+namespace matloom::cuda {
+
+/// Columns of 32-bit values in a slot.
+inline constexpr int slot_words = box_row_bytes / 4;
+
+__device__ __forceinline__ int warp_lane() { return static_cast<int>(threadIdx.x % 32); }
+
+class Slots {
+ public:
+  __device__ Slots(const HopperLaunch& launch, std::byte* memory, int first_row)
+      : launch_(launch), memory_(memory), first_row_(first_row) {}
+
+  /// The first of the warp's rows.
+  [[nodiscard]] __device__ int top(const Tile& tile) const { return tile.top + first_row_; }
+
+  /// Stores the sums as they are if `Element` has 32 bits, or else rounds them to it.
+  template <class Element, int Sums>
+  __device__ __forceinline__ void store(const Tile& tile, const std::uint32_t (&sums)[Sums]) {
+    constexpr int cols = box_row_bytes / sizeof(Element);
+    const HopperArguments& args = launch_.args;
+    const int plane = args.c.first_plane + static_cast<int>(tile.c_plane);
+#pragma unroll
+    for (int i = 0; i < 2 * Sums / cols; ++i) {
+      if (tile.left + i * cols >= args.product.n) break;
+      std::byte* const slot = memory_ + next_ * slot_bytes;
+      next_ = (next_ + 1) % warp_slots;
+      wait_for_stores<warp_slots - 1>();
+      __syncwarp();
+      if constexpr (sizeof(Element) == 2) {
+        fill_halves<Element>(slot, i, sums);
+      } else {
+        fill_words(slot, i, sums);
+      }
+      publish_to_tma();
+      __syncwarp();
+      if (is_elected()) {
+        store_box(launch_.c, {tile.left + i * cols, top(tile), plane},
+                  __cvta_generic_to_shared(slot));
+      }
+    }
+  }
+
+  /// Lets every lane read the sums of the `i`-th 32 columns, with `word`.
+  template <int Sums>
+  __device__ __forceinline__ void show(int i, const std::uint32_t (&sums)[Sums]) const {
+    wait_for_stores<0>();
+    __syncwarp();
+    // Registers have no run-time index.
+#pragma unroll
+    for (int known = 0; known < Sums / 16; ++known) {
+      if (known == i) fill_words(memory_, known, sums);
+    }
+    __syncwarp();
+  }
+
+  [[nodiscard]] __device__ std::uint32_t word(int row, int col) const {
+    return *reinterpret_cast<const std::uint32_t*>(memory_ + swizzled(row, 4 * col));
+  }
+
+ private:
+  /// A byte of a row of a slot, in TMA's 128-byte swizzle.
+  static __device__ __forceinline__ int swizzled(int row, int byte) {
+    return row * box_row_bytes + (byte ^ (row & 7) * chunk_bytes);
+  }
+
+  template <class Half, int Sums>
+  static __device__ __forceinline__ void fill_halves(std::byte* slot, int i,
+                                                     const std::uint32_t (&sums)[Sums]) {
+#pragma unroll
+    for (int j = 0; j < 4; ++j) {
+      std::uint32_t pairs[4];
+#pragma unroll
+      for (int q = 0; q < 4; ++q) {
+        const int at = 32 * i + 8 * j + 2 * q;
+        pairs[q] = narrow_pair<Half>(__uint_as_float(sums[at]), __uint_as_float(sums[at + 1]));
+      }
+      const int byte = (2 * j + warp_lane() / 16) * chunk_bytes;
+      store_matrices(__cvta_generic_to_shared(slot) + swizzled(warp_lane() % 16, byte), pairs);
+    }
+  }
+
+  template <int Sums>
+  static __device__ __forceinline__ void fill_words(std::byte* slot, int i,
+                                                    const std::uint32_t (&sums)[Sums]) {
+#pragma unroll
+    for (int pair = 0; pair < 8; ++pair) {
+      const int at = swizzled(pair % 2 * 8 + warp_lane() / 4, pair / 2 * 32 + warp_lane() % 4 * 8);
+      *reinterpret_cast<uint2*>(slot + at) = {sums[16 * i + 2 * pair], sums[16 * i + 2 * pair + 1]};
+    }
+  }
+
+  const HopperLaunch& launch_;
+  std::byte* memory_;
+  int first_row_;  ///< in a tile
+  int next_ = 0;
+};
+
+}  // namespace matloom::cuda

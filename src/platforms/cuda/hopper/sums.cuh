@@ -1,0 +1,113 @@
+// The inner loops: a warpgroup multiplies a tile's stages as they arrive.
+#pragma once
+
+#include <type_traits>
+
+#include "platforms/cuda/hopper/plan_split.hpp"
+#include "platforms/cuda/hopper/schedule.cuh"
+#include "platforms/cuda/ptx/wgmma.cuh"
+
+namespace matloom::cuda {
+
+inline constexpr int instructions_per_stage = box_row_bytes / 32;
+
+/// A warpgroup's view of the ring.
+struct RingReader {
+  Ring ring;
+  int a;  ///< where its operands lie in a stage
+  int b;
+  int cluster;
+
+  __device__ void acquire() const { wait_for_phase(ring.full(), ring.parity); }
+
+  __device__ void release(SharedAddress empty) const {
+    const int lane = static_cast<int>(threadIdx.x % 32);
+    if (lane < cluster) arrive_in(lane, empty);
+  }
+
+  /// Starts the products of the current stage, or of its low slices at the given offsets.
+  template <Wgmma Op, int Sums>
+  __device__ __forceinline__ void multiply(std::uint32_t (&sums)[Sums], bool adds, int a_low = 0,
+                                           int b_low = 0) const {
+    constexpr int layout = Op < Wgmma::u8_u8 ? static_cast<int>(Op) : 0;
+    constexpr int a_step = (layout & 1) != 0 ? descriptor_step_across : descriptor_step_along_k;
+    constexpr int b_step = (layout & 2) != 0 ? descriptor_step_across : descriptor_step_along_k;
+    const std::uint64_t a_tile = describe_tile(ring.stage() + a + a_low);
+    const std::uint64_t b_tile = describe_tile(ring.stage() + b + b_low);
+#pragma unroll
+    for (int i = 0; i < instructions_per_stage; ++i) {
+      wgmma<Op>(sums, a_tile + i * a_step, b_tile + i * b_step, adds || i > 0);
+    }
+  }
+};
+
+template <Wgmma Op, int Sums>
+__device__ __forceinline__ void sum_tile(RingReader& reader, int steps,
+                                         std::uint32_t (&sums)[Sums]) {
+  SharedAddress previous = 0;
+  __builtin_assume(steps > 0);
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) {
+    reader.acquire();
+    begin_products();
+    reader.multiply<Op>(sums, step > 0);
+    commit_products();
+    wait_for_products<1>();
+    if (step > 0) reader.release(previous);
+    previous = reader.ring.empty();
+    reader.ring.advance();
+  }
+  wait_for_products<0>();
+  pin(sums);
+  reader.release(previous);
+}
+
+/// Tensor cores truncate when they add. So the product of the high slices leaves them after each
+/// stage, and is added with rounding while they work on the two small products.
+template <Wgmma Op, int Sums>
+__device__ __forceinline__ void sum_slices(RingReader& reader, int steps,
+                                           std::uint32_t (&sums)[Sums]) {
+  const int low = reader.ring.stage_bytes / 2;
+  float total[Sums] = {};
+  std::uint32_t lead[Sums] = {};
+  pin(lead);
+  __builtin_assume(steps > 0);
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) {
+    reader.acquire();
+    begin_products();
+    reader.multiply<Op>(lead, false);
+    commit_products();
+    reader.multiply<Op>(sums, step > 0, low, 0);
+    reader.multiply<Op>(sums, true, 0, low);
+    commit_products();
+    wait_for_products<1>();
+    pin(lead);
+#pragma unroll
+    for (int i = 0; i < Sums; ++i) {
+      total[i] += __uint_as_float(lead[i]);
+      asm volatile("" : "+f"(total[i]));
+    }
+    wait_for_products<0>();
+    reader.release(reader.ring.empty());
+    reader.ring.advance();
+  }
+  pin(sums);
+#pragma unroll
+  for (int i = 0; i < Sums; ++i) {
+    sums[i] = __float_as_uint(fmaf(__uint_as_float(sums[i]), 1 / low_scale, total[i]));
+  }
+}
+
+/// Calls `visit` with `op`, which is at most `Last`, as a constant.
+MATLOOM_ANY_CALLEE
+template <Wgmma Last, class Visit>
+__host__ __device__ __forceinline__ auto with_instruction(Wgmma op, Visit visit) {
+  if constexpr (Last != Wgmma{}) {
+    if (op != Last)
+      return with_instruction<static_cast<Wgmma>(static_cast<int>(Last) - 1)>(op, visit);
+  }
+  return visit(std::integral_constant<Wgmma, Last>{});
+}
+
+}  // namespace matloom::cuda

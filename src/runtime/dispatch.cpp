@@ -1,0 +1,158 @@
+#include "runtime/dispatch.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <functional>
+#include <vector>
+
+#include "core/fail.hpp"
+#include "core/overlap.hpp"
+#include "cpu/backend.hpp"
+#include "gpu/backend.hpp"
+#include "runtime/plan_cache.hpp"
+#include "vendor/backend.hpp"
+#include "vendor/cblas.hpp"
+#include "vendor/cublas.hpp"
+
+namespace matloom {
+namespace {
+
+// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)
+const Problem& dense_part(const Problem& problem) { return problem; }
+const Problem& dense_part(const SparseProblem& problem) { return problem.dense; }
+
+/// An input's move to contiguous memory that C does not share.
+struct Relocation {
+  Copy copy;
+  std::size_t bytes;
+  std::function<void(std::byte*)> point_at;  ///< makes the problem read the copy
+};
+
+/// Gives the input the strides of its copy, which keeps the order of its axes and its broadcasts.
+Relocation relocate(Problem& p, Matrix& x, Index rows, Index cols, Index BatchAxis::*batch_stride) {
+  struct Axis {
+    Index extent;
+    Index* stride;
+  };
+  std::vector<Axis> axes{{rows, &x.row}, {cols, &x.col}};
+  for (BatchAxis& axis : p.batch) axes.push_back({axis.extent, &(axis.*batch_stride)});
+  std::erase_if(axes, [](const Axis& axis) { return axis.extent == 1 || *axis.stride == 0; });
+  std::ranges::sort(axes, {}, [](const Axis& axis) { return std::abs(*axis.stride); });
+
+  Copy copy{x.data, nullptr, x.type, {}};
+  Index elements = 1;
+  for (const Axis& axis : axes) {
+    copy.axes.push_back({axis.extent, *axis.stride, elements});
+    *axis.stride = elements;
+    elements *= axis.extent;
+  }
+  std::ranges::reverse(copy.axes);
+  x.data = nullptr;
+  return {copy, static_cast<std::size_t>(elements * size_of(x.type)),
+          [&x](std::byte* to) { x.data = to; }};
+}
+
+/// The inputs that C may overlap.
+std::vector<Relocation> relocate(Problem& p) {
+  const Overlap overlap = find_overlap(p);
+  std::vector<Relocation> moves;
+  if (overlap.a) moves.push_back(relocate(p, p.a, p.m, p.k, &BatchAxis::a));
+  if (overlap.b) moves.push_back(relocate(p, p.b, p.k, p.n, &BatchAxis::b));
+  return moves;
+}
+
+std::vector<Relocation> relocate(SparseProblem& problem) {
+  std::vector<Relocation> moves = relocate(problem.dense);
+  const auto check = [&](const void*& array, DType type, Index count) {
+    if (!may_overlap_result(problem.dense, array, type, count)) return;
+    moves.push_back({{static_cast<const std::byte*>(array), nullptr, type, {{count, 1, 1}}},
+                     static_cast<std::size_t>(count * size_of(type)),
+                     [&array](std::byte* to) { array = to; }});
+  };
+  SparseOperand& s = problem.matrix;
+  check(s.row_data, s.index_dtype, row_data_size(s));
+  check(s.col_indices, s.index_dtype, s.entries);
+  check(s.values, s.dtype, s.entries);
+  return moves;
+}
+
+/// Only the GPU's plans are kept, which take a microsecond to make. The CPU's take a tenth of that:
+/// finding one would save no more than keeping one costs, and keeping one allocates.
+void multiply(const Backend& backend, const Problem& p) {
+  if (p.device.kind == Device::Kind::cpu || &backend != &cuda::backend())
+    return backend.multiply(p);
+  static PlanCache& plans = *new PlanCache(backend);  // for destructors that multiply
+  plans.multiply(p);
+}
+
+void multiply(const Backend& backend, const SparseProblem& p) { backend.multiply(p); }
+
+template <class AnyProblem>
+void run_on_copies(const Backend& backend, AnyProblem problem) {
+  const Problem& p = dense_part(problem);
+  std::vector<Buffer> copies;
+  for (Relocation& move : relocate(problem)) {
+    copies.push_back(backend.allocate(move.bytes, p.device, p.stream));
+    move.copy.to = copies.back().get();
+    move.point_at(move.copy.to);
+    backend.copy(move.copy, p.device, p.stream);
+  }
+  multiply(backend, problem);
+}
+
+Route route_of(const Backend& backend, const Problem& p) { return backend.prepare(p)->route(); }
+Route route_of(const Backend& backend, const SparseProblem& p) { return backend.route(p); }
+
+template <class AnyProblem>
+Explanation explain_any(const Backend& backend, AnyProblem problem) {
+  if (dense_part(problem).m == 0) return {describe(problem), {"nothing to do: C is empty"}};
+  const std::vector<Relocation> moves = relocate(problem);
+  Route route = route_of(backend, problem);
+  for (const Relocation& move : moves) route.workspace_bytes += move.bytes;
+  if (!moves.empty()) route.text += "; inputs that C overlaps are copied first";
+  return {describe(problem), route};
+}
+
+}  // namespace
+
+const Backend& backend_for(Device device) {
+  return device.kind == Device::Kind::cpu ? cpu::backend() : cuda::backend();
+}
+
+const Backend& backend_for(Device device, Options::Backend choice) {
+  if (choice == Options::Backend::native) return backend_for(device);
+  // Never destroyed, so that a destructor may still multiply. A load that throws is tried again.
+  const auto keep = [&](std::unique_ptr<vendor::Library> library) -> const Backend& {
+    return *vendor::make_backend(*library.release(), backend_for(device)).release();
+  };
+  if (device.kind == Device::Kind::cpu) {
+    static const Backend& on_cpu = keep(vendor::load_cblas(std::getenv("MATLOOM_CBLAS")));
+    return on_cpu;
+  }
+  static const Backend& on_gpu = keep(vendor::load_cublas(std::getenv("MATLOOM_CUBLAS")));
+  return on_gpu;
+}
+
+void dispatch(const Backend& backend, const Problem& problem) {
+  if (problem.m == 0) return;
+  find_overlap(problem).any() ? run_on_copies(backend, problem) : multiply(backend, problem);
+}
+
+void dispatch(const Backend& backend, const SparseProblem& problem) {
+  if (problem.dense.m != 0) run_on_copies(backend, problem);
+}
+
+Explanation explain(const Backend& backend, const Problem& problem) {
+  return explain_any(backend, problem);
+}
+
+Explanation explain(const Backend& backend, const SparseProblem& problem) {
+  return explain_any(backend, problem);
+}
+
+std::string Explanation::describe() const {
+  return text("problem:   ", problem, "\nroute:     ", route.text,
+              "\nworkspace: ", route.workspace_bytes, " bytes");
+}
+
+}  // namespace matloom

@@ -1,0 +1,92 @@
+#include "runtime/job_queue.hpp"
+
+#include <pthread.h>
+
+#include "core/fail.hpp"
+#include "matloom/matloom.hpp"
+#include "runtime/dispatch.hpp"
+#include "runtime/queue_gpu.hpp"
+#include "runtime/queue_host.hpp"
+
+namespace matloom::detail {
+namespace {
+
+unsigned forks = 0;  ///< written only while the process has one thread
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+
+/// The core checks that A and B are where C is.
+void bind(const Lane& lane, const Output& c, Options& options) {
+  if (c.device != lane.device()) {
+    refuse("C is on ", c.device, " but the queue is on ", lane.device());
+  }
+  if (options.stream != nullptr) refuse("Options::stream must be null: the queue orders its work");
+  options.stream = lane.stream();
+}
+
+template <class A, class B>
+std::function<void()> sparse_product(const Lane& lane, const A& a, const B& b, const Output& c,
+                                     Options options) {
+  bind(lane, c, options);
+  explain(backend_for(c.device, options.backend), make_problem(a, b, c, options));
+  return [=] { matmul(a, b, c, options); };
+}
+
+}  // namespace
+
+Moment next_moment() {
+  static std::atomic<Moment> clock{0};
+  return ++clock;
+}
+
+unsigned fork_depth() { return forks; }
+
+void Failure::report() {
+  Moment never = std::numeric_limits<Moment>::max();
+  reported_.compare_exchange_strong(never, next_moment());
+  (origin ? *origin : *this).seen_ = true;
+  std::rethrow_exception(error);
+}
+
+bool Failure::unseen() const {
+  return process == fork_depth() && !(origin ? *origin : *this).seen_;
+}
+
+void Completion::wait() {
+  if (const auto failure = outcome()) failure->report();
+}
+
+void Completion::wait_as_last() {
+  if (const auto failure = outcome(); failure && failure->stops(next_moment())) failure->report();
+}
+
+std::unique_ptr<Lane> make_lane(Device device, std::optional<void*> stream) {
+  if (device.kind == Device::Kind::cuda) return make_gpu_lane(device, stream);
+  if (device != Device::cpu()) refuse("there is no queue on ", device);
+  if (stream) refuse("a queue on the CPU has no stream to borrow");
+  return make_host_lane();
+}
+
+std::shared_ptr<Failure> retire(std::unique_ptr<Lane> lane) {
+  const auto last = lane ? lane->last() : nullptr;
+  lane.reset();
+  auto failure = last ? last->outcome() : nullptr;
+  return failure && failure->unseen() ? failure : nullptr;
+}
+
+std::function<void()> product_on(const Lane& lane, const Operand& a, const Operand& b,
+                                 const Output& c, Options options) {
+  bind(lane, c, options);
+  return [a, b, c, planned = plan(a, b, c, options)] { planned.run(a, b, c); };
+}
+
+std::function<void()> product_on(const Lane& lane, const SparseOperand& a, const Operand& b,
+                                 const Output& c, Options options) {
+  return sparse_product(lane, a, b, c, options);
+}
+
+std::function<void()> product_on(const Lane& lane, const Operand& a, const SparseOperand& b,
+                                 const Output& c, Options options) {
+  return sparse_product(lane, a, b, c, options);
+}
+
+}  // namespace matloom::detail

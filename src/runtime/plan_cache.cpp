@@ -1,0 +1,60 @@
+#include "runtime/plan_cache.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <tuple>
+
+namespace matloom {
+namespace {
+
+auto traits(const Matrix& x) {
+  const auto address = reinterpret_cast<std::uintptr_t>(x.data);
+  return std::tuple(address % plan_alignment, x.row, x.col, x.type, x.cast, x.conjugate);
+}
+
+auto traits(const Scalar& x) {
+  return std::tuple(is_zero(x), is_one(x), x.value().imag() == 0, x.pointer() == nullptr);
+}
+
+auto traits(const BatchAxis& x) { return std::tie(x.extent, x.a, x.b, x.c); }
+
+auto traits(const Problem& p) {
+  return std::tuple(p.m, p.n, p.k, p.arithmetic, p.symmetry, p.triangle, p.precision,
+                    p.batch_invariant, p.transposed, p.device, p.a.data == p.b.data);
+}
+
+/// Whether they agree in all that a planner may read.
+bool plan_alike(const Problem& p, const Problem& q) {
+  const auto alike = [](const auto& x, const auto& y) { return traits(x) == traits(y); };
+  return alike(p, q) && alike(p.a, q.a) && alike(p.b, q.b) && alike(p.c, q.c) &&
+         alike(p.alpha, q.alpha) && alike(p.beta, q.beta) &&
+         std::ranges::equal(p.batch, q.batch, alike);
+}
+
+/// Of what most often tells a program's products apart.
+std::size_t hash_of(const Problem& p) {
+  constexpr std::size_t factor = 0x9e3779b97f4a7c15;
+  std::size_t hash = 0;
+  for (const Index x : {p.m, p.n, p.k, p.a.row, p.b.row, batch_count(p.batch),
+                        static_cast<Index>(p.a.type), Index{p.device.index}}) {
+    hash = hash * factor + static_cast<std::size_t>(x);
+  }
+  return hash;
+}
+
+}  // namespace
+
+void PlanCache::multiply(const Problem& problem) {
+  sets_.with(hash_of(problem), [&](Set& set) {
+    auto* found = std::ranges::find_if(
+        set, [&](const auto& kept) { return kept && plan_alike(kept->problem, problem); });
+    if (found == set.end()) {
+      found = &set.back();
+      *found = std::make_unique<const Kept>(Kept{problem, backend_.prepare(problem)});
+    }
+    std::rotate(set.begin(), found, found + 1);
+    set.front()->routine->run(problem);
+  });
+}
+
+}  // namespace matloom

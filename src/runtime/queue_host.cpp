@@ -1,0 +1,190 @@
+#include "runtime/queue_host.hpp"
+
+#include <pthread.h>
+
+#include <cfenv>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <utility>
+
+#include "core/fail.hpp"
+#include "cpu/affinity.hpp"
+
+namespace matloom::detail {
+namespace {
+
+/// Guards all lanes and completions, each time for a few instructions. A fork takes it, so that the
+/// child finds them whole.
+std::mutex guard;
+[[maybe_unused]] const int fork_handler =
+    pthread_atfork([] { guard.lock(); }, [] { guard.unlock(); }, [] { guard.unlock(); });
+
+struct Task {
+  explicit Task(Job work) : job(std::move(work)) { std::fegetenv(&modes); }
+
+  /// Waits for the job's turn, and runs it unless a failure stands in its way.
+  std::shared_ptr<Failure> perform() {
+    if (auto earlier = previous ? previous->outcome() : nullptr;
+        earlier && earlier->stops(submission)) {
+      return earlier->process == fork_depth() ? earlier : inherit(earlier);
+    }
+    for (const auto& dependency : job.depends) {
+      if (const auto cause = dependency->outcome()) return inherit(cause);
+    }
+    std::fesetenv(&modes);
+    try {
+      job.run();
+      return nullptr;
+    } catch (...) {
+      spare->error = std::current_exception();
+      return spare;
+    }
+  }
+
+  /// Another lane's or process's error, as one that this lane has yet to report.
+  std::shared_ptr<Failure> inherit(const std::shared_ptr<Failure>& cause) {
+    spare->error = cause->error;
+    spare->origin = cause->origin ? cause->origin : cause;
+    return spare;
+  }
+
+  Job job;
+  std::fenv_t modes{};  ///< the submitter's rounding and denormal modes, which decide bits
+  Moment submission = 0;
+  std::shared_ptr<Completion> previous;
+  std::shared_ptr<HostCompletion> completion = std::make_shared<HostCompletion>();
+  /// Allocated ahead, since the failure may be a lack of memory.
+  std::shared_ptr<Failure> spare = std::make_shared<Failure>();
+};
+
+class Worker {
+ public:
+  Worker() {
+    try {
+      const cpu::CpuSet cpus = cpu::CpuSet::of_process();  // the caller may be bound to one
+      thread_ = std::thread([this] { serve(); });
+      cpus.assign_to(thread_);
+    } catch (const std::system_error& error) {
+      fail(Error::Kind::runtime, "cannot start the queue's thread: ", error.what());
+    }
+  }
+
+  ~Worker() {
+    {
+      const std::lock_guard lock(guard);
+      closing_ = true;
+    }
+    wake_.notify_one();
+    thread_.join();
+  }
+
+  /// False in the child of a fork, which must neither use nor destroy its parent's worker.
+  [[nodiscard]] bool is_ours() const { return process_ == fork_depth(); }
+
+  /// With `guard` held.
+  void add(std::unique_ptr<Task>& task) {
+    tasks_.push_back(std::move(task));
+    wake_.notify_one();
+  }
+
+ private:
+  /// Null once the lane is closed and empty.
+  std::unique_ptr<Task> take() {
+    std::unique_lock lock(guard);
+    wake_.wait(lock, [&] { return closing_ || !tasks_.empty(); });
+    if (tasks_.empty()) return nullptr;
+    auto task = std::move(tasks_.front());
+    tasks_.pop_front();
+    return task;
+  }
+
+  void serve() {
+    pthread_setname_np(pthread_self(), "matloom queue");
+    while (auto task = take()) {
+      auto failure = task->perform();
+      const auto completion = task->completion;
+      task.reset();  // so that whoever sees the end finds the operands let go
+      completion->end(std::move(failure));
+    }
+  }
+
+  unsigned process_ = fork_depth();
+  bool closing_ = false;
+  std::deque<std::unique_ptr<Task>> tasks_;
+  std::condition_variable wake_;
+  std::thread thread_;
+};
+
+class HostLane final : public Lane {
+ public:
+  ~HostLane() override { abandon_inherited_worker(); }
+
+  [[nodiscard]] Device device() const override { return Device::cpu(); }
+  [[nodiscard]] void* stream() const override { return nullptr; }
+
+  std::shared_ptr<Completion> submit(Job job) override {
+    auto task = std::make_unique<Task>(std::move(job));
+    std::shared_ptr<Completion> completion = task->completion;
+    const std::lock_guard lock(guard);
+    abandon_inherited_worker();
+    if (!worker_) worker_ = std::make_unique<Worker>();
+    task->submission = next_moment();
+    task->previous = last_;
+    worker_->add(task);
+    last_ = completion;
+    return completion;
+  }
+
+  [[nodiscard]] std::shared_ptr<Completion> last() const override {
+    const std::lock_guard lock(guard);
+    return last_;
+  }
+
+ private:
+  void abandon_inherited_worker() {
+    if (worker_ && !worker_->is_ours()) static_cast<void>(worker_.release());
+  }
+
+  std::shared_ptr<Completion> last_;
+  std::unique_ptr<Worker> worker_;
+};
+
+}  // namespace
+
+void HostCompletion::end(std::shared_ptr<Failure> failure) {
+  if (process_ != fork_depth()) return;
+  {
+    const std::lock_guard lock(guard);
+    failure_ = std::move(failure);
+    ended_ = true;
+  }
+  promise_.set_value();
+}
+
+bool HostCompletion::ends_within(std::chrono::nanoseconds limit) {
+  return process_ != fork_depth() || signal_.wait_for(limit) == std::future_status::ready;
+}
+
+std::shared_ptr<Failure> HostCompletion::outcome() {
+  if (process_ == fork_depth()) {
+    signal_.wait();
+    return failure_;
+  }
+  const std::lock_guard lock(guard);
+  if (!ended_) {
+    failure_ = std::make_shared<Failure>();
+    failure_->error = std::make_exception_ptr(
+        Error(Error::Kind::runtime,
+              "the process forked before a queued product had ended: only the parent finishes it"));
+    failure_->process = process_;
+    ended_ = true;
+  }
+  return failure_;
+}
+
+std::unique_ptr<Lane> make_host_lane() { return std::make_unique<HostLane>(); }
+
+}  // namespace matloom::detail

@@ -1,0 +1,125 @@
+// The mma route's choices. It reads no element, so the operands here have no memory.
+#include <gtest/gtest.h>
+
+#include "gpu/planner.hpp"
+
+namespace matloom::cuda {
+namespace {
+
+using enum DType;
+
+constexpr Gpu turing{40};
+constexpr Gpu a100{.multiprocessors = 108, .capability = 80, .fast_f64 = true};
+constexpr Gpu ada{.multiprocessors = 128, .capability = 80};
+constexpr Force by_mma{Force::Route::mma};
+
+Operand array(DType type, const Dims& shape, Index skip = 0) {
+  alignas(64) static std::byte memory[3][128];
+  static int next = 0;
+  return {memory[next++ % 3] + skip * size_of(type), type, shape, detail::row_major_strides(shape),
+          Device::cuda()};
+}
+
+Problem product(const Operand& a, const Operand& b, DType c, const Options& options = {}) {
+  return make_problem(a, b, array(c, result_shape(a.shape, b.shape)), options);
+}
+
+Problem product(DType type, Index m, Index n, Index k, const Options& options = {}) {
+  return product(array(type, {m, k}), array(type, {k, n}), type, options);
+}
+
+MmaArguments plan(const Problem& p, Force force = by_mma) {
+  return std::get<MmaArguments>(choose(p, a100, force).multiply);
+}
+
+Index blocks(const MmaArguments& x) {
+  return x.tiles_down * x.tiles_across * x.product.parts.count * x.product.batch.count();
+}
+
+TEST(MmaPlan, WideFormatsNeedFastF64AndAllNeedAmpere) {
+  for (const DType format : {f32, f64, c64, c128}) {
+    EXPECT_TRUE(mma_has(format, Precision::full, a100));
+    EXPECT_FALSE(mma_has(format, Precision::full, ada));
+  }
+  for (const DType format : {f16, bf16, u8}) {
+    EXPECT_TRUE(mma_has(format, Precision::full, ada));
+    EXPECT_FALSE(mma_has(format, Precision::full, turing));
+  }
+  EXPECT_TRUE(mma_has(f32, Precision::tf32, ada));
+  for (const DType format : {u16, u32, u64}) EXPECT_FALSE(mma_has(format, Precision::full, a100));
+}
+
+TEST(MmaPlan, FollowsEachInputsLayout) {
+  const MmaArguments plain = plan(product(f64, 100, 200, 300));
+  EXPECT_TRUE(plain.chunks && !plain.a.across && plain.b.across);
+  const MmaArguments turned =
+      plan(product(transposed(array(f64, {300, 100})), transposed(array(f64, {200, 300})), f64));
+  EXPECT_TRUE(turned.chunks && turned.a.across && !turned.b.across);
+}
+
+TEST(MmaPlan, ReadsMisalignedWideInputsInPlace) {
+  const Choice choice = choose(product(f32, 200, 57, 113), a100, by_mma);
+  EXPECT_FALSE(choice.copy_a || choice.copy_b);
+  EXPECT_FALSE(std::get<MmaArguments>(choice.multiply).chunks);
+}
+
+TEST(MmaPlan, NeverCopiesAChunkThatCrossesAWideInputsEdge) {
+  Operand a = array(f32, {64, 64});
+  a.shape[1] = 62;
+  EXPECT_FALSE(plan(product(a, array(f32, {62, 64}), f32)).chunks);
+}
+
+TEST(MmaPlan, RepacksBytesThatRunAcrossButNotHalves) {
+  const Choice bytes = choose(product(i8, 128, 256, 64), a100, by_mma);
+  EXPECT_TRUE(!bytes.copy_a && bytes.copy_b);
+  const Choice halves = choose(product(bf16, 128, 256, 64), a100, by_mma);
+  EXPECT_FALSE(halves.copy_a || halves.copy_b);
+}
+
+TEST(MmaPlan, RepacksANarrowInputWhoseLastChunkMayLeaveItsAllocation) {
+  Operand a = array(bf16, {64, 72});
+  a.shape[1] = 68;
+  const Choice choice = choose(product(a, array(bf16, {68, 64}), bf16), a100, by_mma);
+  EXPECT_TRUE(choice.copy_a && !choice.copy_b);
+}
+
+TEST(MmaPlan, KeepsTheSignOfEachInput) {
+  const MmaArguments x = plan(product(array(u8, {64, 96}), array(i8, {96, 80}), i32));
+  EXPECT_TRUE(!x.a.is_signed && x.b.is_signed);
+}
+
+TEST(MmaPlan, StoresRunsOnlyWhereAllAreAlignedAndWhole) {
+  EXPECT_TRUE(plan(product(f32, 64, 64, 40)).c.in_runs);
+  EXPECT_FALSE(plan(product(f32, 64, 62, 40)).c.in_runs);
+  const Problem shifted =
+      make_problem(array(f32, {64, 40}), array(f32, {40, 64}), array(f32, {64, 64}, 1), {});
+  EXPECT_FALSE(plan(shifted).c.in_runs);
+  EXPECT_EQ(plan(product(f16, 64, 64, 40)).c.type, MmaOutput::Type::halves);
+  EXPECT_EQ(plan(product(i8, 64, 64, 48)).c.type, MmaOutput::Type::other);
+}
+
+TEST(MmaPlan, FillsTheGpuByTilesOrParts) {
+  for (const Index side : {64, 100, 256, 384, 500, 1024, 2000}) {
+    EXPECT_GE(4 * blocks(plan(product(f64, side, side, 8192))), 3 * a100.multiprocessors) << side;
+  }
+  const MmaArguments large = plan(product(f32, 8192, 8192, 8192));
+  EXPECT_EQ(large.tile, 0);
+  EXPECT_EQ(large.product.parts.count, 1);
+}
+
+TEST(MmaPlan, KeepsKWholeForABatchInvariantSum) {
+  const Problem p = product(f32, 64, 64, 8192, {.batch_invariant = true});
+  EXPECT_EQ(plan(p).product.parts.count, 1);
+  EXPECT_EQ(plan(p, {Force::Route::mma, -1, 4}).product.parts.count, 1);
+}
+
+TEST(MmaPlan, ObeysForce) {
+  for (int tile = 0; tile < 8; ++tile) {
+    const MmaArguments x = plan(product(f64, 300, 200, 1000), {Force::Route::mma, tile, 3});
+    EXPECT_EQ(x.tile, tile % real_mma_tiles.size());
+    EXPECT_EQ(x.product.parts.count, 3);
+  }
+}
+
+}  // namespace
+}  // namespace matloom::cuda
