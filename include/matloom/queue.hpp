@@ -14,7 +14,7 @@
 namespace matloom {
 namespace detail {
 class Completion;
-class Lane;
+class JobQueue;
 
 /// As deduced from an rvalue. Eigen's dense and sparse types own memory if they are their own
 /// `PlainObject`, which maps, blocks and transposes are not.
@@ -100,9 +100,9 @@ class MATLOOM_API Queue {
                                              const Options& options,
                                              const std::vector<Event>& depends,
                                              std::shared_ptr<const void> owner = {});
-  [[nodiscard, gnu::visibility("hidden")]] detail::Lane& lane() const;
+  [[nodiscard, gnu::visibility("hidden")]] detail::JobQueue& jobs() const;
 
-  std::unique_ptr<detail::Lane> lane_;
+  std::unique_ptr<detail::JobQueue> jobs_;
 };
 
 }  // namespace matloom

@@ -70,7 +70,7 @@ class Queue:
 
     def __init__(self, device: object = "cpu", stream: object = None) -> None:
         self._device = _read_device(device)
-        self._lane = _core.Lane(self._device, _read_stream(stream), stream)
+        self._jobs = _core.JobQueue(self._device, _read_stream(stream), stream)
 
     @property
     def device(self) -> str:
@@ -111,7 +111,7 @@ class Queue:
             "backend": backend,
         }
         _finish_before_exit(os.getpid())
-        return self._lane.submit(a, b, options, events) or self._multiply_here(
+        return self._jobs.submit(a, b, options, events) or self._multiply_here(
             a, b, options, events
         )
 
@@ -120,7 +120,7 @@ class Queue:
 
         Raises the error that stopped the queue, unless this queue or its events have already.
         """
-        self._lane.wait()
+        self._jobs.wait()
 
     def __repr__(self) -> str:
         return f"matloom.Queue({self.device!r})"
@@ -128,7 +128,7 @@ class Queue:
     def _multiply_here(
         self, a: Any, b: Any, options: dict[str, Any], events: list[Event]
     ) -> tuple[Any, Event]:
-        turn = self._lane.take_turn(events, a, b)
+        turn = self._jobs.take_turn(events, a, b)
         try:
             turn.reached.wait()
             result = _core.matmul(a, b, **options)

@@ -102,7 +102,7 @@ struct Turn {
 };
 
 /// The GIL guards both. They are never destroyed, since `report_unseen` may run after `exit` began.
-auto& lanes = *new std::set<detail::Lane*>;
+auto& live_queues = *new std::set<detail::JobQueue*>;
 auto& orphans = *new std::vector<std::shared_ptr<Failure>>;  ///< of queues that are gone
 
 /// Whether a subclass of NumPy's has wrapped other memory than the result's.
@@ -116,7 +116,7 @@ template <class AnyProblem>
 void make_room(const Call& call, const AnyProblem& problem) {
   const Device device = call.c.view.device;
   const Backend& backend = backend_for(device, call.options.backend);
-  const std::size_t bytes = explain(backend, problem).route.workspace_bytes;
+  const std::size_t bytes = explain(backend, problem).summary.workspace_bytes;
   if (bytes != 0) call.library->make_room(bytes, device);
 }
 
@@ -126,16 +126,16 @@ class Queue {
   /// `stream` is the address of one to borrow, or None. `lender` keeps that stream alive.
   Queue(int device, nb::handle stream, nb::object lender)
       : lender_(std::move(lender)),
-        lane_(detail::make_lane(to_device(device), stream.is_none()
-                                                       ? std::nullopt
-                                                       : std::optional(to_pointer(stream)))) {
-    lanes.insert(lane_.get());
+        jobs_(detail::make_job_queue(to_device(device), stream.is_none()
+                                                            ? std::nullopt
+                                                            : std::optional(to_pointer(stream)))) {
+    live_queues.insert(jobs_.get());
   }
 
   ~Queue() {
-    lanes.erase(lane_.get());
+    live_queues.erase(jobs_.get());
     std::erase_if(orphans, [](const auto& failure) { return !failure->unseen(); });
-    if (auto failure = detail::retire(std::move(lane_))) orphans.push_back(std::move(failure));
+    if (auto failure = detail::retire(std::move(jobs_))) orphans.push_back(std::move(failure));
   }
 
   /// The result and an event. None if the call must wait for its turn and run on this thread.
@@ -149,8 +149,8 @@ class Queue {
     if (is_watched(arguments)) return nb::none();
     Call call(arguments);
     const Device device = call.a.view.device;
-    if (device != lane_->device()) {
-      refuse("the operands are on ", device, " but the queue is on ", lane_->device());
+    if (device != jobs_->device()) {
+      refuse("the operands are on ", device, " but the queue is on ", jobs_->device());
     }
     if (!call.can_wait()) return nb::none();
 
@@ -158,7 +158,7 @@ class Queue {
     if (!call.has_out()) {
       // The memory goes back to the stream on which its user is likely to go on.
       std::optional<With> scope;
-      if (!lender_.is_none()) scope.emplace(call.library->on_stream(device, lane_->stream()));
+      if (!lender_.is_none()) scope.emplace(call.library->on_stream(device, jobs_->stream()));
       call.allocate();
       result = call.result();
       if (is_a_copy(result, call.c)) return nb::none();
@@ -167,10 +167,10 @@ class Queue {
     void* const current = std::exchange(options.stream, nullptr);
     auto run = visit_inputs(call.a, call.b, [&](const auto& x, const auto& y) {
       if (device != Device::cpu()) make_room(call, make_problem(x, y, call.c.view, options));
-      return product_on(*lane_, x, y, call.c.view, options);
+      return product_on(*jobs_, x, y, call.c.view, options);
     });
     Event event{
-        lane_->submit({std::move(run), completions(depends), share(owners(call)), current})};
+        jobs_->submit({std::move(run), completions(depends), share(owners(call)), current})};
     if (call.has_out()) result = call.result();
     if (auto* const handover = event.completion->handover()) {
       settle(*handover);
@@ -185,21 +185,21 @@ class Queue {
     void* current = nullptr;
     for (const nb::handle x : {a, b}) {
       const Library& library = library_of(x);
-      if (lane_->device() != Device::cpu() && library.leads)
-        current = library.stream(lane_->device());
+      if (jobs_->device() != Device::cpu() && library.leads)
+        current = library.stream(jobs_->device());
     }
     const auto self = share(nb::find(this));
     auto turn = std::make_unique<Turn>();
-    turn->device = lane_->device();
+    turn->device = jobs_->device();
     turn->stream = current;
     turn->gate = std::make_shared<detail::HostCompletion>();
-    turn->reached = {lane_->submit({[] {}, completions(depends), self, current})};
-    turn->passed = {lane_->submit({[] {}, {turn->gate}, self, current})};
+    turn->reached = {jobs_->submit({[] {}, completions(depends), self, current})};
+    turn->passed = {jobs_->submit({[] {}, {turn->gate}, self, current})};
     return turn.release();
   }
 
   void wait() {
-    const auto last = lane_->last();
+    const auto last = jobs_->last();
     if (!last) return;
     settle(*last);
     last->wait_as_last();
@@ -231,13 +231,13 @@ class Queue {
   }
 
   nb::object lender_;
-  std::unique_ptr<detail::Lane> lane_;
+  std::unique_ptr<detail::JobQueue> jobs_;
 };
 
 detail::Completions last_jobs() {
   detail::Completions jobs;
-  for (const detail::Lane* lane : lanes) {
-    if (auto last = lane->last()) jobs.push_back(std::move(last));
+  for (const detail::JobQueue* queue : live_queues) {
+    if (auto last = queue->last()) jobs.push_back(std::move(last));
   }
   return jobs;
 }
@@ -282,7 +282,7 @@ void add_queues(nb::module_& module) {
       .def_prop_ro("passed", [](const Turn& turn) { return turn.passed; })
       .def("finish_stream", &Turn::finish_stream)
       .def("leave", &Turn::leave);
-  nb::class_<Queue>(module, "Lane")
+  nb::class_<Queue>(module, "JobQueue")
       .def(nb::init<int, nb::handle, nb::object>(), nb::arg(), nb::arg().none(), nb::arg().none())
       .def("submit", &Queue::submit, nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg())
       .def("take_turn", &Queue::take_turn, nb::arg(), nb::arg() = nb::none(),

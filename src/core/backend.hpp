@@ -10,18 +10,18 @@
 namespace matloom {
 
 /// What a planner chose, for `Plan::describe` and MATLOOM_VERBOSE.
-struct Route {
+struct PlanSummary {
   std::string text;  ///< one line that names the kernel and its blocking
   std::size_t workspace_bytes = 0;
 };
 
 /// A planner's choice, kept. It runs the problem it was made for, and any that differs only in
 /// addresses that are equal modulo `plan_alignment`.
-class Routine {
+class BackendPlan {
  public:
-  virtual ~Routine() = default;
+  virtual ~BackendPlan() = default;
   virtual void run(const Problem& problem) const = 0;
-  [[nodiscard]] virtual Route route() const = 0;
+  [[nodiscard]] virtual PlanSummary summary() const = 0;
 };
 
 /// No planner looks at more of an address than its remainder modulo this.
@@ -62,10 +62,10 @@ class Backend {
   /// Plans and runs.
   virtual void multiply(const Problem& problem) const = 0;
   /// Plans only. Touches no operand.
-  [[nodiscard]] virtual std::unique_ptr<Routine> prepare(const Problem& problem) const = 0;
+  [[nodiscard]] virtual std::unique_ptr<BackendPlan> prepare(const Problem& problem) const = 0;
 
   virtual void multiply(const SparseProblem& problem) const = 0;
-  [[nodiscard]] virtual Route route(const SparseProblem& problem) const = 0;
+  [[nodiscard]] virtual PlanSummary summary(const SparseProblem& problem) const = 0;
   /// Checks the indices, trusted or not, and copies the matrix.
   [[nodiscard]] virtual std::shared_ptr<detail::PreparedSparse> prepare(const SparseOperand& matrix,
                                                                         void* stream) const = 0;

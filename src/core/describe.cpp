@@ -10,7 +10,7 @@ std::string describe(const Problem& p) {
   if (!p.batch.empty()) line += text(", batch ", batch_count(p.batch));
   if (p.symmetry == Symmetry::symmetric) line += ", symmetric";
   if (p.symmetry == Symmetry::hermitian) line += ", Hermitian";
-  if (p.triangle != Triangle::full) line += ", one triangle";
+  if (p.epilogue.triangle != Triangle::full) line += ", one triangle";
   if (p.batch_invariant) line += ", batch-invariant";
   return text(line, ", on ", p.device);
 }

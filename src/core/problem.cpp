@@ -42,9 +42,7 @@ void read_call(Problem& p, const Operand& a, const Operand& b, const Operand& c,
   p.arithmetic = arithmetic_type(a.dtype, b.dtype, c.dtype, options.dtype);
   check_scalar("alpha", options.alpha, p.arithmetic, c.device);
   check_scalar("beta", options.beta, p.arithmetic, c.device);
-  p.alpha = options.alpha;
-  p.beta = options.beta;
-  p.triangle = options.triangle;
+  p.epilogue = {options.alpha, options.beta, c.dtype, options.triangle};
   p.precision = options.precision;
   p.batch_invariant = options.batch_invariant;
   p.device = c.device;
@@ -55,8 +53,8 @@ void read_call(Problem& p, const Operand& a, const Operand& b, const Operand& c,
   const int matrix_rank = (has_rows ? 1 : 0) + (has_cols ? 1 : 0);
   p.m = has_rows ? a.shape[a.shape.size() - 2] : 1;
   p.n = has_cols ? b.shape.back() : 1;
-  p.k = is_zero(p.alpha) ? 0 : a.shape.back();
-  if (p.triangle != Triangle::full && p.m != p.n) {
+  p.k = is_zero(p.epilogue.alpha) ? 0 : a.shape.back();
+  if (p.epilogue.triangle != Triangle::full && p.m != p.n) {
     refuse("a triangle needs a square C, not ", p.m, " x ", p.n);
   }
   p.a = matrix_of(a, stride_at(a, 2), stride_at(a, 1));
@@ -153,7 +151,8 @@ Operand outline(const SparseOperand& x) {
 }
 
 void finish(SparseProblem& problem) {
-  if (problem.dense.triangle != Triangle::full) refuse("a sparse product takes no triangle");
+  if (problem.dense.epilogue.triangle != Triangle::full)
+    refuse("a sparse product takes no triangle");
   merge_batch(problem.dense.batch);
 }
 
@@ -182,9 +181,7 @@ void transpose(Problem& p) {
   p.a = std::exchange(p.b, p.a.transposed()).transposed();
   p.c = p.c.transposed();
   for (BatchAxis& axis : p.batch) std::swap(axis.a, axis.b);
-  if (p.triangle != Triangle::full) {
-    p.triangle = p.triangle == Triangle::lower ? Triangle::upper : Triangle::lower;
-  }
+  p.epilogue.transpose();
 }
 
 Problem make_problem(const Operand& a, const Operand& b, const Operand& c, const Options& options) {
@@ -194,9 +191,9 @@ Problem make_problem(const Operand& a, const Operand& b, const Operand& c, const
   read_call(p, a, b, c, options);
   if (p.m == 0) return p;
   merge_batch(p.batch);
-  if (p.triangle == Triangle::full) p.symmetry = find_symmetry(p);
+  if (p.epilogue.triangle == Triangle::full) p.symmetry = find_symmetry(p);
   // Folding and reversing would move the diagonal.
-  if (p.triangle == Triangle::full && p.symmetry == Symmetry::none) {
+  if (p.epilogue.triangle == Triangle::full && p.symmetry == Symmetry::none) {
     if (!p.batch.empty()) {
       fold_into_rows(p);
       transpose(p);

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/dtype.hpp"
+#include "core/epilogue.hpp"
 #include "core/integers.hpp"
 #include "matloom/options.hpp"
 #include "matloom/sparse.hpp"
@@ -81,12 +82,10 @@ struct Problem {
   Matrix c{};
   DType arithmetic = DType::f32;       ///< see `arithmetic_type`
   Symmetry symmetry = Symmetry::none;  ///< only with `Triangle::full`
-  Triangle triangle = Triangle::full;
   Precision precision = Precision::full;
   bool batch_invariant = false;
   bool transposed = false;  ///< `a` is the transpose of the call's B, and `b` of its A
-  Scalar alpha = 1;
-  Scalar beta = 0;
+  Epilogue epilogue;
   Device device;
   void* stream = nullptr;
   Batch batch;
@@ -122,8 +121,5 @@ Dims result_shape(const Dims& a, const Dims& b);
 /// One line: types, sizes, batch and device.
 std::string describe(const Problem& problem);
 std::string describe(const SparseProblem& problem);
-
-inline bool is_zero(const Scalar& scalar) { return scalar.value() == 0.0; }
-inline bool is_one(const Scalar& scalar) { return scalar.value() == 1.0; }
 
 }  // namespace matloom

@@ -26,15 +26,17 @@ void run_plan(const Plan& plan, const Problem& p, Machine machine, Force force) 
   std::visit([&](const auto& choice) { run(choice, p); }, plan);
 }
 
-Route with_work(const std::string& what, const Work& work, Index shared_bytes = 0) {
+PlanSummary with_work(const std::string& what, const Work& work, Index shared_bytes = 0) {
   return {text(what, ", ", work.threads, work.threads == 1 ? " thread" : " threads"),
           static_cast<std::size_t>(work.threads * allocation_size(work.scratch_bytes) +
                                    allocation_size(shared_bytes))};
 }
 
-Route route_of(const ScalePlan& plan) { return {text(plan.isa->name, " scaling of C alone")}; }
+PlanSummary summarize(const ScalePlan& plan) {
+  return {text(plan.isa->name, " scaling of C alone")};
+}
 
-Route route_of(const SmallPlan& plan) {
+PlanSummary summarize(const SmallPlan& plan) {
   constexpr const char* kernels[] = {"lane shuffles", "B in registers", "register tiles"};
   return with_work(text(plan.isa->name, " ", plan.format->name, " small matrices, ",
                         kernels[static_cast<int>(plan.kernel)], plan.stage_a ? ", A staged" : "",
@@ -45,7 +47,7 @@ Route route_of(const SmallPlan& plan) {
                    plan.work);
 }
 
-Route route_of(const BlockedPlan& plan) {
+PlanSummary summarize(const BlockedPlan& plan) {
   std::string what =
       text(plan.isa->name, " ", plan.format->name, plan.dots ? " dots " : " tiles ", plan.tile_rows,
            "x", plan.tile_cols, plan.transpose ? " of the transpose" : "", ", A ",
@@ -56,13 +58,13 @@ Route route_of(const BlockedPlan& plan) {
   return with_work(what, plan.work, plan.k_parts * plan.part_bytes);
 }
 
-class KeptPlan final : public Routine {
+class KeptPlan final : public BackendPlan {
  public:
   KeptPlan(const Problem& p, const Machine& machine, Force force)
       : plan_(make_plan(p, machine, force)), machine_(machine), force_(force) {}
   void run(const Problem& p) const override { run_plan(plan_, p, machine_, force_); }
-  [[nodiscard]] Route route() const override {
-    return std::visit([](const auto& choice) { return route_of(choice); }, plan_);
+  [[nodiscard]] PlanSummary summary() const override {
+    return std::visit([](const auto& choice) { return summarize(choice); }, plan_);
   }
 
  private:
@@ -107,13 +109,13 @@ class CpuBackend final : public Backend {
     const Machine m = machine();
     run_plan(make_plan(p, m, force_), p, m, force_);
   }
-  [[nodiscard]] std::unique_ptr<Routine> prepare(const Problem& p) const override {
+  [[nodiscard]] std::unique_ptr<BackendPlan> prepare(const Problem& p) const override {
     return std::make_unique<KeptPlan>(p, machine(), force_);
   }
 
   void multiply(const SparseProblem& p) const override { multiply_sparse(p, machine()); }
-  [[nodiscard]] Route route(const SparseProblem& p) const override {
-    return sparse_route(p, machine());
+  [[nodiscard]] PlanSummary summary(const SparseProblem& p) const override {
+    return summarize_sparse(p, machine());
   }
   [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(const SparseOperand& matrix,
                                                                 void*) const override {

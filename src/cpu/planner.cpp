@@ -160,10 +160,10 @@ bool needs_buffer(const BlockedPlan& plan, const Problem& p, Force force) {
   if (plan.k_parts > 1) return false;
   // Scaling each block of K rounds differently from scaling their sum, and which of the two a row
   // would get depends on the layout of C.
-  const bool scaled = !is_one(p.alpha) || !is_zero(p.beta);
+  const bool scaled = !is_one(p.epilogue.alpha) || !is_zero(p.epilogue.beta);
   // A mirror image is copied from C only if C holds nothing but the product, times a real number.
-  const bool mirrors =
-      p.symmetry != Symmetry::none && (!is_zero(p.beta) || p.alpha.value().imag() != 0);
+  const bool mirrors = p.symmetry != Symmetry::none &&
+                       (!is_zero(p.epilogue.beta) || p.epilogue.alpha.value().imag() != 0);
   return force == Force::buffered || !writes_in_place(p, plan.format->sum) || mirrors ||
          plan.k_chain != 0 || (scaled && order_is_fixed(p, *plan.format));
 }

@@ -45,8 +45,8 @@ class Runner {
     tile_.conjugate_a = p.a.conjugate;
     tile_.conjugate_b = p.b.conjugate;
     tile_.biased = false;
-    tile_.scaling =
-        plan.stage_c ? scaling_of(1, 0, format_.sum) : scaling_of(p.alpha, p.beta, format_.sum);
+    tile_.scaling = plan.stage_c ? scaling_of(1, 0, format_.sum)
+                                 : scaling_of(p.epilogue.alpha, p.epilogue.beta, format_.sum);
     if (plan.stage_c) store_.emplace(*plan.isa, p, format_.sum);
     plan.kernel == SmallPlan::Kernel::shuffled ? choose_lanes() : choose_calls();
   }

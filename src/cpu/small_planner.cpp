@@ -62,7 +62,7 @@ Index panel_cols(const Format& format, Index cols) {
 }
 
 std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Force force) {
-  if (p.n > direct_side || p.k > direct_side || p.triangle != Triangle::full) return {};
+  if (p.n > direct_side || p.k > direct_side || p.epilogue.triangle != Triangle::full) return {};
   const Format& format = plain_format(*machine.isa, p, p.k);
   const bool larger = p.n > small_side || p.k > small_side;
   if ((larger || order_is_fixed(p, format)) && &tile_format(*machine.isa, p) != &format) return {};
@@ -113,7 +113,7 @@ std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Fo
     plan.streams =
         std::min(items / plan.work.threads, axis.extent * 16) > machine.l2_bytes / item_bytes;
     plan.bypasses = plan.streams && machine.isa->vector->stream != nullptr && !plan.stage_c &&
-                    is_zero(p.beta) && is_dense(p.c, plan.rows, p.n, axis.c) &&
+                    is_zero(p.epilogue.beta) && is_dense(p.c, plan.rows, p.n, axis.c) &&
                     items >= (force == Force::small ? 0 : last_cache_budget / c_bytes);
     plan.task_items = ceil_div(
         items, plan.streams && plan.work.threads > 1 ? plan.work.threads * 8 : plan.work.threads);

@@ -108,7 +108,8 @@ Store::Store(const Isa& isa, const Problem& p, DType sum)
       result_(p.c.type),
       triangle_(computed_triangle(p)),
       symmetry_(p.symmetry),
-      scaling_(scaling_of(p.k == 0 ? Scalar(1) : factor(p, p.alpha), factor(p, p.beta), wide_)),
+      scaling_(scaling_of(p.k == 0 ? Scalar(1) : factor(p, p.epilogue.alpha),
+                          factor(p, p.epilogue.beta), wide_)),
       direct_(isa, sum, result_) {}
 
 void Store::drop_scaling() { scaling_ = scaling_of(1, 0, wide_); }
@@ -200,7 +201,7 @@ void add_in_order(DType sum, std::byte* first, Index stride, Index parts, Index 
 }
 
 void scale_result(const Isa& isa, const Problem& p, int threads) {
-  if (is_one(p.beta)) return;
+  if (is_one(p.epilogue.beta)) return;
   const Store store(isa, p, wide_type(p.arithmetic));
   static constexpr std::byte zero[16] = {};
   constexpr Index task_elements = 1 << 16;
@@ -208,7 +209,7 @@ void scale_result(const Isa& isa, const Problem& p, int threads) {
   const Index rows = batch_count(p.batch) * p.m;
   parallel_for({threads, ceil_div(rows, task_rows), 0}, [&](Index task, std::byte*) {
     for (Index row = task * task_rows; row < std::min(rows, (task + 1) * task_rows); ++row) {
-      const Span span = columns_touched(p.triangle, {row % p.m, 0, 1, p.n});
+      const Span span = columns_touched(p.epilogue.triangle, {row % p.m, 0, 1, p.n});
       const Matrix c = p.c.shifted(batch_offset(p.batch, row / p.m).c);
       store.write(zero, c.at(row % p.m, span.first),
                   {{{1, 0, 0}, {1, 0, 0}, {span.last - span.first, 0, c.col}}});

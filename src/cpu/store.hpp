@@ -30,7 +30,7 @@ struct Span {
 
 /// The triangle whose sums are computed: of a symmetric product, the lower one.
 inline Triangle computed_triangle(const Problem& p) {
-  return p.symmetry == Symmetry::none ? p.triangle : Triangle::lower;
+  return p.symmetry == Symmetry::none ? p.epilogue.triangle : Triangle::lower;
 }
 
 /// The columns of the region in which any of its rows is inside the triangle.

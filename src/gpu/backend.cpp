@@ -17,12 +17,12 @@ void execute(const Problem& p, const Choice& choice) {
   run_steps(p, choice, workspace.get(), Launcher(p.device, p.stream));
 }
 
-class CudaRoutine final : public Routine {
+class KeptCudaPlan final : public BackendPlan {
  public:
-  CudaRoutine(const Problem& problem, const Choice& choice) : problem_(problem), choice_(choice) {}
+  KeptCudaPlan(const Problem& problem, const Choice& choice) : problem_(problem), choice_(choice) {}
 
   void run(const Problem& problem) const override { execute(problem, choice_); }
-  [[nodiscard]] Route route() const override { return route_of(problem_, choice_); }
+  [[nodiscard]] PlanSummary summary() const override { return summarize(problem_, choice_); }
 
  private:
   Problem problem_;  ///< only to describe the choice
@@ -34,8 +34,8 @@ class CudaBackend final : public Backend {
   explicit CudaBackend(Force force) : force_(force) {}
 
   void multiply(const Problem& problem) const override { execute(problem, plan(problem)); }
-  [[nodiscard]] std::unique_ptr<Routine> prepare(const Problem& problem) const override {
-    return std::make_unique<CudaRoutine>(problem, plan(problem));
+  [[nodiscard]] std::unique_ptr<BackendPlan> prepare(const Problem& problem) const override {
+    return std::make_unique<KeptCudaPlan>(problem, plan(problem));
   }
 
   void multiply(const SparseProblem& problem) const override {
@@ -43,8 +43,8 @@ class CudaBackend final : public Backend {
     check_memory_but_a(problem.dense);
     multiply_sparse(problem, force_);
   }
-  [[nodiscard]] Route route(const SparseProblem& problem) const override {
-    return sparse_route(problem, force_);
+  [[nodiscard]] PlanSummary summary(const SparseProblem& problem) const override {
+    return summarize_sparse(problem, force_);
   }
   [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(const SparseOperand& matrix,
                                                                 void* stream) const override {

@@ -169,7 +169,7 @@ Workspace workspace_of(const Choice& choice) {
   return {a, choice.shares_copy ? a : b, parts, redo, size};
 }
 
-Route route_of(const Problem& p, const Choice& choice) {
+PlanSummary summarize(const Problem& p, const Choice& choice) {
   std::string line = std::visit([](const auto& args) { return describe(args); }, choice.multiply);
   line += describe(p.transposed ? "B" : "A", choice.copy_a);
   line += describe(p.transposed ? "A" : "B", choice.copy_b);

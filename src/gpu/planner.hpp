@@ -41,6 +41,6 @@ Choice choose(const Problem& problem, const Gpu& gpu, Force force);
 
 Workspace workspace_of(const Choice& choice);
 
-Route route_of(const Problem& problem, const Choice& choice);
+PlanSummary summarize(const Problem& problem, const Choice& choice);
 
 }  // namespace matloom::cuda

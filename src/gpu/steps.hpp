@@ -6,8 +6,8 @@
 namespace matloom::cuda {
 
 inline Operands operands_of(const Problem& p) {
-  return {p.a.data, p.b.data, p.c.data, factor_of(p.alpha, p.arithmetic),
-          factor_of(p.beta, p.arithmetic)};
+  return {p.a.data, p.b.data, p.c.data, factor_of(p.epilogue.alpha, p.arithmetic),
+          factor_of(p.epilogue.beta, p.arithmetic)};
 }
 
 /// Calls `launch(arguments, operands)` for each step. `workspace` has the size that the choice

@@ -100,17 +100,19 @@ void run_on_copies(const Backend& backend, AnyProblem problem) {
   multiply(backend, problem);
 }
 
-Route route_of(const Backend& backend, const Problem& p) { return backend.prepare(p)->route(); }
-Route route_of(const Backend& backend, const SparseProblem& p) { return backend.route(p); }
+PlanSummary summarize(const Backend& backend, const Problem& p) {
+  return backend.prepare(p)->summary();
+}
+PlanSummary summarize(const Backend& backend, const SparseProblem& p) { return backend.summary(p); }
 
 template <class AnyProblem>
 Explanation explain_any(const Backend& backend, AnyProblem problem) {
   if (dense_part(problem).m == 0) return {describe(problem), {"nothing to do: C is empty"}};
   const std::vector<Relocation> moves = relocate(problem);
-  Route route = route_of(backend, problem);
-  for (const Relocation& move : moves) route.workspace_bytes += move.bytes;
-  if (!moves.empty()) route.text += "; inputs that C overlaps are copied first";
-  return {describe(problem), route};
+  PlanSummary summary = summarize(backend, problem);
+  for (const Relocation& move : moves) summary.workspace_bytes += move.bytes;
+  if (!moves.empty()) summary.text += "; inputs that C overlaps are copied first";
+  return {describe(problem), summary};
 }
 
 }  // namespace
@@ -151,8 +153,8 @@ Explanation explain(const Backend& backend, const SparseProblem& problem) {
 }
 
 std::string Explanation::describe() const {
-  return text("problem:   ", problem, "\nroute:     ", route.text,
-              "\nworkspace: ", route.workspace_bytes, " bytes");
+  return text("problem:   ", problem, "\nroute:     ", summary.text,
+              "\nworkspace: ", summary.workspace_bytes, " bytes");
 }
 
 }  // namespace matloom

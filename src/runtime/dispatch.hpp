@@ -20,7 +20,7 @@ void dispatch(const Backend& backend, const SparseProblem& problem);
 
 struct Explanation {
   std::string problem;
-  Route route;
+  PlanSummary summary;
 
   /// Three lines, without a final newline.
   [[nodiscard]] std::string describe() const;

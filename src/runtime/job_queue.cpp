@@ -15,18 +15,18 @@ unsigned forks = 0;  ///< written only while the process has one thread
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { ++forks; });
 
 /// The core checks that A and B are where C is.
-void bind(const Lane& lane, const Output& c, Options& options) {
-  if (c.device != lane.device()) {
-    refuse("C is on ", c.device, " but the queue is on ", lane.device());
+void bind(const JobQueue& queue, const Output& c, Options& options) {
+  if (c.device != queue.device()) {
+    refuse("C is on ", c.device, " but the queue is on ", queue.device());
   }
   if (options.stream != nullptr) refuse("Options::stream must be null: the queue orders its work");
-  options.stream = lane.stream();
+  options.stream = queue.stream();
 }
 
 template <class A, class B>
-std::function<void()> sparse_product(const Lane& lane, const A& a, const B& b, const Output& c,
+std::function<void()> sparse_product(const JobQueue& queue, const A& a, const B& b, const Output& c,
                                      Options options) {
-  bind(lane, c, options);
+  bind(queue, c, options);
   explain(backend_for(c.device, options.backend), make_problem(a, b, c, options));
   return [=] { matmul(a, b, c, options); };
 }
@@ -59,34 +59,34 @@ void Completion::wait_as_last() {
   if (const auto failure = outcome(); failure && failure->stops(next_moment())) failure->report();
 }
 
-std::unique_ptr<Lane> make_lane(Device device, std::optional<void*> stream) {
-  if (device.kind == Device::Kind::cuda) return make_gpu_lane(device, stream);
+std::unique_ptr<JobQueue> make_job_queue(Device device, std::optional<void*> stream) {
+  if (device.kind == Device::Kind::cuda) return make_gpu_job_queue(device, stream);
   if (device != Device::cpu()) refuse("there is no queue on ", device);
   if (stream) refuse("a queue on the CPU has no stream to borrow");
-  return make_host_lane();
+  return make_host_job_queue();
 }
 
-std::shared_ptr<Failure> retire(std::unique_ptr<Lane> lane) {
-  const auto last = lane ? lane->last() : nullptr;
-  lane.reset();
+std::shared_ptr<Failure> retire(std::unique_ptr<JobQueue> queue) {
+  const auto last = queue ? queue->last() : nullptr;
+  queue.reset();
   auto failure = last ? last->outcome() : nullptr;
   return failure && failure->unseen() ? failure : nullptr;
 }
 
-std::function<void()> product_on(const Lane& lane, const Operand& a, const Operand& b,
+std::function<void()> product_on(const JobQueue& queue, const Operand& a, const Operand& b,
                                  const Output& c, Options options) {
-  bind(lane, c, options);
+  bind(queue, c, options);
   return [a, b, c, planned = plan(a, b, c, options)] { planned.run(a, b, c); };
 }
 
-std::function<void()> product_on(const Lane& lane, const SparseOperand& a, const Operand& b,
+std::function<void()> product_on(const JobQueue& queue, const SparseOperand& a, const Operand& b,
                                  const Output& c, Options options) {
-  return sparse_product(lane, a, b, c, options);
+  return sparse_product(queue, a, b, c, options);
 }
 
-std::function<void()> product_on(const Lane& lane, const Operand& a, const SparseOperand& b,
+std::function<void()> product_on(const JobQueue& queue, const Operand& a, const SparseOperand& b,
                                  const Output& c, Options options) {
-  return sparse_product(lane, a, b, c, options);
+  return sparse_product(queue, a, b, c, options);
 }
 
 }  // namespace matloom::detail

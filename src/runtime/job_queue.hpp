@@ -1,6 +1,6 @@
-// What `Queue` and the Python binding need from a kind of device: a `Lane` that runs jobs in order,
-// and a `Completion` for each. Any thread can block on any completion, so a lane can depend on
-// those of another kind without knowing it.
+// What `Queue` and the Python binding need from a kind of device: a `JobQueue` that runs jobs in
+// order, and a `Completion` for each. Any thread can block on any completion, so a job queue can
+// depend on those of another kind without knowing it.
 #pragma once
 
 #include <atomic>
@@ -24,7 +24,7 @@ Moment next_moment();
 /// How many forks lie between the first process and this one.
 unsigned fork_depth();
 
-/// An error that has stopped one lane, shared by the jobs that it kept from running there.
+/// An error that has stopped one job queue, shared by the jobs that it kept from running there.
 struct Failure {
   std::exception_ptr error;
   std::shared_ptr<Failure> origin;  ///< the first of this error, if it came through a dependency
@@ -32,7 +32,7 @@ struct Failure {
 
   [[noreturn]] void report();
   [[nodiscard]] bool stops(Moment submission) const { return submission < reported_; }
-  /// Whether this process has the error still to show, here or through any other lane.
+  /// Whether this process has the error still to show, here or through any other job queue.
   [[nodiscard]] bool unseen() const;
 
  private:
@@ -66,14 +66,14 @@ struct Job {
   Completions depends;
   std::shared_ptr<const void> owner;  ///< of the operands; dropped once `run` no longer needs them
   /// On a GPU, the stream whose work so far comes first. By default the default stream, unless the
-  /// lane's own is borrowed.
+  /// job queue's own is borrowed.
   std::optional<void*> after{};
 };
 
-class Lane {
+class JobQueue {
  public:
   /// Waits for all jobs.
-  virtual ~Lane() = default;
+  virtual ~JobQueue() = default;
 
   [[nodiscard]] virtual Device device() const = 0;
   /// For `Options::stream`.
@@ -86,17 +86,17 @@ class Lane {
 };
 
 /// `stream` is one to borrow.
-std::unique_ptr<Lane> make_lane(Device device, std::optional<void*> stream = {});
+std::unique_ptr<JobQueue> make_job_queue(Device device, std::optional<void*> stream = {});
 
-/// Waits for the lane's jobs and destroys it. Returns its failure, if that is `unseen`.
-std::shared_ptr<Failure> retire(std::unique_ptr<Lane> lane);
+/// Waits for the job queue's jobs and destroys it. Returns its failure, if that is `unseen`.
+std::shared_ptr<Failure> retire(std::unique_ptr<JobQueue> queue);
 
 /// Refuses what can be refused without reading an element, and returns the rest of the call.
-std::function<void()> product_on(const Lane& lane, const Operand& a, const Operand& b,
+std::function<void()> product_on(const JobQueue& queue, const Operand& a, const Operand& b,
                                  const Output& c, Options options);
-std::function<void()> product_on(const Lane& lane, const SparseOperand& a, const Operand& b,
+std::function<void()> product_on(const JobQueue& queue, const SparseOperand& a, const Operand& b,
                                  const Output& c, Options options);
-std::function<void()> product_on(const Lane& lane, const Operand& a, const SparseOperand& b,
+std::function<void()> product_on(const JobQueue& queue, const Operand& a, const SparseOperand& b,
                                  const Output& c, Options options);
 
 }  // namespace matloom::detail

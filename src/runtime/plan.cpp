@@ -14,8 +14,8 @@ struct Plan::State {
   Options options;
   Problem problem;
   Explanation explanation;
-  std::unique_ptr<Routine> routine;  ///< null where there is more to do than run it
-  int threads;                       ///< the cap that `routine` was planned for
+  std::unique_ptr<BackendPlan> plan;  ///< null where there is more to do than run it
+  int threads;                        ///< the cap that `plan` was planned for
 };
 
 namespace {
@@ -64,7 +64,7 @@ void Plan::run(const Operand& a, const Operand& b, const Output& c) const {
   check_fits("A", a, planned_a);
   check_fits("B", b, planned_b);
   check_fits("C", c, planned_c);
-  if (state_->routine && state_->threads == get_num_threads() && aligned_alike(a, planned_a) &&
+  if (state_->plan && state_->threads == get_num_threads() && aligned_alike(a, planned_a) &&
       aligned_alike(b, planned_b) && aligned_alike(c, planned_c) &&
       (a.data == b.data) == (planned_a.data == planned_b.data)) {
     Problem p = state_->problem;
@@ -73,7 +73,7 @@ void Plan::run(const Operand& a, const Operand& b, const Output& c) const {
     p.c.data += distance(planned_c, c);
     if (!find_overlap(p).any()) {
       return logged(
-          p.device, [&] { return state_->explanation; }, [&] { state_->routine->run(p); });
+          p.device, [&] { return state_->explanation; }, [&] { state_->plan->run(p); });
     }
   }
   matmul(a, b, c, state_->options);
@@ -81,6 +81,6 @@ void Plan::run(const Operand& a, const Operand& b, const Output& c) const {
 
 std::string Plan::describe() const { return state_->explanation.describe(); }
 
-std::size_t Plan::workspace_bytes() const { return state_->explanation.route.workspace_bytes; }
+std::size_t Plan::workspace_bytes() const { return state_->explanation.summary.workspace_bytes; }
 
 }  // namespace matloom

@@ -19,7 +19,7 @@ auto traits(const Scalar& x) {
 auto traits(const BatchAxis& x) { return std::tie(x.extent, x.a, x.b, x.c); }
 
 auto traits(const Problem& p) {
-  return std::tuple(p.m, p.n, p.k, p.arithmetic, p.symmetry, p.triangle, p.precision,
+  return std::tuple(p.m, p.n, p.k, p.arithmetic, p.symmetry, p.epilogue.triangle, p.precision,
                     p.batch_invariant, p.transposed, p.device, p.a.data == p.b.data);
 }
 
@@ -27,7 +27,7 @@ auto traits(const Problem& p) {
 bool plan_alike(const Problem& p, const Problem& q) {
   const auto alike = [](const auto& x, const auto& y) { return traits(x) == traits(y); };
   return alike(p, q) && alike(p.a, q.a) && alike(p.b, q.b) && alike(p.c, q.c) &&
-         alike(p.alpha, q.alpha) && alike(p.beta, q.beta) &&
+         alike(p.epilogue.alpha, q.alpha) && alike(p.epilogue.beta, q.beta) &&
          std::ranges::equal(p.batch, q.batch, alike);
 }
 
@@ -53,7 +53,7 @@ void PlanCache::multiply(const Problem& problem) {
       *found = std::make_unique<const Kept>(Kept{problem, backend_.prepare(problem)});
     }
     std::rotate(set.begin(), found, found + 1);
-    set.front()->routine->run(problem);
+    set.front()->plan->run(problem);
   });
 }
 

@@ -24,7 +24,7 @@ class PlanCache {
  private:
   struct Kept {
     Problem problem;
-    std::unique_ptr<Routine> routine;
+    std::unique_ptr<BackendPlan> plan;
   };
   /// The last used comes first.
   using Set = std::array<std::unique_ptr<const Kept>, ways>;

@@ -1,4 +1,4 @@
-// The public `Queue` and `Event`, over the lanes of queue_lane.hpp.
+// The public `Queue` and `Event`, over the job queues of job_queue.hpp.
 #include "matloom/queue.hpp"
 
 #include <utility>
@@ -9,8 +9,8 @@
 namespace matloom {
 namespace {
 
-void end(std::unique_ptr<detail::Lane> lane) {
-  const auto failure = detail::retire(std::move(lane));
+void end(std::unique_ptr<detail::JobQueue> queue) {
+  const auto failure = detail::retire(std::move(queue));
   // Any other holder is an event, or a queue that depended on one, and can report it later.
   if (failure.use_count() == 1 && std::uncaught_exceptions() == 0) failure->report();
 }
@@ -23,33 +23,33 @@ void Event::wait() const {
   if (completion_) completion_->wait();
 }
 
-Queue::Queue(Device device) : lane_(detail::make_lane(device)) {}
+Queue::Queue(Device device) : jobs_(detail::make_job_queue(device)) {}
 
-Queue::Queue(Device device, void* stream) : lane_(detail::make_lane(device, stream)) {}
+Queue::Queue(Device device, void* stream) : jobs_(detail::make_job_queue(device, stream)) {}
 
 Queue::Queue(Queue&& other) noexcept = default;
 
 Queue& Queue::operator=(Queue&& other) noexcept(false) {
-  end(std::exchange(lane_, std::move(other.lane_)));
+  end(std::exchange(jobs_, std::move(other.jobs_)));
   return *this;
 }
 
-Queue::~Queue() noexcept(false) { end(std::move(lane_)); }
+Queue::~Queue() noexcept(false) { end(std::move(jobs_)); }
 
-detail::Lane& Queue::lane() const {
-  if (!lane_) refuse("the queue has been moved from");
-  return *lane_;
+detail::JobQueue& Queue::jobs() const {
+  if (!jobs_) refuse("the queue has been moved from");
+  return *jobs_;
 }
 
 template <class A, class B>
 Event Queue::submit(const A& a, const B& b, const Output& c, const Options& options,
                     const std::vector<Event>& depends, std::shared_ptr<const void> owner) {
-  detail::Job job{product_on(lane(), a, b, c, options), {}, std::move(owner)};
+  detail::Job job{product_on(jobs(), a, b, c, options), {}, std::move(owner)};
   for (const Event& dependency : depends) {
     if (dependency.completion_) job.depends.push_back(dependency.completion_);
   }
   Event event;
-  event.completion_ = lane().submit(std::move(job));
+  event.completion_ = jobs().submit(std::move(job));
   if (auto* const handover = event.completion_->handover()) handover->wait();
   return event;
 }
@@ -81,9 +81,9 @@ Event Queue::matmul(const Operand& a, const SparseMatrix& b, const Output& c,
 }
 
 void Queue::wait() {
-  if (const auto last = lane().last()) last->wait_as_last();
+  if (const auto last = jobs().last()) last->wait_as_last();
 }
 
-Device Queue::device() const { return lane().device(); }
+Device Queue::device() const { return jobs().device(); }
 
 }  // namespace matloom

@@ -1,6 +1,6 @@
-// A GPU's lane is a stream and two lanes of the host. One launches each job once it is known that
-// its dependencies were launched without error, or have ended on the CPU. The other sleeps until
-// the GPU has done the job, and then lets its operands go.
+// A GPU's job queue is a stream and two job queues of the host. One launches each job once it is
+// known that its dependencies were launched without error, or have ended on the CPU. The other
+// sleeps until the GPU has done the job, and then lets its operands go.
 #include "runtime/queue_gpu.hpp"
 
 #include <mutex>
@@ -45,9 +45,9 @@ struct GpuCompletion final : Completion {
   bool shares_stream = false;
 };
 
-class GpuLane final : public Lane {
+class GpuJobQueue final : public JobQueue {
  public:
-  GpuLane(Device device, std::optional<void*> borrowed)
+  GpuJobQueue(Device device, std::optional<void*> borrowed)
       : device_(device), stream_(static_cast<cudaStream_t>(borrowed.value_or(nullptr))) {
     const cuda::DeviceScope scope(device);
     if (stream_ == cudaStreamPerThread) {
@@ -145,14 +145,14 @@ class GpuLane final : public Lane {
   mutable std::mutex mutex_;
   std::shared_ptr<Completion> last_;
   // Their destructors wait for the jobs, which use the members above.
-  std::unique_ptr<Lane> watches_ = make_host_lane();
-  std::unique_ptr<Lane> launches_ = make_host_lane();
+  std::unique_ptr<JobQueue> watches_ = make_host_job_queue();
+  std::unique_ptr<JobQueue> launches_ = make_host_job_queue();
 };
 
 }  // namespace
 
-std::unique_ptr<Lane> make_gpu_lane(Device device, std::optional<void*> stream) {
-  return std::make_unique<GpuLane>(device, stream);
+std::unique_ptr<JobQueue> make_gpu_job_queue(Device device, std::optional<void*> stream) {
+  return std::make_unique<GpuJobQueue>(device, stream);
 }
 
 }  // namespace matloom::detail

@@ -1,4 +1,4 @@
-// The lane of a GPU. This header is free of CUDA's own.
+// The job queue of a GPU. This header is free of CUDA's own.
 #pragma once
 
 #include "runtime/job_queue.hpp"
@@ -6,6 +6,6 @@
 namespace matloom::detail {
 
 /// Borrows `stream`, or without one makes its own.
-std::unique_ptr<Lane> make_gpu_lane(Device device, std::optional<void*> stream);
+std::unique_ptr<JobQueue> make_gpu_job_queue(Device device, std::optional<void*> stream);
 
 }  // namespace matloom::detail

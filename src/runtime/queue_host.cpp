@@ -16,8 +16,8 @@
 namespace matloom::detail {
 namespace {
 
-/// Guards all lanes and completions, each time for a few instructions. A fork takes it, so that the
-/// child finds them whole.
+/// Guards all job queues and completions, each time for a few instructions. A fork takes it, so
+/// that the child finds them whole.
 std::mutex guard;
 [[maybe_unused]] const int fork_handler =
     pthread_atfork([] { guard.lock(); }, [] { guard.unlock(); }, [] { guard.unlock(); });
@@ -44,7 +44,7 @@ struct Task {
     }
   }
 
-  /// Another lane's or process's error, as one that this lane has yet to report.
+  /// Another job queue's or process's error, as one that this job queue has yet to report.
   std::shared_ptr<Failure> inherit(const std::shared_ptr<Failure>& cause) {
     spare->error = cause->error;
     spare->origin = cause->origin ? cause->origin : cause;
@@ -91,7 +91,7 @@ class Worker {
   }
 
  private:
-  /// Null once the lane is closed and empty.
+  /// Null once the job queue is closed and empty.
   std::unique_ptr<Task> take() {
     std::unique_lock lock(guard);
     wake_.wait(lock, [&] { return closing_ || !tasks_.empty(); });
@@ -118,9 +118,9 @@ class Worker {
   std::thread thread_;
 };
 
-class HostLane final : public Lane {
+class HostJobQueue final : public JobQueue {
  public:
-  ~HostLane() override { abandon_inherited_worker(); }
+  ~HostJobQueue() override { abandon_inherited_worker(); }
 
   [[nodiscard]] Device device() const override { return Device::cpu(); }
   [[nodiscard]] void* stream() const override { return nullptr; }
@@ -185,6 +185,6 @@ std::shared_ptr<Failure> HostCompletion::outcome() {
   return failure_;
 }
 
-std::unique_ptr<Lane> make_host_lane() { return std::make_unique<HostLane>(); }
+std::unique_ptr<JobQueue> make_host_job_queue() { return std::make_unique<HostJobQueue>(); }
 
 }  // namespace matloom::detail

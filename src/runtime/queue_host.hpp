@@ -1,4 +1,4 @@
-// The lane of the CPU: a thread that starts with the first job.
+// The job queue of the CPU: a thread that starts with the first job.
 #pragma once
 
 #include <future>
@@ -25,6 +25,6 @@ class HostCompletion final : public Completion {
   std::shared_future<void> signal_ = promise_.get_future();
 };
 
-std::unique_ptr<Lane> make_host_lane();
+std::unique_ptr<JobQueue> make_host_job_queue();
 
 }  // namespace matloom::detail

@@ -27,7 +27,7 @@ void logged(Device device, Explain explain, Run run) {
   run();
   const std::chrono::duration<double, std::milli> time = std::chrono::steady_clock::now() - start;
   std::fprintf(stderr, "matloom: %s | %s | %.4f ms%s\n", explanation.problem.c_str(),
-               explanation.route.text.c_str(), time.count(),
+               explanation.summary.text.c_str(), time.count(),
                device.kind == Device::Kind::cpu ? "" : " to launch");
 }
 

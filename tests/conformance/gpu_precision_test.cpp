@@ -12,7 +12,7 @@ using enum DType;
 using GpuRoute = cuda::Force::Route;
 
 bool applies(const Target& target, const Backend& backend, const Call& call) {
-  return target.explain(backend, call).route.text.find("does not apply") == std::string::npos;
+  return target.explain(backend, call).summary.text.find("does not apply") == std::string::npos;
 }
 
 bool has_split() { return cuda::compute_capabilities().front() == 90; }

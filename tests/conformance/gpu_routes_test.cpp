@@ -70,7 +70,7 @@ TEST_P(EveryGpuRoute, TakesTheForcedRoute) {
     if (route == GpuRoute::mma && size_of(types.a) > 2 && !is_present(GpuRoute::hopper)) continue;
     for (const Shape& shape : shapes_of(route)) {
       const Call product = aligned_call(*this, types, shape, 2);
-      const std::string text = target().explain(backend(), product).route.text;
+      const std::string text = target().explain(backend(), product).summary.text;
       EXPECT_TRUE(text.starts_with(route == GpuRoute::any ? "cuda " : "cuda " + name))
           << name_of(types.a) << ": " << text;
       // That route copies narrow lines that end inside a chunk, as these do.
@@ -147,7 +147,7 @@ TEST_P(EveryGpuRoute, ScalarsOnTheDevice) {
     Call product = aligned_call(*this, types, shape, between(0, 7));
     product.scalars_on_device = true;
     ASSERT_TRUE(is_right(product, variants));
-    cut |= target().explain(*variants[1].backend, product).route.text.find(" parts") !=
+    cut |= target().explain(*variants[1].backend, product).summary.text.find(" parts") !=
            std::string::npos;
     // A zero that only the kernel sees must keep the poison of A out of C.
     product.a = Array(types.a, product.a.shape);

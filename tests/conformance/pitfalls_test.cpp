@@ -213,7 +213,7 @@ TEST_P(EveryIsa, LargeBroadcastIsNotCopied) {
   const Call product{ones(f32, {64, 256, 1, 100}), b, Array(f32, {64, 256, 1, 100})};
   run(product);
   EXPECT_TRUE(all_are(product.c, 100));
-  EXPECT_LT(target().explain(backend(), product).route.workspace_bytes, b.memory.size());
+  EXPECT_LT(target().explain(backend(), product).summary.workspace_bytes, b.memory.size());
 }
 
 /// Random, and cheap to make: the rows are windows on one long vector.

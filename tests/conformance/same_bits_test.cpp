@@ -19,7 +19,7 @@ TEST_P(EveryRoute, ThreadsKeepTheBits) {
     return product;
   };
   const Call dense = random_call({97, 131, 300}, {});
-  const std::string route = target().explain(backend(), dense).route.text;
+  const std::string route = target().explain(backend(), dense).summary.text;
   if (!target().is_gpu()) {
     ASSERT_NE(route.find(" threads"), std::string::npos) << "too small for threads: " << route;
   }
@@ -145,7 +145,7 @@ TEST_P(EveryCpuIsa, WorkspaceIsBoundedWhateverTheSizes) {
         const Explanation plan =
             explain(*variant.backend,
                     make_problem(a, b, operand(3, types.c, {batch, m, n}, order()), options));
-        ASSERT_LE(plan.route.workspace_bytes, std::size_t{64U + 16U * threads} << 20)
+        ASSERT_LE(plan.summary.workspace_bytes, std::size_t{64U + 16U * threads} << 20)
             << threads << " threads\n"
             << plan.describe();
       }

@@ -17,8 +17,8 @@ Variant with_tiny_cache(const Target& target, Force force, int threads) {
   return Target{target.name, target.isa, force}.variant(threads, tiny_l2_bytes);
 }
 
-std::string route_of(const Target& target, Force force, const Call& call) {
-  return target.explain(*with_tiny_cache(target, force, 1).backend, call).route.text;
+std::string summarize(const Target& target, Force force, const Call& call) {
+  return target.explain(*with_tiny_cache(target, force, 1).backend, call).summary.text;
 }
 
 /// Whether one thread is right, and more threads leave the same bytes.
@@ -67,7 +67,7 @@ TEST_P(EveryCpuIsa, ThreadsStreamResultsAroundTheCaches) {
           {type, shape, strides_for(shape, {}), pick({Place::front, Place::back, Place::inside})},
           {.alpha = pick({1, -2})}};
       if (target().isa->vector->stream != nullptr) {
-        const std::string route = route_of(target(), Force::small, product);
+        const std::string route = summarize(target(), Force::small, product);
         ASSERT_NE(route.find("C streamed"), std::string::npos) << route;
       }
       ASSERT_TRUE(is_right_when_shared(target(), Force::small, product));
@@ -99,7 +99,7 @@ TEST_P(EveryCpuIsa, ThreadsShareThinProducts) {
     for (const Strides strides : {Strides::row_major, Strides::any}) {
       const Types types = strides == Strides::any ? some_types() : f64;
       const Call product = call(types, sizes, strides, Fill::wide);
-      if (route_of(target(), Force::nothing, product).find(" parts") != std::string::npos) ++split;
+      if (summarize(target(), Force::nothing, product).find(" parts") != std::string::npos) ++split;
       ASSERT_TRUE(is_right_when_shared(target(), Force::nothing, product));
     }
   }
@@ -192,7 +192,7 @@ TEST_P(EveryCpuIsa, PartialSumsStayWithinTheWorkspaceBound) {
       const Explanation plan = explain(
           *variant.backend, make_problem(operand(1, types.a, {16, k}), operand(2, types.b, {k, n}),
                                          operand(3, types.c, {16, n}), {}));
-      ASSERT_LE(plan.route.workspace_bytes, std::size_t{64 + 16} << 20) << plan.describe();
+      ASSERT_LE(plan.summary.workspace_bytes, std::size_t{64 + 16} << 20) << plan.describe();
     }
   }
 }

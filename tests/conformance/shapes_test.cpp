@@ -128,7 +128,7 @@ TEST_P(EveryCpuRoute, TakesTheForcedRoute) {
                            array(types.b, {2, k, n}, {.column_major = column_major}),
                            Array(types.c, {2, m, n})};
         ASSERT_TRUE(is_right(product));
-        const std::string route = target().explain(backend(), product).route.text;
+        const std::string route = target().explain(backend(), product).summary.text;
         ASSERT_TRUE(route.starts_with(cpu::name_of(*target().isa))) << route;
         routes += route + "\n";
       }

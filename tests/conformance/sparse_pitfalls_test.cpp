@@ -132,7 +132,7 @@ TEST_P(EverySparseRoute, LargeSparseProductNeedsLittleMemory) {
   const Array c(f32, {1000, 4096});
   constexpr std::size_t all_terms = std::size_t{1000} * 1000 * 4096 * sizeof(float);
   for (const SparseOperand& matrix : {a.operand, transposed(a.operand)}) {
-    EXPECT_LT(target().explain(backend(), times(matrix, b, c)).route.workspace_bytes,
+    EXPECT_LT(target().explain(backend(), times(matrix, b, c)).summary.workspace_bytes,
               all_terms / 100);
   }
   // Seconds of work for the other instruction sets.

@@ -31,7 +31,7 @@ Side some_side(Maker& maker) { return maker.one_in(4) ? Side::right : Side::left
 TEST_P(EverySparseRoute, OnlyAPreparedMatrixHasALayoutOfItsOwn) {
   const SparseArray s = with_lengths(*this, Storage::csr, f32, {2, 0, 1}, 4);
   const std::string route =
-      target().explain(backend(), times(s.operand, ones(f32, {4}), ones(f32, {3}))).route.text;
+      target().explain(backend(), times(s.operand, ones(f32, {4}), ones(f32, {3}))).summary.text;
   const char* layout = target().is_gpu() ? "bundles" : "slices";
   EXPECT_EQ(route.find(layout) != std::string::npos, target().handling == Handling::prepared)
       << route;
@@ -216,7 +216,8 @@ TEST_P(EverySparseRoute, LargeSparseResult) {
       std::memcpy(expected.at(row * (n + pad)), small.c.at(row % period * n), row_bytes);
     }
     const Call large = target().handled(backend(), times(s.operand, small.b, c, small.options));
-    streamed += target().explain(backend(), large).route.text.find("streamed") != std::string::npos;
+    streamed +=
+        target().explain(backend(), large).summary.text.find("streamed") != std::string::npos;
     run(large);
     EXPECT_EQ(std::memcmp(c.memory.data(), expected.memory.data(), c.memory.size()), 0)
         << rows << " rows of " << n;
@@ -232,7 +233,7 @@ TEST_P(EverySparseRoute, LongSparseRowsNeedFewPartialSums) {
   const Array c(f32, {rows, n});
   for (const Storage storage : {Storage::csr, Storage::transposed_coo}) {
     const SparseArray s = with_lengths(*this, storage, f32, std::vector<Index>(rows, length), 3);
-    EXPECT_LT(target().explain(backend(), times(s.operand, b, c)).route.workspace_bytes,
+    EXPECT_LT(target().explain(backend(), times(s.operand, b, c)).summary.workspace_bytes,
               rows * length * n * sizeof(float) / 1000);
   }
 }

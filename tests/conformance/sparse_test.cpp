@@ -180,7 +180,7 @@ TEST_P(EverySparseRoute, ABorrowedTransposeTimesAVectorIsScattered) {
     const auto [sparse, product] = random_case(*this, pick({f32, f64, c64, c128}), 23, 41, -1,
                                                pick({1, 30, 500}), {}, Fill::wide);
     ASSERT_TRUE(is_right(product));
-    const std::string route = target().explain(backend(), product).route.text;
+    const std::string route = target().explain(backend(), product).summary.text;
     if (route.find("scattered") != std::string::npos) ++scattered;
   }
   EXPECT_EQ(scattered > 20, !target().is_gpu() && target().handling != Handling::prepared)

@@ -138,7 +138,7 @@ TEST_P(EveryRoute, InterleavedViewsAreNotCopied) {
   const auto lane = [&](Index first) { return pool.view({20, 20}, {60, 3}, first); };
   const Call product{lane(0), lane(2), lane(1), {.beta = 1}};
   ASSERT_TRUE(is_right(product));
-  EXPECT_EQ(target().explain(backend(), product).route.text.find("overlaps"), std::string::npos);
+  EXPECT_EQ(target().explain(backend(), product).summary.text.find("overlaps"), std::string::npos);
 }
 
 }  // namespace

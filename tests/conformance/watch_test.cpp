@@ -41,7 +41,7 @@ void expect_undisturbed(const Target& target, const Call& call) {
     target.run(*variant.backend, call);
     ASSERT_TRUE(call.c.bits() == unwatched) << variant.name;
     ASSERT_TRUE(std::ranges::is_sorted(looks));
-    if (target.explain(*variant.backend, call).route.text.ends_with(" 1 thread")) {
+    if (target.explain(*variant.backend, call).summary.text.ends_with(" 1 thread")) {
       ASSERT_FALSE(looks.empty()) << variant.name;
       EXPECT_GT(looks.back(), 0.5);
       EXPECT_LE(looks.back(), 1);
@@ -94,7 +94,7 @@ TEST_P(EveryCpuIsa, ThreadsStopAmongSmallMatrices) {
   c.shape = {items, n, n};
   c.strides = {n * n, n, 1};
   const Call x{a, repeated(f32, c.shape), c};
-  ASSERT_NE(target().explain(backend(), x).route.text.find("small matrices"), std::string::npos);
+  ASSERT_NE(target().explain(backend(), x).summary.text.find("small matrices"), std::string::npos);
   const cpu::Watch watch(stop_at_once, {});
   EXPECT_THROW(run(x), cpu::Interrupted);
   EXPECT_EQ(load(f32, c.at((items - 1) * n * n)).value, 0.0);

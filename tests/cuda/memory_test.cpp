@@ -86,7 +86,7 @@ TEST_F(GpuRuntime, WorkspaceFollowsASideStream) {
     const auto target = make_backend({route, -1, 3});
     const Mixed x;
     const Mixed other;
-    ASSERT_GT(explain(*target, x.problem(stream)).route.workspace_bytes, 0U);
+    ASSERT_GT(explain(*target, x.problem(stream)).summary.workspace_bytes, 0U);
     other.fill_a(2, nullptr);
     dispatch(*target, other.problem(nullptr));  // loading a kernel may wait for every stream
     stream.delay();
@@ -174,7 +174,7 @@ TEST_F(GpuRuntime, TooLittleMemoryLeavesCUntouchedAndTheGpuUsable) {
   const OnGpu<double> c(before);
   const Problem huge = make_problem(View{a.data(), {side, side}, {1, 1}, gpu}, b.matrix(side, 2),
                                     c.matrix(side, 2), {.beta = 2});
-  ASSERT_GT(explain(backend(), huge).route.workspace_bytes, free_bytes());
+  ASSERT_GT(explain(backend(), huge).summary.workspace_bytes, free_bytes());
   EXPECT_TRUE(test::is_refused([&] { dispatch(backend(), huge); }, {"allocate", "cuda:0"},
                                Error::Kind::memory));
   EXPECT_TRUE(c.read() == before);

@@ -78,8 +78,8 @@ void plan_wild_views(Choices& choose) {
     } else {
       plan = explain(*backend, make_problem(a, b, c, settings));
       require(fits_63_bits(a), "A is too large for\n" + plan.describe());
-      require(plan.route.text.ends_with("copied first") ||
-                  plan.route.workspace_bytes <= (32 * 16 + 64) << 20,
+      require(plan.summary.text.ends_with("copied first") ||
+                  plan.summary.workspace_bytes <= (32 * 16 + 64) << 20,
               "too much workspace for\n" + plan.describe());
     }
     require(fits_63_bits(b) && fits_63_bits(c), "B or C is too large for\n" + plan.describe());

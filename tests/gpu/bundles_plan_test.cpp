@@ -118,7 +118,7 @@ TEST(BundlePlan, IsPlainOnlyWithoutScalingBatchOrConjugate) {
 
 TEST(BundlePlan, NeedsFarLessWorkspaceThanEntriesTimesN) {
   const SparseProblem p = product(1000, 1'000'000, array(f32, {1000, 4096}));
-  EXPECT_LT(route_of(p, side(p).strips, plan(p)).workspace_bytes, 1'000'000ULL * 4096 * 4 / 100);
+  EXPECT_LT(summarize(p, side(p).strips, plan(p)).workspace_bytes, 1'000'000ULL * 4096 * 4 / 100);
 }
 
 TEST(BundlePlan, DeclinesPositionsBeyond32Bits) {

@@ -135,7 +135,7 @@ TEST(SplitPlan, NeedsOneCopyOfEachInputAndLittleMore) {
 
 TEST(SplitPlan, SaysWhenItDoesNotApply) {
   const auto applies = [](const Problem& p, const Gpu& gpu) {
-    return route_of(p, choose(p, gpu, {})).text.find("split does not apply") == std::string::npos;
+    return summarize(p, choose(p, gpu, {})).text.find("split does not apply") == std::string::npos;
   };
   const Options split{.precision = Precision::split};
   EXPECT_TRUE(applies(product(f32, 2000, 3000, 600, split), h100));

@@ -13,15 +13,15 @@ void check_product(const Sizes& sizes, Force force, Random& random) {
   Example<T> x(sizes, random);
   Problem p = make_problem(x.a.view(), x.b.view(), x.c.view(), x.options);
   if (one_in(random, 3)) {
-    p.alpha = Scalar::on_device(&x.alpha);
-    p.beta = Scalar::on_device(&x.beta);
+    p.epilogue.alpha = Scalar::on_device(&x.alpha);
+    p.epilogue.beta = Scalar::on_device(&x.beta);
     // The core only drops K for a zero that it can see.
     if (x.alpha == 0) p.k = sizes.k;
   }
   const Choice choice = choose(p, Gpu{static_cast<int>(draw(random, 1, 3))}, force);
   emulate(p, choice);
   EXPECT_TRUE(x.c.same_bits(x.expected))
-      << describe(p) << "; " << route_of(p, choice).text
+      << describe(p) << "; " << summarize(p, choice).text
       << text("; strides ", x.a.strides, " ", x.b.strides, " ", x.c.strides);
 }
 

@@ -12,14 +12,14 @@ namespace {
 
 class Counter final : public Backend {
  public:
-  [[nodiscard]] std::unique_ptr<Routine> prepare(const Problem& problem) const override {
+  [[nodiscard]] std::unique_ptr<BackendPlan> prepare(const Problem& problem) const override {
     ++planned;
     return std::make_unique<Kept>(*this, problem.m);
   }
 
   void multiply(const Problem&) const override { FAIL(); }
   void multiply(const SparseProblem&) const override { FAIL(); }
-  [[nodiscard]] Route route(const SparseProblem&) const override { return {}; }
+  [[nodiscard]] PlanSummary summary(const SparseProblem&) const override { return {}; }
   [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(const SparseOperand&,
                                                                 void*) const override {
     return nullptr;
@@ -33,14 +33,14 @@ class Counter final : public Backend {
   std::function<void(const Problem&)> on_run = [](const Problem&) {};
 
  private:
-  struct Kept final : Routine {
+  struct Kept final : BackendPlan {
     Kept(const Counter& counter, Index m) : counter(counter), m(m) { ++counter.alive; }
     ~Kept() override { --counter.alive; }
     void run(const Problem& problem) const override {
       counter.on_run(problem);
       EXPECT_EQ(problem.m, m);
     }
-    [[nodiscard]] Route route() const override { return {}; }
+    [[nodiscard]] PlanSummary summary() const override { return {}; }
 
     const Counter& counter;
     Index m;
@@ -65,7 +65,7 @@ TEST_F(KeptPlans, ServeOtherAddressesScalarsAndStreams) {
   Problem p = problem();
   cache_.multiply(p);
   p.c.data += plan_alignment;
-  p.alpha = 3;
+  p.epilogue.alpha = 3;
   p.stream = &p;
   const std::byte* written = nullptr;
   backend_.on_run = [&](const Problem& given) { written = given.c.data; };
@@ -92,13 +92,13 @@ TEST_F(KeptPlans, DifferInAllThatAPlannerReads) {
   }
   for (const Scalar x :
        {Scalar(0), Scalar(1), Scalar(std::complex(2., 1.)), Scalar::on_device(&scalar)}) {
-    other().alpha = x;
-    other().beta = x;
+    other().epilogue.alpha = x;
+    other().epilogue.beta = x;
   }
   other().b.data = problem().a.data;
   other().arithmetic = DType::f64;
   other().symmetry = Symmetry::symmetric;
-  other().triangle = Triangle::lower;
+  other().epilogue.triangle = Triangle::lower;
   other().precision = Precision::tf32;
   other().batch_invariant = true;
   other().transposed = true;

@@ -167,7 +167,7 @@ TEST(GpuPlanner, CountsBlocksIn64Bits) {
 TEST(GpuPlanner, SaysThatAPrecisionDoesNotApply) {
   const auto route = [](Precision precision) {
     const Problem p = product(array(f32, {99, 98}), array(f32, {98, 97}), {.precision = precision});
-    return route_of(p, choose(p, gpu, Force{})).text;
+    return summarize(p, choose(p, gpu, Force{})).text;
   };
   EXPECT_EQ(route(Precision::full).find("full path"), std::string::npos);
   EXPECT_NE(route(Precision::tf32).find("tf32 does not apply"), std::string::npos);

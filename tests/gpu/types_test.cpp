@@ -44,7 +44,7 @@ class EmulatedTypes : public testing::Test, public test::Maker {
     const Choice choice =
         choose(p, Gpu{.multiprocessors = 2, .capability = 80, .fast_f64 = true}, force);
     emulate(p, choice);
-    return route_of(p, choice).text;
+    return summarize(p, choice).text;
   }
 
   /// Returns the route.

@@ -171,7 +171,7 @@ TEST_P(Vendor, ABroadcastIsNotCopied) {
 TEST_P(Cblas, HugeProblemsGetBoundedWorkspaceAndSizes) {
   std::complex<double> x;
   const auto planned = [&](const Operand& a, const Operand& b, const Output& c) {
-    return backend().prepare(make_problem(a, b, c, {}))->route();
+    return backend().prepare(make_problem(a, b, c, {}))->summary();
   };
   const Index side = 50'000;
   const View packed{&x, {9, side, side}, {0, 0, 0}};

@@ -91,7 +91,7 @@ def test_other_devices_are_refused(device, words):
 
 def test_a_queue_uses_them_in_place(rng):
     queue, source, x, out = matloom.Queue(), values(rng, (2, 2)), np.zeros((2, 2)), np.zeros((2, 2))
-    turn = queue._lane.take_turn([])
+    turn = queue._jobs.take_turn([])
     queue.matmul(source, source, Foreign(x))
     queue.matmul(Foreign(x), source, Foreign(out))
     turn.leave()

@@ -51,7 +51,7 @@ def test_a_borrowed_stream_orders_work_on_both_sides(gpu, rng, by_address):
 
 def test_operands_live_until_the_product_ends(gpu):
     queue, a = matloom.Queue("cuda"), gpu.dense(np.ones((8, 8)))
-    turn = queue._lane.take_turn([])
+    turn = queue._jobs.take_turn([])
     result, event = queue.matmul(a, a)
     reference = weakref.ref(a)
     del a
@@ -66,7 +66,7 @@ def test_operands_live_until_the_product_ends(gpu):
 
 def test_dependencies_between_the_cpu_and_the_gpu(gpu):
     host, device, ones = matloom.Queue(), matloom.Queue("cuda"), np.ones((2, 2))
-    turn = host._lane.take_turn([])
+    turn = host._jobs.take_turn([])
     _, first = host.matmul(ones, ones)
     _, second = device.matmul(gpu.dense(ones), gpu.dense(ones), depends=[first])
     _, third = matloom.Queue().matmul(ones, ones, depends=[second])
@@ -175,7 +175,7 @@ def test_a_dropped_result_is_not_reused_while_the_borrowed_stream_writes_it(gpu,
 def test_a_tensor_that_is_given_other_memory_leaves_the_old_to_the_queue():
     torch = PyTorch().torch
     queue, a = matloom.Queue("cuda"), torch.ones(300, 300, device="cuda")
-    turn = queue._lane.take_turn([])
+    turn = queue._jobs.take_turn([])
     result, event = queue.matmul(a, a)
     result.set_()
     fresh = [a + 1 for _ in range(4)]

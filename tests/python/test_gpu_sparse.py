@@ -119,7 +119,7 @@ def test_arrays_are_borrowed_and_stay_as_they_are(gpu, rng, form):
     x = gpu.sparse(shuffled(rng, form))
     before = [gpu.host(array) for array in gpu.arrays(x)]
     queue = matloom.Queue("cuda")
-    turn = queue._lane.take_turn([])
+    turn = queue._jobs.take_turn([])
     _, event = queue.matmul(x, gpu.dense(np.ones(x.shape[1])))  # a copy would make it wait here
     turn.leave()
     event.wait()

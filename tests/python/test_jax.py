@@ -96,7 +96,7 @@ def test_several_devices():
 
 def test_a_queue():
     queue, x, out = matloom.Queue(), jnp.full((2, 2), 3.0), np.zeros((2, 2), "f4")
-    turn = queue._lane.take_turn([])
+    turn = queue._jobs.take_turn([])
     queue.matmul(x, x, out)
     x.delete()  # the queue still holds its memory
     other = jnp.ones((2, 2))

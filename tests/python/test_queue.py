@@ -21,7 +21,7 @@ def queue():
 
 @contextlib.contextmanager
 def stalled(queue):
-    turn = queue._lane.take_turn([])
+    turn = queue._jobs.take_turn([])
     try:
         yield
     finally:
@@ -120,7 +120,7 @@ def test_calls_that_are_not_waited_for(queue, case):
 @pytest.mark.parametrize("case", COPIED.values(), ids=COPIED)
 def test_a_call_that_copies_sees_earlier_results(queue, case, across, monkeypatch):
     source, x = np.arange(1.0, 7).reshape(2, 3), np.zeros((2, 3))
-    turn = queue._lane.take_turn([])
+    turn = queue._jobs.take_turn([])
     _, earlier = queue.matmul(np.eye(2), source, x)
     # The earlier product starts only when the call has read its arguments and wants its turn.
     original = matloom.Queue._multiply_here

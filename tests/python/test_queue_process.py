@@ -12,7 +12,7 @@ import os, signal, sys, threading
 import numpy as np, matloom
 a = np.ones((2, 2))
 queue = matloom.Queue()
-turn = queue._lane.take_turn([])
+turn = queue._jobs.take_turn([])
 c, event = queue.matmul(a, a)
 """
 BAD = """
@@ -170,7 +170,7 @@ def test_a_forked_worker_finishes_its_products_before_it_leaves(fails):
 
         def work():
             queue = matloom.Queue()
-            late = threading.Timer(0.2, queue._lane.take_turn([]).leave)
+            late = threading.Timer(0.2, queue._jobs.take_turn([]).leave)
             late.daemon = True
             late.start()
             queue.matmul(a, np.ones((2, 2)), out)

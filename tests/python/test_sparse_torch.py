@@ -69,7 +69,7 @@ def test_strided_arrays_and_narrow_indices(take):
 def test_arrays_are_borrowed(layout):
     x = torch.ones(3, 4).to_sparse(layout=layout)
     queue = matloom.Queue()
-    turn = queue._lane.take_turn([])
+    turn = queue._jobs.take_turn([])
     result, event = queue.matmul(x, torch.ones(4))  # which would wait here if it made a copy
     values_of(x).fill_(2)
     turn.leave()

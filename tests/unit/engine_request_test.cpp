@@ -50,7 +50,7 @@ TEST_F(EngineRequest, ComesOnlyFromAProductThatUsesIt) {
   EXPECT_NE(backend_->describe().find("emulated_amx"), std::string::npos);
   const Problem p = problem(DType::bf16);
   const std::unique_ptr<Routine> kept = backend_->prepare(p);
-  EXPECT_NE(kept->route().text.find("emulated_amx bf16"), std::string::npos);
+  EXPECT_NE(kept->summary().text.find("emulated_amx bf16"), std::string::npos);
   EXPECT_EQ(requests, 0);
   kept->run(p);
   EXPECT_EQ(requests, 1);

@@ -86,7 +86,7 @@ TEST(Problem, AColumnMajorResultTransposesEverything) {
   EXPECT_EQ(p.a.data, b.data);
   EXPECT_EQ(p.a.type, f64);
   EXPECT_EQ(p.b.col, 4);
-  EXPECT_EQ(p.triangle, Triangle::upper);
+  EXPECT_EQ(p.epilogue.triangle, Triangle::upper);
 }
 
 TEST(Problem, ReversedAxesTurnForward) {

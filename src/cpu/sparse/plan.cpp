@@ -93,16 +93,16 @@ SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine) {
   plan.gather = machine.isa->bf16 != nullptr && p.k < std::numeric_limits<std::int32_t>::max();
   // A C that cannot stay in the threads' own caches is not worth reading just to overwrite it.
   const Index caches = machine.l2_bytes * machine.threads;
-  plan.bypass = !plan.buffered && is_zero(p.beta) && p.n * size % cache_line == 0 &&
+  plan.bypass = !plan.buffered && is_zero(p.epilogue.beta) && p.n * size % cache_line == 0 &&
                 rows_are_aligned(p.c, p.batch, &BatchAxis::c, cache_line) &&
                 exceeds(bytes_of(p.m, p.n, plan.type), caches / 2) &&
                 exceeds(bytes_of(p.m + p.k, p.n, plan.type), caches);
   // A check of its own would bring the columns from far beyond those caches twice.
   const SparseOperand& s = problem.matrix;
   const double col_bytes = bytes_of(entries, 1, s.index_dtype);
-  plan.staged = vector && p.batch.empty() && !plan.buffered && is_zero(p.beta) && !s.trusted &&
-                s.prepared == nullptr && !s.transpose && exceeds(col_bytes / 2, caches) &&
-                col_bytes > 4 * bytes_of(p.m, 1, plan.type);
+  plan.staged = vector && p.batch.empty() && !plan.buffered && is_zero(p.epilogue.beta) &&
+                !s.trusted && s.prepared == nullptr && !s.transpose &&
+                exceeds(col_bytes / 2, caches) && col_bytes > 4 * bytes_of(p.m, 1, plan.type);
   plan.c_bytes = plan.staged ? p.m * size : 0;
   plan.cycles_per_entry = 1 + static_cast<double>(width) / 32;
   return plan;
@@ -121,7 +121,7 @@ Work sparse_work(const SparsePlan& plan, Index entries, Index rows, const Machin
           plan.buffered ? buffer_bytes : 0};
 }
 
-Route sparse_route(const SparseProblem& problem, const Machine& machine) {
+PlanSummary summarize_sparse(const SparseProblem& problem, const Machine& machine) {
   if (scatters(problem)) return scattering_route(problem);
   const SparsePlan plan = plan_sparse(problem, machine);
   const Work work = sparse_work(plan, problem.matrix.entries, problem.dense.m, machine);

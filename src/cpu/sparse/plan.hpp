@@ -35,6 +35,6 @@ SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine);
 /// The threads and tasks for a pass over so many entries and rows.
 Work sparse_work(const SparsePlan& plan, Index entries, Index rows, const Machine& machine);
 
-Route sparse_route(const SparseProblem& problem, const Machine& machine);
+PlanSummary summarize_sparse(const SparseProblem& problem, const Machine& machine);
 
 }  // namespace matloom::cpu

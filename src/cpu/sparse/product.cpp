@@ -72,19 +72,20 @@ class Product {
  private:
   void multiply(const Matrix& b, const Matrix& c, Index cols) const {
     if (plan_.copy_b) copy(b, cols);
-    DenseStrip strip{
-        .b = plan_.copy_b ? b_copy_ : b.data,
-        .b_row = plan_.copy_b && b.row != 0 ? plan_.strip_row : b.row * size_,
-        .c = nullptr,
-        .c_row = plan_.buffered ? plan_.strip_row : c.row * size_,
-        .bytes = cols * size_,
-        .conjugate_a = p_.a.conjugate,
-        .conjugate_b = p_.b.conjugate,
-        .in_order = plan_.in_order,
-        .fetch_b = plan_.fetch_b,
-        .gather = plan_.gather,
-        .bypass = plan_.bypass,
-        .scaling = plan_.buffered ? unscaled : scaling_of(p_.alpha, p_.beta, plan_.type)};
+    DenseStrip strip{.b = plan_.copy_b ? b_copy_ : b.data,
+                     .b_row = plan_.copy_b && b.row != 0 ? plan_.strip_row : b.row * size_,
+                     .c = nullptr,
+                     .c_row = plan_.buffered ? plan_.strip_row : c.row * size_,
+                     .bytes = cols * size_,
+                     .conjugate_a = p_.a.conjugate,
+                     .conjugate_b = p_.b.conjugate,
+                     .in_order = plan_.in_order,
+                     .fetch_b = plan_.fetch_b,
+                     .gather = plan_.gather,
+                     .bypass = plan_.bypass,
+                     .scaling = plan_.buffered
+                                    ? unscaled
+                                    : scaling_of(p_.epilogue.alpha, p_.epilogue.beta, plan_.type)};
     parallel_for(first_pass_, [this, strip, c, cols](Index task, std::byte* scratch) {
       const Index tasks = first_pass_.tasks,
                   items = p_.m + std::ssize(source_.long_rows().pieces());
@@ -212,7 +213,8 @@ void multiply_sparse(const SparseProblem& problem, const Machine& machine) {
   const Problem& p = problem.dense;
   const SparseOperand& s = problem.matrix;
   if (p.k == 0) {
-    if (!is_zero(p.alpha) && !s.trusted && s.prepared == nullptr) check_indices(s, machine);
+    if (!is_zero(p.epilogue.alpha) && !s.trusted && s.prepared == nullptr)
+      check_indices(s, machine);
     return scale_result(*machine.isa, p, machine.threads);
   }
 

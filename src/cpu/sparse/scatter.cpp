@@ -151,7 +151,7 @@ void multiply_scattering(const SparseProblem& problem, const Machine& machine) {
   Store(*machine.isa, p, p.arithmetic).write(memory.get(), 1, p.c, {0, 0, p.m, 1});
 }
 
-Route scattering_route(const SparseProblem& problem) {
+PlanSummary scattering_route(const SparseProblem& problem) {
   const Problem& p = problem.dense;
   const Index cut_bytes = std::max(16, 8 + size_of(p.arithmetic));
   const Index cuts = problem.matrix.entries / static_cast<Index>(least_gap - 1);  // of all levels

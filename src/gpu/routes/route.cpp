@@ -74,11 +74,12 @@ Product product_of(const Problem& p) {
   product.b = {p.b.row, p.b.col};
   product.conjugate_a = p.a.conjugate;
   product.conjugate_b = p.b.conjugate;
-  product.c = {.type = p.c.type,
-               .arithmetic = p.arithmetic,
-               .mirror = p.symmetry,
-               .side = side_of(p.symmetry == Symmetry::none ? p.triangle : Triangle::lower),
-               .strides = {p.c.row, p.c.col}};
+  product.c = {
+      .type = p.c.type,
+      .arithmetic = p.arithmetic,
+      .mirror = p.symmetry,
+      .side = side_of(p.symmetry == Symmetry::none ? p.epilogue.triangle : Triangle::lower),
+      .strides = {p.c.row, p.c.col}};
   product.parts.length = p.k;
   for (int i = p.batch.size() - 1; i >= 0; --i) product.batch.push(p.batch[i]);
   return product;

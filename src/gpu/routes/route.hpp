@@ -63,7 +63,7 @@ inline bool keeps_order(const Problem& problem) {
 
 /// Whether the sums of only one triangle are needed.
 inline bool is_triangular(const Problem& problem) {
-  return problem.triangle != Triangle::full || problem.symmetry != Symmetry::none;
+  return problem.epilogue.triangle != Triangle::full || problem.symmetry != Symmetry::none;
 }
 
 /// A or B as lines along K: the rows of A, or the columns of B.

@@ -42,7 +42,7 @@ std::optional<BundlePlan> plan_for(const SparseProblem& problem, const Strips& s
 void multiply_sparse(SparseProblem problem, Force force) {
   const Problem& p = problem.dense;
   SparseOperand& s = problem.matrix;
-  if (s.prepared == nullptr && !is_zero(p.alpha)) {
+  if (s.prepared == nullptr && !is_zero(p.epilogue.alpha)) {
     check_arrays(s, p.stream);
     if (!s.trusted) s.trusted = check_indices(s, p.stream);
   }
@@ -71,19 +71,19 @@ void multiply_sparse(SparseProblem problem, Force force) {
         operands);
 }
 
-Route sparse_route(SparseProblem problem, Force force) {
+PlanSummary summarize_sparse(SparseProblem problem, Force force) {
   drop_unread_matrix(problem);
   fold_vectors(problem.dense);
   const Gpu gpu = find_gpu(problem.dense.device);
   const auto [copy_b, strips] = plan_strips(problem.dense, problem.matrix.entries);
   const auto plan = plan_for(problem, strips, gpu, force);
-  Route route =
-      plan ? route_of(problem, strips, *plan) : borrowed_route(problem, strips, gpu, force);
+  PlanSummary summary =
+      plan ? summarize(problem, strips, *plan) : summarize_segments(problem, strips, gpu, force);
   if (copy_b) {
-    route.text += "; the dense operand is repacked";
-    route.workspace_bytes += copy_b->bytes;
+    summary.text += "; the dense operand is repacked";
+    summary.workspace_bytes += copy_b->bytes;
   }
-  return route;
+  return summary;
 }
 
 }  // namespace matloom::cuda

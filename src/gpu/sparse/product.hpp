@@ -8,6 +8,6 @@ namespace matloom::cuda {
 /// The problem's device must be the current one, and its dense operands' memory checked.
 void multiply_sparse(SparseProblem problem, Force force);
 
-Route sparse_route(SparseProblem problem, Force force);
+PlanSummary summarize_sparse(SparseProblem problem, Force force);
 
 }  // namespace matloom::cuda

@@ -14,9 +14,9 @@ namespace {
 class AbsentBackend final : public Backend {
  public:
   void multiply(const Problem&) const override { absent(); }
-  [[nodiscard]] std::unique_ptr<Routine> prepare(const Problem&) const override { absent(); }
+  [[nodiscard]] std::unique_ptr<BackendPlan> prepare(const Problem&) const override { absent(); }
   void multiply(const SparseProblem&) const override { absent(); }
-  [[nodiscard]] Route route(const SparseProblem&) const override { absent(); }
+  [[nodiscard]] PlanSummary summary(const SparseProblem&) const override { absent(); }
   [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(const SparseOperand&,
                                                                 void*) const override {
     absent();
@@ -48,7 +48,7 @@ std::vector<int> compute_capabilities() { return {}; }
 namespace matloom {
 
 std::unique_ptr<vendor::Library> vendor::load_cublas(const char*) { cuda::absent(); }
-std::unique_ptr<detail::Lane> detail::make_gpu_lane(Device, std::optional<void*>) {
+std::unique_ptr<detail::JobQueue> detail::make_gpu_job_queue(Device, std::optional<void*>) {
   cuda::absent();
 }
 

@@ -62,8 +62,8 @@ void check_memory(const char* name, const void* pointer, Device device, void* st
 void check_memory_but_a(const Problem& p) {
   if (p.k != 0) check_memory(p.transposed ? "A" : "B", p.b.data, p.device, p.stream);
   check_memory("C", p.c.data, p.device, p.stream);
-  check_scalar("alpha", p.alpha, p);
-  check_scalar("beta", p.beta, p);
+  check_scalar("alpha", p.epilogue.alpha, p);
+  check_scalar("beta", p.epilogue.beta, p);
 }
 
 void check_dense_memory(const Problem& p) {

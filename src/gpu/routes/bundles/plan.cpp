@@ -72,9 +72,10 @@ RowDivision divide_rows(const SparseProblem& problem, const BundlePlan& plan, co
 
 bool is_plain(const Problem& p, const Strips& strips) {
   const Product& product = strips.product;
-  return is_one(p.alpha) && is_zero(p.beta) && p.batch.empty() && strips.plain_c &&
-         p.c.type == strips.format && (p.n == 1 || (product.b.col == 1 && p.c.col == 1)) &&
-         !product.conjugate_a && !product.conjugate_b;
+  return is_one(p.epilogue.alpha) && is_zero(p.epilogue.beta) && p.batch.empty() &&
+         strips.plain_c && p.c.type == strips.format &&
+         (p.n == 1 || (product.b.col == 1 && p.c.col == 1)) && !product.conjugate_a &&
+         !product.conjugate_b;
 }
 
 }  // namespace
@@ -132,7 +133,7 @@ std::size_t partial_sums_bytes(const Strips& strips, Index stretches) {
   return bytes;
 }
 
-Route route_of(const SparseProblem& problem, const Strips& strips, const BundlePlan& plan) {
+PlanSummary summarize(const SparseProblem& problem, const Strips& strips, const BundlePlan& plan) {
   // A cut row has fewer than two stretches for each whole one in it.
   const Index stretches = 2 * ((problem.matrix.entries - 1) / plan.key.division.stretch);
   return {

@@ -131,6 +131,6 @@ BundleArguments bundle_arguments(const BundlePlan& plan, const Strips& strips,
 std::size_t partial_sums_bytes(const Strips& strips, Index stretches);
 
 /// The workspace is an upper bound, since a plan does not see the rows.
-Route route_of(const SparseProblem& problem, const Strips& strips, const BundlePlan& plan);
+PlanSummary summarize(const SparseProblem& problem, const Strips& strips, const BundlePlan& plan);
 
 }  // namespace matloom::cuda

@@ -19,8 +19,9 @@ bool fits_int(Index x) { return std::abs(x) < Index{1} << 30; }
 bool is_plain(const Problem& p, Index entries, const Strips& strips) {
   const Product& product = strips.product;
   const int bytes = size_of(strips.format);
-  const bool scales = p.alpha.pointer() == nullptr && p.beta.pointer() == nullptr &&
-                      p.beta.value() == 0.0 && static_cast<float>(std::abs(p.alpha.value())) != 0;
+  const bool scales = p.epilogue.alpha.pointer() == nullptr &&
+                      p.epilogue.beta.pointer() == nullptr && p.epilogue.beta.value() == 0.0 &&
+                      static_cast<float>(std::abs(p.epilogue.alpha.value())) != 0;
   return scales && p.k != 0 && entries != 0 && kind_of(strips.sum) >= Kind::real &&
          strips.plain_c && p.c.type == strips.format && !product.conjugate_b && fits_int(entries) &&
          fits_int(p.m) && fits_int(p.k) && fits_int(p.n * batch_count(p.batch)) &&

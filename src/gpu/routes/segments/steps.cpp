@@ -65,8 +65,8 @@ void multiply_borrowed(const SparseProblem& problem, const Strips& strips, const
   }
 }
 
-Route borrowed_route(const SparseProblem& problem, const Strips& strips, const Gpu& gpu,
-                     Force force) {
+PlanSummary summarize_segments(const SparseProblem& problem, const Strips& strips, const Gpu& gpu,
+                               Force force) {
   const bool sorts = needs_sorting(problem.matrix);
   const SegmentPlan plan = plan_segments(problem, strips, gpu, force);
   return {text("cuda ", strips.sum, " sparse segments, strips of ", strips.word << plan.team_log,

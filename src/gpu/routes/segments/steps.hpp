@@ -11,7 +11,7 @@ namespace matloom::cuda {
 void multiply_borrowed(const SparseProblem& problem, const Strips& strips, const Operands& operands,
                        const Gpu& gpu, Force force, Launcher& launch);
 
-Route borrowed_route(const SparseProblem& problem, const Strips& strips, const Gpu& gpu,
-                     Force force);
+PlanSummary summarize_segments(const SparseProblem& problem, const Strips& strips, const Gpu& gpu,
+                               Force force);
 
 }  // namespace matloom::cuda

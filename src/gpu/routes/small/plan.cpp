@@ -88,7 +88,7 @@ std::optional<Slicing> find_slicing(const Problem& p, Gpu gpu) {
     return std::nullopt;
   }
   if (fits && !p.batch.empty()) return slice_batch(p, gpu);
-  if (p.triangle != Triangle::full) return std::nullopt;
+  if (p.epilogue.triangle != Triangle::full) return std::nullopt;
   Slicing slicing = slice_longer_side(p, gpu);
   // Each box loads the other input again, so its own share should be no smaller.
   const Index least = slicing.steps >= small_side ? shorter * p.k / (shorter + p.k) : 1;
@@ -128,7 +128,7 @@ void stage_operands(const Problem& p, const Slicing& slicing, SmallArguments& ar
   const auto down = static_cast<int>(args.tiles_down.value);
   const auto across = static_cast<int>(args.tiles_across.value);
   const Box& box = args.box;
-  const int side = side_of(p.triangle);
+  const int side = side_of(p.epilogue.triangle);
   int used = 0;
   // `lanes` says how many neighbouring places a warp uses at once along each axis.
   const auto place = [&](const Matrix& x, Index BatchAxis::*stride, Box sizes, Box lanes,

@@ -1,0 +1,32 @@
+// What happens to a sum on its way into C. One store applies it on CPUs (cpu/store.hpp) and one on
+// GPUs (gpu/device/store.hpp). Planners that have a shorter way for a simple epilogue ask the
+// predicates here, so that they notice whatever is added to it.
+#pragma once
+
+#include "matloom/options.hpp"
+
+namespace matloom {
+
+inline bool is_zero(const Scalar& scalar) { return scalar.value() == 0.0; }
+inline bool is_one(const Scalar& scalar) { return scalar.value() == 1.0; }
+
+/// C = alpha * sum + beta * C, rounded once to `output`, for the elements in `triangle`.
+struct Epilogue {
+  Scalar alpha = 1;
+  Scalar beta = 0;
+  DType output = DType::f32;  ///< the type of C's elements
+  Triangle triangle = Triangle::full;
+
+  /// Whether an element of C is just alpha times its sum. A beta on a device counts as not zero.
+  [[nodiscard]] bool only_scales() const { return is_zero(beta); }
+  /// Whether a sum is only rounded.
+  [[nodiscard]] bool is_identity() const { return only_scales() && is_one(alpha); }
+
+  /// Makes it the epilogue of C's transpose.
+  void transpose() {
+    if (triangle == Triangle::full) return;
+    triangle = triangle == Triangle::lower ? Triangle::upper : Triangle::lower;
+  }
+};
+
+}  // namespace matloom
