@@ -4,11 +4,11 @@
 
 #include "core/fail.hpp"
 #include "cpu/costs.hpp"
-#include "cpu/plan.hpp"
+#include "cpu/dense/plan.hpp"
 #include "cpu/scratch.hpp"
+#include "cpu/sparse/driver.hpp"
 #include "cpu/sparse/plan.hpp"
 #include "cpu/sparse/prepared.hpp"
-#include "cpu/sparse/product.hpp"
 #include "cpu/store.hpp"
 
 namespace matloom::cpu {

@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "core/problem.hpp"
+#include "cpu/executor.hpp"
 #include "cpu/isa.hpp"
 #include "cpu/machine.hpp"
-#include "cpu/pool.hpp"
 #include "cpu/store.hpp"
 
 namespace matloom::cpu {

@@ -14,10 +14,10 @@
 #include <vector>
 
 #include "core/fail.hpp"
-#include "cpu/affinity.hpp"
 #include "cpu/caches.hpp"
+#include "cpu/executor/affinity.hpp"
+#include "cpu/executor/quota.hpp"
 #include "cpu/isa/tables.hpp"
-#include "cpu/quota.hpp"
 #include "matloom/detail/amx_access.hpp"
 
 namespace matloom::cpu {

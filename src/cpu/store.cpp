@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "cpu/pool.hpp"
+#include "cpu/executor.hpp"
 
 namespace matloom::cpu {
 namespace {

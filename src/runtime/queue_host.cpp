@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "core/fail.hpp"
-#include "cpu/affinity.hpp"
+#include "cpu/executor/affinity.hpp"
 
 namespace matloom::detail {
 namespace {

@@ -19,7 +19,7 @@
 #include <thread>
 #include <vector>
 
-#include "cpu/quota.hpp"
+#include "cpu/executor/quota.hpp"
 #include "matloom/matloom.hpp"
 #include "matloom/tile.hpp"
 #include "matloom/tile/machine.hpp"

@@ -8,7 +8,7 @@
 
 #include "core/fail.hpp"
 #include "cpu/caches.hpp"
-#include "cpu/quota.hpp"
+#include "cpu/executor/quota.hpp"
 
 namespace matloom::cpu {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "accelerate/model.hpp"
 #include "accelerate/report.hpp"
-#include "cpu/pool.hpp"
+#include "cpu/executor.hpp"
 
 namespace matloom::python {
 namespace accelerate {

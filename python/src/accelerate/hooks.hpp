@@ -3,7 +3,7 @@
 // refuses is passed on too, so every error is the host's.
 #pragma once
 
-#include "accelerate/product.hpp"
+#include "accelerate/request.hpp"
 #include "interpreter.hpp"
 
 namespace matloom::python {

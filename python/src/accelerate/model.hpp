@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "accelerate/product.hpp"
+#include "accelerate/request.hpp"
 
 namespace matloom::python::accelerate {
 

@@ -4,7 +4,7 @@
 #include <atomic>
 #include <chrono>
 
-#include "accelerate/product.hpp"
+#include "accelerate/request.hpp"
 #include "interpreter.hpp"
 
 namespace matloom::python::accelerate {

@@ -6,7 +6,7 @@
 
 #include "accelerate/hooks.hpp"
 #include "accelerate/report.hpp"
-#include "accelerate/torch_product.hpp"
+#include "accelerate/torch_call.hpp"
 
 namespace matloom::python::accelerate {
 namespace {

@@ -8,7 +8,7 @@
 #include <string>
 
 #include "core/allocator.hpp"
-#include "cpu/team.hpp"
+#include "cpu/executor/team.hpp"
 #include "interpreter.hpp"
 #include "matloom/sparse_matrix.hpp"
 

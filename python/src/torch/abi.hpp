@@ -7,7 +7,7 @@
 #include <optional>
 #include <utility>
 
-#include "cpu/team.hpp"
+#include "cpu/executor/team.hpp"
 #include "interpreter.hpp"
 #include "matloom/sparse.hpp"
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/backend.hpp"
+#include "cpu/executor.hpp"
 #include "cpu/machine.hpp"
-#include "cpu/pool.hpp"
 #include "cpu/sparse/tables.hpp"
 
 namespace matloom::cpu {

@@ -1,4 +1,4 @@
-#include "cpu/affinity.hpp"
+#include "cpu/executor/affinity.hpp"
 
 #include <dlfcn.h>
 #include <link.h>

@@ -1,4 +1,4 @@
-#include "cpu/partition.hpp"
+#include "cpu/dense/partition.hpp"
 
 #include <algorithm>
 #include <limits>

@@ -1,7 +1,7 @@
 // Sharing a product among threads. Nothing here affects the order of a sum.
 #pragma once
 
-#include "cpu/plan.hpp"
+#include "cpu/dense/plan.hpp"
 
 namespace matloom::cpu {
 

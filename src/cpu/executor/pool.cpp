@@ -3,7 +3,7 @@
 // each claims its seat on a line that it already owns, and each reports on a line of its own.
 //
 // The caller works too, and takes the seats of workers that have not woken by the time it is done.
-#include "cpu/pool.hpp"
+#include "cpu/executor.hpp"
 
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -17,10 +17,10 @@
 #include <thread>
 #include <utility>
 
-#include "cpu/affinity.hpp"
-#include "cpu/job.hpp"
+#include "cpu/executor/affinity.hpp"
+#include "cpu/executor/round.hpp"
+#include "cpu/executor/team.hpp"
 #include "cpu/scratch.hpp"
-#include "cpu/team.hpp"
 
 namespace matloom::cpu {
 namespace {

@@ -10,10 +10,10 @@
 
 #include "cpu/convert.hpp"
 #include "cpu/costs.hpp"
+#include "cpu/dense/plan.hpp"
+#include "cpu/dense/streams.hpp"
 #include "cpu/lines.hpp"
-#include "cpu/plan.hpp"
 #include "cpu/store.hpp"
-#include "cpu/streams.hpp"
 #include "cpu/watch.hpp"
 
 namespace matloom::cpu {

@@ -1,4 +1,4 @@
-#include "cpu/team.hpp"
+#include "cpu/executor/team.hpp"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -12,7 +12,7 @@
 #include <string>
 #include <utility>
 
-#include "cpu/job.hpp"
+#include "cpu/executor/round.hpp"
 #include "cpu/machine.hpp"
 #include "cpu/scratch.hpp"
 

@@ -1,7 +1,7 @@
 // One row of tiles: a few rows of A against a block of B.
 #pragma once
 
-#include "cpu/plan.hpp"
+#include "cpu/dense/plan.hpp"
 #include "cpu/store.hpp"
 
 namespace matloom::cpu {

@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "cpu/costs.hpp"
+#include "cpu/dense/pack.hpp"
+#include "cpu/dense/plan.hpp"
 #include "cpu/formats.hpp"
-#include "cpu/pack.hpp"
-#include "cpu/plan.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/store.hpp"
 

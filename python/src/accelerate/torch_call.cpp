@@ -1,4 +1,4 @@
-#include "accelerate/torch_product.hpp"
+#include "accelerate/torch_call.hpp"
 
 #include <cmath>
 

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "cpu/pool.hpp"
+#include "cpu/executor.hpp"
 
 namespace matloom::cpu {
 

@@ -11,11 +11,11 @@
 #include <utility>
 
 #include "cpu/costs.hpp"
-#include "cpu/pack.hpp"
-#include "cpu/plan.hpp"
+#include "cpu/dense/pack.hpp"
+#include "cpu/dense/plan.hpp"
+#include "cpu/dense/strip.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/store.hpp"
-#include "cpu/strip.hpp"
 #include "cpu/watch.hpp"
 
 namespace matloom::cpu {

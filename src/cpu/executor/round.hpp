@@ -6,8 +6,8 @@
 
 #include <atomic>
 
-#include "cpu/float_modes.hpp"
-#include "cpu/pool.hpp"
+#include "cpu/executor.hpp"
+#include "cpu/executor/float_modes.hpp"
 #include "cpu/watch.hpp"
 
 namespace matloom::cpu {

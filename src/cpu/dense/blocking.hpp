@@ -2,7 +2,7 @@
 // the threads' tasks, the prefetches and the scratch.
 #pragma once
 
-#include "cpu/plan.hpp"
+#include "cpu/dense/plan.hpp"
 
 namespace matloom::cpu {
 

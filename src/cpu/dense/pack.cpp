@@ -1,4 +1,4 @@
-#include "cpu/pack.hpp"
+#include "cpu/dense/pack.hpp"
 
 #include <algorithm>
 #include <bit>

@@ -2,11 +2,11 @@
 // is cut. Nothing here looks at the number of threads or at an address.
 #include <algorithm>
 
-#include "cpu/blocking.hpp"
 #include "cpu/costs.hpp"
+#include "cpu/dense/blocking.hpp"
+#include "cpu/dense/pack.hpp"
+#include "cpu/dense/plan.hpp"
 #include "cpu/formats.hpp"
-#include "cpu/pack.hpp"
-#include "cpu/plan.hpp"
 
 namespace matloom::cpu {
 namespace {

@@ -1,10 +1,10 @@
-#include "cpu/quota.hpp"
+#include "cpu/executor/quota.hpp"
 
 #include <algorithm>
 #include <fstream>
 
 #include "core/integers.hpp"
-#include "cpu/pool.hpp"
+#include "cpu/executor.hpp"
 
 namespace matloom::cpu {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <optional>
 
-#include "accelerate/product.hpp"
+#include "accelerate/request.hpp"
 #include "matloom/options.hpp"
 #include "torch/abi.hpp"
 #include "torch/dispatcher.hpp"

@@ -1,4 +1,4 @@
-#include "cpu/strip.hpp"
+#include "cpu/dense/strip.hpp"
 
 #include <cstring>
 #include <utility>

@@ -6,8 +6,8 @@
 
 #include "core/backend.hpp"
 #include "cpu/backend.hpp"
+#include "cpu/executor.hpp"
 #include "cpu/isa.hpp"
-#include "cpu/pool.hpp"
 
 namespace matloom::cpu {
 

@@ -1,6 +1,6 @@
 // Threads take equal shares of the entries. A row or a piece is summed by one thread, in one order,
 // so the shares change no bit.
-#include "cpu/sparse/product.hpp"
+#include "cpu/sparse/driver.hpp"
 
 #include <algorithm>
 #include <atomic>

@@ -1,10 +1,10 @@
-#include "cpu/blocking.hpp"
+#include "cpu/dense/blocking.hpp"
 
 #include <algorithm>
 
 #include "cpu/costs.hpp"
-#include "cpu/pack.hpp"
-#include "cpu/partition.hpp"
+#include "cpu/dense/pack.hpp"
+#include "cpu/dense/partition.hpp"
 #include "cpu/scratch.hpp"
 
 namespace matloom::cpu {
