@@ -1,1 +1,1 @@
-"""The benchmark harness. docs/performance.md gives its method; `python -m bench` runs it."""
+"""The benchmark harness. docs/benchmark.md describes it; `python -m bench` runs it."""

@@ -5,6 +5,7 @@ import fnmatch
 import math
 import os
 import re
+import signal
 import sys
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from bench import cluster, machine, scaling
 from bench.families import load_families
 from bench.matrices import list_matrices
 from bench.native import Libraries
+from bench.report.command import report
 from bench.results import Results, merge_programs
 from bench.run import Run
 from bench.whole import command as programs
@@ -82,7 +84,14 @@ def make_parser() -> argparse.ArgumentParser:
     add("--build", type=Path, default=ROOT / "build/bench", help="CMake's folder (build/bench)")
     add = commands.add_parser("merge", help="add programs' results to bench/results").add_argument
     add("files", type=Path, nargs="+", metavar="FILE", help="written by `programs -o`")
-    commands.add_parser("report", help="rewrite docs/performance.md from bench/results/*.json")
+    add = commands.add_parser(
+        "report",
+        help="print every case in bench/results, and rewrite docs/performance.md",
+        description="Prints every case in bench/results. Without options, it also rewrites the "
+        "tables and the chart of docs/performance.md.",
+    ).add_argument
+    add("--family", nargs="+", action="extend", help="names or globs such as 'gpu-*' (all)")
+    add("--machine", nargs="+", action="extend", help="results files' names or globs (all)")
     return parser
 
 
@@ -147,9 +156,8 @@ def measure_scaling(options: argparse.Namespace) -> None:
 def main() -> None:
     options = make_parser().parse_args()
     if options.command == "report":
-        from bench.report import write_report  # only a report needs Matplotlib
-
-        write_report(sorted(RESULTS.glob("*.json")), ROOT / "docs/performance.md")
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # so that a pager may stop reading
+        report(RESULTS, ROOT / "docs/performance.md", options.family, options.machine)
     elif options.command == "scaling":
         measure_scaling(options)
     elif options.command == "dask":

@@ -173,6 +173,11 @@ def cases_of(name: str, form: str, scale: float) -> list[Case]:
     return [replace(one, a=(items, *one.a), b=(items, *one.b)) for items in counts]
 
 
+def growth(series: Series, key: str) -> float | None:
+    small, large = (size.get(key) for size in series["sizes"])
+    return large / small if small and large is not None else None
+
+
 def cells(series: Series) -> list[str]:
     """Each amount at both sizes, and its growth."""
     small, large = series["sizes"]
@@ -180,8 +185,8 @@ def cells(series: Series) -> list[str]:
     def change(key: str, show: Callable[[float], str]) -> str:
         if small.get(key) is None or large.get(key) is None:
             return ""
-        growth = f" ({large[key] / small[key]:.1f}x)" if small[key] else ""
-        return f"{show(small[key])} to {show(large[key])}{growth}"
+        factor = f" ({growth(series, key):.1f}x)" if small[key] else ""
+        return f"{show(small[key])} to {show(large[key])}{factor}"
 
     return [
         *(f"`{series['matrix']}`", FORMS[series["form"]], score.place(series["threads"])),

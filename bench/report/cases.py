@@ -1,21 +1,15 @@
-"""`python -m bench report`: turns results files into the tables and the chart of a manual page."""
+"""Every case of the results, as Markdown whose columns line up in a terminal."""
 
-import json
-from collections.abc import Iterable
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator
 
 from bench import scaling, score
-from bench.chart import Panel, draw_chart, overview
 from bench.families import Comparison, Family, load_families
-from bench.markdown import marked, table
-from bench.matrices import Matrix
+from bench.markdown import aligned, marked
+from bench.report.machines import Machine, Record
 from bench.timing import OURS
-from bench.whole import tables
+from bench.whole import catalogue, tables
 
-BEGIN = "<!-- Written by `python -m bench report`, down to the next comment. -->"
-PROGRAMS_BEGIN = BEGIN.replace("Written", "The programs' tables, written")
-END = "<!-- End of the written part. -->"
+SCALING = "scaling"  # stands among the families' names for `python -m bench scaling`
 LIMIT_NAMES = {
     "memory": "Memory, GB/s",
     "fma256": "f32 on AVX2",
@@ -29,20 +23,20 @@ def _against(row: score.Row, best: score.Ratio) -> str:
     return f"{marked(best.value, loss=True)}, {best.peer} {score.peer_figure(row, best)}"
 
 
-def _summary(panel: Panel) -> str:
+def _verdicts(family: Family, record: Record) -> str:
     rows = []
-    for name, figure in panel.figures:
+    for figure in score.figures(family, record["rows"]):
         loss, worst = score.LIMIT not in figure.comparison.against, figure.worst
-        cells = [name, figure.comparison.label, figure.where, marked(figure.mean, loss=loss)]
+        cells = [figure.comparison.label, figure.where, marked(figure.mean, loss=loss)]
         cells += [f"{marked(worst.value, loss=loss)} `{worst.case}`"]
         rows.append([*cells, figure.target, figure.verdict])
-    return table(["Family", "Against", "On", "Figure", "Worst case", "Target", "Verdict"], rows)
+    return aligned(["Against", "On", "Figure", "Worst case", "Target", "Verdict"], rows)
 
 
-def _limits(records: Iterable[dict[str, Any]]) -> str:
-    limits = {int(n): rates for each in records for n, rates in each["limits"].items()}
+def _limits(record: Record) -> str:
+    limits = {int(threads): rates for threads, rates in record["limits"].items()}
     names = [name for name in LIMIT_NAMES if any(name in rates for rates in limits.values())]
-    return table(
+    return aligned(
         ["Limits, threads", *(LIMIT_NAMES[name] for name in names)],
         (
             [str(threads or "GPU"), *(f"{rates[x] / 1e9:.0f}" if x in rates else "" for x in names)]
@@ -76,7 +70,7 @@ def _dense_table(family: Family, results: list[score.Row]) -> str:
     header = ["Case", "Threads", "Time", "Gop/s", "Of limit"]
     for first, *others in columns.values():
         header.append(f"Against {', '.join(first.against) if others else first.label}")
-    return table(header, rows)
+    return aligned(header, rows)
 
 
 def _sparse_cell(family: Family, row: score.Row) -> str:
@@ -93,7 +87,7 @@ def _sparse_cell(family: Family, row: score.Row) -> str:
 
 
 def _sparse_table(family: Family, results: list[score.Row]) -> str:
-    """A row for each matrix and type, a column for each N, and a line for each thread count."""
+    """A row for each matrix, type and thread count, and a column for each N."""
     grid: dict[str, dict[int, dict[str, score.Row]]] = {}
     for row in results:
         matrix, _, width = row["case"].rpartition(" ")
@@ -115,10 +109,11 @@ def _sparse_table(family: Family, results: list[score.Row]) -> str:
             ),
         ]
 
-    rows = []
-    for matrix, by_threads in grid.items():
-        lines = [line(*each) for each in sorted(by_threads.items())]
-        rows.append([f"`{matrix}`", *map("<br>".join, zip(*lines, strict=True))])
+    rows = [
+        [f"`{matrix}`", *line(*each)]
+        for matrix, by_threads in grid.items()
+        for each in sorted(by_threads.items())
+    ]
     rival, speed = ("algorithm", "time") if family.interface == "cuda" else ("peer", "Gop/s")
     key = (
         f"A cell holds the figure and the fastest {rival}, then our {speed} and share of the limit."
@@ -126,10 +121,10 @@ def _sparse_table(family: Family, results: list[score.Row]) -> str:
     if preparers:
         key += " Preparation is counted in the library's own products, for each N in turn."
     header = ["Matrix", "Threads", *widths, *(f"Preparing, {peer}" for peer in preparers)]
-    return "\n\n".join((" ".join((key, *score.preparation_summary(results))), table(header, rows)))
+    return "\n\n".join((key, *score.preparation_summary(results), aligned(header, rows)))
 
 
-def _details(family: Family, record: dict[str, Any]) -> str:
+def _family(family: Family, record: Record) -> list[str]:
     faults = [
         f"- {label} on `{row['case']}`: {text}"
         for row in record["rows"]
@@ -137,71 +132,46 @@ def _details(family: Family, record: dict[str, Any]) -> str:
     ]
     peers = "; ".join(f"{name} {text}" for name, text in record["peers"].items() if name != OURS)
     absent = ", ".join(name for name in record["absent"] if name not in record["peers"])
-    paragraphs = (
-        f"<details><summary>{family.name}</summary>",
+    return [
+        f"## {family.name}",
         f"{family.title}. Measured on {record['date']}."
         + (f" Peers: {peers}." if peers else "")
         + (f" Absent: {absent}." if absent else ""),
+        _verdicts(family, record),
         (_sparse_table if family.sparse else _dense_table)(family, record["rows"]),
         *(("Left out as wrong:", "\n".join(dict.fromkeys(faults))) if faults else ()),
-        "</details>",
-    )
-    return "\n\n".join(paragraphs)
+        *([_limits(record)] if record["limits"] else ()),
+    ]
 
 
-def _scaling(every_series: list[scaling.Series]) -> str:
-    paragraphs = (
-        "<details><summary>Products at ten times the size</summary>",
+def _scaling(every_series: list[scaling.Series]) -> list[str]:
+    return [
+        f"## {SCALING}",
         f"In f32, sparse ones at N = {scaling.WIDTH}. Memory is what is taken beyond the operands.",
-        table(scaling.HEADER, map(scaling.cells, every_series)),
-        "</details>",
-    )
+        aligned(scaling.HEADER, map(scaling.cells, every_series)),
+    ]
+
+
+def family_names() -> list[str]:
+    whole = (family.name for family in catalogue.FAMILIES)
+    return list(dict.fromkeys((*whole, *load_families(), SCALING)))
+
+
+def _sections(machine: Machine, names: set[str]) -> Iterator[str]:
+    for group in dict.fromkeys(x.group for x in catalogue.FAMILIES if x.name in names):
+        if rows := [row for row in machine.programs if row["group"] == group]:
+            yield from (f"## {group}", *tables.section(rows))
+    for family, record in machine.families:
+        if family.name in names:
+            yield from _family(family, record)
+    if SCALING in names and machine.scaling:
+        yield from _scaling(machine.scaling)
+
+
+def every_case(machines: list[Machine], names: set[str]) -> str:
+    """Of the families so named. It is empty if no machine has measured any of them."""
+    paragraphs = []
+    for machine in machines:
+        if sections := list(_sections(machine, names)):
+            paragraphs += [f"# {machine.name}: {machine.description}", *sections]
     return "\n\n".join(paragraphs)
-
-
-def _as_measured(name: str, record: dict[str, Any]) -> Family:
-    return load_families([Matrix(*each) for each in record.get("matrices", {}).items()])[name]
-
-
-def _rewrite(page: Path, begin: str, parts: list[str]) -> None:
-    before, _, rest = page.read_text().partition(begin)
-    _, found, after = rest.partition(END)
-    if not found:
-        raise SystemExit(f"{page} lacks the lines {begin} and {END}")
-    page.write_text("\n\n".join((before + begin, *parts, END + after)))
-
-
-def write_report(files: list[Path], page: Path) -> None:
-    """Rewrites the marked parts of `page`, and the charts beside it."""
-    if not files:
-        raise SystemExit("there are no results to report; `python -m bench run -o` writes them")
-    machines = [json.loads(file.read_text()) for file in files]
-    if programs := [data for data in machines if data.get("programs")]:
-        parts = [x for data in programs for x in tables.section(data["machine"], data["programs"])]
-        _rewrite(page, PROGRAMS_BEGIN, parts)
-    if kernels := [data for data in machines if data["families"] or "scaling" in data]:
-        _write_kernels(kernels, page)
-
-
-def _write_kernels(machines: list[dict[str, Any]], page: Path) -> None:
-    chart = page.with_suffix(".svg")
-    parts = [f"![The ratio of every case, by family and machine]({chart.name})"]
-    panels = []
-    for data in machines:
-        records = data["families"]
-        families = [
-            _as_measured(name, records[name]) for name in load_families() if name in records
-        ]
-        figures = [
-            (family.name, figure)
-            for family in families
-            for figure in score.figures(family, records[family.name]["rows"])
-        ]
-        panels.append(Panel(data["machine"], figures))
-        parts += [f"### {data['machine']}", _summary(panels[-1]), _limits(records.values())]
-        parts += [_details(family, records[family.name]) for family in families]
-        if "scaling" in data:
-            parts.append(_scaling(data["scaling"]))
-    _rewrite(page, BEGIN, parts)
-    draw_chart(panels, chart)
-    draw_chart([overview(panels)], page.with_name("overview.svg"))

@@ -1,72 +1,97 @@
-"""Draws every case's ratio as a dot, one row for each comparison, so that losses stand out."""
+"""The manual's chart: each program, and each family that races another library, on all threads."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure as Canvas
+from matplotlib.lines import Line2D
 
-from bench.score import LIMIT, Figure
-from bench.timing import OURS
+from bench.report import digest
+from bench.report.machines import Machine, Place
+from bench.whole import tables
+from bench.whole.catalogue import PROGRAMS, RUN
 
-WIN, LOSS = "#2f6db5", "#d9480f"
-ROW_INCHES = 0.21
-MARGIN_ROWS = 3  # a panel's title and axis
-LINE_SPACING = 0.4  # between the thread counts of a row
-
-
-class Panel(NamedTuple):
-    machine: str
-    figures: list[tuple[str, Figure]]  # with their families' names
-
-
-def _rows(panel: Panel) -> dict[str, list[Figure]]:
-    """A share of a limit is left out: it is never above 1, so it would read as a loss."""
-    rows: dict[str, list[Figure]] = {}
-    for name, figure in panel.figures:
-        if figure.comparison.of == "seconds" and LIMIT not in figure.comparison.against:
-            rows.setdefault(f"{name}: {figure.comparison.label}", []).append(figure)
-    return rows
+# They differ in shape too, for readers who cannot tell the colours apart.
+STYLES = [("#0072b2", "o"), ("#e69f00", "s"), ("#009e73", "D"), ("#cc79a7", "^"), ("#555555", "v")]
+SPACING = 0.26  # between the marks of a row, in rows
+# The salt makes the same results give the same file.
+SETTINGS = {"font.size": 10, "svg.fonttype": "none", "svg.hashsalt": "matloom"}
 
 
-def _draw_panel(axes: Any, panel: Panel) -> None:
-    rows = _rows(panel)
-    for row, figures in enumerate(rows.values()):
-        for line, figure in enumerate(figures):
-            y = row + LINE_SPACING * (line - (len(figures) - 1) / 2)
-            values = [each.value for each in figure.ratios]
-            colours = [LOSS if value < 1 else WIN for value in values]
-            axes.scatter(values, [y] * len(values), c=colours, s=12, alpha=0.7, linewidths=0)
-            axes.scatter(figure.mean, y, c="black", marker="|", s=45)
-        if row % 2 == 0:
-            axes.axhspan(row - 0.5, row + 0.5, color="#f0f0f0", zorder=0)
-    axes.set_yticks(range(len(rows)), list(rows))
-    axes.set_ylim(max(len(rows), 1) - 0.5, -0.5)
+class Mark(NamedTuple):
+    figure: float
+    worst: float
+
+
+Rows = dict[str, dict[Place, Mark]]
+
+
+def _on_all_threads(marks: dict[Place, Mark]) -> dict[Place, Mark]:
+    most = {place.hardware: place for place in sorted(marks)}
+    return {place: marks[place] for place in most.values()}
+
+
+def program_marks(machines: list[Machine]) -> Rows:
+    return {
+        case.name: _on_all_threads(
+            {place: Mark(x, x) for place, row in rows.items() if (x := tables.ratio(row, RUN))}
+        )
+        for case, rows in digest.program_rows(machines).items()
+        if case.group == PROGRAMS
+    }
+
+
+def family_marks(machines: list[Machine]) -> Rows:
+    return {
+        f"{line.name} / {line.against}": _on_all_threads(
+            {place: Mark(x.mean, x.worst.value) for place, x in line.measured.items()}
+        )
+        for line in digest.kernel_lines(machines)
+        if not line.against_ourselves
+    }
+
+
+def _draw_panel(axes: Any, rows: Rows, styles: dict[str, tuple[str, str]]) -> None:
+    for index, (hardware, (colour, marker)) in enumerate(styles.items()):
+        points = []
+        for row, marks in enumerate(rows.values()):
+            present = sorted(list(styles).index(place.hardware) for place in marks)
+            for place, mark in marks.items():
+                if place.hardware == hardware:
+                    y = row + SPACING * (present.index(index) - (len(present) - 1) / 2)
+                    points.append((y, mark))
+        figures = [mark.figure for _, mark in points]
+        axes.plot(figures, [y for y, _ in points], marker, color=colour, markersize=5)
+        if spans := [(y, *mark) for y, mark in points if mark.worst < mark.figure]:
+            axes.hlines(*zip(*spans, strict=True), color=colour)
+    for row in range(0, len(rows), 2):
+        axes.axhspan(row - 0.5, row + 0.5, color="#f2f2f2", zorder=0)
+    axes.axvline(1, color="black", linewidth=0.8, zorder=1)
     axes.set_xscale("log", base=2)
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.tick_params(labelbottom=True)
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.grid(axis="x", alpha=0.25)
-    axes.set_title(panel.machine, loc="left")
+    axes.set_yticks(range(len(rows)), list(rows))
+    axes.set_ylim(max(len(rows), 1) - 0.5, -0.5)
+    axes.tick_params(left=False)
+    axes.set_axisbelow(True)
+    axes.grid(axis="x", color="#dddddd")
+    axes.spines[["left", "right", "top"]].set_visible(False)
 
 
-def overview(panels: list[Panel]) -> Panel:
-    """The machine with the most figures, and of those only the races against other libraries."""
-    machine, figures = max(panels, key=lambda panel: len(panel.figures))
-    own = (OURS, "direct")
-    return Panel(machine, [x for x in figures if not x[1].comparison.against[0].startswith(own)])
-
-
-def draw_chart(panels: list[Panel], path: Path) -> None:
-    heights = [len(_rows(panel)) + MARGIN_ROWS for panel in panels]
-    # The salt and the absent date make the same results give the same file.
-    with matplotlib.rc_context({"font.size": 8, "svg.fonttype": "none", "svg.hashsalt": "matloom"}):
-        canvas = Canvas((9, ROW_INCHES * (sum(heights) + 2)), layout="constrained")
-        column = canvas.subplots(len(panels), sharex=True, squeeze=False, height_ratios=heights)
-        for axes, panel in zip(column[:, 0], panels, strict=True):
-            _draw_panel(axes, panel)
-        column[-1, 0].set_xlabel(
-            "peer's time / matloom's time (dots: cases, orange where matloom loses; bar: mean)\n"
-            "In a CPU's rows, the upper line is on one thread and the lower on all."
-        )
+def draw_chart(machines: list[Machine], path: Path) -> None:
+    panels = {
+        "Programs under matloom run": program_marks(machines),
+        "Kernels: mean, and line to worst case": family_marks(machines),
+    }
+    found = (place for rows in panels.values() for marks in rows.values() for place in marks)
+    hardware = dict.fromkeys(place.hardware for place in digest.places(machines, found))
+    styles = {name: STYLES[index % len(STYLES)] for index, name in enumerate(hardware)}
+    with matplotlib.rc_context(SETTINGS):
+        canvas = Canvas((10, 6.4), layout="constrained")
+        for axes, (title, rows) in zip(canvas.subplots(1, 2), panels.items(), strict=True):
+            _draw_panel(axes, rows, styles)
+            axes.set_title(title, loc="right", fontsize="medium", fontweight="bold")
+            axes.set_xlabel("Times as fast with matloom")
+        keys = [Line2D([], [], color=x, marker=y, linestyle="") for x, y in styles.values()]
+        canvas.legend(keys, list(styles), loc="outside upper center", ncols=5, frameon=False)
         canvas.savefig(path, metadata={"Date": None})

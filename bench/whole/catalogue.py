@@ -14,7 +14,7 @@ CONTENDERS = {
     SETTING: "Setting alone",
 }
 OPENBLAS_SETTING = {"OPENBLAS_THREAD_TIMEOUT": "18"}
-PROGRAMS = "programs"
+PROGRAMS, PASSED_ON = "programs", "passed-on"
 LOOP_ROUNDS = 3  # a loop's pass is short, so it has this many for each of a program's
 
 
@@ -40,7 +40,7 @@ def _loop(group: str, library: str, dtype: str, side: int, count: int, form: str
         "cpu-call": ("Call", (ORDINARY, TWIN)),
         "gpu-call": ("Call", (ORDINARY, TWIN)),
         "cpu-pools": ("Turns", (ORDINARY, TWIN, BARE_TWIN, SETTING)),
-        "passed-on": ("Named", (ORDINARY, RUN)),
+        PASSED_ON: ("Named", (ORDINARY, RUN)),
     }[group]
     name = f"{library} {dtype.replace('loat', '')} {side}x{side} {form}".strip()
     devices = ("cuda" if group == "gpu-call" else "cpu",)
@@ -77,8 +77,8 @@ CASES = [
     _loop("cpu-pools", "NumPy", "float64", 1024, 3),
     _loop("cpu-pools", "PyTorch", "float32", 256, 100),
     _loop("cpu-pools", "PyTorch", "float32", 1024, 5),
-    *(_loop("passed-on", "NumPy", "float64", 4, 5000, form) for form in ("matmul", "dot")),
-    *(_loop("passed-on", "PyTorch", "float32", 4, 3000, form) for form in ("mm", "addmm")),
+    *(_loop(PASSED_ON, "NumPy", "float64", 4, 5000, form) for form in ("matmul", "dot")),
+    *(_loop(PASSED_ON, "PyTorch", "float32", 4, 3000, form) for form in ("mm", "addmm")),
 ]
 
 
@@ -87,6 +87,8 @@ class Family:
     """One contender against the ordinary script. A target's `match` picks the cases."""
 
     name: str
+    title: str
+    against: str
     group: str
     contender: str
     targets: dict[str, list[Comparison]] = field(default_factory=dict)  # by device
@@ -99,6 +101,8 @@ def _target(label: str = "", match: str = "", **bounds: Any) -> Comparison:
 FAMILIES = [
     Family(
         "programs",
+        "The scripts under `matloom run`",
+        "the script alone",
         PROGRAMS,
         RUN,
         {
@@ -108,28 +112,41 @@ FAMILIES = [
     ),
     Family(
         "programs-explicit",
+        "Their twins",
+        "the script",
         PROGRAMS,
         TWIN,
         {"cpu": [_target(floor=0.85)], "cuda": [_target(floor=0.85)]},
     ),
     Family(
         "cpu-call",
+        "A call with 4x4 tensors",
+        "`torch.matmul`",
         "cpu-call",
         TWIN,
         {
             "cpu": [
-                _target("plain, inference_mode", "plain|inference", floor=0.8, goal=1.5),
-                _target("recording, sparse", "recording|sparse", floor=0.5, goal=1.5),
+                _target("plain or inference_mode", "plain|inference", floor=0.8, goal=1.5),
+                _target("recording or sparse", "recording|sparse", floor=0.5, goal=1.5),
             ]
         },
     ),
-    Family("gpu-call", "gpu-call", TWIN, {"cuda": [_target(must=1.0, goal=2)]}),
+    Family(
+        "gpu-call",
+        "The host's time for an eager call",
+        "`torch.matmul`",
+        "gpu-call",
+        TWIN,
+        {"cuda": [_target(must=1.0, goal=2)]},
+    ),
     Family(
         "cpu-pools",
+        "Our product in turn with the library's",
+        "the library doing both",
         "cpu-pools",
         TWIN,
         {"cpu": [_target(x, x, must=0.9, goal=1) for x in ("NumPy", "PyTorch")]},
     ),
-    Family("passed-on", "passed-on", RUN),
+    Family(PASSED_ON, "A call that `matloom run` leaves alone", "the same call", PASSED_ON, RUN),
 ]
 MOST_ADDED_SECONDS = {"NumPy": 0.3e-6, "PyTorch": 1.5e-6}  # the targets of passed-on

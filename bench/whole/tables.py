@@ -1,9 +1,9 @@
-"""From the cases' rows to the lines of a run and the tables of the manual."""
+"""From the cases' rows to the lines of a run and the tables of the report."""
 
 from collections.abc import Iterator
 
 from bench import score
-from bench.markdown import marked, table
+from bench.markdown import aligned, marked
 from bench.score import Row
 from bench.whole.catalogue import (
     CASES,
@@ -39,57 +39,80 @@ def under_floor(row: Row) -> list[str]:
     ]
 
 
+def figure_cell(row: Row, contender: str, *, bold: bool) -> str:
+    if value := ratio(row, contender):
+        return marked(value, loss=bold)
+    return "failed" * (contender in row["faults"])
+
+
 def _cells(row: Row, *, bold: bool) -> list[str]:
     """The ordinary time, each rival's figure, and the share of product time on matloom."""
     ordinary = row["times"].get(ORDINARY)
     cells = [score.duration(ordinary["seconds"]) if ordinary else "failed"]
-    for name in RIVALS:
-        value = ratio(row, name)
-        cells.append(marked(value, loss=bold) if value else "failed" * (name in row["faults"]))
+    cells += [figure_cell(row, name, bold=bold) for name in RIVALS]
     return [*cells, f"{row['share']:.0%}" if "share" in row else ""]
 
 
-def _title(row: Row) -> str:
+def title(row: Row) -> str:
     return str(row["case"] if row["group"] == PROGRAMS else f"{row['group']} {row['case']}")
 
 
 def case_line(row: Row, seconds: float) -> str:
     ordinary, *figures, share = _cells(row, bold=False)
-    line = f"{_title(row):<42}{ordinary:>9}{''.join(f'{x:>10}' for x in figures)}"
+    line = f"{title(row):<42}{ordinary:>9}{''.join(f'{x:>10}' for x in figures)}"
     faults = (f"\n    FAILED: {name}: {text}" for name, text in row["faults"].items())
     return f"{line}{share:>12}{seconds:4.0f} s{''.join(faults)}"
 
 
+def added_seconds(row: Row) -> float | None:
+    """What `matloom run` adds to a call, if it passed that call on."""
+    if not ratio(row, RUN) or row.get("share", 1):
+        return None
+    return float(row["times"][RUN]["seconds"] - row["times"][ORDINARY]["seconds"])
+
+
 def _added(family: Family, case: Case, row: Row) -> list[str]:
-    added = row["times"][RUN]["seconds"] - row["times"][ORDINARY]["seconds"]
-    most = MOST_ADDED_SECONDS[case.library]
-    verdict = "not passed on" if row.get("share", 1) else "met" if added < most else "missed"
+    added, most = added_seconds(row), MOST_ADDED_SECONDS[case.library]
+    verdict = "not passed on" if added is None else "met" if added < most else "missed"
     name, where = f"{family.name}, {case.name}", score.place(row["threads"])
-    return [name, where, f"{added * 1e6:+.2f} µs", "", f"under {most * 1e6:g} µs", verdict]
+    amount = "" if added is None else f"{added * 1e6:+.2f} µs"
+    return [name, where, amount, "", f"under {most * 1e6:g} µs", verdict]
 
 
-def _verdicts(family: Family, threads: int, rows: list[Row]) -> Iterator[list[str]]:
-    device = "cpu" if threads else "cuda"
-    cases = {x.name: x for x in CASES if x.group == family.group and device in x.devices}
-    ratios = []
+def _timed(family: Family, rows: list[Row]) -> Iterator[tuple[Case, Row, float]]:
+    """The family's rows in which its contender has a figure."""
+    cases = {case.name: case for case in CASES if case.group == family.group}
     for row in rows:
-        if row["case"] in cases and (value := ratio(row, family.contender)):
-            ratios.append(score.Ratio(row["case"], ORDINARY, "seconds", 0, value))
-            if not family.targets:
-                yield _added(family, cases[row["case"]], row)
-    for target in family.targets.get(device, ()):
-        if covered := [each for each in ratios if target.covers(each.case)]:
-            figure = score.Figure(target, threads, covered, sum(map(target.covers, cases)))
-            name = ", ".join(filter(None, (family.name, target.label)))
-            worst = f"{figure.worst.value:.2f} `{figure.worst.case}`"
-            yield [name, figure.where, f"{figure.mean:.2f}", worst, figure.target, figure.verdict]
+        value = ratio(row, family.contender)
+        if value and row["group"] == family.group and row["case"] in cases:
+            yield cases[row["case"]], row, value
+
+
+def figures(family: Family, rows: list[Row]) -> Iterator[score.Figure]:
+    """One for each of the family's targets at each thread count."""
+    for threads in sorted({row["threads"] for row in rows}, reverse=True):
+        device = "cpu" if threads else "cuda"
+        names = [x.name for x in CASES if x.group == family.group and device in x.devices]
+        ratios = [
+            score.Ratio(case.name, ORDINARY, "seconds", 0, value)
+            for case, row, value in _timed(family, rows)
+            if row["threads"] == threads and case.name in names
+        ]
+        for target in family.targets.get(device, ()):
+            if covered := [each for each in ratios if target.covers(each.case)]:
+                yield score.Figure(target, threads, covered, sum(map(target.covers, names)))
 
 
 def verdicts(rows: list[Row]) -> Iterator[list[str]]:
     for threads in sorted({row["threads"] for row in rows}, reverse=True):
+        own = [row for row in rows if row["threads"] == threads]
         for family in FAMILIES:
-            own = [x for x in rows if (x["group"], x["threads"]) == (family.group, threads)]
-            yield from _verdicts(family, threads, own)
+            if not family.targets:
+                yield from (_added(family, case, row) for case, row, _ in _timed(family, own))
+            for each in figures(family, own):
+                name = ", ".join(filter(None, (family.name, each.comparison.label)))
+                worst = f"{each.worst.value:.2f} `{each.worst.case}`"
+                yield [name, each.where, f"{each.mean:.2f}", worst, each.target, each.verdict]
 
 
 def _products(rows: list[Row]) -> Iterator[list[str]]:
@@ -102,32 +125,28 @@ def _products(rows: list[Row]) -> Iterator[list[str]]:
             yield [f"`{row['case']}`", f"`{each['call']}`", str(each["count"]), share, who]
 
 
-def section(machine: str, rows: list[Row]) -> list[str]:
-    """One machine's paragraphs."""
-    order = {(case.group, case.name): place for place, case in enumerate(CASES)}
-    rows = [row for row in rows if (row["group"], row["case"]) in order]
-    rows.sort(key=lambda x: (x["group"] != PROGRAMS, -x["threads"], order[x["group"], x["case"]]))
+def section(rows: list[Row]) -> list[str]:
+    """The paragraphs for one group of cases on one machine."""
     dates = ", ".join(sorted({row["date"] for row in rows}))
     versions = dict.fromkeys(" ".join(x) for row in rows for x in row["versions"].items())
-    times = ([f"`{_title(x)}`", score.place(x["threads"]), *_cells(x, bold=True)] for x in rows)
+    times = ([f"`{title(x)}`", score.place(x["threads"]), *_cells(x, bold=True)] for x in rows)
     programs = [row for row in rows if row["group"] == PROGRAMS]
     preparations = ", ".join(
         f"`{x['case']}` ({score.place(x['threads'])}) {score.duration(x['preparation'])}"
         for x in programs
         if x["preparation"]
     )
+    header = ["Program", "Product", "Count", "Of product time", "Run by"]
+    products = aligned(header, _products(programs))
     return [
-        f"### Programs on {machine}",
         f"Measured on {dates}, with {', '.join(versions)}.",
-        table(["Family", "On", "Figure", "Worst case", "Target", "Verdict"], verdicts(rows)),
-        table(["Case", "On", *CONTENDERS.values(), "On matloom"], times),
+        aligned(["Family", "On", "Figure", "Worst case", "Target", "Verdict"], verdicts(rows)),
+        aligned(["Case", "On", *CONTENDERS.values(), "On matloom"], times),
         *([f"Preparing the twins' sparse matrices took: {preparations}."] if preparations else ()),
         *(
-            f"- Failed: {name} on `{_title(row)}`: {text}"
+            f"- Failed: {name} on `{title(row)}`: {text}"
             for row in rows
             for name, text in row["faults"].items()
         ),
-        "<details><summary>The costliest products under <code>matloom run</code></summary>",
-        table(["Program", "Product", "Count", "Of product time", "Run by"], _products(programs)),
-        "</details>",
+        *(("The costliest products under `matloom run`:", products) if programs else ()),
     ]

@@ -1,4 +1,4 @@
-"""From families and times to figures, results files and the report."""
+"""From families and times to figures, results files and the printed cases."""
 
 import json
 
@@ -113,37 +113,8 @@ def test_a_rerun_replaces_only_what_it_measures(tmp_path):
     assert (saved["first"]["rows"], saved["second"]["rows"]) == ([again, ROWS[1]], ROWS)
 
 
-def test_the_report_shows_losses_and_keeps_the_prose(tmp_path):
-    pytest.importorskip("matplotlib")
-    from bench.report import BEGIN, END, write_report
-
-    family = load_families()["cpu-large"]
-    results = Results(tmp_path / "machine.json", "a CPU")
-    results.add(family, SETUP, row(family.cases[0], matloom=2, MKL=1))
-    own = load_families()["cpu-invariant"]
-    results.add(own, SETUP, row(own.cases[0], **{"matloom": 2, "matloom default": 1}))
-    results.save()
-    page = tmp_path / "page.md"
-    page.write_text(f"before\n{BEGIN}\nstale\n{END}\nafter\n")
-    write_report([results.path], page)
-    text = page.read_text()
-    assert text.startswith(f"before\n{BEGIN}")
-    assert text.endswith(f"{END}\nafter\n")
-    assert "stale" not in text
-    assert "**0.50**, MKL" in text
-    assert "Absent: BLIS" in text
-    chart, overview = ((tmp_path / name).read_text() for name in ("page.svg", "overview.svg"))
-    assert "cpu-large: best BLAS" in chart
-    assert "cpu-large: best BLAS" in overview
-    assert "our default" in chart
-    assert "our default" not in overview
-
-
 @pytest.mark.parametrize(("error", "verdict"), [(1e-6, "met"), (3e-6, "under floor")])
-def test_a_split_product_may_not_be_less_accurate_than_sgemm(tmp_path, error, verdict):
-    pytest.importorskip("matplotlib")
-    from bench.report import BEGIN, END, write_report
-
+def test_a_split_product_may_not_be_less_accurate_than_sgemm(tmp_path, printed, error, verdict):
     family = FAMILIES["gpu-split"]
     results = Results(tmp_path / "machine.json", "a GPU")
     for case in family.cases:
@@ -154,7 +125,4 @@ def test_a_split_product_may_not_be_less_accurate_than_sgemm(tmp_path, error, ve
     results.save()
     figures = score.figures(family, results.data["families"][family.name]["rows"])
     assert [each.verdict for each in figures] == ["met", "", verdict]
-    page = tmp_path / "page.md"
-    page.write_text(f"{BEGIN}\n{END}\n")
-    write_report([results.path], page)
-    assert f"cuBLAS 2.0e-06, ours {error:.1e} |" in page.read_text()
+    assert f"cuBLAS 2.0e-06, ours {error:.1e} |" in printed(tmp_path)

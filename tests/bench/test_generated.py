@@ -99,22 +99,16 @@ def series(form, threads, seconds, first_seconds, memory, peer=(None, None)):
     return {"matrix": "m", "form": form, "threads": threads, "sizes": sizes}
 
 
-def test_the_report_has_the_latest_series_of_every_machine(tmp_path):
-    pytest.importorskip("matplotlib")
-    from bench.report import BEGIN, END, write_report
-
+def test_the_report_has_the_latest_series_of_every_machine(tmp_path, printed):
     first, second = (Results(tmp_path / f"{name}.json", name) for name in ("first", "second"))
     first.add_scaling(series("prepared", 0, (1, 1), (1, 1), (1, 1)))
     first.add_scaling(series("prepared", 0, (1e-4, 1.2e-3), (2e-3, 16e-3), (2**20, 10 * 2**20)))
     second.add_scaling(series("coo", 2, (1e-3, 9e-3), (None, None), (0, 2**19), (2e-3, 3e-2)))
-    page = tmp_path / "page.md"
-    page.write_text(f"{BEGIN}\n{END}\n")
-    write_report([first.path, second.path], page)
-    assert [x for x in page.read_text().splitlines() if x.startswith(("| `", "###"))] == [
-        "### first",
+    assert [x for x in printed(tmp_path).splitlines() if x.startswith(("| `", "# "))] == [
+        "# first: first",
         "| `m` | rows and columns, prepared | GPU | 2.0 to 20.0 (10.0x) "
-        "| 100 µs to 1.2 ms (12.0x) | 2 ms to 16 ms (8.0x) | 1.0 to 10.0 (10.0x) |  |",
-        "### second",
+        "| 100 µs to 1.2 ms (12.0x) | 2 ms to 16 ms (8.0x) | 1.0 to 10.0 (10.0x) | |",
+        "# second: second",
         "| `m` | rows and columns, COO in place | 2 threads | 2.0 to 20.0 (10.0x) "
-        "| 1 ms to 9 ms (9.0x) |  | 0.0 to 0.5 | 2 ms to 30 ms (15.0x) |",
+        "| 1 ms to 9 ms (9.0x) | | 0.0 to 0.5 | 2 ms to 30 ms (15.0x) |",
     ]

@@ -97,19 +97,13 @@ def test_real_and_generated_matrices_have_targets_of_their_own():
     assert verdicts(COO, 1.25, 0.8) == [(20, "met")]
 
 
-def test_the_report_names_the_algorithm_and_counts_preparation(tmp_path):
-    pytest.importorskip("matplotlib")
-    from bench.report import BEGIN, END, write_report
-
+def test_the_report_names_the_algorithm_and_counts_preparation(tmp_path, printed):
     setup = {"date": "2026-01-01", "peers": {}, "absent": {}, "limits": {}, "matrices": FILES}
     results = Results(tmp_path / "machine.json", "a GPU")
     for place, ratio in ((0, 0.5), (9, 2)):
         results.add(PREPARED, setup, row(PREPARED.cases[place], ratio))
     results.save()
-    page = tmp_path / "page.md"
-    page.write_text(f"{BEGIN}\n{END}\n")
-    write_report([results.path], page)
-    assert [line for line in page.read_text().splitlines() if line.startswith("| `")] == [
+    assert [line for line in printed(tmp_path).splitlines() if line.startswith("| `")] == [
         "| `f32 mesh` | GPU | **0.50** SpMM CSR2 (10 µs, 40%) | - | - | - | 5/-/-/- | 11/-/-/- |",
         "| `f32 generated-stencil` | GPU | - | 2.00 SpMM CSR2 (10 µs, 40%) | - | - "
         "| -/5/-/- | -/2/-/- |",

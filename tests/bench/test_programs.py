@@ -149,10 +149,7 @@ def test_only_a_call_that_went_to_the_host_counts_as_passed_on(share, run, verdi
     assert verdicts([row(case, share=share, ordinary=1e-6, run=run)]) == [verdict]
 
 
-def test_merged_results_reach_the_report(tmp_path):
-    pytest.importorskip("matplotlib")
-    from bench.report import END, PROGRAMS_BEGIN, write_report
-
+def test_merged_results_reach_the_report(tmp_path, printed):
     known = Results(tmp_path / "results/known.json", "a CPU")
     for case in CASES[:2]:
         known.add_program(row(case, ordinary=1, run=4))
@@ -161,11 +158,7 @@ def test_merged_results_reach_the_report(tmp_path):
         merge_programs(tmp_path / name, known.path.parent)
     files = sorted(known.path.parent.iterdir())
     assert [file.name for file in files] == ["known.json", "other-cpu.json"]
-    page = tmp_path / "page.md"
-    page.write_text(f"{PROGRAMS_BEGIN}\nstale\n{END}\n")
-    write_report(files, page)
-    text = page.read_text()
-    assert "stale" not in text
-    assert text.count("| `gpt2_prompt` | 16 threads | 1000 ms | **0.50** |  |  |  | 50% |") == 2
+    text = printed(known.path.parent)
+    assert text.count("| `gpt2_prompt` | 16 threads | 1000 ms | **0.50** | | | | 50% |") == 2
     assert text.count("| `gpt2_tokens` | 16 threads | 1000 ms | **0.25** |") == 1
     assert "| `a product` | 3 | 25% | host: tiny |" in text

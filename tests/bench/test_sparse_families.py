@@ -135,23 +135,18 @@ def test_a_vector_has_a_floor_of_its_own(families, width, value, verdict):
     assert figure.target == "must 1.3, floor 0.8 (0.6 at N=1), goal 2.2"
 
 
-def test_the_report_has_a_row_for_each_matrix_and_type(families, tmp_path):
-    pytest.importorskip("matplotlib")
-    from bench.report import BEGIN, END, write_report
-
+def test_the_report_has_a_row_for_each_matrix_type_and_thread_count(families, tmp_path, printed):
     matrices = {"mirrored": False, "uneven": False, "waves": True}
     setup = {"date": "2026-01-01", "peers": {}, "absent": {}, "limits": {}, "matrices": matrices}
     results = Results(tmp_path / "machine.json", "a CPU")
     for each in (row("c64 waves N=1", 0.5), row("c64 waves N=32", 3), row("c64 waves N=1", 2, 16)):
         results.add(families["cpu-sparse"], setup, each)
     results.save()
-    page = tmp_path / "page.md"
-    page.write_text(f"{BEGIN}\n{END}\n")
-    write_report([results.path], page)
-    text = page.read_text()
+    text = printed(tmp_path)
     assert "only 2 of 24 cases" in text
     assert "on 16 threads, in products: matloom 3.0 in the median and 3 at most; MKL 20.0" in text
     assert [line for line in text.splitlines() if line.startswith("| `")] == [
-        "| `c64 waves` | 1<br>16 | **0.50** MKL (5, 40%)<br>2.00 MKL (5, 40%) | -<br>- "
-        "| 3.00 MKL (5, 40%)<br>- | -<br>- | 3/-/3/-<br>3/-/-/- | 20/-/20/-<br>20/-/-/- |"
+        "| `c64 waves` | 1 | **0.50** MKL (5, 40%) | - | 3.00 MKL (5, 40%) | - "
+        "| 3/-/3/- | 20/-/20/- |",
+        "| `c64 waves` | 16 | 2.00 MKL (5, 40%) | - | - | - | 3/-/-/- | 20/-/-/- |",
     ]
