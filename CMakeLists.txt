@@ -29,8 +29,8 @@ endif()
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 
-# Everything, with its private headers. The shared library, the Python extension and the tests each
-# link this archive.
+# Everything, with its private headers. The shared library is made of this archive, and the tests
+# link it directly.
 add_library(matloom_internal STATIC
   src/runtime/dispatch.cpp
   src/runtime/matmul.cpp
@@ -61,10 +61,8 @@ include(src/cpu/sources.cmake)
 include(src/platforms/cuda/sources.cmake)
 include(src/vendor/sources.cmake)
 
-if(NOT SKBUILD)
-  include(cmake/library.cmake)
-  include(cmake/blas.cmake)
-endif()
+include(cmake/library.cmake)
+include(cmake/blas.cmake)
 if(MATLOOM_PYTHON)
   add_subdirectory(python)
 endif()

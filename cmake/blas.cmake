@@ -20,6 +20,8 @@ set_target_properties(matloom_blas PROPERTIES
   BUILD_RPATH_USE_ORIGIN ON
   INSTALL_RPATH "$ORIGIN"
   LINK_DEPENDS ${blas_exports}
-  VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR})
+if(NOT SKBUILD)  # a wheel would get one more copy
+  set_target_properties(matloom_blas PROPERTIES VERSION ${PROJECT_VERSION})
+endif()
 install(TARGETS matloom_blas EXPORT matloom)

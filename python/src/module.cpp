@@ -132,6 +132,3 @@ void define(nb::module_& module) {
 }  // namespace matloom::python
 
 NB_MODULE(_core, module) { matloom::python::define(module); }
-
-// By this symbol threadpoolctl tells this file from other packages' `_core`.
-extern "C" MATLOOM_API const char matloom_extension = 0;

@@ -7,6 +7,12 @@ endfunction()
 add_script_test(shared_library
   -DLIBRARY=$<TARGET_FILE:matloom> -DNM=${CMAKE_NM} -DREADELF=${CMAKE_READELF})
 
+if(TARGET matloom_python)
+  add_test(NAME extension COMMAND ${CMAKE_COMMAND} -DREADELF=${CMAKE_READELF}
+    -DEXTENSION=$<TARGET_FILE:matloom_python> "-DOBJECTS=$<TARGET_OBJECTS:matloom_python>"
+    -DARCHIVE=$<TARGET_FILE:matloom_internal> -P ${CMAKE_CURRENT_SOURCE_DIR}/extension.cmake)
+endif()
+
 if(NOT CMAKE_CROSSCOMPILING AND NOT MATLOOM_SANITIZE)
   add_script_test(install
     -DBUILD=${PROJECT_BINARY_DIR} -DEXAMPLES=${PROJECT_SOURCE_DIR}/examples

@@ -1,5 +1,6 @@
 # The shared library must load on a machine without a CUDA driver or toolkit, and must export nothing
-# of its insides or of the CUDA runtime within it.
+# of the CUDA runtime within it. Its public symbols are those of the manual, and its insides have a
+# version of their own.
 execute_process(COMMAND ${READELF} --dynamic ${LIBRARY}
   OUTPUT_VARIABLE dynamic COMMAND_ERROR_IS_FATAL ANY)
 if(NOT dynamic MATCHES "\\[libc\\.so" OR dynamic MATCHES "\\[lib(cu|nv|gomp)")
@@ -10,8 +11,14 @@ execute_process(COMMAND ${NM} --dynamic --demangle --defined-only ${LIBRARY}
   OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
 set(functions "matmul|plan|tile_shapes|[gs]et_num_threads|describe_machine")
 set(classes "Plan|SparseMatrix|Queue|Event")
-string(REGEX REPLACE "[0-9a-f]+ T matloom::((${functions})[[(]|(${classes})::)[^\n]*\n" "" others "${symbols}")
-string(REGEX REPLACE "[0-9a-f]+ [VDR] [a-z ]+ for matloom::Error\n" "" others "${others}")
-if(NOT symbols MATCHES "matloom::matmul" OR NOT others STREQUAL "")
+set(others "${symbols}")
+foreach(expected
+    "A MATLOOM_[^\n]*"
+    "T matloom::((${functions})[[(]|(${classes})::)[^\n]*@@MATLOOM_0"
+    "[VDR] [a-z ]+ for matloom::Error@@MATLOOM_0"
+    ". [^\n]*matloom::[^\n]*@@MATLOOM_PRIVATE_[0-9.]+")
+  string(REGEX REPLACE "[0-9a-f]+ ${expected}\n" "" others "${others}")
+endforeach()
+if(NOT symbols MATCHES "matloom::matmul[^\n]*@@MATLOOM_0\n" OR NOT others STREQUAL "")
   message(FATAL_ERROR "unexpected exports:\n${others}")
 endif()

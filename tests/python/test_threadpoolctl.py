@@ -1,4 +1,4 @@
-"""threadpoolctl sees and limits the threads of the extension and of a preloaded BLAS drop-in."""
+"""The extension and the BLAS drop-in share one pool, which threadpoolctl sees and limits."""
 
 import importlib.util
 from pathlib import Path
@@ -11,7 +11,20 @@ from support import run_python, run_script
 needs_threadpoolctl = pytest.mark.skipif(
     importlib.util.find_spec("threadpoolctl") is None, reason="threadpoolctl is not installed"
 )
-DROP_IN = Path(matloom.__file__).parents[2] / "libmatloom_blas.so"  # in a CMake build folder
+PACKAGE = Path(matloom._core.__file__).parent
+# An installed package holds its libraries. In a CMake build folder they are two levels up.
+LIBRARIES = PACKAGE / "lib" if (PACKAGE / "lib").exists() else PACKAGE.parents[1]
+DROP_IN = LIBRARIES / "libmatloom_blas.so"
+
+BY_THE_DROP_IN = """
+import ctypes
+def square(x):
+    c, n = np.empty_like(x), len(x)
+    a, one, zero = ctypes.c_void_p(x.ctypes.data), ctypes.c_double(1), ctypes.c_double(0)
+    out = ctypes.c_void_p(c.ctypes.data)
+    library.cblas_dgemm(101, 111, 111, n, n, n, one, a, n, a, n, zero, out, n)
+    return c
+"""
 
 LIMITS = """
 import os
@@ -22,16 +35,16 @@ def threads(): return len(os.listdir("/proc/self/task"))
 def ours(key): return [x[key] for x in threadpool_info() if x["internal_api"] == "matloom"]
 
 ones = np.ones((512, 512))
-assert ours("version") == [matloom.__version__] * pools
-assert ours("num_threads") == [3] * pools
+assert ours("version") == [matloom.__version__]
+assert ours("num_threads") == [3]
 for limits in [(1,), (1, "blas")]:
     with threadpool_limits(*limits):
-        assert ours("num_threads") == [1] * pools
+        assert ours("num_threads") == [1]
         assert (square(ones) == 512).all()
-    assert ours("num_threads") == [3] * pools
+    assert ours("num_threads") == [3]
 for limits in [(1, "openmp"), (0,), (-1,)]:
     with threadpool_limits(*limits):
-        assert ours("num_threads") == [3] * pools
+        assert ours("num_threads") == [3]
 assert threads() == 1
 square(ones)
 assert threads() == 3
@@ -46,29 +59,33 @@ assert threads() == 3
         "import threadpoolctl, matloom",
         "import matloom, importlib.util; importlib.util.find_spec('threadpoolctl')",
         "import numpy, threadpoolctl; threadpoolctl.threadpool_limits(1); import matloom",
-        "import matloom, scipy.optimize",  # which has a `_core` of its own
+        "import matloom, scipy.optimize",
     ],
 )
 def test_limits(imports):
-    script = f"{imports}\npools, square = 1, lambda x: matloom.matmul(x, x)\n{LIMITS}"
+    script = f"{imports}\nsquare = lambda x: matloom.matmul(x, x)\n{LIMITS}"
     done = run_python("-c", script, MATLOOM_NUM_THREADS="3")
     assert done.returncode == 0, done.stderr
 
 
 @needs_threadpoolctl
-@pytest.mark.skipif(not DROP_IN.exists(), reason="the BLAS drop-in is not built beside the package")
 def test_limits_of_a_preloaded_drop_in():
-    script = """
-import ctypes
-pools = 2
-def square(x):
-    c, n = np.empty_like(x), len(x)
-    a, one, zero = ctypes.c_void_p(x.ctypes.data), ctypes.c_double(1), ctypes.c_double(0)
-    out = ctypes.c_void_p(c.ctypes.data)
-    ctypes.CDLL(None).cblas_dgemm(101, 111, 111, n, n, n, one, a, n, a, n, zero, out, n)
-    return c
+    script = f"{BY_THE_DROP_IN}\nlibrary = ctypes.CDLL(None)\n{LIMITS}"
+    run_script(script, MATLOOM_NUM_THREADS="3", LD_PRELOAD=str(DROP_IN))
+
+
+@pytest.mark.parametrize("preload", ["", str(DROP_IN)], ids=["loaded later", "preloaded"])
+def test_the_extension_and_the_drop_in_have_one_pool(preload):
+    script = f"""{BY_THE_DROP_IN}
+import os
+library = ctypes.CDLL({str(DROP_IN)!r})
+ones = np.ones((512, 512))
+for count, product in [(2, square), (3, lambda x: matloom.matmul(x, x)), (4, square)]:
+    matloom.set_num_threads(count)
+    assert (product(ones) == 512).all()
+    assert len(os.listdir("/proc/self/task")) == count
 """
-    run_script(script + LIMITS, MATLOOM_NUM_THREADS="3", LD_PRELOAD=str(DROP_IN))
+    run_script(script, LD_PRELOAD=preload)
 
 
 @pytest.mark.parametrize("before", ["del os.environ[name]", "os.putenv(name, 'FALSE')", ""])
