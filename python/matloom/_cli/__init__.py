@@ -72,6 +72,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     verbs.add_parser("explain", parents=[product], help="say how A @ B would be computed")
     verbs.add_parser("run", help="run a Python program, unchanged, with its products on matloom")
+    verbs.add_parser("prefix", help="print the folder with the C++ library and the BLAS drop-in")
     ask = verbs.add_parser("info", help="describe this machine's CPU, GPUs and tile shapes")
     ask.add_argument(
         "--arch",
@@ -119,6 +120,14 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     return args
 
 
+def _prefix() -> Path:
+    """The folder whose include/ and lib/ are those that `cmake --install` would make."""
+    folder = Path(_core.__file__).parent
+    if not (folder / "include").is_dir():
+        raise Refusal(f"{folder} is not an installed package; `cmake --install` makes a prefix")
+    return folder
+
+
 def _run_product(args: argparse.Namespace) -> None:
     request = commands.Request(
         args.a,
@@ -143,6 +152,8 @@ def run(argv: Sequence[str] | None = None) -> int:
         args = _parse(argv)
         if args.command == "info":
             _print(info.report(args.arch, args.types, args.shape))
+        elif args.command == "prefix":
+            _print(str(_prefix()))
         else:
             _run_product(args)
     except (Refusal, ValueError) as error:  # also a bad MATLOOM_ variable, or a tile query
