@@ -3,6 +3,7 @@ project(matloom VERSION 0.2.0 LANGUAGES CXX
   DESCRIPTION "Matrix multiplication for any strides, batch shape, element type and sparsity")
 
 set(MATLOOM_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO for where nvcc is found")
+option(MATLOOM_NATIVE "Build only the kernels for this machine's CPU and GPUs" OFF)
 option(MATLOOM_PYTHON "Build the Python extension" OFF)
 option(MATLOOM_TESTS "Build the C++ tests and examples" OFF)
 option(MATLOOM_BENCH "Build the benchmark's timing loops" OFF)
@@ -26,6 +27,7 @@ if(MATLOOM_SANITIZE)
   include(cmake/sanitizers.cmake)
 endif()
 
+include(cmake/native.cmake)
 include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 

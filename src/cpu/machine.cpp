@@ -30,6 +30,9 @@ struct Candidate {
   bool present;
 };
 
+/// A build with MATLOOM_NATIVE lacks the kernels that its own machine has no use for.
+bool is_built(const Candidate& x) { return x.isa->vector != nullptr; }
+
 #if defined(__x86_64__)
 
 std::vector<Candidate> candidates() {
@@ -49,7 +52,7 @@ std::vector<Candidate> candidates() {
 }
 
 bool usable(const Candidate& x) {
-  return x.present && (x.isa != &amx_isa || detail::amx_offered());
+  return x.present && is_built(x) && (x.isa != &amx_isa || detail::amx_offered());
 }
 
 const Isa* permitted_isa(const Isa* isa) {
@@ -69,7 +72,7 @@ std::vector<Candidate> candidates() {
 #endif
 }
 
-bool usable(const Candidate& x) { return x.present; }
+bool usable(const Candidate& x) { return x.present && is_built(x); }
 
 const Isa* permitted_isa(const Isa* isa) { return isa; }
 
@@ -80,15 +83,31 @@ std::string_view variable(const char* name) {
   return value == nullptr ? "" : value;
 }
 
+/// The names of the instruction sets that `wanted` accepts.
+std::string names_of(bool (*wanted)(const Candidate&)) {
+  std::string names;
+  for (const Candidate& x : candidates()) {
+    if (wanted(x)) names += text(names.empty() ? "" : ", ", x.isa->name);
+  }
+  return names;
+}
+
 const Isa* best_isa() {
   std::vector<Candidate> allowed = candidates();
-  if (const std::string_view cap = variable("MATLOOM_ISA"); !cap.empty()) {
-    std::string names;
-    for (const Candidate& x : allowed) names += text(names.empty() ? "" : ", ", x.isa->name);
+  const std::string_view cap = variable("MATLOOM_ISA");
+  if (!cap.empty()) {
     while (!allowed.empty() && allowed.back().isa->name != cap) allowed.pop_back();
-    if (allowed.empty()) refuse("MATLOOM_ISA is '", cap, "', not one of ", names);
+    if (allowed.empty()) {
+      refuse("MATLOOM_ISA is '", cap, "', not one of ",
+             names_of([](const Candidate&) { return true; }));
+    }
   }
-  while (!usable(allowed.back())) allowed.pop_back();
+  while (!allowed.empty() && !usable(allowed.back())) allowed.pop_back();
+  if (allowed.empty()) {
+    refuse("this build has kernels only for ", names_of(is_built), ", which ",
+           cap.empty() ? "this CPU" : "this CPU or MATLOOM_ISA",
+           " rules out; build matloom again without MATLOOM_NATIVE");
+  }
   return allowed.back().isa;
 }
 

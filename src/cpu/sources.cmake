@@ -11,6 +11,16 @@ endforeach()
 # -O2 even in debug builds, where register tiles would otherwise be too slow to test. GCC
 # regroups and reorders unrolled integer sums until they spill, unless told not to.
 function(matloom_isa target name)
+  # An instruction set that MATLOOM_NATIVE leaves out gets a table with its name and no kernels.
+  string(REPLACE _sparse "" isa ${name})
+  if(MATLOOM_NATIVE AND NOT isa IN_LIST native_isas)
+    file(CONFIGURE OUTPUT without_${isa}.cpp CONTENT [[
+#include "cpu/isa/tables.hpp"
+constinit const matloom::cpu::Isa matloom::cpu::${isa}_isa{"${isa}", nullptr};
+]])
+    target_sources(${target} PRIVATE ${PROJECT_BINARY_DIR}/without_${isa}.cpp)
+    return()
+  endif()
   set(level -O2)
   if(MATLOOM_SANITIZE AND NOT target STREQUAL "matloom_isas")
     set(level -O1)  # instrumented, they take twice as long to compile at -O2

@@ -31,6 +31,7 @@ endfunction()
 add_caller(plain_caller)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_caller(avx2_caller -mavx2)
+  add_script_test(native -DCOMPILER=${CMAKE_CXX_COMPILER})
   add_test(NAME isa_symbols COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM}
     "-DOBJECTS=$<TARGET_OBJECTS:matloom_isas>" -P ${CMAKE_CURRENT_SOURCE_DIR}/isa_symbols.cmake)
 endif()

@@ -1,0 +1,85 @@
+# MATLOOM_NATIVE: builds only what the hardware of this machine runs, which takes a fraction of the time.
+
+# Sets `result` to the instruction sets whose kernels a CPU needs, given the macros that the compiler
+# defines for -march=native. They are its best set and those from which that one borrows kernels.
+# The conditions are those by which src/cpu/machine.cpp chooses at run time.
+function(matloom_native_isas result macros)
+  string(REGEX MATCHALL "__[A-Z0-9_]+__" has "${macros}")
+  set(isas portable)
+  if(__AVX2__ IN_LIST has AND __FMA__ IN_LIST has)
+    set(isas avx2)
+    if(__AVX512F__ IN_LIST has AND __AVX512BW__ IN_LIST has AND __AVX512DQ__ IN_LIST has
+        AND __AVX512VL__ IN_LIST has)
+      set(isas avx512)
+      if(__AVX512VNNI__ IN_LIST has)
+        list(APPEND isas avx512_vnni)
+        if(__AMX_BF16__ IN_LIST has AND __AMX_INT8__ IN_LIST has)
+          list(APPEND isas amx)
+        endif()
+      endif()
+    elseif(__AVXVNNI__ IN_LIST has)
+      list(APPEND isas avx2_vnni)
+    endif()
+  elseif(__AARCH64EL__ IN_LIST has)
+    set(isas neon)
+  endif()
+  set(${result} ${isas} PARENT_SCOPE)
+endfunction()
+
+# Sets `result` to the CUDA architectures for the cards that nvidia-smi printed, as lines like "8.6",
+# given what `nvcc --list-gpu-arch` printed. A card that is newer than nvcc gets Hopper's PTX, which
+# its driver compiles. One that is too old for nvcc or for our kernels gets nothing.
+function(matloom_native_architectures result cards listed)
+  string(REGEX MATCHALL "[0-9]+" known "${listed}")
+  string(REGEX MATCHALL "[0-9]+\\.[0-9]" cards "${cards}")
+  string(REPLACE "." "" cards "${cards}")
+  set(chosen "")
+  foreach(card IN LISTS cards)
+    if(card GREATER_EQUAL 70 AND card IN_LIST known)
+      list(APPEND chosen ${card}-real)
+    elseif(card GREATER 90)
+      list(APPEND chosen 90-virtual)
+    endif()
+  endforeach()
+  list(REMOVE_DUPLICATES chosen)
+  set(${result} "${chosen}" PARENT_SCOPE)
+endfunction()
+
+if(NOT MATLOOM_NATIVE)
+  return()
+endif()
+if(CMAKE_CROSSCOMPILING OR MATLOOM_TESTS)
+  message(FATAL_ERROR "MATLOOM_NATIVE goes with neither a cross build nor MATLOOM_TESTS")
+endif()
+
+set(this_cpu "")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(this_cpu -march=native)
+endif()
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} ${CMAKE_CXX_COMPILER_ARG1} ${this_cpu} -x c++ -dM -E /dev/null
+  OUTPUT_VARIABLE macros COMMAND_ERROR_IS_FATAL ANY)
+matloom_native_isas(native_isas "${macros}")
+message(STATUS "matloom: kernels for this CPU alone: ${native_isas}")
+
+# Architectures that were asked for by name are built, whatever is present.
+if(MATLOOM_CUDA AND "${CMAKE_CUDA_ARCHITECTURES}$ENV{CUDAARCHS}" STREQUAL "")
+  execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+    OUTPUT_VARIABLE cards RESULT_VARIABLE failed ERROR_QUIET)
+  set(architectures "")
+  if(NOT failed)
+    include(CheckLanguage)
+    check_language(CUDA)
+    if(CMAKE_CUDA_COMPILER)
+      execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-arch OUTPUT_VARIABLE listed)
+      matloom_native_architectures(architectures "${cards}" "${listed}")
+    endif()
+  endif()
+  string(TOUPPER "${MATLOOM_CUDA}" wanted)
+  if(architectures)
+    set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "CUDA architectures")
+    message(STATUS "matloom: kernels for these GPUs alone: ${architectures}")
+  elseif(wanted STREQUAL "AUTO")
+    set(MATLOOM_CUDA OFF)
+    message(STATUS "matloom: building without CUDA, for lack of nvcc or of a GPU that it serves")
+  endif()
+endif()
