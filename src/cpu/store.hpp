@@ -5,7 +5,7 @@
 #include "core/problem.hpp"
 #include "cpu/convert.hpp"
 #include "cpu/isa.hpp"
-#include "cpu/lines.hpp"
+#include "cpu/strands.hpp"
 
 namespace matloom::cpu {
 

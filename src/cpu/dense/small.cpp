@@ -12,8 +12,8 @@
 #include "cpu/costs.hpp"
 #include "cpu/dense/plan.hpp"
 #include "cpu/dense/streams.hpp"
-#include "cpu/lines.hpp"
 #include "cpu/store.hpp"
+#include "cpu/strands.hpp"
 #include "cpu/watch.hpp"
 
 namespace matloom::cpu {
