@@ -1,5 +1,5 @@
-// Runs tasks on several threads: those of a caller's OpenMP team (team.hpp), or else our pool. The
-// pool is our own because libgomp hangs after `fork`, and two OpenMP runtimes clash in one process.
+// The one way for a driver to use several threads. Whose they are is chosen at run time, in
+// executor/: those of the caller's OpenMP team, or else our own pool.
 #pragma once
 
 #include <cstddef>

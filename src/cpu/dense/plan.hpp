@@ -82,6 +82,8 @@ using Plan = std::variant<ScalePlan, SmallPlan, BlockedPlan>;
 /// A pure function: no timing, no allocation, and no memory of earlier calls.
 Plan make_plan(const Problem& problem, const Machine& machine, Force force);
 
+PlanSummary summarize(const Plan& plan);
+
 /// Empty where the problem is not one for the small route.
 std::optional<SmallPlan> plan_small(const Problem& problem, const Machine& machine, Force force);
 

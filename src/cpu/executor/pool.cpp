@@ -3,7 +3,7 @@
 // each claims its seat on a line that it already owns, and each reports on a line of its own.
 //
 // The caller works too, and takes the seats of workers that have not woken by the time it is done.
-#include "cpu/executor.hpp"
+#include "cpu/executor/pool.hpp"
 
 #include <pthread.h>
 #include <sys/syscall.h>
@@ -19,7 +19,6 @@
 
 #include "cpu/executor/affinity.hpp"
 #include "cpu/executor/round.hpp"
-#include "cpu/executor/team.hpp"
 #include "cpu/scratch.hpp"
 
 namespace matloom::cpu {
@@ -231,29 +230,13 @@ bool acquire_pool() {
   return false;
 }
 
-void throw_if_stopped() {
-  if (const Watch* watch = Watch::current(); watch != nullptr && watch->stopped())
-    throw Interrupted();
-}
-
 }  // namespace
 
-void run_tasks(const Work& work, const Body& body) {
-  std::byte* memory = nullptr;
-  if (work.scratch_bytes > 0) {
-    memory = thread_scratch(Use::tasks, work.scratch_bytes);
-  }
-  const bool shared = work.threads > 1 && work.tasks > 1 && !in_parallel_region();
-  if (shared && run_on_team(work, body, memory)) return throw_if_stopped();
-  // While another caller has the pool, this one works alone.
-  for (Index task = 0; task < work.tasks; ++task) {
-    if (shared && task + 1 < work.tasks && acquire_pool()) {
-      pool->run(work, task, body, memory);
-      busy.store(false, std::memory_order_release);
-      return throw_if_stopped();
-    }
-    body.run(body.context, task, memory);
-  }
+bool run_on_pool(const Work& work, Index first, const Body& body, std::byte* scratch) {
+  if (!acquire_pool()) return false;
+  pool->run(work, first, body, scratch);
+  busy.store(false, std::memory_order_release);
+  return true;
 }
 
 }  // namespace matloom::cpu
