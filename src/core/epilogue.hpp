@@ -17,8 +17,18 @@ struct Epilogue {
   DType output = DType::f32;  ///< the type of C's elements
   Triangle triangle = Triangle::full;
 
+  /// Whether an element of C is alpha times its sum plus beta times its old value, and nothing
+  /// else. Only then may code other than a store write C: a BLAS, or a kernel that adds each block
+  /// of K to it.
+  [[nodiscard]] bool is_linear() const { return true; }
+  /// Whether all elements are treated alike, so that rows and columns may be renumbered.
+  [[nodiscard]] bool is_uniform() const { return triangle == Triangle::full; }
+  /// Whether the sums are not needed, so that A and B must not be read.
+  [[nodiscard]] bool ignores_sums() const { return is_zero(alpha); }
+  /// Whether an element of C stays as it is if it gets no terms.
+  [[nodiscard]] bool only_accumulates() const { return is_linear() && is_one(beta); }
   /// Whether an element of C is just alpha times its sum. A beta on a device counts as not zero.
-  [[nodiscard]] bool only_scales() const { return is_zero(beta); }
+  [[nodiscard]] bool only_scales() const { return is_linear() && is_zero(beta); }
   /// Whether a sum is only rounded.
   [[nodiscard]] bool is_identity() const { return only_scales() && is_one(alpha); }
 

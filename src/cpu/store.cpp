@@ -3,15 +3,30 @@
 #include <cstring>
 
 #include "cpu/executor.hpp"
+#include "cpu/isa/simd_generic.hpp"
+#include "cpu/kernels/arithmetic.hpp"
 
 namespace matloom::cpu {
 namespace {
 
-/// Elements scaled at a time; two such lines of c128 stay well inside the L1 cache.
-constexpr Index piece = 256;
+/// Elements that are finished at a time. Two such arrays of c128 stay well inside the L1 cache.
+constexpr Index chunk = 256;
 
-/// Rows of a region that are clipped to a triangle at a time. Beside them lies a rectangle.
-constexpr Index strip = 16;
+/// A triangle is written in bands of this many rows. Most of a band is then one rectangle, which is
+/// quicker to write than its rows one by one.
+constexpr Index band = 16;
+
+/// The store is compiled once for all CPUs, so it uses the vectors that every CPU has.
+struct Baseline : Generic<Baseline> {};
+
+template <class T>
+struct MathOf {
+  using type = Plain<Baseline, T>;
+};
+template <class T>
+struct MathOf<std::complex<T>> {
+  using type = Complex<Baseline, T>;
+};
 
 /// Calls `visit` with the type behind one of the six that sums are held in.
 template <class Visitor>
@@ -39,37 +54,47 @@ void encode(const Scalar& scalar, DType type, std::byte* to) {
   });
 }
 
-template <class T>
-T times(T x, T by) {
-  return x * by;
+Scaling make_scaling(const Scalar& alpha, const Scalar& beta, DType type) {
+  using enum Scaling::Update;
+  Scaling scaling = unscaled;
+  scaling.unit_alpha = is_one(alpha);
+  scaling.update = is_zero(beta) ? overwrite : is_one(beta) ? add : scale_and_add;
+  if (is_plain(scaling)) return scaling;
+  encode(alpha, type, scaling.alpha);
+  encode(beta, type, scaling.beta);
+  return scaling;
 }
 
-/// Rounds as the kernels do, and like them keeps the parts apart for a real factor.
+/// Applies `scaling` to `count` sums. Both arrays must have room to be padded to whole vectors.
 template <class T>
-std::complex<T> times(std::complex<T> x, std::complex<T> by) {
-  if (by.imag() == 0) return x * by.real();
-  return {x.real() * by.real() - x.imag() * by.imag(), x.imag() * by.real() + x.real() * by.imag()};
+void scale(std::byte* sums, std::byte* old, Index count, const Scaling& scaling) {
+  using Math = typename MathOf<T>::type;
+  using V = typename Math::V;
+  const Index bytes = count * Index{sizeof(T)};
+  // Stale bytes in the spare lanes could raise floating-point flags.
+  store(sums + bytes, V{});
+  store(old + bytes, V{});
+  const Scaling local = scaling;  // the compiler then knows that the stores do not change it
+  Index at = 0;
+  const auto scale_vectors = [&]<int Count>(V(&&vectors)[Count]) {
+    constexpr Index size = sizeof(V);
+    for (; at + (Count - 1) * size < bytes; at += Count * size) {
+      MATLOOM_UNROLL
+      for (int i = 0; i < Count; ++i) vectors[i] = load<V>(sums + at + i * size);
+      apply<Math>(vectors, local, [&](int i) { return load<V>(old + at + i * size); });
+      MATLOOM_UNROLL
+      for (int i = 0; i < Count; ++i) store(sums + at + i * size, vectors[i]);
+    }
+  };
+  scale_vectors({V{}, V{}, V{}, V{}});
+  scale_vectors({V{}});
 }
 
 template <class T>
-void combine(T* sums, const T* old, Index count, const Scaling& scaling, bool conjugate) {
-  T alpha;
-  T beta;
-  std::memcpy(&alpha, scaling.alpha, sizeof alpha);
-  std::memcpy(&beta, scaling.beta, sizeof beta);
+void conjugate_all(T* values, Index count) {
   if constexpr (is_complex(dtype_of<T>)) {
-    for (Index i = 0; conjugate && i < count; ++i) sums[i] = std::conj(sums[i]);
+    for (Index i = 0; i < count; ++i) values[i] = std::conj(values[i]);
   }
-  if (!scaling.unit_alpha) {
-    for (Index i = 0; i < count; ++i) sums[i] = times(sums[i], alpha);
-  }
-  if (scaling.update != Scaling::Update::overwrite) {
-    for (Index i = 0; i < count; ++i) sums[i] += times(old[i], beta);
-  }
-}
-
-bool is_plain(const Scaling& scaling) {
-  return scaling.unit_alpha && scaling.update == Scaling::Update::overwrite;
 }
 
 DType wide_type(DType arithmetic) {
@@ -77,88 +102,80 @@ DType wide_type(DType arithmetic) {
 }
 
 /// For a bool result any scalar but zero is true.
-Scalar factor(const Problem& p, const Scalar& scalar) {
-  return p.arithmetic == DType::boolean && !is_zero(scalar) ? Scalar(1) : scalar;
+Scalar factor(const Epilogue& epilogue, const Scalar& scalar) {
+  return epilogue.output == DType::boolean && !is_zero(scalar) ? Scalar(1) : scalar;
 }
 
 }  // namespace
 
-Scaling scaling_of(const Scalar& alpha, const Scalar& beta, DType sum) {
-  using enum Scaling::Update;
-  Scaling scaling{{},
-                  {},
-                  is_one(alpha),
-                  is_zero(beta)  ? overwrite
-                  : is_one(beta) ? add
-                                 : scale_and_add};
-  if (is_plain(scaling)) return scaling;
-  encode(alpha, sum, scaling.alpha);
-  encode(beta, sum, scaling.beta);
-  return scaling;
+Scaling scaling_of(const Epilogue& epilogue, DType sum) {
+  return make_scaling(epilogue.alpha, epilogue.beta, sum);
 }
 
-bool writes_in_place(const Problem& p, DType sum) {
-  return p.c.col == 1 && same_bits(p.c.type, sum);
-}
-
+// Without terms alpha must not be used, since an infinite one would turn the zeros into NaN.
 Store::Store(const Isa& isa, const Problem& p, DType sum)
     : isa_(&isa),
       sum_(sum),
       wide_(wide_type(p.arithmetic)),
-      result_(p.c.type),
+      output_(p.epilogue.output),
       triangle_(computed_triangle(p)),
       symmetry_(p.symmetry),
-      scaling_(scaling_of(p.k == 0 ? Scalar(1) : factor(p, p.epilogue.alpha),
-                          factor(p, p.epilogue.beta), wide_)),
-      direct_(isa, sum, result_) {}
+      scaling_(make_scaling(p.k == 0 ? Scalar(1) : factor(p.epilogue, p.epilogue.alpha),
+                            factor(p.epilogue, p.epilogue.beta), wide_)),
+      direct_(isa, sum, output_) {}
 
-void Store::drop_scaling() { scaling_ = scaling_of(1, 0, wide_); }
-
-void Store::write_line(const std::byte* sums, std::byte* c, const Copy::Axis& line,
-                       bool conjugate) const {
+void Store::write_strand(const std::byte* sums, std::byte* c, const Copy::Axis& strand,
+                         bool conjugate) const {
   const Converter widen_sums(*isa_, sum_, wide_);
-  const Converter widen_old(*isa_, result_, wide_);
-  const Converter narrow(*isa_, wide_, result_);
-  alignas(cache_line) std::byte values[piece * 16];
-  alignas(cache_line) std::byte old[piece * 16];
-  for (Index done = 0; done < line.extent; done += piece) {
-    const Index count = std::min(piece, line.extent - done);
-    std::byte* to = c + done * line.to * size_of(result_);
-    widen_sums(sums + done * line.from * size_of(sum_), line.from, values, 1, count);
-    if (scaling_.update != Scaling::Update::overwrite) widen_old(to, line.to, old, 1, count);
+  const Converter widen_old(*isa_, output_, wide_);
+  const Converter narrow(*isa_, wide_, output_);
+  alignas(cache_line) std::byte values[(chunk + 1) * 16];
+  alignas(cache_line) std::byte old[(chunk + 1) * 16];
+  for (Index done = 0; done < strand.extent; done += chunk) {
+    const Index count = std::min(chunk, strand.extent - done);
+    std::byte* to = c + done * strand.to * size_of(output_);
+    widen_sums(sums + done * strand.from * size_of(sum_), strand.from, values, 1, count);
+    if (scaling_.update != Scaling::Update::overwrite) widen_old(to, strand.to, old, 1, count);
     visit_sum(wide_, [&]<class T>(T) {
-      combine(reinterpret_cast<T*>(values), reinterpret_cast<T*>(old), count, scaling_, conjugate);
+      if (conjugate) conjugate_all(reinterpret_cast<T*>(values), count);
+      scale<T>(values, old, count, scaling_);
     });
-    narrow(values, 1, to, line.to, count);
+    narrow(values, 1, to, strand.to, count);
   }
 }
 
-void Store::write(const std::byte* sums, std::byte* c, const Block& block, bool conjugate) const {
-  const bool plain = is_plain(scaling_) && !conjugate;
+// Sum (i, j) belongs to the row `region.row + i` and the column `region.col + j`. Alpha and beta
+// are the same for all, so a strand may run along any axis, and go on into the next row or item.
+void Store::write_rectangle(const Source& sums, const Matrix& c, const Region& region,
+                            const Copy::Axis& items) const {
+  const bool only_rounds = is_plain(scaling_) && !sums.conjugate;
   const Index size = size_of(sum_);
-  const auto& [items, rows, cols] = block;
-  if (plain && same_bits(sum_, result_) && items.extent == 1 && cols.from == 1 && rows.to == 1 &&
-      rows.extent > 1 && cols.extent > 1) {
-    return transposer(*isa_, size)(sums, rows.from * size, c, cols.to * size, rows.extent,
-                                   cols.extent);
+  std::byte* const corner = c.at(region.row, region.col);
+  Copy::Axis outer{region.rows, sums.row, c.row}, inner{region.cols, sums.col, c.col};
+  if (inner.from != 1) std::swap(outer, inner);
+  if (only_rounds && same_bits(sum_, output_) && items.extent == 1 && inner.from == 1 &&
+      outer.to == 1 && outer.extent > 1 && inner.extent > 1) {
+    return transposer(*isa_, size)(sums.first, outer.from * size, corner, inner.to * size,
+                                   outer.extent, inner.extent);
   }
-  for_each_line(block, [&](Index from, Index to, const Copy::Axis& line) {
-    const std::byte* first = sums + from * size;
-    std::byte* target = c + to * size_of(result_);
-    plain ? direct_(first, line.from, target, line.to, line.extent)
-          : write_line(first, target, line, conjugate);
+  for_each_strand({items, outer, inner}, [&](Index from, Index to, const Copy::Axis& strand) {
+    const std::byte* first = sums.first + from * size;
+    std::byte* target = corner + to * size_of(output_);
+    only_rounds ? direct_(first, strand.from, target, strand.to, strand.extent)
+                : write_strand(first, target, strand, sums.conjugate);
   });
 }
 
-void Store::write_part(const std::byte* sums, Index sums_row, const Matrix& c, const Region& region,
-                       bool mirrored) const {
-  const Matrix to = mirrored ? c.transposed() : c;
+void Store::write_triangle(const std::byte* sums, Index sums_row, const Matrix& c,
+                           const Region& region, bool mirrored) const {
   const auto put = [&](Index row, Index rows, Span span) {
-    if (span.first >= span.last) return;
-    write(sums + ((row - region.row) * sums_row + span.first - region.col) * size_of(sum_),
-          to.at(row, span.first),
-          {{{1, 0, 0}, {rows, sums_row, to.row}, {span.last - span.first, 1, to.col}}},
-          mirrored && symmetry_ == Symmetry::hermitian);
+    const Index cols = span.last - span.first;
+    if (cols <= 0) return;
+    const std::byte* first =
+        sums + ((row - region.row) * sums_row + span.first - region.col) * size_of(sum_);
+    if (!mirrored) return write_rectangle({first, sums_row, 1}, c, {row, span.first, rows, cols});
+    write_rectangle({first, 1, sums_row, symmetry_ == Symmetry::hermitian}, c,
+                    {span.first, row, cols, rows});
   };
   if (triangle_ == Triangle::full)
     return put(region.row, region.rows, {region.col, region.col + region.cols});
@@ -166,8 +183,8 @@ void Store::write_part(const std::byte* sums, Index sums_row, const Matrix& c, c
   const auto columns_of = [&](Index row) {
     return columns_touched(triangle_, {mirrored ? row - 1 : row, region.col, 1, region.cols});
   };
-  for (Index row = region.row; row < region.row + region.rows; row += strip) {
-    const Index rows = std::min(strip, region.row + region.rows - row);
+  for (Index row = region.row; row < region.row + region.rows; row += band) {
+    const Index rows = std::min(band, region.row + region.rows - row);
     const Span common = columns_of(triangle_ == Triangle::lower ? row : row + rows - 1);
     put(row, rows, common);
     for (Index i = row; i < row + rows; ++i) {
@@ -181,29 +198,38 @@ void Store::write_part(const std::byte* sums, Index sums_row, const Matrix& c, c
 
 void Store::write(const std::byte* sums, Index sums_row, const Matrix& c,
                   const Region& region) const {
-  write_part(sums, sums_row, c, region, false);
+  write_triangle(sums, sums_row, c, region, false);
   if (symmetry_ != Symmetry::none) mirror(sums, sums_row, c, region);
 }
 
 void Store::mirror(const std::byte* sums, Index sums_row, const Matrix& c,
                    const Region& region) const {
-  write_part(sums, sums_row, c, region, true);
+  write_triangle(sums, sums_row, c, region, true);
+}
+
+void Store::write_whole(const std::byte* sums, Index sums_row, const Matrix& c,
+                        const Region& region, const Copy::Axis& items) const {
+  write_rectangle({sums, sums_row, 1}, c, region, items);
+}
+
+void Store::write_zeros(const Matrix& c, const Region& region) const {
+  static constexpr std::byte zero[16] = {};
+  write_rectangle({zero, 0, 0}, c, region);
 }
 
 void add_in_order(DType sum, std::byte* first, Index stride, Index parts, Index count) {
   visit_sum(sum, [&]<class T>(T) {
     auto* total = reinterpret_cast<T*>(first);
     for (Index part = 1; part < parts; ++part) {
-      const auto* line = reinterpret_cast<const T*>(first + part * stride);
-      for (Index i = 0; i < count; ++i) total[i] += line[i];
+      const auto* later = reinterpret_cast<const T*>(first + part * stride);
+      for (Index i = 0; i < count; ++i) total[i] += later[i];
     }
   });
 }
 
 void scale_result(const Isa& isa, const Problem& p, int threads) {
-  if (is_one(p.epilogue.beta)) return;
+  if (p.epilogue.only_accumulates()) return;
   const Store store(isa, p, wide_type(p.arithmetic));
-  static constexpr std::byte zero[16] = {};
   constexpr Index task_elements = 1 << 16;
   const Index task_rows = ceil_div(task_elements, p.n);
   const Index rows = batch_count(p.batch) * p.m;
@@ -211,8 +237,7 @@ void scale_result(const Isa& isa, const Problem& p, int threads) {
     for (Index row = task * task_rows; row < std::min(rows, (task + 1) * task_rows); ++row) {
       const Span span = columns_touched(p.epilogue.triangle, {row % p.m, 0, 1, p.n});
       const Matrix c = p.c.shifted(batch_offset(p.batch, row / p.m).c);
-      store.write(zero, c.at(row % p.m, span.first),
-                  {{{1, 0, 0}, {1, 0, 0}, {span.last - span.first, 0, c.col}}});
+      store.write_zeros(c, {row % p.m, span.first, 1, span.last - span.first});
     }
   });
 }

@@ -1,6 +1,10 @@
-// From sums to C, where the kernels cannot write C themselves: another type, strides other than one
-// along N, a triangle, or a mirror image.
+// The store of the CPU back end, which applies a problem's `Epilogue` to sums and writes them to C.
+//
+// Going through it costs a buffer and a second pass. So a planner may let its kernels write C
+// themselves, but only where the predicates here say that the result is the same.
 #pragma once
+
+#include <algorithm>
 
 #include "core/problem.hpp"
 #include "cpu/convert.hpp"
@@ -9,13 +13,29 @@
 
 namespace matloom::cpu {
 
-/// alpha and beta for kernels that sum in `sum`.
-Scaling scaling_of(const Scalar& alpha, const Scalar& beta, DType sum);
+/// Whether kernels that sum in `sum` can apply the whole epilogue, given `scaling_of`.
+inline bool kernels_can_apply(const Epilogue& epilogue, DType sum) {
+  return epilogue.is_linear() && same_bits(epilogue.output, sum);
+}
 
-/// Whether kernels that sum in `sum` can update C where it lies.
-bool writes_in_place(const Problem& problem, DType sum);
+/// Whether they can also reach C where it lies.
+inline bool writes_in_place(const Problem& p, DType sum) {
+  return p.c.col == 1 && kernels_can_apply(p.epilogue, sum);
+}
 
-/// Rows and columns of a product.
+/// Whether the upper triangle of a symmetric product can be copied from the finished lower one. It
+/// cannot if C's old values take part, or if conjugating would also change alpha.
+inline bool mirrors_from_c(const Epilogue& epilogue) {
+  return epilogue.only_scales() && epilogue.alpha.value().imag() == 0;
+}
+
+/// For kernels that write C.
+Scaling scaling_of(const Epilogue& epilogue, DType sum);
+
+/// For kernels whose sums go to scratch.
+inline constexpr Scaling unscaled{{}, {}, true, Scaling::Update::overwrite};
+
+/// A rectangle of C, numbered by the rows and columns of the whole problem.
 struct Region {
   Index row;
   Index col;
@@ -39,44 +59,62 @@ inline Span columns_touched(Triangle triangle, const Region& r) {
           triangle == Triangle::lower ? std::min(r.col + r.cols, r.row + r.rows) : r.col + r.cols};
 }
 
-/// Computes `C = alpha * sums + beta * C` in the problem's arithmetic and rounds it to C's type.
+/// In every call, `sums` is the first sum of `region`, and the others follow row by row,
+/// `sums_row` elements apart. `c` is the whole matrix of one batch item.
 class Store {
  public:
+  /// For sums of the type `sum`.
   Store(const Isa& isa, const Problem& problem, DType sum);
 
-  /// `block` pairs the strides of the sums with those of C.
-  void write(const std::byte* sums, std::byte* c, const Block& block, bool conjugate = false) const;
-
-  /// Writes what the problem computes of a region, whose first sum is at `sums`, to the matrix at
-  /// `c`; and its mirror image if the product is symmetric.
+  /// Writes the elements of the region that lie in the computed triangle, and their mirror image if
+  /// the product is symmetric.
   void write(const std::byte* sums, Index sums_row, const Matrix& c, const Region& region) const;
 
-  /// Only the mirror image, which leaves out the diagonal.
+  /// Writes only the mirror image, which leaves out the diagonal.
   void mirror(const std::byte* sums, Index sums_row, const Matrix& c, const Region& region) const;
 
-  /// Takes the sums as they are from now on.
-  void drop_scaling();
+  /// Writes the whole region, whatever the triangle, in each of several batch items. `items` has
+  /// their number, and their strides among the sums and in C.
+  void write_whole(const std::byte* sums, Index sums_row, const Matrix& c, const Region& region,
+                   const Copy::Axis& items = {1, 0, 0}) const;
+
+  /// From now on the sums are finished elements of C, and are only copied. See `mirrors_from_c`.
+  void skip_epilogue() { scaling_ = unscaled; }
+
+  /// Writes a region whose sums are all zero.
+  void write_zeros(const Matrix& c, const Region& region) const;
 
  private:
-  void write_line(const std::byte* sums, std::byte* c, const Copy::Axis& line,
-                  bool conjugate) const;
-  void write_part(const std::byte* sums, Index sums_row, const Matrix& c, const Region& region,
-                  bool mirrored) const;
+  /// Where sums are read from. Strides count elements.
+  struct Source {
+    const std::byte* first;
+    Index row;
+    Index col;
+    bool conjugate = false;
+  };
+
+  void write_triangle(const std::byte* sums, Index sums_row, const Matrix& c, const Region& region,
+                      bool mirrored) const;
+  /// Every element of C passes through here.
+  void write_rectangle(const Source& sums, const Matrix& c, const Region& region,
+                       const Copy::Axis& items = {1, 0, 0}) const;
+  void write_strand(const std::byte* sums, std::byte* c, const Copy::Axis& strand,
+                    bool conjugate) const;
 
   const Isa* isa_;
   DType sum_;
-  DType wide_;  ///< alpha and beta apply in this type
-  DType result_;
+  DType wide_;  ///< the type in which the epilogue is computed
+  DType output_;
   Triangle triangle_;
   Symmetry symmetry_;
   Scaling scaling_;
-  Converter direct_;
+  Converter direct_;  ///< for an epilogue that only rounds
 };
 
-/// Adds `parts - 1` later lines of `count` sums, `stride` bytes apart, to the first, in order.
+/// Adds `parts - 1` later arrays of `count` sums, `stride` bytes apart, to the first, in order.
 void add_in_order(DType sum, std::byte* first, Index stride, Index parts, Index count);
 
-/// `C = beta * C`: the whole of a product whose K is 0.
+/// The whole of a product whose K is 0: applies the epilogue to sums of zero.
 void scale_result(const Isa& isa, const Problem& problem, int threads);
 
 }  // namespace matloom::cpu

@@ -1,4 +1,5 @@
-// Walks two strided blocks of up to three axes together, in lines as long as they allow.
+// Walks two strided blocks of up to three axes together. A *strand* is a sequence of elements at
+// one stride, which is what a conversion takes in one call, so the fewer there are the better.
 #pragma once
 
 #include <algorithm>
@@ -12,9 +13,10 @@ namespace matloom::cpu {
 /// Outermost axis first.
 using Block = std::array<Copy::Axis, 3>;
 
-/// Calls `line(from_offset, to_offset, axis)` for lines that cover the block. All is in elements.
-template <class Line>
-void for_each_line(Block block, Line line) {
+/// Calls `visit(from_offset, to_offset, axis)` for strands that cover the block. All is in
+/// elements.
+template <class Visit>
+void for_each_strand(Block block, Visit visit) {
   auto& [outer, middle, inner] = block;
   const auto join = [](Copy::Axis& x, Copy::Axis& y) {
     if (y.extent == 1) std::swap(x, y);
@@ -26,14 +28,14 @@ void for_each_line(Block block, Line line) {
   join(middle, inner);
   join(outer, middle);
   join(middle, inner);
-  // A short line costs more to start than a strided one costs to walk.
-  constexpr Index short_line = 16;
+  // A short strand costs more to start than a strided one costs to walk.
+  constexpr Index short_strand = 16;
   for (Copy::Axis* axis : {&middle, &outer}) {
-    if (inner.extent < short_line && axis->extent > inner.extent) std::swap(*axis, inner);
+    if (inner.extent < short_strand && axis->extent > inner.extent) std::swap(*axis, inner);
   }
   for (Index i = 0; i < outer.extent; ++i) {
     for (Index j = 0; j < middle.extent; ++j) {
-      line(i * outer.from + j * middle.from, i * outer.to + j * middle.to, inner);
+      visit(i * outer.from + j * middle.from, i * outer.to + j * middle.to, inner);
     }
   }
 }

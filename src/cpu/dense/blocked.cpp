@@ -348,7 +348,7 @@ void run(const BlockedPlan& plan, const Problem& problem) {
   if (plan.k_parts > 1 || plan.buffered) {
     product.store.emplace(*plan.isa, p, plan.format->sum);
   } else if (p.symmetry != Symmetry::none) {
-    product.store.emplace(*plan.isa, p, plan.format->sum).drop_scaling();
+    product.store.emplace(*plan.isa, p, plan.format->sum).skip_epilogue();
   }
   Watch::expect(multiply_adds(p));
   parallel_for(plan.work, product);

@@ -57,7 +57,8 @@ void choose_orientation(BlockedPlan& plan, const Problem& p, const Machine& mach
     plan.transpose = orientation_cost(plain, p.n, p.m, p.k, p.a.row == 1, p.c.row == 1) <
                      orientation_cost(plain, p.m, p.n, p.k, p.b.col == 1, p.c.col == 1);
   }
-  plan.reverse_cols = !plan.dots && (plan.transpose ? p.a.row : p.b.col) == -1;
+  plan.reverse_cols =
+      !plan.dots && p.epilogue.is_uniform() && (plan.transpose ? p.a.row : p.b.col) == -1;
 }
 
 bool dots_read_a_in_place(const Format& format, const Problem& p) {
@@ -158,14 +159,13 @@ void choose_depth(BlockedPlan& plan, const Problem& p, const Machine& machine, F
 
 bool needs_buffer(const BlockedPlan& plan, const Problem& p, Force force) {
   if (plan.k_parts > 1) return false;
-  // Scaling each block of K rounds differently from scaling their sum, and which of the two a row
-  // would get depends on the layout of C.
-  const bool scaled = !is_one(p.epilogue.alpha) || !is_zero(p.epilogue.beta);
-  // A mirror image is copied from C only if C holds nothing but the product, times a real number.
-  const bool mirrors = p.symmetry != Symmetry::none &&
-                       (!is_zero(p.epilogue.beta) || p.epilogue.alpha.value().imag() != 0);
-  return force == Force::buffered || !writes_in_place(p, plan.format->sum) || mirrors ||
-         plan.k_chain != 0 || (scaled && order_is_fixed(p, *plan.format));
+  // Kernels that write C scale each block of K, which rounds differently from the store's scaling
+  // of the whole sum. Which of the two happens depends on C's layout, and under batch_invariant the
+  // bits must not.
+  const bool scales_whole_sum = order_is_fixed(p, *plan.format) && !p.epilogue.is_identity();
+  const bool mirrors_sums = p.symmetry != Symmetry::none && !mirrors_from_c(p.epilogue);
+  return force == Force::buffered || !writes_in_place(p, plan.format->sum) || mirrors_sums ||
+         plan.k_chain != 0 || scales_whole_sum;
 }
 
 void plan_arranged(BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {

@@ -45,14 +45,15 @@ class Runner {
     tile_.conjugate_a = p.a.conjugate;
     tile_.conjugate_b = p.b.conjugate;
     tile_.biased = false;
-    tile_.scaling = plan.stage_c ? scaling_of(1, 0, format_.sum)
-                                 : scaling_of(p.epilogue.alpha, p.epilogue.beta, format_.sum);
+    tile_.scaling = plan.stage_c ? unscaled : scaling_of(p.epilogue, format_.sum);
     if (plan.stage_c) store_.emplace(*plan.isa, p, format_.sum);
     plan.kernel == SmallPlan::Kernel::shuffled ? choose_lanes() : choose_calls();
   }
 
-  /// `count` items, starting at `at`.
-  void run(BatchOffset at, Index count) {
+  /// Multiplies `count` items, of which the first starts at `at`. Where the items are cut from one
+  /// tall product, that is its row `first_row`.
+  void run(BatchOffset at, Index count, Index first_row = 0) {
+    first_row_ = first_row;
     a_ = p_.a.shifted(at.a);
     b_ = p_.b.shifted(at.b);
     c_ = p_.c.shifted(at.c);
@@ -147,10 +148,11 @@ class Runner {
       return;
     }
     const Converter convert(*plan_.isa, x.type, x.cast, format_.sum);
-    for_each_line({{{count, next, rows * cols}, {rows, x.row, cols}, {cols, x.col, 1}}},
-                  [&](Index from, Index at, const Copy::Axis& line) {
-                    convert(x.shifted(from).data, line.from, to + at * word_, line.to, line.extent);
-                  });
+    for_each_strand({{{count, next, rows * cols}, {rows, x.row, cols}, {cols, x.col, 1}}},
+                    [&](Index from, Index at, const Copy::Axis& strand) {
+                      convert(x.shifted(from).data, strand.from, to + at * word_, strand.to,
+                              strand.extent);
+                    });
   }
 
   /// One run. Its results go to `buffer` if there is one. `between(n)` is called before each kernel
@@ -190,10 +192,11 @@ class Runner {
         call.kernel(tile_);
       }
     }
-    if (plan_.stage_c) {
-      store_->write(out, c.data,
-                    {{{count, rows_ * p_.n, axis_.c}, {rows_, p_.n, c.row}, {p_.n, 1, c.col}}});
-    }
+    if (!plan_.stage_c) return;
+    if (p_.batch.empty())
+      return store_->write_whole(out, p_.n, p_.c,
+                                 {first_row_ + first * rows_, 0, count * rows_, p_.n});
+    store_->write_whole(out, p_.n, c, {0, 0, rows_, p_.n}, {count, rows_ * p_.n, axis_.c});
   }
 
   /// `vectors` vectors of `items` items each.
@@ -219,6 +222,7 @@ class Runner {
   std::byte* scratch_;
   Index word_;
   Matrix a_, b_, c_;
+  Index first_row_ = 0;
   Tile tile_;
   std::array<Call, 32> calls_;  ///< two heights of tile for each of at most sixteen panels
   int call_count_ = 0;
@@ -240,7 +244,7 @@ void run(const SmallPlan& plan, const Problem& p) {
       const auto run_rows = [&](Index row, Index rows, Index count) {
         if (rows == 0 || count == 0) return;
         Runner(plan, p, {count, rows * p.a.row, 0, rows * p.c.row}, rows, scratch)
-            .run({row * p.a.row, 0, row * p.c.row}, count);
+            .run({row * p.a.row, 0, row * p.c.row}, count, row);
       };
       if (plan.rows == p.m) return run_rows(0, p.m, 1);
       const Index rows = std::min(plan.task_items * plan.rows, p.m - first * plan.rows);

@@ -82,7 +82,7 @@ std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Fo
                                      : p.batch.back();
   plan.stage_a = !reads_as(p.a, format.a);
   plan.stage_b = !reads_as(p.b, format.b);
-  plan.stage_c = !same_bits(p.c.type, format.sum);
+  plan.stage_c = !kernels_can_apply(p.epilogue, format.sum);
   if (suits_shuffles(p, format, plan.rows, axis) &&
       (plan.stage_a || is_dense(p.a, plan.rows, p.k, axis.a))) {
     plan.kernel = SmallPlan::Kernel::shuffled;
@@ -113,7 +113,7 @@ std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Fo
     plan.streams =
         std::min(items / plan.work.threads, axis.extent * 16) > machine.l2_bytes / item_bytes;
     plan.bypasses = plan.streams && machine.isa->vector->stream != nullptr && !plan.stage_c &&
-                    is_zero(p.epilogue.beta) && is_dense(p.c, plan.rows, p.n, axis.c) &&
+                    p.epilogue.only_scales() && is_dense(p.c, plan.rows, p.n, axis.c) &&
                     items >= (force == Force::small ? 0 : last_cache_budget / c_bytes);
     plan.task_items = ceil_div(
         items, plan.streams && plan.work.threads > 1 ? plan.work.threads * 8 : plan.work.threads);

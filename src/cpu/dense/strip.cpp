@@ -25,8 +25,7 @@ Strip::Strip(const BlockedPlan& plan, const Problem& p, Index c_row)
   tile.conjugate_b = p.b.conjugate;
   tile.biased = format_.flips_a;
   const bool in_c = plan.k_parts == 1 && !plan.buffered;
-  tile.scaling = in_c ? scaling_of(p.epilogue.alpha, p.epilogue.beta, format_.sum)
-                      : scaling_of(1, 0, format_.sum);
+  tile.scaling = in_c ? scaling_of(p.epilogue, format_.sum) : unscaled;
   const bool main_width = plan.tile_cols == format_.tile_vectors * format_.lanes;
   suits_main_ = format_.main_tile != nullptr && main_width && tile.a_step == word &&
                 tile.b_step == plan.tile_cols * word && plan.a_ahead == 0 && plan.b_ahead == 0;
@@ -45,7 +44,7 @@ void Strip::add_bias(std::byte* panels, Index cols) const {
   bias.outer = {};
   bias.inner = {ceil_div(cols, plan_.tile_cols), 0, tile.inner.b, tile.inner.b};
   bias.biased = false;
-  bias.scaling = scaling_of(1, 0, format_.sum);
+  bias.scaling = unscaled;
   format_.tile(1, bias.cols)(bias);
 }
 

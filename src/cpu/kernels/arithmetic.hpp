@@ -9,6 +9,7 @@
 
 #include <type_traits>
 
+#include "cpu/kernels/scaling.hpp"
 #include "cpu/kernels/vector.hpp"
 
 namespace matloom::cpu {
@@ -181,27 +182,6 @@ class Sums {
  private:
   V sums_[Rows * Cols][Math::parts];
 };
-
-MATLOOM_INLINE bool is_plain(const Scaling& scaling) {
-  return scaling.unit_alpha && scaling.update == Scaling::Update::overwrite;
-}
-
-/// Applies alpha and beta to finished sums. `read(i)`, called in order, gives the part of C that
-/// belongs to `sums[i]`. Multiplies and adds round separately, in every kernel.
-template <class Math, int Count, class Read>
-MATLOOM_INLINE void apply(typename Math::V (&sums)[Count], const Scaling& scaling, Read read) {
-  if (!scaling.unit_alpha) {
-    MATLOOM_UNROLL
-    for (auto& sum : sums) sum = Math::scale(sum, scaling.alpha);
-  }
-  if (scaling.update == Scaling::Update::add) {
-    MATLOOM_UNROLL
-    for (int i = 0; i < Count; ++i) sums[i] += read(i);
-  } else if (scaling.update == Scaling::Update::scale_and_add) {
-    MATLOOM_UNROLL
-    for (int i = 0; i < Count; ++i) sums[i] += Math::scale(read(i), scaling.beta);
-  }
-}
 
 /// Calls `body(a, b, c)` with the addresses of each of the repeats. `Crowded` keeps the loops'
 /// state out of the registers, for a body that needs them more.

@@ -20,7 +20,13 @@ namespace {
 /// The most scratch that a thread keeps for its next product.
 constexpr Index kept_bytes = 16 * MiB;
 
-constexpr Scaling unscaled{{}, {}, true, Scaling::Update::overwrite};
+/// The columns of one batch item's C from `col` on.
+struct StripOfC {
+  Matrix matrix;
+  Index col;
+
+  [[nodiscard]] std::byte* at(Index row) const { return matrix.at(row, col); }
+};
 
 class Product {
  public:
@@ -52,7 +58,7 @@ class Product {
     for (Index item = 0, items = batch_count(p_.batch); item < items; ++item) {
       const BatchOffset offset = batch_offset(p_.batch, item);
       for (Index col = 0; col < p_.n; col += plan_.strip_cols) {
-        multiply(p_.b.shifted(offset.b).from(0, col), p_.c.shifted(offset.c).from(0, col),
+        multiply(p_.b.shifted(offset.b).from(0, col), {p_.c.shifted(offset.c), col},
                  std::min(plan_.strip_cols, p_.n - col));
       }
     }
@@ -60,7 +66,7 @@ class Product {
 
   /// C is written once the product has found all of the matrix's columns good.
   void run_staged(const SparseOperand& matrix) const {
-    multiply(p_.b, {staged_c_, 1, 1, p_.c.type, p_.c.cast, false}, 1);
+    multiply(p_.b, {{staged_c_, 1, 1, p_.c.type, p_.c.cast, false}, 0}, 1);
     if (source_.met_bad_column()) refuse_indices(matrix, machine_);
     const Converter move(*machine_.isa, plan_.type, plan_.type);
     const double cycles = static_cast<double>(plan_.c_bytes) / bytes_per_cycle;
@@ -70,12 +76,12 @@ class Product {
   }
 
  private:
-  void multiply(const Matrix& b, const Matrix& c, Index cols) const {
+  void multiply(const Matrix& b, const StripOfC& c, Index cols) const {
     if (plan_.copy_b) copy(b, cols);
     DenseStrip strip{.b = plan_.copy_b ? b_copy_ : b.data,
                      .b_row = plan_.copy_b && b.row != 0 ? plan_.strip_row : b.row * size_,
                      .c = nullptr,
-                     .c_row = plan_.buffered ? plan_.strip_row : c.row * size_,
+                     .c_row = plan_.buffered ? plan_.strip_row : c.matrix.row * size_,
                      .bytes = cols * size_,
                      .conjugate_a = p_.a.conjugate,
                      .conjugate_b = p_.b.conjugate,
@@ -83,9 +89,7 @@ class Product {
                      .fetch_b = plan_.fetch_b,
                      .gather = plan_.gather,
                      .bypass = plan_.bypass,
-                     .scaling = plan_.buffered
-                                    ? unscaled
-                                    : scaling_of(p_.epilogue.alpha, p_.epilogue.beta, plan_.type)};
+                     .scaling = plan_.buffered ? unscaled : scaling_of(p_.epilogue, plan_.type)};
     parallel_for(first_pass_, [this, strip, c, cols](Index task, std::byte* scratch) {
       const Index tasks = first_pass_.tasks,
                   items = p_.m + std::ssize(source_.long_rows().pieces());
@@ -120,15 +124,15 @@ class Product {
     }
   }
 
-  void multiply_rows(Index first, Index last, DenseStrip strip, const Matrix& c,
+  void multiply_rows(Index first, Index last, DenseStrip strip, const StripOfC& c,
                      std::byte* scratch) const {
     for_each_run(first, last, [&](Index start, Index end) {
-      strip.c = plan_.buffered ? scratch : c.at(start, 0);
+      strip.c = plan_.buffered ? scratch : c.at(start);
       source_.multiply(start, end, *plan_.format, strip);
       if (!plan_.buffered) return;
       source_.long_rows().for_each_gap(start, end, [&](Index row, Index count) {
-        store_->write(scratch + (row - start) * strip.c_row, strip.c_row / size_, c,
-                      {row, 0, count, strip.bytes / size_});
+        store_->write(scratch + (row - start) * strip.c_row, strip.c_row / size_, c.matrix,
+                      {row, c.col, count, strip.bytes / size_});
       });
     });
     if (strip.bypass) std::atomic_thread_fence(std::memory_order_seq_cst);
@@ -163,15 +167,16 @@ class Product {
   }
 
   /// Writes some of the long rows, neighbours in one call.
-  void add_pieces(Index first, Index last, DenseStrip strip, const Matrix& c) const {
+  void add_pieces(Index first, Index last, DenseStrip strip, const StripOfC& c) const {
     const LongRows& cut = source_.long_rows();
     const std::vector<Index>& rows = cut.rows();
     for (Index i = first, count = 0; i < last; i += count) {
       for (count = 1; i + count < last && rows[i + count] == rows[i] + count;) ++count;
-      strip.c = store_ ? piece_sums_ + (cut.partial_sums() + i) * strip.c_row : c.at(rows[i], 0);
+      strip.c = store_ ? piece_sums_ + (cut.partial_sums() + i) * strip.c_row : c.at(rows[i]);
       add_up(cut.sums(i, count), strip);
       if (store_)
-        store_->write(strip.c, strip.c_row / size_, c, {rows[i], 0, count, strip.bytes / size_});
+        store_->write(strip.c, strip.c_row / size_, c.matrix,
+                      {rows[i], c.col, count, strip.bytes / size_});
     }
   }
 
@@ -182,11 +187,11 @@ class Product {
     const double cycles = 2 * static_cast<double>(plan_.b_bytes) / bytes_per_cycle;
     for_each_share(plan_.b_rows, cycles, machine_, [&](Index first, Index last) {
       for (Index row = first; row < last; row += block_rows) {
-        for_each_line(
+        for_each_strand(
             {{{1, 0, 0}, {std::min(block_rows, last - row), b.row, stride}, {cols, b.col, 1}}},
-            [&](Index from, Index at, const Copy::Axis& line) {
-              convert(b.from(row, 0).shifted(from).data, line.from,
-                      b_copy_ + (row * stride + at) * size_, line.to, line.extent);
+            [&](Index from, Index at, const Copy::Axis& strand) {
+              convert(b.from(row, 0).shifted(from).data, strand.from,
+                      b_copy_ + (row * stride + at) * size_, strand.to, strand.extent);
             });
       }
     });
@@ -213,7 +218,7 @@ void multiply_sparse(const SparseProblem& problem, const Machine& machine) {
   const Problem& p = problem.dense;
   const SparseOperand& s = problem.matrix;
   if (p.k == 0) {
-    if (!is_zero(p.epilogue.alpha) && !s.trusted && s.prepared == nullptr)
+    if (!p.epilogue.ignores_sums() && !s.trusted && s.prepared == nullptr)
       check_indices(s, machine);
     return scale_result(*machine.isa, p, machine.threads);
   }

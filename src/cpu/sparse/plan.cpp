@@ -93,14 +93,14 @@ SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine) {
   plan.gather = machine.isa->bf16 != nullptr && p.k < std::numeric_limits<std::int32_t>::max();
   // A C that cannot stay in the threads' own caches is not worth reading just to overwrite it.
   const Index caches = machine.l2_bytes * machine.threads;
-  plan.bypass = !plan.buffered && is_zero(p.epilogue.beta) && p.n * size % cache_line == 0 &&
+  plan.bypass = !plan.buffered && p.epilogue.only_scales() && p.n * size % cache_line == 0 &&
                 rows_are_aligned(p.c, p.batch, &BatchAxis::c, cache_line) &&
                 exceeds(bytes_of(p.m, p.n, plan.type), caches / 2) &&
                 exceeds(bytes_of(p.m + p.k, p.n, plan.type), caches);
   // A check of its own would bring the columns from far beyond those caches twice.
   const SparseOperand& s = problem.matrix;
   const double col_bytes = bytes_of(entries, 1, s.index_dtype);
-  plan.staged = vector && p.batch.empty() && !plan.buffered && is_zero(p.epilogue.beta) &&
+  plan.staged = vector && p.batch.empty() && !plan.buffered && p.epilogue.only_scales() &&
                 !s.trusted && s.prepared == nullptr && !s.transpose &&
                 exceeds(col_bytes / 2, caches) && col_bytes > 4 * bytes_of(p.m, 1, plan.type);
   plan.c_bytes = plan.staged ? p.m * size : 0;
