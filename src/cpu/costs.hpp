@@ -20,9 +20,6 @@ inline constexpr Index l1_budget = 16 * KiB;
 /// What may count on staying in the L2 cache while other operands pass through.
 inline Index l2_budget(const Machine& machine) { return std::min(machine.l2_bytes / 2, MiB); }
 
-/// An operand larger than this leaves the last-level cache before anything reads it again.
-inline constexpr Index last_cache_budget = 16 * MiB;
-
 /// As on AMD's Zen 2 and 3 and Intel's older desktop cores, and assumed where the size is unknown.
 /// Blocks of B are then narrow, and the L1 cache has too few ways to hold prefetched rows beside
 /// those in use.

@@ -17,6 +17,9 @@ struct Machine {
   /// Asks the system for leave to use the matrix engine of `isa`, which changes the process.
   /// Returns `isa`, or if refused the best one without an engine. Null where none is needed.
   const Isa* (*request_engine)(const Isa* isa) = nullptr;
+  /// An operand larger than this leaves the last-level cache before anything reads it again. It is
+  /// a typical share of that cache, and is not measured.
+  Index last_cache_bytes = Index{16} << 20;
 };
 
 /// This machine, with the best instruction set that MATLOOM_ISA allows.

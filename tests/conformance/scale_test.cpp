@@ -2,6 +2,7 @@
 // it within reach of quick cases.
 #include <cstring>
 
+#include "core/fail.hpp"
 #include "cpu/isa.hpp"
 #include "support/compare.hpp"
 #include "support/fixture.hpp"
@@ -14,7 +15,9 @@ using enum DType;
 using cpu::Force;
 
 Variant with_tiny_cache(const Target& target, Force force, int threads) {
-  return Target{target.name, target.isa, force}.variant(threads, tiny_l2_bytes);
+  cpu::Machine machine{target.isa, threads, tiny_l2_bytes};
+  if (force == Force::small) machine.last_cache_bytes = 0;  // so that a small C is streamed too
+  return {text(threads, " threads and tiny caches"), cpu::make_backend(machine, force)};
 }
 
 std::string summarize(const Target& target, Force force, const Call& call) {

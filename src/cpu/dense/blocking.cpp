@@ -55,7 +55,7 @@ bool packs_b(const BlockedPlan& plan, const Problem& p, const Machine& machine, 
   if (!is_a_panel && exceeds(area(step, plan.k_block), l2_budget(machine))) return true;
   // Read in place, each panel would wait for its own pieces of B's rows to come from memory.
   if (!is_a_panel && has_small_caches(machine) && p.m > 2 * Index{plan.tile_rows} &&
-      exceeds(area(step, p.k), last_cache_budget)) {
+      exceeds(area(step, p.k), machine.last_cache_bytes)) {
     return true;
   }
   // Passes over a cached B that repay a copy. A misaligned vector costs two accesses to the cache,

@@ -114,7 +114,7 @@ std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Fo
         std::min(items / plan.work.threads, axis.extent * 16) > machine.l2_bytes / item_bytes;
     plan.bypasses = plan.streams && machine.isa->vector->stream != nullptr && !plan.stage_c &&
                     p.epilogue.only_scales() && is_dense(p.c, plan.rows, p.n, axis.c) &&
-                    items >= (force == Force::small ? 0 : last_cache_budget / c_bytes);
+                    items >= machine.last_cache_bytes / c_bytes;
     plan.task_items = ceil_div(
         items, plan.streams && plan.work.threads > 1 ? plan.work.threads * 8 : plan.work.threads);
     constexpr Index item_overhead = 128;  // in multiply-adds
