@@ -65,4 +65,17 @@ struct bf16 {
   }
 };
 
+namespace detail {
+
+/// The way from a double to a 16-bit type, which would otherwise round twice. If no float equals
+/// `value`, this picks the neighbour whose last bit is odd. That one is never a tie of the narrower
+/// type, so rounding it gives what rounding `value` would.
+MATLOOM_HOST_DEVICE constexpr float round_to_odd(double value) {
+  const auto near = static_cast<float>(value);
+  if (!(near < value) && !(near > value)) return near;
+  const bool outwards = value > 0 ? near > value : near < value;
+  return bit_cast<float>((bit_cast<std::uint32_t>(near) - (outwards ? 1 : 0)) | 1U);
+}
+
+}  // namespace detail
 }  // namespace matloom

@@ -25,6 +25,13 @@ c128 value_of(double factor) { return factor; }
 c128 value_of(const c64* factor) { return *factor; }
 c128 value_of(const c128* factor) { return *factor; }
 
+template <class T>
+void gemm(const char* name, int layout, int trans_a, int trans_b, int m, int n, int k, c128 alpha,
+          Stored a, Stored b, c128 beta, Stored c, std::optional<int> batch = {}) {
+  run({name, true}, Gemm{dtype_of<T>, layout_of(layout), trans_of(trans_a), trans_of(trans_b), m, n,
+                         k, alpha, a, b, beta, c, batch});
+}
+
 }  // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types
@@ -32,18 +39,8 @@ c128 value_of(const c128* factor) { return *factor; }
   extern "C" MATLOOM_API void symbol(int layout, int trans_a, int trans_b, int m, int n, int k, \
                                      Factor alpha, const T* a, int lda, const T* b, int ldb,    \
                                      Factor beta, T* c, int ldc) {                              \
-    run({#symbol, true}, Gemm{dtype_of<T>,                                                      \
-                              layout_of(layout),                                                \
-                              trans_of(trans_a),                                                \
-                              trans_of(trans_b),                                                \
-                              m,                                                                \
-                              n,                                                                \
-                              k,                                                                \
-                              value_of(alpha),                                                  \
-                              {a, lda},                                                         \
-                              {b, ldb},                                                         \
-                              value_of(beta),                                                   \
-                              {c, ldc}});                                                       \
+    gemm<T>(#symbol, layout, trans_a, trans_b, m, n, k, value_of(alpha), {a, lda}, {b, ldb},    \
+            value_of(beta), {c, ldc});                                                          \
   }
 
 #define MATLOOM_GEMM_BATCH(symbol, T, Factor)                                                     \
@@ -51,19 +48,8 @@ c128 value_of(const c128* factor) { return *factor; }
                                      Factor alpha, const T* a, int lda, int stride_a, const T* b, \
                                      int ldb, int stride_b, Factor beta, T* c, int ldc,           \
                                      int stride_c, int batch) {                                   \
-    run({#symbol, true}, Gemm{dtype_of<T>,                                                        \
-                              layout_of(layout),                                                  \
-                              trans_of(trans_a),                                                  \
-                              trans_of(trans_b),                                                  \
-                              m,                                                                  \
-                              n,                                                                  \
-                              k,                                                                  \
-                              value_of(alpha),                                                    \
-                              {a, lda, stride_a},                                                 \
-                              {b, ldb, stride_b},                                                 \
-                              value_of(beta),                                                     \
-                              {c, ldc, stride_c},                                                 \
-                              batch});                                                            \
+    gemm<T>(#symbol, layout, trans_a, trans_b, m, n, k, value_of(alpha), {a, lda, stride_a},      \
+            {b, ldb, stride_b}, value_of(beta), {c, ldc, stride_c}, batch);                       \
   }
 
 #define MATLOOM_RANK_K(symbol, T, Factor, hermitian)                                              \

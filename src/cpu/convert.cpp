@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cmath>
 #include <cstring>
 
 namespace matloom::cpu {
@@ -11,14 +10,6 @@ namespace {
 
 template <class T>
 constexpr bool is_half = std::is_same_v<T, f16> || std::is_same_v<T, bf16>;
-
-/// Rounds to odd, so that rounding the result to 16 bits is the same as rounding once.
-float narrow_without_ties(double value) {
-  const auto nearest = static_cast<float>(value);
-  if (static_cast<double>(nearest) == value || std::isnan(value)) return nearest;
-  const bool went_up = std::abs(static_cast<double>(nearest)) > std::abs(value);
-  return std::bit_cast<float>((std::bit_cast<std::uint32_t>(nearest) - (went_up ? 1U : 0U)) | 1U);
-}
 
 template <class To, class From>
 To convert_one(const std::byte* from) {
@@ -31,7 +22,7 @@ To convert_one(const std::byte* from) {
     if constexpr (std::is_same_v<To, From>) {
       return value;
     } else if constexpr (is_half<To> && sizeof(From) > 2 && !std::is_same_v<From, float>) {
-      return To(narrow_without_ties(static_cast<double>(value)));
+      return To(detail::round_to_odd(static_cast<double>(value)));
     } else if constexpr (is_half<To>) {
       return To(static_cast<float>(value));
     } else if constexpr (is_complex(dtype_of<To>) && !is_complex(dtype_of<From>)) {

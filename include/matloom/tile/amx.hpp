@@ -53,7 +53,7 @@ class AmxTile {
 
   MATLOOM_TILE_INLINE void fill(T value) {
     if (bit_cast<BitsOf<T> >(value) != 0 || !claim()) return overwrite().fill(value);
-    asm volatile("tilezero %%tmm%c0" : : "i"(number));
+    amx_zero<number>();
   }
   template <Layout layout, class Memory, class Body>
   MATLOOM_TILE_INLINE static void for_each_pass(Memory* data, std::ptrdiff_t stride, Body body) {
@@ -112,20 +112,7 @@ class AmxTile {
   MATLOOM_TILE_INLINE void reload(const T* packed) { amx_load<number>(packed, row_bytes); }
   template <class A, class B>
   MATLOOM_TILE_INLINE void dot(const A& /*a*/, const B& /*b*/) {
-    using Left = typename A::Value;
-    using Right = typename B::Value;
-#define MATLOOM_DOT(name) \
-  asm volatile(name " %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(number), "i"(A::number), "i"(B::number))
-    if constexpr (OneOf<Left, bf16>) {
-      MATLOOM_DOT("tdpbf16ps");
-    } else if constexpr (std::is_signed_v<Left>) {  // NOLINT(bugprone-branch-clone)
-      if constexpr (std::is_signed_v<Right>) MATLOOM_DOT("tdpbssd");
-      if constexpr (std::is_unsigned_v<Right>) MATLOOM_DOT("tdpbsud");
-    } else {
-      if constexpr (std::is_signed_v<Right>) MATLOOM_DOT("tdpbusd");
-      if constexpr (std::is_unsigned_v<Right>) MATLOOM_DOT("tdpbuud");
-    }
-#undef MATLOOM_DOT
+    amx_dot<typename A::Value, typename B::Value, number, A::number, B::number>();
   }
 
  private:

@@ -3,9 +3,6 @@
 // Register numbers are immediates that no compiler allocates, so a tile's type names its register.
 // The registers then act as a cache: a tile that needs one sends its holder to memory. Tiles that
 // share a register are therefore slower, and never wrong.
-//
-// The instructions are assembly because GCC 12's intrinsics under-declare the memory they touch. It
-// also spares callers any compiler flag.
 #pragma once
 
 #if defined(__x86_64__) && defined(__linux__) && !defined(__CUDA_ARCH__)
@@ -17,6 +14,7 @@
 #include <string_view>
 
 #include "matloom/detail/amx_access.hpp"
+#include "matloom/detail/amx_instructions.hpp"
 #include "matloom/tile/common.hpp"
 
 namespace matloom::detail {
@@ -39,24 +37,6 @@ inline bool tiles_use_amx() {
   ();
   return usable;
 }
-
-template <int number>
-inline void amx_load(const void* from, std::ptrdiff_t stride) {
-  asm volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(number) : "memory");
-}
-
-template <int number>
-inline void amx_store(void* to, std::ptrdiff_t stride) {
-  asm volatile("tilestored %%tmm%c2, (%0,%1,1)" : : "r"(to), "r"(stride), "i"(number) : "memory");
-}
-
-/// The operand of `ldtilecfg`: palette 1, with all eight registers at their full size.
-struct alignas(64) AmxConfig {
-  std::uint8_t palette = 1;
-  std::uint8_t start_row_and_reserved[15] = {};
-  std::uint16_t row_bytes[16] = {64, 64, 64, 64, 64, 64, 64, 64};
-  std::uint8_t rows[16] = {16, 16, 16, 16, 16, 16, 16, 16};
-};
 
 /// A register's holder is known by the memory in which it rests. Taking and giving back a register
 /// takes few stores: more would queue behind a kernel's stores to C and stall its next block.
@@ -119,13 +99,13 @@ class AmxRegisters {
       config_.row_bytes[number] = static_cast<std::uint16_t>(row_bytes);
     }
     // Other code may have used AMX while no tile did. Asking is much quicker than configuring.
-    if (!in_use() && !is_configured()) asm volatile("ldtilecfg %0" : : "m"(config_));
+    if (!in_use() && !is_configured()) amx_configure(config_);
     return true;
   }
 
   [[nodiscard]] bool is_configured() const {
     alignas(64) std::uint64_t current[8];
-    asm volatile("sttilecfg %0" : "=m"(current));
+    amx_read_config(current);
     return std::memcmp(current, &config_, sizeof current) == 0;
   }
 

@@ -49,15 +49,6 @@ template <class T>
 using BitsOf = std::conditional_t<sizeof(T) == 4, std::uint32_t,
                                   std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint8_t>>;
 
-/// The float next to `value` with an odd last bit, unless it is exact. Rounding that to a narrower
-/// type gives what rounding `value` would.
-MATLOOM_HOST_DEVICE constexpr float round_to_odd(double value) {
-  const auto near = static_cast<float>(value);
-  if (!(near < value) && !(near > value)) return near;
-  const bool outwards = value > 0 ? near > value : near < value;
-  return bit_cast<float>((bit_cast<std::uint32_t>(near) - (outwards ? 1 : 0)) | 1U);
-}
-
 template <class To>
 MATLOOM_HOST_DEVICE constexpr TileValue<To> narrow(float value) {
   if constexpr (OneOf<To, tf32>) {

@@ -1,24 +1,19 @@
 // Intel AMX, for bf16 and bytes; everything else is AVX-512's.
-//
-// The instructions are assembly because GCC 12's intrinsics under-declare the memory they touch,
-// which lets the optimiser delete the stores that a tile load depends on.
 #include "cpu/isa/simd_avx512.hpp"
 #include "cpu/isa/tables.hpp"
 #include "cpu/kernels/engine.hpp"
+#include "matloom/detail/amx_instructions.hpp"
 
 namespace matloom::cpu {
 namespace {
 
-/// The operand of `ldtilecfg`: palette 1, with all eight registers at their full size.
-struct alignas(64) TileConfig {
-  std::uint8_t palette = 1;
-  std::uint8_t start_row_and_reserved[15] = {};
-  std::uint16_t row_bytes[16] = {64, 64, 64, 64, 64, 64, 64, 64};
-  std::uint8_t rows[16] = {16, 16, 16, 16, 16, 16, 16, 16};
-};
+template <DType Type>
+using ElementOf =
+    std::conditional_t<Type == DType::bf16, bf16,
+                       std::conditional_t<Type == DType::i8, std::int8_t, std::uint8_t>>;
 
 struct SavedState {
-  TileConfig config{0, {}, {}, {}};
+  detail::AmxConfig config{0, {}, {}, {}};
   std::byte tiles[8][1024] = {};
 };
 thread_local constinit SavedState callers;
@@ -29,21 +24,18 @@ struct Amx {
   /// The configuration is per thread. If the caller has one, it may have tiles too, and gets all
   /// back.
   static void acquire() {
-    asm volatile("sttilecfg %0" : "=m"(callers.config));
+    detail::amx_read_config(callers.config);
     for_constants<8>([](auto i) {
       if (callers.config.rows[i] != 0) store<i>(callers.tiles[i], 64);
     });
-    static constexpr TileConfig config;
-    asm volatile("ldtilecfg %0" : : "m"(config));
+    static constexpr detail::AmxConfig config;
+    detail::amx_configure(config);
   }
   /// No configuration spares the kernel 8 KiB of state on each context switch, and lets the core
   /// sleep deeply.
   static void release() {
-    if (callers.config.palette == 0) {
-      asm volatile("tilerelease");
-      return;
-    }
-    asm volatile("ldtilecfg %0" : : "m"(callers.config));
+    if (callers.config.palette == 0) return detail::amx_release();
+    detail::amx_configure(callers.config);
     for_constants<8>([](auto i) {
       if (callers.config.rows[i] != 0) load<i>(callers.tiles[i], 64);
     });
@@ -51,32 +43,24 @@ struct Amx {
 
   template <int T>
   MATLOOM_INLINE static void zero() {
-    asm volatile("tilezero %%tmm%c0" : : "i"(T));
+    detail::amx_zero<T>();
   }
   template <int T>
   MATLOOM_INLINE static void load(const std::byte* from, Index stride) {
-    asm volatile("tileloadd (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(T) : "memory");
+    detail::amx_load<T>(from, stride);
   }
-  /// A load that does not push other lines out of the L1 cache.
   template <int T>
   MATLOOM_INLINE static void stream(const std::byte* from, Index stride) {
-    asm volatile("tileloaddt1 (%0,%1,1), %%tmm%c2" : : "r"(from), "r"(stride), "i"(T) : "memory");
+    detail::amx_stream<T>(from, stride);
   }
   template <int T>
   MATLOOM_INLINE static void store(std::byte* to, Index stride) {
-    asm volatile("tilestored %%tmm%c2, (%0,%1,1)" : : "r"(to), "r"(stride), "i"(T) : "memory");
+    detail::amx_store<T>(to, stride);
   }
 
   template <DType A, DType B, int Sum, int Left, int Right>
   MATLOOM_INLINE static void mad() {
-#define MATLOOM_DOT(name) \
-  asm volatile(name " %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(Sum), "i"(Left), "i"(Right))
-    if constexpr (A == DType::bf16) MATLOOM_DOT("tdpbf16ps");
-    if constexpr (A == DType::i8 && B == DType::i8) MATLOOM_DOT("tdpbssd");
-    if constexpr (A == DType::i8 && B == DType::u8) MATLOOM_DOT("tdpbsud");
-    if constexpr (A == DType::u8 && B == DType::i8) MATLOOM_DOT("tdpbusd");
-    if constexpr (A == DType::u8 && B == DType::u8) MATLOOM_DOT("tdpbuud");
-#undef MATLOOM_DOT
+    detail::amx_dot<ElementOf<A>, ElementOf<B>, Sum, Left, Right>();
   }
 };
 
