@@ -94,7 +94,7 @@ class SparseMatrix(_core.Prepared):
 
     def rmatvec(self, x: Any) -> Any:
         """The conjugate transpose times `x`."""
-        if _core.element_type("the matrix", self._dtype) < _core.DType.complex64:
+        if not _core.is_complex(_core.element_type("the matrix", self._dtype)):
             return _core.matmul(self.T, x)
         return _core.matmul(self.T, x.conj()).conj()
 

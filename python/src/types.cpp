@@ -161,6 +161,12 @@ ResolvedTypes resolve(DType a, DType b, std::optional<DType> dtype,
 void add_types(nb::module_& module) {
   nb::enum_<DType> types(module, "DType", nb::is_arithmetic());
   for (int i = 0; i < dtype_count; ++i) types.value(spellings[i].name, static_cast<DType>(i));
+  module.def("short_name", [](DType type) { return name_of(type); });
+  module.def("is_exact", [](DType type) { return kind_of(type) <= Kind::integer; });
+  module.def("is_complex", [](DType type) { return is_complex(type); });
+  module.def("arithmetic_type", [](DType inputs, DType result) {
+    return arithmetic_type(inputs, inputs, result, std::nullopt);
+  });
   module.def("element_type", element_type);
   module.def("requested_type", requested_type, nb::arg(), nb::arg().none());
   module.def(

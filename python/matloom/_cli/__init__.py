@@ -14,25 +14,10 @@ from matloom._cli import commands, info, progress
 from matloom._cli.errors import Refusal, blame
 from matloom._core import DType
 
-# As plans print them.
-_TYPES = {
-    "bool": DType.bool,
-    "i8": DType.int8,
-    "u8": DType.uint8,
-    "i16": DType.int16,
-    "u16": DType.uint16,
-    "i32": DType.int32,
-    "u32": DType.uint32,
-    "i64": DType.int64,
-    "u64": DType.uint64,
-    "f16": DType.float16,
-    "bf16": DType.bfloat16,
-    "f32": DType.float32,
-    "f64": DType.float64,
-    "c64": DType.complex64,
-    "c128": DType.complex128,
+# A type may be named as plans print it, or as NumPy does.
+_TYPES = {_core.short_name(dtype): dtype for dtype in DType} | {
+    dtype.name: dtype for dtype in DType
 }
-_TYPES |= {dtype.name: dtype for dtype in _TYPES.values()}
 
 
 def _parser() -> argparse.ArgumentParser:

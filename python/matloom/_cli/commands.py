@@ -102,9 +102,8 @@ def _prepare(request: Request, stage: progress.Stage) -> _Job:
             _line("C", _size(shape, dtype.name)),
             product.explain(),
         ]
-    kind = np.dtype(dtype.name).kind
-    operations = _multiply_adds(*operands, shape) * (8 if kind == "c" else 2)
-    return _Job(product, shape, operations, "GOP/s" if kind in "biu" else "GFLOP/s", lines)
+    operations = _multiply_adds(*operands, shape) * (8 if _core.is_complex(dtype) else 2)
+    return _Job(product, shape, operations, "GOP/s" if _core.is_exact(dtype) else "GFLOP/s", lines)
 
 
 def explain(request: Request, stage: progress.Stage) -> str:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from matloom._formats import to_csr
+
 Part = tuple[slice, ...] | None
 """What a product reads of a block. None is all of it."""
 
@@ -32,13 +34,7 @@ def is_sparse(block: Any) -> bool:
 
 def sliceable(matrix: Any) -> Any:
     """A SciPy matrix as CSR or CSC, with all its stored entries."""
-    if matrix.format != "dia":
-        return matrix if matrix.format == "csc" else matrix.tocsr()
-    # SciPy's conversion drops stored zeros, so it is given the entries' numbers.
-    numbers = np.arange(1, matrix.data.size + 1).reshape(matrix.data.shape)
-    rows = scipy.sparse.dia_array((numbers, matrix.offsets), matrix.shape).tocsr()
-    values = matrix.data.ravel()[rows.data - 1]
-    return scipy.sparse.csr_array((values, rows.indices, rows.indptr), matrix.shape)
+    return matrix if matrix.format == "csc" else to_csr(matrix)
 
 
 def read(what: str, block: Any, part: Part = None) -> Any:

@@ -36,12 +36,10 @@ def _types(a: Any, b: Any, out_dtype: object) -> tuple[np.dtype[Any], np.dtype[A
     """The types of the partial sums and of the result."""
     x, y = element_type("A", a.dtype), element_type("B", b.dtype)
     inputs, result = resolve(x, y, None, requested_type("out_dtype", out_dtype))
-    if result < DType.float16:
-        return np.dtype(result.name), np.dtype(result.name)
     # float32 would round 32-bit integers, and the sums of bytes, which `matmul` keeps exact.
-    terms = DType.float64 if inputs < DType.float16 else inputs
-    wide = [max(each, DType.float32).name for each in (terms, result)]
-    return np.result_type(*wide), np.dtype(result.name)
+    if _core.is_exact(inputs) and not _core.is_exact(result):
+        inputs = DType.float64
+    return np.dtype(_core.arithmetic_type(inputs, result).name), np.dtype(result.name)
 
 
 def _pairs_per_task(a: Any, b: Any, blocks: int) -> int:

@@ -8,6 +8,7 @@
 #include "gpu/backend.hpp"
 #include "matloom/matloom.hpp"
 #include "runtime/dispatch.hpp"
+#include "torch/sparse.hpp"
 
 namespace matloom::python::accelerate {
 namespace {
@@ -78,7 +79,7 @@ TorchProduct::TorchProduct(const TorchCall& call)
   if (sparse_ != nullptr) {
     if (device != Device::cpu() && cuda::is_capturing(device, product.stream)) {
       verdict = {false, "it is sparse, and a graph is being captured"};
-    } else if (!read_sparse(*sparse_)) {
+    } else if (!borrow_matrix(*sparse_)) {
       verdict = unsupported;
     }
   } else if (holds(DType::c64, product.type) && size_of(product.type) >= 4 &&
@@ -132,9 +133,10 @@ bool TorchProduct::read_operands() {
 }
 
 bool TorchProduct::outline_sparse(const Tensor& matrix) {
-  const bool listed = matrix.variety() == Tensor::Variety::coo, on_left = &matrix == &call_.a;
+  const std::optional<Form> form = torch::form_of(matrix);
+  const bool listed = form == Form::coo, on_left = &matrix == &call_.a;
   // PyTorch's result for a dense matrix times COO has strides of its own.
-  if (listed ? !on_left : !matrix.is_csr() && !matrix.is_csc()) return false;
+  if (!form || (listed && !on_left)) return false;
   product.entries = torch::entries_of(matrix);
   product.compressed = !listed;
   product.storage = listed && !torch::is_coalesced(matrix) ? Storage::listed
@@ -144,40 +146,26 @@ bool TorchProduct::outline_sparse(const Tensor& matrix) {
   return true;
 }
 
-bool TorchProduct::read_sparse(const Tensor& matrix) {
-  const bool listed = matrix.variety() == Tensor::Variety::coo;
+/// A hook may not have the GIL, so it leaves a matrix that needs a copy to PyTorch.
+bool TorchProduct::borrow_matrix(const Tensor& matrix) try {
+  const Form form = torch::form_of(matrix).value();
   const torch::SparseParts& parts = parts_.emplace(matrix);
   Output major = c_, minor = c_, values = c_;
   if (!read_dense(parts.major, major) || !read_dense(parts.values, values) ||
-      (!listed && !read_dense(*parts.minor, minor)) || values.shape.size() != 1) {
+      (parts.minor && !read_dense(*parts.minor, minor)) || values.shape.size() != 1) {
     return false;
   }
+  if (form == Form::coo) minor = torch::split_indices(major);
   const Dims& shape = (&matrix == &call_.a ? a_ : b_).shape;
-  SparseOperand& s = matrix_;
-  s.format = listed ? SparseOperand::Format::coo : SparseOperand::Format::csr;
-  s.transpose = matrix.is_csc();
-  s.rows = shape[s.transpose ? 1 : 0];
-  s.cols = shape[s.transpose ? 0 : 1];
-  s.entries = values.shape[0];
-  s.dtype = values.dtype;
-  s.index_dtype = major.dtype;
-  s.device = values.device;
-  s.values = values.data;
-  s.row_data = major.data;
-  if (s.entries == 0 || values.strides[0] != 1 || major.strides.back() != 1) return false;
-  if (listed) {
-    if (major.shape != Dims{2, s.entries}) return false;
-    s.col_indices = static_cast<const std::int64_t*>(major.data) + major.strides[0];
-  } else {
-    if (major.shape != Dims{s.rows + 1} || minor.shape != values.shape || minor.strides[0] != 1 ||
-        minor.dtype != major.dtype) {
-      return false;
-    }
-    s.col_indices = minor.data;
-  }
-  // A check would make the host wait for the GPU, and PyTorch makes none either.
-  s.trusted = product.storage != Storage::listed && s.device != Device::cpu();
+  check_sparse_arrays("the matrix", form, shape, major, minor, values);
+  const std::optional<SparseOperand> borrowed = borrow_sparse(form, shape, major, minor, values);
+  if (!borrowed || borrowed->entries == 0) return false;
+  matrix_ = *borrowed;
+  // Checking the indices would make the CPU wait for the GPU, and PyTorch does not check either.
+  matrix_.trusted = product.storage != Storage::listed && matrix_.device != Device::cpu();
   return true;
+} catch (const Error&) {
+  return false;
 }
 
 bool TorchProduct::read_addend() {

@@ -36,7 +36,7 @@ class TorchProduct {
  private:
   bool read_operands();
   bool outline_sparse(const torch::Tensor& matrix);
-  bool read_sparse(const torch::Tensor& matrix);
+  bool borrow_matrix(const torch::Tensor& matrix);
   bool read_addend();
   void multiply();
 

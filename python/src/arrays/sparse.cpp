@@ -11,8 +11,39 @@ std::string invalid(const char* what, Form form) {
   return text(what, " is not a valid ", names[static_cast<int>(form)], " matrix: ");
 }
 
-void check_arrays(const char* what, Form form, const Dims& shape, const Output& major,
-                  const Output& minor, const Output& values) {
+/// Whether the library can read this vector where it lies, as an array of `type`.
+bool is_c_array(const Operand& vector, DType type) {
+  return vector.dtype == type && (vector.strides[0] == 1 || vector.shape[0] <= 1);
+}
+
+/// The library takes one type for both arrays of indices.
+DType common_index_type(const Operand& major, const Operand& minor) {
+  return major.dtype == DType::i32 && minor.dtype == DType::i32 ? DType::i32 : DType::i64;
+}
+
+/// Replaces `vector` with a copy, unless it is already a C array of this type.
+void require(Array& vector, DType type) {
+  if (is_c_array(vector.view, type)) return;
+  Array copy;
+  vector.library->cast(vector, type, copy);
+  vector = std::move(copy);
+  vector.copied = true;
+}
+
+}  // namespace
+
+std::optional<Form> form_named(std::string_view name) {
+  if (name == "csr") return Form::csr;
+  if (name == "csc") return Form::csc;
+  return name == "coo" ? std::optional(Form::coo) : std::nullopt;
+}
+
+void check_sparse_axes(const char* what, const Dims& shape) {
+  if (shape.size() != 2) refuse(what, " is sparse, so it must have 2 axes, not the shape ", shape);
+}
+
+void check_sparse_arrays(const char* what, Form form, const Dims& shape, const Output& major,
+                         const Output& minor, const Output& values) {
   for (const Output* indices : {&major, &minor}) {
     if (kind_of(indices->dtype) != Kind::integer) {
       fail(Error::Kind::type, invalid(what, form), "it has indices of the type ",
@@ -50,48 +81,36 @@ void check_arrays(const char* what, Form form, const Dims& shape, const Output& 
   }
 }
 
-/// Makes `vector` a C array of this type.
-void require(Array& vector, DType type) {
-  const Output& view = vector.view;
-  if (view.dtype == type && (view.strides[0] == 1 || view.shape[0] <= 1)) return;
-  Array copy;
-  vector.library->cast(vector, type, copy);
-  vector = std::move(copy);
-  vector.copied = true;
-}
-
-}  // namespace
-
-std::optional<Form> form_named(std::string_view name) {
-  if (name == "csr") return Form::csr;
-  if (name == "csc") return Form::csc;
-  return name == "coo" ? std::optional(Form::coo) : std::nullopt;
-}
-
-void check_sparse_axes(const char* what, const Dims& shape) {
-  if (shape.size() != 2) refuse(what, " is sparse, so it must have 2 axes, not the shape ", shape);
+std::optional<SparseOperand> borrow_sparse(Form form, const Dims& shape, const Operand& major,
+                                           const Operand& minor, const Operand& values) {
+  SparseOperand s;
+  s.index_dtype = common_index_type(major, minor);
+  if (!is_c_array(major, s.index_dtype) || !is_c_array(minor, s.index_dtype) ||
+      !is_c_array(values, values.dtype)) {
+    return std::nullopt;
+  }
+  s.format = form == Form::coo ? SparseOperand::Format::coo : SparseOperand::Format::csr;
+  s.transpose = form == Form::csc;
+  s.dtype = values.dtype;
+  s.rows = shape[s.transpose ? 1 : 0];
+  s.cols = shape[s.transpose ? 0 : 1];
+  s.entries = values.shape[0];
+  s.row_data = major.data;
+  s.col_indices = minor.data;
+  s.values = values.data;
+  s.device = values.device;
+  return s;
 }
 
 void assemble_sparse(const char* what, Form form, const Dims& shape, Array& major, Array& minor,
                      Array& values, Array& x) {
   check_sparse_axes(what, shape);
-  check_arrays(what, form, shape, major.view, minor.view, values.view);
-  const bool narrow = major.view.dtype == DType::i32 && minor.view.dtype == DType::i32;
-  SparseOperand s;
-  s.format = form == Form::coo ? SparseOperand::Format::coo : SparseOperand::Format::csr;
-  s.transpose = form == Form::csc;
-  s.dtype = values.view.dtype;
-  s.index_dtype = narrow ? DType::i32 : DType::i64;
-  require(major, s.index_dtype);
-  require(minor, s.index_dtype);
-  require(values, s.dtype);
-  s.rows = shape[s.transpose ? 1 : 0];
-  s.cols = shape[s.transpose ? 0 : 1];
-  s.entries = values.view.shape[0];
-  s.row_data = major.view.data;
-  s.col_indices = minor.view.data;
-  s.values = values.view.data;
-  s.device = values.view.device;
+  check_sparse_arrays(what, form, shape, major.view, minor.view, values.view);
+  const DType index_type = common_index_type(major.view, minor.view);
+  require(major, index_type);
+  require(minor, index_type);
+  require(values, values.view.dtype);
+  const SparseOperand s = borrow_sparse(form, shape, major.view, minor.view, values.view).value();
   x.copied |= major.copied || minor.copied || values.copied;
   x.sparse = {s, {std::move(major.owner), std::move(minor.owner), std::move(values.owner)}, {}};
   outline_sparse(x);

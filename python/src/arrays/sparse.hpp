@@ -13,9 +13,19 @@ std::optional<Form> form_named(std::string_view name);
 
 void check_sparse_axes(const char* what, const Dims& shape);
 
-/// Fills `x`. `major` is the index pointer of CSR or CSC, or COO's row indices, and `minor` is the
-/// other array of indices. An array that the library cannot read as it is gets copied. Lengths are
-/// checked here, since the library sees only where arrays start, and indices by the library.
+// Below, `major` is the index pointer of CSR or CSC, or COO's row indices, and `minor` is the other
+// array of indices.
+
+/// Refuses arrays whose types, devices or lengths do not go together. The library cannot check
+/// these, since it sees only where each array starts. It needs no GIL.
+void check_sparse_arrays(const char* what, Form form, const Dims& shape, const Output& major,
+                         const Output& minor, const Output& values);
+
+/// The matrix over checked arrays, or nothing if one of them needs a copy. It needs no GIL.
+std::optional<SparseOperand> borrow_sparse(Form form, const Dims& shape, const Operand& major,
+                                           const Operand& minor, const Operand& values);
+
+/// Checks the arrays, copies those that cannot be borrowed, and fills `x`.
 void assemble_sparse(const char* what, Form form, const Dims& shape, Array& major, Array& minor,
                      Array& values, Array& x);
 

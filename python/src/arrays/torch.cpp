@@ -5,6 +5,7 @@
 #include "arrays/sparse.hpp"
 #include "core/fail.hpp"
 #include "torch/abi.hpp"
+#include "torch/sparse.hpp"
 #include "types.hpp"
 
 namespace matloom::python {
@@ -195,26 +196,10 @@ class Torch final : public Library {
     return fault == Tensor::Fault::none;
   }
 
-  /// COO has its row and column indices as the two rows of one tensor.
-  void split_indices(Array& rows, Array& cols) const {
-    if (rows.view.strides.back() != 1) {
-      cast(Array(rows), rows.view.dtype, rows);
-      rows.copied = true;
-    }
-    const Index step = rows.view.strides[0] * size_of(rows.view.dtype);
-    rows.view.shape.erase(0);
-    rows.view.strides.erase(0);
-    cols = rows;
-    if (rows.view.data != nullptr)
-      cols.view.data = static_cast<const std::byte*>(rows.view.data) + step;
-  }
-
   void read_sparse(const char* what, nb::handle value, Use use, Array& x) const {
     const Tensor& matrix = Tensor::inside(value);
-    const bool listed = matrix.variety() == Tensor::Variety::coo;
-    if (use != Use::input || !(listed || matrix.is_csr() || matrix.is_csc())) {
-      refuse_layout(what, value, use);
-    }
+    const std::optional<Form> form = torch::form_of(matrix);
+    if (use != Use::input || !form) refuse_layout(what, value, use);
     if (matrix.outline(x.view) != Tensor::Fault::none) element_type(what, value.attr("dtype"));
     check_gradient(what, value);
     const torch::SparseParts parts(matrix);
@@ -227,13 +212,17 @@ class Torch final : public Library {
     if (values.view.shape.size() > 1 || x.view.shape.size() > 2) refuse_layout(what, value, use);
     check_sparse_axes(what, x.view.shape);
     read_part(parts.major.wrap(), major);
-    if (listed) {
-      split_indices(major, minor);
+    if (form == Form::coo) {
+      if (major.view.strides.back() != 1) {  // one copy then serves both rows
+        cast(Array(major), major.view.dtype, major);
+        major.copied = true;
+      }
+      minor = major;
+      minor.view = torch::split_indices(major.view);
     } else {
       read_part(parts.minor->wrap(), minor);
     }
-    const Form form = listed ? Form::coo : matrix.is_csr() ? Form::csr : Form::csc;
-    assemble_sparse(what, form, Dims(x.view.shape), major, minor, values, x);
+    assemble_sparse(what, *form, Dims(x.view.shape), major, minor, values, x);
   }
 
   mutable CachingAllocator allocator_{*this};
