@@ -24,9 +24,8 @@ def _read_stream(stream: Any) -> int | None:
         return stream
     if hasattr(stream, "__cuda_stream__"):
         return int(stream.__cuda_stream__()[1])
-    for name in "cuda_stream", "ptr":  # PyTorch's and CuPy's, from before that protocol
-        if hasattr(stream, name):
-            return int(getattr(stream, name))
+    if hasattr(stream, "ptr"):  # CuPy's streams may lack that protocol
+        return int(stream.ptr)
     raise TypeError(f"stream must be a CUDA stream or the address of one, not {stream!r}")
 
 
