@@ -185,9 +185,9 @@ Scalar Call::read_scalar(const char* what, nb::handle value, nb::object& owner) 
   } else if (!nb::isinstance(number, numbers.attr("Complex"))) {
     fail(Error::Kind::type, what, " must be a number, not ", repr_of(value));
   }
-  const Py_complex parts = PyComplex_AsCComplex(number.ptr());
+  const Py_complex complex = PyComplex_AsCComplex(number.ptr());
   if (PyErr_Occurred() != nullptr) throw nb::python_error();
-  return std::complex(parts.real, parts.imag);
+  return std::complex(complex.real, complex.imag);
 }
 
 Options Call::signed_options(Options settings) {

@@ -218,7 +218,8 @@ class Queue {
         all.append(nb::capsule(new Holder(x->sparse->matrix),
                                [](void* holder) noexcept { delete static_cast<Holder*>(holder); }));
       } else {
-        for (const nb::object& part : x->sparse->owners) all.append(x->library->pin(part, lender_));
+        for (const nb::object& array : x->sparse->owners)
+          all.append(x->library->pin(array, lender_));
       }
     }
     return all;

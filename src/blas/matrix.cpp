@@ -39,7 +39,8 @@ Output Matrix::view(Index items) const {
   return view;
 }
 
-Aligned::Aligned(const Matrix& given, Triangle part) : given_(given), aligned_(given), part_(part) {
+Aligned::Aligned(const Matrix& given, Triangle triangle)
+    : given_(given), aligned_(given), triangle_(triangle) {
   if (given.is_aligned()) return;
   memory_ =
       std::make_unique_for_overwrite<std::byte[]>(given.rows * given.cols * size_of(given.type));
@@ -52,10 +53,10 @@ void Aligned::write_back() const {
 }
 
 void Aligned::copy(const Matrix& from, const Matrix& to) const {
-  const bool from_diagonal = part_ == (from.column_major() ? Triangle::lower : Triangle::upper);
+  const bool from_diagonal = triangle_ == (from.column_major() ? Triangle::lower : Triangle::upper);
   for (Index line = 0; line < from.lines(); ++line) {
     const Index first = from_diagonal ? line : 0;
-    const Index last = from_diagonal || part_ == Triangle::full ? from.length() : line + 1;
+    const Index last = from_diagonal || triangle_ == Triangle::full ? from.length() : line + 1;
     std::memcpy(address(to, line * to.stored.ld + first),
                 address(from, line * from.stored.ld + first), (last - first) * size_of(from.type));
   }

@@ -40,8 +40,8 @@ struct Matrix {
 /// One matrix at an address that `matmul` takes: itself, or if it is misaligned a copy.
 class Aligned {
  public:
-  /// Only `part` is ever read or written.
-  explicit Aligned(const Matrix& given, Triangle part = Triangle::full);
+  /// Only `triangle` is ever read or written.
+  explicit Aligned(const Matrix& given, Triangle triangle = Triangle::full);
 
   [[nodiscard]] const Matrix& matrix() const { return aligned_; }
   void write_back() const;
@@ -51,7 +51,7 @@ class Aligned {
 
   Matrix given_;
   Matrix aligned_;
-  Triangle part_;
+  Triangle triangle_;
   std::unique_ptr<std::byte[]> memory_;
 };
 

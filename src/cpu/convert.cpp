@@ -34,8 +34,8 @@ To convert_one(const std::byte* from) {
 }
 
 template <class From, class To>
-void convert_line(const std::byte* __restrict from, Index from_stride, std::byte* __restrict to,
-                  Index to_stride, Index count) {
+void convert_strand(const std::byte* __restrict from, Index from_stride, std::byte* __restrict to,
+                    Index to_stride, Index count) {
   const auto run = [&](Index from_step, Index to_step) {
     for (Index i = 0; i < count; ++i) {
       const To value = convert_one<To, From>(from + i * from_step * Index{sizeof(From)});
@@ -49,7 +49,8 @@ void convert_line(const std::byte* __restrict from, Index from_stride, std::byte
 }
 
 template <int Size>
-void copy_line(const std::byte* from, Index /*unit*/, std::byte* to, Index /*unit*/, Index count) {
+void copy_strand(const std::byte* from, Index /*unit*/, std::byte* to, Index /*unit*/,
+                 Index count) {
   std::memcpy(to, from, count * Size);
 }
 
@@ -60,9 +61,9 @@ constexpr Convert find_conversion() {
   if constexpr (from > std::max(to, Kind::integer)) {
     return nullptr;
   } else if constexpr (to == Kind::integer) {
-    return convert_line<From, std::make_unsigned_t<To>>;
+    return convert_strand<From, std::make_unsigned_t<To>>;
   } else {
-    return convert_line<From, To>;
+    return convert_strand<From, To>;
   }
 }
 
@@ -86,8 +87,8 @@ Convert conversion(DType from, DType to) {
 }
 
 Convert consecutive_conversion(const VectorKernels& vector, DType from, DType to) {
-  constexpr Convert copies[] = {copy_line<1>, copy_line<2>, copy_line<4>, copy_line<8>,
-                                copy_line<16>};
+  constexpr Convert copies[] = {copy_strand<1>, copy_strand<2>, copy_strand<4>, copy_strand<8>,
+                                copy_strand<16>};
   Convert fast = nullptr;
   if (same_bits(from, to) && to != DType::boolean)
     fast = copies[std::countr_zero(static_cast<unsigned>(size_of(to)))];
@@ -109,10 +110,10 @@ Converter::Converter(const Isa& isa, DType from, DType cast, DType to)
 
 void Converter::in_two_steps(const std::byte* from, Index from_stride, std::byte* to,
                              Index to_stride, Index count) const {
-  constexpr Index piece = 256;
-  std::byte between[piece * 16];
-  for (Index done = 0; done < count; done += piece) {
-    const Index length = std::min(piece, count - done);
+  constexpr Index chunk = 256;
+  std::byte between[chunk * 16];
+  for (Index done = 0; done < count; done += chunk) {
+    const Index length = std::min(chunk, count - done);
     first_(from + done * from_stride * from_size_, from_stride, between, 1, length);
     second_(between, 1, to + done * to_stride * to_size_, to_stride, length);
   }

@@ -60,7 +60,7 @@ struct Tile {
   Index b_ahead = 0;
   bool conjugate_a;
   bool conjugate_b;
-  bool biased;  ///< the row after B's last holds the values that the sums start from
+  bool corrected;  ///< the row after B's last holds the values that the sums start from
   Scaling scaling;
 };
 
@@ -125,7 +125,7 @@ struct Format {
       const Shuffled&) = {};  ///< by K - 1; null without a lane shuffle
 
   /// The instruction takes one signed and one unsigned operand, and these have the same sign. The
-  /// packer flips A's top bit, and the sums start from a bias that cancels it.
+  /// packer flips A's top bit, and the sums start from a correction that cancels it.
   bool flips_a = false;
 
   /// A matrix engine works on blocks of this many rows of A and words of K, and reads all of them.

@@ -46,7 +46,7 @@ class Scratch {
   Index size_ = 0;
 };
 
-enum class Use : std::uint8_t { tasks, parts };
+enum class Use : std::uint8_t { tasks, shared };
 using ScratchAreas = std::array<Scratch, 2>;
 
 /// The calling thread's own scratch, at least `bytes` long.

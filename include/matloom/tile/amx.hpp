@@ -98,7 +98,7 @@ class AmxTile {
     overwrite().mad(a, b, start);
   }
 
-  // With these, which the other back ends lack, a grid does once what each part would do.
+  // With these, which the other back ends lack, a grid does once what each cell would do.
 
   [[nodiscard]] MATLOOM_TILE_INLINE bool in_register() const {
     return __builtin_expect(amx_registers().holds(number, image_.data()), true);

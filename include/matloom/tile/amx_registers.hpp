@@ -60,8 +60,8 @@ class AmxRegisters {
     whole_[static_cast<int>(use_of(number))] = nullptr;
   }
 
-  /// A grid of this use that has been seen to have all its parts in registers, or null. Checks
-  /// compete with tile loads, so a loop should make one for a grid and not one for each part.
+  /// A grid of this use that has been seen to have all its cells in registers, or null. Checks
+  /// compete with tile loads, so a loop should make one for a grid and not one for each cell.
   const void*& whole(Use use) { return whole_[static_cast<int>(use)]; }
 
   /// Four sums and two of each operand, which suits a block of 2 × 2 and keeps the uses apart.

@@ -1,7 +1,7 @@
 // What a tile and its three back ends share. A back end is a class that holds one engine tile and
 // has `visit`, `update`, `fill`, `load`, `store`, `load_packed`, `store_packed`, `copy` and `mad`.
 // Its `for_each_pass` cuts a load or a store into passes, each of which covers all of a grid's
-// parts. Its `copy<row, column>` takes what it can from a tile in which it starts at that place.
+// cells. Its `copy<row, column>` takes what it can from a tile in which it starts at that place.
 // `in_lanes` says that it is spread over a warp.
 #pragma once
 

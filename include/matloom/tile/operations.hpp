@@ -13,32 +13,32 @@ namespace matloom {
 namespace detail {
 
 template <class T>
-using FirstPart = std::remove_cvref_t<decltype(part_of<0>(std::declval<T&>()))>;
+using FirstCell = std::remove_cvref_t<decltype(cell_of<0>(std::declval<T&>()))>;
 
-/// Calls `visitor(part, index, first row, first column)` for each engine tile.
+/// Calls `visitor(cell, index, first row, first column)` for each engine tile.
 template <class T, class Visit>
-MATLOOM_TILE_INLINE void for_each_part(T& tile, Visit visitor) {
+MATLOOM_TILE_INLINE void for_each_cell(T& tile, Visit visitor) {
   using Grid = TileTraits<std::remove_const_t<T>>;
   unroll<Grid::down * Grid::across>([&](auto index) MATLOOM_TILE_LAMBDA {
     constexpr int i = decltype(index)::value;
-    visitor(part_of<i>(tile), i, i / Grid::across * Grid::rows, i % Grid::across * Grid::columns);
+    visitor(cell_of<i>(tile), i, i / Grid::across * Grid::rows, i % Grid::across * Grid::columns);
   });
 }
 
-/// Calls `visitor(part, its first element in memory, pass)` for each pass and engine tile.
+/// Calls `visitor(cell, its first element in memory, pass)` for each pass and engine tile.
 template <class T, class Memory, class Visit>
-MATLOOM_TILE_INLINE void for_each_part_in(T& tile, Memory* data, std::ptrdiff_t stride,
+MATLOOM_TILE_INLINE void for_each_cell_in(T& tile, Memory* data, std::ptrdiff_t stride,
                                           Visit visitor) {
-  using First = FirstPart<T>;
+  using First = FirstCell<T>;
   using Grid = TileTraits<std::remove_const_t<T>>;
   constexpr bool by_rows = T::layout == Layout::row_major;
   // A CPU's prefetchers want memory in order, so there a grid is taken a band at a time.
   constexpr int bands = First::in_lanes ? 1 : by_rows ? Grid::down : Grid::across;
   unroll<bands>([&](auto band) MATLOOM_TILE_LAMBDA {
     First::template for_each_pass<T::layout>(data, stride, [&](auto pass) MATLOOM_TILE_LAMBDA {
-      for_each_part(tile, [&](auto& part, int i, int row, int column) MATLOOM_TILE_LAMBDA {
+      for_each_cell(tile, [&](auto& cell, int i, int row, int column) MATLOOM_TILE_LAMBDA {
         if ((by_rows ? i / Grid::across : i) % bands != decltype(band)::value) return;
-        visitor(part, data + offset_of<T::layout>(row, column, stride), pass);
+        visitor(cell, data + offset_of<T::layout>(row, column, stride), pass);
       });
     });
   });
@@ -51,31 +51,31 @@ inline constexpr bool same_grid = (X::rows == Y::rows && X::columns == Y::column
 
 template <class T>
 concept HasNamedRegisters = requires(const T& tile) {
-  part_of<0>(tile).in_register();
+  cell_of<0>(tile).in_register();
 };
 
 template <class T>
 MATLOOM_TILE_INLINE bool in_registers(const T& tile) {
-  const void*& known = part_of<0>(tile).whole_grid();
+  const void*& known = cell_of<0>(tile).whole_grid();
   if (__builtin_expect(known == &tile, true)) return true;
   bool all = true;
-  for_each_part(tile, [&](auto& part, int, int, int)
-                          MATLOOM_TILE_LAMBDA { all = all && part.in_register(); });
+  for_each_cell(tile, [&](auto& cell, int, int, int)
+                          MATLOOM_TILE_LAMBDA { all = all && cell.in_register(); });
   if (all) known = &tile;
   return all;
 }
 
-/// Calls `step(part of D, part of A, part of B, part to add to)` for each product of engine tiles.
+/// Calls `step(cell of D, cell of A, cell of B, cell to add to)` for each product of engine tiles.
 template <class D, class A, class B, class C, class Step>
 MATLOOM_TILE_INLINE void for_each_product(D& d, const A& a, const B& b, const C& c, Step step) {
   constexpr int across = TileTraits<D>::across, sums = TileTraits<D>::down * across;
   constexpr int steps = TileTraits<A>::across;
   unroll<steps * sums>([&](auto index) MATLOOM_TILE_LAMBDA {
     constexpr int k = decltype(index)::value / sums, sum = decltype(index)::value % sums;
-    const auto& left = part_of<sum / across * steps + k>(a);
-    const auto& right = part_of<k * across + sum % across>(b);
-    const auto& start = part_of<sum>(c);
-    auto& result = part_of<sum>(d);
+    const auto& left = cell_of<sum / across * steps + k>(a);
+    const auto& right = cell_of<k * across + sum % across>(b);
+    const auto& start = cell_of<sum>(c);
+    auto& result = cell_of<sum>(d);
     if constexpr (k == 0) {
       step(result, left, right, start);
     } else {
@@ -141,26 +141,26 @@ struct Applied {
 template <detail::AnyTile T, class Number>
 MATLOOM_TILE_INLINE void fill(T& tile, Number value) {
   const auto element = detail::convert<typename T::element_type>(value);
-  detail::for_each_part(tile,
-                        [&](auto& part, int, int, int) MATLOOM_TILE_LAMBDA { part.fill(element); });
+  detail::for_each_cell(tile,
+                        [&](auto& cell, int, int, int) MATLOOM_TILE_LAMBDA { cell.fill(element); });
 }
 
 /// `stride` is the leading dimension, in elements: from row to row, or from column to column if the
 /// tile's layout is column-major. Any value will do, and `from` needs only an element's alignment.
 template <detail::AnyTile T>
 MATLOOM_TILE_INLINE void load(T& tile, const typename T::value_type* from, std::ptrdiff_t stride) {
-  detail::for_each_part_in(tile, from, stride,
-                           [=](auto& part, auto* at, auto pass) MATLOOM_TILE_LAMBDA {
-                             part.template load<T::layout>(at, stride, pass);
+  detail::for_each_cell_in(tile, from, stride,
+                           [=](auto& cell, auto* at, auto pass) MATLOOM_TILE_LAMBDA {
+                             cell.template load<T::layout>(at, stride, pass);
                            });
 }
 
 template <detail::AnyTile T>
 MATLOOM_TILE_INLINE void store(const T& tile, typename T::value_type* to, std::ptrdiff_t stride) {
   detail::order_lanes();
-  detail::for_each_part_in(tile, to, stride,
-                           [=](auto& part, auto* at, auto pass) MATLOOM_TILE_LAMBDA {
-                             part.template store<T::layout>(at, stride, pass);
+  detail::for_each_cell_in(tile, to, stride,
+                           [=](auto& cell, auto* at, auto pass) MATLOOM_TILE_LAMBDA {
+                             cell.template store<T::layout>(at, stride, pass);
                            });
   detail::order_lanes();
 }
@@ -172,8 +172,8 @@ MATLOOM_TILE_INLINE void load(T& tile, const typename T::value_type* from, std::
                               std::ptrdiff_t rows, std::ptrdiff_t columns) {
   using Value = typename T::value_type;
   if (rows >= T::rows && columns >= T::columns) return load(tile, from, stride);
-  detail::for_each_part(tile, [&](auto& part, int, int row, int column) MATLOOM_TILE_LAMBDA {
-    part.update([&](Value& x, int i, int j) MATLOOM_TILE_LAMBDA {
+  detail::for_each_cell(tile, [&](auto& cell, int, int row, int column) MATLOOM_TILE_LAMBDA {
+    cell.update([&](Value& x, int i, int j) MATLOOM_TILE_LAMBDA {
       const bool inside = row + i < rows && column + j < columns;
       x = inside ? from[detail::offset_of<T::layout>(row + i, column + j, stride)] : Value{};
     });
@@ -186,8 +186,8 @@ MATLOOM_TILE_INLINE void store(const T& tile, typename T::value_type* to, std::p
                                std::ptrdiff_t rows, std::ptrdiff_t columns) {
   if (rows >= T::rows && columns >= T::columns) return store(tile, to, stride);
   detail::order_lanes();
-  detail::for_each_part(tile, [&](auto& part, int, int row, int column) MATLOOM_TILE_LAMBDA {
-    part.visit([&](const typename T::value_type& x, int i, int j) MATLOOM_TILE_LAMBDA {
+  detail::for_each_cell(tile, [&](auto& cell, int, int row, int column) MATLOOM_TILE_LAMBDA {
+    cell.visit([&](const typename T::value_type& x, int i, int j) MATLOOM_TILE_LAMBDA {
       const bool inside = row + i < rows && column + j < columns;
       if (inside) to[detail::offset_of<T::layout>(row + i, column + j, stride)] = x;
     });
@@ -200,8 +200,8 @@ MATLOOM_TILE_INLINE void store(const T& tile, typename T::value_type* to, std::p
 template <detail::AnyTile T>
 MATLOOM_TILE_INLINE void store_packed(const T& tile, typename T::value_type* to) {
   detail::order_lanes();
-  detail::for_each_part(tile, [&](auto& part, int index, int, int) MATLOOM_TILE_LAMBDA {
-    part.store_packed(to + index * detail::FirstPart<T>::packed_size);
+  detail::for_each_cell(tile, [&](auto& cell, int index, int, int) MATLOOM_TILE_LAMBDA {
+    cell.store_packed(to + index * detail::FirstCell<T>::packed_size);
   });
   detail::order_lanes();
 }
@@ -210,16 +210,16 @@ MATLOOM_TILE_INLINE void store_packed(const T& tile, typename T::value_type* to)
 /// no more than layout and slot.
 template <detail::AnyTile T>
 MATLOOM_TILE_INLINE void load_packed(T& tile, const typename T::value_type* from) {
-  constexpr int size = detail::FirstPart<T>::packed_size;
+  constexpr int size = detail::FirstCell<T>::packed_size;
   if constexpr (detail::HasNamedRegisters<T>) {
     if (detail::in_registers(tile)) {
-      return detail::for_each_part(tile, [&](auto& part, int index, int, int) MATLOOM_TILE_LAMBDA {
-        part.reload(from + index * size);
+      return detail::for_each_cell(tile, [&](auto& cell, int index, int, int) MATLOOM_TILE_LAMBDA {
+        cell.reload(from + index * size);
       });
     }
   }
-  detail::for_each_part(tile, [&](auto& part, int index, int, int)
-                                  MATLOOM_TILE_LAMBDA { part.load_packed(from + index * size); });
+  detail::for_each_cell(tile, [&](auto& cell, int index, int, int)
+                                  MATLOOM_TILE_LAMBDA { cell.load_packed(from + index * size); });
 }
 
 /// D = A·B + C. D may be C.
@@ -262,17 +262,17 @@ MATLOOM_TILE_INLINE void mad(D& d, const A& a, const B& b, const C& c) {
 template <detail::AnyTile T, class Function>
 MATLOOM_TILE_INLINE void apply(T& tile, Function&& function) {
   if constexpr (detail::HasNamedRegisters<T> && !std::is_const_v<T>) {
-    // All parts at once, so that the long latencies of their stores overlap.
-    detail::for_each_part(
-        tile, [](auto& part, int, int, int) MATLOOM_TILE_LAMBDA { part.leave_register(); });
+    // All cells at once, so that the long latencies of their stores overlap.
+    detail::for_each_cell(
+        tile, [](auto& cell, int, int, int) MATLOOM_TILE_LAMBDA { cell.leave_register(); });
   }
-  detail::for_each_part(tile, [&](auto& part, int, int row, int column) MATLOOM_TILE_LAMBDA {
-    const detail::Applied<std::remove_reference_t<Function>, !detail::FirstPart<T>::in_lanes>
+  detail::for_each_cell(tile, [&](auto& cell, int, int row, int column) MATLOOM_TILE_LAMBDA {
+    const detail::Applied<std::remove_reference_t<Function>, !detail::FirstCell<T>::in_lanes>
         applied{function, row, column};
     if constexpr (std::is_const_v<T>) {
-      part.visit(applied);
+      cell.visit(applied);
     } else {
-      part.update(applied);
+      cell.update(applied);
     }
   });
 }
@@ -288,18 +288,18 @@ MATLOOM_TILE_INLINE void copy(To& to, const From& from) {
   using Target = detail::TileTraits<To>;
   using Source = detail::TileTraits<From>;
   constexpr int targets = Target::down * Target::across, sources = Source::down * Source::across;
-  // The two may be cut into parts differently, so each part takes from all that it overlaps.
+  // The two may be cut into cells differently, so each cell takes from all that it overlaps.
   detail::unroll<fit ? targets : 0>([&](auto target) MATLOOM_TILE_LAMBDA {
     detail::unroll<sources>([&](auto source) MATLOOM_TILE_LAMBDA {
       constexpr int i = decltype(target)::value, j = decltype(source)::value;
       constexpr int row = i / Target::across * Target::rows - j / Source::across * Source::rows;
       constexpr int column =
           i % Target::across * Target::columns - j % Source::across * Source::columns;
-      auto& part = detail::part_of<i>(to);
-      const auto& other = detail::part_of<j>(from);
+      auto& cell = detail::cell_of<i>(to);
+      const auto& other = detail::cell_of<j>(from);
       if constexpr (-Target::rows < row && row < Source::rows && -Target::columns < column &&
                     column < Source::columns) {
-        part.template copy<row, column>(other);
+        cell.template copy<row, column>(other);
       }
     });
   });

@@ -33,29 +33,29 @@ MATLOOM_HOST_DEVICE constexpr TileSupport support_for(Arch arch, TileType type, 
   return found;
 }
 
-/// One engine tile of a grid. Parts differ in type, since each has a slot of its own.
-template <int index, class Part>
-struct Cell {
-  Part part;
+/// One engine tile of a grid. CellTraits differ in type, since each has a slot of its own.
+template <int index, class Cell>
+struct CellHolder {
+  Cell cell;
 };
 
 template <class Traits, class Indices>
-struct Cells;
+struct CellHolders;
 template <class Traits, int... index>
-struct Cells<Traits, std::integer_sequence<int, index...>>
-    : Cell<index, typename Traits::template Part<index>>... {};
+struct CellHolders<Traits, std::integer_sequence<int, index...>>
+    : CellHolder<index, typename Traits::template Cell<index>>... {};
 
-template <int index, class Part>
-MATLOOM_TILE_INLINE Part& part_of(Cell<index, Part>& cell) {
-  return cell.part;
+template <int index, class Cell>
+MATLOOM_TILE_INLINE Cell& cell_of(CellHolder<index, Cell>& cell) {
+  return cell.cell;
 }
-template <int index, class Part>
-MATLOOM_TILE_INLINE const Part& part_of(const Cell<index, Part>& cell) {
-  return cell.part;
+template <int index, class Cell>
+MATLOOM_TILE_INLINE const Cell& cell_of(const CellHolder<index, Cell>& cell) {
+  return cell.cell;
 }
 
 template <Arch arch, class T, Use use, int rows, int columns, int slot>
-struct Parts {
+struct CellTraits {
   static constexpr TileSupport support = support_for(arch, tile_type<T>, use, rows, columns);
   static_assert(support.type, "matloom: this architecture has no tile of this type for this use");
   static_assert(!support.type || support.shape,
@@ -63,7 +63,7 @@ struct Parts {
   static_assert(slot >= 0, "matloom: a tile's slot may not be negative");
 
   template <int index>
-  using Part = std::conditional_t<
+  using Cell = std::conditional_t<
       support.backend == TileBackend::amx, AmxTile<T, use, rows, columns, slot + index>,
       std::conditional_t<support.backend == TileBackend::mma, MmaTile<T, use, rows, columns>,
                          EmulatedTile<T, use, rows, columns>>>;
@@ -76,9 +76,9 @@ struct Parts {
 /// tile's elements are unspecified.
 template <Arch TheArch, class T, Use TheUse, int Rows, int Columns,
           Layout TheLayout = Layout::row_major, int Slot = 0, int Down = 1, int Across = 1>
-struct Tile
-    : detail::Cells<detail::Parts<TheArch, T, TheUse, Rows, Columns, Slot>,
-                    std::make_integer_sequence<int, (Down > 0 && Across > 0 ? Down * Across : 0)>> {
+struct Tile : detail::CellHolders<
+                  detail::CellTraits<TheArch, T, TheUse, Rows, Columns, Slot>,
+                  std::make_integer_sequence<int, (Down > 0 && Across > 0 ? Down * Across : 0)>> {
   static_assert(Down > 0 && Across > 0, "matloom: a grid has at least one tile each way");
 
   using element_type = T;
@@ -91,7 +91,7 @@ struct Tile
   /// The elements that `store_packed` writes.
   static constexpr int packed_size =
       Down * Across *
-      detail::Parts<TheArch, T, TheUse, Rows, Columns, Slot>::template Part<0>::packed_size;
+      detail::CellTraits<TheArch, T, TheUse, Rows, Columns, Slot>::template Cell<0>::packed_size;
 };
 
 namespace detail {
@@ -99,11 +99,11 @@ namespace detail {
 /// The arguments of a tile type that it does not name itself, and that type with others.
 template <class>
 struct TileTraits;
-template <Arch arch, class T, Use use, int part_rows, int part_columns, Layout layout, int slot,
+template <Arch arch, class T, Use use, int cell_rows, int cell_columns, Layout layout, int slot,
           int grid_down, int grid_across>
 struct TileTraits<
-    Tile<arch, T, use, part_rows, part_columns, layout, slot, grid_down, grid_across>> {
-  static constexpr int rows = part_rows, columns = part_columns;
+    Tile<arch, T, use, cell_rows, cell_columns, layout, slot, grid_down, grid_across>> {
+  static constexpr int rows = cell_rows, columns = cell_columns;
   static constexpr int down = grid_down, across = grid_across;
 
   template <Layout other>

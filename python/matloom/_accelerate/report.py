@@ -10,7 +10,7 @@ from matloom._core import hooks
 _ROWS = 20
 
 
-class Product(NamedTuple):
+class Row(NamedTuple):
     call: str
     count: int  # type: ignore[assignment]
     seconds: float
@@ -27,9 +27,9 @@ def stop() -> None:
     hooks.set_reporting(False)
 
 
-def products() -> list[Product]:
+def products() -> list[Row]:
     """The costliest first."""
-    return sorted((Product(*row) for row in hooks.reported()), key=lambda x: -x.seconds)
+    return sorted((Row(*row) for row in hooks.reported()), key=lambda x: -x.seconds)
 
 
 def text() -> str:

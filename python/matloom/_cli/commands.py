@@ -13,7 +13,7 @@ import scipy.sparse
 from matloom import _core
 from matloom._cli import casts, files, progress
 from matloom._cli.errors import blame
-from matloom._cli.products import CpuProduct, GpuProduct, transposed
+from matloom._cli.products import OnCpu, OnGpu, transposed
 from matloom._core import DType, element_type, resolve
 
 # A larger result shows its corners only.
@@ -32,8 +32,8 @@ class Request(NamedTuple):
         return f"{self.a} @ {self.b}"
 
 
-class _Job(NamedTuple):
-    product: CpuProduct | GpuProduct
+class _Prepared(NamedTuple):
+    product: OnCpu | OnGpu
     shape: tuple[int, ...]
     operations: int
     unit: str
@@ -67,7 +67,7 @@ def _sparse_as_matrix(array: Any, shape: tuple[int, int]) -> Any:
     return array.reshape(shape) if scipy.sparse.issparse(array) and array.ndim == 1 else array
 
 
-def _prepare(request: Request, stage: progress.Stage) -> _Job:
+def _prepare(request: Request, stage: progress.Stage) -> _Prepared:
     as_bfloat16 = request.dtype is not None and request.dtype.name == "bfloat16"
     if as_bfloat16:
         with blame("--dtype bf16 needs the package ml_dtypes"):
@@ -95,7 +95,7 @@ def _prepare(request: Request, stage: progress.Stage) -> _Job:
         for path, operand in (request.a, a), (request.b, b):
             with blame(path):
                 casts.check(operand, np.dtype(dtype.name))
-        product = (GpuProduct if request.on_gpu else CpuProduct)(*operands, dtype)
+        product = (OnGpu if request.on_gpu else OnCpu)(*operands, dtype)
         lines = [
             _describe("A", a, request.a, request.transpose_a),
             _describe("B", b, request.b, request.transpose_b),
@@ -103,7 +103,9 @@ def _prepare(request: Request, stage: progress.Stage) -> _Job:
             product.explain(),
         ]
     operations = _multiply_adds(*operands, shape) * (8 if _core.is_complex(dtype) else 2)
-    return _Job(product, shape, operations, "GOP/s" if _core.is_exact(dtype) else "GFLOP/s", lines)
+    return _Prepared(
+        product, shape, operations, "GOP/s" if _core.is_exact(dtype) else "GFLOP/s", lines
+    )
 
 
 def explain(request: Request, stage: progress.Stage) -> str:
@@ -116,16 +118,18 @@ def multiply(request: Request, output: Path | None, stage: progress.Stage) -> It
     if output is not None:
         with blame(output):
             files.check_output(output)
-    job = _prepare(request, stage)
+    prepared = _prepare(request, stage)
     if output is not None:
         with blame(output):
-            files.check_output(output, job.shape)
+            files.check_output(output, prepared.shape)
     stage.enter("multiplying", _core.progress)
     with blame(request):
-        result, seconds = job.product.run()
-    result = result.reshape(job.shape)
-    rate = np.format_float_positional(job.operations / seconds / 1e9, 3, fractional=False, trim="-")
-    lines = [*job.lines, _line("time", f"{seconds * 1e3:.3f} ms, {rate} {job.unit}")]
+        result, seconds = prepared.product.run()
+    result = result.reshape(prepared.shape)
+    rate = np.format_float_positional(
+        prepared.operations / seconds / 1e9, 3, fractional=False, trim="-"
+    )
+    lines = [*prepared.lines, _line("time", f"{seconds * 1e3:.3f} ms, {rate} {prepared.unit}")]
     if output is None:
         lines.append(
             np.array2string(result, max_line_width=100, precision=6, threshold=_PREVIEW_ELEMENTS)

@@ -22,7 +22,7 @@ def transposed(array: Any) -> Any:
     return array.T if array.ndim == 2 else array.mT
 
 
-class CpuProduct:
+class OnCpu:
     def __init__(self, a: Any, b: Any, dtype: DType) -> None:
         self._a, self._b, self._dtype = a, b, dtype.name
 
@@ -49,7 +49,7 @@ def _is_transpose(a: Any, b: Any) -> bool:
     return bool(transposed(a).__array_interface__ == getattr(b, "__array_interface__", None))
 
 
-class GpuProduct:
+class OnGpu:
     """For arrays as files give them: sparse, or without gaps though perhaps transposed."""
 
     def __init__(self, a: Any, b: Any, dtype: DType) -> None:

@@ -9,7 +9,7 @@ import scipy.sparse
 
 from matloom._formats import to_csr
 
-Part = tuple[slice, ...] | None
+Slices = tuple[slice, ...] | None
 """What a product reads of a block. None is all of it."""
 
 
@@ -37,8 +37,8 @@ def sliceable(matrix: Any) -> Any:
     return matrix if matrix.format == "csc" else to_csr(matrix)
 
 
-def read(what: str, block: Any, part: Part = None) -> Any:
-    """A part of a block, as an operand of `matloom.matmul` that keeps its number of axes."""
+def read(what: str, block: Any, slices: Slices = None) -> Any:
+    """The slices of a block, as an operand of `matloom.matmul` that keeps its number of axes."""
     refuse_masks(what, block)
     if _is_pydata(block):
         block = block.asformat("coo").to_scipy_sparse() if is_sparse(block) else block.todense()
@@ -46,9 +46,9 @@ def read(what: str, block: Any, part: Part = None) -> Any:
     foreign = hasattr(block, "__dlpack__") and not getattr(block, "__array_ufunc__", None)
     if foreign or isinstance(block, np.matrix):
         block = np.asarray(block)
-    if part is None:
+    if slices is None:
         return block
-    return (sliceable(block) if is_sparse(block) else block)[part]
+    return (sliceable(block) if is_sparse(block) else block)[slices]
 
 
 def join(blocks: Sequence[Any], what: str, axis: int) -> Any:

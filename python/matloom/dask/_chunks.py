@@ -16,10 +16,10 @@ class Place(NamedTuple):
     """A stretch of one axis of an operand: a block's number, and a slice of that block."""
 
     block: int
-    part: slice = ALL
+    within: slice = ALL
 
 
-class Piece(NamedTuple):
+class Stretch(NamedTuple):
     """A stretch of one axis of the product. An operand without that axis has no place."""
 
     length: Any
@@ -46,13 +46,13 @@ def paired_axes(a: Any, b: Any) -> tuple[tuple[int, int], ...]:
     )
 
 
-def _whole_blocks(a: Chunks | None, b: Chunks | None) -> list[Piece]:
+def _whole_blocks(a: Chunks | None, b: Chunks | None) -> list[Stretch]:
     """An axis with unknown chunks, where `aligned` has left nothing to cut."""
     full = [chunks for chunks in (a, b) if chunks is not None and sum(chunks) != 1]
     lengths = min(full, key=is_unknown)
     whole = [Place(i) for i in range(len(lengths))]
     places = (whole if x in full else _places(x, [(0, 1)]) * len(whole) for x in (a, b))
-    return list(map(Piece, lengths, *places))
+    return list(map(Stretch, lengths, *places))
 
 
 def _places(chunks: Chunks | None, cuts: Sequence[tuple[int, int]]) -> list[Place | None]:
@@ -70,7 +70,7 @@ def _places(chunks: Chunks | None, cuts: Sequence[tuple[int, int]]) -> list[Plac
     return places
 
 
-def shared_axis(a: Chunks | None, b: Chunks | None) -> list[Piece]:
+def shared_axis(a: Chunks | None, b: Chunks | None) -> list[Stretch]:
     """Cuts K, or a batch axis, wherever either operand does."""
     if is_unknown(a) or is_unknown(b):
         return _whole_blocks(a, b)
@@ -79,16 +79,16 @@ def shared_axis(a: Chunks | None, b: Chunks | None) -> list[Piece]:
     edges = sorted({0}.union(*map(itertools.accumulate, full)))
     cuts = list(itertools.pairwise(edges)) or [(0, 0)]
     lengths = [stop - start for start, stop in cuts]
-    return list(map(Piece, lengths, _places(a, cuts), _places(b, cuts)))
+    return list(map(Stretch, lengths, _places(a, cuts), _places(b, cuts)))
 
 
-def result_axes(a: Any, b: Any) -> list[list[Piece]]:
+def result_axes(a: Any, b: Any) -> list[list[Stretch]]:
     """The batch axes, then the rows of A and the columns of B unless they are vectors."""
     rank = max(a.ndim, b.ndim) - 2
     batches = [([None] * rank + list(x.chunks[:-2]))[-rank:] for x in (a, b)]
     axes = [shared_axis(batches[0][i], batches[1][i]) for i in range(rank)]
     if a.ndim > 1:
-        axes.append([Piece(n, Place(i), None) for i, n in enumerate(a.chunks[-2])])
+        axes.append([Stretch(n, Place(i), None) for i, n in enumerate(a.chunks[-2])])
     if b.ndim > 1:
-        axes.append([Piece(n, None, Place(i)) for i, n in enumerate(b.chunks[-1])])
+        axes.append([Stretch(n, None, Place(i)) for i, n in enumerate(b.chunks[-1])])
     return axes

@@ -15,7 +15,7 @@ from dask.task_spec import List, Task, TaskRef
 from matloom import _core
 from matloom._core import DType, element_type, requested_type, resolve
 from matloom.dask import _blocks, _tasks
-from matloom.dask._chunks import ALL, Piece, Place, paired_axes, result_axes, shared_axis
+from matloom.dask._chunks import ALL, Place, Stretch, paired_axes, result_axes, shared_axis
 from matloom.dask._operands import aligned, as_array, known_shapes
 
 _TASK_BYTES = 256 * 2**20
@@ -64,14 +64,14 @@ def _with_k(a: Any, b: Any) -> tuple[tuple[Any, int], tuple[Any, int]]:
     return (a, a.ndim - 1), (b, max(b.ndim - 2, 0))
 
 
-def _pair(a: Any, b: Any, pieces: Sequence[Piece], step: Piece) -> Any:
-    """The blocks, and their parts, for one step along K towards one block of the result."""
+def _pair(a: Any, b: Any, stretches: Sequence[Stretch], step: Stretch) -> Any:
+    """The blocks, and the slices of them, for one step along K towards one block of the result."""
     items: list[Any] = []
     for side, (x, k) in zip("ab", _with_k(a, b), strict=True):
-        places: list[Place] = [place for piece in pieces if (place := getattr(piece, side))]
+        places: list[Place] = [place for stretch in stretches if (place := getattr(stretch, side))]
         places.insert(k, getattr(step, side))
-        numbers, part = zip(*places, strict=True)
-        items += [TaskRef((x.name, *numbers)), None if all(s == ALL for s in part) else part]
+        numbers, slices = zip(*places, strict=True)
+        items += [TaskRef((x.name, *numbers)), None if all(s == ALL for s in slices) else slices]
     return List(*items)
 
 
@@ -103,8 +103,8 @@ def _layer(name: str, a: Any, b: Any, *, sum_type: Any, dtype: Any) -> dict[Any,
     size = _pairs_per_task(a, b, math.prod(map(len, axes)))
     layer = {}
     for index in np.ndindex(*map(len, axes)):
-        pieces = [axis[i] for axis, i in zip(axes, index, strict=True)]
-        groups = _groups([_pair(a, b, pieces, step) for step in steps], size)
+        stretches = [axis[i] for axis, i in zip(axes, index, strict=True)]
+        groups = _groups([_pair(a, b, stretches, step) for step in steps], size)
         tasks = _block_tasks((name, *index), groups, paired, sum_type, dtype)
         layer.update({x.key: x for x in tasks})
     return layer
@@ -123,7 +123,7 @@ def matmul(a: Any, b: Any, /, *, out_dtype: object = None) -> Any:
     sum_type, dtype = _types(a, b, out_dtype)
     _core.result_shape(*known_shapes(a, b))
     a, b = aligned(a, b)
-    chunks = tuple(tuple(piece.length for piece in axis) for axis in result_axes(a, b))
+    chunks = tuple(tuple(stretch.length for stretch in axis) for axis in result_axes(a, b))
     meta = np.empty((0,) * len(chunks), dtype)
     layer = functools.partial(_layer, sum_type=sum_type, dtype=dtype)
     if da.array_expr_enabled():

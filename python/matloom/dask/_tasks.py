@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from matloom import _core
-from matloom.dask._blocks import Part, read
+from matloom.dask._blocks import Slices, read
 
 
 def _worker_threads() -> int | None:
@@ -66,7 +66,7 @@ def _rounded(total: Any, dtype: Any) -> Any:
 
 
 def multiply(
-    pairs: Sequence[tuple[Any, Part, Any, Part]],
+    pairs: Sequence[tuple[Any, Slices, Any, Slices]],
     paired: Sequence[tuple[int, int]],
     sum_type: Any,
     dtype: Any,

@@ -90,7 +90,7 @@ def _below_autograd(operator: Any, keys: Any, call: Call) -> Any:
         return operator.redispatch(keys & torch._C._after_autograd_keyset, *call)
 
 
-class _Product(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
+class _Matmul(torch.autograd.function._SingleLevelFunction):  # type: ignore[misc]
     """One level of derivatives. The dispatcher comes here again for each torch.func transform."""
 
     @staticmethod
@@ -117,7 +117,7 @@ class _Product(torch.autograd.function._SingleLevelFunction):  # type: ignore[mi
             return sum(second, first)
 
 
-class _EagerProduct(torch.autograd.Function):  # type: ignore[misc]
+class _EagerMatmul(torch.autograd.Function):  # type: ignore[misc]
     """Reverse mode alone, without the way through the dispatcher."""
 
     @staticmethod
@@ -125,10 +125,10 @@ class _EagerProduct(torch.autograd.Function):  # type: ignore[misc]
         _save(ctx, arguments)
         return operate(*arguments)
 
-    backward = staticmethod(_Product.backward)
+    backward = staticmethod(_Matmul.backward)
 
 
-class _DenseProduct(torch.autograd.Function):  # type: ignore[misc]
+class _DenseMatmul(torch.autograd.Function):  # type: ignore[misc]
     """The same for two plain dense tensors. The extension applies it, and runs no Python."""
 
     forward = staticmethod(_core.torch_forward)
@@ -161,7 +161,7 @@ def _differentiate(operator: Any, keys: Any, *arguments: Any) -> Any:
             return _below_autograd(operator, keys, call._replace(compiled=compiled))
 
     with enable_single_level_autograd_function():
-        return _Product.apply(*call, multiply)
+        return _Matmul.apply(*call, multiply)
 
 
 def _vmap(info: Any, in_dims: tuple[int | None, ...], a: Any, b: Any, *rest: Any) -> Any:
@@ -189,7 +189,7 @@ def product(*arguments: Any) -> Any:
     ):
         return dispatch(*arguments)
     if _records(*arguments[:2]):
-        return _EagerProduct.apply(*arguments)
+        return _EagerMatmul.apply(*arguments)
     return operate(*arguments)
 
 
@@ -200,5 +200,5 @@ for _operator in OF_TENSORS, OF_HANDLES:
 
 _core.connect_operator(
     torch._C._has_torch_function_variadic,
-    super(torch.autograd.Function, _DenseProduct).apply,  # without its checks for torch.func
+    super(torch.autograd.Function, _DenseMatmul).apply,  # without its checks for torch.func
 )

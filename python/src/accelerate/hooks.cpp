@@ -32,9 +32,9 @@ void find_blas(const char* extension, bool has_short_spin) {
 
 }  // namespace
 
-void note_blas_threads(Product& product) {
-  product.threads = blas_threads == nullptr ? cpu::max_threads : std::max(blas_threads(), 1);
-  product.host_spins = blas_spins && product.threads > 1;
+void note_blas_threads(Request& request) {
+  request.threads = blas_threads == nullptr ? cpu::max_threads : std::max(blas_threads(), 1);
+  request.host_spins = blas_spins && request.threads > 1;
 }
 
 }  // namespace accelerate

@@ -16,7 +16,7 @@ inline constexpr Verdict unsupported{false, "matloom does not take these operand
 inline constexpr Verdict refused{false, "matloom refused it"};
 
 /// Sets `threads` and `host_spins` for a product of NumPy's or SciPy's, by NumPy's BLAS.
-void note_blas_threads(Product& product);
+void note_blas_threads(Request& request);
 
 void add_numpy_hooks(nb::module_& module);
 void add_scipy_hooks(nb::module_& module);

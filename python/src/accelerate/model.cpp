@@ -25,7 +25,7 @@ constexpr const char* no_fast_kernel = "the host has no fast kernel for this typ
 constexpr double least_work = 1 << 11;
 
 struct Size {
-  explicit Size(const Product& p) {
+  explicit Size(const Request& p) {
     const auto [batch, m, n, k] =
         std::array<double, 4>{static_cast<double>(p.batch), static_cast<double>(p.m),
                               static_cast<double>(p.n), static_cast<double>(p.k)};
@@ -39,9 +39,9 @@ struct Size {
 };
 
 bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
-bool has_vector(const Product& p) { return std::min(p.m, p.n) == 1; }
-Index shortest_side(const Product& p) { return std::min({p.m, p.n, p.k}); }
-Index longest_side(const Product& p) { return std::max({p.m, p.n, p.k}); }
+bool has_vector(const Request& p) { return std::min(p.m, p.n) == 1; }
+Index shortest_side(const Request& p) { return std::min({p.m, p.n, p.k}); }
+Index longest_side(const Request& p) { return std::max({p.m, p.n, p.k}); }
 
 // CPUs
 
@@ -60,13 +60,13 @@ Cores cores() {
   return static_cast<Cores>(known.load(std::memory_order_relaxed));
 }
 
-int threads_of(const Product& p) { return std::min(p.threads, cpu::thread_count()); }
+int threads_of(const Request& p) { return std::min(p.threads, cpu::thread_count()); }
 
 /// Our pool is often asleep between a program's products, and must then be woken.
 constexpr double waking_seconds = 40e-6;
 
 /// What one core takes for a dense product of BLAS's types.
-double core_seconds(const Product& p, const Size& size) {
+double core_seconds(const Request& p, const Size& size) {
   constexpr double vector_bytes_per_second = 2e11, memory_bytes_per_second = 3e10;
   const double width = size_of(p.type) * (is_complex(p.type) ? 2 : 1);
   return size.work * width / vector_bytes_per_second + size.bytes / memory_bytes_per_second;
@@ -77,7 +77,7 @@ Verdict ours(const char* reason, double seconds_alone) {
 }
 
 /// Against a general BLAS, which packs both operands and takes a batch one item at a time.
-Verdict against_blas(const Product& p, const Size& size) {
+Verdict against_blas(const Request& p, const Size& size) {
   constexpr double call_seconds = 60e-9, tiny_item = 1 << 10, repays_planning = 1 << 18;
   constexpr double saturates_a_thread = 1 << 26;
   constexpr Index thin_side = 128;
@@ -110,7 +110,7 @@ Verdict against_blas(const Product& p, const Size& size) {
 
 /// MKL is at least level with us, but for a layer of weights applied to many rows. The pass that an
 /// addend costs us would use up that gain.
-Verdict against_tuned_mkl(const Product& p, const Size& size) {
+Verdict against_tuned_mkl(const Request& p, const Size& size) {
   constexpr Index many_rows = 512, wide = 64;
   constexpr double long_product = 1 << 27;
   const bool is_tall = p.m >= std::max(p.n, many_rows) && std::min(p.n, p.k) >= wide;
@@ -122,7 +122,7 @@ Verdict against_tuned_mkl(const Product& p, const Size& size) {
 }
 
 /// PyTorch gives 16-bit floats to oneDNN where the CPU has AVX-512, and to plain loops elsewhere.
-Verdict against_torch_halves(const Product& p, const Size& size) {
+Verdict against_torch_halves(const Request& p, const Size& size) {
   if (cores() == Cores::avx2) {
     return has_vector(p) ? bound_by_memory : ours(no_fast_kernel, core_seconds(p, size));
   }
@@ -134,7 +134,7 @@ Verdict against_torch_halves(const Product& p, const Size& size) {
   return cores() == Cores::untuned ? unmeasured : level;
 }
 
-Verdict dense_on_cpu(const Product& p, const Size& size) {
+Verdict dense_on_cpu(const Request& p, const Size& size) {
   if (size.work < least_work) return too_small;
   if (p.type == DType::boolean) return {false, "the host stops each sum at its first true term"};
   if (kind_of(p.type) < Kind::real || (p.host == Host::numpy && is_half(p.type))) {
@@ -150,7 +150,7 @@ Verdict dense_on_cpu(const Product& p, const Size& size) {
 constexpr double entry_seconds = 0.5e-9;
 
 /// SciPy runs one plain loop over the entries, in whatever order they are stored.
-Verdict against_scipy(const Product& p, const Size& size) {
+Verdict against_scipy(const Request& p, const Size& size) {
   const double seconds = size.work * entry_seconds;
   const int threads = threads_of(p);
   if (size.work < 2 * least_work) return too_small;
@@ -166,7 +166,7 @@ Verdict against_scipy(const Product& p, const Size& size) {
   return bound_by_memory;
 }
 
-Verdict against_torch_sparse(const Product& p, const Size& size) {
+Verdict against_torch_sparse(const Request& p, const Size& size) {
   // CSR times a vector is the one case that PyTorch hands to its vendor's library as it is.
   const bool direct = p.storage == Storage::by_row && p.compressed && p.n == 1;
   if (direct && (p.device != Device::cpu() || threads_of(p) == 1)) return bound_by_memory;
@@ -180,7 +180,7 @@ bool is_hopper(Device device) {
   return device.index < std::ssize(capabilities) && capabilities[device.index] == 90;
 }
 
-Verdict dense_on_gpu(const Product& p, const Size& size) {
+Verdict dense_on_gpu(const Request& p, const Size& size) {
   // What an H100 does in about the time that the host takes to launch a kernel of ours.
   constexpr double launch_seconds = 5e-6, bytes_per_second = 2e12;
   const double work_per_second = is_half(p.type) ? 2e14 : is_complex(p.type) ? 4e12 : 1.5e13;
@@ -210,7 +210,7 @@ Verdict dense_on_gpu(const Product& p, const Size& size) {
 
 }  // namespace
 
-Verdict judge(const Product& p) try {
+Verdict judge(const Request& p) try {
   const bool on_gpu = p.device != Device::cpu();
   if (claims_all.load(std::memory_order_relaxed)) return {true, "every product is claimed"};
   if (on_gpu && !is_hopper(p.device)) return unmeasured;

@@ -113,8 +113,8 @@ PyObject* enter_matmul(PyObject* ufunc, PyObject* const* args, std::size_t count
 /// the rows and the columns of A, B and C.
 void loop(int number, DType type, char** data, const npy_intp* sizes, const npy_intp* steps,
           void* context) {
-  Product product{Host::numpy, "numpy.matmul", type};
-  product.batch = sizes[0], product.m = sizes[1], product.k = sizes[2], product.n = sizes[3];
+  Request request{Host::numpy, "numpy.matmul", type};
+  request.batch = sizes[0], request.m = sizes[1], request.k = sizes[2], request.n = sizes[3];
   std::array<Index, 9> s{};
   const int shift = std::countr_zero(static_cast<unsigned>(size_of(type)));
   bool whole = true;
@@ -122,14 +122,14 @@ void loop(int number, DType type, char** data, const npy_intp* sizes, const npy_
     s[i] = steps[i] >> shift;
     whole &= (steps[i] & (size_of(type) - 1)) == 0;
   }
-  note_blas_threads(product);
-  Verdict verdict = whole ? judge(product) : unsupported;
-  const Record record(product, verdict);
+  note_blas_threads(request);
+  Verdict verdict = whole ? judge(request) : unsupported;
+  const Record record(request, verdict);
   if (verdict.ours && !may_ignore_underflow) verdict = watches_underflow;
   if (verdict.ours) {
-    const Index batch = product.batch, m = product.m, n = product.n, k = product.k;
+    const Index batch = request.batch, m = request.m, n = request.n, k = request.k;
     const auto flags =
-        multiply(verdict.threads_for(product), {data[0], type, {batch, m, k}, {s[0], s[3], s[4]}},
+        multiply(verdict.threads_for(request), {data[0], type, {batch, m, k}, {s[0], s[3], s[4]}},
                  {data[1], type, {batch, k, n}, {s[1], s[5], s[6]}},
                  {data[2], type, {batch, m, n}, {s[2], s[7], s[8]}});
     if (flags && *flags != 0) std::feraiseexcept(*flags);
@@ -191,7 +191,7 @@ bool overrides(nb::handle x) {
 }
 
 /// Reads two arrays for which `dot` is `matmul`. False if they are any others.
-bool read_dot(PyObject* const* args, Output& a, Output& b, Product& product) {
+bool read_dot(PyObject* const* args, Output& a, Output& b, Request& request) {
   if (!PyArray_CheckExact(args[0]) || !PyArray_CheckExact(args[1])) return false;
   PyArrayObject *x = as_array(args[0]), *y = as_array(args[1]);
   const int x_rank = PyArray_NDIM(x), y_rank = PyArray_NDIM(y);
@@ -202,12 +202,12 @@ bool read_dot(PyObject* const* args, Output& a, Output& b, Product& product) {
   }
   const std::optional<DType> type = numpy_type(PyArray_DESCR(x));
   if (!type || !describe_in_place(x, *type, a) || !describe_in_place(y, *type, b)) return false;
-  product.type = *type;
-  product.m = 1;
-  for (int axis = 0; axis + 1 < x_rank; ++axis) product.m *= a.shape[axis];
-  product.k = b.shape[0];
-  product.n = y_rank == 2 ? b.shape[1] : 1;
-  note_blas_threads(product);
+  request.type = *type;
+  request.m = 1;
+  for (int axis = 0; axis + 1 < x_rank; ++axis) request.m *= a.shape[axis];
+  request.k = b.shape[0];
+  request.n = y_rank == 2 ? b.shape[1] : 1;
+  note_blas_threads(request);
   return true;
 }
 
@@ -241,14 +241,14 @@ PyObject* dot(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count, PyO
     if (!is_hooked) return pass_to(host.dot);  // through a name that was bound meanwhile
     const Py_ssize_t all = count + (keywords == nullptr ? 0 : PyTuple_GET_SIZE(keywords));
     if (std::any_of(args, args + all, overrides)) return pass_to(host.dispatch_dot);
-    Product product{Host::numpy, "numpy.dot"};
+    Request request{Host::numpy, "numpy.dot"};
     Output a{nullptr, DType::f64, {}, {}}, b = a;
-    const bool known = count >= 2 && read_dot(args, a, b, product);
-    Verdict verdict = known && all == 2 ? judge(product) : unsupported;
-    const Record record(product, verdict);
+    const bool known = count >= 2 && read_dot(args, a, b, request);
+    Verdict verdict = known && all == 2 ? judge(request) : unsupported;
+    const Record record(request, verdict);
     if (verdict.ours && !underflow_is_ignored()) verdict = watches_underflow;
     if (verdict.ours) {
-      if (nb::object result = our_dot(verdict.threads_for(product), args[0], a, b)) return result;
+      if (nb::object result = our_dot(verdict.threads_for(request), args[0], a, b)) return result;
       verdict = refused;
     }
     return pass_to(host.dot);

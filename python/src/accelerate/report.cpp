@@ -32,7 +32,7 @@ auto& totals = *new std::map<Key, Total>;  // never destroyed, since other threa
 
 thread_local std::uint64_t records_begun = 0;
 
-void wait_for(const Product& p) {
+void wait_for(const Request& p) {
   if (p.device != Device::cpu() && !cuda::is_capturing(p.device, p.stream)) {
     cuda::synchronize(p.device, p.stream);
   }
@@ -49,7 +49,7 @@ std::string describe(const Key& key) {
 }  // namespace
 
 void Record::begin() noexcept try {
-  wait_for(product_);
+  wait_for(request_);
   begun_ = true;
   number_ = ++records_begun;
   start_ = std::chrono::steady_clock::now();
@@ -59,7 +59,7 @@ void Record::begin() noexcept try {
 
 void Record::end() const noexcept try {
   if (records_begun != number_) return;  // the host passed it to another hook, which has filed it
-  const Product& p = product_;
+  const Request& p = request_;
   wait_for(p);
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start_;
   Key key(p.call, p.type, from_device(p.device), p.batch, p.m, p.n, p.k, p.storage, p.entries,

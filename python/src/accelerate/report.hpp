@@ -11,11 +11,11 @@ namespace matloom::python::accelerate {
 
 inline std::atomic<bool> reporting{false};
 
-/// Times a call until the end of the scope, and then files it under `product` and `verdict` as
+/// Times a call until the end of the scope, and then files it under `request` and `verdict` as
 /// they are by then. On a GPU it waits for the stream before and after, unless that is captured.
 class Record {
  public:
-  Record(const Product& product, const Verdict& verdict) : product_(product), verdict_(verdict) {
+  Record(const Request& request, const Verdict& verdict) : request_(request), verdict_(verdict) {
     if (reporting.load(std::memory_order_relaxed)) begin();
   }
   Record(const Record&) = delete;
@@ -28,7 +28,7 @@ class Record {
   void begin() noexcept;
   void end() const noexcept;
 
-  const Product& product_;
+  const Request& request_;
   const Verdict& verdict_;
   bool begun_ = false;
   std::uint64_t number_ = 0;

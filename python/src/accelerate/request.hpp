@@ -18,7 +18,7 @@ enum class Storage : std::uint8_t {
   listed,     ///< COO in any order
 };
 
-struct Product {
+struct Request {
   Host host;
   const char* call;  ///< such as "torch.addmm"
   DType type = DType::f32;
@@ -41,7 +41,7 @@ struct Verdict {
   const char* reason;
   int most_threads = 0;  ///< for ours, unless it is 0
 
-  [[nodiscard]] int threads_for(const Product& p) const {
+  [[nodiscard]] int threads_for(const Request& p) const {
     return most_threads == 0 ? p.threads : most_threads;
   }
 };

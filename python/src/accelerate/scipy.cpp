@@ -65,7 +65,7 @@ bool seems_sorted(const SparseOperand& a) {
 }
 
 bool read(const Routine& routine, PyObject* const* args, Py_ssize_t count, Operands& x,
-          Product& product) {
+          Request& request) {
   const bool listed = routine.storage == Storage::listed;
   const int sizes = (listed ? 1 : 2) + (routine.many ? 1 : 0);
   if (count != sizes + 5) return false;
@@ -99,18 +99,18 @@ bool read(const Routine& routine, PyObject* const* args, Py_ssize_t count, Opera
   if (a.entries > std::min({minor.size, values.size, listed ? major.size : minor.size}))
     return false;
 
-  product.type = x.c.type;
-  product.m = m, product.n = n, product.k = k;
-  product.entries = a.entries;
+  request.type = x.c.type;
+  request.m = m, request.n = n, request.k = k;
+  request.entries = a.entries;
   if (listed &&
       (major.type == DType::i32 ? seems_sorted<std::int32_t>(a) : seems_sorted<Index>(a))) {
-    product.storage = Storage::by_row;
+    request.storage = Storage::by_row;
   }
   // Our kernels for a real operand beside a complex one are slower than SciPy's.
   return !is_complex(x.c.type) || (a.dtype == x.c.type && x.b.type == x.c.type);
 }
 
-bool multiply(const Operands& x, const Product& p, int threads) try {
+bool multiply(const Operands& x, const Request& p, int threads) try {
   const ReleasedGil released;
   const cpu::UsingTeam limit(nullptr, threads);
   matmul(x.a, Operand{x.b.data, x.b.type, {p.k, p.n}, {p.n, 1}},
@@ -125,14 +125,14 @@ bool multiply(const Operands& x, const Product& p, int threads) try {
 PyObject* call(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
   return guarded([&] {
     const Routine& routine = routines[PyLong_AsSize_t(PyTuple_GET_ITEM(self, 0))];
-    Product product{Host::scipy, routine.call};
-    product.storage = routine.storage;
-    note_blas_threads(product);
+    Request request{Host::scipy, routine.call};
+    request.storage = routine.storage;
+    note_blas_threads(request);
     Operands operands;
-    const bool known = keywords == nullptr && read(routine, args, count, operands, product);
-    Verdict verdict = known ? judge(product) : unsupported;
-    const Record record(product, verdict);
-    if (verdict.ours && multiply(operands, product, verdict.threads_for(product)))
+    const bool known = keywords == nullptr && read(routine, args, count, operands, request);
+    Verdict verdict = known ? judge(request) : unsupported;
+    const Record record(request, verdict);
+    if (verdict.ours && multiply(operands, request, verdict.threads_for(request)))
       return nb::object(nb::none());
     if (verdict.ours) verdict = refused;
     return nb::steal(PyObject_Vectorcall(PyTuple_GET_ITEM(self, 1), args, count, keywords));

@@ -28,18 +28,21 @@ constexpr Family mm{"torch.mm", 2, 2}, bmm{"torch.bmm", 3, 3}, addmm{"torch.addm
     baddbmm{"torch.baddbmm", 3, 3}, addmv{"torch.addmv", 2, 1};
 
 // The five signatures.
-TorchCall call_of(const Family& f, In a, In b) { return {f.call, f.a_rank, f.b_rank, a, b}; }
-TorchCall call_of(const Family& f, In a, In b, Tensor& out) {
+TorchArguments arguments_of(const Family& f, In a, In b) {
+  return {f.call, f.a_rank, f.b_rank, a, b};
+}
+TorchArguments arguments_of(const Family& f, In a, In b, Tensor& out) {
   return {f.call, f.a_rank, f.b_rank, a, b, &out};
 }
-TorchCall call_of(const Family& f, In addend, In a, In b, Scale beta, Scale alpha) {
+TorchArguments arguments_of(const Family& f, In addend, In a, In b, Scale beta, Scale alpha) {
   return {f.call, f.a_rank, f.b_rank, a, b, nullptr, &addend, &beta, &alpha};
 }
-TorchCall call_of(const Family& f, In addend, In a, In b, Scale beta, Scale alpha, Tensor& out) {
+TorchArguments arguments_of(const Family& f, In addend, In a, In b, Scale beta, Scale alpha,
+                            Tensor& out) {
   return {f.call, f.a_rank, f.b_rank, a, b, &out, &addend, &beta, &alpha};
 }
-TorchCall call_of(const Family& f, Tensor& self, In a, In b, Scale beta, Scale alpha) {
-  return call_of(f, self, a, b, beta, alpha, self);
+TorchArguments arguments_of(const Family& f, Tensor& self, In a, In b, Scale beta, Scale alpha) {
+  return arguments_of(f, self, a, b, beta, alpha, self);
 }
 
 /// Our kernel for one operator and dispatch key.
@@ -48,17 +51,17 @@ struct Hook {
   static inline Kernel original;
 
   static Result unboxed(void* /*functor*/, std::uint64_t dispatch_keys, Arguments... arguments) {
-    const TorchCall call = call_of(family, arguments...);
-    TorchProduct product(call);
-    const Record record(product.product, product.verdict);
-    if (!product.run()) {
+    const TorchArguments given = arguments_of(family, arguments...);
+    TorchCall call(given);
+    const Record record(call.request, call.verdict);
+    if (!call.run()) {
       return reinterpret_cast<decltype(&unboxed)>(original.unboxed)(original.functor, dispatch_keys,
                                                                     arguments...);
     }
     if constexpr (std::is_reference_v<Result>) {
-      return const_cast<Tensor&>(*call.out);
+      return const_cast<Tensor&>(*given.out);
     } else {
-      return std::move(*product.result);
+      return std::move(*call.result);
     }
   }
 
@@ -106,7 +109,7 @@ void install() {
 
 void add_torch_hooks(nb::module_& module) {
   module.def("hook_torch", [] {
-    prepare_torch_products();
+    prepare_torch_calls();
     install();
   });
   module.def("unhook_torch", [] { installed.clear(); });

@@ -58,38 +58,38 @@ bool ranges_meet(const Output& x, const Output& y) {
 
 }  // namespace
 
-void prepare_torch_products() {
+void prepare_torch_calls() {
   torch_library();
   context = reinterpret_cast<void* (*)()>(torch::symbol("_ZN2at13globalContextEv"))();
   torch::find(float32_precision,
               "_ZNK2at7Context16float32PrecisionENS_14Float32BackendENS_9Float32OpE");
 }
 
-TorchProduct::TorchProduct(const TorchCall& call)
-    : product{Host::torch, call.name}, verdict(unsupported), call_(call) {
+TorchCall::TorchCall(const TorchArguments& call)
+    : request{Host::torch, call.name}, verdict(unsupported), call_(call) {
   if (!read_operands() || (call.addend != nullptr && !read_addend())) return;
-  const Device device = product.device;
+  const Device device = request.device;
   if (device == Device::cpu()) {
-    product.threads = torch::thread_count();
+    request.threads = torch::thread_count();
   } else {
-    options_.stream = product.stream = torch::current_stream(device);
+    options_.stream = request.stream = torch::current_stream(device);
   }
-  verdict = judge(product);
+  verdict = judge(request);
   if (!verdict.ours) return;
   if (sparse_ != nullptr) {
-    if (device != Device::cpu() && cuda::is_capturing(device, product.stream)) {
+    if (device != Device::cpu() && cuda::is_capturing(device, request.stream)) {
       verdict = {false, "it is sparse, and a graph is being captured"};
     } else if (!borrow_matrix(*sparse_)) {
       verdict = unsupported;
     }
-  } else if (holds(DType::c64, product.type) && size_of(product.type) >= 4 &&
+  } else if (holds(DType::c64, request.type) && size_of(request.type) >= 4 &&
              may_round_inputs(device)) {
     verdict = {false, "PyTorch may use TF32 or bf16 for it"};
   }
 }
 
-bool TorchProduct::read_operands() {
-  const TorchCall& x = call_;
+bool TorchCall::read_operands() {
+  const TorchArguments& x = call_;
   if (!x.a.is_plain()) sparse_ = &x.a;
   if (!x.b.is_plain()) sparse_ = &x.b;
   const auto read = [&](const Tensor& tensor, Output& view) {
@@ -104,7 +104,7 @@ bool TorchProduct::read_operands() {
     return false;
   }
   const int first = x.a_rank - 2;  // the first axis of a matrix
-  Product& p = product;
+  Request& p = request;
   p.type = a_.dtype;
   p.batch = first == 0 ? 1 : a_.shape[0];
   p.m = a_.shape[first];
@@ -132,27 +132,27 @@ bool TorchProduct::read_operands() {
   return true;
 }
 
-bool TorchProduct::outline_sparse(const Tensor& matrix) {
+bool TorchCall::outline_sparse(const Tensor& matrix) {
   const std::optional<Form> form = torch::form_of(matrix);
   const bool listed = form == Form::coo, on_left = &matrix == &call_.a;
   // PyTorch's result for a dense matrix times COO has strides of its own.
   if (!form || (listed && !on_left)) return false;
-  product.entries = torch::entries_of(matrix);
-  product.compressed = !listed;
-  product.storage = listed && !torch::is_coalesced(matrix) ? Storage::listed
+  request.entries = torch::entries_of(matrix);
+  request.compressed = !listed;
+  request.storage = listed && !torch::is_coalesced(matrix) ? Storage::listed
                     : matrix.is_csc() == on_left           ? Storage::by_column
                                                            : Storage::by_row;
-  if (!on_left) std::swap(product.m, product.n);
+  if (!on_left) std::swap(request.m, request.n);
   return true;
 }
 
 /// A hook may not have the GIL, so it leaves a matrix that needs a copy to PyTorch.
-bool TorchProduct::borrow_matrix(const Tensor& matrix) try {
+bool TorchCall::borrow_matrix(const Tensor& matrix) try {
   const Form form = torch::form_of(matrix).value();
-  const torch::SparseParts& parts = parts_.emplace(matrix);
+  const torch::SparseTensors& tensors = tensors_.emplace(matrix);
   Output major = c_, minor = c_, values = c_;
-  if (!read_dense(parts.major, major) || !read_dense(parts.values, values) ||
-      (parts.minor && !read_dense(*parts.minor, minor)) || values.shape.size() != 1) {
+  if (!read_dense(tensors.major, major) || !read_dense(tensors.values, values) ||
+      (tensors.minor && !read_dense(*tensors.minor, minor)) || values.shape.size() != 1) {
     return false;
   }
   if (form == Form::coo) minor = torch::split_indices(major);
@@ -162,18 +162,18 @@ bool TorchProduct::borrow_matrix(const Tensor& matrix) try {
   if (!borrowed || borrowed->entries == 0) return false;
   matrix_ = *borrowed;
   // Checking the indices would make the CPU wait for the GPU, and PyTorch does not check either.
-  matrix_.trusted = product.storage != Storage::listed && matrix_.device != Device::cpu();
+  matrix_.trusted = request.storage != Storage::listed && matrix_.device != Device::cpu();
   return true;
 } catch (const Error&) {
   return false;
 }
 
-bool TorchProduct::read_addend() {
+bool TorchCall::read_addend() {
   const int rank = c_.shape.size();
-  if (!read_dense(*call_.addend, addend_) || addend_.dtype != product.type ||
-      addend_.device != product.device || addend_.shape.size() > rank ||
-      !read_number(*call_.alpha, product.type, options_.alpha) || is_zero(options_.alpha) ||
-      !read_number(*call_.beta, product.type, options_.beta)) {
+  if (!read_dense(*call_.addend, addend_) || addend_.dtype != request.type ||
+      addend_.device != request.device || addend_.shape.size() > rank ||
+      !read_number(*call_.alpha, request.type, options_.alpha) || is_zero(options_.alpha) ||
+      !read_number(*call_.beta, request.type, options_.beta)) {
     return false;
   }
   // Broadcast it to C's shape.
@@ -188,16 +188,16 @@ bool TorchProduct::read_addend() {
                         addend_.shape == c_.shape && addend_.strides == c_.strides;
   addend_.shape = c_.shape;
   addend_.strides = strides;
-  product.adds = !is_zero(options_.beta) && !in_place;
+  request.adds = !is_zero(options_.beta) && !in_place;
   if (call_.out == nullptr || in_place) return true;
   const auto meets_out = [&](const Output& x) { return x.data != nullptr && ranges_meet(x, c_); };
   return !meets_out(addend_) && !meets_out(a_) && !meets_out(b_);
 }
 
-bool TorchProduct::run() {
+bool TorchCall::run() {
   if (!verdict.ours) return false;
   if (call_.out == nullptr) {
-    result.emplace(Tensor::empty(c_.shape, product.type, product.device)).describe(c_, true);
+    result.emplace(Tensor::empty(c_.shape, request.type, request.device)).describe(c_, true);
   }
   try {
     multiply();
@@ -209,8 +209,8 @@ bool TorchProduct::run() {
   }
 }
 
-void TorchProduct::multiply() {
-  const Product& p = product;
+void TorchCall::multiply() {
+  const Request& p = request;
   const cpu::Team* const team = p.device == Device::cpu()
                                     ? torch::team_for(a_, b_, c_, sparse_ ? &matrix_ : nullptr)
                                     : nullptr;

@@ -10,7 +10,7 @@
 
 namespace matloom::python::accelerate {
 
-struct TorchCall {
+struct TorchArguments {
   const char* name;
   int a_rank, b_rank;
   const torch::Tensor& a;
@@ -21,15 +21,15 @@ struct TorchCall {
   const torch::Number* alpha = nullptr;
 };
 
-class TorchProduct {
+class TorchCall {
  public:
   /// Reads the call and judges it.
-  explicit TorchProduct(const TorchCall& call);
+  explicit TorchCall(const TorchArguments& call);
 
   /// Multiplies if that is ours to do, into `out` or else `result`. False if the host must.
   bool run();
 
-  Product product;
+  Request request;
   Verdict verdict;
   std::optional<torch::Tensor> result;
 
@@ -40,15 +40,15 @@ class TorchProduct {
   bool read_addend();
   void multiply();
 
-  const TorchCall& call_;
+  const TorchArguments& call_;
   Output a_{nullptr, DType::f32, {}, {}}, b_ = a_, c_ = a_, addend_ = a_;
   Options options_;
   const torch::Tensor* sparse_ = nullptr;  ///< the operand that is
-  std::optional<torch::SparseParts> parts_;
+  std::optional<torch::SparseTensors> tensors_;
   SparseOperand matrix_;
 };
 
-/// Finds what `TorchProduct` needs of PyTorch. It needs the GIL.
-void prepare_torch_products();
+/// Finds what `TorchCall` needs of PyTorch. It needs the GIL.
+void prepare_torch_calls();
 
 }  // namespace matloom::python::accelerate

@@ -89,26 +89,26 @@ nb::object download(const RawArray& raw) {
 RawArray from_buffers(const char* form, nb::handle shape, nb::handle major, nb::handle minor,
                       nb::handle values, DType index_type, DType type) {
   const char* const what = "the matrix";
-  const auto read_part = [&](nb::handle buffer, DType element, Array& part) {
+  const auto read_array = [&](nb::handle buffer, DType element, Array& array) {
     // The copy is aligned, and NumPy need not know the element type.
     const nb::object bytes = nb::module_::import_("numpy").attr("frombuffer")(buffer, "u1");
-    read(what, bytes.attr("copy")(), Use::plain, part);
-    if (part.view.shape[0] % size_of(element) != 0) {
-      refuse(what, " has an array of ", part.view.shape[0], " bytes, which is no whole number of ",
+    read(what, bytes.attr("copy")(), Use::plain, array);
+    if (array.view.shape[0] % size_of(element) != 0) {
+      refuse(what, " has an array of ", array.view.shape[0], " bytes, which is no whole number of ",
              long_name(element));
     }
-    part.view.dtype = element;
-    part.view.shape[0] /= size_of(element);
+    array.view.dtype = element;
+    array.view.shape[0] /= size_of(element);
   };
   if (index_type != DType::i32 && index_type != DType::i64) {
     refuse(what, " has indices of the type ", long_name(index_type));
   }
-  std::array<Array, 3> parts;
-  read_part(major, index_type, parts[0]);
-  read_part(minor, index_type, parts[1]);
-  read_part(values, type, parts[2]);
+  std::array<Array, 3> arrays;
+  read_array(major, index_type, arrays[0]);
+  read_array(minor, index_type, arrays[1]);
+  read_array(values, type, arrays[2]);
   RawArray raw;
-  assemble_sparse(what, form_named(form).value(), to_dims(shape), parts[0], parts[1], parts[2],
+  assemble_sparse(what, form_named(form).value(), to_dims(shape), arrays[0], arrays[1], arrays[2],
                   raw.array);
   check_operand(what, raw.array.sparse->operand);
   return raw;

@@ -118,15 +118,15 @@ void assemble_sparse(const char* what, Form form, const Dims& shape, Array& majo
 
 void read_sparse_attributes(const char* what, nb::handle matrix, Form form, const Library& library,
                             Array& x) {
-  const auto read_part = [&](const nb::object& value, Array& part) {
-    part.library = &library;
-    library.read(what, value, Use::plain, part);
+  const auto read_array = [&](const nb::object& value, Array& array) {
+    array.library = &library;
+    library.read(what, value, Use::plain, array);
   };
   Array major, minor, values;
   const bool listed = form == Form::coo;
-  read_part(listed ? attribute<"row">(matrix) : attribute<"indptr">(matrix), major);
-  read_part(listed ? attribute<"col">(matrix) : attribute<"indices">(matrix), minor);
-  read_part(attribute<"data">(matrix), values);
+  read_array(listed ? attribute<"row">(matrix) : attribute<"indptr">(matrix), major);
+  read_array(listed ? attribute<"col">(matrix) : attribute<"indices">(matrix), minor);
+  read_array(attribute<"data">(matrix), values);
   assemble_sparse(what, form, to_dims(attribute<"shape">(matrix)), major, minor, values, x);
 }
 

@@ -202,16 +202,16 @@ class Torch final : public Library {
     if (use != Use::input || !form) refuse_layout(what, value, use);
     if (matrix.outline(x.view) != Tensor::Fault::none) element_type(what, value.attr("dtype"));
     check_gradient(what, value);
-    const torch::SparseParts parts(matrix);
-    const auto read_part = [&](const nb::object& tensor, Array& part) {
-      part.library = this;
-      read(what, tensor, Use::plain, part);
+    const torch::SparseTensors tensors(matrix);
+    const auto read_array = [&](const nb::object& tensor, Array& array) {
+      array.library = this;
+      read(what, tensor, Use::plain, array);
     };
     Array major, minor, values;
-    read_part(parts.values.wrap(), values);
+    read_array(tensors.values.wrap(), values);
     if (values.view.shape.size() > 1 || x.view.shape.size() > 2) refuse_layout(what, value, use);
     check_sparse_axes(what, x.view.shape);
-    read_part(parts.major.wrap(), major);
+    read_array(tensors.major.wrap(), major);
     if (form == Form::coo) {
       if (major.view.strides.back() != 1) {  // one copy then serves both rows
         cast(Array(major), major.view.dtype, major);
@@ -220,7 +220,7 @@ class Torch final : public Library {
       minor = major;
       minor.view = torch::split_indices(major.view);
     } else {
-      read_part(parts.minor->wrap(), minor);
+      read_array(tensors.minor->wrap(), minor);
     }
     assemble_sparse(what, *form, Dims(x.view.shape), major, minor, values, x);
   }

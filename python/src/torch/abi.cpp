@@ -31,7 +31,7 @@ constexpr int cuda_type = 1;
 /// The functions of PyTorch's stable C interface return a status, which is 0 for valid tensors.
 template <class T>
 using Getter = std::int32_t(const Tensor*, T*);
-using Part = Tensor(const Tensor&);
+using TensorGetter = Tensor(const Tensor&);
 
 struct Api {
   void* libraries = nullptr;
@@ -55,7 +55,8 @@ struct Api {
   bool (*includes)(std::uint16_t);
   bool (*excludes)(std::uint16_t);
   int (*thread_count)();
-  Part *coo_indices, *coo_values, *row_starts, *col_indices, *col_starts, *row_indices, *values;
+  TensorGetter *coo_indices, *coo_values, *row_starts, *col_indices, *col_starts, *row_indices,
+      *values;
 
   std::array<std::int8_t, dtype_count> type_codes;
   std::array<std::optional<DType>, 128> types;
@@ -285,7 +286,7 @@ Tensor::Fault Tensor::describe(Output& view, bool writable) const {
   return (address & (alignment_of(view.dtype) - 1)) == 0 ? Fault::none : Fault::alignment;
 }
 
-SparseParts::SparseParts(const Tensor& x)
+SparseTensors::SparseTensors(const Tensor& x)
     : major((x.is_csr()   ? api.row_starts
              : x.is_csc() ? api.col_starts
                           : api.coo_indices)(x)),

@@ -71,8 +71,8 @@ class Tensor {
 
 /// A sparse tensor's arrays, which may be strided or hybrid. COO has both kinds of index in
 /// `major`.
-struct SparseParts {
-  explicit SparseParts(const Tensor& matrix);
+struct SparseTensors {
+  explicit SparseTensors(const Tensor& matrix);
 
   Tensor major;
   std::optional<Tensor> minor;

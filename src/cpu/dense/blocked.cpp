@@ -21,9 +21,9 @@
 namespace matloom::cpu {
 namespace {
 
-/// What the tasks of one product share, in one piece so that a worker fetches it at once.
-struct Product {
-  Product(const BlockedPlan& choice, const Problem& given) : plan(choice), problem(given) {
+/// What the tasks of one product share, in one size so that a worker fetches it at once.
+struct Shared {
+  Shared(const BlockedPlan& planned, const Problem& given) : plan(planned), problem(given) {
     arrange(problem, plan);
   }
   void operator()(Index task, std::byte* scratch) const;
@@ -46,7 +46,7 @@ struct Item {
 
 /// Names what a scratch area holds, so that nothing is packed twice in a row.
 struct PackedBlock {
-  std::uint64_t product = 0;
+  std::uint64_t serial = 0;
   const std::byte* first = nullptr;
   Index depth = 0;
   Index cols = 0;
@@ -55,11 +55,11 @@ struct PackedBlock {
 
 class Task {
  public:
-  Task(const Product& product, Index index, std::byte* scratch)
-      : product_(product),
-        plan_(product.plan),
+  Task(const Shared& shared, Index index, std::byte* scratch)
+      : shared_(shared),
+        plan_(shared.plan),
         format_(*plan_.format),
-        p_(product.problem),
+        p_(shared.problem),
         triangle_(computed_triangle(p_)),
         scratch_(scratch),
         sum_bytes_(size_of(format_.sum)),
@@ -70,12 +70,12 @@ class Task {
                    sum_bytes_),
         tile_(strip_.tile),
         first_update_(tile_.scaling.update) {
-    const auto take = [&](Index extent, Index piece) -> Span {
-      if (piece >= extent) return {0, extent};
-      const Index pieces = ceil_div(extent, piece);
-      const Index first = index % pieces * piece;
-      index /= pieces;
-      return {first, std::min(extent, first + piece)};
+    const auto take = [&](Index extent, Index size) -> Span {
+      if (size >= extent) return {0, extent};
+      const Index count = ceil_div(extent, size);
+      const Index first = index % count * size;
+      index /= count;
+      return {first, std::min(extent, first + size)};
     };
     rows_ = take(p_.m, plan_.task_rows);
     cols_ = take(p_.n, plan_.task_cols);
@@ -116,7 +116,7 @@ class Task {
         p_.a.shifted(offset.a), p_.b.shifted(offset.b), p_.c.shifted(offset.c), nullptr,
         (plan_.share_b ? index - items_.first : 0) * plan_.task_rows * plan_.sums_row * sum_bytes_};
     if (plan_.k_parts > 1) {
-      item.sums = product_.parts + depth_.first / plan_.k_part * plan_.part_bytes +
+      item.sums = shared_.parts + depth_.first / plan_.k_part * plan_.part_bytes +
                   ((index * p_.m + rows_.first) * p_.n + cols_.first) * sum_bytes_;
     } else if (plan_.buffered) {
       item.sums = scratch_ + plan_.sums_offset + item.in_scratch;
@@ -132,8 +132,8 @@ class Task {
 
   /// One block of K, for one item.
   void multiply(const Item& item) {
-    const bool last = k_ + k_size_ == depth_.last && product_.store && plan_.k_parts == 1;
-    const PackedBlock all_a{product_.serial, item.a.at(rows_.first, k_), k_size_, 0};
+    const bool last = k_ + k_size_ == depth_.last && shared_.store && plan_.k_parts == 1;
+    const PackedBlock all_a{shared_.serial, item.a.at(rows_.first, k_), k_size_, 0};
     for (Index col = cols_.first; col < cols_.last; col += plan_.block_cols) {
       const Index cols = std::min(plan_.block_cols, cols_.last - col);
       const std::byte* b = place_b(item.b.from(k_, col), cols);
@@ -183,8 +183,8 @@ class Task {
 
   void store(const Item& item, const Region& block) const {
     const std::byte* sums = sums_at(item, block.row, block.col);
-    if (plan_.buffered) return product_.store->write(sums, plan_.sums_row, item.c, block);
-    product_.store->mirror(sums, p_.c.row, item.c, block);
+    if (plan_.buffered) return shared_.store->write(sums, plan_.sums_row, item.c, block);
+    shared_.store->mirror(sums, p_.c.row, item.c, block);
   }
 
   const std::byte* place_a(const Matrix& a, const Region& block, bool ready) const {
@@ -203,14 +203,14 @@ class Task {
     std::byte* to = scratch_ + plan_.b_offset;
     // A thread's next task is often the rows below, or the next item of a broadcast B.
     static thread_local PackedBlock packed;
-    const PackedBlock wanted{product_.serial, b.data, k_size_, cols};
+    const PackedBlock wanted{shared_.serial, b.data, k_size_, cols};
     if (std::exchange(packed, wanted) == wanted) return to;
     if (plan_.dots) {
       b_packer_->rows(b.transposed(), cols, k_size_, to, plan_.a_row);
     } else {
       b_packer_->panels(b, k_size_, cols, {to, plan_.panel_cols, plan_.panel_next});
     }
-    if (format_.flips_a) strip_.add_bias(to, cols);
+    if (format_.flips_a) strip_.add_correction(to, cols);
     return to;
   }
 
@@ -245,8 +245,8 @@ class Task {
     auto* const list = reinterpret_cast<const std::byte**>(scratch_ + plan_.ahead_offset);
     constexpr Index pair = Index{2} * cache_line;
     Index count = 0;
-    const auto add = [&](const std::byte* first, Index lines, Index stride, Index bytes) {
-      for (Index i = 0; i < lines; ++i, first += stride) {
+    const auto add = [&](const std::byte* first, Index strands, Index stride, Index bytes) {
+      for (Index i = 0; i < strands; ++i, first += stride) {
         const Index length = std::min(
             ceil_div(
                 bytes + static_cast<Index>(reinterpret_cast<std::uintptr_t>(first) % cache_line),
@@ -280,9 +280,9 @@ class Task {
       const Index width = std::min(plan_.block_cols, cols_.last - col);
       const Index depth = std::min(plan_.k_block, depth_.last - k);
       const bool by_rows = p_.b.col == 1;
-      const Index lines = by_rows ? depth : width;
-      const Index from = lines * (row - tile_.rows - rows_.first) / (rows_.last - rows_.first);
-      const Index to = lines * (row - rows_.first) / (rows_.last - rows_.first);
+      const Index strands = by_rows ? depth : width;
+      const Index from = strands * (row - tile_.rows - rows_.first) / (rows_.last - rows_.first);
+      const Index to = strands * (row - rows_.first) / (rows_.last - rows_.first);
       const Index stride = (by_rows ? p_.b.row : p_.b.col) * size_of(p_.b.type);
       add(item.b.at(k, col) + from * stride, to - from, stride,
           (by_rows ? width : depth) * size_of(p_.b.type));
@@ -291,7 +291,7 @@ class Task {
     tile_.ahead_count = count;
   }
 
-  const Product& product_;
+  const Shared& shared_;
   const BlockedPlan& plan_;
   const Format& format_;
   const Problem& p_;
@@ -309,50 +309,50 @@ class Task {
 };
 
 /// Adds the parts of K in order, a line at a time, and stores the totals.
-void join_parts(const Product& product) {
-  const BlockedPlan& plan = product.plan;
-  const Problem& p = product.problem;
+void join_parts(const Shared& shared) {
+  const BlockedPlan& plan = shared.plan;
+  const Problem& p = shared.problem;
   const Index size = size_of(plan.format->sum);
 
-  constexpr Index line = 1024;
-  const Index lines = ceil_div(p.n, line);
-  const Index task_rows = std::max<Index>(1, line / p.n);
+  constexpr Index width = 1024;
+  const Index across = ceil_div(p.n, width);
+  const Index task_rows = std::max<Index>(1, width / p.n);
   const Index strips = ceil_div(p.m, task_rows);
   constexpr Index worth_sharing = 128 * KiB;
   const int threads = plan.k_parts * plan.part_bytes > worth_sharing ? plan.work.threads : 1;
-  parallel_for({threads, batch_count(p.batch) * strips * lines, 0}, [&](Index task, std::byte*) {
-    const Index item = task / lines / strips;
-    const Index row = task / lines % strips * task_rows;
-    const Index col = task % lines * line;
-    const Region region{row, col, std::min(task_rows, p.m - row), std::min(line, p.n - col)};
-    std::byte* total = product.parts + ((item * p.m + row) * p.n + col) * size;
+  parallel_for({threads, batch_count(p.batch) * strips * across, 0}, [&](Index task, std::byte*) {
+    const Index item = task / across / strips;
+    const Index row = task / across % strips * task_rows;
+    const Index col = task % across * width;
+    const Region region{row, col, std::min(task_rows, p.m - row), std::min(width, p.n - col)};
+    std::byte* total = shared.parts + ((item * p.m + row) * p.n + col) * size;
     for (Index i = 0; i < region.rows; ++i) {
       const Span span = columns_touched(computed_triangle(p), {row + i, col, 1, region.cols});
       add_in_order(plan.format->sum, total + (i * p.n + span.first - col) * size, plan.part_bytes,
                    plan.k_parts, span.last - span.first);
     }
-    product.store->write(total, p.n, p.c.shifted(batch_offset(p.batch, item).c), region);
+    shared.store->write(total, p.n, p.c.shifted(batch_offset(p.batch, item).c), region);
   });
 }
 
-void Product::operator()(Index task, std::byte* scratch) const { Task(*this, task, scratch).run(); }
+void Shared::operator()(Index task, std::byte* scratch) const { Task(*this, task, scratch).run(); }
 
 }  // namespace
 
 void run(const BlockedPlan& plan, const Problem& problem) {
-  Product product(plan, problem);
-  const Problem& p = product.problem;
-  static std::atomic<std::uint64_t> products{0};
-  if (plan.pack_b) product.serial = ++products;
-  if (plan.k_parts > 1) product.parts = thread_scratch(Use::parts, plan.k_parts * plan.part_bytes);
+  Shared shared(plan, problem);
+  const Problem& p = shared.problem;
+  static std::atomic<std::uint64_t> serials{0};
+  if (plan.pack_b) shared.serial = ++serials;
+  if (plan.k_parts > 1) shared.parts = thread_scratch(Use::shared, plan.k_parts * plan.part_bytes);
   if (plan.k_parts > 1 || plan.buffered) {
-    product.store.emplace(*plan.isa, p, plan.format->sum);
+    shared.store.emplace(*plan.isa, p, plan.format->sum);
   } else if (p.symmetry != Symmetry::none) {
-    product.store.emplace(*plan.isa, p, plan.format->sum).skip_epilogue();
+    shared.store.emplace(*plan.isa, p, plan.format->sum).skip_epilogue();
   }
   Watch::expect(multiply_adds(p));
-  parallel_for(plan.work, product);
-  if (plan.k_parts > 1) join_parts(product);
+  parallel_for(plan.work, shared);
+  if (plan.k_parts > 1) join_parts(shared);
 }
 
 }  // namespace matloom::cpu

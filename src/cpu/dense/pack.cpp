@@ -8,7 +8,7 @@ namespace matloom::cpu {
 namespace {
 
 /// Lines staged for one pass of a transpose: the side of its largest register block.
-constexpr Index staged_lines = 16;
+constexpr Index staged_rows = 16;
 
 /// How far ahead of the copy its source is requested: memory's latency times a core's bandwidth,
 /// twice.
@@ -29,31 +29,31 @@ Packer::Packer(const Isa& isa, const Format& format, const Matrix& operand, DTyp
       stage_(stage) {}
 
 Index Packer::stage_bytes(const Format& format, Index side) {
-  return (staged_lines + 1) * round_up(side * format.word_bytes, cache_line);
+  return (staged_rows + 1) * round_up(side * format.word_bytes, cache_line);
 }
 
-/// For a block that lies along its rows. Uses the first line of the stage.
+/// For a block that lies along its rows. Uses the first staged of the stage.
 void Packer::spread(const Matrix& from, Index k, Index cols, const Panels& to) const {
   const Index group = format_.group;
   const Index panel_bytes = to.cols * format_.word_bytes;
-  Spread job{from.data, from.row * element_bytes_, to.data,
-             0,         cols * format_.word_bytes, panel_bytes,
-             to.next};
+  Spread whole{from.data, from.row * element_bytes_, to.data,
+               0,         cols * format_.word_bytes, panel_bytes,
+               to.next};
   if (native_ && from.col == 1) {
-    job.groups = k / group;
-    job.ahead = ceil_div(prefetch_bytes, job.row_bytes) * group * job.from_row;
-    spread_(job);
+    whole.groups = k / group;
+    whole.ahead = ceil_div(prefetch_bytes, whole.row_bytes) * group * whole.from_row;
+    spread_(whole);
   }
-  const Index line_bytes = cols * element_bytes_;
-  for (Index word = job.groups; word * group < k; ++word) {
-    for (Index part = 0; part < group; ++part) {
-      const Index row = word * group + part;
-      std::byte* line = stage_ + part * line_bytes;
-      row < k ? convert_(from.at(row, 0), from.col, line, 1, cols)
-              : void(std::memset(line, 0, line_bytes));
+  const Index staged_bytes = cols * element_bytes_;
+  for (Index word = whole.groups; word * group < k; ++word) {
+    for (Index member = 0; member < group; ++member) {
+      const Index row = word * group + member;
+      std::byte* staged = stage_ + member * staged_bytes;
+      row < k ? convert_(from.at(row, 0), from.col, staged, 1, cols)
+              : void(std::memset(staged, 0, staged_bytes));
     }
-    spread_(
-        {stage_, line_bytes, to.data + word * panel_bytes, 1, job.row_bytes, panel_bytes, to.next});
+    spread_({stage_, staged_bytes, to.data + word * panel_bytes, 1, whole.row_bytes, panel_bytes,
+             to.next});
   }
 }
 
@@ -65,13 +65,13 @@ void Packer::rows(const Matrix& from, Index rows, Index k, std::byte* to, Index 
   } else if (native_ && from.row == 1 && format_.group == 1) {
     transpose_(from.data, from.col * word_bytes, to, to_row, k, rows);
   } else {
-    const Index line_bytes = round_up(rows * word_bytes, cache_line);
-    const Panels staged{stage_ + line_bytes, line_bytes / word_bytes, 0};
-    const Index step = staged_lines * format_.group;
+    const Index staged_bytes = round_up(rows * word_bytes, cache_line);
+    const Panels stage{stage_ + staged_bytes, staged_bytes / word_bytes, 0};
+    const Index step = staged_rows * format_.group;
     for (Index done = 0; done < k; done += step) {
       const Index depth = std::min(step, k - done);
-      spread(from.from(0, done).transposed(), depth, rows, staged);
-      transpose_(staged.data, line_bytes, to + done * element_bytes_, to_row,
+      spread(from.from(0, done).transposed(), depth, rows, stage);
+      transpose_(stage.data, staged_bytes, to + done * element_bytes_, to_row,
                  ceil_div(depth, format_.group), rows);
     }
     filled = round_up(filled, word_bytes);
@@ -92,7 +92,7 @@ void Packer::panels(const Matrix& from, Index k, Index cols, const Panels& to) c
     for (Index col = 0; col < cols;) {
       const Index within = col % to.cols;
       const Index count =
-          std::min({in_place ? to.cols : staged_lines, to.cols - within, cols - col});
+          std::min({in_place ? to.cols : staged_rows, to.cols - within, cols - col});
       std::byte* target = to.data + col / to.cols * to.next + within * word_bytes;
       if (in_place) {
         transpose_(from.at(0, col), from.col * element_bytes_, target, panel_row, count, words);

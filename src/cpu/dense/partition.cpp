@@ -18,11 +18,11 @@ Index tasks_in(double cycles, double least, const Format& format) {
       std::clamp(cycles / least * (is_engine(format) ? 3 : 1), 1.0, most_tasks_per_thread));
 }
 
-/// The size of the fewest equal pieces, a multiple of `pieces` of them, that are not above `most`.
-Index piece_size(Index extent, Index pieces, Index most, Index step) {
-  if (pieces == 1 && extent <= most) return extent;
-  pieces = round_up(ceil_div(extent, std::max(round_down(most, step), step)), pieces);
-  return std::min(extent, round_up(ceil_div(extent, pieces), step));
+/// The size of the fewest equal cuts, a multiple of `cuts` of them, that are not above `most`.
+Index cut_size(Index extent, Index cuts, Index most, Index step) {
+  if (cuts == 1 && extent <= most) return extent;
+  cuts = round_up(ceil_div(extent, std::max(round_down(most, step), step)), cuts);
+  return std::min(extent, round_up(ceil_div(extent, cuts), step));
 }
 
 /// Cycles for each step of K. Reading A in place overlaps the arithmetic; packing does not.
@@ -49,19 +49,18 @@ void partition(BlockedPlan& plan, const Problem& p, const Machine& machine, Inde
   plan.work.threads = threads;
   plan.task_items = threads == 1 ? items : std::max<Index>(1, items / (4 * wanted));
 
-  Index pieces = ceil_div(wanted, products);
+  Index cuts = ceil_div(wanted, products);
   // Half of a triangle's tasks are empty and the diagonal ones are short.
-  if (computed_triangle(p) != Triangle::full && pieces > 1) {
-    pieces = std::max(2 * pieces, 6 * ceil_div(threads, products));
+  if (computed_triangle(p) != Triangle::full && cuts > 1) {
+    cuts = std::max(2 * cuts, 6 * ceil_div(threads, products));
   }
   const Index row_step = plan.dots ? plan.tile_rows : format.block;
-  const Index col_step =
-      plan.dots || p.n >= pieces * plan.tile_cols ? plan.tile_cols : format.lanes;
+  const Index col_step = plan.dots || p.n >= cuts * plan.tile_cols ? plan.tile_cols : format.lanes;
   double best = std::numeric_limits<double>::infinity();
-  for (Index across = 1; across <= pieces; ++across) {
-    if (pieces % across != 0) continue;
-    const Index rows = piece_size(p.m, pieces / across, most_rows, row_step);
-    const Index cols = piece_size(p.n, across, most_cols, col_step);
+  for (Index across = 1; across <= cuts; ++across) {
+    if (cuts % across != 0) continue;
+    const Index rows = cut_size(p.m, cuts / across, most_rows, row_step);
+    const Index cols = cut_size(p.n, across, most_cols, col_step);
     const Index rounds = ceil_div(ceil_div(p.m, rows) * ceil_div(p.n, cols) * products, threads);
     const double time = task_cost(plan, rows, cols) * static_cast<double>(rounds);
     if (time < best) {

@@ -95,18 +95,18 @@ bool streams_b(const BlockedPlan& plan, const Problem& p, const Machine& machine
 /// Cuts K where C is too small to share among many threads, as long as the partial sums add little
 /// to the traffic.
 Index choose_k_parts(const BlockedPlan& plan, const Problem& p) {
-  constexpr double enough_pieces = 64;
+  constexpr double enough_tasks = 64;
   const double least_traffic_ratio = plan.streams ? 128 : 32;  // a stream can also be cut along N
   constexpr double least_part_bytes = 128 * KiB;
   constexpr double parts_budget = 48 * MiB;  // of the 64 MiB of workspace that threads share
   const double inputs = bytes_of(p.m, p.k, p.a.type) + bytes_of(p.k, p.n, p.b.type);
   if (inputs < 2 * least_part_bytes) return 1;
-  const Index piece_bytes = plan.streams ? 16 * KiB : 256;  // of a row of B
+  const Index task_bytes = plan.streams ? 16 * KiB : 256;  // of a row of B
   const auto items = static_cast<double>(batch_count(p.batch));
-  const double pieces =
-      items * area(ceil_div(p.m, thin_side), ceil_div(p.n * size_of(p.b.type), piece_bytes));
+  const double tasks =
+      items * area(ceil_div(p.m, thin_side), ceil_div(p.n * size_of(p.b.type), task_bytes));
   const double sums = bytes_of(p.m, p.n, plan.format->sum);
-  const double parts = std::min({enough_pieces / pieces, inputs / sums / least_traffic_ratio,
+  const double parts = std::min({enough_tasks / tasks, inputs / sums / least_traffic_ratio,
                                  inputs / least_part_bytes, parts_budget / (items * sums)});
   return static_cast<Index>(std::max(1.0, parts));
 }

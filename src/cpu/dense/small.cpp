@@ -44,7 +44,7 @@ class Runner {
 
     tile_.conjugate_a = p.a.conjugate;
     tile_.conjugate_b = p.b.conjugate;
-    tile_.biased = false;
+    tile_.corrected = false;
     tile_.scaling = plan.stage_c ? unscaled : scaling_of(p.epilogue, format_.sum);
     if (plan.stage_c) store_.emplace(*plan.isa, p, format_.sum);
     plan.kernel == SmallPlan::Kernel::shuffled ? choose_lanes() : choose_calls();

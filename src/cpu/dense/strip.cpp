@@ -23,7 +23,7 @@ Strip::Strip(const BlockedPlan& plan, const Problem& p, Index c_row)
   tile.b_ahead = plan.b_ahead;
   tile.conjugate_a = p.a.conjugate;
   tile.conjugate_b = p.b.conjugate;
-  tile.biased = format_.flips_a;
+  tile.corrected = format_.flips_a;
   const bool in_c = plan.k_parts == 1 && !plan.buffered;
   tile.scaling = in_c ? scaling_of(p.epilogue, format_.sum) : unscaled;
   const bool main_width = plan.tile_cols == format_.tile_vectors * format_.lanes;
@@ -32,20 +32,20 @@ Strip::Strip(const BlockedPlan& plan, const Problem& p, Index c_row)
   suits_row_ = format_.row_tile != nullptr && main_width && plan.streams;
 }
 
-void Strip::add_bias(std::byte* panels, Index cols) const {
+void Strip::add_correction(std::byte* panels, Index cols) const {
   static constexpr std::uint32_t top_bits = 0x80808080U;
-  Tile bias = tile;
-  bias.a = reinterpret_cast<const std::byte*>(&top_bits);
-  bias.a_step = 0;
-  bias.b = panels;
-  bias.c = panels + tile.k * tile.b_step;
-  bias.rows = 1;
-  bias.cols = plan_.tile_cols;
-  bias.outer = {};
-  bias.inner = {ceil_div(cols, plan_.tile_cols), 0, tile.inner.b, tile.inner.b};
-  bias.biased = false;
-  bias.scaling = unscaled;
-  format_.tile(1, bias.cols)(bias);
+  Tile correction = tile;
+  correction.a = reinterpret_cast<const std::byte*>(&top_bits);
+  correction.a_step = 0;
+  correction.b = panels;
+  correction.c = panels + tile.k * tile.b_step;
+  correction.rows = 1;
+  correction.cols = plan_.tile_cols;
+  correction.outer = {};
+  correction.inner = {ceil_div(cols, plan_.tile_cols), 0, tile.inner.b, tile.inner.b};
+  correction.corrected = false;
+  correction.scaling = unscaled;
+  format_.tile(1, correction.cols)(correction);
 }
 
 Kernel Strip::whole_tiles() const {

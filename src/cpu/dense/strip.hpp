@@ -23,7 +23,7 @@ class Strip {
 
   /// Ends each packed panel with what flipping A's top bits adds to its sums: a row of 0x80 times
   /// B.
-  void add_bias(std::byte* panels, Index cols) const;
+  void add_correction(std::byte* panels, Index cols) const;
 
  private:
   [[nodiscard]] Kernel whole_tiles() const;

@@ -1,4 +1,4 @@
-// A cache line takes a tenth of a microsecond or more to move between cores, so a job is handed
+// A cache line takes a tenth of a microsecond or more to move between cores, so a round is handed
 // over with as few moves in a row as can be: the caller posts one ticket that all workers watch,
 // each claims its seat on a line that it already owns, and each reports on a line of its own.
 //
@@ -32,10 +32,10 @@ constexpr std::chrono::microseconds spin_time{150};
 // A spinning worker makes its CPU look busy. Linux may then wake another library's worker on the
 // CPU of that library's caller, which waits for it there for a whole time slice. So once a quarter
 // of our workers have had to give way while they spun, none spins for a while. That pause
-// doubles each time that the trouble is back within a few jobs.
+// doubles each time that the trouble is back within a few rounds.
 constexpr std::chrono::microseconds gave_way_time{40};
 constexpr std::chrono::milliseconds shortest_pause{20}, longest_pause{10'000};
-constexpr int few_jobs = 256;
+constexpr int few_rounds = 256;
 
 /// Waking a thread costs microseconds, so the caller and each worker wake only so many others.
 constexpr int fan_out = 4;
@@ -55,7 +55,7 @@ bool poll(Done done) {
   return false;
 }
 
-/// A job's number times `ticket_step`, plus its number of threads.
+/// A round's number times `ticket_step`, plus its number of threads.
 using Ticket = std::uint64_t;
 constexpr Ticket ticket_step = 1024;
 static_assert(max_threads < ticket_step);
@@ -87,15 +87,15 @@ class Pool {
     const Index tasks = work.tasks - first;
     const int threads = gather(
         static_cast<int>(std::min<Index>({work.threads, max_threads, tasks})), work.scratch_bytes);
-    const Ticket ticket = ++jobs_ * ticket_step + threads;
-    job_ = {body, first, tasks, shares_.data(), &raised_};
-    job_.deal(threads);
+    const Ticket ticket = ++rounds_ * ticket_step + threads;
+    round_ = {body, first, tasks, shares_.data(), &raised_};
+    round_.deal(threads);
     decide_on_spinning();
     ticket_.store(ticket);
     wake_after(0, threads);
-    job_.work(0, threads, memory);
+    round_.work(0, threads, memory);
     await_workers(ticket, threads, memory);
-    job_.finish();
+    round_.finish();
   }
 
  private:
@@ -104,12 +104,12 @@ class Pool {
     if (!spins_.load(std::memory_order_relaxed)) {
       if (Clock::now() > pause_end_) spins_.store(true, std::memory_order_relaxed);
     } else if (crowd > 0 && 4 * crowd >= started_ - 1) {
-      pause_ = calm_jobs_ < few_jobs ? std::min(2 * pause_, longest_pause) : shortest_pause;
+      pause_ = calm_rounds_ < few_rounds ? std::min(2 * pause_, longest_pause) : shortest_pause;
       pause_end_ = Clock::now() + pause_;
-      calm_jobs_ = 0;
+      calm_rounds_ = 0;
       spins_.store(false, std::memory_order_relaxed);
-    } else if (calm_jobs_ < few_jobs) {
-      ++calm_jobs_;
+    } else if (calm_rounds_ < few_rounds) {
+      ++calm_rounds_;
     }
   }
 
@@ -129,12 +129,12 @@ class Pool {
     if (poll(all_done)) return;
     for (int i = 1; i < threads; ++i) {
       if (seats_[i].done.load() == ticket || !seats_[i].claim(ticket)) continue;
-      job_.work(i, threads, memory);
+      round_.work(i, threads, memory);
       seats_[i].done.store(ticket);
     }
     while (!poll(all_done)) {
       std::this_thread::yield();
-      if (job_.watch != nullptr) job_.watch->wait();
+      if (round_.watch != nullptr) round_.watch->wait();
     }
   }
 
@@ -159,7 +159,7 @@ class Pool {
     return ready;
   }
 
-  /// Returns a ticket later than `last` whose job has a seat `index`.
+  /// Returns a ticket later than `last` whose round has a seat `index`.
   Ticket await(int index, Ticket last) {
     Seat& seat = seats_[index];
     Ticket ticket = 0;
@@ -193,20 +193,20 @@ class Pool {
       const auto threads = static_cast<int>(ticket % ticket_step);
       wake_after(index, threads);
       if (!seat.claim(ticket)) continue;
-      job_.help(index, threads, seat.memory);
+      round_.help(index, threads, seat.memory);
       seat.done.store(ticket, std::memory_order_release);
     }
   }
 
   alignas(apart) std::atomic<Ticket> ticket_{0};
-  Job job_{};
-  alignas(apart) Ticket jobs_ = 0;
+  Round round_{};
+  alignas(apart) Ticket rounds_ = 0;
   int started_ = 1;
-  int calm_jobs_ = few_jobs;  ///< since the workers began to spin again, up to `few_jobs`
+  int calm_rounds_ = few_rounds;  ///< since the workers began to spin again, up to `few_rounds`
   std::chrono::milliseconds pause_{};
   Clock::time_point pause_end_;
   alignas(apart) std::atomic<bool> spins_{true};
-  std::atomic<int> crowd_{0};  ///< workers that have given way since the last job
+  std::atomic<int> crowd_{0};  ///< workers that have given way since the last round
   alignas(apart) std::atomic<int> raised_{0};
   std::array<Seat, max_threads> seats_;
   std::array<Share, max_threads> shares_;

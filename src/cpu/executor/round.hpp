@@ -21,7 +21,7 @@ struct alignas(apart) Share {
   Index end = 0;
 };
 
-struct Job {
+struct Round {
   Body body;
   Index first;
   Index tasks;
@@ -49,7 +49,7 @@ struct Job {
       }
     }
   } catch (const Interrupted&) {
-    return;  // the caller throws it again once every thread has left the job
+    return;  // the caller throws it again once every thread has left the round
   }
 
   /// The same on a thread that is not the caller's, which is left in the caller's modes.
@@ -65,7 +65,7 @@ struct Job {
     if (const int flags = float_flags(); flags != inherited) raised->fetch_or(flags);
   }
 
-  /// For the caller, once every thread has left the job.
+  /// For the caller, once every thread has left the round.
   void finish() const {
     if (raised->load(std::memory_order_relaxed) != 0) raise_float_flags(raised->exchange(0));
   }

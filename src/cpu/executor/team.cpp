@@ -73,9 +73,9 @@ class Runtimes {
 /// More threads than this share no product on a team, so that their ranges fit on the stack.
 constexpr int max_members = 256;
 
-struct Region {
+struct ParallelRegion {
   const Team& team;
-  Job job;
+  Round round;
   int threads;
   Index scratch_bytes;
   std::byte* first_scratch;
@@ -86,7 +86,7 @@ struct Region {
     const int index = team.member();
     if (index == 0) {
       std::fill(absent.begin() + std::min(team.size(), threads), absent.begin() + threads, true);
-      return job.work(0, threads, first_scratch);
+      return round.work(0, threads, first_scratch);
     }
     if (index >= threads) return;
     std::byte* scratch = nullptr;
@@ -97,7 +97,7 @@ struct Region {
       return;
     }
     const FloatModes own = float_modes();
-    job.help(index, threads, scratch);
+    round.help(index, threads, scratch);
     set_float_modes(own);
   }
 };
@@ -147,16 +147,17 @@ bool run_on_team(const Work& work, const Body& body, std::byte* scratch) {
       static_cast<Share*>(__builtin_alloca_with_align(threads * sizeof(Share), 8 * alignof(Share)));
   std::uninitialized_default_construct_n(shares, threads);
   std::atomic<int> raised{0};
-  Region region{
+  ParallelRegion region{
       *current_team, {body, 0, work.tasks, shares, &raised}, threads, work.scratch_bytes, scratch};
-  region.job.deal(threads);
+  region.round.deal(threads);
   has_run_on_team = true;
   // Always the whole team: GCC's runtime ends the threads that a smaller one leaves out.
-  region.team.parallel([](void* context) { static_cast<Region*>(context)->run(); }, &region, 0, 0);
+  region.team.parallel([](void* context) { static_cast<ParallelRegion*>(context)->run(); }, &region,
+                       0, 0);
   for (int i = 1; i < threads; ++i) {
-    if (region.absent[i]) region.job.work(i, threads, scratch);
+    if (region.absent[i]) region.round.work(i, threads, scratch);
   }
-  region.job.finish();
+  region.round.finish();
   return true;
 }
 

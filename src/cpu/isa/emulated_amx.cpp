@@ -38,12 +38,12 @@ struct Emulated {
       __builtin_memcpy(to + i * stride, registers[T][i], engine_row_bytes);
   }
 
-  /// Element `part` of a word.
+  /// Element `place` of a word.
   template <DType Type>
-  static auto element(std::uint32_t word, int part) {
-    if constexpr (Type == DType::bf16) return as<float>(word >> (16 * part) << 16);
-    if constexpr (Type == DType::u8) return word >> (8 * part) & 0xffU;
-    if constexpr (Type == DType::i8) return ((word >> (8 * part) & 0xffU) ^ 0x80U) - 0x80U;
+  static auto element(std::uint32_t word, int place) {
+    if constexpr (Type == DType::bf16) return as<float>(word >> (16 * place) << 16);
+    if constexpr (Type == DType::u8) return word >> (8 * place) & 0xffU;
+    if constexpr (Type == DType::i8) return ((word >> (8 * place) & 0xffU) ^ 0x80U) - 0x80U;
   }
 
   template <DType A, DType B, int Sum, int Left, int Right>
@@ -52,10 +52,10 @@ struct Emulated {
       decltype(element<A>(0, 0)) sums[engine_side];
       __builtin_memcpy(sums, registers[Sum][i], sizeof sums);
       for (Index k = 0; k < engine_side; ++k) {
-        for (int part = 0; part < (A == DType::bf16 ? 2 : 4); ++part) {
-          const auto a = element<A>(cpu::load<std::uint32_t>(&registers[Left][i][4 * k]), part);
+        for (int place = 0; place < (A == DType::bf16 ? 2 : 4); ++place) {
+          const auto a = element<A>(cpu::load<std::uint32_t>(&registers[Left][i][4 * k]), place);
           for (Index j = 0; j < engine_side; ++j) {
-            sums[j] += a * element<B>(cpu::load<std::uint32_t>(&registers[Right][k][4 * j]), part);
+            sums[j] += a * element<B>(cpu::load<std::uint32_t>(&registers[Right][k][4 * j]), place);
           }
         }
       }

@@ -30,9 +30,9 @@ struct Generic {
   using Mask = int;
   MATLOOM_INLINE static Mask mask(int used) { return used; }
   MATLOOM_INLINE static Bits<16> load(const std::byte* from, Mask used) {
-    if (used == 4) return load_pieces<16, 4>(from);
-    if (used == 8) return load_pieces<16, 8>(from);
-    return used == 12 ? load_pieces<16, 12>(from) : load_pieces<16, 16>(from);
+    if (used == 4) return load_prefix<16, 4>(from);
+    if (used == 8) return load_prefix<16, 8>(from);
+    return used == 12 ? load_prefix<16, 12>(from) : load_prefix<16, 16>(from);
   }
   MATLOOM_INLINE static void store(std::byte* to, Bits<16> value, Mask used) {
     store_some<4>(to, value, used);

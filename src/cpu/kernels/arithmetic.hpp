@@ -1,10 +1,10 @@
 // What a multiply-add means in each compute format. Every kernel is a template over one of these.
 //
 // `Simd` is an instruction set's traits at one vector width (see isa/simd_generic.hpp). A sum is
-// kept as `parts` vectors of type `V`, each fed by its own form of A's words. A policy gives:
-//   broadcast(a, part)   one word of A for every lane    left(v, part)   a vector of A's words
-//   mad(a, b, s, part)   one step of a part              Finish          joins the parts
-//   scale(v, x)          times alpha or beta
+// kept as `components` vectors of type `V`, each fed by its own form of A's words. A policy gives:
+//   broadcast(a, component)   one word of A for every lane    left(v, component)   a vector of A's
+//   words mad(a, b, s, component)   one step of a component              Finish          joins the
+//   components scale(v, x)          times alpha or beta
 #pragma once
 
 #include <type_traits>
@@ -25,13 +25,13 @@ struct Plain {
 
   static constexpr int word_bytes = sizeof(T);
   static constexpr int group = 1;
-  static constexpr int parts = 1;
+  static constexpr int components = 1;
 
-  MATLOOM_INLINE static V broadcast(const std::byte* a, int /*part*/) {
+  MATLOOM_INLINE static V broadcast(const std::byte* a, int /*component*/) {
     return splat<V>(load<T>(a));
   }
-  MATLOOM_INLINE static V left(V a, int /*part*/) { return a; }
-  MATLOOM_INLINE static V mad(V a, V b, V sum, int /*part*/) {
+  MATLOOM_INLINE static V left(V a, int /*component*/) { return a; }
+  MATLOOM_INLINE static V mad(V a, V b, V sum, int /*component*/) {
     if constexpr (std::is_floating_point_v<T>) {
       return Simd::fma(a, b, sum);
     } else {
@@ -46,8 +46,8 @@ struct Plain {
   };
 };
 
-/// B times A's real part and B times its imaginary part are summed apart, so the loop has no
-/// shuffles, and conjugation is a choice of signs at the end.
+/// B times A's real component and B times its imaginary component are summed apart, so the loop has
+/// no shuffles, and conjugation is a choice of signs at the end.
 template <class Simd, class T>
 struct Complex : Plain<Simd, T> {
   using V = Vector<T, Simd::bytes>;
@@ -55,16 +55,17 @@ struct Complex : Plain<Simd, T> {
   using On = Complex<Other, T>;
 
   static constexpr int word_bytes = 2 * sizeof(T);
-  static constexpr int parts = 2;
+  static constexpr int components = 2;
 
-  MATLOOM_INLINE static V broadcast(const std::byte* a, int part) {
-    return splat<V>(load<T>(a + part * sizeof(T)));
+  MATLOOM_INLINE static V broadcast(const std::byte* a, int component) {
+    return splat<V>(load<T>(a + component * sizeof(T)));
   }
-  MATLOOM_INLINE static V left(V a, int part) {
-    return part == 0 ? shuffle<lane_count<V>>(a, a, [](int i) { return i & ~1; })
-                     : shuffle<lane_count<V>>(a, a, [](int i) { return i | 1; });
+  MATLOOM_INLINE static V left(V a, int component) {
+    return component == 0 ? shuffle<lane_count<V>>(a, a, [](int i) { return i & ~1; })
+                          : shuffle<lane_count<V>>(a, a, [](int i) { return i | 1; });
   }
-  /// A real factor scales each part alone, so that an infinity in one does not spoil the other.
+  /// A real factor scales each component alone, so that an infinity in one does not spoil the
+  /// other.
   MATLOOM_INLINE static V scale(V x, const std::byte* by) {
     const V by_real = x * broadcast(by, 0);
     const T imag = load<T>(by + sizeof(T));
@@ -92,17 +93,17 @@ struct SplitWide : Plain<Simd, std::uint64_t> {
   template <class Other>
   using On = SplitWide<Other>;
 
-  static constexpr int parts = 2;
+  static constexpr int components = 2;
 
-  MATLOOM_INLINE static V left(V a, int part) {
-    return part == 0 ? a : as<V>(swap_neighbours(as<Halves>(a)));
+  MATLOOM_INLINE static V left(V a, int component) {
+    return component == 0 ? a : as<V>(swap_neighbours(as<Halves>(a)));
   }
-  MATLOOM_INLINE static V broadcast(const std::byte* a, int part) {
-    return left(splat<V>(load<std::uint64_t>(a)), part);
+  MATLOOM_INLINE static V broadcast(const std::byte* a, int component) {
+    return left(splat<V>(load<std::uint64_t>(a)), component);
   }
-  MATLOOM_INLINE static V mad(V a, V b, V sum, int part) {
-    return part == 0 ? sum + Simd::multiply_low_halves(a, b)
-                     : as<V>(as<Halves>(sum) + as<Halves>(a) * as<Halves>(b));
+  MATLOOM_INLINE static V mad(V a, V b, V sum, int component) {
+    return component == 0 ? sum + Simd::multiply_low_halves(a, b)
+                          : as<V>(as<Halves>(sum) + as<Halves>(a) * as<Halves>(b));
   }
 
   struct Finish {
@@ -118,7 +119,7 @@ template <class Simd, int Group, class Step>
 struct Grouped : Plain<Simd, std::uint32_t> {
   using V = Bits<Simd::bytes>;
   static constexpr int group = Group;
-  MATLOOM_INLINE static V mad(V a, V b, V sum, int /*part*/) { return Step::mad(a, b, sum); }
+  MATLOOM_INLINE static V mad(V a, V b, V sum, int /*component*/) { return Step::mad(a, b, sum); }
 };
 
 /// bool, as bytes that are 0 or 1. The sum is not zero if any product is not.
@@ -150,20 +151,20 @@ class Sums {
 
   MATLOOM_INLINE Sums() {
     MATLOOM_UNROLL
-    for (int i = 0; i < Rows * Cols * Math::parts; ++i)
-      sums_[i / Math::parts][i % Math::parts] = V{};
+    for (int i = 0; i < Rows * Cols * Math::components; ++i)
+      sums_[i / Math::components][i % Math::components] = V{};
   }
 
-  /// One step for one row. `left(part)` gives A's side.
+  /// One step for one row. `left(component)` gives A's side.
   template <class Left>
   MATLOOM_INLINE void mad(int row, Left left, const V (&right)[Cols]) {
     MATLOOM_UNROLL
-    for (int part = 0; part < Math::parts; ++part) {
-      const V a = left(part);
+    for (int component = 0; component < Math::components; ++component) {
+      const V a = left(component);
       MATLOOM_UNROLL
       for (int j = 0; j < Cols; ++j) {
-        V& sum = sums_[row * Cols + j][part];
-        sum = Math::mad(a, right[j], sum, part);
+        V& sum = sums_[row * Cols + j][component];
+        sum = Math::mad(a, right[j], sum, component);
       }
     }
   }
@@ -171,7 +172,7 @@ class Sums {
   /// The same, for the word of A at `a` in every lane.
   MATLOOM_INLINE void mad_word(int row, const std::byte* a, const V (&right)[Cols]) {
     mad(
-        row, [a](int part) MATLOOM_LAMBDA { return Math::broadcast(a, part); }, right);
+        row, [a](int component) MATLOOM_LAMBDA { return Math::broadcast(a, component); }, right);
   }
 
   MATLOOM_INLINE void finish(const typename Math::Finish& join, V (&results)[Rows * Cols]) const {
@@ -180,7 +181,7 @@ class Sums {
   }
 
  private:
-  V sums_[Rows * Cols][Math::parts];
+  V sums_[Rows * Cols][Math::components];
 };
 
 /// Calls `body(a, b, c)` with the addresses of each of the repeats. `Crowded` keeps the loops'

@@ -41,7 +41,7 @@ void dot_kernel(const Tile& t) {
     for (int i = 0; i < Rows; ++i) {
       const V words = read(t.a + i * a_row + at);
       sums.mad(
-          i, [words](int part) MATLOOM_LAMBDA { return Math::left(words, part); }, right);
+          i, [words](int component) MATLOOM_LAMBDA { return Math::left(words, component); }, right);
     }
   };
   const Index a_ahead = t.a_ahead;
@@ -66,16 +66,16 @@ void dot_kernel(const Tile& t) {
     return c + i / Cols * c_row + i % Cols * Index{word_bytes};
   };
   apply<Narrow>(results, t.scaling,
-                [&](int i) { return as<Word>(load_pieces<16, word_bytes>(at(i))); });
+                [&](int i) { return as<Word>(load_prefix<16, word_bytes>(at(i))); });
   MATLOOM_UNROLL
   for (int i = 0; i < Rows * Cols; ++i)
-    store_pieces<16, word_bytes>(at(i), as<Bits<16>>(results[i]));
+    store_prefix<16, word_bytes>(at(i), as<Bits<16>>(results[i]));
 }
 
 /// Blocks have a power of two of rows: the others would add code and no speed.
 template <class Math>
 struct DotShapes {
-  static constexpr int sums = Math::Simd::registers / 2 / Math::parts;
+  static constexpr int sums = Math::Simd::registers / 2 / Math::components;
   static constexpr int rows_for(int cols) {
     int rows = 8;
     while (rows > 1 && rows * cols > sums) rows /= 2;

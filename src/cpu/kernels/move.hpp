@@ -90,9 +90,9 @@ MATLOOM_INLINE Bits<Simd::bytes> interleave(const std::byte* from, Index from_ro
 }
 
 template <class Simd, int Group>
-void spread_rows(const Spread& job) {
+void spread_rows(const Spread& given) {
   constexpr Index bytes = Simd::bytes;
-  const Spread s = job;  // the stores could alias `job`, as far as the compiler knows
+  const Spread s = given;  // the stores could alias `given`, as far as the compiler knows
   const Index whole = s.row_bytes / bytes * bytes;
   const auto rest = static_cast<int>(s.row_bytes - whole);
   for (Index group = 0; group < s.groups; ++group) {

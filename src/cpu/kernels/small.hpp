@@ -10,7 +10,9 @@ namespace {
 
 /// Rows that are computed together, so that their chains overlap and a small square A needs no
 /// loop.
-constexpr int rows_together(int k, int parts) { return k > 1 && k * parts <= 8 ? k : 4 / parts; }
+constexpr int rows_together(int k, int components) {
+  return k > 1 && k * components <= 8 ? k : 4 / components;
+}
 
 /// A row is `Used` bytes; or, if `Masked`, up to that many.
 template <class WideMath, int Used, bool Masked, int K>
@@ -19,17 +21,17 @@ void small_kernel(const Tile& t) {
   using Math = typename WideMath::template On<Simd>;
   using V = typename Math::V;
 
-  constexpr int together = rows_together(K, Math::parts);
+  constexpr int together = rows_together(K, Math::components);
 
   const typename Math::Finish finish(t.conjugate_a, t.conjugate_b);
   const auto mask = Simd::mask(t.cols * Math::word_bytes);
   const auto read = [&](const std::byte* from) MATLOOM_LAMBDA {
     if constexpr (Masked) return as<V>(Simd::load(from, mask));
-    return as<V>(load_pieces<Simd::bytes, Used>(from));
+    return as<V>(load_prefix<Simd::bytes, Used>(from));
   };
   const auto write = [&](std::byte* to, V value) MATLOOM_LAMBDA {
     if constexpr (Masked) return Simd::store(to, as<Bits<Simd::bytes>>(value), mask);
-    store_pieces<Simd::bytes, Used>(to, as<Bits<Simd::bytes>>(value));
+    store_prefix<Simd::bytes, Used>(to, as<Bits<Simd::bytes>>(value));
   };
 
   const std::byte* a = t.a;
@@ -89,7 +91,7 @@ void small_kernel(const Tile& t) {
 /// With cheap masks one kernel serves each vector width; without, each N has its own.
 template <class Math>
 struct SmallShapes {
-  static constexpr int most_k = Math::Simd::registers / 2 / Math::parts;
+  static constexpr int most_k = Math::Simd::registers / 2 / Math::components;
 
   struct Table {
     Kernel kernels[lanes_of<Math>][most_k] = {};

@@ -23,9 +23,9 @@ class Strip {
  public:
   using V = typename Math::V;
   using Simd = typename Math::Simd;
-  using Row = V[Vectors][Math::parts];
+  using Row = V[Vectors][Math::components];
   static constexpr int word_bytes = Math::word_bytes;
-  static constexpr int registers = Vectors * Math::parts;
+  static constexpr int registers = Vectors * Math::components;
   static constexpr int lines = (Vectors * Simd::bytes + cache_line - 1) / cache_line;
 
   /// As many rows or chains as hide the latency of a multiply-add, and as the registers hold.
@@ -51,14 +51,15 @@ class Strip {
 
   MATLOOM_INLINE static void clear(Row& row) {
     MATLOOM_UNROLL
-    for (int i = 0; i < registers; ++i) row[i / Math::parts][i % Math::parts] = V{};
+    for (int i = 0; i < registers; ++i) row[i / Math::components][i % Math::components] = V{};
   }
 
   MATLOOM_INLINE static void merge(Row& row, const Row& other) {
     MATLOOM_UNROLL
     for (int v = 0; v < Vectors; ++v) {
       MATLOOM_UNROLL
-      for (int part = 0; part < Math::parts; ++part) row[v][part] += other[v][part];
+      for (int component = 0; component < Math::components; ++component)
+        row[v][component] += other[v][component];
     }
   }
 
@@ -70,8 +71,9 @@ class Strip {
     for (int v = 0; v < Vectors; ++v) {
       const V right = read(from, v);
       MATLOOM_UNROLL
-      for (int part = 0; part < Math::parts; ++part) {
-        row[v][part] = Math::mad(Math::broadcast(value, part), right, row[v][part], part);
+      for (int component = 0; component < Math::components; ++component) {
+        row[v][component] =
+            Math::mad(Math::broadcast(value, component), right, row[v][component], component);
       }
     }
   }
@@ -110,7 +112,7 @@ class Strip {
 
   MATLOOM_INLINE V read(const std::byte* row, int v) const {
     const std::byte* at = row + v * Simd::bytes;
-    if constexpr (Last == Fill::one_word) return as<V>(load_pieces<Simd::bytes, word_bytes>(at));
+    if constexpr (Last == Fill::one_word) return as<V>(load_prefix<Simd::bytes, word_bytes>(at));
     if constexpr (Last == Fill::masked) {
       if (v == Vectors - 1) return as<V>(Simd::load(at, mask_));
     }
@@ -118,7 +120,7 @@ class Strip {
   }
   MATLOOM_INLINE void write(std::byte* row, int v, Bits<Simd::bytes> value) const {
     std::byte* at = row + v * Simd::bytes;
-    if constexpr (Last == Fill::one_word) return store_pieces<Simd::bytes, word_bytes>(at, value);
+    if constexpr (Last == Fill::one_word) return store_prefix<Simd::bytes, word_bytes>(at, value);
     if constexpr (Last == Fill::masked) {
       if (v == Vectors - 1) return Simd::store(at, value, mask_);
     }

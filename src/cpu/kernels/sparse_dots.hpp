@@ -1,4 +1,4 @@
-// Real rows, as they are stored, times a vector. The products of many entries are made first,
+// Real rows, as they are stored, times a vector. The terms of many entries are made first,
 // heedless of rows. A row that fits a register is then summed without a loop, whose end the CPU
 // could not foresee.
 #pragma once
@@ -8,9 +8,9 @@
 namespace matloom::cpu {
 namespace {
 
-/// The products of a stretch of entries. Entries are numbered as the row starts number them.
+/// The terms of a stretch of entries. Entries are numbered as the row starts number them.
 template <class Simd, class T, class I>
-class Products {
+class Terms {
  public:
   /// The most that are read at once.
   static constexpr int widest_span = 16;
@@ -18,21 +18,21 @@ class Products {
   /// Makes those from `entry` on, and returns where they end.
   [[gnu::noinline]] Index make(const RowRun& run, const DenseStrip& dense, Index entry,
                                Index total) {
-    constexpr int word = sizeof(T), line = cache_line / word;
+    constexpr int word = sizeof(T), per_line = cache_line / word;
     const I* cols = static_cast<const I*>(run.cols) + (entry - run.base);
     const std::byte* values = run.values + (entry - run.base) * word;
     const std::byte* const origin = moved(dense.b, -run.base * word);
     const auto in_b = [&](Index i) MATLOOM_LAMBDA { return origin + Index{cols[i]} * word; };
     const Index count = least(room, total - entry);
     Index i = 0;
-    const auto make_lines = [&](auto elements_at) MATLOOM_LAMBDA {
+    const auto make_terms = [&](auto elements_at) MATLOOM_LAMBDA {
       using V = Vector<T, sizeof elements_at(0)>;
-      for (; i + line <= count; i += line) {
+      for (; i + per_line <= count; i += per_line) {
         request_entries(cols + i, values + i * word, word);
         if constexpr (sizeof(I) > word)
-          request_entries(cols + i + line / 2, values + i * word, word);
+          request_entries(cols + i + per_line / 2, values + i * word, word);
         MATLOOM_UNROLL
-        for (int j = 0; j < line; j += lane_count<V>) {
+        for (int j = 0; j < per_line; j += lane_count<V>) {
           const Index at = (i + j) * word;
           store(memory_ + at, load<V>(values + at) * as<V>(elements_at(i + j)));
         }
@@ -40,11 +40,11 @@ class Products {
     };
     if constexpr (requires { Simd::template gather<word>(origin, cols); }) {
       if (dense.gather) {
-        make_lines([&](Index at)
+        make_terms([&](Index at)
                        MATLOOM_LAMBDA { return Simd::template gather<word>(origin, cols + at); });
       }
     }
-    make_lines([&](Index at) MATLOOM_LAMBDA {
+    make_terms([&](Index at) MATLOOM_LAMBDA {
       constexpr int bytes = 4 * word < Simd::bytes ? 4 * word : Simd::bytes;
       return collect<bytes, word>([&](int j) MATLOOM_LAMBDA { return in_b(at + j); });
     });
@@ -100,7 +100,7 @@ struct FirstWords {
 
 /// A row of up to `Span` entries takes no loop.
 template <int Span, class Simd, class T, class Word, class I>
-void sum_products(const RowRun& run, const DenseStrip& dense) {
+void sum_terms(const RowRun& run, const DenseStrip& dense) {
   constexpr int word = sizeof(T), bytes = Span * word < Simd::bytes ? Span * word : Simd::bytes;
   using V = Vector<T, bytes>;
   constexpr int height = lane_count<V> < 4 ? lane_count<V> : 4;
@@ -108,17 +108,17 @@ void sum_products(const RowRun& run, const DenseStrip& dense) {
 
   const auto* starts = static_cast<const I*>(run.starts);
   const Index rows = run.rows;
-  Products<Simd, T, I> products;
-  Index at = starts[0], made = products.make(run, dense, at, starts[rows]);
-  const std::byte* origin = products.origin();
+  Terms<Simd, T, I> terms;
+  Index at = starts[0], made = terms.make(run, dense, at, starts[rows]);
+  const std::byte* origin = terms.origin();
   const auto take = [&](Index count) MATLOOM_LAMBDA {
-    const auto part = [&](int offset) MATLOOM_LAMBDA {
+    const auto masked = [&](int offset) MATLOOM_LAMBDA {
       return as<V>(load<Bits<bytes>>(origin + at * word + offset) &
                    load<Bits<bytes>>(first.masks[count] + offset));
     };
-    V sum = part(0);
+    V sum = masked(0);
     MATLOOM_UNROLL
-    for (int offset = bytes; offset < Span * word; offset += bytes) sum += part(offset);
+    for (int offset = bytes; offset < Span * word; offset += bytes) sum += masked(offset);
     at += count;
     return sum;
   };
@@ -148,9 +148,9 @@ void sum_products(const RowRun& run, const DenseStrip& dense) {
     for (int i = 0; i < height; ++i) {
       const Index end = starts[least(row + i + 1, rows)];
       V sum = {};
-      for (; end > made; origin = products.origin()) {
+      for (; end > made; origin = terms.origin()) {
         while (at + Span <= made) sum += take(Span);  // NOLINT(bugprone-infinite-loop): likewise
-        made = products.make(run, dense, at, starts[rows]);
+        made = terms.make(run, dense, at, starts[rows]);
       }
       sums[i] = add_rest(sum, end);
     }
@@ -171,8 +171,8 @@ void rows_vector_kernel(const RowRun& run, const DenseStrip& dense) {
   using Simd = typename Math::Simd;
   if (dense.b_row != sizeof(T) || dense.in_order) return rows_kernel<Word, I>(run, dense);
   // A wider span spares more rows a loop, and costs every row more.
-  if (run.mean_length < 8) return sum_products<8, Simd, T, Word, I>(run, dense);
-  sum_products<16, Simd, T, Word, I>(run, dense);
+  if (run.mean_length < 8) return sum_terms<8, Simd, T, Word, I>(run, dense);
+  sum_terms<16, Simd, T, Word, I>(run, dense);
 }
 
 }  // namespace

@@ -40,18 +40,19 @@ MATLOOM_INLINE void request_entries(const I* cols, const std::byte* values, int 
 }
 
 template <class Math, class Words = Bits<Math::Simd::bytes>>
-MATLOOM_INLINE void add_products(typename Math::V (&sums)[Math::parts], Words values,
+MATLOOM_INLINE void add_products(typename Math::V (&sums)[Math::components], Words values,
                                  Words elements) {
   using V = typename Math::V;
   MATLOOM_UNROLL
-  for (int part = 0; part < Math::parts; ++part) {
-    sums[part] = Math::mad(Math::left(as<V>(values), part), as<V>(elements), sums[part], part);
+  for (int component = 0; component < Math::components; ++component) {
+    sums[component] = Math::mad(Math::left(as<V>(values), component), as<V>(elements),
+                                sums[component], component);
   }
 }
 
 template <class Math>
-MATLOOM_INLINE void add_products(typename Math::V (&sums)[Math::parts], const std::byte* values,
-                                 Bits<Math::Simd::bytes> elements) {
+MATLOOM_INLINE void add_products(typename Math::V (&sums)[Math::components],
+                                 const std::byte* values, Bits<Math::Simd::bytes> elements) {
   add_products<Math>(sums, load<decltype(elements)>(values), elements);
 }
 
@@ -59,10 +60,10 @@ MATLOOM_INLINE void add_products(typename Math::V (&sums)[Math::parts], const st
 template <class V, class WideV, int Parts>
 MATLOOM_INLINE void join_steps(V (&sums)[Parts], const WideV (&wide)[Parts]) {
   MATLOOM_UNROLL
-  for (int part = 0; part < Parts; ++part) {
-    const auto half = low_half(wide[part]) + high_half(wide[part]);
-    if constexpr (sizeof half == sizeof(V)) sums[part] = half;
-    if constexpr (sizeof half > sizeof(V)) sums[part] = low_half(half) + high_half(half);
+  for (int component = 0; component < Parts; ++component) {
+    const auto half = low_half(wide[component]) + high_half(wide[component]);
+    if constexpr (sizeof half == sizeof(V)) sums[component] = half;
+    if constexpr (sizeof half > sizeof(V)) sums[component] = low_half(half) + high_half(half);
   }
 }
 
@@ -81,10 +82,10 @@ MATLOOM_INLINE Vector<std::int32_t, Bytes> lengths_of(const Slice& slice) {
 
 /// Several steps to a register, for as many of `places` as fill registers. Returns how many did.
 template <class Wide, class Math, class I>
-MATLOOM_INLINE Index add_gathered(typename Math::V (&sums)[Math::parts], const std::byte* b,
+MATLOOM_INLINE Index add_gathered(typename Math::V (&sums)[Math::components], const std::byte* b,
                                   const I* cols, const std::byte* values, Index places) {
   constexpr int word = Wide::word_bytes;
-  typename Wide::V wide[Wide::parts] = {};
+  typename Wide::V wide[Wide::components] = {};
   Index at = 0;
   for (; at + lanes_of<Wide> <= places; at += lanes_of<Wide>) {
     request_entries(cols + at, values + at * word, word);
@@ -122,7 +123,7 @@ MATLOOM_INLINE typename Math::V sum_runs(const std::byte* b, const I* cols, cons
     return lane_numbers<Vector<std::int32_t, Simd::bytes>>() / (step_bytes / 4) + i * steps;
   };
 
-  typename Wide::V wide[registers][Wide::parts] = {};
+  typename Wide::V wide[registers][Wide::components] = {};
   int step = 0;
   const auto add_up_to = [&](int end, auto live) MATLOOM_LAMBDA {
     for (; step < end; step += run, cols += slice_rows, values += Index{run} * step_bytes) {
@@ -144,13 +145,14 @@ MATLOOM_INLINE typename Math::V sum_runs(const std::byte* b, const I* cols, cons
             [&, lengths = lengths_of<Simd::bytes, word>(slice)](int i)
                 MATLOOM_LAMBDA { return as<Words>(lengths - steps_in(i) > step); });
 
-  typename Wide::V kept[Wide::parts] = {};  // without the steps beyond a run
+  typename Wide::V kept[Wide::components] = {};  // without the steps beyond a run
   MATLOOM_UNROLL
-  for (int i = 0; i < registers * Wide::parts; ++i) {
-    const Words sum = as<Words>(wide[i / Wide::parts][i % Wide::parts]);
-    kept[i % Wide::parts] += as<typename Wide::V>(sum & as<Words>(steps_in(i / Wide::parts) < run));
+  for (int i = 0; i < registers * Wide::components; ++i) {
+    const Words sum = as<Words>(wide[i / Wide::components][i % Wide::components]);
+    kept[i % Wide::components] +=
+        as<typename Wide::V>(sum & as<Words>(steps_in(i / Wide::components) < run));
   }
-  typename Math::V sums[Math::parts];
+  typename Math::V sums[Math::components];
   join_steps(sums, kept);
   return typename Math::Finish(dense.conjugate_a, dense.conjugate_b)(sums);
 }

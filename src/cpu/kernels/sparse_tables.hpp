@@ -34,7 +34,7 @@ constexpr SparseFormat sparse_format() {
     format.widths[0].slices[1] = slices_vector_kernel<Math, Word, std::uint32_t>;
     format.reads_runs = reads_runs<Math>;
   }
-  if constexpr (tuned && Math::parts == 1) {
+  if constexpr (tuned && Math::components == 1) {
     format.widths[0].rows[0] = rows_vector_kernel<Math, Word, std::int32_t>;
     format.widths[0].rows[1] = rows_vector_kernel<Math, Word, std::int64_t>;
   }
@@ -49,7 +49,7 @@ constexpr SparseFormat sparse_format() {
   });
   for_constants<2>([&](auto i) {
     constexpr int vectors = 8 << i;
-    if constexpr (tuned && vectors * Math::parts <= Simd::sum_registers)
+    if constexpr (tuned && vectors * Math::components <= Simd::sum_registers)
       add_width<Math, vectors, Fill::whole>(format);
   });
   return format;

@@ -36,7 +36,7 @@ void slices_vector_kernel(const SliceRun& run, const DenseStrip& dense) {
   for (const Slice *slice = run.slices, *end = slice + run.count; slice != end; ++slice) {
     const Index even = Index{slice->lengths[slice_rows - 1]} * slice_rows;
     const Index size = Index{slice->lengths[0]} * slice_rows;
-    V sums[Math::parts] = {};
+    V sums[Math::components] = {};
     Index at = 0;
     const auto finish = [&](V result) MATLOOM_LAMBDA {
       const auto write = [&](Index c_row) MATLOOM_LAMBDA {
@@ -75,14 +75,15 @@ void slices_vector_kernel(const SliceRun& run, const DenseStrip& dense) {
           at = add_gathered<Wide, Math>(sums, b, cols, values, even);
       }
       if (even - at >= shortest_dealt) {
-        V second[Math::parts] = {};
+        V second[Math::components] = {};
         for (; at + 2 * slice_rows <= even; at += 2 * slice_rows) {
           add_products<Math>(sums, values + at * word, elements_at(at));
           add_products<Math>(second, values + (at + slice_rows) * word,
                              elements_at(at + slice_rows));
         }
         MATLOOM_UNROLL
-        for (int part = 0; part < Math::parts; ++part) sums[part] += second[part];
+        for (int component = 0; component < Math::components; ++component)
+          sums[component] += second[component];
       }
       for (; at < even; at += slice_rows)
         add_products<Math>(sums, values + at * word, elements_at(at));

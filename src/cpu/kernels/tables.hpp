@@ -26,7 +26,7 @@ constexpr Format plain_format(const char* name, DType type, int cycles) {
   DotShapes<Math>::add_to(format);
   if constexpr (Math::Simd::tuned) {
     SmallShapes<Math>::add_to(format);
-    if constexpr (Math::parts == 1) {
+    if constexpr (Math::components == 1) {
       for_constants<max_shuffled_k>(
           [&](auto k) { format.shuffled[k] = shuffled_kernel<Math, k + 1>; });
     }

@@ -82,7 +82,7 @@ void tile_kernel(const Tile& t) {
 
     V results[Rows * Vectors];
     sums.finish({t.conjugate_a, t.conjugate_b}, results);
-    if (Math::group == 4 && t.biased) {
+    if (Math::group == 4 && t.corrected) {
       MATLOOM_UNROLL
       for (int i = 0; i < Rows * Vectors; ++i) {
         results[i] -= access.read_padded(b, i % Vectors);
@@ -125,8 +125,8 @@ inline constexpr int max_tile_rows = 8;
 template <class Math>
 struct TileShapes {
   using Simd = typename Math::Simd;
-  static constexpr int sums = Simd::sum_registers / Math::parts;
-  static constexpr int main_width = Simd::registers == 16 ? 2 : Math::parts == 1 ? 4 : 3;
+  static constexpr int sums = Simd::sum_registers / Math::components;
+  static constexpr int main_width = Simd::registers == 16 ? 2 : Math::components == 1 ? 4 : 3;
   /// Whether to build the kernels that only add speed.
   static constexpr bool tuned = Simd::tuned && (std::is_same_v<Math, Plain<Simd, float>> ||
                                                 std::is_same_v<Math, Plain<Simd, double>>);

@@ -111,7 +111,7 @@ MATLOOM_INLINE V alternate(T even, T odd) {
 
 /// Reads `Used` bytes, a multiple of 4, in pieces. The other lanes are zero.
 template <int Bytes, int Used>
-MATLOOM_INLINE Bits<Bytes> load_pieces(const std::byte* from) {
+MATLOOM_INLINE Bits<Bytes> load_prefix(const std::byte* from) {
   constexpr int half = Bytes / 2;
   if constexpr (Used <= 0) {
     return Bits<Bytes>{};
@@ -123,14 +123,14 @@ MATLOOM_INLINE Bits<Bytes> load_pieces(const std::byte* from) {
     if (Used % 8 != 0) value[Used / 4 - 1] = load<std::uint32_t>(from + Used - 4);
     return value;
   } else {
-    return shuffle<Bytes / 4>(load_pieces<half, Used>(from),
-                              load_pieces<half, Used - half>(from + half), [](int i) { return i; });
+    return shuffle<Bytes / 4>(load_prefix<half, Used>(from),
+                              load_prefix<half, Used - half>(from + half), [](int i) { return i; });
   }
 }
 
 /// Writes the first `Used` bytes, a multiple of 4, in pieces.
 template <int Bytes, int Used>
-MATLOOM_INLINE void store_pieces(std::byte* to, Bits<Bytes> value) {
+MATLOOM_INLINE void store_prefix(std::byte* to, Bits<Bytes> value) {
   constexpr int half = Bytes / 2;
   if constexpr (Used >= Bytes) {
     store(to, value);
@@ -138,8 +138,8 @@ MATLOOM_INLINE void store_pieces(std::byte* to, Bits<Bytes> value) {
     if (Used >= 8) store(to, as<Vector<std::uint64_t, 16>>(value)[0]);
     if (Used % 8 != 0) store(to + Used - 4, value[Used / 4 - 1]);
   } else if constexpr (Used > 0) {
-    store_pieces<half, Used>(to, low_half(value));
-    store_pieces<half, Used - half>(to + half, high_half(value));
+    store_prefix<half, Used>(to, low_half(value));
+    store_prefix<half, Used - half>(to + half, high_half(value));
   }
 }
 

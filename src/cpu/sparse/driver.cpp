@@ -28,11 +28,11 @@ struct StripOfC {
   [[nodiscard]] std::byte* at(Index row) const { return matrix.at(row, col); }
 };
 
-class Product {
+class Driver {
  public:
   /// Takes all the memory that the product needs.
-  Product(const Problem& p, const SparsePlan& plan, const RowSource& source, Index entries,
-          const Machine& machine)
+  Driver(const Problem& p, const SparsePlan& plan, const RowSource& source, Index entries,
+         const Machine& machine)
       : p_(p), plan_(plan), source_(source), machine_(machine), size_(size_of(plan.type)) {
     const Index pieces = std::ssize(source.long_rows().pieces());
     first_pass_ = sparse_work(plan, entries, p.m, machine);
@@ -44,7 +44,7 @@ class Product {
     const Index staged = layout.add(plan.c_bytes);
     const Index sums = layout.add((source.long_rows().partial_sums() + long_rows) * plan.strip_row);
     if (layout.size() > kept_bytes) own_ = allocate_memory(layout.size());
-    b_copy_ = own_ || layout.size() == 0 ? own_.get() : thread_scratch(Use::parts, layout.size());
+    b_copy_ = own_ || layout.size() == 0 ? own_.get() : thread_scratch(Use::shared, layout.size());
     staged_c_ = b_copy_ + staged;
     piece_sums_ = b_copy_ + sums;
     if (plan.buffered || (long_rows > 0 && is_complex(plan.type)))
@@ -161,9 +161,10 @@ class Product {
   }
 
   void add_up(const RowRun& run, const DenseStrip& strip) const {
-    for_each_width(
-        *plan_.piece_format, strip,
-        [&](const StripKernels& kernels, const DenseStrip& part) { kernels.rows[1](run, part); });
+    for_each_width(*plan_.piece_format, strip,
+                   [&](const StripKernels& kernels, const DenseStrip& columns) {
+                     kernels.rows[1](run, columns);
+                   });
   }
 
   /// Writes some of the long rows, neighbours in one call.
@@ -225,8 +226,8 @@ void multiply_sparse(const SparseProblem& problem, const Machine& machine) {
 
   const SparsePlan plan = plan_sparse(problem, machine);
   const auto run = [&](const RowSource& rows) {
-    Product product(p, plan, rows, s.entries, machine);
-    plan.staged ? product.run_staged(s) : product.run();
+    Driver driver(p, plan, rows, s.entries, machine);
+    plan.staged ? driver.run_staged(s) : driver.run();
   };
   if (!plan.sliced) return run(InPlaceRows(problem, plan, machine));
   const auto& prepared = static_cast<const PreparedMatrix&>(*s.prepared);

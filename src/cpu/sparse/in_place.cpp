@@ -36,7 +36,7 @@ void InPlaceRows::find_long_rows(Index first, Index last, Index length) {
 }
 
 Index InPlaceRows::share_start(Index share, Index shares) const {
-  // A row counts as two entries, since its part of C is written even if it has none.
+  // A row counts as two entries, since its columns of C is written even if it has none.
   const auto work_before = [&](Index row) { return rows_.start(row) + 2 * row; };
   Index goal = cpu::share_start(work_before(rows_.rows), share, shares);
   const Index in_pieces = long_rows_.entries(), in_rows = work_before(rows_.rows) - in_pieces;
@@ -69,8 +69,8 @@ void InPlaceRows::multiply_run(const I* starts, Index rows, Index c_row, const S
       return;
     }
     rest.c = strip.c + (c_row + row) * strip.c_row;
-    for_each_width(format, rest, [&](const StripKernels& kernels, const DenseStrip& part) {
-      kernels.rows[sizeof(I) / 8](run, part);
+    for_each_width(format, rest, [&](const StripKernels& kernels, const DenseStrip& columns) {
+      kernels.rows[sizeof(I) / 8](run, columns);
     });
   }
 }

@@ -122,7 +122,7 @@ Work sparse_work(const SparsePlan& plan, Index entries, Index rows, const Machin
 }
 
 PlanSummary summarize_sparse(const SparseProblem& problem, const Machine& machine) {
-  if (scatters(problem)) return scattering_route(problem);
+  if (scatters(problem)) return summarize_scattering(problem);
   const SparsePlan plan = plan_sparse(problem, machine);
   const Work work = sparse_work(plan, problem.matrix.entries, problem.dense.m, machine);
   const Index sorting =

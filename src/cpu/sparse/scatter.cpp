@@ -33,25 +33,25 @@ constexpr std::uint64_t least_gap = 512;
 template <class T>
 class Cuts {
  public:
-  explicit Cuts(Index entries) { parts_.reserve(entries / least_gap); }
+  explicit Cuts(Index entries) { pieces_.reserve(entries / least_gap); }
 
   /// How many entries come before the next cut.
   [[nodiscard]] std::uint64_t next() const { return next_; }
 
   void cut(T& sum) {
-    parts_.emplace_back(&sum, sum);
+    pieces_.emplace_back(&sum, sum);
     sum = {};
     next_ += least_gap + gaps_() % (2 * least_gap);
-    if (parts_.size() % (Watch::alert_steps / (2 * least_gap)) == 0) Watch::stay_alert();
+    if (pieces_.size() % (Watch::alert_steps / (2 * least_gap)) == 0) Watch::stay_alert();
   }
 
-  /// The parts make chains of their own, which are cut in the same way.
+  /// The pieces make chains of their own, which are cut in the same way.
   void give_back() const {
-    if (parts_.empty()) return;
-    Cuts again(std::ssize(parts_));
+    if (pieces_.empty()) return;
+    Cuts again(std::ssize(pieces_));
     std::uint64_t done = 0;
-    for (const auto& [sum, part] : parts_) {
-      *sum += part;
+    for (const auto& [sum, piece] : pieces_) {
+      *sum += piece;
       if (++done == again.next()) again.cut(*sum);
     }
     again.give_back();
@@ -60,7 +60,7 @@ class Cuts {
  private:
   std::minstd_rand gaps_;
   std::uint64_t next_ = least_gap;
-  std::vector<std::pair<T*, T>> parts_;
+  std::vector<std::pair<T*, T>> pieces_;
 };
 
 /// False at the first bad index.
@@ -151,7 +151,7 @@ void multiply_scattering(const SparseProblem& problem, const Machine& machine) {
   Store(*machine.isa, p, p.arithmetic).write(memory.get(), 1, p.c, {0, 0, p.m, 1});
 }
 
-PlanSummary scattering_route(const SparseProblem& problem) {
+PlanSummary summarize_scattering(const SparseProblem& problem) {
   const Problem& p = problem.dense;
   const Index cut_bytes = std::max(16, 8 + size_of(p.arithmetic));
   const Index cuts = problem.matrix.entries / static_cast<Index>(least_gap - 1);  // of all levels

@@ -13,6 +13,6 @@ bool scatters(const SparseProblem& problem);
 /// long row is summed in parts. C is written afterwards, so a bad one leaves it untouched.
 void multiply_scattering(const SparseProblem& problem, const Machine& machine);
 
-PlanSummary scattering_route(const SparseProblem& problem);
+PlanSummary summarize_scattering(const SparseProblem& problem);
 
 }  // namespace matloom::cpu

@@ -240,7 +240,7 @@ void SlicedRows::interleave(Item* to, Read read, const Machine& machine) const {
 }
 
 Index SlicedRows::share_start(Index share, Index shares) const {
-  // A row counts as two entries, since its part of C is written even if it has none.
+  // A row counts as two entries, since its columns of C is written even if it has none.
   const auto work_before = [&](Index w) {
     return windows_[w].place + 2 * windows_[w].slice * slice_rows;
   };
@@ -265,8 +265,8 @@ void SlicedRows::multiply(Index first, Index last, const SparseFormat& format,
                      cols_.get() + window.col_place * (narrow_ ? 2 : 4),
                      values_.get() + window.place * size_of(key_.type),
                      has_runs()};
-  for_each_width(format, strip, [&](const StripKernels& kernels, const DenseStrip& part) {
-    kernels.slices[narrow_ ? 0 : 1](run, part);
+  for_each_width(format, strip, [&](const StripKernels& kernels, const DenseStrip& columns) {
+    kernels.slices[narrow_ ? 0 : 1](run, columns);
   });
 }
 

@@ -60,11 +60,11 @@ void LongRows::bunch_pieces() {
       continue;
     }
     if (bunch_starts_.empty()) bunch_starts_.push_back(0);
-    const Index before = std::ssize(bunch_slots_), parts = std::min(count / least_bunch, most);
+    const Index before = std::ssize(bunch_slots_), bunches = std::min(count / least_bunch, most);
     bunch_slots_.insert(bunch_slots_.end(), slots_.begin() + first, slots_.begin() + first + count);
-    for (Index i = 1; i <= parts; ++i) {
+    for (Index i = 1; i <= bunches; ++i) {
       slots_[kept++] = partial_sums();
-      bunch_starts_.push_back(before + share_start(count, i, parts));
+      bunch_starts_.push_back(before + share_start(count, i, bunches));
     }
   }
   starts_.back() = kept;

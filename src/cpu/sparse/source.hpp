@@ -22,7 +22,7 @@ inline constexpr Index invariant_piece = 256;
 /// A row is long if it has more than `length` entries, and then has under two pieces for each.
 inline Index most_pieces(Index entries, Index length) { return 2 * (entries / length); }
 
-/// Pieces are added part by part: times a complex one, an infinity would turn into NaN.
+/// Pieces are added columns by columns: times a complex one, an infinity would turn into NaN.
 inline DType piece_type(DType sums) {
   return sums == DType::c64 ? DType::f32 : sums == DType::c128 ? DType::f64 : sums;
 }
@@ -74,16 +74,16 @@ class LongRows {
 /// The first kernels that take all these bytes, or else the widest that take only whole vectors.
 const StripKernels& kernels_for(const SparseFormat& format, Index bytes);
 
-/// Calls `body(kernels, part)` for parts of the strip that together cover its columns.
+/// Calls `body(kernels, columns)` for parts of the strip that together cover its columns.
 template <class Body>
 void for_each_width(const SparseFormat& format, const DenseStrip& strip, Body body) {
-  DenseStrip part = strip;
-  for (Index left = strip.bytes; left > 0; left -= part.bytes) {
+  DenseStrip columns = strip;
+  for (Index left = strip.bytes; left > 0; left -= columns.bytes) {
     const StripKernels& kernels = kernels_for(format, left);
-    part.bytes = std::min<Index>(left, kernels.bytes);
-    body(kernels, part);
-    part.b += part.bytes;
-    part.c += part.bytes;
+    columns.bytes = std::min<Index>(left, kernels.bytes);
+    body(kernels, columns);
+    columns.b += columns.bytes;
+    columns.c += columns.bytes;
   }
 }
 
