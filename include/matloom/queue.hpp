@@ -16,8 +16,8 @@ namespace detail {
 class Completion;
 class JobQueue;
 
-/// As deduced from an rvalue. Eigen's dense and sparse types own memory if they are their own
-/// `PlainObject`, which maps, blocks and transposes are not.
+/// True if `T` was deduced from an rvalue that owns its memory. Eigen's dense and sparse types own
+/// memory if they are their own `PlainObject`, which maps, blocks and transposes are not.
 template <class T>
 concept EigenTemporary = std::is_base_of_v<typename T::PlainObject, T>;
 }  // namespace detail

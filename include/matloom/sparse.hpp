@@ -28,8 +28,8 @@ struct CooView {
   const T* values;
   int base = 0;  ///< the first index: 0 or 1
   Device device{};
-  bool trusted =
-      false;  ///< vouches that the indices are valid and sorted by row, to skip the check
+  /// Vouches that the indices are valid and sorted by row, so that they are not checked.
+  bool trusted = false;
 };
 
 /// Row `r` holds the entries from `row_starts[r]` up to `row_starts[r + 1]`.
@@ -43,8 +43,8 @@ struct CsrView {
   const T* values;
   int base = 0;  ///< the first index: 0 or 1
   Device device{};
-  bool trusted =
-      false;  ///< vouches that the indices are valid and sorted by row, to skip the check
+  /// Vouches that the indices are valid and sorted by row, so that they are not checked.
+  bool trusted = false;
 };
 
 template <class T, class I, class... Rest>

@@ -4,7 +4,7 @@ import sys
 
 
 def main() -> int:
-    # `run` is not to wait for NumPy and SciPy, which the other commands import.
+    # `run` is handled first, to spare it the time of importing NumPy and SciPy.
     if sys.argv[1:2] == ["run"]:
         from matloom._accelerate.launch import launch
 

@@ -89,14 +89,16 @@ class Order:
         if self._arrays is not None:
             self._look(self._arrays)
         source = self._source()
-        # Reading a tensor's indices waits for its GPU, which its count of changes mostly spares.
+        # Reading a tensor's indices waits for its GPU, so they are read only if its count of
+        # changes has moved.
         if source is not None and (self._version is None or _version(source) != self._version):
             self._look(source)
         return self._sorted_since
 
     def _look(self, source: Any) -> None:
         major, minor = _indices(source)
-        # With another number of entries, a vector of the right length cannot be the source's.
+        # If the source has lost entries, its values no longer have the right length, and
+        # `set_values` refuses them anyway.
         if self._sorted_since or len(minor) < self._entries or _is_capturing(minor):
             return
         pair = slice(self._place, self._place + 2)

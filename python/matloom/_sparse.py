@@ -13,7 +13,7 @@ class _Changes:
     """The calls of `set_values` on a matrix and its aliases."""
 
     def __init__(self) -> None:
-        self.count = 0  # which gradients check
+        self.count = 0  # a backward pass checks that this has not changed
         self.token = _pickles.Token()  # of the present values
 
 
@@ -147,7 +147,10 @@ class SparseMatrix(_core.Prepared):
 
 
 def _become_an_operator(linalg: Any) -> None:
-    """Many of SciPy's functions ask for the class itself, which is too slow to import ahead."""
+    """Makes `LinearOperator` a base class, since many of SciPy's functions check for it.
+
+    Importing it is slow, so this runs only once the program has.
+    """
     global _operators
     _operators = (linalg.LinearOperator,)
     SparseMatrix.__bases__ += _operators

@@ -8,7 +8,7 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 
 def refuse_if_recorded() -> None:
-    """A graph without the product would hand on memory that nothing has written."""
+    """Refuses a call that a tracer cannot record, whose graph would return unwritten memory."""
     keys, internals = torch._C._TorchDispatchModeKey, torch._C
     if (
         any(internals._get_dispatch_mode(key) for key in (keys.PROXY, keys.FAKE, keys.FUNCTIONAL))

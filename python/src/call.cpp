@@ -59,7 +59,8 @@ void add_leading_ones(Output& c, const Dims& shape) {
   }
 }
 
-/// The same elements on fewer axes than an array may have, which leaves room for another.
+/// Removes the axes of extent 1, so that one more axis can be added even if `x` has the most that
+/// an array may have.
 Output squeezed(Output x) {
   const bool empty = std::ranges::count(x.shape, 0) != 0;
   if (empty) return {const_cast<void*>(x.data), x.dtype, {0}, {1}, x.device};
@@ -178,7 +179,8 @@ Scalar Call::read_scalar(const char* what, nb::handle value, nb::object& owner) 
       number.attr("denominator").equal(nb::int_(1))) {
     number = checked(PyNumber_Long(number.attr("numerator").ptr()));
     if (const auto exact = exact_scalar(number.ptr())) return *exact;
-    // A wider int reaches the library as a float, which may round to one that fits.
+    // An int of more than 64 bits would reach the library as a float, and might round to a value
+    // that the library accepts.
     if (kind_of(has_out() ? c.view.dtype : result_type_) <= Kind::integer) {
       fail(Error::Kind::type, what, " is too large: an integer result needs a 64-bit whole number");
     }

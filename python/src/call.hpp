@@ -25,8 +25,9 @@ class Call {
   nb::object run();
   [[nodiscard]] std::string explain();
 
-  /// Whether the product is all that is left to do, and nothing was copied or read too early for a
-  /// queue, where an operand may be a result that has not been computed yet.
+  /// Whether a queue may run the call later. It may not if Python has work to do after the product,
+  /// or has already copied or read an operand, since that operand may be a result that the queue
+  /// has not yet computed.
   [[nodiscard]] bool can_wait() const;
 
   /// For a queue. Unless there is an `out`, `allocate` fills `c`, and `result` wraps it.

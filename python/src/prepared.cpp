@@ -16,10 +16,11 @@ void* stream_of(const Array& x) {
   return x.view.device == Device::cpu() ? nullptr : x.library->stream(x.view.device);
 }
 
-/// The base of `matloom.SparseMatrix`. A product holds on to the matrix that it started with, and
-/// `set_values` leaves a matrix that is held alone. The GIL orders the two, so nobody waits for a
-/// product, and a forked child inherits no lock. On a GPU a matrix is never replaced, since a
-/// captured graph may point to it; there the streams order products and new values.
+/// The base of `matloom.SparseMatrix`. A product holds a reference to the matrix that it started
+/// with. If a product holds it, `set_values` makes a new matrix and leaves that one alone. So only
+/// the GIL is needed: nobody waits for a product, and a forked child inherits no lock. On a GPU a
+/// matrix is never replaced, since a captured graph may point to it. There the streams order
+/// products and new values.
 class Prepared {
  public:
   /// Copies any sparse operand.
@@ -108,7 +109,7 @@ class Prepared {
   [[nodiscard]] int device() const { return from_device(shared_->matrix->device()); }
 
  private:
-  /// With transposes and shallow copies.
+  /// What a matrix shares with its transposes and shallow copies.
   struct Shared {
     std::shared_ptr<SparseMatrix> matrix;
     const Library* changed_by = nullptr;  ///< whose vector last gave new values on a GPU

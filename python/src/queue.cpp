@@ -51,7 +51,8 @@ std::shared_ptr<const void> share(const nb::object& object) {
     do {
       reference->next = head;
     } while (!spent.compare_exchange_weak(head, reference));
-    // Should Python's own list be full, the next call on a queue or an event does it.
+    // If Python's list of pending calls is full, the next call on a queue or an event releases the
+    // references instead.
     if (head == nullptr && !exiting) Py_AddPendingCall(release_spent, nullptr);
   };
   return std::shared_ptr<Reference>(new Reference{object.inc_ref().ptr()}, spend);
@@ -64,7 +65,8 @@ void settle(Completion& completion) {
     const ReleasedGil released;
     ended = completion.ends_within(signal_interval);
   }
-  completion.outcome();  // by which time the operands are spent
+  // This returns only once the job has put its operands on the list.
+  completion.outcome();
   release_spent();
 }
 
@@ -156,7 +158,8 @@ class Queue {
 
     nb::object result;
     if (!call.has_out()) {
-      // The memory goes back to the stream on which its user is likely to go on.
+      // The result is allocated on the borrowed stream, since the caller is likely to go on using
+      // it there, and an allocator reuses memory on the stream that it was allocated for.
       std::optional<With> scope;
       if (!lender_.is_none()) scope.emplace(call.library->on_stream(device, jobs_->stream()));
       call.allocate();
@@ -176,11 +179,13 @@ class Queue {
       settle(*handover);
       handover->wait();
     }
-    if (exiting) event.wait();  // nothing else will
+    // The handler that waits for all queues at exit has already run.
+    if (exiting) event.wait();
     return nb::make_tuple(result, event);
   }
 
-  /// The GIL keeps other threads' jobs from coming between these two.
+  /// Submits two empty jobs: one that signals the turn, and one that holds up the queue until the
+  /// turn is left. The GIL keeps other threads' jobs from coming between the two.
   Turn* take_turn(const nb::list& depends, nb::handle a, nb::handle b) {
     void* current = nullptr;
     for (const nb::handle x : {a, b}) {

@@ -37,7 +37,8 @@ struct Matrix {
   [[nodiscard]] Output view(Index items = 1) const;
 };
 
-/// One matrix at an address that `matmul` takes: itself, or if it is misaligned a copy.
+/// `matmul` refuses a misaligned matrix, and the BLAS does not. This is the matrix itself if it is
+/// aligned, and otherwise an aligned copy.
 class Aligned {
  public:
   /// Only `triangle` is ever read or written.

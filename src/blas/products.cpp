@@ -101,7 +101,8 @@ void compute(const RankK& x, const Operands& matrices) {
   const Matrix& c = result.matrix();
   matmul(a.matrix().view(), b.view(), c.view(),
          {.alpha = x.alpha, .beta = x.beta, .triangle = triangle});
-  // herk's beta is real, so the imaginary parts that came in have not reached the real ones.
+  // herk ignores the imaginary components of C's diagonal, and sets them to zero. Its beta is real,
+  // so they have not affected the real components and can be cleared afterwards.
   if (x.hermitian)
     x.type == DType::c64 ? make_diagonal_real<float>(c) : make_diagonal_real<double>(c);
   result.write_back();

@@ -17,8 +17,8 @@ struct Position {
 /// Calls the error handler of the program or of its other BLAS, or prints a line if there is none.
 void report_illegal(Routine routine, Position position);
 
-/// For what the BLAS has no report for, such as a lack of memory. To return would pass off the old
-/// C as the result.
+/// Ends the process, for a failure that the BLAS has no way to report, such as a lack of memory. If
+/// we returned, the caller would take the old C for the result.
 [[noreturn]] void abort_with(Routine routine, const char* reason);
 
 }  // namespace matloom::blas

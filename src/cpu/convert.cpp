@@ -42,7 +42,8 @@ void convert_strand(const std::byte* __restrict from, Index from_stride, std::by
       std::memcpy(to + i * to_step * Index{sizeof(To)}, &value, sizeof value);
     }
   };
-  // Constant strides let the compiler vectorise. Every other element is the commonest slice.
+  // Constant strides let the compiler vectorise the loop. A stride of 2 gets a loop of its own
+  // because it is the most common after 1.
   if (from_stride == 1 && to_stride == 1) return run(1, 1);
   if (std::is_same_v<From, To> && from_stride == 2 && to_stride == 1) return run(2, 1);
   run(from_stride, to_stride);

@@ -1,4 +1,4 @@
-// Conversions between element types, a line at a time.
+// Conversions between element types, a strand (see strands.hpp) at a time.
 #pragma once
 
 #include <bit>
@@ -29,7 +29,7 @@ inline Transpose transposer(const Isa& isa, Index word_bytes) {
 /// real to integer do not exist.
 class Converter {
  public:
-  /// Goes through `cast` on the way.
+  /// Rounds each element to `cast` first, and then converts it to `to`.
   Converter(const Isa& isa, DType from, DType cast, DType to);
   Converter(const Isa& isa, DType from, DType to) : Converter(isa, from, from, to) {}
 

@@ -17,12 +17,12 @@ inline constexpr Index MiB = Index{1} << 20;
 /// Half of the smallest L1 data cache in use.
 inline constexpr Index l1_budget = 16 * KiB;
 
-/// What may count on staying in the L2 cache while other operands pass through.
+/// How many bytes can be expected to stay in the L2 cache while other operands pass through it.
 inline Index l2_budget(const Machine& machine) { return std::min(machine.l2_bytes / 2, MiB); }
 
-/// As on AMD's Zen 2 and 3 and Intel's older desktop cores, and assumed where the size is unknown.
-/// Blocks of B are then narrow, and the L1 cache has too few ways to hold prefetched rows beside
-/// those in use.
+/// True for AMD's Zen 2 and 3 and Intel's older desktop cores, and where the size is unknown. On
+/// these the L2 cache holds only a narrow block of B, and the L1 cache has too few ways to hold
+/// prefetched rows beside those in use.
 inline bool has_small_caches(const Machine& machine) { return machine.l2_bytes < MiB; }
 
 /// A product with no more rows or columns than this is bound by reading its larger operand.
@@ -37,7 +37,8 @@ inline constexpr double bytes_per_cycle = 16;
 
 inline bool is_engine(const Format& format) { return format.block > 1; }
 
-/// In floating point, because a product of extents that belong to different operands can overflow.
+/// The result is a double, because extents that belong to different operands can overflow an
+/// integer when they are multiplied.
 inline double area(Index rows, Index cols) {
   return static_cast<double>(rows) * static_cast<double>(cols);
 }
@@ -63,7 +64,8 @@ inline double estimate_cycles(const Problem& p, const Format& format) {
          static_cast<double>(batch_count(p.batch)) * bytes / bytes_per_cycle;
 }
 
-/// How many threads that much work keeps busy for longer than it takes to hand it over.
+/// The number of threads for work that takes `cycles` on one. Each must get more work than it costs
+/// to hand the work over.
 inline int useful_threads(double cycles, const Machine& machine) {
   constexpr double handover_cycles = 2500;  // to a spinning worker and back
   return static_cast<int>(

@@ -20,17 +20,18 @@ struct Work {
 struct Body {
   void (*run)(const void* context, Index task, std::byte* scratch);
   const void* context;
-  std::size_t warm_bytes;  ///< of the context, which a worker requests all at once
+  std::size_t warm_bytes;  ///< a worker prefetches this much of `context` before it starts
 };
 
 void run_tasks(const Work& work, const Body& body);
 
 /// Calls `body(task, scratch)` once for each task, on any thread and in any order, and returns when
-/// all are done. `body` may throw only through a `Watch`. Only the caller's own scratch is
-/// essential: its failure throws before any task runs, while a worker that cannot start or get
-/// memory is done without.
+/// all are done. `body` may throw only through a `Watch`. If the caller's own scratch cannot be
+/// allocated, this throws before any task runs. If a worker cannot start or get memory, the other
+/// threads do its tasks.
 ///
-/// What `body` holds by value, in its first KiB, reaches a worker sooner than what it points to.
+/// Workers prefetch the first KiB of `body`, so values that it captures by copy reach them sooner
+/// than those behind a pointer.
 template <class Function>
 void parallel_for(const Work& work, const Function& body) {
   const auto run = [](const void* context, Index task, std::byte* scratch) {

@@ -15,7 +15,7 @@ using Index = std::int64_t;
 
 inline constexpr int cache_line = 64;
 
-/// How a kernel's sums reach C. The scalars are in the format's `sum` type.
+/// Alpha and beta as kernels/scaling.hpp applies them. Each holds one number of the sums' type.
 struct Scaling {
   enum class Update : std::uint8_t { overwrite, add, scale_and_add };  // beta is 0, 1 or neither
 
@@ -33,8 +33,8 @@ struct Repeat {
   Index c = 0;
 };
 
-/// Equal products, each small enough for its sums to stay in registers: the tiles of one product,
-/// or of many. All strides are in bytes.
+/// The arguments of a dense kernel: a tile, and how often to repeat it, within one product or
+/// across a batch. All strides are in bytes.
 ///
 /// A *word* is what one vector lane holds: an element, or a `Format::group` of narrow elements that
 /// are neighbours along K. Columns of B and C are consecutive words.
@@ -54,13 +54,15 @@ struct Tile {
   /// Pairs of cache lines that the caller needs next. The main kernel fetches them as it computes.
   const std::byte* const* ahead = nullptr;
   Index ahead_count = 0;
-  /// If either is not 0, the other tile kernels and the dots fetch what lies this far beyond all
-  /// that they read of each operand. A's rows must then be consecutive along K, or its offset 0.
+  /// Prefetch distances for all kernels but the main one. If either is not 0, a kernel that reads
+  /// an address of A or B also prefetches the address this many bytes further. `a_ahead` must be 0
+  /// unless A's rows are consecutive along K.
   Index a_ahead = 0;
   Index b_ahead = 0;
   bool conjugate_a;
   bool conjugate_b;
-  bool corrected;  ///< the row after B's last holds the values that the sums start from
+  /// The row after B's last holds a correction to subtract from the sums. See `flips_a`.
+  bool corrected;
   Scaling scaling;
 };
 
@@ -78,7 +80,8 @@ struct Shuffled {
   int c_bytes;
   std::uint32_t a_step;  ///< lanes, along K
   std::uint32_t b_step;
-  std::uint32_t a_lanes[16];  ///< for each lane of C, where its first factors are
+  /// For each lane of C, the lanes of A and of B that hold its factors at the first step of K.
+  std::uint32_t a_lanes[16];
   std::uint32_t b_lanes[16];
   Scaling scaling;
 };
@@ -88,7 +91,8 @@ inline constexpr int max_shuffled_k = 4;
 inline constexpr int max_tile_vectors = 4;
 inline constexpr int max_dot_cols = 4;
 
-/// A way to hold operands and multiply them. Packing converts any strides and types to one.
+/// A type and layout that kernels read, with those kernels. Packing converts any strides and types
+/// to one.
 struct Format {
   const char* name = nullptr;
   DType a{};  ///< the element types that the kernels read
@@ -108,8 +112,8 @@ struct Format {
   Kernel main_tile = nullptr;
   /// The words of K that are taken at a time from a B that comes from memory and is read once.
   int stream_depth = 0;
-  /// Whole tiles of one row and the main width, for exactly that depth. They follow `Tile::inner`
-  /// along B and C, and nothing is fetched. May be null.
+  /// A faster kernel for tiles of one row and the main width, when K is exactly `stream_depth`. It
+  /// repeats along B and C as `Tile::inner` says, and prefetches nothing. May be null.
   Kernel row_tile = nullptr;
 
   /// The most rows in a block of dot products with 1, 2, ... columns.
@@ -118,14 +122,14 @@ struct Format {
 
   /// Any number of rows against a B, one vector wide, that stays in registers. A is consecutive
   /// along K.
-
   int small_k = 0;
   Kernel (*small)(int cols, int k) = nullptr;
-  void (*shuffled[max_shuffled_k])(
-      const Shuffled&) = {};  ///< by K - 1; null without a lane shuffle
+  /// Indexed by K - 1. Null where the instruction set cannot shuffle lanes.
+  void (*shuffled[max_shuffled_k])(const Shuffled&) = {};
 
-  /// The instruction takes one signed and one unsigned operand, and these have the same sign. The
-  /// packer flips A's top bit, and the sums start from a correction that cancels it.
+  /// VNNI multiplies unsigned by signed bytes, so this is set where A and B have the same sign. The
+  /// packer then flips the top bit of A's bytes, which changes their sign and shifts them by 128,
+  /// and the kernel subtracts what that shift adds to each sum.
   bool flips_a = false;
 
   /// A matrix engine works on blocks of this many rows of A and words of K, and reads all of them.
@@ -152,7 +156,7 @@ struct Spread {
   Index row_bytes;    ///< of words, over all panels
   Index panel_bytes;  ///< of one row of a panel
   Index panel_next;
-  Index ahead = 0;  ///< what lies this far beyond each element is requested
+  Index ahead = 0;  ///< the prefetch distance in `from`, in bytes
 };
 
 struct SparseKernels;

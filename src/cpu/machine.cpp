@@ -111,8 +111,8 @@ const Isa* best_isa() {
   return allowed.back().isa;
 }
 
-/// For where Linux lists no caches. The C library asks one core, which speaks for all unless the
-/// CPU has two kinds. 0 if unknown.
+/// The fallback for where Linux lists no caches. The C library asks only the current core, so its
+/// answer is not used on a CPU with two kinds of core. Returns 0 if the size is unknown.
 Index l2_bytes_of_any_core() {
 #if defined(__x86_64__) && defined(_SC_LEVEL2_CACHE_SIZE)
   constexpr unsigned hybrid_bit = 1U << 15;
@@ -157,8 +157,8 @@ int default_thread_count() {
   return std::min(allowed, cpu_quota().value_or(allowed));
 }
 
-/// Fills `known` on first use. A function's static would stay locked for ever in a child that was
-/// forked while another thread filled it.
+/// Fills `known` on first use, without a lock. A static local variable has a lock, which would stay
+/// taken for ever in a child that was forked while another thread initialised it.
 template <class T>
 T remembered(std::atomic<T>& known, T (*find)()) {
   T value = known.load(std::memory_order_acquire);

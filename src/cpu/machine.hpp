@@ -14,8 +14,9 @@ struct Machine {
   const Isa* isa;
   int threads;
   Index l2_bytes;  ///< per core; the smallest, where cores differ
-  /// Asks the system for leave to use the matrix engine of `isa`, which changes the process.
-  /// Returns `isa`, or if refused the best one without an engine. Null where none is needed.
+  /// Asks the operating system for permission to use the matrix engine of `isa`. A grant changes
+  /// the process for good, so it is asked for only when a product needs it. Returns `isa`, or after
+  /// a refusal the best instruction set without an engine. Null where no permission is needed.
   const Isa* (*request_engine)(const Isa* isa) = nullptr;
   /// An operand larger than this leaves the last-level cache before anything reads it again. It is
   /// a typical share of that cache, and is not measured.

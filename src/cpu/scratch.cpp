@@ -30,7 +30,8 @@ Memory allocate(Index bytes, Index huge_from) {
   return Memory(static_cast<std::byte*>(memory));
 }
 
-// A `thread_local` with a destructor would be dead in an `atexit` handler or a later destructor.
+// A plain pointer, because a `thread_local` with a destructor is destroyed before `atexit` handlers
+// and static destructors run, and those may still multiply.
 thread_local ScratchAreas* areas = nullptr;
 
 }  // namespace

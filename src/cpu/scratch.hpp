@@ -16,14 +16,14 @@ struct Free {
 
 using Memory = std::unique_ptr<std::byte, Free>;
 
-/// Aligned to a cache line. Throws `Error` if there is none.
+/// The memory is aligned to a cache line. Throws `Error` if it cannot be allocated.
 Memory allocate_memory(Index bytes);
 
-/// What `allocate_memory(bytes)` takes.
+/// The bytes that `allocate_memory(bytes)` really allocates, after rounding up.
 Index allocation_size(Index bytes);
 
-/// For arrays of which there are several, and that are read in order: only a large one is rounded
-/// up to huge pages.
+/// Like `allocate_memory`, but rounds only a large array up to huge pages. A sparse matrix has
+/// several arrays that are read in order, so the rounding would waste more than it gains.
 Memory allocate_array(Index count, Index item_bytes);
 Index array_size(Index bytes);
 
@@ -52,7 +52,8 @@ using ScratchAreas = std::array<Scratch, 2>;
 /// The calling thread's own scratch, at least `bytes` long.
 std::byte* thread_scratch(Use use, Index bytes);
 
-/// While it lives, a product on this thread leaves the scratch of an unfinished one alone.
+/// Puts this thread's scratch aside until the end of the scope. A signal handler may start a
+/// product in the middle of another, and must not overwrite that one's scratch.
 class ScratchAside {
  public:
   ScratchAside();
@@ -64,7 +65,7 @@ class ScratchAside {
   ScratchAreas kept_;
 };
 
-/// Hands out consecutive cache-aligned parts of a scratch area, as offsets.
+/// Divides a scratch area into arrays that each start on a cache line, and gives their offsets.
 class Layout {
  public:
   Index add(Index bytes) {

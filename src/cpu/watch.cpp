@@ -13,7 +13,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// Microseconds for the fastest kernel, and a few hundredths of a second for the slowest.
+/// The work between two readings of the clock. It takes microseconds in the fastest kernel, and a
+/// few hundredths of a second in the slowest.
 constexpr double work_between_readings = 1 << 21;
 
 thread_local Tally tally;
@@ -72,7 +73,8 @@ void Watch::settle() {
     const pid_t process = getpid();
     tally.watch = nullptr;
     stopped_.store(look_(total_ > 0 ? std::min(done / total_, 1.0) : 0), std::memory_order_relaxed);
-    // The child has no workers to wait for, and this passes through the pool.
+    // If the callback forked, the child has none of the workers and would wait for them for ever.
+    // The pool catches only `Interrupted`, so this error reaches the caller without that wait.
     if (getpid() != process) {
       fail(Error::Kind::runtime,
            "a signal handler forked the process in the middle of a product, which only the parent "

@@ -25,8 +25,9 @@ struct Tally {
 /// Watches the products that this thread starts while it lives.
 class Watch {
  public:
-  /// Is given the share of the work that is done, and returns whether to stop. It is called on the
-  /// watching thread, after each `interval`. It may multiply too, but not throw.
+  /// The caller's callback. It is given the share of the work that is done, and returns whether to
+  /// stop. It is called on the watching thread, after each `interval`. It may multiply, but must
+  /// not throw.
   using Look = bool (*)(double done);
 
   /// Short enough to feel immediate, and long enough that waiting for Python's GIL costs little.
@@ -37,30 +38,32 @@ class Watch {
   Watch& operator=(const Watch&) = delete;
   ~Watch();
 
-  /// This thread's, or null.
+  /// The watch over this thread's current product, or null.
   static Watch* current();
 
-  /// For a worker, which joins the job of another thread.
+  /// Makes a worker report to the watch of the thread that it helps.
   static void follow(Watch* watch);
 
   /// A driver says how much work it will count in all. The unit is about one multiply-add.
   static void expect(double work);
 
-  /// Returns whether this thread should check in.
+  /// Counts finished work, and returns whether this thread should now call `check_in`.
   [[nodiscard]] static bool count(double work);
 
   /// Throws `Interrupted` if the product is to stop.
   static void check_in();
 
-  /// Both.
+  /// Counts finished work, and checks in if that is due.
   static void report(double work) {
     if (count(work)) check_in();
   }
 
-  /// The same for work that counts for no progress. It reads the clock every time.
+  /// Checks in if that is due, during work that does not count as progress. It reads the clock on
+  /// every call.
   static void stay_alert();
 
-  /// For each step of a loop that may miss the caches.
+  /// A loop calls `stay_alert(step)` on every step, and the clock is read once in this many. That
+  /// is often enough even if each step misses the caches.
   static constexpr std::int64_t alert_steps = 1 << 20;
   static void stay_alert(std::int64_t step) {
     if (((step + 1) & (alert_steps - 1)) == 0) stay_alert();

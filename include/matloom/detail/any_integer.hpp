@@ -1,5 +1,6 @@
-// A `std::int64_t` that braces fill from any integer. They refuse to fill a plain one from a
-// `size_t`, which is what containers and most programs count in.
+// A `std::int64_t` that can be brace-initialised from any integer. For a plain one that is a
+// narrowing error when the value is a `size_t`, which is what containers and most programs count
+// in.
 #pragma once
 
 #include <concepts>

@@ -143,8 +143,9 @@ constexpr auto read_array(const A& array, Device device) {
   }
   T* data = array.data_handle();
   if (!array.empty()) {
-    // Types alone do not show an accessor that skips or shifts elements. One for a GPU's memory may
-    // forbid the host to `access` it.
+    // An accessor might skip or shift elements, which its type does not show, so the last element's
+    // address is checked. An accessor for GPU memory may forbid `access` on the host, so there
+    // `offset` is asked.
     const auto last = static_cast<std::size_t>(array.mapping().required_span_size() - 1);
     const auto& accessor = array.accessor();
     const T* const found = device == Device::cpu() ? std::addressof(accessor.access(data, last))

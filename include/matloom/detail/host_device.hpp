@@ -7,7 +7,8 @@
 #define MATLOOM_HOST_DEVICE
 #endif
 
-// Before a template for both sides, this lets its argument be a function of only one.
+// Put before a host-and-device template, this lets it call a function that exists on only one of
+// the two. nvcc would otherwise warn.
 #if defined(__NVCC__)
 #define MATLOOM_ANY_CALLEE _Pragma("nv_exec_check_disable")
 #else

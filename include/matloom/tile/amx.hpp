@@ -1,5 +1,5 @@
-// The back end for AMX. A tile lives in its register while instructions can do the work, and in
-// memory otherwise. On a CPU without AMX it never leaves memory, so one program runs everywhere.
+// Tiles on AMX. A tile lives in its register while instructions can do the work, and in memory
+// otherwise. On a CPU without AMX it never leaves memory, so one program runs everywhere.
 #pragma once
 
 #include "matloom/tile/amx_registers.hpp"
@@ -66,7 +66,8 @@ class AmxTile {
     if (is_native<layout> && claim()) return amx_load<number>(from, stride * element_bytes);
     overwrite().template load<layout>(from, stride, line);
   }
-  /// Through memory: `tilestored` straight to a large matrix is slower than stores in order.
+  /// The tile goes through its image in memory, because `tilestored` straight into a large matrix
+  /// is slower than ordinary stores in the order of the addresses.
   template <Layout layout>
   MATLOOM_TILE_INLINE void store(T* to, std::ptrdiff_t stride, int line) const {
     (line == 0 ? read() : image_).template store<layout>(to, stride, line);
@@ -90,7 +91,7 @@ class AmxTile {
     if (static_cast<const void*>(&c) != this) overwrite() = c.read();
     if ((in_register() && a.in_register() && b.in_register()) || fetch_or_emulate(a, b)) dot(a, b);
   }
-  /// For a row that is only emulated, but shares its type of sums with one that AMX runs.
+  /// For types of A and B that are only emulated, but whose type of sums AMX also has.
   template <class Left, int depth, class B, class C>
   MATLOOM_TILE_INLINE void mad(const EmulatedTile<Left, Use::a, rows, depth>& a, const B& b,
                                const C& c) {
@@ -98,7 +99,8 @@ class AmxTile {
     overwrite().mad(a, b, start);
   }
 
-  // With these, which the other back ends lack, a grid does once what each cell would do.
+  // Only AMX has the functions below. They let a grid check once that all its cells are in their
+  // registers, and then issue bare instructions.
 
   [[nodiscard]] MATLOOM_TILE_INLINE bool in_register() const {
     return __builtin_expect(amx_registers().holds(number, image_.data()), true);
@@ -135,7 +137,7 @@ class AmxTile {
     if (in_register()) amx_store<number>(image_.data(), row_bytes);
     return image_;
   }
-  /// The memory, which from now on is the tile.
+  /// Gives up the register without saving it, and returns the memory for the caller to fill.
   MATLOOM_TILE_INLINE Image& overwrite() {
     if (in_register()) amx_registers().release(number);
     return image_;
@@ -151,7 +153,8 @@ class AmxTile {
       image_.mad(a.image_, b.image_, image_);
       return false;
     }
-    // A register that changes shape evicts the others. In a second round none does.
+    // Changing one register's shape evicts the other tiles, so a second round may be needed. By
+    // then all three have their shapes.
     while (!(in_register() && a.in_register() && b.in_register())) {
       fetch();
       a.fetch();

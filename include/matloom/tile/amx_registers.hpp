@@ -19,8 +19,8 @@
 
 namespace matloom::detail {
 
-/// For queries, which ask Linux for nothing. AMX is the highest instruction set, so any other cap
-/// excludes it.
+/// Answers queries without asking Linux for permission, which cannot be undone. AMX is the highest
+/// value of MATLOOM_ISA, so any other value excludes it.
 inline bool tiles_may_use_amx() {
   static const bool offered = [] {
     const char* cap = std::getenv("MATLOOM_ISA");
@@ -38,8 +38,9 @@ inline bool tiles_use_amx() {
   return usable;
 }
 
-/// A register's holder is known by the memory in which it rests. Taking and giving back a register
-/// takes few stores: more would queue behind a kernel's stores to C and stall its next block.
+/// Which tile holds each register. A tile is identified by the address of its image in memory.
+/// Taking and releasing a register are kept to very few stores, because those queue behind a
+/// kernel's stores to C and would stall its next block.
 class AmxRegisters {
  public:
   [[nodiscard]] bool holds(int number, const void* memory) const {
@@ -60,8 +61,9 @@ class AmxRegisters {
     whole_[static_cast<int>(use_of(number))] = nullptr;
   }
 
-  /// A grid of this use that has been seen to have all its cells in registers, or null. Checks
-  /// compete with tile loads, so a loop should make one for a grid and not one for each cell.
+  /// The grid of this use that was last seen with all its cells in registers, or null. Checks
+  /// compete with tile loads, so this lets a loop make one check for a grid and not one for each
+  /// cell.
   const void*& whole(Use use) { return whole_[static_cast<int>(use)]; }
 
   /// Four sums and two of each operand, which suits a block of 2 × 2 and keeps the uses apart.

@@ -1,8 +1,10 @@
-// What a tile and its three back ends share. A back end is a class that holds one engine tile and
-// has `visit`, `update`, `fill`, `load`, `store`, `load_packed`, `store_packed`, `copy` and `mad`.
-// Its `for_each_pass` cuts a load or a store into passes, each of which covers all of a grid's
-// cells. Its `copy<row, column>` takes what it can from a tile in which it starts at that place.
-// `in_lanes` says that it is spread over a warp.
+// What a tile and its three implementations share: AMX, tensor cores and emulation. An
+// implementation is a class that holds one engine tile, which is one *cell* of a grid. It has
+// `visit`, `update`, `fill`, `load`, `store`, `load_packed`, `store_packed`, `copy` and `mad`.
+//
+// Its `for_each_pass` cuts a load or a store into passes, each of which goes over all of a grid's
+// cells. Its `copy<row, column>` copies the elements that it has in common with another cell,
+// within which it starts at that row and column. `in_lanes` says that it is spread over a warp.
 #pragma once
 
 #include <cstddef>

@@ -1,5 +1,5 @@
-// The back end for any row of the table on any processor: an array and plain loops. It is also the
-// form in which an AMX tile rests in memory.
+// Emulated tiles, for any row of the table on any processor: an array and plain loops. An AMX tile
+// is also kept in this form while it is not in its register.
 #pragma once
 
 #include <bit>
@@ -86,7 +86,8 @@ class EmulatedTile {
     std::memcpy(values_, from, sizeof values_);
   }
   MATLOOM_TILE_INLINE void store_packed(Value* to) const {
-    // Whole, this becomes a call or a string instruction, which is slow on uncached memory.
+    // One `memcpy` of the whole tile would become a call or a string instruction, which is slow on
+    // memory that is not in the cache.
     MATLOOM_TILE_FOR(int at = 0; at < packed_size; at += line_size) {
       std::memcpy(to + at, values_ + at, line_size * sizeof(Value));
     }

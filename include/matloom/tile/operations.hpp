@@ -195,7 +195,7 @@ MATLOOM_TILE_INLINE void store(const T& tile, typename T::value_type* to, std::p
   detail::order_lanes();
 }
 
-/// Writes `T::packed_size` elements in the back end's own order, which `load_packed` reads fastest.
+/// Writes `T::packed_size` elements in the engine's own order, which `load_packed` reads fastest.
 /// On a GPU, `to` is aligned to 16 bytes.
 template <detail::AnyTile T>
 MATLOOM_TILE_INLINE void store_packed(const T& tile, typename T::value_type* to) {

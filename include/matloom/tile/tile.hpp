@@ -1,4 +1,5 @@
-// The tile type. It picks its back end from the table, and may be a grid of several engine tiles.
+// The tile type. It picks its implementation from the table, and may be a grid of several engine
+// tiles.
 #pragma once
 
 #include <type_traits>
@@ -33,7 +34,8 @@ MATLOOM_HOST_DEVICE constexpr TileSupport support_for(Arch arch, TileType type, 
   return found;
 }
 
-/// One engine tile of a grid. CellTraits differ in type, since each has a slot of its own.
+/// Holds one cell of a grid. Each cell has a slot of its own and so a type of its own, which is why
+/// a grid is a list of base classes and not an array.
 template <int index, class Cell>
 struct CellHolder {
   Cell cell;
@@ -127,7 +129,7 @@ template <class T, Layout layout>
 using WithLayout = typename detail::TileTraits<T>::template WithLayout<layout>;
 
 /// T in another of AMX's registers, of which there are four for sums and two each for A and B.
-/// Tiles that share one take turns in it. Other back ends ignore slots.
+/// Tiles that share one take turns in it. Other engines ignore slots.
 template <class T, int slot>
 using InSlot = typename detail::TileTraits<T>::template InSlot<slot>;
 

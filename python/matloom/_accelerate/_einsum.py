@@ -53,7 +53,8 @@ def contract(numpy: Any, loops: Callable[..., Any], subscripts: str, a: Any, b: 
     if work < max(_LEAST_WORK, _LEAST_REUSE * elements) and not hooks.claims_all():
         return loops(subscripts, a, b)
 
-    # NumPy lays a result out by the operands' strides, which their corners share.
+    # NumPy chooses the result's layout from the operands' strides. Running its loops on a tiny
+    # corner of each, which has the same strides, shows that layout.
     corner = loops(subscripts, *(x[(slice(2),) * x.ndim] for x in (a, b)))
     result = numpy.empty_like(corner, shape=[extents[x] for x in of_c])
     stored = sorted(of_c, key=lambda x: -result.strides[of_c.index(x)])

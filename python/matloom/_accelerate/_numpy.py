@@ -26,7 +26,8 @@ _PICKLED_DOT = pkgutil.resolve_name, ("numpy:dot",)
 class _Dot:
     """Stands for `numpy.dot`. It equals the original, since libraries keep tables of functions."""
 
-    __slots__ = "__dict__", "_original"  # Numba's tables would hold it by a weak reference
+    # There is no `__weakref__`, so that Numba's tables of functions hold this object strongly.
+    __slots__ = "__dict__", "_original"
     __call__ = staticmethod(hooks.dot)
 
     def __init__(self, original: Any) -> None:

@@ -20,7 +20,8 @@ def hook(sparse: Any, undo: contextlib.ExitStack) -> None:
     compressed, coo = sparse._compressed, sparse._coo
     _check_fresh_results(compressed._cs_matrix)
     _check_fresh_results(coo._coo_base)
-    # A copy of the module, since programs call its routines themselves in order to add.
+    # We patch a copy of the module. Some programs call its routines directly and rely on their
+    # adding to the result, which ours do not.
     tools = types.SimpleNamespace(**vars(compressed._sparsetools))
     for name in "csr_matvec", "csr_matvecs", "csc_matvec", "csc_matvecs":
         setattr(tools, name, hooks.sparse_routine(name, getattr(tools, name)))

@@ -155,8 +155,7 @@ def main() -> int:
         status = run()
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
-    if (
-        status
-    ):  # At exit Python would try again to print a report that failed, and change the status.
+    if status:
+        # At exit Python would try again to print a report that failed, and change the status.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     return status

@@ -56,7 +56,7 @@ def _beside_dense(call: Call, grad: Any, of_a: bool) -> Any:
 
 
 def _beside_sparse(call: Call, grad: Any, of_a: bool) -> Any:
-    """A sparse matrix has a transpose but no lazy conjugate, so the dense factors take that."""
+    """Sparse matrices have no lazy conjugate, so the gradient and the result are conjugated."""
     a, b = (grad.conj(), call.b.t()) if of_a else (call.a.t(), grad.conj())
     return product(*call._replace(a=a, b=b, transposed=not call.transposed)).conj()
 

@@ -48,7 +48,7 @@ def _make(matrix: SparseMatrix, version: int) -> tuple[_Entry, StandIn]:
 
 
 def _history(matrix: SparseMatrix) -> History:
-    """It lies with the count of changes, which a matrix shares with its aliases."""
+    """The history is kept on `_changes`, so that a matrix shares it with its aliases."""
     shared = vars(matrix._changes)
     return shared.get("history") or shared.setdefault("history", History())  # type: ignore[no-any-return]
 
@@ -65,8 +65,9 @@ class _StandIns(dict[SparseMatrix, StandIn]):
         return known[1]
 
 
-# torch.compile cannot trace the code above. But it reads a property with a built-in getter anew on
-# each call, like a plain attribute, so the tensors become inputs of a graph that serves any matrix.
+# torch.compile cannot trace the code above. But it treats a property whose getter is a built-in as
+# a plain attribute, and reads it again on each call. The stand-in's tensors thus become inputs of
+# the graph, and one graph serves any matrix.
 SparseMatrix._stand_in = property(_StandIns().__getitem__)  # type: ignore[attr-defined]
 
 _set_values = SparseMatrix.set_values

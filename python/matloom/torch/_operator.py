@@ -45,7 +45,7 @@ def _kernel(
     batch_invariant: bool = False,
     compiled: bool = False,
 ) -> Any:
-    """After a graph break, torch.compile would try to trace it."""
+    """The operators' kernel. It is hidden from torch.compile, which would try to trace it."""
     return _core.torch_kernel(
         a if a_handle is None else _matrix(a_handle, transposed),
         b if b_handle is None else _matrix(b_handle, transposed),
@@ -56,7 +56,7 @@ def _kernel(
 
 
 def _fake(*arguments: Any) -> Any:
-    """`_core.result_shape` would fix sizes that are symbolic."""
+    """The result while tracing. It avoids `_core.result_shape`, which needs concrete sizes."""
     call = Call(*arguments)
     a, b = call.a, call.b
     if a.ndim == 0 or b.ndim == 0:
@@ -103,7 +103,8 @@ def _define(name: str, *tags: Any) -> Any:
 
 
 OF_TENSORS = _define("matmul")
-# The host reads a handle. A CUDA graph of the compiler's would replay the first matrix for ever.
+# A handle is read on the CPU at each call. Inside one of the compiler's CUDA graphs that read would
+# not be repeated, and every replay would use the first matrix.
 OF_HANDLES = _define("prepared_matmul", torch.Tag.cudagraph_unsafe)
 
 
@@ -113,7 +114,7 @@ def dispatch(a: Any, b: Any, a_handle: Any, b_handle: Any, *options: Any) -> Any
 
 
 def operate(a: Any, b: Any, a_handle: Any, b_handle: Any, *options: Any) -> Any:
-    """The way through the dispatcher enters Python twice, and is left out where it adds nothing."""
+    """Calls the kernel directly if nothing observes the dispatcher, which enters Python twice."""
     if _core.is_unobserved(a, b):
         return _kernel(a, b, a_handle, b_handle, *options)
     return dispatch(a, b, a_handle, b_handle, *options)

@@ -19,7 +19,7 @@ def _next_node() -> int:
 
 
 class History:
-    """Of one matrix and its aliases."""
+    """When the values of one matrix and its aliases last changed, in autograd's node numbers."""
 
     def __init__(self) -> None:
         self._thread: threading.Thread | None = None  # whose forward passes may be repeated

@@ -108,8 +108,8 @@ Verdict against_blas(const Request& p, const Size& size) {
   return ours("the host spends more on packing and on its threads", seconds);
 }
 
-/// MKL is at least level with us, but for a layer of weights applied to many rows. The pass that an
-/// addend costs us would use up that gain.
+/// On Intel's CPUs MKL is at least as fast as we are, except for a layer of weights that is applied
+/// to many rows. Even there, an addend costs us an extra pass over C, which would use up the gain.
 Verdict against_tuned_mkl(const Request& p, const Size& size) {
   constexpr Index many_rows = 512, wide = 64;
   constexpr double long_product = 1 << 27;
@@ -189,7 +189,8 @@ Verdict dense_on_gpu(const Request& p, const Size& size) {
   if (p.batch >= 64 && longest_side(p) <= small_side) {
     return {true, "the host's tiles are far larger than these matrices"};
   }
-  // Tensor cores load rows that start on 16 bytes. We copy others first, and cuBLAS slows down.
+  // Tensor cores need rows that start on a multiple of 16 bytes. If they do not, we first make an
+  // aligned copy, while cuBLAS runs a slower kernel.
   const bool aligned = !is_half(p.type) || ((p.a_by_column ? p.m : p.k) % 8 == 0 &&
                                             (p.b_by_column ? p.k : p.n) % 8 == 0 && p.n % 8 == 0);
   if (seconds < launch_seconds) {

@@ -19,7 +19,7 @@ namespace {
 
 constexpr Verdict watches_underflow{false, "errstate does not ignore underflow"};
 
-/// From `connect_numpy`, and kept for ever.
+/// NumPy's own objects. `connect_numpy` sets them, and they are never released.
 struct {
   nb::handle dot, dispatch_dot, einsum, contract, error_state, ignores_underflow;
   bool dot_reports_errors = false;
@@ -41,7 +41,8 @@ bool underflow_is_ignored() {
   return last_answer;
 }
 
-/// The flags that C's values bear out: overflow if one is not finite, and invalid if one is NaN.
+/// The floating-point flags that C's values can account for: overflow if one is not finite, and
+/// invalid if one is NaN.
 template <class T>
 int flags_in(const T* data, const Output& c, int axis) {
   if (axis < c.shape.size()) {
@@ -80,7 +81,8 @@ std::optional<int> multiply(int threads, const Operand& a, const Operand& b, con
   } catch (const std::exception&) {
     flags.reset();
   }
-  // Rounding to f16 without the CPU's help raises no flag, so there the host has the last word.
+  // Rounding to f16 in software raises no flag. So if an f16 result is not finite, the host repeats
+  // the product and reports what it would.
   if (flags && (*flags != 0 || c.dtype == DType::f16)) {
     const int shown = visit_dtype(c.dtype, [&]<class T>(std::type_identity<T>) {
       return flags_in(static_cast<const T*>(c.data), c, 0);
@@ -95,8 +97,8 @@ std::array<PyUFuncGenericFunction, NPY_NTYPES_LEGACY> host_loops{};
 vectorcallfunc host_matmul = nullptr;
 bool is_hooked = false;
 
-/// The loops run without the GIL, and taking it for each could mean long waits. So `errstate` is
-/// read as the ufunc is called.
+/// Reading `errstate` needs the GIL. The loops run without it, and taking it in each could mean
+/// long waits. So the state is read when the ufunc is entered, and kept here.
 thread_local bool may_ignore_underflow = false;
 
 PyObject* enter_matmul(PyObject* ufunc, PyObject* const* args, std::size_t count,
@@ -162,7 +164,7 @@ constexpr std::array loops{loop_for<NPY_BOOL, bool>,
                            loop_for<NPY_CFLOAT, std::complex<float>>,
                            loop_for<NPY_CDOUBLE, std::complex<double>>};
 
-/// Other threads may be multiplying, so a host's loop is known before ours is in its place.
+/// Other threads may be multiplying, so the host's loop is saved before ours replaces it.
 void replace_loops(nb::handle matmul, bool with_ours) {
   auto* const ufunc = reinterpret_cast<PyUFuncObject*>(matmul.ptr());
   if (host_matmul == nullptr) host_matmul = ufunc->vectorcall;
@@ -238,7 +240,8 @@ PyObject* dot(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count, PyO
     const auto pass_to = [&](nb::handle function) {
       return nb::steal(PyObject_Vectorcall(function.ptr(), args, count, keywords));
     };
-    if (!is_hooked) return pass_to(host.dot);  // through a name that was bound meanwhile
+    // The program may still hold our function after `undo()`.
+    if (!is_hooked) return pass_to(host.dot);
     const Py_ssize_t all = count + (keywords == nullptr ? 0 : PyTuple_GET_SIZE(keywords));
     if (std::any_of(args, args + all, overrides)) return pass_to(host.dispatch_dot);
     Request request{Host::numpy, "numpy.dot"};
@@ -255,8 +258,8 @@ PyObject* dot(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count, PyO
   });
 }
 
-/// Stands for the loops of an `einsum` without `optimize`. Two arrays that are large enough to
-/// repay some Python go to `contract`, which may make a `matmul` of them.
+/// Replaces the loops of an `einsum` without `optimize`. If its two arrays are large enough to
+/// repay running some Python, they go to `contract`, which may turn the call into a `matmul`.
 PyObject* einsum(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
                  PyObject* keywords) {
   constexpr npy_intp least_elements = 1 << 12;

@@ -30,7 +30,7 @@ struct Request {
   bool a_by_column = false;  ///< A's columns are consecutive, and not its rows
   bool b_by_column = false;  ///< the same for B
   bool adds = false;         ///< a third operand is added
-  int threads = 1;           ///< that the host may use, and so may we
+  int threads = 1;           ///< the threads that the host may use, which is also our limit
   bool host_spins = false;   ///< the host's threads keep the cores for long after each of its calls
   void* stream = nullptr;
 };
@@ -39,7 +39,7 @@ struct Request {
 struct Verdict {
   bool ours;
   const char* reason;
-  int most_threads = 0;  ///< for ours, unless it is 0
+  int most_threads = 0;  ///< if not 0, a lower limit on our threads
 
   [[nodiscard]] int threads_for(const Request& p) const {
     return most_threads == 0 ? p.threads : most_threads;

@@ -117,7 +117,8 @@ bool multiply(const Operands& x, const Request& p, int threads) try {
          Output{x.c.data, x.c.type, {p.m, p.n}, {p.n, 1}}, {.dtype = x.c.type});
   return true;
 } catch (const std::exception&) {
-  std::memset(x.c.data, 0, x.c.size * size_of(x.c.type));  // which SciPy's routine adds to
+  // SciPy's routine runs next and adds to C, so whatever we wrote must go.
+  std::memset(x.c.data, 0, x.c.size * size_of(x.c.type));
   return false;
 }
 

@@ -25,7 +25,7 @@ bool may_round_inputs(Device device) {
   return float32_precision(context, backend, matmul_operation) > ieee;
 }
 
-/// PyTorch raises an error for the others.
+/// Whether PyTorch multiplies this type. For any other it raises an error, which we must not hide.
 bool host_multiplies(DType type, Device device, bool sparse) {
   if (sparse) return kind_of(type) >= Kind::real && size_of(type) >= 4;
   if (kind_of(type) >= Kind::real) return true;

@@ -16,7 +16,7 @@ struct TorchArguments {
   const torch::Tensor& a;
   const torch::Tensor& b;
   const torch::Tensor* out = nullptr;
-  const torch::Tensor* addend = nullptr;  ///< and with it the two numbers
+  const torch::Tensor* addend = nullptr;  ///< if set, so are `beta` and `alpha`
   const torch::Number* beta = nullptr;
   const torch::Number* alpha = nullptr;
 };
@@ -26,7 +26,8 @@ class TorchCall {
   /// Reads the call and judges it.
   explicit TorchCall(const TorchArguments& call);
 
-  /// Multiplies if that is ours to do, into `out` or else `result`. False if the host must.
+  /// If the verdict is ours, multiplies into `out` or else into `result`. Returns false if the host
+  /// must multiply.
   bool run();
 
   Request request;
@@ -43,7 +44,7 @@ class TorchCall {
   const TorchArguments& call_;
   Output a_{nullptr, DType::f32, {}, {}}, b_ = a_, c_ = a_, addend_ = a_;
   Options options_;
-  const torch::Tensor* sparse_ = nullptr;  ///< the operand that is
+  const torch::Tensor* sparse_ = nullptr;  ///< the sparse operand, if there is one
   std::optional<torch::SparseTensors> tensors_;
   SparseOperand matrix_;
 };

@@ -28,7 +28,7 @@ class Jax final : public Library {
     x.owner = nb::make_tuple(value, capsule);
   }
 
-  /// Nobody has seen the new array yet, so it may be written.
+  /// JAX's arrays are immutable, but no other code has seen this one yet, so we may write it.
   void allocate(const Dims& shape, DType type, Device device, Array& x) const override {
     const nb::object array = helper("empty")(to_tuple(shape), long_name(type), from_device(device));
     python::read("the result", array, Use::plain, x);

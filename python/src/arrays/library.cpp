@@ -22,7 +22,8 @@ const Library& recognise(nb::handle value) {
   return nb::hasattr(value.type(), "__dlpack__") ? dlpack_library() : numpy_library();
 }
 
-/// The classes that were met last. Each is kept alive, so that its address names no other.
+/// A cache of the classes that were recognised last. Each is kept alive, so that no other class can
+/// get its address.
 struct KnownClass {
   nb::handle type;
   const Library* library;
@@ -40,7 +41,8 @@ const Library& library_of(nb::handle value) {
   }
   const Library& library = recognise(value);
   if (!attribute<"__class__">(value).is(value.type())) {
-    // A proxy claims its object's class. These adapters read the object's own bytes.
+    // This is a proxy, whose `__class__` is that of the object behind it. These adapters read an
+    // object's memory directly, and would misread the proxy's.
     if (&library == loaded_torch || &library == &prepared_library() || &library == &raw_library()) {
       fail(Error::Kind::type, "a ", class_of(value), " only stands for a ",
            str_of(value.attr("__class__").attr("__name__")), ": pass that itself");

@@ -40,8 +40,10 @@ enum class Use : std::uint8_t {
   output,  ///< the same, and writable
 };
 
-/// `what` is an argument's name, for messages. A library that does not lead yields the result and
-/// the stream to the other operand's.
+/// The adapter of one array library. `what` is an argument's name, for messages.
+///
+/// A library that `leads` provides the stream and makes the result. If neither operand's library
+/// leads, the result is a NumPy array.
 class Library {
  public:
   Library(const char* title, bool has_priority) : name(title), leads(has_priority) {}
@@ -49,7 +51,7 @@ class Library {
   /// Describes `value`, or a copy if its elements cannot be addressed where they are.
   virtual void read(const char* what, nb::handle value, Use use, Array& array) const = 0;
 
-  /// Makes a C-contiguous array. A library that yields makes NumPy's.
+  /// Makes a C-contiguous array. By default it is NumPy's.
   virtual void allocate(const Dims& shape, DType type, Device device, Array& array) const;
 
   /// Copies an array of one shape, or a number, into `target`, with a cast that has been checked.
@@ -89,8 +91,9 @@ class Library {
   /// Called before arrays are let go that work on `stream` may still be using.
   virtual void release(Device /*device*/) const {}
 
-  /// What a queue holds, so that the memory of `owner` outlives a product. On a GPU, that memory is
-  /// also kept from reuse by the current stream's work and by that of `lender`, if they use it.
+  /// Returns what a queue must hold so that the memory of `owner` outlives a product. On a GPU it
+  /// also tells the library's allocator that the current stream and `lender` use that memory, so
+  /// that it is not reused too early.
   [[nodiscard]] virtual nb::object pin(nb::handle owner, nb::handle /*lender*/) const {
     return nb::borrow(owner);
   }
@@ -108,9 +111,9 @@ const Library& dlpack_library();
 const Library& jax_library();
 const Library& cupy_library();
 const Library& torch_library();
-/// Of `SparseMatrix`.
+/// The adapter for `SparseMatrix`.
 const Library& prepared_library();
-/// Of the arrays that the command line and pickles bring to a GPU.
+/// The adapter for the arrays that the command line and pickles bring to a GPU.
 const Library& raw_library();
 
 /// Recognises an argument's library, without importing one that the caller has not.

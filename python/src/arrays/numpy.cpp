@@ -31,7 +31,8 @@ bool hides_values(nb::handle value, nb::handle masks, int depth) {
   return false;
 }
 
-/// Types with units or labels would lose them without a word.
+/// Refuses a class that overrides ufuncs, such as one with units or labels. Reading its values
+/// would silently drop those.
 void check_overrides(const char* what, nb::handle value) {
   const nb::object usual = attribute<"__array_ufunc__">(reinterpret_cast<PyObject*>(&PyArray_Type));
   if (!nb::getattr(value.type(), "__array_ufunc__", usual).is(usual)) {

@@ -22,7 +22,8 @@ std::size_t bytes_of(const Output& view) {
   return bytes;
 }
 
-/// A dense one has no gaps between its elements. On a GPU its stream is the default one.
+/// An array that owns its buffers. If it is dense, its elements have no gaps between them. On a GPU
+/// it is used on the default stream.
 struct RawArray {
   void* add_buffer(std::size_t bytes, Device device) {
     return buffers.emplace_back(backend_for(device).allocate(bytes, device, nullptr)).get();

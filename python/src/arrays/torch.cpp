@@ -170,8 +170,9 @@ class Torch final : public Library {
     if (nb::cast<std::size_t>(memory[0]) < 2 * bytes) allocator_.release_cache(device);
   }
 
-  /// A tensor can be given another storage, so the storage is what must be held. The allocator
-  /// uses a recorded stream whenever the memory is freed, and only PyTorch's own live that long.
+  /// A tensor can be given another storage, so the storage itself must be held. PyTorch's allocator
+  /// uses a recorded stream when the memory is freed, which may be much later. So `lender` is
+  /// recorded only if it is one of PyTorch's streams, which are never destroyed.
   [[nodiscard]] nb::object pin(nb::handle owner, nb::handle lender) const override {
     if (is_true(owner.attr("is_cuda"))) {
       const nb::object cuda = module.attr("cuda");

@@ -100,8 +100,9 @@ int thread_count();
 /// PyTorch's BLAS is MKL, which keeps its tuned kernels for Intel's CPUs.
 bool mkl_is_tuned();
 
-/// PyTorch's OpenMP team, if PyTorch would itself start it for this product, or we already have. A
-/// child that is forked after it has started hangs in PyTorch's next parallel operation.
+/// PyTorch's OpenMP team, or null for our pool. Once the team has started, a forked child hangs in
+/// PyTorch's next parallel operation. So we use the team only if PyTorch would itself start it for
+/// this product, or if we already have.
 const cpu::Team* team_for(const Operand& a, const Operand& b, const Output& c,
                           const SparseOperand* sparse);
 

@@ -31,7 +31,8 @@ bool is_plain_tensor(nb::handle x) {
   return &library_of(x) == loaded_torch && Tensor::inside(x).is_plain();
 }
 
-/// Whether nothing would see a product of these go through the dispatcher.
+/// Whether the product may skip PyTorch's dispatcher, because no mode, tracer, transform, subclass
+/// or profiler would see it there.
 bool is_unobserved(nb::handle a, nb::handle b) {
   return is_plain_tensor(a) && is_plain_tensor(b) && !torch::is_watched() &&
          !torch::is_transformed() && !is_true(has_torch_function(a, b)) && !torch::is_profiling();

@@ -21,7 +21,8 @@
 namespace matloom::cpu {
 namespace {
 
-/// What the tasks of one product share, in one size so that a worker fetches it at once.
+/// What the tasks of one product share. It holds copies and not references, so that a worker can
+/// prefetch all of it at once.
 struct Shared {
   Shared(const BlockedPlan& planned, const Problem& given) : plan(planned), problem(given) {
     arrange(problem, plan);
@@ -29,7 +30,8 @@ struct Shared {
   void operator()(Index task, std::byte* scratch) const;
 
   BlockedPlan plan;
-  std::uint64_t serial = 0;  ///< tells this product's packed B from any earlier one's
+  /// Differs for each product, so that no stale packed block is reused.
+  std::uint64_t serial = 0;
   std::byte* parts = nullptr;
   std::optional<Store> store;
   Problem problem;
@@ -155,7 +157,8 @@ class Task {
     return k == depth_.first || (plan_.k_chain != 0 && (k - depth_.first) % plan_.k_chain == 0);
   }
 
-  /// Where a chain ends, adds its sums to the totals. After the last, the sums get the totals.
+  /// Keeps chains short in a very long K. Where a chain ends, its sums are added to the running
+  /// totals in scratch. After the last chain, the totals are left where the sums were.
   void carry(const Item& item, const Region& block) const {
     const Index end = k_ + k_size_;
     const bool first = end - depth_.first <= plan_.k_chain, last = end == depth_.last;
@@ -173,7 +176,8 @@ class Task {
     }
   }
 
-  /// Checking in may run other code or throw, so a matrix engine is given up meanwhile.
+  /// Reports progress. The `Watch` may run a signal handler or throw, so the matrix engine is
+  /// released around it.
   void report(double sums) const {
     if (!Watch::count(sums * static_cast<double>(k_size_))) return;
     if (format_.release != nullptr) format_.release();
@@ -201,7 +205,8 @@ class Task {
   const std::byte* place_b(const Matrix& b, Index cols) {
     if (!plan_.pack_b) return b.data;
     std::byte* to = scratch_ + plan_.b_offset;
-    // A thread's next task is often the rows below, or the next item of a broadcast B.
+    // A thread's next task often needs the same block of B, for the rows below or for the next item
+    // of a broadcast B. So the thread remembers what it packed last.
     static thread_local PackedBlock packed;
     const PackedBlock wanted{shared_.serial, b.data, k_size_, cols};
     if (std::exchange(packed, wanted) == wanted) return to;
@@ -214,7 +219,8 @@ class Task {
     return to;
   }
 
-  /// Two middling tiles are faster than a full one and a sliver.
+  /// The height of the next row of tiles. The last two share their rows equally, because two tiles
+  /// of half height are faster than a full one and a very thin one.
   [[nodiscard]] int next_rows(Index left) const {
     const Index most = plan_.tile_rows;
     if (plan_.dots) return static_cast<int>(std::bit_floor<std::uint64_t>(std::min(most, left)));
@@ -225,7 +231,8 @@ class Task {
 
   void multiply(const Item& item, const Region& block, const std::byte* a, const std::byte* b,
                 bool packing) {
-    // Without a list of lines to fetch or a diagonal to mind, equal rows of tiles go in one call.
+    // One kernel call can cover many rows of tiles, unless each row needs its own list of
+    // prefetches or is clipped to a triangle.
     const bool together = plan_.ahead_capacity == 0 && !plan_.dots && triangle_ == Triangle::full &&
                           block.rows >= 3 * Index{plan_.tile_rows};
     for (Index done = 0; done < block.rows; done += tile_.rows * tile_.outer.count) {
@@ -239,7 +246,7 @@ class Task {
     }
   }
 
-  /// Lists the lines that the row of tiles at `row` will need, for the kernel to fetch
+  /// Lists the cache lines that the row of tiles at `row` will need. The kernel prefetches them
   /// while it works on the row before.
   void look_ahead(const Item& item, const Region& block, Index row, bool packing) {
     auto* const list = reinterpret_cast<const std::byte**>(scratch_ + plan_.ahead_offset);
@@ -264,7 +271,7 @@ class Task {
       add(item.a.at(row, k_), rows, p_.a.row * size, k_size_ * size);
     } else if (const Index next = block.row + block.rows;
                p_.a.row == 1 && plan_.pack_a && next < rows_.last) {
-      // The next block of a transposed A, a share of its columns with each row of tiles.
+      // A is transposed, so its next block is fetched by columns. Each row of tiles takes a share.
       const Index from = k_size_ * (row - tile_.rows - block.row) / block.rows;
       const Index to = k_size_ * (row - block.row) / block.rows;
       add(item.a.at(next, k_ + from), to - from, p_.a.col * size,
@@ -275,7 +282,7 @@ class Task {
       add(sums_at(item, row, cols.first), rows, tile_.c_row, (cols.last - cols.first) * sum_bytes_);
     const bool last_cols = block.col + block.cols == cols_.last;
     if (const Index k = last_cols ? k_ + k_size_ : k_; plan_.prefetch_b && k < depth_.last) {
-      // The next block of B, a share of its lines with each row of tiles.
+      // Each row of tiles also fetches a share of the next block of B.
       const Index col = last_cols ? cols_.first : block.col + block.cols;
       const Index width = std::min(plan_.block_cols, cols_.last - col);
       const Index depth = std::min(plan_.k_block, depth_.last - k);
@@ -308,7 +315,7 @@ class Task {
   PackedBlock packed_a_;
 };
 
-/// Adds the parts of K in order, a line at a time, and stores the totals.
+/// Adds the sums of K's parts in order, and stores the totals.
 void join_parts(const Shared& shared) {
   const BlockedPlan& plan = shared.plan;
   const Problem& p = shared.problem;

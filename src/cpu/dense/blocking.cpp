@@ -10,11 +10,12 @@
 namespace matloom::cpu {
 namespace {
 
-/// Of a thread's 16 MiB of workspace.
+/// A thread's workspace may take 16 MiB. These are the shares of packed A and of the sums.
 constexpr Index packed_a_budget = 4 * MiB;
 constexpr Index buffer_budget = 6 * MiB;
 
-/// A row length that spreads a column over all of a cache's sets.
+/// Rounds up to an odd number of cache lines. Rows of that length spread a column over all of a
+/// cache's sets, where a power of two would crowd it into a few.
 Index odd_lines(Index bytes) { return (ceil_div(bytes, cache_line) | 1) * cache_line; }
 
 /// Whether every row starts on a multiple of `bytes`, a power of two.
@@ -37,7 +38,8 @@ bool packs_a(const BlockedPlan& plan, const Problem& p, const Machine& machine, 
       has_small_caches(machine) && p.n * format.word_bytes > many_blocks_bytes * machine.threads;
   if (lies_along_rows(p.a, p.m, p.k))
     return reused && (p.a.col != 1 || (many_blocks && p.m > thin_side));
-  // Steps of a multiple of eight lines use an eighth of the L1 cache's sets, or fewer.
+  // A is transposed, so each step along K jumps by `step` bytes. If that is a multiple of eight
+  // cache lines, A uses at most an eighth of the L1 cache's sets, and packing pays much sooner.
   const Index step = std::abs(p.a.col) * format.word_bytes;
   return exceeds(area(step, plan.k_block),
                  step % (8 * cache_line) == 0 ? 2 * l1_budget : l2_budget(machine) / 2);
@@ -53,13 +55,15 @@ bool packs_b(const BlockedPlan& plan, const Problem& p, const Machine& machine, 
   const Index step = std::abs(p.b.row) * format.word_bytes;
   const bool is_a_panel = step <= Index{plan.tile_cols} * format.word_bytes;
   if (!is_a_panel && exceeds(area(step, plan.k_block), l2_budget(machine))) return true;
-  // Read in place, each panel would wait for its own pieces of B's rows to come from memory.
+  // If B came from memory unpacked, each panel would wait in turn for a few bytes of each of B's
+  // rows. Packing reads whole rows.
   if (!is_a_panel && has_small_caches(machine) && p.m > 2 * Index{plan.tile_rows} &&
       exceeds(area(step, p.k), machine.last_cache_bytes)) {
     return true;
   }
-  // Passes over a cached B that repay a copy. A misaligned vector costs two accesses to the cache,
-  // and rows a multiple of 1 KiB apart crowd into a few of its sets.
+  // B is in the cache, so a copy pays only after many passes over it. It pays sooner if B is slow
+  // to read in place: a misaligned vector costs two accesses to the cache, and rows a multiple of 1
+  // KiB apart crowd into a few of its sets.
   const bool quick = rows_are_aligned(p.b, Index{format.lanes} * format.word_bytes) &&
                      !(has_small_caches(machine) && step % KiB == 0);
   const Index passes = quick ? 64 : 16;
@@ -71,12 +75,14 @@ Index most_block_cols(const BlockedPlan& plan, const Problem& p, const Machine& 
   const Index panel_row = Index{plan.tile_cols} * format.word_bytes;
   Index panels = 0;
   if (plan.streams) {
-    // The block's sums are added to again and again, so they are what must stay near.
+    // A streamed B is read only once, but the block's sums are updated again and again. So the
+    // block is as wide as lets those stay in the cache.
     panels =
         (is_engine(format) ? 16 : 8) * l1_budget / (p.m * plan.tile_cols * size_of(format.sum));
   } else {
-    // Small pages fill the L2 cache's sets unevenly, so a block takes well under half of it, unless
-    // an engine needs the width. With many threads, two are likely to share a core.
+    // Small pages fill the L2 cache's sets unevenly, so a block of B takes well under half of it. A
+    // matrix engine needs wide blocks, and gets half. With many threads, two are likely to share a
+    // core and its cache.
     const Index alone = is_engine(format) ? l2_budget(machine) : l2_budget(machine) * 4 / 5;
     const Index budget = machine.threads > 2 ? std::min(alone, MiB / 2) : alone;
     panels = budget / (words_of(format, plan.k_block) * panel_row);
@@ -84,8 +90,9 @@ Index most_block_cols(const BlockedPlan& plan, const Problem& p, const Machine& 
   return std::clamp<Index>(panels, 1, 16 * KiB / panel_row) * plan.tile_cols;
 }
 
-/// A task spans several blocks of B to reuse its packed A; or, on an engine with nothing to share,
-/// to fetch the next block early. Threads on an engine gain more from `split_rows`.
+/// Whether a task covers several blocks of B. It then packs A once for all of them. On a matrix
+/// engine a single thread does so in any case, so that it can prefetch the next block; several
+/// threads gain more from `split_rows`.
 bool spans_blocks(const BlockedPlan& plan, const Problem& p, const Machine& machine) {
   if (plan.streams) return false;
   if (!is_engine(*plan.format)) return plan.pack_a;
@@ -95,7 +102,7 @@ bool spans_blocks(const BlockedPlan& plan, const Problem& p, const Machine& mach
 /// Whether a task's scratch holds a number for each of its elements of C.
 bool keeps_sums(const BlockedPlan& plan) { return plan.buffered || plan.k_chain != 0; }
 
-/// For each of the buffer and the totals.
+/// The bytes that the buffer may take. Where there are totals too, each gets half.
 Index sums_budget(const BlockedPlan& plan) { return buffer_budget / (plan.k_chain != 0 ? 2 : 1); }
 
 void choose_tasks(BlockedPlan& plan, const Problem& p, const Machine& machine) {
@@ -141,12 +148,13 @@ void choose_sharing(BlockedPlan& plan, const Problem& p) {
   }
 }
 
-/// Operands from beyond the L2 cache are requested while the kernel works on earlier ones. Long
-/// rows that are read at full speed are left to the hardware, which keeps more requests in flight.
+/// Operands that do not fit the L2 cache are prefetched while the kernel works on earlier data.
+/// Long rows that are read at full speed are left to the hardware's prefetcher, which keeps more
+/// requests in flight than ours can.
 void choose_prefetches(BlockedPlan& plan, const Problem& p, const Machine& machine) {
   constexpr Index long_row_bytes = 8 * KiB;
-  constexpr Index rows_that_keep_up =
-      4;  // of A: with so few, arithmetic never holds B's stream back
+  // With this few rows of A, the kernel reads B as fast as the hardware can prefetch it.
+  constexpr Index rows_that_keep_up = 4;
   constexpr Index panel_rows_ahead = 64;
   const Format& format = *plan.format;
   const double a_bytes = bytes_of(p.m, p.k, p.a.type);
@@ -163,14 +171,15 @@ void choose_prefetches(BlockedPlan& plan, const Problem& p, const Machine& machi
     plan.a_ahead = p.m <= thin_side ? KiB : plan.tile_rows * p.a.row * format.word_bytes;
   }
   if (plan.dots || reads_a_once || plan.b_ahead != 0) return;
-  if (has_small_caches(machine) && p.m <= thin_side && p.n <= thin_side) return;  // long rows
+  // The rows of two thin operands are long enough for the hardware's prefetcher.
+  if (has_small_caches(machine) && p.m <= thin_side && p.n <= thin_side) return;
 
   plan.prefetch_b =
       plan.pack_b && large_b && (p.b.col == 1 || p.b.row == 1) &&
       !exceeds(bytes_of(plan.k_block, plan.block_cols, p.b.type), machine.l2_bytes / 3);
   if (plan.prefetch_b ||
       (!plan.streams && exceeds(a_bytes + bytes_of(p.m, p.n, p.c.type), l2_budget(machine)))) {
-    // A pair of lines for every four words of a tile's K is about what memory can deliver.
+    // Memory can deliver about two cache lines in the time that a tile takes for four words of K.
     plan.ahead_capacity =
         ceil_div(plan.block_cols, plan.tile_cols) * (words_of(format, plan.k_block) / 4);
   }

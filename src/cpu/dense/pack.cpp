@@ -7,11 +7,12 @@
 namespace matloom::cpu {
 namespace {
 
-/// Lines staged for one pass of a transpose: the side of its largest register block.
+/// How many rows are staged for one pass of a transpose. It is the side of the largest block that
+/// is transposed in registers.
 constexpr Index staged_rows = 16;
 
-/// How far ahead of the copy its source is requested: memory's latency times a core's bandwidth,
-/// twice.
+/// The prefetch distance. It is twice the bytes that a core can receive during one access to
+/// memory.
 constexpr Index prefetch_bytes = 4096;
 
 int log2_of(int value) { return std::countr_zero(static_cast<unsigned>(value)); }
@@ -32,7 +33,8 @@ Index Packer::stage_bytes(const Format& format, Index side) {
   return (staged_rows + 1) * round_up(side * format.word_bytes, cache_line);
 }
 
-/// For a block that lies along its rows. Uses the first staged of the stage.
+/// Packs a block that lies along its rows into panels. Rows that need converting pass through the
+/// start of the stage.
 void Packer::spread(const Matrix& from, Index k, Index cols, const Panels& to) const {
   const Index group = format_.group;
   const Index panel_bytes = to.cols * format_.word_bytes;

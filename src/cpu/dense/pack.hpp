@@ -30,7 +30,8 @@ struct Panels {
 
 class Packer {
  public:
-  /// Packs blocks of `operand`'s type as `element`s, using `stage` for what is half done.
+  /// Converts blocks of `operand`'s type to the type `element`. `stage` is scratch for data that
+  /// has been converted but not yet rearranged.
   Packer(const Isa& isa, const Format& format, const Matrix& operand, DType element,
          std::byte* stage);
 

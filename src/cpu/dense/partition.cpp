@@ -10,22 +10,24 @@ namespace {
 
 constexpr double most_tasks_per_thread = 8;
 
-/// Into how many tasks of at least `least` cycles a thread's work is cut, so that cores that run at
-/// different speeds finish together. An engine's speed falls by up to four times when the other
-/// thread of its core is busy, so its tasks are shorter.
+/// How many tasks one thread's `cycles` of work are cut into, so that cores of different speeds
+/// finish together. A task takes at least `least` cycles, or a third of that on a matrix engine,
+/// which slows by up to four times when the other thread of its core is busy.
 Index tasks_in(double cycles, double least, const Format& format) {
   return static_cast<Index>(
       std::clamp(cycles / least * (is_engine(format) ? 3 : 1), 1.0, most_tasks_per_thread));
 }
 
-/// The size of the fewest equal cuts, a multiple of `cuts` of them, that are not above `most`.
+/// Cuts `extent` evenly, and returns the size of one range, in whole `step`s. The number of ranges
+/// is the smallest multiple of `cuts` that keeps their size within `most`.
 Index cut_size(Index extent, Index cuts, Index most, Index step) {
   if (cuts == 1 && extent <= most) return extent;
   cuts = round_up(ceil_div(extent, std::max(round_down(most, step), step)), cuts);
   return std::min(extent, round_up(ceil_div(extent, cuts), step));
 }
 
-/// Cycles for each step of K. Reading A in place overlaps the arithmetic; packing does not.
+/// The cycles that a task takes for each step of K. A counts twice if it is packed, since only
+/// reading it in place overlaps the arithmetic.
 double task_cost(const BlockedPlan& plan, Index rows, Index cols) {
   const Format& format = *plan.format;
   const double traffic =
@@ -50,7 +52,8 @@ void partition(BlockedPlan& plan, const Problem& p, const Machine& machine, Inde
   plan.task_items = threads == 1 ? items : std::max<Index>(1, items / (4 * wanted));
 
   Index cuts = ceil_div(wanted, products);
-  // Half of a triangle's tasks are empty and the diagonal ones are short.
+  // Half of a triangle's tasks are empty and those on the diagonal are short, so it needs more of
+  // them to keep the threads equally busy.
   if (computed_triangle(p) != Triangle::full && cuts > 1) {
     cuts = std::max(2 * cuts, 6 * ceil_div(threads, products));
   }

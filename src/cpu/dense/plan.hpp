@@ -11,7 +11,7 @@
 
 namespace matloom::cpu {
 
-/// K is 0.
+/// For a problem whose K is 0, where only the epilogue is left to apply.
 struct ScalePlan {
   const Isa* isa;
   int threads;
@@ -27,7 +27,7 @@ struct SmallPlan {
   bool stage_c;
   bool streams;   ///< the operands are larger than the caches
   bool bypasses;  ///< C is written around the caches
-  Index rows;     ///< of one item. Below M if a tall product is cut into a batch
+  Index rows;     ///< the rows of one item; fewer than M if a tall product is cut into a batch
   Index run;      ///< items to a kernel call
   Index task_items;
   Index a_offset, b_offset, c_offset;  ///< in a thread's scratch
@@ -48,14 +48,16 @@ struct BlockedPlan {
   Index k_block;
   Index k_parts;  ///< summed apart, then added in order
   Index k_part;
-  Index k_chain;  ///< if not 0, the sums move to totals in scratch after so many terms, and start
-                  ///< anew
+  /// If not 0, the longest chain. After so many terms the sums are added to totals in scratch, and
+  /// start again from zero.
+  Index k_chain;
 
   bool pack_a;
   bool pack_b;
-  Index ahead_capacity;  ///< of the list of lines that the main kernel fetches; 0 for none
-  bool prefetch_b;       ///< the list has B's next block as well as A's and C's next rows
-  Index a_ahead;         ///< see `Tile`
+  /// How many prefetches the main kernel's list holds; 0 for no list.
+  Index ahead_capacity;
+  bool prefetch_b;  ///< the list has B's next block as well as A's and C's next rows
+  Index a_ahead;    ///< see `Tile`
   Index b_ahead;
   int tile_rows;
   int tile_cols;
@@ -72,8 +74,8 @@ struct BlockedPlan {
   Index panel_next;                                                   ///< bytes, in packed B
   Index sums_row;                                                     ///< elements, in the buffer
   Index a_offset, b_offset, stage_offset, sums_offset, ahead_offset;  ///< in a thread's scratch
-  Index totals_offset;  ///< likewise; they are laid out as the buffer is
-  Index part_bytes;     ///< of the sums of one part of K, which all threads share
+  Index totals_offset;  ///< also in scratch, with the same layout as the buffer
+  Index part_bytes;     ///< the size of one part's sums, in scratch that all threads share
   Work work;
 };
 

@@ -11,13 +11,14 @@
 namespace matloom::cpu {
 namespace {
 
-/// Whether dot products beat tiles for a `large` operand, `wide` by K, beside `thin` vectors.
+/// Whether dot products are faster than tiles when `large`, of `wide` rows by K, multiplies `thin`
+/// vectors.
 bool suits_dots(const Problem& p, const Isa& isa, const Matrix& large, Index wide, Index thin) {
   const Format& plain = plain_format(isa, p, p.k);
   if (p.k < 2 * Index{plain.lanes} || thin >= std::max(plain.lanes, 2)) return false;
   if (wide < thin_side) return true;
-  // Dots would first copy a sliced operand, or widen one that tiles read several elements at a
-  // time.
+  // Tiles win if the dot kernels would first have to copy a strided operand, or widen one that
+  // tiles can read several elements at a time.
   if (reads_as(large, plain.a)) return large.col == 1 || plain.lanes < 4;
   const Format& tiles = tile_format(isa, p);
   return tiles.group < 4 && !is_engine(tiles);
@@ -34,8 +35,9 @@ double orientation_cost(const Format& format, Index m, Index n, Index k, bool b_
          transposed * format.word_bytes / transposed_bytes_per_cycle;
 }
 
-/// The tile kernel reads A best along K and B best along N. A large operand beside a thin one takes
-/// whichever part suits how it lies, though C must then be stored through a buffer.
+/// The tile kernel reads A fastest along K, and B along N. So if one operand is much larger than
+/// the other, the problem is transposed as needed to give it the role that suits its layout, even
+/// though C must then be stored through a buffer.
 void choose_orientation(BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
   if (computed_triangle(p) != Triangle::full) return;
   const Format& plain = plain_format(*machine.isa, p, p.k);
@@ -68,7 +70,8 @@ bool dots_read_a_in_place(const Format& format, const Problem& p) {
 void choose_tile(BlockedPlan& plan, const Problem& p) {
   const Format& format = *plan.format;
   if (plan.dots) {
-    constexpr int converted_rows = 2;  // they are long, and must still be in the L1 cache when used
+    // Converted rows are long, and only this many stay in the L1 cache until they are used.
+    constexpr int converted_rows = 2;
     plan.tile_cols = plan.panel_cols = static_cast<int>(p.n);
     plan.tile_rows = format.dot_rows[p.n - 1];
     if (!dots_read_a_in_place(format, p)) plan.tile_rows = std::min(plan.tile_rows, converted_rows);
@@ -96,7 +99,8 @@ bool streams_b(const BlockedPlan& plan, const Problem& p, const Machine& machine
 /// to the traffic.
 Index choose_k_parts(const BlockedPlan& plan, const Problem& p) {
   constexpr double enough_tasks = 64;
-  const double least_traffic_ratio = plan.streams ? 128 : 32;  // a stream can also be cut along N
+  // A streamed B can also be shared along N, so parts must gain more there.
+  const double least_traffic_ratio = plan.streams ? 128 : 32;
   constexpr double least_part_bytes = 128 * KiB;
   constexpr double parts_budget = 48 * MiB;  // of the 64 MiB of workspace that threads share
   const double inputs = bytes_of(p.m, p.k, p.a.type) + bytes_of(p.k, p.n, p.b.type);
@@ -118,19 +122,22 @@ Index most_depth(const BlockedPlan& plan, const Problem& p, const Machine& machi
   if (plan.dots)
     return (dots_read_a_in_place(format, p) ? 4 : 1) * l1_budget / format.word_bytes / p.n;
 
-  // Deep enough to hide the update of C, and shallow enough for a block of B to be wide, which
-  // spares passes over A. An engine goes deeper where one block then takes all of K.
+  // A block of K must be deep enough to hide the update of C. But a shallower block of B can be
+  // wider, which spares passes over A. A matrix engine goes deeper if one block then takes all of
+  // K.
   Index words = (has_small_caches(machine) ? 256 : 512) / (format.word_bytes == 16 ? 2 : 1);
   if (is_engine(format)) words = p.k <= 1024 * Index{format.group} ? 1024 : 512;
   if (order_is_fixed(p, format)) return words;
   if (p.n <= plan.tile_cols && p.m > thin_side && lies_along_rows(p.a, p.m, p.k)) {
-    // One panel of B: longer stretches of A's rows suit the hardware prefetcher.
+    // B is a single panel, so it fits the cache at a greater depth. A's rows are then read in
+    // longer stretches, which suits the hardware's prefetcher.
     return std::clamp<Index>(l2_budget(machine) / (Index{plan.tile_cols} * format.word_bytes),
                              words, 4096);
   }
   if (is_engine(format) || p.n > thin_side || p.m > thin_side) return words;
-  // Two thin operands pass through the L1 cache together. Where it is small, A's rows are long
-  // enough for the hardware to run ahead instead, and B waits in the L2 cache.
+  // With two thin operands, a shallow block lets both stay in the L1 cache. Where the caches are
+  // small that does not work, so the block is deep instead: the hardware then prefetches A's rows,
+  // and B stays in the L2 cache.
   if (!has_small_caches(machine)) return 128;
   return std::clamp<Index>(l2_budget(machine) / 2 / (p.n * format.word_bytes), words, 1024);
 }

@@ -103,8 +103,8 @@ class Runner {
     shuffled_.repeat = {1, group_ * next.a, group_ * next.b, group_ * next.c};
     shuffled_.scaling = tile_.scaling;
     for (Index at = 0; at < vector_bytes; at += 4) {
-      // Spare lanes repeat the first products, so that they raise no floating-point flag of their
-      // own.
+      // Lanes beyond the last item repeat the work of the first lanes. They then raise no
+      // floating-point flag that the real work would not.
       const Index element = at % (group_ * next.c) / word_;
       const Index item = element / (rows_ * p_.n);
       shuffled_.a_lanes[at / 4] = static_cast<std::uint32_t>(
@@ -114,7 +114,7 @@ class Runner {
     }
   }
 
-  /// While a run is computed, a later one comes in from memory.
+  /// For operands larger than the caches: prefetches a later run while each one is computed.
   void stream(Index count) {
     constexpr Index runs_ahead = 2;
     std::optional<Outflow> results;
@@ -155,8 +155,8 @@ class Runner {
                     });
   }
 
-  /// One run. Its results go to `buffer` if there is one. `between(n)` is called before each kernel
-  /// call, with the number still to come.
+  /// Multiplies one run of items. Its results go to `buffer` if there is one. `between(n)` is
+  /// called before each kernel call, with the number of calls that are left.
   template <class Between>
   void multiply(Index first, Index count, std::byte* buffer, Between between) {
     const Matrix a = a_.shifted(first * axis_.a);
@@ -199,7 +199,8 @@ class Runner {
     store_->write_whole(out, p_.n, c, {0, 0, rows_, p_.n}, {count, rows_ * p_.n, axis_.c});
   }
 
-  /// `vectors` vectors of `items` items each.
+  /// Runs the shuffled kernel from item `first` on, for `vectors` vectors that hold `items` items
+  /// each.
   void shuffle(const std::byte* a, const std::byte* b, std::byte* c, Index first, Index items,
                Index vectors) {
     if (items == 0) return;

@@ -13,9 +13,10 @@ namespace {
 
 /// No side of a matrix on this route is longer, apart from M in a tall one.
 constexpr Index small_side = 32;
-/// Or longer than this, if nothing needs packing.
+/// The route takes sides up to this long if no operand needs packing.
 constexpr Index direct_side = 64;
-/// In a batch, tall matrices are not cut, and may be staged whole.
+/// The most rows of a batch's item. Only a single tall product is cut into runs of rows, so an item
+/// must fit the stage whole.
 constexpr Index tallest_item = 512;
 /// A single product on this route has one thread, so it must be too short to gain much from more.
 constexpr double most_unshared_cycles = 12000;
@@ -23,7 +24,7 @@ constexpr double most_unshared_cycles = 12000;
 constexpr Index staged_run_bytes = l1_budget;
 /// Streamed runs are short, so that reading, arithmetic and writing overlap.
 constexpr Index streamed_run_bytes = 3 * KiB;
-/// Items that repay working out the shuffles.
+/// Working out the shuffles takes time, which fewer items than this do not repay.
 constexpr Index least_shuffled_items = 16;
 
 /// Whether each item's elements are consecutive, in either order, and the items follow one another
@@ -55,7 +56,8 @@ bool suits_direct_tiles(const Problem& p, const Format& format) {
 }  // namespace
 
 Index panel_cols(const Format& format, Index cols) {
-  // A tile wider than the main one spares a last panel of one vector.
+  // If one tile wider than the main one takes all the columns, it avoids a last panel that would be
+  // only one vector wide.
   const Index last = (cols - 1) / format.lanes;
   const bool all_fit = last < max_tile_vectors && format.tile_rows[last] > 0;
   return all_fit ? cols : Index{format.tile_vectors} * format.lanes;
@@ -125,7 +127,7 @@ std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Fo
     if (plan.streams || plan.stage_a || plan.stage_b || plan.stage_c) {
       plan.run = std::clamp<Index>(
           (plan.streams ? streamed_run_bytes : staged_run_bytes) / item_bytes, 1, plan.run);
-      // Whole vectors of shuffled items.
+      // A run of shuffled items is rounded up to fill whole vectors.
       const Index group =
           format.lanes /
           (std::max({axis.a == 0 ? 0 : a_bytes, axis.b == 0 ? 0 : b_bytes, c_bytes}) /

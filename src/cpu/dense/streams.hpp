@@ -16,7 +16,7 @@ class Inflow {
   Inflow() = default;
   Inflow(const std::byte* first, Index bytes) : next_(first), left_(bytes) {}
 
-  /// Requests one of `shares` equal parts of what is left.
+  /// Prefetches one of `shares` equal shares of what is left.
   void request(int shares) {
     const Index bytes = shares == 1 ? left_ : round_up(left_ / shares, cache_line);
     for (Index at = 0; at < bytes; at += cache_line) __builtin_prefetch(next_ + at, 0, 2);
@@ -33,7 +33,8 @@ class Inflow {
 /// which spares reading each one only to overwrite it: a quarter of a small product's traffic.
 class Outflow {
  public:
-  /// `buffer` is aligned, and holds two lines more than is ever appended at once.
+  /// `buffer` is aligned to a cache line, and holds two cache lines more than is ever appended at
+  /// once.
   Outflow(const VectorKernels& kernels, std::byte* buffer, std::byte* target)
       : stream_(kernels.stream),
         buffer_(buffer),
@@ -41,7 +42,8 @@ class Outflow {
         first_(static_cast<Index>(reinterpret_cast<std::uintptr_t>(target) % cache_line)),
         last_(first_) {}
 
-  /// Where to put the next `bytes` bytes. They must be there before any other call.
+  /// Returns where to put the next `bytes` bytes. They must be written before this object is used
+  /// again.
   std::byte* append(Index bytes) {
     send();
     if (first_ >= cache_line) {
@@ -81,7 +83,9 @@ class Outflow {
   void (*stream_)(const std::byte*, std::byte*, Index) = nullptr;
   std::byte* buffer_ = nullptr;
   std::byte* target_ = nullptr;
-  Index first_ = 0;  ///< of the bytes not yet sent, which lie in their lines as they will in memory
+  /// The range of the buffer that is not yet sent. It has the same offset within a cache line as
+  /// its target, so that whole cache lines can be copied.
+  Index first_ = 0;
   Index last_ = 0;
 };
 

@@ -21,8 +21,8 @@ class Strip {
     triangle_ == Triangle::full ? run_tiles(b, c, region.cols) : run_clipped(region, b, c);
   }
 
-  /// Ends each packed panel with what flipping A's top bits adds to its sums: a row of 0x80 times
-  /// B.
+  /// Appends a row to each packed panel, with what flipping A's top bits adds to the sums. That is
+  /// the product of a row of 0x80 bytes with the panel. See `Format::flips_a`.
   void add_correction(std::byte* panels, Index cols) const;
 
  private:

@@ -13,8 +13,8 @@
 namespace matloom::cpu {
 namespace {
 
-/// OpenMP binds no thread unless a variable tells it to. A question can start its runtime, so
-/// without one it is not asked.
+/// OpenMP binds threads to CPUs only if one of these variables is set. Querying a runtime can start
+/// it, so we query none unless a variable is set.
 bool openmp_may_bind() {
   constexpr const char* names[] = {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY",
                                    "KMP_AFFINITY"};
@@ -67,8 +67,8 @@ CpuSet CpuSet::of_thread(pid_t thread) {
   return cpus;
 }
 
-// GNU's runtime binds the main thread as soon as it is loaded. Its places, which it keeps within
-// the CPUs that the thread had, are then the only record of those.
+// GNU's runtime binds the main thread to one CPU or core as soon as it is loaded. The CPUs that the
+// thread had before are then recorded only in the runtime's list of places.
 CpuSet CpuSet::places_around(const CpuSet& bound, void* library) {
   const auto places = reinterpret_cast<int (*)()>(dlsym(library, "omp_get_num_places"));
   const auto size = reinterpret_cast<int (*)(int)>(dlsym(library, "omp_get_place_num_procs"));

@@ -10,7 +10,7 @@ namespace matloom::cpu {
 
 class CpuSet {
  public:
-  /// Those of the main thread, which is what `taskset` sets, and those of the calling thread. If
+  /// The CPUs of the main thread, which is what `taskset` sets, and those of the calling thread. If
   /// OpenMP has bound the main thread to its first place, the other places count too.
   static CpuSet of_process();
 

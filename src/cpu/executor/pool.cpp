@@ -1,6 +1,7 @@
-// A cache line takes a tenth of a microsecond or more to move between cores, so a round is handed
-// over with as few moves in a row as can be: the caller posts one ticket that all workers watch,
-// each claims its seat on a line that it already owns, and each reports on a line of its own.
+// Moving a cache line between cores takes a tenth of a microsecond or more, so handing over a round
+// must wait for as few moves as possible. The caller posts one *ticket*, which all workers watch.
+// Each worker claims its *seat* in the round on a cache line that it already owns, and reports that
+// it is done on another.
 //
 // The caller works too, and takes the seats of workers that have not woken by the time it is done.
 #include "cpu/executor/pool.hpp"
@@ -30,9 +31,10 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::microseconds spin_time{150};
 
 // A spinning worker makes its CPU look busy. Linux may then wake another library's worker on the
-// CPU of that library's caller, which waits for it there for a whole time slice. So once a quarter
-// of our workers have had to give way while they spun, none spins for a while. That pause
-// doubles each time that the trouble is back within a few rounds.
+// same CPU as that library's calling thread, and one of the two waits for a whole time slice. So a
+// worker whose `yield` lasts longer than `gave_way_time` reports that its CPU was wanted. Once a
+// quarter of the workers have, none spins for a pause. The pause doubles each time that this
+// happens again within `few_rounds`.
 constexpr std::chrono::microseconds gave_way_time{40};
 constexpr std::chrono::milliseconds shortest_pause{20}, longest_pause{10'000};
 constexpr int few_rounds = 256;
@@ -70,7 +72,8 @@ struct Seat {
   alignas(apart) std::atomic<std::uint32_t> asleep{0};
   Scratch scratch;
 
-  /// Succeeds once for each ticket, and never after a later one.
+  /// Lets exactly one thread, the worker or the caller, take this seat in a round. A worker that
+  /// wakes too late for its round fails.
   bool claim(Ticket ticket) {
     Ticket last = claimed.load();
     while (last < ticket && !claimed.compare_exchange_weak(last, ticket)) {
@@ -122,7 +125,7 @@ class Pool {
 
   void await_workers(Ticket ticket, int threads, std::byte* memory) {
     const auto all_done = [&] {
-      bool done = true;  // no early exit, so that the misses overlap
+      bool done = true;  // no early exit, so that the cache misses overlap
       for (int i = 1; i < threads; ++i) done &= seats_[i].done.load() == ticket;
       return done;
     };
@@ -159,7 +162,8 @@ class Pool {
     return ready;
   }
 
-  /// Returns a ticket later than `last` whose round has a seat `index`.
+  /// Waits for a round later than `last` that has a seat for worker `index`, and returns its
+  /// ticket.
   Ticket await(int index, Ticket last) {
     Seat& seat = seats_[index];
     Ticket ticket = 0;

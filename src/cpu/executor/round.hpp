@@ -1,4 +1,5 @@
-// Tasks that several threads share, whether those are the pool's or an OpenMP team.
+// A *round* is the tasks of one `run_tasks`, as several threads share them. The pool and an OpenMP
+// team both use it.
 //
 // Each thread starts on its own range of tasks, so a repeated product finds its data in the same
 // cache, and then takes what is left of the others' ranges.
@@ -12,7 +13,8 @@
 
 namespace matloom::cpu {
 
-/// x86 cores fetch lines in pairs.
+/// Data that different threads write is kept this many bytes apart, because x86 cores fetch cache
+/// lines in pairs.
 inline constexpr std::size_t apart = 128;
 
 /// One thread's range of tasks.
@@ -38,7 +40,7 @@ struct Round {
     }
   }
 
-  /// Does the part of thread `index`, and what is left of the others'.
+  /// Runs the range of thread `index`, and then what is left of the others' ranges.
   void work(int index, int threads, std::byte* scratch) const try {
     if (tasks == threads) return body.run(body.context, first + index, scratch);
     for (int i = 0; i < threads; ++i) {
@@ -52,7 +54,8 @@ struct Round {
     return;  // the caller throws it again once every thread has left the round
   }
 
-  /// The same on a thread that is not the caller's, which is left in the caller's modes.
+  /// `work` for a thread other than the caller. It takes over the caller's floating-point modes,
+  /// and keeps them afterwards.
   void help(int index, int threads, std::byte* scratch) const {
     for (std::size_t at = 0; at < body.warm_bytes; at += 64) {
       __builtin_prefetch(static_cast<const std::byte*>(body.context) + at);

@@ -26,7 +26,8 @@ std::atomic<bool> forked{false};
 [[maybe_unused]] const int fork_handler =
     pthread_atfork(nullptr, nullptr, [] { forked.store(true); });
 
-/// Whether this process is a fork that has run no new program, perhaps from before we were loaded.
+/// Whether this process was forked and has not called `exec`. Linux is asked because the fork may
+/// have come before we were loaded, when our handler could not see it.
 bool began_as_a_fork() {
   constexpr unsigned long forked_without_exec = 0x40;  // Linux's PF_FORKNOEXEC
   std::string line;
@@ -151,7 +152,8 @@ bool run_on_team(const Work& work, const Body& body, std::byte* scratch) {
       *current_team, {body, 0, work.tasks, shares, &raised}, threads, work.scratch_bytes, scratch};
   region.round.deal(threads);
   has_run_on_team = true;
-  // Always the whole team: GCC's runtime ends the threads that a smaller one leaves out.
+  // We always start the whole team, because GCC's runtime ends the threads that a smaller team
+  // leaves out, and would have to create them again.
   region.team.parallel([](void* context) { static_cast<ParallelRegion*>(context)->run(); }, &region,
                        0, 0);
   for (int i = 1; i < threads; ++i) {

@@ -19,8 +19,9 @@ struct Team {
 /// The runtime that a library from `dlopen` uses. Nothing if it has none, or in a forked child.
 std::optional<Team> team_of(void* library);
 
-/// Until the end of the scope, this thread's products run on `team`, unless that is null, and on at
-/// most `most_threads`, unless that is 0. The child of a fork has lost the team, and uses the pool.
+/// Until the end of the scope, this thread's products run on `team` and use at most `most_threads`.
+/// A null team means our pool, and 0 means no limit. The child of a fork has lost the team's
+/// threads, so it always uses the pool.
 class UsingTeam {
  public:
   explicit UsingTeam(const Team* team, int most_threads = 0) {

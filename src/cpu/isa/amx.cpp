@@ -21,8 +21,8 @@ thread_local constinit SavedState callers;
 struct Amx {
   using Simd = Avx512<>;
 
-  /// The configuration is per thread. If the caller has one, it may have tiles too, and gets all
-  /// back.
+  /// Our caller may be using AMX on this thread too. Its configuration and registers are saved
+  /// here, and `release` restores them.
   static void acquire() {
     detail::amx_read_config(callers.config);
     for_constants<8>([](auto i) {
@@ -31,8 +31,8 @@ struct Amx {
     static constexpr detail::AmxConfig config;
     detail::amx_configure(config);
   }
-  /// No configuration spares the kernel 8 KiB of state on each context switch, and lets the core
-  /// sleep deeply.
+  /// If the caller had no configuration, the thread is left without one. That spares Linux 8 KiB of
+  /// state on each context switch, and lets the core sleep deeply.
   static void release() {
     if (callers.config.palette == 0) return detail::amx_release();
     detail::amx_configure(callers.config);

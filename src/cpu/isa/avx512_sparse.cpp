@@ -12,7 +12,8 @@ struct Gathering : Avx512<> {
   template <int Word, class I>
   requires(Word <= 8) MATLOOM_INLINE static Bits<64> gather(const std::byte* from, const I* cols) {
     const auto lanes = indices<64 / Word, I>(reinterpret_cast<const std::byte*>(cols));
-    // Seeing a full mask, GCC drops the zero, and each gather waits for the register's last value.
+    // The mask is hidden from GCC. If it saw a full one it would not clear the destination, and
+    // each gather would wait for that register's previous value.
     Mask every = all;
     asm("" : "+k"(every));
     if constexpr (Word == 4) {

@@ -13,7 +13,7 @@ template <class Self>
 struct Generic {
   static constexpr int bytes = 16;
   static constexpr int registers = 16;
-  /// Those that a tile's sums may take; the rest hold operands and products.
+  /// How many registers a tile's sums may take. The rest hold operands and intermediate results.
   static constexpr int sum_registers = 8;
   /// Whether to build the kernels that only add speed to small matrices. They need `pick_lanes`
   /// and `stream` as in simd_avx2.hpp.

@@ -1,10 +1,10 @@
-// What a multiply-add means in each compute format. Every kernel is a template over one of these.
+// What a multiply-add means in each format. Every kernel is a template over one of these policies.
 //
-// `Simd` is an instruction set's traits at one vector width (see isa/simd_generic.hpp). A sum is
-// kept as `components` vectors of type `V`, each fed by its own form of A's words. A policy gives:
-//   broadcast(a, component)   one word of A for every lane    left(v, component)   a vector of A's
-//   words mad(a, b, s, component)   one step of a component              Finish          joins the
-//   components scale(v, x)          times alpha or beta
+// `Simd` is an instruction set's traits at one vector width (see isa/simd_generic.hpp). A running
+// sum is kept as `components` vectors of type `V`: one for real numbers, and two where that saves
+// shuffles in the inner loop. In a policy, `broadcast` and `left` give a component's form of one
+// word of A or of a vector of them, `mad` does one step of a component, `Finish` joins the
+// components, and `scale` multiplies by alpha or beta.
 #pragma once
 
 #include <type_traits>
@@ -130,7 +130,8 @@ struct AnyOfBoth {
   }
 };
 
-/// Each block of K adds 0 or 1 to a sum. A word's last byte alone would wrap after 256 blocks.
+/// `Finish` reduces each block of K's sum to 0 or 1 before it is added to the earlier ones.
+/// Otherwise a sum with only its top byte set would wrap to zero after 256 blocks.
 template <class Simd>
 struct Boolean : Grouped<Simd, 4, AnyOfBoth> {
   using V = Bits<Simd::bytes>;
@@ -184,8 +185,8 @@ class Sums {
   V sums_[Rows * Cols][Math::components];
 };
 
-/// Calls `body(a, b, c)` with the addresses of each of the repeats. `Crowded` keeps the loops'
-/// state out of the registers, for a body that needs them more.
+/// Calls `body(a, b, c)` with the addresses of each of the repeats. With `Crowded` the loops'
+/// variables are volatile, which keeps them in memory and leaves the registers to `body`.
 template <bool Crowded = true, class Body>
 MATLOOM_INLINE void for_each_tile(const Tile& t, Body body) {
   std::conditional_t<Crowded, const std::byte*volatile, const std::byte*> a = t.a, b = t.b;
@@ -210,8 +211,9 @@ MATLOOM_INLINE void for_each_tile(const Tile& t, Body body) {
   }
 }
 
-/// The vectors of a row, of which the last may be `Partial`. Where masks are slow, the last of
-/// several ends with the row instead, and repeats some columns of the one before, bit for bit.
+/// Reads and writes a row of `Vectors` vectors, of which the last may be `Partial`. Where masks are
+/// slow, that one is moved back to end with the row instead. It then computes some columns of the
+/// vector before it again, with the same bits.
 template <class Math, int Vectors, bool Partial>
 class RowAccess {
  public:
@@ -236,7 +238,8 @@ class RowAccess {
                       : store_some<Math::word_bytes>(row, bits, used_);
   }
 
-  /// Scales a block of finished sums, row by row, and writes it to C, after all of it is read.
+  /// Applies alpha and beta to a tile's finished sums, and writes them to C. All of the old C is
+  /// read before any is written, because the last two vectors of a row may overlap.
   template <int Count>
   MATLOOM_INLINE void update(V (&sums)[Count], const Scaling& scaling, std::byte* c,
                              Index c_row) const {

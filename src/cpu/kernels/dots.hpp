@@ -7,7 +7,8 @@
 namespace matloom::cpu {
 namespace {
 
-/// Adds a vector's words together, by halves, into the first word of 16 bytes.
+/// Adds up a vector's words by folding it in halves. The total is the first word of the 16-byte
+/// result.
 template <int WordBytes, class V>
 MATLOOM_INLINE auto add_words(V x) {
   if constexpr (sizeof(V) > 16) {

@@ -43,8 +43,8 @@ MATLOOM_INLINE void update_from_block(const Tile& t, const Scaling& scaling, con
   }
 }
 
-/// Each register of B comes from a panel of its own, so it is 1 KiB in a row. B streams past the L1
-/// cache.
+/// Each register of B comes from a panel of its own, so it is 1 KiB of consecutive memory. B is
+/// loaded with `stream`, so that it does not push A out of the L1 cache.
 template <class Engine, DType A, DType B, bool Tall, bool Wide>
 void engine_kernel(const Tile& t) {
   using Math =
@@ -70,8 +70,9 @@ void engine_kernel(const Tile& t) {
       if (Tall && Wide) Engine::template zero<3>();
       for (Index k = 0; k < depth;
            k += engine_side, a += engine_row_bytes, b += engine_side * engine_row_bytes) {
-        // A register cannot be loaded until its last reader is done, and B's loads are the slow
-        // ones.
+        // The order matters: a register cannot be loaded until the last multiply that reads it is
+        // done. B's loads are the slow ones, so each of its registers is freed as early as
+        // possible.
         Engine::template stream<6>(b, engine_row_bytes);
         Engine::template load<4>(a, a_row);
         Engine::template mad<A, B, 0, 4, 6>();

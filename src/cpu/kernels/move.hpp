@@ -100,7 +100,7 @@ void spread_rows(const Spread& given) {
     std::byte* panel = s.to + group * s.panel_bytes;
     Index within = 0;
     for (Index done = 0; done < whole; done += bytes, from += bytes / Group) {
-      // Pieces of rows are too short for the hardware prefetcher to get ahead.
+      // A block covers too little of each row for the hardware's prefetcher to get ahead.
       fetch(from + s.ahead + (done / bytes & (Group - 1)) * s.from_row);
       store(panel + within, interleave<Simd, Group>(from, s.from_row));
       within += bytes;

@@ -1,6 +1,7 @@
 // The kernel for products that fit in one vector each, or several to a vector. Every lane computes
 // one element of C, and shuffles bring it its factors, so no lane idles and any dense layout of A,
-// B and C costs the same. The chains are the tile kernel's, and so are the bits.
+// B and C costs the same. Terms are added in the same order as in the tile kernel, so the bits are
+// the same.
 #pragma once
 
 #include "cpu/kernels/arithmetic.hpp"

@@ -1,6 +1,6 @@
 // The kernel for a B so small that it stays in registers while the rows of A pass by. K is a
-// constant, so a row is K multiply-adds and a store, on the narrowest vector that holds it. The
-// chains are the tile kernel's, and so are the bits.
+// constant, so a row is K multiply-adds and a store, on the narrowest vector that holds it. Terms
+// are added in the same order as in the tile kernel, so the bits are the same.
 #pragma once
 
 #include "cpu/kernels/arithmetic.hpp"

@@ -8,7 +8,8 @@
 namespace matloom::cpu {
 namespace {
 
-/// For the address of an item numbered 0 that may not exist, of which the compiler must not know.
+/// Adds an offset that the compiler cannot reason about. Indices may count from 1, so the address
+/// of item 0 can lie before its array, which the compiler would take for undefined behaviour.
 MATLOOM_INLINE const std::byte* moved(const std::byte* address, Index bytes) {
   asm("" : "+r"(address));
   return address + bytes;
@@ -17,7 +18,8 @@ MATLOOM_INLINE const std::byte* moved(const std::byte* address, Index bytes) {
 /// How much of a strip's last vector is in use.
 enum class Fill : std::uint8_t { whole, masked, one_word };
 
-/// The running sums of a row, and their way from B and to C.
+/// Holds the strides of B and C, and does the steps of a row's running sums: clearing them, adding
+/// an entry, and writing them to C.
 template <class Math, int Vectors, Fill Last>
 class Strip {
  public:
@@ -28,11 +30,13 @@ class Strip {
   static constexpr int registers = Vectors * Math::components;
   static constexpr int lines = (Vectors * Simd::bytes + cache_line - 1) / cache_line;
 
-  /// As many rows or chains as hide the latency of a multiply-add, and as the registers hold.
+  /// How many rows are summed at once. More hide the latency of a multiply-add, as long as their
+  /// sums fit the registers.
   static constexpr int side_by_side = 4 * registers <= Simd::sum_registers   ? 4
                                       : 2 * registers <= Simd::sum_registers ? 2
                                                                              : 1;
-  /// One line a row leaves the CPU room to look ahead by itself, and many start its own prefetcher.
+  /// Whether to prefetch rows of B. If a strip is one cache line wide, the CPU runs far enough
+  /// ahead by itself. If it is more than four, the hardware's prefetcher takes over.
   static constexpr bool fetches = lines > 1 && lines <= 4;
 
   MATLOOM_INLINE Strip(const DenseStrip& dense, Index base)
@@ -65,7 +69,8 @@ class Strip {
 
   MATLOOM_INLINE void add(Row& row, Index col, const std::byte* value) const {
     const std::byte* from = row_of_b(col);
-    // One register for the address, or each multiply-add would take two micro-operations.
+    // This forces the address into one register. With a base and an index, each multiply-add would
+    // take two micro-operations.
     if constexpr (Vectors > 1) asm("" : "+r"(from));
     MATLOOM_UNROLL
     for (int v = 0; v < Vectors; ++v) {
@@ -139,7 +144,8 @@ class Strip {
   typename Simd::Mask mask_{};
 };
 
-/// Rows as they are stored. In a narrow strip a longer row is dealt out to several chains.
+/// The kernel for compressed rows. In a narrow strip, one chain would wait for each multiply-add,
+/// so a longer row's entries are dealt out to four chains.
 template <class S, class I>
 void rows_kernel(const RowRun& run, const DenseStrip& dense) {
   constexpr bool dealt = S::registers <= 2;
@@ -181,8 +187,8 @@ void rows_kernel(const RowRun& run, const DenseStrip& dense) {
   }
 }
 
-/// One of `Count` columns. Short ones are read in pairs, since a narrow strip is bound by its
-/// loads.
+/// Reads column index `i` of `Count`. Indices of 16 bits are loaded in pairs, since the number of
+/// loads limits the speed of a narrow strip.
 template <int Count, class I>
 MATLOOM_INLINE Index column_at(const I* cols, int i) {
   if constexpr (sizeof(I) == 2 && Count % 2 == 0 && __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__) {
@@ -192,7 +198,8 @@ MATLOOM_INLINE Index column_at(const I* cols, int i) {
   return cols[i];
 }
 
-/// Slices, whose rows overlap their latencies and share their branches. Each sum is one chain.
+/// The kernel for slices. Their rows are summed side by side, so they hide each other's latency and
+/// share one loop. Each sum is one chain.
 template <class S, class I>
 void slices_kernel(const SliceRun& run, const DenseStrip& dense) {
   constexpr int height = S::side_by_side;

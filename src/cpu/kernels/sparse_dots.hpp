@@ -1,6 +1,7 @@
-// Real rows, as they are stored, times a vector. The terms of many entries are made first,
-// heedless of rows. A row that fits a register is then summed without a loop, whose end the CPU
-// could not foresee.
+// The kernel for compressed real rows times a vector. It first multiplies many entries by their
+// elements of the vector, whatever rows they belong to. A row whose terms fit a register is then
+// summed without a loop. A loop would end at a different length in each row, and the CPU would
+// mispredict that branch.
 #pragma once
 
 #include "cpu/kernels/sparse_steps.hpp"
@@ -15,7 +16,7 @@ class Terms {
   /// The most that are read at once.
   static constexpr int widest_span = 16;
 
-  /// Makes those from `entry` on, and returns where they end.
+  /// Computes the terms from `entry` on, as many as there is room for, and returns where they end.
   [[gnu::noinline]] Index make(const RowRun& run, const DenseStrip& dense, Index entry,
                                Index total) {
     constexpr int word = sizeof(T), per_line = cache_line / word;
@@ -60,15 +61,16 @@ class Terms {
   }
 
  private:
-  /// So few that the CPU sums some while it waits for the entries of the next.
+  /// The batch of terms is small, so that the CPU can still be summing one batch while it waits for
+  /// the entries of the next.
   static constexpr Index room = 256;
 
   alignas(cache_line) std::byte memory_[(room + widest_span) * sizeof(T)];
   Index first_ = 0;
 };
 
-/// Adds lanes that are `Apart`: those of `x` into the first of each pair, those of `y` into the
-/// second.
+/// Adds each pair of lanes that are `Apart` lanes apart. The first lane of a pair gets the sum from
+/// `x`, and the second gets that from `y`.
 template <int Apart, class V>
 MATLOOM_INLINE V fold(V x, V y) {
   constexpr int lanes = lane_count<V>;
@@ -76,7 +78,8 @@ MATLOOM_INLINE V fold(V x, V y) {
          shuffle<lanes>(x, y, [](int i) { return ((i & Apart) != 0 ? i + lanes : i) ^ Apart; });
 }
 
-/// The total of each of `Rows` vectors, by one tree wherever it stands.
+/// Adds up the lanes of each of `Rows` vectors. The order of the additions is the same for each, so
+/// a row's bits do not depend on its place in the group.
 template <int Rows, class V>
 MATLOOM_INLINE auto totals(const V (&sums)[Rows]) {
   constexpr int lanes = lane_count<V>;
@@ -125,7 +128,8 @@ void sum_terms(const RowRun& run, const DenseStrip& dense) {
   const auto add_rest = [&](V sum, Index end) MATLOOM_LAMBDA {
     while (at + Span < end) {  // NOLINT(bugprone-infinite-loop): `take` advances
       sum += take(Span);
-      asm("" : "+r"(at));  // or the compiler counts the turns first, which takes longer
+      // Without this the compiler first computes the loop's trip count, which is slower.
+      asm("" : "+r"(at));
     }
     return sum + take(end - at);
   };
@@ -142,7 +146,8 @@ void sum_terms(const RowRun& run, const DenseStrip& dense) {
         const Index end = starts[row + i + 1];
         sums[i] = __builtin_expect(end - at <= Span, true) ? take(end - at) : add_rest(V{}, end);
       }
-      store(c + row * word, totals(sums) + 0);  // a zero gets the sign of one that starts from zero
+      // Adding 0 turns -0 into +0, as in the kernels whose sums start from zero.
+      store(c + row * word, totals(sums) + 0);
     }
     MATLOOM_UNROLL
     for (int i = 0; i < height; ++i) {
@@ -164,13 +169,14 @@ void sum_terms(const RowRun& run, const DenseStrip& dense) {
   }
 }
 
-/// `Word` is the strip for a strided vector, or for sums that must be one chain.
+/// `Word` is the `Strip` of the general kernel, which takes over if the vector is strided or each
+/// sum must be one chain.
 template <class Math, class Word, class I>
 void rows_vector_kernel(const RowRun& run, const DenseStrip& dense) {
   using T = std::remove_cvref_t<decltype(typename Math::V{}[0])>;
   using Simd = typename Math::Simd;
   if (dense.b_row != sizeof(T) || dense.in_order) return rows_kernel<Word, I>(run, dense);
-  // A wider span spares more rows a loop, and costs every row more.
+  // A wider span lets more rows do without a loop, but makes every row slower.
   if (run.mean_length < 8) return sum_terms<8, Simd, T, Word, I>(run, dense);
   sum_terms<16, Simd, T, Word, I>(run, dense);
 }

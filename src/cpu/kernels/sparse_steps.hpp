@@ -7,7 +7,7 @@
 namespace matloom::cpu {
 namespace {
 
-/// A vector of the words at `address(First)` and on.
+/// Loads words from `address(First)`, `address(First + 1)` and so on into one vector.
 template <int Bytes, int Word, int First = 0, class Address>
 MATLOOM_INLINE Bits<Bytes> collect(Address address) {
   if constexpr (Bytes == Word) {
@@ -32,7 +32,7 @@ MATLOOM_INLINE V lane_numbers() {
   (std::make_integer_sequence<int, lane_count<V>>{});
 }
 
-/// A line of each.
+/// Prefetches one cache line of column indices and one of values.
 template <class I>
 MATLOOM_INLINE void request_entries(const I* cols, const std::byte* values, int word) {
   __builtin_prefetch(cols + request_distance);
@@ -56,7 +56,8 @@ MATLOOM_INLINE void add_products(typename Math::V (&sums)[Math::components],
   add_products<Math>(sums, load<decltype(elements)>(values), elements);
 }
 
-/// From the sums of several steps, side by side, to those of one.
+/// A wide register holds the sums of several steps side by side. This adds them into one step's
+/// width.
 template <class V, class WideV, int Parts>
 MATLOOM_INLINE void join_steps(V (&sums)[Parts], const WideV (&wide)[Parts]) {
   MATLOOM_UNROLL
@@ -67,7 +68,7 @@ MATLOOM_INLINE void join_steps(V (&sums)[Parts], const WideV (&wide)[Parts]) {
   }
 }
 
-/// For each 32-bit lane of some steps' words, the length of its row.
+/// A vector that gives each 32-bit lane the length of the row that it belongs to.
 template <int Bytes, int Word>
 MATLOOM_INLINE Vector<std::int32_t, Bytes> lengths_of(const Slice& slice) {
   if constexpr (Bytes > slice_rows * Word) {
@@ -80,7 +81,8 @@ MATLOOM_INLINE Vector<std::int32_t, Bytes> lengths_of(const Slice& slice) {
   }
 }
 
-/// Several steps to a register, for as many of `places` as fill registers. Returns how many did.
+/// Adds entries with gather instructions, several steps to a register. Takes as many of the
+/// `places` as fill whole registers, and returns how many that is.
 template <class Wide, class Math, class I>
 MATLOOM_INLINE Index add_gathered(typename Math::V (&sums)[Math::components], const std::byte* b,
                                   const I* cols, const std::byte* values, Index places) {
@@ -99,7 +101,8 @@ MATLOOM_INLINE Index add_gathered(typename Math::V (&sums)[Math::components], co
 template <class Wide>
 inline constexpr bool reads_runs = (slice_rows * longest_run <= 2 * lanes_of<Wide>);
 
-/// From a run of each row, two in `x` and two in `y`, to a register of steps from `First` on.
+/// `x` and `y` each hold the vector's elements for the runs of two rows. Rearranges them into the
+/// order of the values, step by step, from step `First` on.
 template <class Wide, int First, class Pair>
 MATLOOM_INLINE auto by_step(Pair x, Pair y) {
   return shuffle<Wide::Simd::bytes / 4>(x, y, [](int i) {
@@ -140,7 +143,7 @@ MATLOOM_INLINE typename Math::V sum_runs(const std::byte* b, const I* cols, cons
     }
   };
   add_up_to(slice.lengths[slice_rows - 1] - run + 1, [](int) MATLOOM_LAMBDA { return ~Words{}; });
-  // What lies beyond a row's end might be NaN, among the values too.
+  // Beyond a row's end, both the values and the vector's elements may be NaN, so both are masked.
   add_up_to(slice.lengths[0],
             [&, lengths = lengths_of<Simd::bytes, word>(slice)](int i)
                 MATLOOM_LAMBDA { return as<Words>(lengths - steps_in(i) > step); });

@@ -20,8 +20,8 @@ constexpr void add_width(SparseFormat& format) {
       {slices_kernel<S, std::uint16_t>, slices_kernel<S, std::uint32_t>}};
 }
 
-/// Masked strips of up to four vectors take any width. The others only add speed, which `tuned`
-/// types get: they spare masks, and loads that cross a cache line for nothing.
+/// Masked strips of up to four vectors can take any width. The other kernels only add speed, and
+/// are built only for `tuned` types: they need no masks, and load no more than the strip is wide.
 template <class Math, bool tuned>
 constexpr SparseFormat sparse_format() {
   using Simd = typename Math::Simd;

@@ -30,7 +30,8 @@ void slices_vector_kernel(const SliceRun& run, const DenseStrip& dense) {
     return collect<bytes, word>(
         [&](int r) MATLOOM_LAMBDA { return b + column_at<slice_rows>(cols + at, r) * word; });
   };
-  // A sum is a chain of multiply-adds, whose latency a longer slice does not hide.
+  // In a long slice each multiply-add would wait for the one before, so from this length on the
+  // steps alternate between two chains.
   constexpr Index shortest_dealt = 8 * slice_rows;
 
   for (const Slice *slice = run.slices, *end = slice + run.count; slice != end; ++slice) {
@@ -48,7 +49,8 @@ void slices_vector_kernel(const SliceRun& run, const DenseStrip& dense) {
                       [&](int) MATLOOM_LAMBDA { return as<V>(collect<bytes, word>(in_c)); });
         }
         if (slice->diagonal && c_row == word) return store(in_c(0), words[0]);
-        // Last to first, so that a row comes after its repeats.
+        // A slice of fewer than four rows repeats its last row with a sum of zero. Writing
+        // backwards lets the real row overwrite those repeats.
         MATLOOM_UNROLL
         for (int r = slice_rows - 1; r >= 0; --r) {
           __builtin_memcpy(in_c(r), reinterpret_cast<const std::byte*>(words) + r * word, word);

@@ -43,7 +43,7 @@ void tile_kernel(const Tile& t) {
 
     Index steps = t.k;
     if constexpr (Kind == Variant::main) {
-      // A line every other step stays below what memory can deliver.
+      // One cache line for every two steps is a little less than memory can deliver.
       const Index fetching = least(steps / 4, ahead_left);
       ahead_left -= fetching;
       steps -= 4 * fetching;
@@ -92,8 +92,8 @@ void tile_kernel(const Tile& t) {
   });
 }
 
-/// Tiles of one row, side by side, with A's `K` words kept in registers. So few instructions for
-/// each line of B let the core wait for many lines at once.
+/// The kernel for tiles of one row, with A's `K` words kept in registers. It needs so few
+/// instructions for each cache line of B that the core can wait for many of them at once.
 template <class Math, int Vectors, int K>
 void row_kernel(const Tile& t) {
   using V = typename Math::V;

@@ -64,7 +64,7 @@ MATLOOM_INLINE void store(std::byte* to, V value) {
   __builtin_memcpy(to, &value, sizeof value);
 }
 
-/// Requests a line for the L2 cache. Any address is harmless.
+/// Prefetches a cache line into the L2 cache. Any address is harmless.
 MATLOOM_INLINE void fetch(const std::byte* line) { __builtin_prefetch(line, 0, 2); }
 
 /// Lane `i` of the result is lane `pick(i)` of `x` followed by `y`.
@@ -109,7 +109,7 @@ MATLOOM_INLINE V alternate(T even, T odd) {
                                 [](int i) { return i % 2 == 0 ? i : i + lane_count<V>; });
 }
 
-/// Reads `Used` bytes, a multiple of 4, in pieces. The other lanes are zero.
+/// Reads the first `Used` bytes, a multiple of 4, without a mask. The other lanes are zero.
 template <int Bytes, int Used>
 MATLOOM_INLINE Bits<Bytes> load_prefix(const std::byte* from) {
   constexpr int half = Bytes / 2;
@@ -128,7 +128,7 @@ MATLOOM_INLINE Bits<Bytes> load_prefix(const std::byte* from) {
   }
 }
 
-/// Writes the first `Used` bytes, a multiple of 4, in pieces.
+/// Writes the first `Used` bytes, a multiple of 4, without a mask.
 template <int Bytes, int Used>
 MATLOOM_INLINE void store_prefix(std::byte* to, Bits<Bytes> value) {
   constexpr int half = Bytes / 2;
@@ -143,7 +143,7 @@ MATLOOM_INLINE void store_prefix(std::byte* to, Bits<Bytes> value) {
   }
 }
 
-/// Writes the first `used` bytes, a multiple of `Unit`, in pieces.
+/// The same for a number of bytes that is known only at run time, and is a multiple of `Unit`.
 template <int Unit, class V>
 MATLOOM_INLINE void store_some(std::byte* to, V value, int used) {
   constexpr int half = sizeof(V) / 2;

@@ -30,7 +30,7 @@ struct StripOfC {
 
 class Driver {
  public:
-  /// Takes all the memory that the product needs.
+  /// Allocates all that the product needs, so that a failure comes before C is written.
   Driver(const Problem& p, const SparsePlan& plan, const RowSource& source, Index entries,
          const Machine& machine)
       : p_(p), plan_(plan), source_(source), machine_(machine), size_(size_of(plan.type)) {
@@ -167,7 +167,8 @@ class Driver {
                    });
   }
 
-  /// Writes some of the long rows, neighbours in one call.
+  /// Adds up the pieces of the long rows from `first` to `last`, and writes those rows of C.
+  /// Consecutive rows share one kernel call.
   void add_pieces(Index first, Index last, DenseStrip strip, const StripOfC& c) const {
     const LongRows& cut = source_.long_rows();
     const std::vector<Index>& rows = cut.rows();

@@ -16,7 +16,8 @@ InPlaceRows::InPlaceRows(const SparseProblem& problem, const SparsePlan& plan,
       values_(row_values(problem.matrix, rows_, problem.dense.a.cast, plan.type, machine)),
       cols_(problem.dense.k),
       checks_(plan.staged ? machine.isa->vector->sparse->checks : nullptr) {
-  // Rows are taken in groups that hold half a piece on average, so most need no closer look.
+  // Rows are searched in groups that hold half a piece's entries on average. Most groups are then
+  // too small to contain a long row, and are skipped whole.
   const Index length = piece_length(rows_.entries, problem.dense);
   const Index group = std::max<Index>(1, rows_.rows / (2 * rows_.entries / length + 1));
   for (Index row = 0; row < rows_.rows; row += group)
@@ -36,7 +37,7 @@ void InPlaceRows::find_long_rows(Index first, Index last, Index length) {
 }
 
 Index InPlaceRows::share_start(Index share, Index shares) const {
-  // A row counts as two entries, since its columns of C is written even if it has none.
+  // A row counts as two entries, since its row of C is written even if it has none.
   const auto work_before = [&](Index row) { return rows_.start(row) + 2 * row; };
   Index goal = cpu::share_start(work_before(rows_.rows), share, shares);
   const Index in_pieces = long_rows_.entries(), in_rows = work_before(rows_.rows) - in_pieces;
@@ -54,7 +55,8 @@ template <class I>
 void InPlaceRows::multiply_run(const I* starts, Index rows, Index c_row, const SparseFormat& format,
                                const DenseStrip& strip) const {
   const Index base = rows_.base, mean_length = rows_.entries / rows_.rows;
-  // Columns are checked in blocks that the kernel has requested during the block before.
+  // If columns are checked here, it is block by block. A block is as long as the kernel's prefetch
+  // distance, so the check finds its indices in the cache.
   const Index block =
       checks_ == nullptr ? rows : round_up(request_distance / (mean_length + 1) + 1, 4);
   DenseStrip rest = strip;

@@ -30,7 +30,7 @@ class InPlaceRows final : public RowSource {
 
   CompressedRows rows_;
   RowValues values_;
-  std::vector<Index> long_entries_;  ///< in each long row and those before it
+  std::vector<Index> long_entries_;  ///< the running total of the long rows' entries
   Index cols_;
   const IndexChecks* checks_;  ///< null if the columns are known to be good
   mutable std::atomic<bool> bad_column_ = false;

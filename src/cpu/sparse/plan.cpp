@@ -14,9 +14,10 @@
 namespace matloom::cpu {
 namespace {
 
-/// Of sums that wait for their store to C.
+/// The size of a thread's buffer for sums on their way to the store.
 constexpr Index buffer_bytes = 128 * KiB;
-/// Of B's copy and of the pieces' sums, each. Strips have a least width, though.
+/// The budget for B's copy, and again for the pieces' sums. It limits a strip's width, but never
+/// below a minimum.
 constexpr Index strip_bytes = 8 * MiB;
 /// The widest kernel's strip.
 constexpr Index kernel_bytes = 1024;
@@ -53,8 +54,9 @@ SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine) {
   const auto piece_length = plan.sliced ? SlicedRows::piece_length : InPlaceRows::piece_length;
   const Index pieces = most_pieces(entries, piece_length(entries, p));
 
-  // The kernels for a vector want it consecutive, and have their own order. Where a copy would cost
-  // more than the product they are not used, so that no stride but 0 decides a bit.
+  // The kernels for a vector need it consecutive, and add in an order of their own. So that the
+  // vector's stride does not change the bits, a strided one is copied for them. Where that copy
+  // would cost more than the product, they are not used at any stride.
   constexpr Index copies_per_entry = 4;
   const bool vector = p.n == 1;
   plan.in_order = p.batch_invariant || (vector && p.k / copies_per_entry > entries);
@@ -73,13 +75,15 @@ SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine) {
   }
   const Index width = plan.strip_cols * size;
   plan.strip_row = width < cache_line ? width : round_up(width, cache_line);
-  // A load that crosses a cache line costs two, so a B whose rows are read this often is aligned.
-  // That depends on its address, so it comes after the strips, which decide the order of a sum.
+  // A load that crosses a cache line costs as much as two, so a B whose rows are read this often is
+  // copied to aligned memory. This depends on B's address, which must not change any bits. So it is
+  // decided after the strips' width, which affects the order of a sum.
   constexpr Index reads_to_repay = 24;
   plan.copy_b |= width >= cache_line && entries / reads_to_repay > p.k &&
                  p.k <= strip_bytes / plan.strip_row &&
                  !rows_are_aligned(p.b, p.batch, &BatchAxis::b, cache_line);
-  // A run's entries stay in the cache while one kernel after another passes over them.
+  // If a strip needs several kernels, rows are taken in short runs, whose entries stay in the cache
+  // while one kernel after another passes over them.
   plan.run_items = plan.buffered                                    ? buffer_bytes / plan.strip_row
                    : kernels_for(*plan.format, width).bytes < width ? RowSource::largest_group
                                                                     : p.m + pieces;
@@ -97,7 +101,8 @@ SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine) {
                 rows_are_aligned(p.c, p.batch, &BatchAxis::c, cache_line) &&
                 exceeds(bytes_of(p.m, p.n, plan.type), caches / 2) &&
                 exceeds(bytes_of(p.m + p.k, p.n, plan.type), caches);
-  // A check of its own would bring the columns from far beyond those caches twice.
+  // Checking the columns in a separate pass would read a large array of indices from memory twice.
+  // So they are checked during the product, and C waits in scratch until they are known to be good.
   const SparseOperand& s = problem.matrix;
   const double col_bytes = bytes_of(entries, 1, s.index_dtype);
   plan.staged = vector && p.batch.empty() && !plan.buffered && p.epilogue.only_scales() &&
@@ -111,8 +116,8 @@ SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine) {
 Work sparse_work(const SparsePlan& plan, Index entries, Index rows, const Machine& machine) {
   const double cycles = plan.cycles_per_entry * static_cast<double>(entries + 2 * rows);
   const int threads = useful_threads(cycles, machine);
-  // Spare tasks even out the threads, but a task that changes hands finds its data in another
-  // core's cache. That is a gain only if a share is long, and the task a small part of it.
+  // Extra tasks even out the threads' loads, but a task that moves to another thread finds its data
+  // in the wrong core's cache. So a thread's share is cut into several tasks only if it is long.
   constexpr double long_share = 4e4;
   const Index each = cycles / threads < long_share ? 1 : 8;
   const auto least =

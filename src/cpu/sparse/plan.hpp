@@ -1,4 +1,4 @@
-// The choices for a sparse product. Those that depend on threads or addresses change no bit.
+// The plan of a sparse product. Whatever in it depends on threads or addresses changes no bit.
 #pragma once
 
 #include "core/backend.hpp"
@@ -23,7 +23,7 @@ struct SparsePlan {
   Index strip_cols;   ///< of B and C, that one pass over the matrix covers
   Index strip_row;    ///< bytes from row to row of a strip in scratch
   Index run_items;    ///< the most rows that are finished before the next are started
-  Index b_rows;       ///< that differ
+  Index b_rows;       ///< the distinct rows of B: 1 if it is broadcast along K
   Index b_bytes;      ///< of B's copy
   Index c_bytes;      ///< of the staged C
   Index piece_bytes;  ///< of the sums of pieces and long rows, at most

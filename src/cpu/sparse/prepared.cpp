@@ -15,7 +15,8 @@ namespace {
 /// Layouts may take this many times the matrix's own arrays, and a little more, which keeps all
 /// those of a small matrix. That suffices for it and its transpose, times vectors and matrices.
 constexpr Index layouts_ratio = 4, layouts_slack = 16 * MiB;
-/// Whatever their size: a matrix and its transpose often take turns.
+/// This many layouts are kept whatever their size, because a matrix and its transpose are often
+/// multiplied in turn.
 constexpr int least_layouts = 2;
 
 /// Points `array` at the copy.
@@ -87,7 +88,7 @@ PreparedMatrix::Lease PreparedMatrix::lease(Kept& layout) const {
 }
 
 PreparedMatrix::Kept* PreparedMatrix::find(const SlicedRows::Key& key) const {
-  // A layout in which runs were sought in vain is also the one without runs.
+  // If a layout was made for runs but the matrix has none, it also serves a key without runs.
   SlicedRows::Key with_runs = key;
   with_runs.runs = true;
   Kept* layout = layouts_;

@@ -41,7 +41,8 @@ class PreparedMatrix final : public detail::PreparedSparse {
   [[nodiscard]] Index layout_bytes() const;
 
  private:
-  /// It outlives its rows, so that a product can look for one without a lock.
+  /// An entry of the list of layouts. Dropping a layout frees only its `rows`, so that a product
+  /// can walk the list without a lock.
   struct Kept {
     SlicedRows::Key key;
     bool has_runs;
@@ -63,7 +64,8 @@ class PreparedMatrix final : public detail::PreparedSparse {
   Memory row_data_, col_indices_, values_;
   mutable std::atomic<Kept*> layouts_ = nullptr;  ///< only grows, so readers need no lock
   mutable std::atomic<std::uint64_t> uses_ = 0;
-  mutable std::atomic<int> builder_ = 0;  ///< the process in which a thread is at work on one
+  /// The lock for making layouts: the ID of the process that holds it, or 0.
+  mutable std::atomic<int> builder_ = 0;
 };
 
 }  // namespace matloom::cpu

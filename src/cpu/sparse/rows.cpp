@@ -17,7 +17,8 @@ using enum SparseOperand::Format;
 
 bool is_wide(const SparseOperand& s) { return s.index_dtype == DType::i64; }
 
-/// Whether `test(checks, first, count)` holds for any run of the indices. Runs overlap by one.
+/// Whether `test(checks, first, count)` holds for any thread's range of the indices. Ranges overlap
+/// by one index, so that every pair of neighbours lies within one.
 template <class I, class Test>
 bool any_run(const I* indices, Index count, const Machine& machine, Test test) {
   const IndexChecks& checks = machine.isa->vector->sparse->checks[sizeof(I) / 8];
@@ -70,12 +71,15 @@ const I* row_keys(const SparseOperand& s) {
 template <class I>
 bool find_ends(I* ends, const I* keys, Index row, Index last, Index entry, Index stop, Index base,
                const IndexChecks& checks) {
-  constexpr Index stretch = 256;  // between tries at the kernel, which an empty row stops
+  // The vector kernel stops at an empty row. The plain loop then takes this many entries before the
+  // kernel is tried again.
+  constexpr Index stretch = 256;
   const auto end_of = [=](Index key) { return ends + (key - base); };
   while (entry < stop) {
     const Index until = std::min(stop, entry + stretch), top = keys[until - 1];
     if (top < row || top >= last) return false;
-    // No branch depends on where a row ends.
+    // Each entry overwrites its row's end, so no branch depends on where a row ends. Empty rows are
+    // filled in afterwards.
     I latest = static_cast<I>(entry + base);
     std::fill(end_of(row), end_of(top + 1), 0);
 #pragma GCC unroll 4
@@ -87,7 +91,8 @@ bool find_ends(I* ends, const I* keys, Index row, Index last, Index entry, Index
     }
     for (; row < top; ++row) *end_of(row) = latest = std::max(latest, *end_of(row));
     if (checks.find_steps == nullptr) continue;
-    // Beyond the largest index, a rise by one would wrap.
+    // The kernel looks for rises by one, and beyond the index type's largest value such a rise
+    // would be a wrap.
     const Index room = std::min<Index>(last - 1, std::numeric_limits<I>::max()) - row;
     entry += checks.find_steps(keys + entry - 1, stop - entry, entry + base, end_of(row), room);
     row = keys[entry - 1];
@@ -106,7 +111,8 @@ bool find_starts(I* starts, const I* keys, const CompressedRows& out, bool vouch
     return false;
   const bool search = entries / worth_a_search > rows;
   if (search && !vouched && falls(keys, entries, machine)) return false;
-  // The shares cover the entries even if the keys fall, so each key is checked.
+  // If the keys are not sorted this search gives arbitrary places, but the threads' ranges still
+  // cover all entries, so each key is checked.
   const auto start_of = [=](Index row) {
     if (row == 0 || row == rows) return row == 0 ? 0 : entries;
     return first_not(0, entries, [&](Index entry) { return keys[entry] < row + base; });

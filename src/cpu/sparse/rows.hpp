@@ -45,7 +45,7 @@ struct RowValues {
 /// matrix may be `trusted`: whether it is sorted by row.
 bool check_indices(const SparseOperand& s, const Machine& machine);
 
-/// For a matrix in which a pass of another kind has met a bad index.
+/// For when a kernel has met a bad index: finds that entry, and throws an error that names it.
 [[noreturn]] void refuse_indices(const SparseOperand& s, const Machine& machine);
 
 /// Checks the indices on the way, unless the matrix is trusted or prepared. With `cols_later`, the

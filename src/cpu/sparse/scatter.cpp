@@ -17,7 +17,7 @@ T times(T x, T y) {
   return x * y;
 }
 
-/// Without the library's recovery of infinities, which the other kernels lack too.
+/// `std::complex` would try to recover infinities from NaN, which the other kernels do not.
 template <class T>
 std::complex<T> times(std::complex<T> x, std::complex<T> y) {
   return {x.real() * y.real() - x.imag() * y.imag(), x.real() * y.imag() + x.imag() * y.real()};
@@ -27,9 +27,10 @@ std::complex<T> times(std::complex<T> x, std::complex<T> y) {
 constexpr std::uint64_t least_gap = 512;
 
 /// Keeps the chains of additions short, although no row's length is known. About once in 1024
-/// entries it takes away the sum of the row at hand, so a row is cut about once in 1024 of its own.
-/// The gaps follow a fixed pseudo-random sequence: a pattern in the matrix cannot slip between
-/// them, and the bits are the same on every call.
+/// entries it sets aside the sum of the current entry's row as a piece, and restarts that sum from
+/// zero. A row is therefore cut about once in 1024 of its own entries. The gaps follow a fixed
+/// pseudo-random sequence, so no regular pattern in the matrix can escape the cuts, and the bits
+/// are the same on every call.
 template <class T>
 class Cuts {
  public:
@@ -45,7 +46,7 @@ class Cuts {
     if (pieces_.size() % (Watch::alert_steps / (2 * least_gap)) == 0) Watch::stay_alert();
   }
 
-  /// The pieces make chains of their own, which are cut in the same way.
+  /// Adds the pieces back to their rows. That makes chains too, which are cut in the same way.
   void give_back() const {
     if (pieces_.empty()) return;
     Cuts again(std::ssize(pieces_));
@@ -94,7 +95,7 @@ bool scatter(const SparseOperand& s, const Matrix& b, T* sums, Cuts<T>& cuts) {
     }
     return true;
   };
-  // Stays at a column that goes on beyond `stop`.
+  // If a column goes on beyond `stop`, `step` stays at it, so that the next call continues it.
   const auto add_csc = [&](std::uint64_t stop) {
     for (; step < step_count; ++step) {
       const std::uint64_t end = place(steps[step + 1]);

@@ -10,7 +10,7 @@ namespace matloom::cpu {
 bool scatters(const SparseProblem& problem);
 
 /// One thread adds the entries in their stored order, and checks each index as it comes to it. A
-/// long row is summed in parts. C is written afterwards, so a bad one leaves it untouched.
+/// long row is summed in pieces. C is written only at the end, so a bad index leaves it untouched.
 void multiply_scattering(const SparseProblem& problem, const Machine& machine);
 
 PlanSummary summarize_scattering(const SparseProblem& problem);

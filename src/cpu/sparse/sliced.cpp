@@ -12,8 +12,8 @@
 namespace matloom::cpu {
 namespace {
 
-/// Larger windows sort better. But one is the least that a thread takes, so for wide products, in
-/// which sorting matters less, a matrix has at least `fine_windows`.
+/// Larger windows give slices with more equal rows. But threads cannot share a window, so a wide
+/// product, for which equal rows matter less, gets a layout with at least `fine_windows`.
 constexpr Index window_entries = 2048;
 constexpr Index fine_windows = 256;
 
@@ -23,7 +23,7 @@ struct Member {
   std::uint8_t row;
 };
 
-/// A counting sort. It is stable, so even rows stay in order.
+/// A counting sort. It is stable, so rows of equal length stay in order.
 void sort_longest_first(std::span<const Member> from, Member* to,
                         std::vector<std::uint16_t>& next) {
   Index longest = 0;
@@ -63,7 +63,8 @@ int run_length(const Slice& slice, const Column* cols, Index extent) {
     }
     return true;
   };
-  constexpr int shortest_row = 16;  // that repays joining the steps' sums
+  // Shorter rows do not repay the final addition across steps.
+  constexpr int shortest_row = 16;
   int run = slice.lengths[0] < shortest_row ? 1 : longest_run;
   while (run > 1 && !has_runs_of(run)) --run;
   return run;
@@ -88,7 +89,7 @@ bool SlicedRows::can_hold(const SparseProblem& problem) {
   return items >> window_bits == 0 && problem.dense.k <= std::numeric_limits<std::int32_t>::max();
 }
 
-/// It grows to cap the number of pieces.
+/// Pieces get longer as the matrix grows, which limits their number.
 Index SlicedRows::piece_length(Index entries, const Problem& problem) {
   constexpr Index cap = Index{1} << 15;
   return std::clamp(problem.batch_invariant ? 0 : entries / cap, invariant_piece, longest_chain);
@@ -191,7 +192,8 @@ void SlicedRows::plan_windows(Index first, Index last) {
   }
 }
 
-/// Marks the slices, and closes up the columns where runs leave some out.
+/// Marks the slices that are diagonal or consist of runs. A run needs only its first column index,
+/// so the others are removed from `cols`.
 template <class Column>
 void SlicedRows::find_patterns(Column* cols, Index extent) {
   const Column* from = cols;
@@ -240,7 +242,7 @@ void SlicedRows::interleave(Item* to, Read read, const Machine& machine) const {
 }
 
 Index SlicedRows::share_start(Index share, Index shares) const {
-  // A row counts as two entries, since its columns of C is written even if it has none.
+  // A row counts as two entries, since its row of C is written even if it has none.
   const auto work_before = [&](Index w) {
     return windows_[w].place + 2 * windows_[w].slice * slice_rows;
   };

@@ -1,6 +1,7 @@
-// The layout of a prepared matrix. Within a window of neighbouring rows, which share rows of B, the
-// rows are sorted by length and grouped into slices. A kernel then runs several rows side by side,
-// and its loops end where the CPU expects: most of a short row's time is otherwise the branch.
+// The layout of a prepared matrix. Within a window of neighbouring rows, which tend to share rows
+// of B, the rows are sorted by length and grouped into slices. A kernel then sums several rows side
+// by side, and successive loops have similar lengths. Otherwise a short row would spend most of its
+// time on the mispredicted branch that ends its loop.
 #pragma once
 
 #include "cpu/sparse/plan.hpp"
@@ -17,7 +18,7 @@ class SlicedRows final : public RowSource {
     DType type;  ///< of the sums
     Index piece_length;
     bool fine;  ///< smaller windows, for products that keep many threads busy on few rows
-    bool runs;  ///< of consecutive columns are stored as their first
+    bool runs;  ///< a run of consecutive columns is stored as its first index alone
 
     friend bool operator==(const Key&, const Key&) = default;
   };

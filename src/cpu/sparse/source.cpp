@@ -49,7 +49,8 @@ void LongRows::finish(const CompressedRows& matrix, DType type, const Isa& isa) 
   Converter(isa, DType::u8, piece_type(type))(&one, 0, ones_.get(), 1, count);
 }
 
-/// A row with too many pieces picks the sums of its bunches instead.
+/// Groups the pieces of a row that has too many for one chain into bunches. The row then adds up
+/// the bunches' sums.
 void LongRows::bunch_pieces() {
   constexpr Index most = longest_chain / 4, least_bunch = 256;
   Index kept = 0;

@@ -19,10 +19,12 @@ namespace matloom::cpu {
 /// ends stay in the L2 cache.
 inline constexpr Index invariant_piece = 256;
 
-/// A row is long if it has more than `length` entries, and then has under two pieces for each.
+/// A bound on the number of pieces. Only rows of more than `length` entries are cut, and each gets
+/// fewer than two pieces for every `length` entries.
 inline Index most_pieces(Index entries, Index length) { return 2 * (entries / length); }
 
-/// Pieces are added columns by columns: times a complex one, an infinity would turn into NaN.
+/// The type in which pieces are added, by a kernel that multiplies each by 1. Complex sums are
+/// added as pairs of reals, because a complex 1 times an infinity gives NaN.
 inline DType piece_type(DType sums) {
   return sums == DType::c64 ? DType::f32 : sums == DType::c128 ? DType::f64 : sums;
 }
@@ -32,7 +34,9 @@ struct Piece {
   Index length;
 };
 
-/// The long rows, as compressed rows of ones that pick their pieces' sums.
+/// The rows that are cut into pieces. Adding up their pieces is itself a sparse product, so the
+/// same kernels do it: its matrix has a 1 for each of a row's pieces, and its B is the pieces'
+/// sums.
 class LongRows {
  public:
   /// Rows come in rising order, and are cut into equal pieces of at most `longest` entries.
@@ -43,7 +47,7 @@ class LongRows {
   [[nodiscard]] const std::vector<Index>& rows() const { return rows_; }
   [[nodiscard]] const std::vector<Piece>& pieces() const { return pieces_; }
   [[nodiscard]] Index entries() const { return entries_; }
-  /// `count` of the long rows, from the `first`, with 64-bit indices.
+  /// The rows of that matrix for `count` long rows from `first` on. Its indices have 64 bits.
   [[nodiscard]] RowRun sums(Index first, Index count) const;
 
   [[nodiscard]] Index bunches() const { return std::max<Index>(std::ssize(bunch_starts_) - 1, 0); }
@@ -74,7 +78,7 @@ class LongRows {
 /// The first kernels that take all these bytes, or else the widest that take only whole vectors.
 const StripKernels& kernels_for(const SparseFormat& format, Index bytes);
 
-/// Calls `body(kernels, columns)` for parts of the strip that together cover its columns.
+/// Calls `body(kernels, columns)` for ranges of columns that together cover the strip.
 template <class Body>
 void for_each_width(const SparseFormat& format, const DenseStrip& strip, Body body) {
   DenseStrip columns = strip;
@@ -87,8 +91,9 @@ void for_each_width(const SparseFormat& format, const DenseStrip& strip, Body bo
   }
 }
 
-/// Its *items* are the rows and, after them, the pieces. A run of items starts and ends only where
-/// the layout allows, which it always does between the two kinds.
+/// A layout of a sparse matrix. Its *items* are the rows and, after them, the pieces. A run of
+/// items may start and end only where the layout allows. Every layout allows it between the last
+/// row and the first piece.
 class RowSource {
  public:
   /// The most items that a layout may keep together.
@@ -100,7 +105,8 @@ class RowSource {
   [[nodiscard]] virtual Index share_start(Index share, Index shares) const = 0;
   /// The last place to stop at or before `item`.
   [[nodiscard]] virtual Index stop_before(Index item) const = 0;
-  /// Writes a run of one kind, without its long rows. The strip's C starts at `first`.
+  /// Multiplies a run of rows, leaving out the long ones, or a run of pieces. The strip's C starts
+  /// at item `first`.
   virtual void multiply(Index first, Index last, const SparseFormat& format,
                         const DenseStrip& strip) const = 0;
   /// Whether `multiply` has left out rows for a column that is out of range.

@@ -43,12 +43,14 @@ inline constexpr int window_bits = 29;
 struct Slice {
   /// As in a stencil: the rows are consecutive, and so are each step's columns.
   std::uint32_t diagonal : 1;
-  /// If not 0, so many columns follow each stored one in its row, as with several unknowns to a
-  /// node. B has `longest_run` rows from each on, and as many steps of values may be read.
+  /// If not 0, each stored column index stands for itself and this many consecutive ones, as in a
+  /// mesh with several unknowns at each node. Kernels always read `longest_run` elements of B from
+  /// it on, and as many steps of values, so all of those exist.
   std::uint32_t run : 2;
   std::uint32_t window : window_bits;  ///< the row from which `rows` count
   std::uint16_t lengths[slice_rows];
-  std::uint8_t rows[slice_rows];  ///< a slice with fewer repeats its last, with no entries
+  /// A slice with fewer than four rows repeats its last, with a length of 0.
+  std::uint8_t rows[slice_rows];
 };
 
 /// How many entries ahead the kernels for a vector request the matrix. A core's own prefetchers
@@ -86,9 +88,10 @@ struct SparseFormat {
 struct IndexChecks {
   bool (*any_outside)(const void* indices, Index count, Index lowest, Index highest);
   bool (*any_fall)(const void* indices, Index count);
-  /// Follows the `count` indices after the first, which are numbered from `number`, while they stay
-  /// or rise by one. Writes the numbers of at most `room` that rise, and returns how many it has
-  /// passed; it may stop early. Null where a plain loop is as good.
+  /// Finds row starts among sorted row indices. It scans the `count` indices after the first, which
+  /// are numbered from `number`, for as long as each equals the one before or exceeds it by one.
+  /// The numbers of those that rise go to `steps`, which has `room` for so many. Returns how many
+  /// indices it has scanned; it may stop early. Null where a plain loop is as fast.
   Index (*find_steps)(const void* indices, Index count, Index number, void* steps, Index room);
 };
 
