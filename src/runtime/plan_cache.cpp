@@ -27,7 +27,7 @@ auto traits(const Problem& p) {
 bool plan_alike(const Problem& p, const Problem& q) {
   const auto alike = [](const auto& x, const auto& y) { return traits(x) == traits(y); };
   return alike(p, q) && alike(p.a, q.a) && alike(p.b, q.b) && alike(p.c, q.c) &&
-         alike(p.epilogue.alpha, q.alpha) && alike(p.epilogue.beta, q.beta) &&
+         alike(p.epilogue.alpha, q.epilogue.alpha) && alike(p.epilogue.beta, q.epilogue.beta) &&
          std::ranges::equal(p.batch, q.batch, alike);
 }
 
