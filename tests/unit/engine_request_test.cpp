@@ -49,7 +49,7 @@ TEST_F(EngineRequest, ComesOnlyFromAProductThatUsesIt) {
   backend_->multiply(problem(DType::f16));
   EXPECT_NE(backend_->describe().find("emulated_amx"), std::string::npos);
   const Problem p = problem(DType::bf16);
-  const std::unique_ptr<Routine> kept = backend_->prepare(p);
+  const std::unique_ptr<BackendPlan> kept = backend_->prepare(p);
   EXPECT_NE(kept->summary().text.find("emulated_amx bf16"), std::string::npos);
   EXPECT_EQ(requests, 0);
   kept->run(p);

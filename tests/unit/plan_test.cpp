@@ -1,4 +1,4 @@
-// `Plan`: running one choice on other addresses, and from several threads.
+// `Plan`: running one plan on other addresses, and from several threads.
 #include <functional>
 #include <thread>
 
