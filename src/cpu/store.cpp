@@ -65,25 +65,34 @@ Scaling make_scaling(const Scalar& alpha, const Scalar& beta, DType type) {
   return scaling;
 }
 
-/// Applies `scaling` to `count` sums. Both arrays must have room to be padded to whole vectors.
+/// The scaling that gives the same result when the sums and C's old elements change places.
+Scaling exchanged(const Scaling& scaling) {
+  using enum Scaling::Update;
+  Scaling other{{}, {}, scaling.update == add, scaling.unit_alpha ? add : scale_and_add};
+  std::memcpy(other.alpha, scaling.beta, sizeof other.alpha);
+  std::memcpy(other.beta, scaling.alpha, sizeof other.beta);
+  return other;
+}
+
+/// Sets `count` elements of `x` to `alpha * x + beta * y`. Both arrays must have room to be padded
+/// to whole vectors. `scaling` is a copy, so that the compiler knows that no store changes it.
 template <class T>
-void scale(std::byte* sums, std::byte* old, Index count, const Scaling& scaling) {
+void scale(std::byte* x, std::byte* y, Index count, const Scaling scaling) {
   using Math = typename MathOf<T>::type;
   using V = typename Math::V;
   const Index bytes = count * Index{sizeof(T)};
   // Stale bytes in the spare lanes could raise floating-point flags.
-  store(sums + bytes, V{});
-  store(old + bytes, V{});
-  const Scaling local = scaling;  // the compiler then knows that the stores do not change it
+  store(x + bytes, V{});
+  store(y + bytes, V{});
   Index at = 0;
   const auto scale_vectors = [&]<int Count>(V(&&vectors)[Count]) {
     constexpr Index size = sizeof(V);
     for (; at + (Count - 1) * size < bytes; at += Count * size) {
       MATLOOM_UNROLL
-      for (int i = 0; i < Count; ++i) vectors[i] = load<V>(sums + at + i * size);
-      apply<Math>(vectors, local, [&](int i) { return load<V>(old + at + i * size); });
+      for (int i = 0; i < Count; ++i) vectors[i] = load<V>(x + at + i * size);
+      apply<Math>(vectors, scaling, [&](int i) { return load<V>(y + at + i * size); });
       MATLOOM_UNROLL
-      for (int i = 0; i < Count; ++i) store(sums + at + i * size, vectors[i]);
+      for (int i = 0; i < Count; ++i) store(x + at + i * size, vectors[i]);
     }
   };
   scale_vectors({V{}, V{}, V{}, V{}});
@@ -131,16 +140,20 @@ void Store::write_strand(const std::byte* sums, std::byte* c, const Copy::Axis& 
   const Converter narrow(*isa_, wide_, output_);
   alignas(cache_line) std::byte values[(chunk + 1) * 16];
   alignas(cache_line) std::byte old[(chunk + 1) * 16];
+  // Of two NaNs an addition keeps the first. C comes first, so that a NaN in it stays as it is.
+  const bool reads_c = scaling_.update != Scaling::Update::overwrite;
+  const Scaling scaling = reads_c ? exchanged(scaling_) : scaling_;
+  std::byte* const results = reads_c ? old : values;
   for (Index done = 0; done < strand.extent; done += chunk) {
     const Index count = std::min(chunk, strand.extent - done);
     std::byte* to = c + done * strand.to * size_of(output_);
     widen_sums(sums + done * strand.from * size_of(sum_), strand.from, values, 1, count);
-    if (scaling_.update != Scaling::Update::overwrite) widen_old(to, strand.to, old, 1, count);
+    if (reads_c) widen_old(to, strand.to, old, 1, count);
     visit_sum(wide_, [&]<class T>(T) {
       if (conjugate) conjugate_all(reinterpret_cast<T*>(values), count);
-      scale<T>(values, old, count, scaling_);
+      scale<T>(results, reads_c ? values : old, count, scaling);
     });
-    narrow(values, 1, to, strand.to, count);
+    narrow(results, 1, to, strand.to, count);
   }
 }
 
