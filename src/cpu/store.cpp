@@ -74,13 +74,12 @@ Scaling exchanged(const Scaling& scaling) {
   return other;
 }
 
-/// Sets `count` elements of `x` to `alpha * x + beta * y`. Both arrays must have room to be padded
+/// Sets the first `bytes` of `x` to `alpha * x + beta * y`. Both arrays must have room to be padded
 /// to whole vectors. `scaling` is a copy, so that the compiler knows that no store changes it.
 template <class T>
-void scale(std::byte* x, std::byte* y, Index count, const Scaling scaling) {
+void scale(std::byte* x, std::byte* y, Index bytes, const Scaling scaling) {
   using Math = typename MathOf<T>::type;
   using V = typename Math::V;
-  const Index bytes = count * Index{sizeof(T)};
   // Stale bytes in the spare lanes could raise floating-point flags.
   store(x + bytes, V{});
   store(y + bytes, V{});
@@ -110,6 +109,13 @@ DType wide_type(DType arithmetic) {
   return kind_of(arithmetic) <= Kind::integer ? DType::i64 : arithmetic;
 }
 
+/// Real factors scale both components of a complex number alike, and the loop for real numbers is
+/// faster.
+DType scaled_type(const Epilogue& epilogue, DType wide) {
+  if (epilogue.alpha.value().imag() != 0 || epilogue.beta.value().imag() != 0) return wide;
+  return wide == DType::c64 ? DType::f32 : wide == DType::c128 ? DType::f64 : wide;
+}
+
 /// For a bool result any scalar but zero is true.
 Scalar factor(const Epilogue& epilogue, const Scalar& scalar) {
   return epilogue.output == DType::boolean && !is_zero(scalar) ? Scalar(1) : scalar;
@@ -126,6 +132,7 @@ Store::Store(const Isa& isa, const Problem& p, DType sum)
     : isa_(&isa),
       sum_(sum),
       wide_(wide_type(p.arithmetic)),
+      scaled_(scaled_type(p.epilogue, wide_)),
       output_(p.epilogue.output),
       triangle_(computed_triangle(p)),
       symmetry_(p.symmetry),
@@ -140,7 +147,8 @@ void Store::write_strand(const std::byte* sums, std::byte* c, const Copy::Axis& 
   const Converter narrow(*isa_, wide_, output_);
   alignas(cache_line) std::byte values[(chunk + 1) * 16];
   alignas(cache_line) std::byte old[(chunk + 1) * 16];
-  // Of two NaNs an addition keeps the first. C comes first, so that a NaN in it stays as it is.
+  // Where both terms are NaN, x86 keeps the first, and the one in C is preferred. This is no
+  // promise, since a compiler may exchange them.
   const bool reads_c = scaling_.update != Scaling::Update::overwrite;
   const Scaling scaling = reads_c ? exchanged(scaling_) : scaling_;
   std::byte* const results = reads_c ? old : values;
@@ -149,9 +157,10 @@ void Store::write_strand(const std::byte* sums, std::byte* c, const Copy::Axis& 
     std::byte* to = c + done * strand.to * size_of(output_);
     widen_sums(sums + done * strand.from * size_of(sum_), strand.from, values, 1, count);
     if (reads_c) widen_old(to, strand.to, old, 1, count);
-    visit_sum(wide_, [&]<class T>(T) {
-      if (conjugate) conjugate_all(reinterpret_cast<T*>(values), count);
-      scale<T>(results, reads_c ? values : old, count, scaling);
+    if (conjugate)
+      visit_sum(wide_, [&]<class T>(T) { conjugate_all(reinterpret_cast<T*>(values), count); });
+    visit_sum(scaled_, [&]<class T>(T) {
+      scale<T>(results, reads_c ? values : old, count * size_of(wide_), scaling);
     });
     narrow(results, 1, to, strand.to, count);
   }

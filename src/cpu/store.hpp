@@ -103,7 +103,8 @@ class Store {
 
   const Isa* isa_;
   DType sum_;
-  DType wide_;  ///< the type in which the epilogue is computed
+  DType wide_;    ///< the type in which the epilogue is computed
+  DType scaled_;  ///< `wide_`, or its components' type
   DType output_;
   Triangle triangle_;
   Symmetry symmetry_;
