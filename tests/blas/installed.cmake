@@ -1,14 +1,17 @@
-# Installs the library and moves the installed tree. Then builds examples/blas against it, and runs
-# gram as it is, preloaded and linked.
+# Builds examples/blas against the library that is installed in PREFIX, and runs gram as it is,
+# preloaded and linked. Given BUILD instead, it first installs that and moves the installed tree.
 function(run)
   execute_process(COMMAND ${ARGV} COMMAND_ERROR_IS_FATAL ANY)
 endfunction()
 
 file(REMOVE_RECURSE ${WORK})
-run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${WORK}/installed)
-file(RENAME ${WORK}/installed ${WORK}/moved)
+if(BUILD)
+  set(PREFIX ${WORK}/moved)
+  run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${WORK}/installed)
+  file(RENAME ${WORK}/installed ${PREFIX})
+endif()
 run(${CMAKE_COMMAND} -S ${EXAMPLES} -B ${WORK}/build -G ${GENERATOR}
-  -DCMAKE_MAKE_PROGRAM=${MAKE} -DCMAKE_CXX_COMPILER=${COMPILER} -DCMAKE_PREFIX_PATH=${WORK}/moved)
+  -DCMAKE_MAKE_PROGRAM=${MAKE} -DCMAKE_CXX_COMPILER=${COMPILER} -DCMAKE_PREFIX_PATH=${PREFIX})
 run(${CMAKE_COMMAND} --build ${WORK}/build --target gram gram_linked)
 
 function(expect program preload wanted_log)
@@ -23,5 +26,5 @@ endfunction()
 
 set(one_call "^matloom: f64 @ f64 -> f64, M=2 N=2 K=3[^\n]*\n$")
 expect(gram "" "^$")
-expect(gram ${WORK}/moved/${LIBDIR}/libmatloom_blas.so "${one_call}")
+expect(gram ${PREFIX}/${LIBDIR}/libmatloom_blas.so "${one_call}")
 expect(gram_linked "" "${one_call}")

@@ -43,6 +43,14 @@ def test_the_example_is_previewed():
     assert done.stdout.endswith("[[70. 45.]\n [60. 20.]\n [90. 65.]\n [20. 10.]]\n")
 
 
+def test_prefix(cli):
+    folder = Path(matloom._core.__file__).parent
+    if (folder.parents[1] / "CMakeCache.txt").exists():
+        assert "not an installed package" in cli("prefix", fails=True)
+    else:
+        assert Path(cli("prefix").strip(), "include/matloom/matloom.hpp").exists()
+
+
 def test_info(cli):
     assert cli("info").startswith(f"matloom {matloom.__version__}\n")
 
