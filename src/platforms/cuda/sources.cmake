@@ -43,8 +43,8 @@ set_source_files_properties(${kernels} PROPERTIES LANGUAGE CUDA)
 list(APPEND kernels src/platforms/cuda/sorting.cu src/gpu/sparse/prepared.cpp src/gpu/sparse/product.cpp
   src/gpu/routes/segments/steps.cpp)
 target_sources(matloom_internal PRIVATE
-  src/runtime/queue_gpu.cpp src/gpu/backend.cpp src/platforms/cuda/launcher.cpp src/platforms/cuda/memory.cpp
-  src/platforms/cuda/runtime.cpp src/platforms/cuda/hopper/tensor_maps.cpp ${kernels} $<TARGET_OBJECTS:matloom_hopper>)
+  src/runtime/queue_gpu.cpp src/gpu/backend.cpp src/platforms/cuda/launch.cpp src/platforms/cuda/memory.cpp
+  src/platforms/cuda/devices.cpp src/platforms/cuda/hopper/tensor_maps.cpp ${kernels} $<TARGET_OBJECTS:matloom_hopper>)
 # Code with wgmma runs on Hopper alone, so it is built for that chip whatever else is asked for.
 add_library(matloom_hopper OBJECT src/platforms/cuda/hopper/general.cu src/platforms/cuda/hopper/plain.cu src/platforms/cuda/hopper/slice.cu)
 target_include_directories(matloom_hopper PRIVATE include src)
