@@ -8,8 +8,6 @@ option(MATLOOM_PYTHON "Build the Python extension" OFF)
 option(MATLOOM_TESTS "Build the C++ tests and examples" OFF)
 option(MATLOOM_BENCH "Build the benchmark's timing loops" OFF)
 option(MATLOOM_WERROR "Treat warnings as errors" OFF)
-option(MATLOOM_UNITY "Compile the many files of a test program as one" ON)
-set(MATLOOM_QUICK_CUDA OFF CACHE STRING "Whose GPU code is left unoptimised: OFF, tests or all")
 set(MATLOOM_SANITIZE "" CACHE STRING "What to build with -fsanitize=")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -36,11 +34,13 @@ find_package(Threads REQUIRED)
 # Everything, with its private headers. The shared library is made of this archive, and the tests
 # link it directly.
 add_library(matloom_internal STATIC
+  src/runtime/devices.cpp
   src/runtime/dispatch.cpp
   src/runtime/matmul.cpp
   src/runtime/plan.cpp
   src/runtime/plan_cache.cpp
   src/runtime/queue.cpp
+  src/runtime/queue_gpu.cpp
   src/runtime/queue_host.cpp
   src/runtime/job_queue.cpp
   src/runtime/sparse_matrix.cpp
@@ -62,6 +62,7 @@ foreach(header algorithm array atomic functional memory mutex optional vector co
   target_precompile_headers(matloom_internal PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
 endforeach()
 include(src/cpu/sources.cmake)
+include(src/gpu/sources.cmake)
 include(src/platforms/cuda/sources.cmake)
 include(src/vendor/sources.cmake)
 
@@ -72,10 +73,10 @@ if(MATLOOM_PYTHON)
 endif()
 if(MATLOOM_TESTS)
   enable_testing()
+  add_subdirectory(src/platforms/emulated)
   add_subdirectory(tests)
   add_subdirectory(examples)
 endif()
 if(MATLOOM_BENCH)
   add_subdirectory(bench)
 endif()
-include(cmake/compile_time.cmake)

@@ -27,7 +27,7 @@ add_library(matloom_test_support STATIC
   support/sparse_array.cpp
   support/target.cpp)
 target_include_directories(matloom_test_support PUBLIC .)
-target_link_libraries(matloom_test_support PUBLIC matloom_emulated_amx matloom_internal GTest::gtest)
+target_link_libraries(matloom_test_support PUBLIC matloom_emulated matloom_emulated_amx matloom_internal GTest::gtest)
 target_precompile_headers(matloom_test_support PRIVATE support/fixture.hpp)
 
 # Needs no file and no shared library of ours, so it can be copied to a machine with a GPU.
@@ -81,7 +81,8 @@ if(CMAKE_CROSSCOMPILING_EMULATOR)
   set(too_slow "*Large*:*Threads*:*ManyBlocks*:")
 endif()
 set(covered "")
-foreach(target portable avx2 avx2_vnni avx512 avx512_vnni amx emulated_amx neon cuda)
+foreach(target portable avx2 avx2_vnni avx512 avx512_vnni amx emulated_amx neon cuda
+    emulated8 emulated16 emulated32 emulated64)
   add_filtered_test(conformance_${target} "*/${target}_force_*-${too_slow}")
   string(APPEND covered "*/${target}_force_*:")
 endforeach()
@@ -107,9 +108,12 @@ if(NOT CMAKE_CROSSCOMPILING)
   add_test(NAME process COMMAND matloom_process_tests --gtest_brief=1 ${process_filter})
 endif()
 
+add_test(NAME layers COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/layers.cmake)
+
 add_subdirectory(blas)
 add_subdirectory(cuda)
 add_subdirectory(fuzz)
+add_subdirectory(gpu)
 add_subdirectory(integration)
 add_subdirectory(manual)
 add_subdirectory(package)

@@ -6,7 +6,7 @@
 #include "arrays/sparse.hpp"
 #include "core/fail.hpp"
 #include "core/problem.hpp"
-#include "gpu/backend.hpp"
+#include "runtime/devices.hpp"
 #include "types.hpp"
 
 namespace matloom::python {
@@ -56,13 +56,13 @@ class Prepared {
     if (on_gpu()) {
       void* const stream = latest_stream();
       const ReleasedGil released;
-      cuda::synchronize(s.device, stream);
+      matloom::synchronize(s.device, stream);
     }
     const auto bytes = [&](const void* data, Index count, DType type) {
       const auto size = static_cast<std::size_t>(count * size_of(type));
       if (!on_gpu() || size == 0) return nb::bytes(data, size);
       nb::bytes copy(nullptr, size);
-      cuda::transfer(PyBytes_AS_STRING(copy.ptr()), data, size, s.device);
+      matloom::transfer(PyBytes_AS_STRING(copy.ptr()), data, size, s.device);
       return copy;
     };
     return nb::make_tuple(s.format == SparseOperand::Format::csr, s.transpose, s.index_dtype,

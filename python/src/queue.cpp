@@ -12,8 +12,8 @@
 
 #include "call.hpp"
 #include "core/fail.hpp"
-#include "gpu/backend.hpp"
 #include "numpy_api.hpp"
+#include "runtime/devices.hpp"
 #include "runtime/dispatch.hpp"
 #include "runtime/queue_host.hpp"
 #include "torch/tracing.hpp"
@@ -95,7 +95,7 @@ struct Turn {
   void finish_stream() const {
     if (device == Device::cpu()) return;
     const ReleasedGil released;
-    cuda::synchronize(device, stream);
+    matloom::synchronize(device, stream);
   }
   void leave() {
     if (gate) std::exchange(gate, nullptr)->end();

@@ -193,7 +193,7 @@ Problem make_problem(const Operand& a, const Operand& b, const Operand& c, const
   merge_batch(p.batch);
   if (p.epilogue.triangle == Triangle::full) p.symmetry = find_symmetry(p);
   // Folding and reversing would move the diagonal.
-  if (p.epilogue.triangle == Triangle::full && p.symmetry == Symmetry::none) {
+  if (p.epilogue.is_uniform() && p.symmetry == Symmetry::none) {
     if (!p.batch.empty()) {
       fold_into_rows(p);
       transpose(p);

@@ -1,87 +1,95 @@
 // Checks a problem's memory, plans it and launches its kernels.
 #include "gpu/backend.hpp"
 
+#include "core/fail.hpp"
+#include "gpu/launcher.hpp"
+#include "gpu/planner.hpp"
 #include "gpu/sparse/prepared.hpp"
 #include "gpu/sparse/product.hpp"
 #include "gpu/steps.hpp"
-#include "platforms/cuda/launcher.hpp"
-#include "platforms/cuda/memory.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
-void execute(const Problem& p, const Choice& choice) {
-  const DeviceScope scope(p.device);
-  check_dense_memory(p);
-  const Buffer workspace = allocate_workspace(workspace_of(choice).size, p);
-  run_steps(p, choice, workspace.get(), Launcher(p.device, p.stream));
+PlanSummary named(const Platform& platform, PlanSummary summary) {
+  summary.text = text(platform.name(), " ", summary.text);
+  return summary;
 }
 
-class KeptCudaPlan final : public BackendPlan {
+class KeptPlan final : public BackendPlan {
  public:
-  KeptCudaPlan(const Problem& problem, const Choice& choice) : problem_(problem), choice_(choice) {}
+  KeptPlan(const Platform& platform, const Problem& problem, Plan plan)
+      : platform_(platform), problem_(problem), plan_(std::move(plan)) {}
 
-  void run(const Problem& problem) const override { execute(problem, choice_); }
-  [[nodiscard]] PlanSummary summary() const override { return summarize(problem_, choice_); }
+  void run(const Problem& problem) const override { run_steps(platform_, problem, plan_); }
+  [[nodiscard]] PlanSummary summary() const override {
+    return named(platform_, summarize(problem_, plan_));
+  }
 
  private:
-  Problem problem_;  ///< only to describe the choice
-  Choice choice_;
+  const Platform& platform_;
+  Problem problem_;  ///< only to describe the plan
+  Plan plan_;
 };
 
-class CudaBackend final : public Backend {
+class GpuBackend final : public Backend {
  public:
-  explicit CudaBackend(Force force) : force_(force) {}
+  GpuBackend(const Platform& platform, const Force& force) : platform_(platform), force_(force) {}
 
-  void multiply(const Problem& problem) const override { execute(problem, plan(problem)); }
-  [[nodiscard]] std::unique_ptr<BackendPlan> prepare(const Problem& problem) const override {
-    return std::make_unique<KeptCudaPlan>(problem, plan(problem));
+  void multiply(const Problem& p) const override {
+    run_steps(platform_, p, make_plan(p, gpu(p.device), force_));
+  }
+  [[nodiscard]] std::unique_ptr<BackendPlan> prepare(const Problem& p) const override {
+    return std::make_unique<KeptPlan>(platform_, p, make_plan(p, gpu(p.device), force_));
   }
 
   void multiply(const SparseProblem& problem) const override {
-    const DeviceScope scope(problem.dense.device);
-    check_memory_but_a(problem.dense);
-    multiply_sparse(problem, force_);
+    const Problem& p = problem.dense;
+    const DeviceScope scope(platform_, p.device);
+    multiply_sparse(problem, gpu(p.device), force_, {platform_, p.device, p.stream});
   }
   [[nodiscard]] PlanSummary summary(const SparseProblem& problem) const override {
-    return summarize_sparse(problem, force_);
+    const Device device = problem.dense.device;
+    const DeviceScope scope(platform_, device);
+    return named(platform_, summarize_sparse(problem, gpu(device), force_, platform_.kernels()));
   }
   [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(const SparseOperand& matrix,
                                                                 void* stream) const override {
-    const DeviceScope scope(matrix.device);
-    return std::make_shared<PreparedMatrix>(matrix, stream);
+    const DeviceScope scope(platform_, matrix.device);
+    return std::make_shared<PreparedMatrix>(matrix, Stream{platform_, matrix.device, stream});
   }
 
   [[nodiscard]] Buffer allocate(std::size_t bytes, Device device, void* stream) const override {
-    const DeviceScope scope(device);
-    return allocate_on_stream(bytes, device, static_cast<cudaStream_t>(stream));
+    const DeviceScope scope(platform_, device);
+    return Stream{platform_, device, stream}.allocate(bytes);
   }
 
-  void copy(const Copy& copy, Device device, void* stream) const override {
-    const DeviceScope scope(device);
+  void copy(const Copy& copy, Device device, void* handle) const override {
+    const DeviceScope scope(platform_, device);
     const CopyArguments args = plan_copy(copy);
     if (args.words == 0) return;
-    check_memory("an input", copy.from, device, stream);
-    Launcher(device, stream)(args, {copy.from, nullptr, copy.to, {}, {}});
+    const Stream stream{platform_, device, handle};
+    stream.check_memory("an input", copy.from);
+    Launcher{stream}(args, {.a = copy.from, .c = copy.to});
   }
 
-  [[nodiscard]] std::string describe() const override { return describe_gpus(); }
+  [[nodiscard]] std::string describe() const override { return platform_.describe(); }
 
  private:
-  [[nodiscard]] Choice plan(const Problem& problem) const {
-    return choose(problem, find_gpu(problem.device), force_);
+  [[nodiscard]] Gpu gpu(Device device) const {
+    Gpu facts = platform_.find_gpu(device);
+    if (force_.multiprocessors != 0) facts.multiprocessors = force_.multiprocessors;
+    return facts;
   }
 
+  const Platform& platform_;
   Force force_;
 };
 
 }  // namespace
 
-const Backend& backend() {
-  static const Backend& instance = *new CudaBackend(Force{});  // for destructors that multiply
-  return instance;
+std::unique_ptr<Backend> make_backend(const Platform& platform, const Force& force) {
+  return std::make_unique<GpuBackend>(platform, force);
 }
 
-std::unique_ptr<Backend> make_backend(Force force) { return std::make_unique<CudaBackend>(force); }
-
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -1,31 +1,50 @@
-// The kernels' entry points. Each takes `(Arguments, Operands, Index)`: a grid holds fewer blocks
-// than a job may need, so the last is the number of the launch's first block.
+// How the host finds a kernel. The portable kernels are compiled once for each platform, into a
+// namespace of their own, and device/entries.cpp fills this table from each copy.
 #pragma once
 
-#include "gpu/planner.hpp"
+#include <variant>
 
-namespace matloom::cuda {
+#include "gpu/routes/bundles/layout.hpp"
+#include "gpu/routes/copies/plan.hpp"
+#include "gpu/routes/general/plan.hpp"
+#include "gpu/routes/mma/plan.hpp"
+#include "gpu/routes/segments/plan.hpp"
+#include "gpu/routes/skinny/plan.hpp"
+#include "gpu/routes/small/plan.hpp"
+#include "gpu/sparse/indices.hpp"
 
-/// For `cudaLaunchKernel`.
+namespace matloom::gpu {
+
+/// A kernel and its grid. Every kernel takes `(Arguments, Operands, Index)`: a grid holds fewer
+/// blocks than a problem may need, so the last is the number of the launch's first block.
 struct Kernel {
-  const void* entry;
+  const void* entry;  ///< from `entry_of`
   Index blocks;
   int threads;
   int shared_bytes = 0;
-  int cluster = 1;  ///< blocks in a cluster; above 1 from Hopper on only
+  /// Whether its blocks divide the work by the size of the grid, which must then hold them all.
+  bool is_one_launch = false;
   /// Whether it gives up L1 for shared memory that it does not need. The next kernel can then start
-  /// beside it, since a multiprocessor divides that memory anew only when it is idle.
+  /// beside it, on a GPU whose multiprocessors divide that memory anew only when they are idle.
   bool makes_room = false;
 };
 
-Kernel kernel_for(const GeneralArguments& args);
-Kernel kernel_for(const SmallArguments& args);
-Kernel kernel_for(const SkinnyArguments& args);
-Kernel kernel_for(const MmaArguments& args);
+using KernelArguments =
+    std::variant<const GeneralArguments*, const SmallArguments*, const SkinnyArguments*,
+                 const MmaArguments*, const CopyArguments*, const RepackArguments*,
+                 const TotalArguments*, const ValueArguments*, const EdgeArguments*,
+                 const SegmentArguments*, const JoinArguments*, const BundleArguments*,
+                 const StretchArguments*>;
 
-/// These read `Operands::a` and write `Operands::c`.
-Kernel kernel_for(const CopyArguments& args);
-Kernel kernel_for(const RepackArguments& args);
-Kernel kernel_for(const TotalArguments& args);
+struct Kernels {
+  /// The instance of a kernel that these arguments need.
+  Kernel (*find)(KernelArguments arguments);
 
-}  // namespace matloom::cuda
+  // These launch several kernels of their own; device/entries.hpp describes them.
+  IndexFaults (*find_faults)(const SparseOperand& matrix, const Stream& stream);
+  SortedEntries (*sort_by_row)(const SparseOperand& matrix, const Stream& stream);
+  std::size_t (*sort_bytes)(const SparseOperand& matrix);
+  Layout (*make_layout)(const SparseOperand& matrix, const LayoutKey& key, const Stream& stream);
+};
+
+}  // namespace matloom::gpu

@@ -1,24 +1,24 @@
-// Chooses the steps of a product: a pure function of the problem and the GPU, free of CUDA.
+// Chooses the steps of a product: a pure function of the problem and the GPU.
 #pragma once
 
 #include <optional>
 #include <variant>
 
+#include "gpu/native.hpp"
 #include "gpu/routes/copies/plan.hpp"
 #include "gpu/routes/general/plan.hpp"
 #include "gpu/routes/mma/plan.hpp"
 #include "gpu/routes/skinny/plan.hpp"
 #include "gpu/routes/small/plan.hpp"
-#include "platforms/cuda/hopper/plan.hpp"
-#include "platforms/cuda/hopper/plan_split.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 
 using Multiply =
-    std::variant<GeneralArguments, SmallArguments, SkinnyArguments, MmaArguments, HopperArguments>;
-using Packer = std::variant<RepackArguments, SliceArguments>;
+    std::variant<GeneralArguments, SmallArguments, SkinnyArguments, MmaArguments, Native>;
+using Packer = std::variant<RepackArguments, Native>;
 
-struct Choice {
+/// The kernels of a dense product, in the order that they run.
+struct Plan {
   std::optional<Packer> copy_a;
   std::optional<Packer> copy_b;
   bool shares_copy = false;  ///< whether B is the transpose of A's copy
@@ -28,7 +28,7 @@ struct Choice {
   Precision precision = Precision::full;  ///< the one that applies
 };
 
-/// Where the steps of a choice keep their results, in bytes from the start of one allocation.
+/// Where the steps of a plan keep their results, in bytes from the start of one allocation.
 struct Workspace {
   std::size_t a;
   std::size_t b;
@@ -37,10 +37,25 @@ struct Workspace {
   std::size_t size;
 };
 
-Choice choose(const Problem& problem, const Gpu& gpu, Force force);
+/// Plans A's copy with `pack(which)`, and B's, unless that would be the transpose of A's.
+template <class Pack>
+void plan_copies(Problem& p, Plan& plan, Pack pack) {
+  plan.copy_a = pack(Which::a);
+  plan.shares_copy = plan.copy_a && p.symmetry != Symmetry::none;
+  if (!plan.shares_copy) {
+    plan.copy_b = pack(Which::b);
+    return;
+  }
+  const bool conjugate = p.b.conjugate;
+  p.b = p.a.transposed();
+  p.b.conjugate = conjugate;
+  for (BatchAxis& axis : p.batch) axis.b = axis.a;
+}
 
-Workspace workspace_of(const Choice& choice);
+Plan make_plan(const Problem& problem, const Gpu& gpu, const Force& force);
 
-PlanSummary summarize(const Problem& problem, const Choice& choice);
+Workspace workspace_of(const Plan& plan);
 
-}  // namespace matloom::cuda
+PlanSummary summarize(const Problem& problem, const Plan& plan);
+
+}  // namespace matloom::gpu

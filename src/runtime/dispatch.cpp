@@ -7,12 +7,6 @@
 
 #include "core/fail.hpp"
 #include "core/overlap.hpp"
-#include "cpu/backend.hpp"
-#include "gpu/backend.hpp"
-#include "runtime/plan_cache.hpp"
-#include "vendor/backend.hpp"
-#include "vendor/cblas.hpp"
-#include "vendor/cublas.hpp"
 
 namespace matloom {
 namespace {
@@ -79,10 +73,8 @@ std::vector<Relocation> relocate(SparseProblem& problem) {
 /// Only the GPU's plans are kept, which take a microsecond to make. The CPU's take a tenth of that:
 /// finding one would save no more than keeping one costs, and keeping one allocates.
 void multiply(const Backend& backend, const Problem& p) {
-  if (p.device.kind == Device::Kind::cpu || &backend != &cuda::backend())
-    return backend.multiply(p);
-  static PlanCache& plans = *new PlanCache(backend);  // for destructors that multiply
-  plans.multiply(p);
+  PlanCache* const plans = plans_of(backend, p.device);
+  plans != nullptr ? plans->multiply(p) : backend.multiply(p);
 }
 
 void multiply(const Backend& backend, const SparseProblem& p) { backend.multiply(p); }
@@ -116,24 +108,6 @@ Explanation explain_any(const Backend& backend, AnyProblem problem) {
 }
 
 }  // namespace
-
-const Backend& backend_for(Device device) {
-  return device.kind == Device::Kind::cpu ? cpu::backend() : cuda::backend();
-}
-
-const Backend& backend_for(Device device, Options::Backend choice) {
-  if (choice == Options::Backend::native) return backend_for(device);
-  // Never destroyed, so that a destructor may still multiply. A load that throws is tried again.
-  const auto keep = [&](std::unique_ptr<vendor::Library> library) -> const Backend& {
-    return *vendor::make_backend(*library.release(), backend_for(device)).release();
-  };
-  if (device.kind == Device::Kind::cpu) {
-    static const Backend& on_cpu = keep(vendor::load_cblas(std::getenv("MATLOOM_CBLAS")));
-    return on_cpu;
-  }
-  static const Backend& on_gpu = keep(vendor::load_cublas(std::getenv("MATLOOM_CUBLAS")));
-  return on_gpu;
-}
 
 void dispatch(const Backend& backend, const Problem& problem) {
   if (problem.m == 0) return;

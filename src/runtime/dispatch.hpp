@@ -5,14 +5,9 @@
 #include <string>
 
 #include "core/backend.hpp"
+#include "runtime/devices.hpp"
 
 namespace matloom {
-
-/// In a build without CUDA, the GPU back end refuses every problem.
-const Backend& backend_for(Device device);
-
-/// The first request for a vendor's back end loads its library, or fails if there is none.
-const Backend& backend_for(Device device, Options::Backend choice);
 
 /// Skips an empty C, and first copies any input that C overlaps.
 void dispatch(const Backend& backend, const Problem& problem);

@@ -60,7 +60,8 @@ void Completion::wait_as_last() {
 }
 
 std::unique_ptr<JobQueue> make_job_queue(Device device, std::optional<void*> stream) {
-  if (device.kind == Device::Kind::cuda) return make_gpu_job_queue(device, stream);
+  if (device.kind != Device::Kind::cpu)
+    return make_gpu_job_queue(platform_of(device), device, stream);
   if (device != Device::cpu()) refuse("there is no queue on ", device);
   if (stream) refuse("a queue on the CPU has no stream to borrow");
   return make_host_job_queue();

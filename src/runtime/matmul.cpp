@@ -35,8 +35,7 @@ void set_num_threads(int count) { cpu::set_thread_count(count); }
 int get_num_threads() { return cpu::thread_count(); }
 
 std::string describe_machine() {
-  return text("matloom ", MATLOOM_VERSION, "\n", backend_for(Device::cpu()).describe(),
-              backend_for(Device::cuda()).describe());
+  return text("matloom ", MATLOOM_VERSION, "\n", describe_devices());
 }
 
 }  // namespace matloom

@@ -7,26 +7,34 @@
 #include <utility>
 
 #include "core/fail.hpp"
-#include "platforms/cuda/runtime.hpp"
 #include "runtime/queue_host.hpp"
 
 namespace matloom::detail {
 namespace {
 
-using cuda::check;
-using Mark = cuda::OwnedEvent;
+/// An event of the platform.
+using Mark = gpu::Handle;
 
-Mark make_mark(Device device) { return cuda::make_event(device, cudaEventBlockingSync); }
+template <class Action>
+std::exception_ptr failure_of(const Action& action) {
+  try {
+    action();
+    return nullptr;
+  } catch (...) {
+    return std::current_exception();
+  }
+}
 
 struct GpuCompletion final : Completion {
-  explicit GpuCompletion(Device device) : device(device) {}
+  GpuCompletion(const gpu::Platform& platform, Device device)
+      : platform(platform), device(device) {}
 
   bool ends_within(std::chrono::nanoseconds limit) override {
     if (!launch->ends_within(limit)) return false;
     if (watch->ends_within({})) return true;
     // Whoever has waited for the stream finds the job done, though the watcher is yet to wake.
-    const auto query = [&] { return cudaEventQuery(end.get()); };
-    return (!launch->outcome() && cuda::succeeds_on(device, query)) || watch->ends_within(limit);
+    return (!launch->outcome() && platform.has_happened(end.get(), device)) ||
+           watch->ends_within(limit);
   }
 
   std::shared_ptr<Failure> outcome() override {
@@ -37,9 +45,10 @@ struct GpuCompletion final : Completion {
 
   Completion* handover() override { return shares_stream ? launch.get() : nullptr; }
 
+  const gpu::Platform& platform;
   Device device;
   /// Recorded by the time that `launch` ends, if anything was launched.
-  Mark end = make_mark(device);
+  Mark end = platform.make_event(device);
   std::shared_ptr<Completion> launch;
   std::shared_ptr<Completion> watch;
   bool shares_stream = false;
@@ -47,14 +56,12 @@ struct GpuCompletion final : Completion {
 
 class GpuJobQueue final : public JobQueue {
  public:
-  GpuJobQueue(Device device, std::optional<void*> borrowed)
-      : device_(device), stream_(static_cast<cudaStream_t>(borrowed.value_or(nullptr))) {
-    const cuda::DeviceScope scope(device);
-    if (stream_ == cudaStreamPerThread) {
-      refuse("a queue cannot borrow cudaStreamPerThread, which is another stream in each thread");
-    }
+  GpuJobQueue(const gpu::Platform& platform, Device device, std::optional<void*> borrowed)
+      : platform_(platform), device_(device), stream_(borrowed.value_or(nullptr)) {
+    const gpu::DeviceScope scope(platform_, device);
+    platform_.check_shareable(stream_);
     if (borrowed) return;
-    owned_ = cuda::make_stream(device);
+    owned_ = platform_.make_stream(device);
     stream_ = owned_.get();
   }
 
@@ -62,17 +69,17 @@ class GpuJobQueue final : public JobQueue {
   [[nodiscard]] void* stream() const override { return stream_; }
 
   std::shared_ptr<Completion> submit(Job job) override {
-    const cuda::DeviceScope scope(device_);
-    auto* const after = static_cast<cudaStream_t>(job.after.value_or(owned_ ? nullptr : stream_));
-    if (cuda::is_capturing(stream_) || cuda::is_capturing(after)) {
-      refuse("a queue's products cannot be captured in a CUDA graph: capture matmul itself");
+    const gpu::DeviceScope scope(platform_, device_);
+    void* const after = job.after.value_or(owned_ ? nullptr : stream_);
+    if (platform_.is_capturing(stream_) || platform_.is_capturing(after)) {
+      refuse("a queue's products cannot be captured in a graph: capture matmul itself");
     }
-    const auto completion = std::make_shared<GpuCompletion>(device_);
+    const auto completion = std::make_shared<GpuCompletion>(platform_, device_);
     completion->shares_stream = !owned_;
     std::vector<Mark> marks = take_marks(job.depends);
     if (after != stream_) {
-      marks.push_back(make_mark(device_));
-      check(cudaEventRecord(marks.back().get(), after), "record an event");
+      marks.push_back(platform_.make_event(device_));
+      platform_.record(marks.back().get(), after);
     }
 
     // The watcher goes first: should the launcher's submission throw, it has nothing to undo.
@@ -97,11 +104,13 @@ class GpuJobQueue final : public JobQueue {
   }
 
  private:
-  /// The stream can wait for a job of any GPU, so the host need wait only for its launch.
-  static std::vector<Mark> take_marks(Completions& depends) {
+  /// The stream can wait for a job on any GPU of its platform, so the host need wait only for the
+  /// launch of that job.
+  std::vector<Mark> take_marks(Completions& depends) const {
     std::vector<Mark> marks;
     for (auto& dependency : depends) {
-      if (const auto on_gpu = std::dynamic_pointer_cast<GpuCompletion>(dependency)) {
+      const auto on_gpu = std::dynamic_pointer_cast<GpuCompletion>(dependency);
+      if (on_gpu && &on_gpu->platform == &platform_) {
         marks.push_back(on_gpu->end);
         dependency = on_gpu->launch;
       }
@@ -112,18 +121,14 @@ class GpuJobQueue final : public JobQueue {
   [[nodiscard]] std::function<void()> launcher(std::function<void()> run, std::vector<Mark> marks,
                                                Mark end) const {
     return [this, run = std::move(run), marks = std::move(marks), end = std::move(end)] {
-      const cuda::DeviceScope scope(device_);
-      const cuda::RelaxedCapture relaxed;
-      for (const Mark& mark : marks) {
-        check(cudaStreamWaitEvent(stream_, mark.get()), "wait for an event");
-      }
-      try {
-        run();
-      } catch (...) {
-        cudaEventRecord(end.get(), stream_);  // its first kernels may still be reading operands
-        throw;
-      }
-      check(cudaEventRecord(end.get(), stream_), "record an event");
+      const gpu::DeviceScope scope(platform_, device_);
+      const gpu::RelaxedCapture relaxed(platform_);
+      for (const Mark& mark : marks) platform_.order_after(mark.get(), stream_);
+      // Even a job that fails needs its end marked: its first kernels may still be reading
+      // operands.
+      const std::exception_ptr failure = failure_of(run);
+      const std::exception_ptr unmarked = failure_of([&] { platform_.record(end.get(), stream_); });
+      if (failure || unmarked) std::rethrow_exception(failure ? failure : unmarked);
     };
   }
 
@@ -132,16 +137,17 @@ class GpuJobQueue final : public JobQueue {
     return [this, launch = std::move(launch), end = std::move(end)] {
       if (!launch.get()) return;
       const bool failed = launch.get()->outcome() != nullptr;
-      const cuda::DeviceScope scope(device_);
-      const cuda::RelaxedCapture relaxed;
-      const cudaError_t status = cudaEventSynchronize(end.get());
-      if (!failed) check(status, "finish a queued product");
+      const gpu::DeviceScope scope(platform_, device_);
+      const gpu::RelaxedCapture relaxed(platform_);
+      const std::exception_ptr late = failure_of([&] { platform_.wait_for_event(end.get()); });
+      if (late && !failed) std::rethrow_exception(late);
     };
   }
 
+  const gpu::Platform& platform_;
   Device device_;
-  cudaStream_t stream_;
-  cuda::OwnedStream owned_;
+  void* stream_;
+  gpu::Handle owned_;
   mutable std::mutex mutex_;
   std::shared_ptr<Completion> last_;
   // Their destructors wait for the jobs, which use the members above.
@@ -151,8 +157,9 @@ class GpuJobQueue final : public JobQueue {
 
 }  // namespace
 
-std::unique_ptr<JobQueue> make_gpu_job_queue(Device device, std::optional<void*> stream) {
-  return std::make_unique<GpuJobQueue>(device, stream);
+std::unique_ptr<JobQueue> make_gpu_job_queue(const gpu::Platform& platform, Device device,
+                                             std::optional<void*> stream) {
+  return std::make_unique<GpuJobQueue>(platform, device, stream);
 }
 
 }  // namespace matloom::detail

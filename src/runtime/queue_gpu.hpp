@@ -1,11 +1,13 @@
-// The job queue of a GPU. This header is free of CUDA's own.
+// The job queue of a GPU.
 #pragma once
 
+#include "gpu/platform.hpp"
 #include "runtime/job_queue.hpp"
 
 namespace matloom::detail {
 
 /// Borrows `stream`, or without one makes its own.
-std::unique_ptr<JobQueue> make_gpu_job_queue(Device device, std::optional<void*> stream);
+std::unique_ptr<JobQueue> make_gpu_job_queue(const gpu::Platform& platform, Device device,
+                                             std::optional<void*> stream);
 
 }  // namespace matloom::detail

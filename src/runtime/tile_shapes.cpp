@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "gpu/backend.hpp"
 #include "matloom/tile/amx_registers.hpp"
+#include "runtime/devices.hpp"
 
 namespace matloom {
 namespace {
@@ -78,7 +78,7 @@ std::vector<TileShape> shapes_on(const Engines& engines) {
 }
 
 std::vector<TileShape> tile_shapes() {
-  return shapes_on({cpu::matrix_features(), amx_usable(), cuda::compute_capabilities()});
+  return shapes_on({cpu::matrix_features(), amx_usable(), architectures(Device::Kind::cuda)});
 }
 
 std::vector<TileShape> tile_shapes(Arch arch) {
@@ -90,7 +90,7 @@ std::vector<TileShape> tile_shapes(Arch arch) {
   };
   Engines engines;
   if (needs(TileBackend::amx)) engines.tiles_use_amx = amx_usable();
-  if (needs(TileBackend::mma)) engines.gpus = cuda::compute_capabilities();
+  if (needs(TileBackend::mma)) engines.gpus = architectures(Device::Kind::cuda);
   return shapes_on(engines, arch);
 }
 

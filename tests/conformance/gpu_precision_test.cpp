@@ -9,17 +9,17 @@ namespace matloom::test {
 namespace {
 
 using enum DType;
-using GpuRoute = cuda::Force::Route;
+using GpuRoute = gpu::Force::Route;
 
 bool applies(const Target& target, const Backend& backend, const Call& call) {
   return target.explain(backend, call).summary.text.find("does not apply") == std::string::npos;
 }
 
-bool has_split() { return cuda::compute_capabilities().front() == 90; }
+bool has_split(const Target& target) { return target.facts().native != nullptr; }
 
 /// Takes a product too small to fill the GPU as split all the same.
-std::unique_ptr<Backend> splitter(int tile = -1) {
-  return cuda::make_backend({GpuRoute::hopper, tile});
+std::unique_ptr<Backend> splitter(const Target& target, int tile = -1) {
+  return gpu::make_backend(*target.platform, {GpuRoute::native, tile});
 }
 
 /// Relative, in the Frobenius norm.
@@ -62,12 +62,12 @@ TEST_P(EveryGpuRoute, EveryPrecisionIsExactOnSmallIntegers) {
 }
 
 TEST_P(OnGpu, Tf32KeepsElevenBitsOfEachInput) {
-  if (cuda::compute_capabilities().front() < 80) GTEST_SKIP() << "this GPU has no tf32";
+  if (!target().facts().has_engine) GTEST_SKIP() << "this GPU has no tf32";
   const Call product{array(f32, {200, 400}, {}, Fill::wide), array(f32, {400, 300}, {}, Fill::wide),
                      Array(f32, {200, 300}), Options{.precision = Precision::tf32}};
   const std::vector<Expected> exact = reference(product);
   for (const GpuRoute route : {GpuRoute::any, GpuRoute::mma}) {
-    const auto forced = cuda::make_backend({route});
+    const auto forced = gpu::make_backend(*target().platform, {route});
     ASSERT_TRUE(applies(target(), *forced, product));
     target().run(*forced, product);
     EXPECT_GT(error_of(product, exact), 0x1p-16);
@@ -92,7 +92,7 @@ TEST_P(OnGpu, APrecisionThatDoesNotApplyGivesTheFullPathAndSaysSo) {
     EXPECT_TRUE(applies(target(), backend(), product));
     product.options.precision = precision;
     EXPECT_FALSE(applies(target(), backend(), product)) << name_of(type);
-    EXPECT_FALSE(applies(target(), *splitter(), product)) << name_of(type);
+    EXPECT_FALSE(applies(target(), *splitter(target()), product)) << name_of(type);
     run(product);
     EXPECT_TRUE(product.c.bits() == full) << name_of(type);
   }
@@ -101,8 +101,8 @@ TEST_P(OnGpu, APrecisionThatDoesNotApplyGivesTheFullPathAndSaysSo) {
 // The yardstick is one chain of f32 multiply-adds. Where the full path sums in f64, no product of
 // slices could match it.
 TEST_P(OnGpu, SplitIsAsAccurateAsSinglePrecision) {
-  if (!has_split()) GTEST_SKIP() << "this GPU has no split";
-  const auto chain = cuda::make_backend({GpuRoute::general, -1, 1});
+  if (!has_split(target())) GTEST_SKIP() << "this GPU has no split";
+  const auto chain = gpu::make_backend(*target().platform, {GpuRoute::general, -1, 1});
   for (const Index k : {512, 4096}) {
     for (const std::string_view inputs : {"signed", "positive", "ill-scaled", "cancelling"}) {
       const Call product{array(f32, {70, k}, {}, Fill::wide), array(f32, {k, 90}, {}, Fill::wide),
@@ -127,8 +127,8 @@ TEST_P(OnGpu, SplitIsAsAccurateAsSinglePrecision) {
       const std::vector<Expected> exact = reference(product);
       target().run(*chain, product);
       const double full = error_of(product, exact);
-      ASSERT_TRUE(applies(target(), *splitter(), product));
-      target().run(*splitter(), product);
+      ASSERT_TRUE(applies(target(), *splitter(target()), product));
+      target().run(*splitter(target()), product);
       EXPECT_LT(error_of(product, exact), full) << inputs << " inputs, K = " << k;
     }
   }
@@ -136,12 +136,12 @@ TEST_P(OnGpu, SplitIsAsAccurateAsSinglePrecision) {
 
 // SGEMM gives A back exactly.
 TEST_P(OnGpu, SplitTimesTheIdentityKeeps22Bits) {
-  if (!has_split()) GTEST_SKIP() << "this GPU has no split";
+  if (!has_split(target())) GTEST_SKIP() << "this GPU has no split";
   constexpr Index k = 512;
   const Call product{array(f32, {70, k}, {}, Fill::wide), Array(f32, {k, k}).with({0}),
                      Array(f32, {70, k}), Options{.precision = Precision::split}};
   product.b.view({k}, {k + 1}).with({1});
-  target().run(*splitter(), product);
+  target().run(*splitter(target()), product);
   const Values a = product.a.values();
   const Values c = product.c.values();
   EXPECT_NE(a, c);
@@ -152,15 +152,15 @@ TEST_P(OnGpu, SplitTimesTheIdentityKeeps22Bits) {
 
 // Where all terms are positive, a sum is also the sum of their magnitudes.
 TEST_P(OnGpu, SplitKeepsTheManualsBound) {
-  if (!has_split()) GTEST_SKIP() << "this GPU has no split";
+  if (!has_split(target())) GTEST_SKIP() << "this GPU has no split";
   for (const Index k : {512, 100000}) {
     const Call product{array(f32, {8, k}, {}, Fill::wide), array(f32, {k, 8}, {}, Fill::wide),
                        Array(f32, {8, 8}), Options{.precision = Precision::split}};
     for (const Array& x : {product.a, product.b}) {
       change_each(x, [](double value) { return std::abs(value) + 0x1p-10; });
     }
-    ASSERT_TRUE(applies(target(), *splitter(), product));
-    target().run(*splitter(), product);
+    ASSERT_TRUE(applies(target(), *splitter(target()), product));
+    target().run(*splitter(target()), product);
     for (const Expected& x : reference(product)) {
       EXPECT_LE(std::abs(load(f32, product.c.at(x.offset)).value - x.number.value),
                 (64 + static_cast<double>(k) / 32) * 0x1p-24 * std::abs(x.number.value));
@@ -169,10 +169,10 @@ TEST_P(OnGpu, SplitKeepsTheManualsBound) {
 }
 
 TEST_P(OnGpu, SplitLeavesToTheFullPathWhatSlicesCannotHold) {
-  if (!has_split()) GTEST_SKIP() << "this GPU has no split";
+  if (!has_split(target())) GTEST_SKIP() << "this GPU has no split";
   constexpr double infinity = std::numeric_limits<double>::infinity();
   constexpr Index k = 640;
-  const auto full = cuda::make_backend({GpuRoute::any, -1, 1});
+  const auto full = gpu::make_backend(*target().platform, {GpuRoute::any, -1, 1});
   for (int turn = 0; turn < 12; ++turn) {
     const auto order = [&] { return Layout{.column_major = one_in(2), .align = line_alignment}; };
     Call product{array(f32, {400, k}, order(), Fill::wide),
@@ -198,13 +198,13 @@ TEST_P(OnGpu, SplitLeavesToTheFullPathWhatSlicesCannotHold) {
     product.options.precision = Precision::split;
     product.exact = false;
     product.c.with({0});
-    ASSERT_TRUE(applies(target(), *splitter(), product));
-    target().run(*splitter(static_cast<int>(between(0, 3))), product);
+    ASSERT_TRUE(applies(target(), *splitter(target()), product));
+    target().run(*splitter(target(), static_cast<int>(between(0, 3))), product);
     EXPECT_TRUE(result.bits() == expected) << "turn " << turn;
     EXPECT_FALSE(product.c.bits() == all_full) << "the other lines were not split, turn " << turn;
     // The reference's bound knows nothing of underflow.
     if (turn / 2 == 3) continue;
-    ASSERT_TRUE(is_right(product, {{"split", splitter()}}));
+    ASSERT_TRUE(is_right(product, {{"split", splitter(target())}}));
   }
 }
 

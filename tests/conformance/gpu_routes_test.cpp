@@ -9,7 +9,7 @@ namespace matloom::test {
 namespace {
 
 using enum DType;
-using GpuRoute = cuda::Force::Route;
+using GpuRoute = gpu::Force::Route;
 
 constexpr int most_tiles = 12;  // of any route
 constexpr Types half_types[] = {
@@ -21,7 +21,7 @@ constexpr Types other_types[] = {boolean, i8, i16, i32, i64};
 std::vector<Types> types_of(GpuRoute route) {
   std::vector<Types> types(std::begin(half_types), std::end(half_types));
   std::ranges::copy(byte_types, std::back_inserter(types));
-  if (route == GpuRoute::hopper) return types;
+  if (route == GpuRoute::native) return types;
   std::ranges::copy(wide_types, std::back_inserter(types));
   if (route != GpuRoute::mma) std::ranges::copy(other_types, std::back_inserter(types));
   return types;
@@ -43,11 +43,6 @@ std::vector<Shape> shapes_of(GpuRoute route) {
   return {{{270, 300, 150}, {}}, {{70, 40, 700}, {3}}};
 }
 
-bool is_present(GpuRoute route) {
-  const int capability = cuda::compute_capabilities().front();
-  return route == GpuRoute::hopper ? capability == 90 : route != GpuRoute::mma || capability >= 80;
-}
-
 /// The call with alpha not zero, and with aligned lines in the order that `orders` gives in bits.
 Call aligned_call(Maker& maker, Types types, const Shape& shape, unsigned orders) {
   const auto [m, n, k] = shape.sizes;
@@ -63,18 +58,23 @@ Call aligned_call(Maker& maker, Types types, const Shape& shape, unsigned orders
 
 TEST_P(EveryGpuRoute, TakesTheForcedRoute) {
   const GpuRoute route = target().gpu_route;
-  if (!is_present(route)) GTEST_SKIP() << "this GPU lacks the route";
+  const gpu::Gpu& facts = target().facts();
+  if (route == GpuRoute::native ? facts.native == nullptr
+                                : route == GpuRoute::mma && !facts.has_engine) {
+    GTEST_SKIP() << "this GPU lacks the route";
+  }
+  const std::string platform = target().platform->name() + std::string(" ");
   const std::string name = target().name.substr(target().name.rfind('_') + 1);
   for (const Types types : types_of(route)) {
     // A card with slow f64 has no use for tensor cores in the wide types.
-    if (route == GpuRoute::mma && size_of(types.a) > 2 && !is_present(GpuRoute::hopper)) continue;
+    if (route == GpuRoute::mma && size_of(types.a) > 2 && !facts.fast_f64) continue;
     for (const Shape& shape : shapes_of(route)) {
       const Call product = aligned_call(*this, types, shape, 2);
       const std::string text = target().explain(backend(), product).summary.text;
-      EXPECT_TRUE(text.starts_with(route == GpuRoute::any ? "cuda " : "cuda " + name))
+      EXPECT_TRUE(text.starts_with(route == GpuRoute::any ? platform : platform + name))
           << name_of(types.a) << ": " << text;
-      // That route copies narrow lines that end inside a chunk, as these do.
-      if (route == GpuRoute::mma && size_of(types.a) <= 2) continue;
+      // The mma route copies narrow lines that end inside a chunk, as these do.
+      if (text.starts_with(platform + "mma") && size_of(types.a) <= 2) continue;
       EXPECT_EQ(text.find("repacked"), std::string::npos) << name_of(types.a) << ": " << text;
     }
   }

@@ -10,7 +10,7 @@ namespace {
 
 TEST_P(EveryRoute, ThreadsKeepTheBits) {
   const bool on_engine = target().name.find("amx") != std::string::npos ||
-                         target().gpu_route == cuda::Force::Route::hopper;
+                         target().gpu_route == gpu::Force::Route::native;
   const DType type = on_engine ? DType::bf16 : DType::f32;
   const auto random_call = [&](Sizes sizes, const Dims& batch) {
     Call product = call({type, type, DType::f32}, sizes, Strides::blas, Fill::wide, batch);

@@ -15,9 +15,7 @@ using enum DType;
 using cpu::Force;
 
 Variant with_tiny_cache(const Target& target, Force force, int threads) {
-  cpu::Machine machine{target.isa, threads, tiny_l2_bytes};
-  if (force == Force::small) machine.last_cache_bytes = 0;  // so that a small C is streamed too
-  return {text(threads, " threads and tiny caches"), cpu::make_backend(machine, force)};
+  return Target{target.name, target.isa, force}.variant(threads, tiny_l2_bytes);
 }
 
 std::string summarize(const Target& target, Force force, const Call& call) {

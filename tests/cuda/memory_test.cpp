@@ -3,17 +3,22 @@
 #include <thread>
 
 #include "core/allocator.hpp"
-#include "platforms/cuda/memory.hpp"
+#include "platforms/cuda/runtime.hpp"
 #include "runtime/dispatch.hpp"
 #include "runtime_fixture.hpp"
 #include "streams.hpp"
 #include "support/refusal.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 namespace {
 
+Buffer allocate_lasting(std::size_t bytes, Device device) {
+  const DeviceScope scope(platform(), device);
+  return platform().allocate_lasting(bytes, device);
+}
+
 using enum Force::Route;
-constexpr Force::Route routes[] = {any, general, small, skinny, mma, hopper};
+constexpr Force::Route routes[] = {any, general, small, skinny, mma, native};
 
 template <class T>
 std::vector<T> cycle(Index count, int period) {
@@ -83,7 +88,7 @@ TEST_F(GpuRuntime, AThreadWithoutAContextIsLeftWithout) {
 TEST_F(GpuRuntime, WorkspaceFollowsASideStream) {
   const Stream stream;
   for (const Force::Route route : routes) {
-    const auto target = make_backend({route, -1, 3});
+    const auto target = make_backend(platform(), {route, -1, 3});
     const Mixed x;
     const Mixed other;
     ASSERT_GT(explain(*target, x.problem(stream)).summary.workspace_bytes, 0U);
@@ -104,7 +109,7 @@ TEST_F(GpuRuntime, AThreadsFirstCudaCallMayBeAnyRoute) {
   for (const Force::Route route : routes) {
     const OnGpu<float> c{std::vector<float>(Index{64} * 64)};
     const Problem p = make_problem(ones.matrix(64, 64), ones.matrix(64, 64), c.matrix(64, 64), {});
-    std::thread([&] { EXPECT_NO_THROW(dispatch(*make_backend({route}), p)); }).join();
+    std::thread([&] { EXPECT_NO_THROW(dispatch(*make_backend(platform(), {route}), p)); }).join();
     EXPECT_EQ(c.read(), std::vector<float>(Index{64} * 64, 64));
   }
 }
@@ -138,7 +143,7 @@ TEST_F(GpuRuntime, WorkspaceIsCapturedAndReplays) {
   for (const Force::Route route : routes) {
     const Mixed x;
     replay_product(
-        *make_backend({route, -1, 3}), x.problem(nullptr),
+        *make_backend(platform(), {route, -1, 3}), x.problem(nullptr),
         [&](int value) { x.fill_a(value, nullptr); },
         [&](int value) { EXPECT_EQ(x.c.read(), Mixed::expected(value)); });
   }
@@ -151,7 +156,7 @@ TEST_F(GpuRuntime, ACapturedSplitProductLooksAtEachReplaysData) {
   const OnGpu<float> c(cycle<float>(side * side, 1));
   const auto corner = [](int value) { return value == 5 ? HUGE_VALF : static_cast<float>(value); };
   replay_product(
-      *make_backend({hopper}),
+      *make_backend(platform(), {native}),
       make_problem(a.matrix(side, side), b.matrix(side, side), c.matrix(side, side),
                    {.precision = Precision::split}),
       [&](int value) {
@@ -195,7 +200,7 @@ TEST_F(GpuRuntime, LargeHalfResultsAndStridesPass32Bits) {
   auto* const c = reinterpret_cast<bf16*>(memory.get());
   const auto value = [&](Index i) { return static_cast<float>(values[i]); };
   for (const Force::Route route : routes) {
-    const auto target = make_backend({route});
+    const auto target = make_backend(platform(), {route});
     for (const OnGpu<bf16>* right : {&x, &y}) {
       ASSERT_EQ(cudaMemset(c, 0xff, bytes), cudaSuccess);
       const Problem outer = make_problem(x.matrix(side, 1), right->matrix(1, side),
@@ -229,4 +234,4 @@ TEST_F(GpuRuntime, LargeHalfResultsAndStridesPass32Bits) {
 }
 
 }  // namespace
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

@@ -7,7 +7,7 @@
 #include "support/refusal.hpp"
 #include "support/stall.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 namespace {
 
 using Numbers = std::vector<float>;
@@ -167,7 +167,7 @@ TEST_F(GpuQueue, Refusals) {
   Queue queue{gpu, stream};
   EXPECT_TRUE(is_refused([&] { queue.matmul(host, host, host); }, {"cpu", "queue is on cuda:0"}));
   EXPECT_TRUE(is_refused([&] { multiply(queue, a, a, c, {}, {.stream = stream}); }, {"stream"}));
-  EXPECT_TRUE(is_refused([] { Queue{Device::cuda(device_count())}; }, {"last GPU"}));
+  EXPECT_TRUE(is_refused([] { Queue{Device::cuda(platform().device_count())}; }, {"last GPU"}));
   EXPECT_TRUE(is_refused([] { Queue(gpu, cudaStreamPerThread); }, {"cudaStreamPerThread"}));
   const Graph graph(stream, [&] {
     EXPECT_TRUE(is_refused([&] { multiply(queue, a, a, c); }, {"captured"}));
@@ -200,4 +200,4 @@ TEST_F(GpuQueue, GoesOnWhileAnotherStreamIsCaptured) {
 }
 
 }  // namespace
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

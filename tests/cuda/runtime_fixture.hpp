@@ -7,10 +7,14 @@
 #include <vector>
 
 #include "gpu/backend.hpp"
+#include "platforms/cuda/platform.hpp"
+#include "runtime/devices.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 
 inline constexpr Device gpu = Device::cuda();
+
+inline const Backend& backend() { return backend_for(gpu); }
 
 /// A vector's copy on the GPU.
 template <class T>
@@ -39,7 +43,7 @@ class OnGpu {
 class GpuRuntime : public testing::Test {
  protected:
   void SetUp() override {
-    if (device_count() == 0) GTEST_SKIP() << "no GPU";
+    if (platform().device_count() == 0) GTEST_SKIP() << "no GPU";
   }
 
   static std::size_t free_bytes() {
@@ -53,4 +57,4 @@ class GpuRuntime : public testing::Test {
   const std::vector<float> squared_{7, 10, 15, 22};
 };
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

@@ -5,7 +5,7 @@
 #include "runtime_fixture.hpp"
 #include "streams.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 namespace {
 
 template <class T>
@@ -26,7 +26,7 @@ void expect_error(Error::Kind kind, const char* words, Call call) {
 }
 
 TEST(WithoutGpu, ErrorsNameTheCause) {
-  if (device_count() != 0) GTEST_SKIP() << "this machine has a GPU";
+  if (platform().device_count() != 0) GTEST_SKIP() << "this machine has a GPU";
   const std::string line = backend().describe();
   ASSERT_TRUE(line.starts_with("gpu:      none (") && line.ends_with(")\n")) << line;
   const std::string cause = line.substr(16, line.size() - 18);
@@ -59,7 +59,7 @@ TEST_F(GpuRuntime, RefusalsLeaveCUntouchedAndTheGpuUsable) {
   expect_error(kind, "beta is said",
                [&] { square(a.data(), c.data(), {.beta = Scalar::on_device(host.data())}); });
   expect_error(kind, "the last GPU",
-               [&] { square(a.data(), c.data(), {}, Device::cuda(device_count())); });
+               [&] { square(a.data(), c.data(), {}, Device::cuda(platform().device_count())); });
   expect_error(Error::Kind::memory, "allocate",
                [&] { const Buffer all = backend().allocate(std::size_t{1} << 50, gpu, nullptr); });
   EXPECT_EQ(c.read(), input_);
@@ -69,7 +69,7 @@ TEST_F(GpuRuntime, RefusalsLeaveCUntouchedAndTheGpuUsable) {
 }
 
 TEST_F(GpuRuntime, KeepsTheCurrentDeviceAndRefusesAnothersMemory) {
-  if (device_count() < 2) GTEST_SKIP() << "only one GPU";
+  if (platform().device_count() < 2) GTEST_SKIP() << "only one GPU";
   const OnGpu<float> a(input_);
   const OnGpu<float> c(input_);
   expect_error(Error::Kind::value, "memory of cuda:0",
@@ -132,7 +132,7 @@ void check_product(const Backend& target, Random& random) {
 
 TEST_F(GpuRuntime, TheChainKernelsGiveTheExactBits) {
   for (const Force force : {Force{Force::Route::small}, Force{Force::Route::general}}) {
-    const auto target = make_backend(force);
+    const auto target = make_backend(platform(), force);
     for (int seed = 0; seed < 400; ++seed) {
       SCOPED_TRACE(seed);
       Random random(seed);
@@ -143,4 +143,4 @@ TEST_F(GpuRuntime, TheChainKernelsGiveTheExactBits) {
 }
 
 }  // namespace
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

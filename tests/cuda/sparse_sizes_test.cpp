@@ -6,7 +6,7 @@
 #include "runtime_fixture.hpp"
 #include "support/refusal.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 namespace {
 
 class GpuSparseSizes : public GpuRuntime {
@@ -145,4 +145,4 @@ TEST_F(GpuSparseSizes, EntriesPass31Bits) {
 }
 
 }  // namespace
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

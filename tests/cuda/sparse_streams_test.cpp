@@ -8,7 +8,7 @@
 #include "streams.hpp"
 #include "support/refusal.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 namespace {
 
 using test::is_refused;
@@ -317,4 +317,4 @@ TEST_F(GpuSparse, TheHostsMemoryIsRefused) {
 }
 
 }  // namespace
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

@@ -3,6 +3,7 @@
 
 #include <cuda.h>
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 
 #include <cstdlib>
 #include <cstring>
@@ -10,7 +11,7 @@
 
 #define STAND_IN(name) extern "C" cudaError_t __wrap_##name
 
-namespace matloom::cuda::stand_in {
+namespace matloom::gpu::cuda::stand_in {
 namespace {
 
 int contexts[gpus];
@@ -56,16 +57,19 @@ CUresult encode() {
 
 }  // namespace
 
-STAND_IN(cudaGetDriverEntryPoint)(const char* name, void** function) {
-  *function = std::map<std::string, void*>{
+// The real runtime is still linked, and makes these calls too.
+extern "C" void* __real_dlopen(const char* file, int flags);
+extern "C" void* __real_dlsym(void* library, const char* name);
+extern "C" void* __wrap_dlopen(const char* file, int flags) {
+  return (flags & RTLD_NOLOAD) != 0 ? contexts : __real_dlopen(file, flags);
+}
+extern "C" void* __wrap_dlsym(void* library, const char* name) {
+  if (library != contexts) return __real_dlsym(library, name);
+  return std::map<std::string, void*>{
       {"cuCtxGetDevice", reinterpret_cast<void*>(get_device)},
       {"cuCtxGetCurrent", reinterpret_cast<void*>(get_context)},
       {"cuCtxSetCurrent", reinterpret_cast<void*>(set_context)},
       {"cuTensorMapEncodeTiled", reinterpret_cast<void*>(encode)}}[name];
-  return cudaSuccess;
-}
-STAND_IN(cudaGetDriverEntryPointByVersion)(const char* name, void** function) {
-  return __wrap_cudaGetDriverEntryPoint(name, function);
 }
 STAND_IN(cudaGetLastError)() { return cudaSuccess; }
 STAND_IN(cudaDriverGetVersion)(int* version) { return *version = CUDART_VERSION, cudaSuccess; }
@@ -77,6 +81,7 @@ STAND_IN(cudaDeviceGetAttribute)(int* value, cudaDeviceAttr name, int device) {
   *value = std::map<cudaDeviceAttr, int>{
       {cudaDevAttrComputeCapabilityMajor, 9},
       {cudaDevAttrMultiProcessorCount, 132},
+      {cudaDevAttrWarpSize, 32},
       {cudaDevAttrMaxSharedMemoryPerBlockOptin, 227 * 1024},
       {cudaDevAttrMemoryPoolsSupported, device != gpu_without_pools}}[name];
   return cudaSuccess;
@@ -88,7 +93,7 @@ STAND_IN(cudaFuncGetAttributes)(cudaFuncAttributes* attributes) {
   return attributes->ptxVersion = 90, called(__func__);
 }
 STAND_IN(cudaFuncSetAttribute)() { return was_reset = false, called(__func__); }
-STAND_IN(cudaLaunchKernel)() { return called(__func__); }
+
 STAND_IN(cudaLaunchKernelExC)() { return was_reset ? cudaErrorInvalidValue : called(__func__); }
 
 STAND_IN(cudaPointerGetAttributes)(cudaPointerAttributes* memory) {
@@ -125,4 +130,4 @@ STAND_IN(cudaEventQuery)() { return called(__func__); }
 STAND_IN(cudaEventSynchronize)() { return called(__func__); }
 STAND_IN(cudaEventDestroy)() { return called(__func__); }
 
-}  // namespace matloom::cuda::stand_in
+}  // namespace matloom::gpu::cuda::stand_in

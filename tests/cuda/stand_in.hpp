@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-namespace matloom::cuda::stand_in {
+namespace matloom::gpu::cuda::stand_in {
 
 inline constexpr int gpus = 3;
 inline constexpr int gpu_without_pools = 2;
@@ -25,4 +25,4 @@ inline thread_local bool capturing = false;
 /// Whether a launch fails because its kernel's attributes were lost, until they are set again.
 inline thread_local bool was_reset = false;
 
-}  // namespace matloom::cuda::stand_in
+}  // namespace matloom::gpu::cuda::stand_in

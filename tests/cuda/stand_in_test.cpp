@@ -10,7 +10,7 @@
 #include "matloom/matloom.hpp"
 #include "support/refusal.hpp"
 
-namespace matloom::cuda::stand_in {
+namespace matloom::gpu::cuda::stand_in {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -175,4 +175,4 @@ TEST_F(StandIn, TheAllocatorMakesRoomOnceForWhatMustBeOurOwn) {
 }
 
 }  // namespace
-}  // namespace matloom::cuda::stand_in
+}  // namespace matloom::gpu::cuda::stand_in

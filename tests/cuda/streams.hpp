@@ -8,7 +8,7 @@
 #include <future>
 #include <thread>
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 
 /// It is not ordered with the default stream.
 class Stream {
@@ -79,4 +79,4 @@ class Graph {
   cudaGraphExec_t replay_ = nullptr;
 };
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

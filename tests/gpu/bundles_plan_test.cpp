@@ -5,13 +5,14 @@
 #include <set>
 
 #include "gpu/routes/bundles/plan.hpp"
+#include "gpus.hpp"
+#include "support/target.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 using enum DType;
 
-constexpr Gpu hopper{132, 90, 227 * 1024, true, true};
 alignas(64) std::byte memory[128];
 
 Operand array(DType type, const Dims& shape, Index skip = 0) {
@@ -33,7 +34,7 @@ SparseProblem product(Index rows, Index entries, const Operand& b, const Options
 DenseSide side(const SparseProblem& p) { return plan_strips(p.dense, p.matrix.entries); }
 
 BundlePlan plan(const SparseProblem& p, Force force = {}) {
-  const auto found = plan_bundles(p, side(p).strips, hopper, force);
+  const auto found = plan_bundles(p, side(p).strips, h100, force);
   if (!found) throw std::logic_error("the route declined " + describe(p.dense));
   return *found;
 }
@@ -64,14 +65,14 @@ TEST(BundlePlan, CoversEveryWordWithBlocksThatHoldAWholeRow) {
       for (const Index entries : {1, 5000, 40'000'000}) {
         for (int forced = -1; forced < 12; ++forced) {
           const SparseProblem p = product(9000, entries, array(type, {7000, n}));
-          const BundlePlan found = plan(p, {.tile = forced, .parts = std::max(forced, 0)});
+          const BundlePlan found = plan(p, test::forced({}, forced, std::max(forced, 0)));
           const Index strip = Index{found.words} << found.team_log;
           EXPECT_EQ(found.strips, ceil_div(side(p).strips.words, strip));
           for (const Index longest_row : {1, 3000, 1'000'000}) {
             const RowDivision division = division_for(found.key, longest_row);
-            EXPECT_EQ(division.teams << found.team_log, warp_lanes);
-            EXPECT_LE(division.warps * warp_lanes, max_bundle_threads(found.words));
-            EXPECT_LE(1 << division.max_split, division.teams * division.warps);
+            EXPECT_EQ(division.teams << found.team_log, h100.lanes);
+            EXPECT_LE(division.subgroups * h100.lanes, max_bundle_threads(found.words));
+            EXPECT_LE(1 << division.max_split, division.teams * division.subgroups);
           }
         }
       }
@@ -83,7 +84,7 @@ TEST(BundlePlan, KeepsFewLayoutsHoweverManyWidthsAreUsed) {
   std::set<std::tuple<int, int, int, Index>> keys;
   for (Index n = 1; n <= 600; ++n) {
     const RowDivision key = plan(product(90000, 3'000'000, array(f32, {70000, n}))).key.division;
-    keys.emplace(key.teams, key.warps, key.piece, key.stretch);
+    keys.emplace(key.teams, key.subgroups, key.piece, key.stretch);
   }
   EXPECT_LE(keys.size(), 8U);
 }
@@ -92,7 +93,7 @@ TEST(BundlePlan, DividesARowByItsLengthAloneIfBatchInvariant) {
   const auto division = [](Index rows, Index entries, const Dims& shape) {
     const RowDivision key = division_for(
         plan(product(rows, entries, array(f32, shape), {.batch_invariant = true})).key, entries);
-    EXPECT_LE(1 << key.max_split, key.teams * key.warps);
+    EXPECT_LE(1 << key.max_split, key.teams * key.subgroups);
     return std::tuple(key.piece, key.max_split, key.stretch);
   };
   EXPECT_EQ(division(3, 10, {500, 1}), division(900000, 80'000'000, {500, 200}));
@@ -103,7 +104,7 @@ TEST(BundlePlan, GrowsItsBlocksOnlyIfThatSparesASecondKernel) {
   const LayoutKey key = plan(product(9000, 50000, array(f32, {70000, 1}))).key;
   const RowDivision& usual = key.division;
   EXPECT_EQ(division_for(key, usual.stretch), usual);
-  EXPECT_EQ(division_for(key, usual.stretch + 1).warps, 2 * usual.warps);
+  EXPECT_EQ(division_for(key, usual.stretch + 1).subgroups, 2 * usual.subgroups);
   EXPECT_EQ(division_for(key, 50000), usual);
 }
 
@@ -125,9 +126,9 @@ TEST(BundlePlan, DeclinesPositionsBeyond32Bits) {
   for (const SparseProblem& p : {product(10, Index{1} << 31, array(f32, {10, 4})),
                                  product(Index{1} << 31, 10, array(f32, {10, 4})),
                                  product(10, 10, array(f32, {Index{1} << 31, 4}))}) {
-    EXPECT_FALSE(plan_bundles(p, side(p).strips, hopper, {}));
+    EXPECT_FALSE(plan_bundles(p, side(p).strips, h100, {}));
   }
 }
 
 }  // namespace
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

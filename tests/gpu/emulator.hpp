@@ -1,13 +1,25 @@
-// Runs the GPU kernels' own source on the CPU, so that a machine without a GPU tests their
-// indexing.
+// Runs plans on the emulated platform, for problems in the host's memory.
 #pragma once
 
-#include "gpu/planner.hpp"
+#include "gpu/backend.hpp"
+#include "gpu/steps.hpp"
+#include "platforms/emulated/platform.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 
-/// For a problem in host memory.
-void emulate(const Problem& problem, const Choice& choice);
-void emulate(const Copy& copy);
+/// Each call gives the next of this build's widths, so that a test's cases are spread over them.
+inline const Platform& next_platform() {
+  static std::size_t turn = 0;
+  return *emulated::platforms().at(turn++ % std::max<std::size_t>(emulated::platforms().size(), 1));
+}
 
-}  // namespace matloom::cuda
+/// Plans for a GPU that is `gpu` but for its width, and runs the plan. Returns its description.
+inline std::string emulate(const Problem& p, Gpu gpu, const Force& force) {
+  const Platform& platform = next_platform();
+  gpu.lanes = platform.find_gpu(p.device).lanes;
+  const Plan plan = make_plan(p, gpu, force);
+  run_steps(platform, p, plan);
+  return platform.name() + (" " + summarize(p, plan).text);
+}
+
+}  // namespace matloom::gpu

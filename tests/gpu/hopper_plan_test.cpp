@@ -4,17 +4,13 @@
 #include <random>
 
 #include "gpu/planner.hpp"
+#include "gpus.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 using enum DType;
-
-constexpr Gpu h100{.multiprocessors = 132,
-                   .capability = 90,
-                   .shared_bytes = 227 * 1024,
-                   .wgmma = true,
-                   .fast_f64 = true};
+using namespace cuda;
 
 Operand array(int slot, DType type, const Dims& shape) {
   alignas(64) static std::byte memory[3][64];
@@ -29,8 +25,9 @@ Problem product(DType type, Index m, Index n, Index k, const Options& options = 
   return product(array(0, type, {m, k}), array(1, type, {k, n}), type == i8 ? i32 : type, options);
 }
 
-const HopperArguments& hopper(const Choice& choice) {
-  return std::get<HopperArguments>(choice.multiply);
+const HopperArguments& hopper(const Plan& plan) {
+  return std::get<HopperArguments>(
+      static_cast<const HopperStep&>(*std::get<Native>(plan.multiply)).arguments);
 }
 
 TEST(HopperPlan, ReadsAlignedHalvesInPlaceInEveryLayout) {
@@ -40,23 +37,23 @@ TEST(HopperPlan, ReadsAlignedHalvesInPlaceInEveryLayout) {
                        array(1, DType::bf16, {3000, 5000})};
   const Wgmma expected[] = {Wgmma::bf16_kk, Wgmma::bf16_mk, Wgmma::bf16_kn, Wgmma::bf16_mn};
   for (int i = 0; i < 4; ++i) {
-    const Choice choice = choose(product(a[i % 2], b[i / 2], DType::bf16), h100, {});
-    EXPECT_EQ(hopper(choice).op, expected[i]);
-    EXPECT_EQ(workspace_of(choice).size, 0U);
+    const Plan plan = make_plan(product(a[i % 2], b[i / 2], DType::bf16), h100, {});
+    EXPECT_EQ(hopper(plan).op, expected[i]);
+    EXPECT_EQ(workspace_of(plan).size, 0U);
   }
 }
 
 TEST(HopperPlan, RepacksOnlyTheInputThatNeedsIt) {
-  const Choice bytes = choose(product(i8, 2048, 1024, 4096), h100, {});
+  const Plan bytes = make_plan(product(i8, 2048, 1024, 4096), h100, {});
   EXPECT_EQ(hopper(bytes).op, Wgmma::i8_i8);
   EXPECT_EQ(workspace_of(bytes).size, 1024U * 4096);
-  const Choice odd = choose(product(DType::f16, 2048, 2048, 1001), h100, {});
+  const Plan odd = make_plan(product(DType::f16, 2048, 2048, 1001), h100, {});
   EXPECT_TRUE(odd.copy_a && !odd.copy_b);
 }
 
 TEST(HopperPlan, CopiesNeitherABroadcastNorATransposeTwice) {
   const auto workspace = [](const Operand& a, const Operand& b) {
-    return workspace_of(choose(product(a, b, DType::bf16), h100, {.parts = 1})).size;
+    return workspace_of(make_plan(product(a, b, DType::bf16), h100, {.parts = 1})).size;
   };
   const Operand b = array(1, DType::bf16, {7, 301, 203});
   EXPECT_EQ(workspace(array(0, DType::bf16, {5, 1, 101, 301}), b),
@@ -69,21 +66,21 @@ TEST(HopperPlan, RepeatedRowsAreCopiedOnce) {
   a.strides = {0, 1};
   const Problem p =
       product(a, array(1, DType::bf16, {1001, 512}), DType::f32, {.batch_invariant = true});
-  const Choice choice = choose(p, h100, {});
-  EXPECT_EQ(hopper(choice).a.row_stride, 0);
-  EXPECT_LE(workspace_of(choice).size, 2048U);
+  const Plan plan = make_plan(p, h100, {});
+  EXPECT_EQ(hopper(plan).a.row_stride, 0);
+  EXPECT_LE(workspace_of(plan).size, 2048U);
 }
 
 TEST(HopperPlan, AMirroredProductHasAboutHalfTheTiles) {
   const Operand a = array(0, DType::bf16, {6000, 3000});
-  const Units units = hopper(choose(product(a, transposed(a), DType::bf16), h100, {})).units;
+  const Units units = hopper(make_plan(product(a, transposed(a), DType::bf16), h100, {})).units;
   EXPECT_EQ(units.count, units.down * (units.down + 1) / 2);
 }
 
 TEST(HopperPlan, CutsALongKUnlessItsOrderIsFixed) {
   const auto parts = [](bool invariant) {
     const Problem p = product(DType::bf16, 128, 200, 65536, {.batch_invariant = invariant});
-    return hopper(choose(p, h100, {})).product.parts.count;
+    return hopper(make_plan(p, h100, {})).problem.parts.count;
   };
   EXPECT_GT(parts(false), 10);
   EXPECT_EQ(parts(true), 1);
@@ -93,8 +90,8 @@ TEST(HopperPlan, OnePlaneCoordinateServesAnyBatch) {
   Operand a = array(0, DType::f16, {3, 2, 5, 64, 64});
   a.strides = {-40960, 8192 * 50, 6144, 64, 1};
   const HopperArguments args =
-      hopper(choose(product(a, array(1, DType::f16, {3, 1, 5, 64, 64}), DType::f16), h100,
-                    {.route = Force::Route::hopper}));
+      hopper(make_plan(product(a, array(1, DType::f16, {3, 1, 5, 64, 64}), DType::f16), h100,
+                       {.route = Force::Route::native}));
   EXPECT_EQ(args.a.plane_stride, 2048);
   EXPECT_EQ(args.a.first_plane, 2 * 20);
   EXPECT_EQ(args.a.planes, 2 * 20 + 200 + 4 * 3 + 1);
@@ -107,12 +104,12 @@ TEST(HopperPlan, EveryPlanFitsTheChip) {
     const DType type = std::array{DType::bf16, i8, f32}[i % 3];
     const Options options{.precision = i % 2 == 0 ? Precision::tf32 : Precision::split};
     const Problem p = product(type, size(), size(), size() + 511 * (i % 2), options);
-    const Choice choice = choose(p, h100, {Force::Route::hopper, i % 17 - 1, i % 5});
-    const HopperArguments& x = hopper(choice);
+    const Plan plan = make_plan(p, h100, {Force::Route::native, i % 17 - 1, i % 5});
+    const HopperArguments& x = hopper(plan);
     ASSERT_GE(x.stages, 2) << describe(p);
     ASSERT_LE((x.shared_bytes + 1024) * x.tile.resident, h100.shared_bytes + 1024) << describe(p);
     ASSERT_EQ(x.blocks % x.tile.cluster, 0) << describe(p);
-    const Parts& parts = x.product.parts;
+    const Parts& parts = x.problem.parts;
     ASSERT_LT((parts.count - 1) * parts.length, p.k) << describe(p);
     ASSERT_TRUE(parts.count == 1 || parts.length % x.step == 0) << describe(p);
   }
@@ -121,32 +118,33 @@ TEST(HopperPlan, EveryPlanFitsTheChip) {
 TEST(HopperPlan, LeavesTinyMatricesOfMixedTypesAnElementAThread) {
   const Problem p =
       product(array(0, f32, {100000, 3, 5}), array(1, f32, {100000, 5, 7}), DType::bf16);
-  EXPECT_EQ(std::get<GeneralArguments>(choose(p, h100, {}).multiply).tile, 1);
+  EXPECT_EQ(std::get<GeneralArguments>(make_plan(p, h100, {}).multiply).tile, 1);
 }
 
 TEST(SplitPlan, NeedsOneCopyOfEachInputAndLittleMore) {
-  const Choice choice =
-      choose(product(f32, 3072, 2048, 1024, {.precision = Precision::split}), h100, {});
-  EXPECT_TRUE(hopper(choice).split && choice.redo);
+  const Plan plan =
+      make_plan(product(f32, 3072, 2048, 1024, {.precision = Precision::split}), h100, {});
+  EXPECT_TRUE(hopper(plan).split && plan.redo);
   const std::size_t inputs = std::size_t{4} * (3072 + 2048) * 1024;
-  EXPECT_GT(workspace_of(choice).size, inputs);
-  EXPECT_LT(workspace_of(choice).size, inputs + inputs / 1000);
+  EXPECT_GT(workspace_of(plan).size, inputs);
+  EXPECT_LT(workspace_of(plan).size, inputs + inputs / 1000);
 }
 
 TEST(SplitPlan, SaysWhenItDoesNotApply) {
   const auto applies = [](const Problem& p, const Gpu& gpu) {
-    return summarize(p, choose(p, gpu, {})).text.find("split does not apply") == std::string::npos;
+    return summarize(p, make_plan(p, gpu, {})).text.find("split does not apply") ==
+           std::string::npos;
   };
   const Options split{.precision = Precision::split};
   EXPECT_TRUE(applies(product(f32, 2000, 3000, 600, split), h100));
   EXPECT_FALSE(applies(product(f32, 2000, 3000, 100, split), h100));
   EXPECT_FALSE(applies(product(f32, 20, 3000, 600, split), h100));
   EXPECT_FALSE(applies(product(f64, 2000, 3000, 600, split), h100));
-  EXPECT_FALSE(applies(product(f32, 2000, 3000, 600, split), Gpu{108, 80}));
+  EXPECT_FALSE(applies(product(f32, 2000, 3000, 600, split), a100));
   EXPECT_FALSE(applies(
       product(f32, 2000, 3000, 600, {.precision = Precision::split, .batch_invariant = true}),
       h100));
 }
 
 }  // namespace
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -5,7 +5,7 @@
 #include "emulator.hpp"
 #include "product.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 template <class T>
@@ -18,10 +18,9 @@ void check_product(const Sizes& sizes, Force force, Random& random) {
     // The core only drops K for a zero that it can see.
     if (x.alpha == 0) p.k = sizes.k;
   }
-  const Choice choice = choose(p, Gpu{static_cast<int>(draw(random, 1, 3))}, force);
-  emulate(p, choice);
+  const std::string plan = emulate(p, {static_cast<int>(draw(random, 1, 3)), 0}, force);
   EXPECT_TRUE(x.c.same_bits(x.expected))
-      << describe(p) << "; " << summarize(p, choice).text
+      << describe(p) << "; " << plan
       << text("; strides ", x.a.strides, " ", x.b.strides, " ", x.c.strides);
 }
 
@@ -52,7 +51,7 @@ TEST(EmulatedKernels, PaddingAlongKKeepsANegativeZero) {
        {Force{}, Force{Force::Route::general, 0}, Force{Force::Route::general, 1}}) {
     float c = 1;
     const Problem p = make_problem(View{&a, {1, 1}}, View{&b, {1, 1}}, View{&c, {1, 1}}, {});
-    emulate(p, choose(p, Gpu{1}, force));
+    emulate(p, {1, 0}, force);
     EXPECT_EQ(c, 0);
     EXPECT_TRUE(std::signbit(c));
   }
@@ -69,7 +68,9 @@ TEST(EmulatedKernels, CopiesEveryElementSize) {
     for (std::byte& byte : from) byte = static_cast<std::byte>(random());
     std::vector<std::byte> to(from.size());
     // A transpose whose rows are reversed.
-    emulate(Copy{&from[(rows - 1) * size], to.data(), type, {{rows, -1, cols}, {cols, rows, 1}}});
+    make_backend(next_platform())
+        ->copy({&from[(rows - 1) * size], to.data(), type, {{rows, -1, cols}, {cols, rows, 1}}}, {},
+               nullptr);
     for (Index i = 0; i < rows * cols; ++i) {
       const Index source = rows - 1 - i / cols + i % cols * rows;
       ASSERT_EQ(std::memcmp(&to[i * size], &from[source * size], size), 0) << name_of(type);
@@ -78,4 +79,4 @@ TEST(EmulatedKernels, CopiesEveryElementSize) {
 }
 
 }  // namespace
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -2,64 +2,61 @@
 #include "support/long_sums.hpp"
 
 #include "emulator.hpp"
+#include "gpus.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 using enum DType;
 using test::Call;
 using test::Types;
 
-constexpr Gpu turing{40};
-constexpr Gpu ampere{84, 80, 99 * 1024};
-constexpr Gpu hopper{132, 90, 227 * 1024, true, true};
-
-Choice plan(Types types, test::Sizes s, const Gpu& gpu, const Options& options = {}) {
+Plan plan(Types types, test::Sizes s, const Gpu& gpu, const Options& options = {}) {
   const auto matrix = [](DType type, Index rows, Index cols, Index number) {
     alignas(64) static std::byte memory[192];
     return Operand{memory + 64 * number, type, {rows, cols}, {cols, 1}, Device::cuda()};
   };
-  return choose(make_problem(matrix(types.a, s.m, s.k, 0), matrix(types.b, s.k, s.n, 1),
-                             matrix(types.c, s.m, s.n, 2), options),
-                gpu, {});
+  return make_plan(make_problem(matrix(types.a, s.m, s.k, 0), matrix(types.b, s.k, s.n, 1),
+                                matrix(types.c, s.m, s.n, 2), options),
+                   gpu, {});
 }
 
 void emulate_general(const Call& call, int tile) {
   const Problem p = make_problem(call.a, call.b, call.c, call.options);
-  emulate(p, choose(p, turing, {Force::Route::general, tile, 1}));
+  emulate(p, turing, {Force::Route::general, tile, 1});
 }
 
 TEST(LongSums, EveryRouteSumsBytesInPartsThatCannotWrap) {
-  for (const Gpu& gpu : {turing, ampere, hopper}) {
+  for (const Gpu& gpu : {turing, desktop, h100}) {
     for (const Index m : {1, 8, 5000}) {
       for (const Index k : {259, 33025, 33026, 70000}) {
-        const Choice choice = plan({u8, i8, DType::bf16}, {m, 5000, k}, gpu);
-        ASSERT_TRUE(choice.total);
-        EXPECT_EQ(choice.total->sum, f64);
-        EXPECT_LE(choice.total->parts.length, longest_byte_sum);
+        const Plan found = plan({u8, i8, DType::bf16}, {m, 5000, k}, gpu);
+        ASSERT_TRUE(found.total);
+        EXPECT_EQ(found.total->sum, f64);
+        EXPECT_LE(found.total->parts.length, longest_byte_sum);
       }
     }
   }
-  EXPECT_FALSE(plan({u8, u8, f32}, {5000, 5000, 33025}, hopper).total);
+  EXPECT_FALSE(plan({u8, u8, f32}, {5000, 5000, 33025}, h100).total);
 }
 
 TEST(LongSums, TensorCoresStartAnewWhereverTheRowLies) {
-  for (const Gpu& gpu : {ampere, hopper}) {
-    EXPECT_FALSE(plan(DType::f16, {4096, 4096, longest_tensor_chain}, gpu).total);
+  for (const Gpu& gpu : {desktop, h100}) {
+    EXPECT_FALSE(plan(DType::f16, {4096, 4096, longest_engine_chain}, gpu).total);
     for (const Index m : {8, 24, 40000}) {
       const test::Sizes sizes{m, 40000, 1000000};
-      EXPECT_LE(plan(DType::f16, sizes, gpu).total.value().parts.length, longest_tensor_chain);
+      EXPECT_LE(plan(DType::f16, sizes, gpu).total.value().parts.length, longest_engine_chain);
       const TotalArguments total =
           plan(DType::f16, sizes, gpu, {.batch_invariant = true}).total.value();
       EXPECT_EQ(total.parts.length, 62528);
-      EXPECT_EQ(total.lanes, 1);
+      EXPECT_EQ(total.threads, 1);
     }
   }
 }
 
 TEST(LongSums, NoLaneOfADotProductHasALongChain) {
   const auto args = std::get<SkinnyArguments>(plan(f32, {1, 1000000, 1000000}, turing).multiply);
-  EXPECT_LE(args.product.parts.length, longest_chain * args.dots.k_lanes);
+  EXPECT_LE(args.problem.parts.length, longest_chain * args.dots.k_threads);
 }
 
 TEST(LongSums, EmulatedBytesAreRoundedOnce) {
@@ -105,4 +102,4 @@ TEST(LongSums, EmulatedTilesStartNewChainsWhereThreadsDo) {
 }
 
 }  // namespace
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -2,15 +2,13 @@
 #include <gtest/gtest.h>
 
 #include "gpu/planner.hpp"
+#include "gpus.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 using enum DType;
 
-constexpr Gpu turing{40};
-constexpr Gpu a100{.multiprocessors = 108, .capability = 80, .fast_f64 = true};
-constexpr Gpu ada{.multiprocessors = 128, .capability = 80};
 constexpr Force by_mma{Force::Route::mma};
 
 Operand array(DType type, const Dims& shape, Index skip = 0) {
@@ -29,23 +27,23 @@ Problem product(DType type, Index m, Index n, Index k, const Options& options = 
 }
 
 MmaArguments plan(const Problem& p, Force force = by_mma) {
-  return std::get<MmaArguments>(choose(p, a100, force).multiply);
+  return std::get<MmaArguments>(make_plan(p, a100, force).multiply);
 }
 
 Index blocks(const MmaArguments& x) {
-  return x.tiles_down * x.tiles_across * x.product.parts.count * x.product.batch.count();
+  return x.tiles_down * x.tiles_across * x.problem.parts.count * x.problem.batch.count();
 }
 
 TEST(MmaPlan, WideFormatsNeedFastF64AndAllNeedAmpere) {
   for (const DType format : {f32, f64, c64, c128}) {
     EXPECT_TRUE(mma_has(format, Precision::full, a100));
-    EXPECT_FALSE(mma_has(format, Precision::full, ada));
+    EXPECT_FALSE(mma_has(format, Precision::full, desktop));
   }
   for (const DType format : {f16, bf16, u8}) {
-    EXPECT_TRUE(mma_has(format, Precision::full, ada));
+    EXPECT_TRUE(mma_has(format, Precision::full, desktop));
     EXPECT_FALSE(mma_has(format, Precision::full, turing));
   }
-  EXPECT_TRUE(mma_has(f32, Precision::tf32, ada));
+  EXPECT_TRUE(mma_has(f32, Precision::tf32, desktop));
   for (const DType format : {u16, u32, u64}) EXPECT_FALSE(mma_has(format, Precision::full, a100));
 }
 
@@ -58,9 +56,9 @@ TEST(MmaPlan, FollowsEachInputsLayout) {
 }
 
 TEST(MmaPlan, ReadsMisalignedWideInputsInPlace) {
-  const Choice choice = choose(product(f32, 200, 57, 113), a100, by_mma);
-  EXPECT_FALSE(choice.copy_a || choice.copy_b);
-  EXPECT_FALSE(std::get<MmaArguments>(choice.multiply).chunks);
+  const Plan plan = make_plan(product(f32, 200, 57, 113), a100, by_mma);
+  EXPECT_FALSE(plan.copy_a || plan.copy_b);
+  EXPECT_FALSE(std::get<MmaArguments>(plan.multiply).chunks);
 }
 
 TEST(MmaPlan, NeverCopiesAChunkThatCrossesAWideInputsEdge) {
@@ -70,17 +68,17 @@ TEST(MmaPlan, NeverCopiesAChunkThatCrossesAWideInputsEdge) {
 }
 
 TEST(MmaPlan, RepacksBytesThatRunAcrossButNotHalves) {
-  const Choice bytes = choose(product(i8, 128, 256, 64), a100, by_mma);
+  const Plan bytes = make_plan(product(i8, 128, 256, 64), a100, by_mma);
   EXPECT_TRUE(!bytes.copy_a && bytes.copy_b);
-  const Choice halves = choose(product(bf16, 128, 256, 64), a100, by_mma);
+  const Plan halves = make_plan(product(bf16, 128, 256, 64), a100, by_mma);
   EXPECT_FALSE(halves.copy_a || halves.copy_b);
 }
 
 TEST(MmaPlan, RepacksANarrowInputWhoseLastChunkMayLeaveItsAllocation) {
   Operand a = array(bf16, {64, 72});
   a.shape[1] = 68;
-  const Choice choice = choose(product(a, array(bf16, {68, 64}), bf16), a100, by_mma);
-  EXPECT_TRUE(choice.copy_a && !choice.copy_b);
+  const Plan plan = make_plan(product(a, array(bf16, {68, 64}), bf16), a100, by_mma);
+  EXPECT_TRUE(plan.copy_a && !plan.copy_b);
 }
 
 TEST(MmaPlan, KeepsTheSignOfEachInput) {
@@ -104,22 +102,35 @@ TEST(MmaPlan, FillsTheGpuByTilesOrParts) {
   }
   const MmaArguments large = plan(product(f32, 8192, 8192, 8192));
   EXPECT_EQ(large.tile, 0);
-  EXPECT_EQ(large.product.parts.count, 1);
+  EXPECT_EQ(large.problem.parts.count, 1);
 }
 
 TEST(MmaPlan, KeepsKWholeForABatchInvariantSum) {
   const Problem p = product(f32, 64, 64, 8192, {.batch_invariant = true});
-  EXPECT_EQ(plan(p).product.parts.count, 1);
-  EXPECT_EQ(plan(p, {Force::Route::mma, -1, 4}).product.parts.count, 1);
+  EXPECT_EQ(plan(p).problem.parts.count, 1);
+  EXPECT_EQ(plan(p, {Force::Route::mma, -1, 4}).problem.parts.count, 1);
+}
+
+TEST(MmaPlan, EveryTileFitsTheGpuAtEveryWidth) {
+  for (const int lanes : {8, 16, 32, 64}) {
+    const Gpu gpu{40, lanes, max_shared_bytes, true, true};
+    for (const DType type : {bf16, f32, f64, c64, c128}) {
+      for (int tile = -1; tile < 5; ++tile) {
+        const MmaArguments x =
+            plan_mma(product(type, 4096, 4096, 4096), gpu, {Force::Route::mma, tile});
+        EXPECT_LE(x.shared_bytes, gpu.shared_bytes) << describe(x);
+      }
+    }
+  }
 }
 
 TEST(MmaPlan, ObeysForce) {
   for (int tile = 0; tile < 8; ++tile) {
     const MmaArguments x = plan(product(f64, 300, 200, 1000), {Force::Route::mma, tile, 3});
     EXPECT_EQ(x.tile, tile % real_mma_tiles.size());
-    EXPECT_EQ(x.product.parts.count, 3);
+    EXPECT_EQ(x.problem.parts.count, 3);
   }
 }
 
 }  // namespace
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -4,14 +4,14 @@
 #include <gtest/gtest.h>
 
 #include "core/fail.hpp"
+#include "gpus.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 using enum DType;
 
-constexpr Gpu gpu{132};
-constexpr Gpu hopper{132, 90, 227 * 1024, true, true};
+constexpr Gpu gpu{132, 32};
 
 Operand array(DType type, const Dims& shape, Index skip = 0) {
   alignas(64) static std::byte memory[128];
@@ -24,11 +24,11 @@ Problem product(const Operand& a, const Operand& b, const Options& options = {})
 }
 
 SmallArguments small(const Problem& p, const Gpu& on = gpu) {
-  return std::get<SmallArguments>(choose(p, on, Force{}).multiply);
+  return std::get<SmallArguments>(make_plan(p, on, Force{}).multiply);
 }
 
 GeneralArguments general(const Problem& p, Force force = Force{}) {
-  return std::get<GeneralArguments>(choose(p, gpu, force).multiply);
+  return std::get<GeneralArguments>(make_plan(p, gpu, force).multiply);
 }
 
 bool moves_chunks(const SmallArguments& x) {
@@ -92,29 +92,29 @@ TEST(GpuPlanner, EveryTypeHasTheSmallRoute) {
     for (const Index side : {2, 4, 7, 16, 24}) {
       const Problem p = product(array(type, {99999, side, side}),
                                 array(type, {99999, side, side}, 16 / size_of(type)));
-      const SmallArguments x = small(p, hopper);
+      const SmallArguments x = small(p, h100);
       EXPECT_TRUE(moves_chunks(x) && !x.a.stalls && !x.b.stalls) << describe(p);
     }
   }
 }
 
 TEST(GpuPlanner, SmallMatricesUseTensorCoresWhereTheyMay) {
-  const auto by_warp = [](DType type, Index side, const Gpu& on, const Options& options = {}) {
+  const auto by_subgroup = [](DType type, Index side, const Gpu& on, const Options& options = {}) {
     const Operand x = array(type, {9999, side, side});
-    return small(product(x, x, options), on).tile.is_for_warp();
+    return small(product(x, x, options), on).tile.is_for_subgroup();
   };
   for (const DType type : {DType::bf16, f32, f64}) {
-    EXPECT_TRUE(by_warp(type, 24, hopper));
-    EXPECT_FALSE(by_warp(type, 4, hopper));
-    EXPECT_FALSE(by_warp(type, 24, gpu));
-    EXPECT_FALSE(by_warp(type, 24, hopper, {.batch_invariant = true}));
+    EXPECT_TRUE(by_subgroup(type, 24, h100));
+    EXPECT_FALSE(by_subgroup(type, 4, h100));
+    EXPECT_FALSE(by_subgroup(type, 24, gpu));
+    EXPECT_FALSE(by_subgroup(type, 24, h100, {.batch_invariant = true}));
   }
-  EXPECT_FALSE(by_warp(f32, 24, Gpu{82, 80}));
+  EXPECT_FALSE(by_subgroup(f32, 24, desktop));
 }
 
 TEST(GpuPlanner, MiddleSizedHalvesAreStagedOnlyToSaveARepack) {
   const auto plan = [](DType type, Index n, Index k) {
-    return plan_small(product(array(type, {999, 200, k}), array(type, {999, k, n})), hopper, {});
+    return plan_small(product(array(type, {999, 200, k}), array(type, {999, k, n})), h100, {});
   };
   EXPECT_EQ(plan(DType::bf16, 57, 113).value().cut, Cut::rows);
   EXPECT_FALSE(plan(DType::bf16, 56, 112));
@@ -125,7 +125,7 @@ TEST(GpuPlanner, MiddleSizedHalvesAreStagedOnlyToSaveARepack) {
 TEST(GpuPlanner, LanesAvoidRowsThatShareBanks) {
   const auto group_step = [](Index side) {
     const Operand x = array(DType::f16, {999, side, side});
-    return small(product(x, x), hopper).row_spread.group;
+    return small(product(x, x), h100).row_spread.within;
   };
   EXPECT_EQ(group_step(24), 1);
   EXPECT_EQ(group_step(63), 4);
@@ -145,9 +145,9 @@ TEST(GpuPlanner, TheGeneralKernelFillsTheGpu) {
     return general(product(array(c64, {side, k}), array(c64, {k, side}, 1), options), force);
   };
   EXPECT_EQ(plan(4, 9).tile, 1);
-  EXPECT_GE(plan(64, 999999).pieces, gpu.multiprocessors);
-  EXPECT_EQ(plan(64, 999999, {.batch_invariant = true}).pieces, 1);
-  EXPECT_EQ(plan(4096, 9999).product.parts.count, 1);
+  EXPECT_GE(plan(64, 999999).tiles, gpu.multiprocessors);
+  EXPECT_EQ(plan(64, 999999, {.batch_invariant = true}).tiles, 1);
+  EXPECT_EQ(plan(4096, 9999).problem.parts.count, 1);
 }
 
 TEST(GpuPlanner, WideTilesNeedEnoughWork) {
@@ -160,14 +160,14 @@ TEST(GpuPlanner, WideTilesNeedEnoughWork) {
 TEST(GpuPlanner, CountsBlocksIn64Bits) {
   constexpr Index count = Index{1} << 40;
   const Problem p = product(array(f32, {count, 2, 3}), array(f32, {count, 3, 4}));
-  EXPECT_EQ(general(p, Force{Force::Route::general}).product.batch.count(), count);
+  EXPECT_EQ(general(p, Force{Force::Route::general}).problem.batch.count(), count);
   EXPECT_EQ(small(p).walk.count() * small(p).box.items - small(p).shortfall, count);
 }
 
 TEST(GpuPlanner, SaysThatAPrecisionDoesNotApply) {
   const auto route = [](Precision precision) {
     const Problem p = product(array(f32, {99, 98}), array(f32, {98, 97}), {.precision = precision});
-    return summarize(p, choose(p, gpu, Force{})).text;
+    return summarize(p, make_plan(p, gpu, Force{})).text;
   };
   EXPECT_EQ(route(Precision::full).find("full path"), std::string::npos);
   EXPECT_NE(route(Precision::tf32).find("tf32 does not apply"), std::string::npos);
@@ -175,4 +175,4 @@ TEST(GpuPlanner, SaysThatAPrecisionDoesNotApply) {
 }
 
 }  // namespace
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -11,7 +11,7 @@
 
 #include "core/problem.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 
 using Random = std::mt19937_64;
 
@@ -144,4 +144,4 @@ struct Example {
   }
 };
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

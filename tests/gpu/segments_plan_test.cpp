@@ -4,14 +4,15 @@
 #include <set>
 
 #include "gpu/routes/segments/plan.hpp"
+#include "gpus.hpp"
+#include "support/target.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 using enum DType;
 using Format = SparseOperand::Format;
 
-constexpr Gpu h100{.multiprocessors = 132, .capability = 90};
 constexpr Index million = 1'000'000;
 
 struct Case {
@@ -77,7 +78,7 @@ TEST(SegmentsPlan, EveryPlanCoversTheProductAndFitsABlock) {
         Case x{.type = type, .entries = entries, .n = {n}};
         expect_covers(x);
         for (int tile = 0; tile < 12; ++tile) {
-          x.force = {.tile = tile, .parts = 1 + tile * tile};
+          x.force = test::forced({}, tile, 1 + tile * tile);
           expect_covers(x);
         }
         x.options.batch_invariant = true;
@@ -98,14 +99,14 @@ TEST(SegmentsPlan, ForcingReachesEveryTeamAndBothKernels) {
   std::set<int> teams;
   std::set<bool> plain;
   for (int tile = 0; tile < 12; ++tile) {
-    const SegmentPlan plan = planned({.force = {.tile = tile}}).plan;
+    const SegmentPlan plan = planned({.force = test::forced({}, tile, 0)}).plan;
     teams.insert(plan.team_log);
     plain.insert(plan.plain);
   }
-  EXPECT_EQ(teams.size(), warp_log + 1);
+  EXPECT_EQ(teams.size(), h100.lanes_log() + 1);
   EXPECT_EQ(plain.size(), 2);
   EXPECT_TRUE(planned({.n = {1}}).plan.terms);
-  EXPECT_FALSE(planned({.n = {1}, .force = {.tile = 1}}).plan.terms);
+  EXPECT_FALSE(planned({.n = {1}, .force = test::forced({}, 1, 0)}).plan.terms);
   const SegmentPlan cut = planned({.n = {512}, .force = {.parts = 3}}).plan;
   EXPECT_EQ(cut.steps, 3);
   EXPECT_LT(cut.pass, cut.slices);
@@ -123,7 +124,7 @@ TEST(SegmentsPlan, LargePositionsNeedTheGeneralKernel) {
 
 TEST(SegmentsPlan, AnInvariantOrderHasTheSameCutsForEveryShape) {
   for (Case x : {Case{}, Case{.entries = 50 * million, .n = {1}}, Case{.n = {7, 300}},
-                 Case{.type = c128, .force = {.tile = 1, .parts = 2}}}) {
+                 Case{.type = c128, .force = test::forced({}, 1, 2)}}) {
     x.options.batch_invariant = true;
     const SegmentPlan plan = planned(x).plan;
     EXPECT_TRUE(plan.snaps);
@@ -160,4 +161,4 @@ TEST(SegmentsPlan, OnlyWhatCannotBeReadInPlaceIsCopied) {
 }
 
 }  // namespace
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

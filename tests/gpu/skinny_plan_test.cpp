@@ -4,17 +4,15 @@
 #include <random>
 
 #include "gpu/routes/skinny/plan.hpp"
+#include "gpus.hpp"
+#include "support/target.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 using enum DType;
 
-constexpr Gpu hopper{132, 90, 227 * 1024, true, true};
-constexpr Gpu a100{108, 80, 163 * 1024, false, true};
-constexpr Gpu desktop{46, 80, 99 * 1024};
-constexpr Gpu turing{40};
-constexpr Force forced{Force::Route::skinny};
+constexpr Force by_skinny{Force::Route::skinny};
 
 Operand array(DType type, const Dims& shape, Index skip = 0) {
   alignas(64) static std::byte memory[128];
@@ -30,17 +28,17 @@ Problem product(DType type, Index m, Index n, Index k) {
   return product(array(type, {m, k}), array(type, {k, n}, 16 / size_of(type)));
 }
 
-SkinnyArguments plan(const Problem& p, const Gpu& gpu = hopper, Force force = forced) {
+SkinnyArguments plan(const Problem& p, const Gpu& gpu = h100, Force force = by_skinny) {
   const auto args = plan_skinny(p, gpu, force);
   if (!args) throw std::logic_error("the route declined " + describe(p));
   return *args;
 }
 
 TEST(SkinnyPlan, TakesOnlyThinProducts) {
-  EXPECT_TRUE(plan_skinny(product(f64, 32, 5000, 5000), hopper, {}));
-  EXPECT_FALSE(plan_skinny(product(f32, 33, 5000, 5000), hopper, forced));
+  EXPECT_TRUE(plan_skinny(product(f64, 32, 5000, 5000), h100, {}));
+  EXPECT_FALSE(plan_skinny(product(f32, 33, 5000, 5000), h100, by_skinny));
   EXPECT_FALSE(plan(product(c64, 5000, 4, 5000)).streams);
-  EXPECT_FALSE(plan_skinny(product(c64, 5000, 5, 5000), hopper, forced));
+  EXPECT_FALSE(plan_skinny(product(c64, 5000, 5, 5000), h100, by_skinny));
 }
 
 TEST(SkinnyPlan, StreamsOnlyWhereTheTensorCoresAreFast) {
@@ -51,21 +49,21 @@ TEST(SkinnyPlan, StreamsOnlyWhereTheTensorCoresAreFast) {
 }
 
 TEST(SkinnyPlan, LeavesToTheTiledRoutesWhatTheyReadInPlaceAndDoFaster) {
-  EXPECT_FALSE(plan_skinny(product(bf16, 16, 6000, 6000), hopper, {}));
-  EXPECT_FALSE(plan_skinny(product(bf16, 2000, 24, 3000), hopper, {}));
-  EXPECT_TRUE(plan_skinny(product(bf16, 16, 16, 1000000), hopper, {}));
-  EXPECT_TRUE(plan_skinny(product(bf16, 16, 6001, 6000), hopper, {}));
+  EXPECT_FALSE(plan_skinny(product(bf16, 16, 6000, 6000), h100, {}));
+  EXPECT_FALSE(plan_skinny(product(bf16, 2000, 24, 3000), h100, {}));
+  EXPECT_TRUE(plan_skinny(product(bf16, 16, 16, 1000000), h100, {}));
+  EXPECT_TRUE(plan_skinny(product(bf16, 16, 6001, 6000), h100, {}));
   EXPECT_TRUE(plan_skinny(product(bf16, 16, 6000, 6000), a100, {}));
   const auto batch = [](Index k) {
     return product(array(f32, {999, 32, k}), array(f32, {999, k, 32}, 4));
   };
-  EXPECT_FALSE(plan_skinny(batch(128), hopper, {}));
-  EXPECT_TRUE(plan_skinny(batch(4096), hopper, {}));
+  EXPECT_FALSE(plan_skinny(batch(128), h100, {}));
+  EXPECT_TRUE(plan_skinny(batch(4096), h100, {}));
 }
 
 TEST(SkinnyPlan, TurnsTheProductSoThatItsAIsWide) {
   const SkinnyArguments args = plan(product(f32, 3, 9000, 700));
-  const Product& p = args.product;
+  const DeviceProblem& p = args.problem;
   EXPECT_TRUE(args.exchanged);
   EXPECT_EQ(std::tuple(p.m, p.n), std::tuple(9000, 3));
   EXPECT_EQ(std::tuple(p.a.row, p.a.col, p.b.row, p.b.col), std::tuple(1, 9000, 1, 700));
@@ -73,10 +71,10 @@ TEST(SkinnyPlan, TurnsTheProductSoThatItsAIsWide) {
 }
 
 TEST(SkinnyPlan, CutsKOnlyWhereTheLinesWouldLeaveTheGpuIdle) {
-  EXPECT_EQ(plan(product(f32, 12, 8000, 8000)).product.parts.count, 1);
+  EXPECT_EQ(plan(product(f32, 12, 8000, 8000)).problem.parts.count, 1);
   EXPECT_GT(plan(product(f32, 12, 10, 3000000)).stream.blocks, 120);
   EXPECT_GT(plan(product(i32, 1, 1, 30000000)).shares, 400);
-  EXPECT_EQ(plan(product(f32, 12, 10, 300)).product.parts.count, 1);
+  EXPECT_EQ(plan(product(f32, 12, 10, 300)).problem.parts.count, 1);
 }
 
 TEST(SkinnyPlan, CopiesAsWidelyAsTheRowsAllow) {
@@ -96,10 +94,10 @@ TEST(SkinnyPlan, KnowsWhereEachOperandEnds) {
 void check_stream(const SkinnyArguments& args, const Gpu& gpu) {
   const SkinnyStream& s = args.stream;
   EXPECT_LE(s.shared_bytes, gpu.shared_bytes);
-  EXPECT_LE(s.threads(), stream_producers + 32 * stream_max_warps);
-  EXPECT_GE(s.depth >> s.k_warps_log, size_of(args.wide_type) == 2 ? half_slice : double_slice);
+  EXPECT_LE(s.threads, max_block_threads);
+  EXPECT_GE(s.depth >> s.k_subgroups_log, size_of(args.wide_type) == 2 ? half_slice : double_slice);
   EXPECT_LE(1 << std::max(s.wide.lanes_log, s.thin.lanes_log), stream_producers);
-  EXPECT_TRUE(s.tall ? s.depth >= args.product.k : s.lines <= stream_side << s.wide_warps_log);
+  EXPECT_TRUE(s.tall ? s.depth >= args.problem.k : s.lines <= engine_side << s.wide_subgroups_log);
 }
 
 TEST(SkinnyPlan, EveryPlanCoversTheProblemAndFitsTheGpu) {
@@ -110,7 +108,7 @@ TEST(SkinnyPlan, EveryPlanCoversTheProblemAndFitsTheGpu) {
   };
   for (int i = 0; i < 5000 && !HasFailure(); ++i) {
     const DType type = std::array{bf16, f32, f64}[i % 3];
-    const Gpu& gpu = std::array{&hopper, &a100, &desktop}[type == bf16 ? i / 3 % 3 : i / 3 % 2][0];
+    const Gpu& gpu = std::array{&h100, &a100, &desktop}[type == bf16 ? i / 3 % 3 : i / 3 % 2][0];
     const auto matrices = [&](Index items, Index rows, Index cols) {
       const Index skip = size(2) - 1;
       return random() % 2 == 0 ? array(type, {items, rows, cols}, skip)
@@ -122,8 +120,8 @@ TEST(SkinnyPlan, EveryPlanCoversTheProblemAndFitsTheGpu) {
     const Problem p = product(a, matrices(items, k, size(6)));
     SCOPED_TRACE(describe(p));
     const SkinnyArguments args =
-        plan(p, gpu, {Force::Route::skinny, i / 9 % 4 - 1, i / 36 % 3 * 2});
-    const Parts& parts = args.product.parts;
+        plan(p, gpu, test::forced(Force::Route::skinny, i / 9 % 4 - 1, i / 36 % 3 * 2));
+    const Parts& parts = args.problem.parts;
     EXPECT_EQ(args.tiles, ceil_div(std::max(p.m, p.n), args.lines));
     EXPECT_EQ(parts.count, ceil_div(k, parts.length));
     if (args.streams) {
@@ -135,4 +133,4 @@ TEST(SkinnyPlan, EveryPlanCoversTheProblemAndFitsTheGpu) {
 }
 
 }  // namespace
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -5,7 +5,7 @@
 #include "support/compare.hpp"
 #include "support/maker.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 using enum DType;
@@ -41,10 +41,8 @@ class EmulatedTypes : public testing::Test, public test::Maker {
  protected:
   static std::string run(const Call& call, Force force) {
     const Problem p = make_problem(call.a, call.b, call.c, call.options);
-    const Choice choice =
-        choose(p, Gpu{.multiprocessors = 2, .capability = 80, .fast_f64 = true}, force);
-    emulate(p, choice);
-    return summarize(p, choice).text;
+    return emulate(p, {.multiprocessors = 2, .lanes = 0, .has_engine = true, .fast_f64 = true},
+                   force);
   }
 
   /// Returns the route.
@@ -101,7 +99,7 @@ TEST_F(EmulatedTypes, UnalignedHalvesAreCutForTheTensorCores) {
                    array(types.b, {2, k, n}, {.column_major = n > m}),
                    array(types.c, {2, m, n}, {}),
                    {.alpha = 2, .beta = m == 131 ? 1 : 0}};
-      EXPECT_NE(check(x, small()).find("tensor cores"), std::string::npos);
+      EXPECT_NE(check(x, small()).find("matrix engine"), std::string::npos);
     }
   }
 }
@@ -119,10 +117,12 @@ TEST_F(EmulatedTypes, OneViewAsBothInputsIsStagedOnce) {
 TEST_F(EmulatedTypes, APlanForOneViewRunsWithTwo) {
   Call x = call(f32, {5, 5, 5}, test::Strides::row_major, Fill::small, {64});
   x.options.alpha = 1;
-  const Choice choice = choose(make_problem(x.a, x.a, x.c, x.options), Gpu{2}, small());
-  ASSERT_TRUE(std::get<SmallArguments>(choice.multiply).twins);
+  const Platform& platform = next_platform();
+  const Plan plan =
+      make_plan(make_problem(x.a, x.a, x.c, x.options), platform.find_gpu({}), small());
+  ASSERT_TRUE(std::get<SmallArguments>(plan.multiply).twins);
   const test::Judge judge(x);
-  emulate(make_problem(x.a, x.b, x.c, x.options), choice);
+  run_steps(platform, make_problem(x.a, x.b, x.c, x.options), plan);
   EXPECT_EQ(judge.find_fault(), "");
 }
 
@@ -197,15 +197,16 @@ TEST_F(EmulatedTypes, CopiesAlongKTurnEveryElementSize) {
       const Problem p = make_problem(x.a, x.b, x.c, x.options);
       if (p.k == 0) continue;
       Problem packed = p;
-      Choice choice;
-      choice.copy_a = plan_repack(packed, Which::a, types.c, Packing::along_k);
-      choice.copy_b = plan_repack(packed, Which::b, types.c, Packing::along_k);
-      choice.multiply = plan_general(packed, Gpu{1}, general(0, 1));
-      emulate(p, choice);
+      Plan plan;
+      plan.copy_a = plan_repack(packed, Which::a, types.c, Packing::along_k);
+      plan.copy_b = plan_repack(packed, Which::b, types.c, Packing::along_k);
+      const Platform& platform = next_platform();
+      plan.multiply = plan_general(packed, platform.find_gpu({}), general(0, 1));
+      run_steps(platform, p, plan);
       EXPECT_EQ(judge.find_fault(), "") << describe(x);
     }
   }
 }
 
 }  // namespace
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

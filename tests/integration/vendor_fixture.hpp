@@ -50,7 +50,12 @@ class OnVendor : public testing::TestWithParam<VendorChoice>, public Maker {
   static const vendor::Library* library() { return library_on(GetParam().device); }
   static VendorTarget target() {
     const bool on_cpu = GetParam().device == Device::cpu();
-    return {{"vendor", on_cpu ? cpu::this_machine().isa : nullptr, {}}};
+    return {{"vendor",
+             on_cpu ? cpu::this_machine().isa : nullptr,
+             {},
+             {},
+             {},
+             on_cpu ? nullptr : cuda_platform()}};
   }
   [[nodiscard]] const Backend& backend() const { return *backend_; }
   Types some_types() { return pick(target().kernel_types()); }

@@ -23,7 +23,7 @@ const vendor::Library* library_on(Device device) {
   };
   static const auto cblas = load(vendor::load_cblas, "MATLOOM_CBLAS");
   static const auto cublas =
-      cuda::device_count() > 0 ? load(vendor::load_cublas, "MATLOOM_CUBLAS") : nullptr;
+      device_count(Device::Kind::cuda) > 0 ? load(vendor::load_cublas, "MATLOOM_CUBLAS") : nullptr;
   return (device == Device::cpu() ? cblas : cublas).get();
 }
 

@@ -7,7 +7,7 @@
 #include <matloom/tile.hpp>
 #include <vector>
 
-#include "gpu/backend.hpp"
+#include "runtime/devices.hpp"
 
 #ifdef HAS_ARRAY_LIBRARIES
 #include <Eigen/Core>
@@ -106,17 +106,17 @@ TEST_F(ManualVendor, Product) {
 }
 
 TEST(ManualGpu, Product) {
-  if (cuda::device_count() == 0) GTEST_SKIP() << "no GPU";
+  if (device_count(Device::Kind::cuda) == 0) GTEST_SKIP() << "no GPU";
   const std::int64_t batch = 2, m = 1, n = 2, k = 2;
   Floats all{1, 2, 3, 4, 0, 1, 2, 0, 0, 0, 0, 0};
   const std::size_t bytes = all.size() * sizeof(float);
   void* const stream = nullptr;
-  const Buffer memory = cuda::backend().allocate(bytes, Device::cuda(), stream);
+  const Buffer memory = backend_for(Device::cuda()).allocate(bytes, Device::cuda(), stream);
   auto* const a_ptr = reinterpret_cast<float*>(memory.get());
   float *const b_ptr = a_ptr + 4, *const c_ptr = a_ptr + 8;
-  cuda::transfer(a_ptr, all.data(), bytes, Device::cuda());
+  matloom::transfer(a_ptr, all.data(), bytes, Device::cuda());
 #include "gpu_0.inc"
-  cuda::transfer(all.data(), a_ptr, bytes, gpu);
+  matloom::transfer(all.data(), a_ptr, bytes, gpu);
   EXPECT_EQ(Floats(all.begin() + 8, all.end()), (Floats{4, 1, 8, 3}));
 }
 

@@ -1,9 +1,10 @@
 #include "support/fixture.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <string_view>
 
-#include "gpu/backend.hpp"
 #include "support/compare.hpp"
 #include "support/digest.hpp"
 
@@ -17,6 +18,14 @@ testing::AssertionResult failure(const std::string& fault, const Target& target,
                                      << target.explain(*variant.backend, call).describe() << "\n";
 }
 
+/// These cases are about sizes that take an emulated GPU minutes, or about the host's threads.
+bool is_too_large_to_emulate() {
+  const std::string_view name = testing::UnitTest::GetInstance()->current_test_info()->name();
+  return std::ranges::any_of(
+      std::array{"Large", "LongSums", "ManyBlocks", "Threads"},
+      [&](const char* word) { return name.find(word) != std::string_view::npos; });
+}
+
 }  // namespace
 
 testing::AssertionResult all_are(const Array& c, double value) {
@@ -28,7 +37,8 @@ testing::AssertionResult all_are(const Array& c, double value) {
 }
 
 void OnTarget::SetUp() {
-  if (target().is_gpu() && cuda::device_count() == 0) GTEST_SKIP() << "no GPU";
+  if (target().is_gpu() && target().platform == nullptr) GTEST_SKIP() << "no GPU";
+  if (target().is_emulated() && is_too_large_to_emulate()) GTEST_SKIP() << "too large to emulate";
   if (target().is_gpu()) favour_aligned_lines();
   variants_ = target().variants();
   kernel_types_ = target().kernel_types();
@@ -76,7 +86,7 @@ INSTANTIATE_TEST_SUITE_P(, EveryCpuRoute, testing::ValuesIn(every_cpu_route()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, EveryGpuRoute, testing::ValuesIn(every_gpu_route()),
                          testing::PrintToStringParamName());
-INSTANTIATE_TEST_SUITE_P(, OnGpu, testing::Values(every_gpu_route().front()),
+INSTANTIATE_TEST_SUITE_P(, OnGpu, testing::ValuesIn(every_gpu()),
                          testing::PrintToStringParamName());
 INSTANTIATE_TEST_SUITE_P(, EveryIsa, testing::ValuesIn(every_isa()),
                          testing::PrintToStringParamName());

@@ -1,6 +1,6 @@
 // The fixtures that run one set of cases on many targets. A test's name ends in its target's, so
-// `--gtest_filter` picks an instruction set (`*/avx2_force_*`), a route (`*_force_dots`) or the GPU
-// (`*/cuda_*`).
+// `--gtest_filter` picks an instruction set (`*/avx2_force_*`), a route (`*_force_dots`) or a GPU
+// (`*/cuda_*`, `*/emulated64_*`).
 #pragma once
 
 #include <gtest/gtest.h>

@@ -1,7 +1,5 @@
 #include "support/mirror.hpp"
 
-#include "gpu/backend.hpp"
-
 namespace matloom::test {
 namespace {
 
@@ -17,8 +15,10 @@ std::byte* Mirror::copy_of(const void* host, std::size_t bytes) {
     }
   }
   const std::size_t shift = reinterpret_cast<std::uintptr_t>(host) % plan_alignment;
-  const Copied copy{cuda::backend().allocate(shift + bytes, gpu, nullptr), shift + bytes};
-  cuda::transfer(copy.buffer.get(), first - shift, copy.bytes, gpu);
+  const gpu::DeviceScope scope(*platform_, gpu);
+  const gpu::Stream stream{*platform_, gpu, nullptr};
+  const Copied copy{stream.allocate(shift + bytes), shift + bytes};
+  stream.transfer(copy.buffer.get(), first - shift, copy.bytes);
   copies_.emplace(first - shift, copy);
   return copy.buffer.get() + shift;
 }
@@ -53,7 +53,9 @@ SparseOperand Mirror::upload(SparseOperand s) {
 }
 
 void Mirror::download() const {
-  for (const auto& [host, copy] : copies_) cuda::transfer(host, copy.buffer.get(), copy.bytes, gpu);
+  const gpu::DeviceScope scope(*platform_, gpu);
+  const gpu::Stream stream{*platform_, gpu, nullptr};
+  for (const auto& [host, copy] : copies_) stream.transfer(host, copy.buffer.get(), copy.bytes);
 }
 
 }  // namespace matloom::test

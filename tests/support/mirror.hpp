@@ -4,7 +4,7 @@
 #include <map>
 #include <vector>
 
-#include "core/backend.hpp"
+#include "gpu/stream.hpp"
 #include "support/array.hpp"
 
 namespace matloom::test {
@@ -12,6 +12,9 @@ namespace matloom::test {
 /// Whatever shares memory on the host shares it on the GPU, if dense arrays are uploaded first.
 class Mirror {
  public:
+  /// `platform` may be null if nothing is uploaded.
+  explicit Mirror(const gpu::Platform* platform) : platform_(platform) {}
+
   Operand upload(const Array& array);
   Scalar upload(const Scalar& scalar, DType type);
   /// Each array ends with its allocation. A matrix that is on the GPU already stays as it is.
@@ -29,6 +32,7 @@ class Mirror {
   /// Where the copy of `bytes` bytes at `host` is, after making it if there is none.
   std::byte* copy_of(const void* host, std::size_t bytes);
 
+  const gpu::Platform* platform_;
   std::map<std::byte*, Copied> copies_;
   std::vector<Array> scalars_;
 };

@@ -6,6 +6,7 @@
 
 #include "core/fail.hpp"
 #include "cpu/isa/emulated_amx.hpp"
+#include "platforms/emulated/platform.hpp"
 #include "support/digest.hpp"
 #include "support/mirror.hpp"
 #include "support/sparse_array.hpp"
@@ -21,10 +22,10 @@ constexpr std::pair<cpu::Force, const char*> forces[] = {
     {cpu::Force::split_k, "split_k"},   {cpu::Force::dots, "dots"},
     {cpu::Force::small, "small"}};
 
-using GpuRoute = cuda::Force::Route;
+using GpuRoute = gpu::Force::Route;
 constexpr std::pair<GpuRoute, const char*> gpu_routes[] = {
     {GpuRoute::any, "nothing"},   {GpuRoute::general, "general"}, {GpuRoute::small, "small"},
-    {GpuRoute::skinny, "skinny"}, {GpuRoute::mma, "mma"},         {GpuRoute::hopper, "hopper"}};
+    {GpuRoute::skinny, "skinny"}, {GpuRoute::mma, "mma"},         {GpuRoute::native, "hopper"}};
 
 /// Their number is a prime that no route's number of tiles is a multiple of, so all pairs come up.
 constexpr int forced_parts[] = {1, 2, 1, 3, 0, 2, 5, 1, 4, 0, 7, 1, 16};
@@ -46,11 +47,12 @@ auto with_problem(const Call& call, Place place, Use use) {
 std::vector<Target> with_each_handling(const std::vector<Target>& places) {
   std::vector<Target> targets;
   for (const Target& x : places) {
-    const char* place = x.is_gpu() ? "cuda" : cpu::name_of(*x.isa);
+    const std::string place = x.name.substr(0, x.name.find("_force_"));
     for (const auto& [handling, name] : {std::pair{Handling::borrowed, "borrowed"},
                                          {Handling::trusted, "trusted"},
                                          {Handling::prepared, "prepared"}}) {
-      targets.push_back({text(place, "_force_", name), x.isa, x.force, handling});
+      targets.push_back(
+          {text(place, "_force_", name), x.isa, x.force, handling, x.gpu_route, x.platform});
     }
   }
   return targets;
@@ -58,13 +60,31 @@ std::vector<Target> with_each_handling(const std::vector<Target>& places) {
 
 }  // namespace
 
+gpu::Force forced(GpuRoute route, int tile, int parts) {
+  gpu::Force force{route, tile, parts};
+  if (parts > 0) force.bundles.subgroups = 1 << parts % 4;
+  if (tile < 0) return force;
+  using enum gpu::Force::SkinnyKernel;
+  force.skinny = tile % 3 == 1 ? dots : stream;
+  // On so few multiprocessors, each block of the streaming kernel takes several shares.
+  if (route == GpuRoute::skinny && tile % 3 == 2) force.multiprocessors = 3;
+  force.segments = {.team_log = tile % 6, .subgroups = 1 << tile % 4, .general = tile % 7 == 6};
+  force.bundles.team_log = tile / 2 % 6;
+  force.bundles.words = 1 + tile % 2;
+  return force;
+}
+
+const gpu::Platform* cuda_platform() {
+  return device_count(Device::Kind::cuda) > 0 ? &platform_of(Device::cuda()) : nullptr;
+}
+
 std::vector<Types> Target::kernel_types() const {
   std::vector<Types> types{DType::bf16,   {DType::bf16, DType::bf16, f32},
                            {i8, i8, i32}, {u8, i8, i32},
                            {i8, u8, i32}, {u8, u8, i32}};
   if (isa == &cpu::emulated_amx()) return types;
   if (is_gpu()) types.insert(types.end(), {DType::bf16, DType::f16, {DType::f16, DType::f16, f32}});
-  if (gpu_route == GpuRoute::hopper) return types;
+  if (gpu_route == GpuRoute::native) return types;
   if (is_gpu()) {
     types.insert(types.end(), {f32, f32, f32, f64, f64, c64, c128, i8, i16, i32, i64, boolean});
     return types;
@@ -88,13 +108,16 @@ std::vector<Types> Target::kernel_types() const {
 }
 
 Variant Target::variant(int threads, Index l2_bytes) const {
-  if (is_gpu()) return {"the GPU", cuda::make_backend({gpu_route})};
-  return {text(threads, " threads, L2 of ", l2_bytes, " bytes"),
-          cpu::make_backend({isa, threads, l2_bytes}, force)};
+  if (is_gpu()) return {"the GPU", gpu::make_backend(*platform, {gpu_route})};
+  cpu::Machine machine{isa, threads, l2_bytes};
+  if (force == cpu::Force::small)
+    machine.last_cache_bytes = 0;  // so that a small C is streamed too
+  return {text(threads, " threads, L2 of ", l2_bytes, " bytes"), cpu::make_backend(machine, force)};
 }
 
 Variant Target::gpu_variant(int tile, int parts) const {
-  return {text("tile ", tile, " and parts ", parts), cuda::make_backend({gpu_route, tile, parts})};
+  return {text("tile ", tile, " and parts ", parts),
+          gpu::make_backend(*platform, forced(gpu_route, tile, parts))};
 }
 
 std::vector<Variant> Target::variants(int turn) const {
@@ -118,12 +141,12 @@ Call Target::handled(const Backend& backend, Call call) const {
 
 std::shared_ptr<detail::PreparedSparse> Target::prepare(const Backend& backend,
                                                         const SparseOperand& matrix) const {
-  Mirror gpu;
+  Mirror gpu(platform);
   return backend.prepare(is_gpu() ? gpu.upload(matrix) : matrix, nullptr);
 }
 
 void Target::set_values(detail::PreparedSparse& state, const Array& values) const {
-  Mirror gpu;
+  Mirror gpu(platform);
   const void* data = is_gpu() ? gpu.upload(values).data : values.data;
   state.set_values(static_cast<const std::byte*>(data), values.strides[0], nullptr);
 }
@@ -135,7 +158,7 @@ void Target::run(const Backend& backend, const Call& call) const {
     with_problem(given, std::identity{}, multiply);
     return add_to_digest(call.c.memory);
   }
-  Mirror gpu;
+  Mirror gpu(platform);
   Options& options = given.options;
   if (call.scalars_on_device) {
     const DType type = arithmetic_type(call.sparse_a ? call.sparse_a->dtype : call.a.dtype,
@@ -179,8 +202,21 @@ std::vector<Target> every_cpu_route() {
 std::vector<Target> every_gpu_route() {
   std::vector<Target> targets;
   for (const auto& [route, name] : gpu_routes) {
-    targets.push_back({text("cuda_force_", name), nullptr, cpu::Force::nothing, {}, route});
+    targets.push_back({text("cuda_force_", name), nullptr, {}, {}, route, cuda_platform()});
+    if (route == GpuRoute::native) continue;
+    for (const gpu::Platform* platform : gpu::emulated::platforms()) {
+      // The general route uses no sub-groups, so one width tests it.
+      if (route == GpuRoute::general && platform != gpu::emulated::platforms().back()) continue;
+      targets.push_back(
+          {text(platform->name(), "_force_", name), nullptr, {}, {}, route, platform});
+    }
   }
+  return targets;
+}
+
+std::vector<Target> every_gpu() {
+  std::vector<Target> targets = every_gpu_route();
+  std::erase_if(targets, [](const Target& x) { return x.gpu_route != GpuRoute::any; });
   return targets;
 }
 
@@ -203,13 +239,11 @@ std::vector<Target> every_cpu_isa() {
   return targets;
 }
 
-std::vector<Target> every_gpu_sparse_route() {
-  return with_each_handling({every_gpu_route().front()});
-}
+std::vector<Target> every_gpu_sparse_route() { return with_each_handling(every_gpu()); }
 
 std::vector<Target> every_sparse_route() {
   std::vector<Target> places = every_cpu_isa();
-  places.push_back(every_gpu_route().front());
+  std::ranges::copy(every_gpu(), std::back_inserter(places));
   return with_each_handling(places);
 }
 

@@ -1,4 +1,4 @@
-// The places where a case runs: each instruction set and the GPU, with each route forced.
+// The places where a case runs: each instruction set and each GPU platform, with each route forced.
 #pragma once
 
 #include <memory>
@@ -31,14 +31,23 @@ enum class Handling : std::uint8_t {
   prepared,
 };
 
+/// Makes one number `tile` and one number `parts` stand for all that can be forced on a GPU. As
+/// they count up, they reach every kernel of the route, dense or sparse. -1 and 0 force nothing.
+gpu::Force forced(gpu::Force::Route route, int tile, int parts);
+
 struct Target {
   std::string name;     ///< such as `avx2_force_packed` or `cuda_force_nothing`
   const cpu::Isa* isa;  ///< null for the GPU
   cpu::Force force;
   Handling handling = Handling::borrowed;
-  cuda::Force::Route gpu_route = cuda::Force::Route::any;
+  gpu::Force::Route gpu_route = gpu::Force::Route::any;
+  const gpu::Platform* platform = nullptr;  ///< null for the CPU, and for a GPU that is absent
 
   [[nodiscard]] bool is_gpu() const { return isa == nullptr; }
+
+  [[nodiscard]] bool is_emulated() const { return name.starts_with("emulated") && is_gpu(); }
+  /// For a GPU that is present.
+  [[nodiscard]] const gpu::Gpu& facts() const { return platform->find_gpu(Device::cuda()); }
 
   /// All do. The vendor's target, which shares some cases, hides this.
   static bool takes(Types /*types*/) { return true; }
@@ -71,14 +80,19 @@ struct Target {
   friend std::ostream& operator<<(std::ostream& out, const Target& x) { return out << x.name; }
 };
 
+/// Null if this machine or this build has no such GPU.
+const gpu::Platform* cuda_platform();
+
 std::vector<Target> every_cpu_route();
 std::vector<Target> every_gpu_route();
+/// The planner's choice on each GPU platform.
+std::vector<Target> every_gpu();
 std::vector<Target> every_route();
 /// The planner's choice on each instruction set, and every route of the GPU.
 std::vector<Target> every_isa();
 /// The planner's choice on each instruction set of this CPU.
 std::vector<Target> every_cpu_isa();
-/// Each of those and the GPU, with each handling, as in `avx2_force_prepared`.
+/// Each of those and each GPU platform, with each handling, as in `avx2_force_prepared`.
 std::vector<Target> every_sparse_route();
 std::vector<Target> every_gpu_sparse_route();
 std::vector<Target> every_prepared_route();

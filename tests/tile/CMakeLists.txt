@@ -10,14 +10,9 @@ target_compile_options(matloom_tile_tests PRIVATE -O0)
 target_link_libraries(matloom_tile_tests PRIVATE matloom_tile_checks GTest::gtest_main)
 add_test(NAME tile_unit COMMAND matloom_tile_tests --gtest_brief=1)
 
-# The optimiser may break inline assembly that does not declare all it touches. Other processors have
-# none of that, and under a sanitizer optimising takes minutes.
+# The optimiser may break inline assembly that does not declare all it touches.
 add_executable(matloom_tile_amx_tests amx_registers_test.cpp amx_rows_test.cpp)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT MATLOOM_SANITIZE)
-  target_compile_options(matloom_tile_amx_tests PRIVATE -O2)
-else()
-  target_compile_options(matloom_tile_amx_tests PRIVATE -O0)
-endif()
+target_compile_options(matloom_tile_amx_tests PRIVATE -O2)
 target_link_libraries(matloom_tile_amx_tests PRIVATE matloom_tile_checks matloom_internal)
 add_test(NAME tile_unit_emulated_amx COMMAND matloom_tile_amx_tests --gtest_brief=1)
 set_tests_properties(tile_unit tile_unit_emulated_amx PROPERTIES ENVIRONMENT MATLOOM_ISA=portable)
@@ -28,7 +23,7 @@ if(TARGET CUDA::cudart_static)
   add_executable(matloom_tile_gpu_tests gpu.cu gpu_test.cpp ../support/main.cpp)
   set_target_properties(matloom_tile_gpu_tests PROPERTIES
     CUDA_STANDARD 20 CUDA_STANDARD_REQUIRED ON CUDA_RUNTIME_LIBRARY Static)
-  target_compile_options(matloom_tile_gpu_tests PRIVATE $<IF:$<COMPILE_LANGUAGE:CXX>,-O0,-Xcompiler=-O0>)
+  target_compile_options(matloom_tile_gpu_tests PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
   target_link_libraries(matloom_tile_gpu_tests PRIVATE matloom_tile_checks)
   add_test(NAME tile_cuda_host COMMAND matloom_tile_gpu_tests --gtest_brief=1 --gtest_filter=-Gpu.*)
   add_test(NAME tile_cuda COMMAND matloom_tile_gpu_tests --gtest_brief=1 --gtest_filter=Gpu.*)

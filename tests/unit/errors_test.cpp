@@ -1,8 +1,8 @@
 // Refused calls: the kind of error, what its message names, and that C is untouched.
 #include <cmath>
 
-#include "gpu/backend.hpp"
 #include "matloom/matloom.hpp"
+#include "runtime/devices.hpp"
 #include "support/refusal.hpp"
 #include "support/sparse_array.hpp"
 
@@ -153,7 +153,7 @@ TEST_F(Errors, DevicesDiffer) {
 }
 
 TEST_F(Errors, ThereIsNoGpu) {
-  if (cuda::device_count() > 0) GTEST_SKIP() << "there is a GPU";
+  if (device_count(Device::Kind::cuda) > 0) GTEST_SKIP() << "there is a GPU";
   a.device = b.device = c.device = Device::cuda();
   // The cause is the build, the driver or the device, so the words vary.
   EXPECT_TRUE(is_refused([&] { matmul(a, b, c); }, {}, Error::Kind::runtime));

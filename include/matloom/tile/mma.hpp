@@ -251,7 +251,7 @@ class MmaTile {
       const int line = first_line(block), step = first_step(block);
       const std::ptrdiff_t at = along_lines<layout> ? (line + lane % 8) * stride + step
                                                     : (step + lane % 8) * stride + line;
-      load_matrices<piece, !along_lines<layout> >(words_ + first, from + at);
+      load_matrices<piece>(words_ + first, from + at, !along_lines<layout>);
     }
   }
 

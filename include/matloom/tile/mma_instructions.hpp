@@ -1,4 +1,6 @@
-// The PTX instructions of the tensor-core back end. Each `mma` adds the product of 16 rows (8 for
+// The PTX instructions of the tensor cores, for tiles and for the library's own kernels.
+//
+// Each `mma` adds the product of 16 rows (8 for
 // the smallest f64) and 8 columns to `sums`; operands are consecutive registers.
 #pragma once
 
@@ -46,6 +48,23 @@ __device__ __forceinline__ void mma(std::uint32_t* sums, const std::uint32_t* a,
   }
 }
 
+/// Bytes again, 32 steps of K deep, and with a sign for each operand. The sums wrap.
+template <bool signed_a, bool signed_b>
+__device__ __forceinline__ void mma_bytes(std::uint32_t* sums, const std::uint32_t* a,
+                                          const std::uint32_t* b) {
+#define MATLOOM_MMA(types)                                                  \
+  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." types               \
+               ".s32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};" \
+               : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3]) \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+  if constexpr (signed_a && signed_b) MATLOOM_MMA("s8.s8");
+  if constexpr (signed_a && !signed_b) MATLOOM_MMA("s8.u8");
+  if constexpr (!signed_a && signed_b) MATLOOM_MMA("u8.s8");
+  if constexpr (!signed_a && !signed_b) MATLOOM_MMA("u8.u8");
+#undef MATLOOM_MMA
+}
+
+/// Ampere has only 8 rows by 4 steps, which would run at half the rate on Hopper.
 template <int rows, int depth>
 __device__ __forceinline__ void mma_f64(double* sums, const double* a, const double* b) {
 #define MATLOOM_MMA(depth, operands, ...)                                                          \
@@ -75,25 +94,26 @@ __device__ __forceinline__ void mma_f64(double* sums, const double* a, const dou
 
 /// Loads `count` blocks of 8 lines of 16 bytes from shared memory. Lane 8i + j names line j of
 /// block i. `transposed` takes the lines as 16-bit elements.
-template <int count, bool transposed>
-__device__ __forceinline__ void load_matrices(std::uint32_t* to, const void* line) {
+template <int count>
+__device__ __forceinline__ void load_matrices(std::uint32_t* to, const void* line,
+                                              bool transposed) {
   const auto address = static_cast<std::uint32_t>(__cvta_generic_to_shared(line));
-#define MATLOOM_LOAD(form, operands, ...)                                                     \
-  if constexpr (transposed) {                                                                 \
-    asm volatile("ldmatrix.sync.aligned.m8n8." form ".trans.shared.b16 " operands:__VA_ARGS__ \
-                 : "r"(address)                                                               \
-                 : "memory");                                                                 \
-  } else {                                                                                    \
-    asm volatile("ldmatrix.sync.aligned.m8n8." form ".shared.b16 " operands:__VA_ARGS__       \
-                 : "r"(address)                                                               \
-                 : "memory");                                                                 \
-  }
+  // Two predicated instructions cost less than a branch, and nothing if `transposed` is a constant.
+#define MATLOOM_LOAD(form, flag, operands, ...)                                    \
+  asm volatile("{.reg .pred p; setp.ne.b32 p, " flag                               \
+               ", 0;"                                                              \
+               "@p ldmatrix.sync.aligned.m8n8." form ".trans.shared.b16 " operands \
+               "@!p ldmatrix.sync.aligned.m8n8." form ".shared.b16 " operands "}"  \
+               : __VA_ARGS__                                                       \
+               : "r"(address), "r"(int{transposed})                                \
+               : "memory")
   if constexpr (count == 4) {
-    MATLOOM_LOAD("x4", "{%0,%1,%2,%3}, [%4];", "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3]))
+    MATLOOM_LOAD("x4", "%5", "{%0,%1,%2,%3}, [%4];", "=r"(to[0]), "=r"(to[1]), "=r"(to[2]),
+                 "=r"(to[3]));
   } else if constexpr (count == 2) {
-    MATLOOM_LOAD("x2", "{%0,%1}, [%2];", "=r"(to[0]), "=r"(to[1]))
+    MATLOOM_LOAD("x2", "%3", "{%0,%1}, [%2];", "=r"(to[0]), "=r"(to[1]));
   } else {
-    MATLOOM_LOAD("x1", "{%0}, [%1];", "=r"(to[0]))
+    MATLOOM_LOAD("x1", "%2", "{%0}, [%1];", "=r"(to[0]));
   }
 #undef MATLOOM_LOAD
 }

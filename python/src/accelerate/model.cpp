@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cpu/machine.hpp"
-#include "gpu/backend.hpp"
+#include "runtime/devices.hpp"
 #include "torch/abi.hpp"
 
 namespace matloom::python::accelerate {
@@ -176,7 +176,7 @@ Verdict against_torch_sparse(const Request& p, const Size& size) {
 // GPUs
 
 bool is_hopper(Device device) {
-  static const std::vector<int> capabilities = cuda::compute_capabilities();
+  static const std::vector<int> capabilities = architectures(Device::Kind::cuda);
   return device.index < std::ssize(capabilities) && capabilities[device.index] == 90;
 }
 

@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "core/fail.hpp"
-#include "gpu/backend.hpp"
+#include "runtime/devices.hpp"
 
 namespace matloom::python::accelerate {
 namespace {
@@ -33,8 +33,8 @@ auto& totals = *new std::map<Key, Total>;  // never destroyed, since other threa
 thread_local std::uint64_t records_begun = 0;
 
 void wait_for(const Request& p) {
-  if (p.device != Device::cpu() && !cuda::is_capturing(p.device, p.stream)) {
-    cuda::synchronize(p.device, p.stream);
+  if (p.device != Device::cpu() && !matloom::is_capturing(p.device, p.stream)) {
+    matloom::synchronize(p.device, p.stream);
   }
 }
 

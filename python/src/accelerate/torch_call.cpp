@@ -5,8 +5,8 @@
 #include "accelerate/hooks.hpp"
 #include "accelerate/model.hpp"
 #include "arrays/torch.hpp"
-#include "gpu/backend.hpp"
 #include "matloom/matloom.hpp"
+#include "runtime/devices.hpp"
 #include "runtime/dispatch.hpp"
 #include "torch/sparse.hpp"
 
@@ -77,7 +77,7 @@ TorchCall::TorchCall(const TorchArguments& call)
   verdict = judge(request);
   if (!verdict.ours) return;
   if (sparse_ != nullptr) {
-    if (device != Device::cpu() && cuda::is_capturing(device, request.stream)) {
+    if (device != Device::cpu() && matloom::is_capturing(device, request.stream)) {
       verdict = {false, "it is sparse, and a graph is being captured"};
     } else if (!borrow_matrix(*sparse_)) {
       verdict = unsupported;

@@ -2,7 +2,7 @@
 // operands, and again for the product, which runs on the default stream.
 #include "arrays/dlpack.hpp"
 #include "core/fail.hpp"
-#include "gpu/backend.hpp"
+#include "runtime/devices.hpp"
 #include "types.hpp"
 
 namespace matloom::python {
@@ -46,7 +46,7 @@ class Jax final : public Library {
 
   void release(Device device) const override {
     const ReleasedGil released;
-    cuda::synchronize(device, nullptr);
+    matloom::synchronize(device, nullptr);
   }
 };
 

@@ -7,7 +7,7 @@
 #include "core/checks.hpp"
 #include "core/fail.hpp"
 #include "core/problem.hpp"
-#include "gpu/backend.hpp"
+#include "runtime/devices.hpp"
 #include "runtime/dispatch.hpp"
 #include "types.hpp"
 
@@ -60,7 +60,7 @@ RawArray upload(const char* what, nb::handle value, int index) {
   RawArray raw;
   const auto move = [&](const void*& data, std::size_t bytes) {
     void* const copy = raw.add_buffer(bytes, device);
-    cuda::transfer(copy, data, bytes, device);
+    matloom::transfer(copy, data, bytes, device);
     data = copy;
   };
   raw.array.view = host.view;
@@ -82,7 +82,7 @@ nb::object download(const RawArray& raw) {
   const Output& view = raw.array.view;
   Array host;
   numpy_library().allocate(view.shape, view.dtype, Device::cpu(), host);
-  cuda::transfer(const_cast<void*>(host.view.data), view.data, bytes_of(view), view.device);
+  matloom::transfer(const_cast<void*>(host.view.data), view.data, bytes_of(view), view.device);
   return host.owner;
 }
 

@@ -1,18 +1,18 @@
-// The arithmetic of the kernels that use no tensor cores. Each element of C is one `Chain` from
+// The arithmetic of the kernels that use no matrix engine. Each element of C is one `Chain` from
 // zero in rising K, so they all give the same bits. In f32 and c64 a new chain starts after every
 // `longest_chain` steps, and `Carry` adds them up.
 #pragma once
 
 #include "gpu/device/numbers.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 
 template <class T>
 struct Chain {
   T sum;
 
-  __device__ void add(T a, T b) { sum = multiply_add(a, b, sum); }
-  [[nodiscard]] __device__ T total() const { return sum; }
+  MATLOOM_DEVICE void add(T a, T b) { sum = multiply_add(a, b, sum); }
+  [[nodiscard]] MATLOOM_DEVICE T total() const { return sum; }
 };
 
 /// The two kinds of imaginary terms are summed apart. Exchanging A and B then changes no bit, and
@@ -22,12 +22,12 @@ struct Chain<Complex<T>> {
   T real;
   T imag[2];
 
-  __device__ void add(Complex<T> a, Complex<T> b) {
+  MATLOOM_DEVICE void add(Complex<T> a, Complex<T> b) {
     real = multiply_add(-a.imag, b.imag, multiply_add(a.real, b.real, real));
     imag[0] = multiply_add(a.real, b.imag, imag[0]);
     imag[1] = multiply_add(a.imag, b.real, imag[1]);
   }
-  [[nodiscard]] __device__ Complex<T> total() const { return {real, imag[0] + imag[1]}; }
+  [[nodiscard]] MATLOOM_DEVICE Complex<T> total() const { return {real, imag[0] + imag[1]}; }
 };
 
 template <class T>
@@ -42,7 +42,7 @@ class Carry {
 
  public:
   /// Adds the chains to it and starts them anew.
-  __device__ __forceinline__ void take(Chain<T> (&chains)[Rows][Cols], bool first) {
+  MATLOOM_INLINE void take(Chain<T> (&chains)[Rows][Cols], bool first) {
     if (first) {
 #pragma unroll 1
       for (double& sum : sums_) sum = -0.0;
@@ -54,14 +54,14 @@ class Carry {
   }
 
   /// Makes the last chains the whole sums. Only after `take`.
-  __device__ __forceinline__ void finish(Chain<T> (&chains)[Rows][Cols]) {
+  MATLOOM_INLINE void finish(Chain<T> (&chains)[Rows][Cols]) {
     each(chains,
          [](float& chain, volatile double& sum) { chain = static_cast<float>(sum + chain); });
   }
 
  private:
   template <class Visit>
-  __device__ __forceinline__ void each(Chain<T> (&chains)[Rows][Cols], Visit visit) {
+  MATLOOM_INLINE void each(Chain<T> (&chains)[Rows][Cols], Visit visit) {
 #pragma unroll
     for (int i = 0; i < Rows * Cols; ++i) {
       Chain<T>& chain = chains[i / Cols][i % Cols];
@@ -79,8 +79,8 @@ class Carry {
 };
 
 template <class T, int Rows, int Cols>
-__device__ __forceinline__ void add_outer_product(Chain<T> (&chains)[Rows][Cols],
-                                                  const T (&a)[Rows], const T (&b)[Cols]) {
+MATLOOM_INLINE void add_outer_product(Chain<T> (&chains)[Rows][Cols], const T (&a)[Rows],
+                                      const T (&b)[Cols]) {
 #pragma unroll
   for (int i = 0; i < Rows; ++i) {
 #pragma unroll
@@ -88,4 +88,4 @@ __device__ __forceinline__ void add_outer_product(Chain<T> (&chains)[Rows][Cols]
   }
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

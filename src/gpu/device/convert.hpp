@@ -3,7 +3,7 @@
 
 #include "gpu/device/numbers.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 
 /// An element of any type, from the lowest byte on.
 struct Bits {
@@ -18,16 +18,13 @@ struct Number {
   double imag;
 };
 
-template <class To, class From>
-__device__ __forceinline__ To as_bits(From x) {
-  return detail::bit_cast<To>(x);
-}
-
-__device__ __forceinline__ Number decode(DType type, Bits bits) {
+MATLOOM_INLINE Number decode(DType type, Bits bits) {
   const auto whole = [](auto x) {
     return Number{static_cast<std::int64_t>(x), static_cast<double>(x), 0};
   };
-  const auto single = [](std::uint64_t x) { return as_bits<float>(static_cast<std::uint32_t>(x)); };
+  const auto single = [](std::uint64_t x) {
+    return detail::bit_cast<float>(static_cast<std::uint32_t>(x));
+  };
   const auto half = static_cast<std::uint16_t>(bits.low);
   switch (type) {
     case DType::boolean: return whole(static_cast<int>(static_cast<std::uint8_t>(half) != 0));
@@ -39,17 +36,17 @@ __device__ __forceinline__ Number decode(DType type, Bits bits) {
     case DType::u32: return whole(static_cast<std::uint32_t>(bits.low));
     case DType::i64: return whole(static_cast<std::int64_t>(bits.low));
     case DType::u64: return whole(bits.low);
-    case DType::f16: return {0, widen(as_bits<f16>(half)), 0};
-    case DType::bf16: return {0, widen(as_bits<bf16>(half)), 0};
+    case DType::f16: return {0, widen(detail::bit_cast<f16>(half)), 0};
+    case DType::bf16: return {0, widen(detail::bit_cast<bf16>(half)), 0};
     case DType::f32: return {0, single(bits.low), 0};
-    case DType::f64: return {0, as_bits<double>(bits.low), 0};
+    case DType::f64: return {0, detail::bit_cast<double>(bits.low), 0};
     case DType::c64: return {0, single(bits.low), single(bits.low >> 32)};
-    default: return {0, as_bits<double>(bits.low), as_bits<double>(bits.high)};
+    default: return {0, detail::bit_cast<double>(bits.low), detail::bit_cast<double>(bits.high)};
   }
 }
 
 /// Bytes past the size of `type` are left over.
-__device__ __forceinline__ Bits encode(DType type, Number x) {
+MATLOOM_INLINE Bits encode(DType type, Number x) {
   // A long integer would be rounded twice on its way through `real`.
   auto real = static_cast<float>(x.real);
   if (x.whole != 0)
@@ -60,22 +57,23 @@ __device__ __forceinline__ Bits encode(DType type, Number x) {
     case DType::bf16: return {narrow_pair<bf16>(without_ties(x.real), 0), 0};
     case DType::f32:
     case DType::c64:
-      return {as_bits<std::uint64_t>(Complex<float>{real, static_cast<float>(x.imag)}), 0};
+      return {detail::bit_cast<std::uint64_t>(Complex<float>{real, static_cast<float>(x.imag)}), 0};
     case DType::f64:
-    case DType::c128: return {as_bits<std::uint64_t>(x.real), as_bits<std::uint64_t>(x.imag)};
+    case DType::c128:
+      return {detail::bit_cast<std::uint64_t>(x.real), detail::bit_cast<std::uint64_t>(x.imag)};
     default: return {static_cast<std::uint64_t>(x.whole), 0};
   }
 }
 
 /// Rounds to `cast` on the way.
-__device__ __forceinline__ Bits convert(DType from, DType cast, DType to, Bits bits) {
+MATLOOM_INLINE Bits convert(DType from, DType cast, DType to, Bits bits) {
   Number x = decode(from, bits);
   if (cast != from) x = decode(cast, encode(cast, x));
   return encode(to, x);
 }
 
 /// Element `at` of an array of `type`, which is aligned for the parts of a complex number only.
-__device__ __forceinline__ Bits fetch(DType type, const void* array, Index at) {
+MATLOOM_INLINE Bits fetch(DType type, const void* array, Index at) {
   const auto element = [&](auto x) { return static_cast<const decltype(x)*>(array)[at]; };
   switch (type) {
     case DType::boolean:
@@ -88,10 +86,10 @@ __device__ __forceinline__ Bits fetch(DType type, const void* array, Index at) {
     case DType::i32:
     case DType::u32:
     case DType::f32: return {element(std::uint32_t{}), 0};
-    case DType::c64: return {as_bits<std::uint64_t>(element(Complex<std::uint32_t>{})), 0};
+    case DType::c64: return {detail::bit_cast<std::uint64_t>(element(Complex<std::uint32_t>{})), 0};
     case DType::c128: return element(Bits{});
     default: return {element(std::uint64_t{}), 0};
   }
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

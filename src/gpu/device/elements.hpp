@@ -4,7 +4,7 @@
 
 #include "gpu/device/numbers.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 
 /// A complex number that one access moves.
 template <class T>
@@ -13,25 +13,26 @@ struct alignas(2 * sizeof(T)) AlignedComplex {
   T imag;
 };
 
+/// Turns an element of A, B or C into a sum.
 class Reader {
  public:
-  __device__ Reader(DType type, bool conjugate)
+  MATLOOM_DEVICE Reader(DType type, bool conjugate)
       : mask_(type == DType::i8 ? ~0U : 0xffU),
         most_(type == DType::boolean ? 1 : ~0U),
         conjugate_(conjugate) {}
 
-  __device__ std::uint32_t operator()(std::int8_t x) const {
+  MATLOOM_DEVICE std::uint32_t operator()(std::int8_t x) const {
     return min(static_cast<std::uint32_t>(x) & mask_, most_);
   }
-  __device__ std::uint32_t operator()(std::uint16_t x) const { return x; }
-  __device__ float operator()(f16 x) const { return widen(x); }
-  __device__ float operator()(bf16 x) const { return widen(x); }
+  MATLOOM_DEVICE std::uint32_t operator()(std::uint16_t x) const { return x; }
+  MATLOOM_DEVICE float operator()(f16 x) const { return widen(x); }
+  MATLOOM_DEVICE float operator()(bf16 x) const { return widen(x); }
   template <class T>
-  __device__ Complex<T> operator()(AlignedComplex<T> x) const {
+  MATLOOM_DEVICE Complex<T> operator()(AlignedComplex<T> x) const {
     return {x.real, conjugate_ ? -x.imag : x.imag};
   }
   template <class T>
-  __device__ T operator()(T x) const {
+  MATLOOM_DEVICE T operator()(T x) const {
     return x;
   }
 
@@ -44,20 +45,6 @@ class Reader {
 template <class Element>
 using SumOf = std::invoke_result_t<Reader, Element>;
 
-/// Rounds or wraps a sum for a C of `type`.
-template <class Element>
-__device__ __forceinline__ Element element_of(DType type, SumOf<Element> sum) {
-  if constexpr (is_complex_sum<SumOf<Element>>) {
-    return {sum.real, sum.imag};
-  } else if constexpr (std::is_class_v<Element>) {
-    return narrow<Element>(sum);
-  } else if constexpr (sizeof(Element) == 1) {
-    return static_cast<Element>(min(sum, type == DType::boolean ? 1 : ~0U));
-  } else {
-    return static_cast<Element>(sum);
-  }
-}
-
 template <class Sum>
 struct WidestElement {
   using Type = Sum;
@@ -69,7 +56,7 @@ struct WidestElement<Complex<T>> {
 
 /// Calls `visit(Element{})` for an input of `type`, which is a format for `Sum`.
 template <class Sum, class Visit>
-__device__ __forceinline__ void with_element(DType type, Visit visit) {
+MATLOOM_INLINE void with_element(DType type, Visit visit) {
   if constexpr (std::is_same_v<Sum, float>) {
     if (type == DType::f16) return visit(f16{});
     if (type == DType::bf16) return visit(bf16{});
@@ -80,4 +67,4 @@ __device__ __forceinline__ void with_element(DType type, Visit visit) {
   visit(typename WidestElement<Sum>::Type{});
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

@@ -6,9 +6,9 @@
 #include <type_traits>
 
 #include "core/dtype.hpp"
-#include "core/integers.hpp"
+#include "gpu/device/intrinsics.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 
 template <class T>
 struct Complex {
@@ -35,40 +35,14 @@ auto with_sum(DType sum, Visit visit) {
 }
 
 template <class T>
-__device__ __forceinline__ T widen(T x) {
+MATLOOM_INLINE T widen(T x) {
   return x;
 }
 
-__device__ __forceinline__ float widen(bf16 x) { return x; }
-
-__device__ __forceinline__ float widen(f16 x) {
-#ifdef __CUDA_ARCH__
-  float wide;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
-  return wide;
-#else
-  return x;
-#endif
-}
-
-/// Rounds two floats to f16 or bf16. `low` gets the lower address.
-template <class Half>
-__device__ __forceinline__ std::uint32_t narrow_pair(float low, float high) {
-#if __CUDA_ARCH__ >= 800
-  std::uint32_t pair;
-  if constexpr (std::is_same_v<Half, f16>) {
-    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  } else {
-    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  }
-  return pair;
-#else
-  return Half(low).bits | std::uint32_t{Half(high).bits} << 16;
-#endif
-}
+MATLOOM_INLINE float widen(bf16 x) { return x; }
 
 template <class Half>
-__device__ __forceinline__ Half narrow(float x) {
+MATLOOM_INLINE Half narrow(float x) {
   Half half;
   half.bits = static_cast<std::uint16_t>(narrow_pair<Half>(x, 0));
   return half;
@@ -76,43 +50,52 @@ __device__ __forceinline__ Half narrow(float x) {
 
 /// A float that rounds to the same f16 or bf16 as `x`: if inexact it is odd, and so is no tie.
 template <class T>
-__device__ __forceinline__ float without_ties(T x) {
+MATLOOM_INLINE float without_ties(T x) {
   const auto near = static_cast<float>(x);
   if (std::is_same_v<T, float> || near == x) return near;
   const auto bits = detail::bit_cast<std::uint32_t>(near);
-  return detail::bit_cast<float>((fabs(near) > fabs(x) ? bits - 1 : bits) | 1);
+  return detail::bit_cast<float>((std::fabs(near) > std::fabs(x) ? bits - 1 : bits) | 1);
 }
 
 template <class T>
-__device__ __forceinline__ T multiply_add(T x, T y, T z) {
+MATLOOM_INLINE T multiply_add(T x, T y, T z) {
   if constexpr (std::is_integral_v<T>) {
     return x * y + z;
-  } else if constexpr (std::is_same_v<T, float>) {
-    return fmaf(x, y, z);
   } else {
-    return fma(x, y, z);
+    return std::fma(x, y, z);
   }
 }
 
 template <class T>
-__device__ __forceinline__ Complex<T> operator+(Complex<T> x, Complex<T> y) {
+MATLOOM_INLINE Complex<T> operator+(Complex<T> x, Complex<T> y) {
   return {x.real + y.real, x.imag + y.imag};
 }
 
 /// A real `factor` keeps the parts of `x` apart, so an infinity in one makes no NaN of the other.
 template <class T>
-__device__ __forceinline__ Complex<T> operator*(Complex<T> factor, Complex<T> x) {
+MATLOOM_INLINE Complex<T> operator*(Complex<T> factor, Complex<T> x) {
   if (factor.imag == 0) return {factor.real * x.real, factor.real * x.imag};
   return {factor.real * x.real - factor.imag * x.imag, factor.real * x.imag + factor.imag * x.real};
 }
 
 template <class T>
-__device__ __forceinline__ Complex<T> multiply_add(Complex<T> factor, Complex<T> x, Complex<T> y) {
+MATLOOM_INLINE Complex<T> multiply_add(Complex<T> factor, Complex<T> x, Complex<T> y) {
   return factor * x + y;
 }
 
+/// `sum + x * y` for a term of a dot product. A complex sum stays in two registers.
 template <class T>
-__device__ __forceinline__ bool is_zero(T x) {
+MATLOOM_INLINE T add_term(T x, T y, T sum) {
+  if constexpr (is_complex_sum<T>) {
+    return {multiply_add(-x.imag, y.imag, multiply_add(x.real, y.real, sum.real)),
+            multiply_add(x.imag, y.real, multiply_add(x.real, y.imag, sum.imag))};
+  } else {
+    return multiply_add(x, y, sum);
+  }
+}
+
+template <class T>
+MATLOOM_INLINE bool is_zero(T x) {
   if constexpr (is_complex_sum<T>) {
     return x.real == 0 && x.imag == 0;
   } else {
@@ -123,7 +106,7 @@ __device__ __forceinline__ bool is_zero(T x) {
 /// Element `at` of a C of `type`, which is summed as `Sum`. Only the bits that an integer C keeps
 /// are right.
 template <class Sum>
-__device__ __forceinline__ Sum load_as(DType type, const void* c, Index at) {
+MATLOOM_INLINE Sum load_as(DType type, const void* c, Index at) {
   const auto element = [&](auto x) { return static_cast<const decltype(x)*>(c)[at]; };
   if constexpr (std::is_same_v<Sum, Complex<double>>) {
     if (type == DType::c128) return element(Sum{});
@@ -144,7 +127,7 @@ __device__ __forceinline__ Sum load_as(DType type, const void* c, Index at) {
 
 /// Rounds or wraps `x` into element `at` of a C of `type`.
 template <class Sum>
-__device__ __forceinline__ void store_as(DType type, void* c, Index at, Sum x) {
+MATLOOM_INLINE void store_as(DType type, void* c, Index at, Sum x) {
   const auto put = [&](auto value) { static_cast<decltype(value)*>(c)[at] = value; };
   if constexpr (is_complex_sum<Sum>) {
     if (sizeof(Sum) == 8 || type == DType::c128) return put(x);
@@ -160,4 +143,4 @@ __device__ __forceinline__ void store_as(DType type, void* c, Index at, Sum x) {
   }
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

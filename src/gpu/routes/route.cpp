@@ -4,7 +4,7 @@
 
 #include "core/fail.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 bool is_byte(const Matrix& x) { return size_of(x.cast) == 1; }
@@ -65,50 +65,45 @@ Input input_b(const Problem& p) {
   return {p.b.data, p.b.type, p.n, p.k, p.b.col, p.b.row, p.batch, &BatchAxis::b};
 }
 
-Product product_of(const Problem& p) {
-  Product product;
-  product.m = p.m;
-  product.n = p.n;
-  product.k = p.k;
-  product.a = {p.a.row, p.a.col};
-  product.b = {p.b.row, p.b.col};
-  product.conjugate_a = p.a.conjugate;
-  product.conjugate_b = p.b.conjugate;
-  product.c = {
-      .type = p.c.type,
-      .arithmetic = p.arithmetic,
-      .mirror = p.symmetry,
-      .side = side_of(p.symmetry == Symmetry::none ? p.epilogue.triangle : Triangle::lower),
-      .strides = {p.c.row, p.c.col}};
-  product.parts.length = p.k;
-  for (int i = p.batch.size() - 1; i >= 0; --i) product.batch.push(p.batch[i]);
-  return product;
+DeviceProblem device_problem(const Problem& p) {
+  DeviceProblem whole;
+  whole.m = p.m;
+  whole.n = p.n;
+  whole.k = p.k;
+  whole.a = {p.a.row, p.a.col};
+  whole.b = {p.b.row, p.b.col};
+  whole.conjugate_a = p.a.conjugate;
+  whole.conjugate_b = p.b.conjugate;
+  whole.c = result_of(p);
+  whole.parts.length = p.k;
+  for (int i = p.batch.size() - 1; i >= 0; --i) whole.batch.push(p.batch[i]);
+  return whole;
 }
 
-Product product_of(const Problem& p, Index parts, Index step, Index chain) {
-  Product product = product_of(p);
+DeviceProblem device_problem(const Problem& p, Index parts, Index step, Index chain) {
+  DeviceProblem cut = device_problem(p);
   const bool integers = has_integer_parts(p);
   const bool single = p.arithmetic == DType::f32 || p.arithmetic == DType::c64;
   const Index longest = integers ? longest_byte_sum : single ? chain : any_chain;
   parts = std::max(keeps_order(p) ? 1 : parts, (p.k - 1) / round_down(longest, step) + 1);
-  if (!integers && (parts <= 1 || p.k <= step)) return product;
+  if (!integers && (parts <= 1 || p.k <= step)) return cut;
   if (parts > std::numeric_limits<int>::max()) {
     fail(Error::Kind::memory, "the partial sums of a K of ", p.k, " would not fit any memory");
   }
   const Index length = round_up(ceil_div(p.k, parts), step);
   // The workspace holds dense matrices: those of one part for the whole batch, then the next's.
   Index elements = p.m * p.n;
-  for (int i = 0; i < product.batch.rank; ++i) {
-    product.batch.axes[i].c = elements;
-    elements *= product.batch.axes[i].extent;
+  for (int i = 0; i < cut.batch.rank; ++i) {
+    cut.batch.axes[i].c = elements;
+    elements *= cut.batch.axes[i].extent;
   }
-  product.parts = {static_cast<int>(ceil_div(p.k, length)), length, elements};
-  product.c = {sum_type(p), sum_type(p), Symmetry::none, product.c.side, {p.n, 1}};
-  return product;
+  cut.parts = {static_cast<int>(ceil_div(p.k, length)), length, elements};
+  cut.c = {sum_type(p), sum_type(p), Symmetry::none, cut.c.side, {p.n, 1}};
+  return cut;
 }
 
 std::string describe(const Parts& parts) {
   return parts.count > 1 ? text(", K in ", parts.count, " parts") : "";
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -10,29 +10,17 @@
 #include <limits>
 #include <string>
 
+#include "core/backend.hpp"
 #include "gpu/arguments.hpp"
-#include "gpu/backend.hpp"
+#include "gpu/gpu.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 
-/// The shared memory that every GPU gives a block without being asked for more.
-inline constexpr int max_shared_bytes = 48 * 1024;
-
-/// All that the planner knows of a device.
-struct Gpu {
-  int multiprocessors;
-  int capability = 75;                  ///< that the kernels were compiled for, with 8.0 as 80
-  int shared_bytes = max_shared_bytes;  ///< the most that a block can ask for
-  bool wgmma = false;                   ///< whether it is a Hopper chip
-  bool fast_f64 = false;  ///< whether its tensor cores multiply f64 as fast as its cores do f32
-  bool overlaps = false;  ///< whether a kernel can start early; see ptx/dependent_launch.cuh
-};
-
-/// The most terms that one f32 accumulator adds, on the ordinary cores and on the tensor cores,
-/// which take 16 at a time. Its error grows with every addition: a million tenths come out 1% too
+/// The most terms that one f32 accumulator adds, on the ordinary cores and on the matrix engine,
+/// which takes 16 at a time. Its error grows with every addition: a million tenths come out 1% too
 /// high.
 inline constexpr Index longest_chain = 8192;
-inline constexpr Index longest_tensor_chain = 65536;
+inline constexpr Index longest_engine_chain = 65536;
 /// For a kernel that sums in f64, or that starts new chains by itself.
 inline constexpr Index any_chain = std::numeric_limits<Index>::max() / 2;
 
@@ -93,17 +81,17 @@ Input input_a(const Problem& problem);
 Input input_b(const Problem& problem);
 
 /// The problem with K whole.
-Product product_of(const Problem& problem);
+DeviceProblem device_problem(const Problem& problem);
 
 /// The problem with K cut into about `parts` parts, whose length is a multiple of `step`. It has
 /// more if a sum of f32 would otherwise be longer than `chain`, or one of bytes would not be exact.
 /// It has only those where the order of a sum may not depend on M.
-Product product_of(const Problem& problem, Index parts, Index step, Index chain);
+DeviceProblem device_problem(const Problem& problem, Index parts, Index step, Index chain);
 
 /// Whether the route's sums go to the workspace, for a second kernel to add and store.
-inline bool stores_parts(const Product& product) { return product.parts.stride != 0; }
+inline bool stores_parts(const DeviceProblem& problem) { return problem.parts.stride != 0; }
 
 /// Such as ", K in 4 parts", or nothing.
 std::string describe(const Parts& parts);
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

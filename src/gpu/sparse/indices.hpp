@@ -1,18 +1,24 @@
-// Checks a sparse matrix's indices and sorts its entries by row, on the device that holds them.
-// That device must be the current one.
+// Checks a sparse matrix's indices, on the device that holds them, and says what order they have.
 #pragma once
 
-#include "core/backend.hpp"
+#include "gpu/stream.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 
-/// Refuses arrays that are not in the memory of the matrix's device.
-void check_arrays(const SparseOperand& s, void* stream);
+/// The first place with each fault that a matrix's indices can have.
+struct IndexFaults {
+  using Place = unsigned long long;
+  static constexpr Place none = ~Place{0};
+
+  Place fall = none;  ///< a number in the row data that is less than the one before it
+  Place row = none;   ///< an index out of range, or a wrong end of the row pointer
+  Place col = none;
+};
 
 /// Refuses an index out of range or a falling row pointer, naming the first such entry. Waits for
 /// the stream, and so refuses one that is being captured. Returns whether the matrix may be
 /// `trusted`: whether it is sorted by row.
-bool check_indices(const SparseOperand& s, void* stream);
+bool check_indices(const SparseOperand& s, const Stream& stream);
 
 /// Whether the stored entries come by row of op(S). `s.trusted` says that they come by stored row.
 inline bool comes_by_row(const SparseOperand& s) {
@@ -27,10 +33,4 @@ struct SortedEntries {
   Buffer memory;         ///< ordered on the stream
 };
 
-/// The indices must be valid. It does not wait, and a graph can capture it.
-SortedEntries sort_by_row(const SparseOperand& s, void* stream);
-
-/// The most memory that `sort_by_row` takes.
-std::size_t sort_bytes(const SparseOperand& s);
-
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -1,25 +1,22 @@
+// Looks for faults in a sparse matrix's indices, and sorts its entries by row.
+#include <algorithm>
 #include <bit>
 #include <limits>
 
-#include "core/bad_indices.hpp"
+#include "gpu/device/common.hpp"
 #include "gpu/device/each.hpp"
-#include "gpu/sparse/indices.hpp"
 #include "gpu/sparse/sorting.hpp"
-#include "platforms/cuda/memory.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 namespace {
 
 using enum SparseOperand::Format;
 
-using Place = unsigned long long;
-constexpr Place no_place = ~Place{0};
+using Place = IndexFaults::Place;
 
-/// The first place with each fault, or `no_place`.
-struct Faults {
-  Place fall;  ///< in the row data
-  Place row;   ///< an index out of range, or a wrong end of the row pointer
-  Place col;
+struct FaultArguments {
+  SparseOperand matrix;
+  IndexFaults* faults;
 };
 
 /// The loads that a thread has in flight for each array.
@@ -27,34 +24,38 @@ constexpr int check_loads = 4;
 constexpr Index check_tile = each_threads * check_loads;
 constexpr int check_blocks_per_multiprocessor = 8;
 
-__device__ void report(Place* first, Place place) {
-  if (!__any_sync(~0U, place != no_place)) return;
-  for (int lanes = warpSize / 2; lanes > 0; lanes /= 2) {
-    place = min(place, __shfl_xor_sync(~0U, place, lanes));
+MATLOOM_DEVICE void report(Place* first, Place place) {
+  if (ballot(place != IndexFaults::none) == 0) return;
+  for (int mask = subgroup_lanes / 2; mask > 0; mask /= 2) {
+    place = min(place, shuffled(place, [&](unsigned x) { return shuffle_xor(x, mask); }));
   }
-  // Every warp finds a fall in shuffled entries, and few need to say so.
-  if (threadIdx.x % warpSize == 0 && place < __ldcv(first)) atomicMin(first, place);
+  // In entries that are not sorted every sub-group finds a fall. Looking first spares most of them
+  // the atomic.
+  if (lane_id() == 0 && place < load_fresh(first)) atomic_min(first, place);
 }
 
-/// No address depends on an index.
+/// No address depends on an index, so a bad one cannot make it fault.
 template <class I>
-__global__ void __launch_bounds__(each_threads) find_faults(SparseOperand s, Faults* faults) {
+MATLOOM_KERNEL(each_threads)
+scan_indices(const FaultArguments args, const Operands /*operands*/, const Index /*first_block*/) {
+  const SparseOperand& s = args.matrix;
+  wait_for_earlier_kernel();
   const auto* const rows = static_cast<const I*>(s.row_data);
   const auto* const cols = static_cast<const I*>(s.col_indices);
   const Index items = s.format == csr ? s.rows + 1 : s.entries;
   const auto outside = [&](Index index, Index extent) {
     return static_cast<Place>(index) - s.base >= static_cast<Place>(extent);
   };
-  Faults found{no_place, no_place, no_place};
-  for (Index first = blockIdx.x * check_tile + threadIdx.x; first < max(items, s.entries);
-       first += gridDim.x * check_tile) {
+  IndexFaults found;
+  for (Index first = block_id() * check_tile + thread_id(); first < max(items, s.entries);
+       first += grid_size() * check_tile) {
     I before[check_loads], row[check_loads], col[check_loads];
 #pragma unroll
     for (int j = 0; j < check_loads; ++j) {
       const Index i = first + j * each_threads;
-      before[j] = i < items ? __ldg(rows + max(i - 1, Index{0})) : 0;
-      row[j] = i < items ? __ldg(rows + i) : 0;
-      col[j] = i < s.entries ? __ldg(cols + i) : 0;
+      before[j] = i < items ? load_constant(rows + max(i - 1, Index{0})) : 0;
+      row[j] = i < items ? load_constant(rows + i) : 0;
+      col[j] = i < s.entries ? load_constant(cols + i) : 0;
     }
 #pragma unroll
     for (int j = 0; j < check_loads; ++j) {
@@ -68,37 +69,13 @@ __global__ void __launch_bounds__(each_threads) find_faults(SparseOperand s, Fau
         found.col = min(found.col, static_cast<Place>(i));
     }
   }
-  report(&faults->fall, found.fall);
-  report(&faults->row, found.row);
-  report(&faults->col, found.col);
-}
-
-template <class I>
-bool check_as(const SparseOperand& s, void* stream) {
-  const auto on = static_cast<cudaStream_t>(stream);
-  const Index items = std::max(s.format == csr ? s.rows + 1 : 0, s.entries);
-  const Index resident = find_gpu(s.device).multiprocessors * check_blocks_per_multiprocessor;
-  const Buffer memory = allocate_on_stream(sizeof(Faults), s.device, on);
-  check(cudaMemsetAsync(memory.get(), 0xff, sizeof(Faults), on), "clear memory");
-  launch_plain(find_faults<I>, std::min(ceil_div(items, check_tile), resident), stream, s,
-               reinterpret_cast<Faults*>(memory.get()));
-  const auto [fall, row, col] = download<Faults>(memory.get(), stream);
-
-  const auto at = [&](const void* array, Place place) {
-    return download<I>(static_cast<const I*>(array) + place, stream);
-  };
-  if (s.format == csr) {
-    if (row == 0 && at(s.row_data, 0) != s.base) refuse_first_start(s, at(s.row_data, 0));
-    if (fall != no_place) refuse_fall(fall, at(s.row_data, fall - 1), at(s.row_data, fall));
-    if (row != no_place) refuse_last_start(s, at(s.row_data, s.rows));
-  }
-  if (row != no_place) refuse_index(s, "row", s.rows, row, at(s.row_data, row));
-  if (col != no_place) refuse_index(s, "column", s.cols, col, at(s.col_indices, col));
-  return fall == no_place;
+  report(&args.faults->fall, found.fall);
+  report(&args.faults->row, found.row);
+  report(&args.faults->col, found.col);
 }
 
 /// An index of either type, from 0.
-__device__ Index index_at(const SparseOperand& s, const void* array, Index i) {
+MATLOOM_DEVICE Index index_at(const SparseOperand& s, const void* array, Index i) {
   return (s.index_dtype == DType::i64 ? static_cast<const std::int64_t*>(array)[i]
                                       : static_cast<const std::int32_t*>(array)[i]) -
          s.base;
@@ -111,7 +88,7 @@ struct ListEntries {
   Pairs<Word> pairs;
   Word* cols;
 
-  __device__ void operator()(Index entry) const {
+  MATLOOM_DEVICE void operator()(Index entry) const {
     const auto ends_before = [&](Index row) { return index_at(s, s.row_data, row + 1) <= entry; };
     const Index row =
         s.format == csr ? search(s.rows, ends_before) : index_at(s, s.row_data, entry);
@@ -128,7 +105,7 @@ struct Gather {
   const Word* order;
   Word* to;
 
-  __device__ void operator()(Index i) const { to[i] = from[order[i]]; }
+  MATLOOM_DEVICE void operator()(Index i) const { to[i] = from[order[i]]; }
 };
 
 /// Two pairs, and the columns in their stored order.
@@ -147,14 +124,13 @@ int row_bits(const SparseOperand& s) {
 }
 
 template <class Word>
-SortedEntries sort_as(const SparseOperand& s, void* stream) {
+SortedEntries sort_as(const SparseOperand& s, const Stream& stream) {
   const Index words = array_words(s);
-  const Buffer memory = allocate_on_stream(sort_arrays * words * sizeof(Word), s.device,
-                                           static_cast<cudaStream_t>(stream));
+  const Buffer memory = stream.allocate(sort_arrays * words * sizeof(Word));
   const auto array = [&](int i) { return reinterpret_cast<Word*>(memory.get()) + i * words; };
   const Pairs<Word> listed{array(0), array(1)}, spare{array(2), array(3)};
   for_each(s.entries, stream, ListEntries<Word>{s, listed, array(4)});
-  const auto sorted = sort_pairs(listed, spare, s.entries, 0, row_bits(s), s.device, stream);
+  const auto sorted = sort_pairs(listed, spare, s.entries, 0, row_bits(s), stream);
   Word* const cols = sorted.keys == listed.keys ? spare.keys : listed.keys;
   for_each(s.entries, stream, Gather<Word>{array(4), sorted.values, cols});
 
@@ -179,34 +155,28 @@ std::size_t bytes_as(const SparseOperand& s) {
 
 }  // namespace
 
-void check_arrays(const SparseOperand& s, void* stream) {
-  if (s.entries > 0 || s.format == csr) {
-    check_memory("the sparse matrix's row data", s.row_data, s.device, stream);
-  }
-  if (s.entries == 0) return;
-  check_memory("the sparse matrix's column indices", s.col_indices, s.device, stream);
-  check_memory("the sparse matrix's values", s.values, s.device, stream);
+IndexFaults find_faults(const SparseOperand& s, const Stream& stream) {
+  const Index items = std::max(row_data_size(s), s.entries);
+  const Index resident =
+      Index{stream.platform.find_gpu(s.device).multiprocessors} * check_blocks_per_multiprocessor;
+  const Buffer memory = stream.allocate(sizeof(IndexFaults));
+  stream.platform.fill(memory.get(), 0xff, sizeof(IndexFaults), stream.handle);
+  const FaultArguments args{s, reinterpret_cast<IndexFaults*>(memory.get())};
+  const Kernel kernel{.entry = s.index_dtype == DType::i64 ? entry_of<scan_indices<std::int64_t>>()
+                                                           : entry_of<scan_indices<std::int32_t>>(),
+                      .blocks = std::min(ceil_div(items, check_tile), resident),
+                      .threads = each_threads,
+                      .is_one_launch = true};
+  stream.platform.launch(kernel, &args, {}, stream, false);
+  return stream.download<IndexFaults>(memory.get());
 }
 
-bool check_indices(const SparseOperand& s, void* stream) {
-  if (s.format == coo && s.entries == 0) return true;
-  if (is_capturing(stream)) {
-    refuse(
-        "a sparse matrix's indices cannot be checked while the stream is being captured: make a "
-        "SparseMatrix before the capture, or in C++ mark the view as trusted");
-  }
-  const RelaxedCapture relaxed;  // another thread may be capturing
-  return s.index_dtype == DType::i64 ? check_as<std::int64_t>(s, stream)
-                                     : check_as<std::int32_t>(s, stream);
-}
-
-SortedEntries sort_by_row(const SparseOperand& s, void* stream) {
+SortedEntries sort_by_row(const SparseOperand& s, const Stream& stream) {
   return needs_wide(s) ? sort_as<std::uint64_t>(s, stream) : sort_as<std::uint32_t>(s, stream);
 }
 
 std::size_t sort_bytes(const SparseOperand& s) {
-  const DeviceScope scope(s.device);
   return needs_wide(s) ? bytes_as<std::uint64_t>(s) : bytes_as<std::uint32_t>(s);
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

@@ -5,22 +5,23 @@
 
 #include "core/allocator.hpp"
 #include "core/fail.hpp"
-#include "gpu/backend.hpp"
+#include "gpu/launcher.hpp"
 #include "gpu/sparse/indices.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 constexpr Index array_alignment = 256;
 
 }  // namespace
 
-PreparedMatrix::PreparedMatrix(const SparseOperand& view, void* stream) : matrix_(view) {
-  if (is_capturing(stream)) {
+PreparedMatrix::PreparedMatrix(const SparseOperand& view, const Stream& stream)
+    : platform_(stream.platform), matrix_(view) {
+  if (stream.is_capturing()) {
     refuse("a SparseMatrix cannot be made while the stream is being captured: make it before");
   }
-  check_arrays(view, stream);
-  const RelaxedCapture relaxed;
+  stream.check_memory(view);
+  const RelaxedCapture relaxed(platform_);
   SparseOperand& s = matrix_;
   const std::array<std::pair<const void**, Index>, 3> arrays{
       {{&s.row_data, row_data_size(s) * size_of(s.index_dtype)},
@@ -28,14 +29,10 @@ PreparedMatrix::PreparedMatrix(const SparseOperand& view, void* stream) : matrix
        {&s.values, s.entries * size_of(s.dtype)}}};
   Index total = 0;
   for (const auto& [array, bytes] : arrays) total += round_up(bytes, array_alignment);
-  arrays_ = allocate_lasting(total, s.device);
+  arrays_ = platform_.allocate_lasting(total, s.device);
   std::byte* to = arrays_.get();
   for (const auto& [array, bytes] : arrays) {
-    if (bytes != 0) {
-      check(
-          cudaMemcpyAsync(to, *array, bytes, cudaMemcpyDefault, static_cast<cudaStream_t>(stream)),
-          "copy a sparse matrix");
-    }
+    if (bytes != 0) platform_.copy(to, *array, bytes, stream.handle);
     *array = to;
     to += round_up(bytes, array_alignment);
   }
@@ -47,50 +44,56 @@ PreparedMatrix::~PreparedMatrix() {
   for (const Kept* kept = layouts_; kept != nullptr;) delete std::exchange(kept, kept->next);
 }
 
-void PreparedMatrix::set_values(const std::byte* values, Index stride, void* stream) {
+void PreparedMatrix::set_values(const std::byte* values, Index stride, void* handle) {
   const SparseOperand& s = matrix_;
   if (s.entries == 0) return;
-  const DeviceScope scope(s.device);
-  check_memory("the array of values", values, s.device, stream);
-  const bool captured = is_capturing(stream);
+  const DeviceScope scope(platform_, s.device);
+  const Stream stream{platform_, s.device, handle};
+  stream.check_memory("the array of values", values);
+  const bool captured = stream.is_capturing();
   const std::lock_guard lock(mutex_);
-  if (!captured && !values_set_) values_set_ = make_event(s.device, cudaEventDefault);
+  if (!captured && !values_set_) values_set_ = platform_.make_event(s.device);
   graph_sets_values_ |= captured;
   auto* const own = static_cast<std::byte*>(const_cast<void*>(s.values));
-  backend().copy({values, own, s.dtype, {{s.entries, stride, 1}}}, s.device, stream);
-  if (!captured) {
-    check(cudaEventRecord(values_set_.get(), static_cast<cudaStream_t>(stream)), "record an event");
-  }
+  Launcher{stream}(plan_copy({values, own, s.dtype, {{s.entries, stride, 1}}}),
+                   {.a = values, .c = own});
+  if (!captured) platform_.record(values_set_.get(), handle);
   for (const Kept* kept = layouts_; kept != nullptr; kept = kept->next) {
-    if (!kept->takes_values_each_time) kept->layout.take_values(s, stream);
+    if (!kept->takes_values_each_time) take_values(kept->layout, stream);
   }
+}
+
+void PreparedMatrix::take_values(const Layout& layout, const Stream& stream) const {
+  Launcher{stream}(layout.values,
+                   {.a = matrix_.values, .c = const_cast<void*>(layout.bundles.values)});
 }
 
 const PreparedMatrix::Kept* PreparedMatrix::find(const LayoutKey& key) const {
   const Kept* kept = layouts_;
-  while (kept != nullptr && kept->layout.key() != key) kept = kept->next;
+  while (kept != nullptr && kept->layout.key != key) kept = kept->next;
   return kept;
 }
 
 const PreparedMatrix::Kept* PreparedMatrix::make(const LayoutKey& key) const {
   const std::lock_guard lock(mutex_);
   if (const Kept* const made = find(key)) return made;
-  const RelaxedCapture relaxed;
-  const auto stream = make_stream(matrix_.device);
+  const RelaxedCapture relaxed(platform_);
+  const Handle own = platform_.make_stream(matrix_.device);
+  const Stream stream{platform_, matrix_.device, own.get()};
   SparseOperand oriented = matrix_;
   oriented.transpose = key.transpose;
-  std::unique_ptr<const Kept> kept(
-      new Kept{{oriented, key, stream.get()}, graph_sets_values_, layouts_});
+  std::unique_ptr<const Kept> kept(new Kept{platform_.kernels().make_layout(oriented, key, stream),
+                                            graph_sets_values_, layouts_});
   if (!kept->takes_values_each_time) {
-    if (values_set_) check(cudaStreamWaitEvent(stream.get(), values_set_.get()), "order streams");
-    kept->layout.take_values(matrix_, stream.get());
+    if (values_set_) platform_.order_after(values_set_.get(), own.get());
+    take_values(kept->layout, stream);
   }
   // Any stream may use the layout as soon as it is listed.
-  check(cudaStreamSynchronize(stream.get()), "analyse a sparse matrix");
+  platform_.wait_for_stream(own.get());
   return layouts_ = kept.release();
 }
 
-const Layout& PreparedMatrix::layout(const LayoutKey& key, void* stream) const {
+const Layout& PreparedMatrix::layout(const LayoutKey& key, const Stream& stream) const {
   const Kept* kept = find(key);
   if (kept == nullptr) {
     kept = with_room(matrix_.device, [&] {
@@ -99,8 +102,8 @@ const Layout& PreparedMatrix::layout(const LayoutKey& key, void* stream) const {
       return make(key);
     });
   }
-  if (kept->takes_values_each_time) kept->layout.take_values(matrix_, stream);
+  if (kept->takes_values_each_time) take_values(kept->layout, stream);
   return kept->layout;
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

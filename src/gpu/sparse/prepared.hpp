@@ -7,14 +7,14 @@
 #include <mutex>
 
 #include "gpu/routes/bundles/layout.hpp"
-#include "platforms/cuda/memory.hpp"
+#include "gpu/stream.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 
 class PreparedMatrix final : public detail::PreparedSparse {
  public:
   /// Reads the view in `stream`'s order, and waits for that.
-  PreparedMatrix(const SparseOperand& view, void* stream);
+  PreparedMatrix(const SparseOperand& view, const Stream& stream);
   /// Waits for the work that may still use the matrix.
   ~PreparedMatrix() override;
 
@@ -23,26 +23,30 @@ class PreparedMatrix final : public detail::PreparedSparse {
 
   /// The layout for a product on `stream`. It lives as long as the matrix. Making it, the first
   /// time, waits for the analysis and for the last `set_values`, and is no part of any capture.
-  [[nodiscard]] const Layout& layout(const LayoutKey& key, void* stream) const;
+  [[nodiscard]] const Layout& layout(const LayoutKey& key, const Stream& stream) const;
 
  private:
   struct Kept {
     Layout layout;
-    /// Set if it is younger than a graph that sets the values, whose launches pass it by.
+    /// Set if a graph that sets the values was captured before this layout existed. Launching that
+    /// graph does not update the layout, so each product must.
     bool takes_values_each_time;
     const Kept* next;
   };
 
+  /// Copies the values into a layout, in stream order. A graph can capture it.
+  void take_values(const Layout& layout, const Stream& stream) const;
   [[nodiscard]] const Kept* find(const LayoutKey& key) const;
   [[nodiscard]] const Kept* make(const LayoutKey& key) const;
 
+  const Platform& platform_;
   SparseOperand matrix_;
   Buffer arrays_;
   mutable std::atomic<const Kept*> layouts_ = nullptr;  ///< only grows, so readers need no lock
   mutable std::mutex mutex_;                            ///< for adding one, and for what follows
   bool graph_sets_values_ = false;
   /// Follows the last `set_values` that was not captured, if there was one.
-  OwnedEvent values_set_;
+  Handle values_set_;
 };
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

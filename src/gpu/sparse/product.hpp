@@ -1,13 +1,16 @@
 // A sparse product on a GPU: a `SparseMatrix` in bundles, and any other matrix in segments.
 #pragma once
 
-#include "gpu/backend.hpp"
+#include "gpu/stream.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 
-/// The problem's device must be the current one, and its dense operands' memory checked.
-void multiply_sparse(SparseProblem problem, Force force);
+// Both belong inside a `DeviceScope`.
 
-PlanSummary summarize_sparse(SparseProblem problem, Force force);
+void multiply_sparse(SparseProblem problem, const Gpu& gpu, const Force& force,
+                     const Stream& stream);
 
-}  // namespace matloom::cuda
+PlanSummary summarize_sparse(SparseProblem problem, const Gpu& gpu, const Force& force,
+                             const Kernels& kernels);
+
+}  // namespace matloom::gpu

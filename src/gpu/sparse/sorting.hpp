@@ -1,13 +1,15 @@
-// Sorts and running sums in the memory of the current device. Each takes its own scratch memory in
+// Sorts and running sums in a device's memory, which each platform takes from its maker's library.
+// Each takes its own scratch memory in
 // the stream's order, does not wait, and can be captured in a graph.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 
-#include "core/problem.hpp"
+#include "gpu/stream.hpp"
+#include "target/language.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 
 /// `Word` is `std::uint32_t` or `std::uint64_t`.
 template <class Word>
@@ -20,14 +22,14 @@ struct Pairs {
 /// `pairs` and `spare`, and returns the one that holds the result; the other is spoilt.
 template <class Word>
 [[nodiscard]] Pairs<Word> sort_pairs(Pairs<Word> pairs, Pairs<Word> spare, Index count,
-                                     int first_bit, int end_bit, Device device, void* stream);
+                                     int first_bit, int end_bit, const Stream& stream);
 
 /// The scratch memory of `sort_pairs`.
 template <class Word>
 std::size_t sort_pairs_bytes(Index count, int bits);
 
 /// `sums[i]` becomes the sum of the terms before `terms[i]`. The arrays may be the same.
-void exclusive_sum(const std::uint32_t* terms, std::uint32_t* sums, int count, Device device,
-                   void* stream);
+void exclusive_sum(const std::uint32_t* terms, std::uint32_t* sums, int count,
+                   const Stream& stream);
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

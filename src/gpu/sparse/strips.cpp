@@ -1,6 +1,6 @@
 #include "gpu/sparse/strips.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 /// A copy of B pays where each of its rows is read this often, on average: if it gathers a row's
@@ -53,8 +53,8 @@ DenseSide plan_strips(const Problem& problem, Index entries) {
   }
   const bool plain_c = (is_format(p.c.type, format) || p.c.type == sum) &&
                        has_words(p.c, p.m, p, &BatchAxis::c, word);
-  side.strips = {sum, format, word, ceil_div(p.n, word), plain_c, product_of(p)};
+  side.strips = {sum, format, word, ceil_div(p.n, word), plain_c, device_problem(p)};
   return side;
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -9,14 +9,11 @@
 
 #include "gpu/routes/copies/plan.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 
 constexpr int log2_up(Index x) {
   return std::bit_width(static_cast<std::uint64_t>(std::max<Index>(x, 1) - 1));
 }
-
-inline constexpr int warp_log = 5;
-inline constexpr int warp_lanes = 1 << warp_log;
 
 /// Both signs of an integer have the same bits in a sum of their own size.
 inline bool is_format(DType type, DType format) {
@@ -31,7 +28,7 @@ struct Strips {
   int word;      ///< elements in a word; above 1 only if every word of B is an aligned chunk
   Index words;   ///< in a row
   bool plain_c;  ///< whether C's words are aligned runs of the format or the sum's type
-  Product product;
+  DeviceProblem problem;
 
   /// Elements in a row of partial sums.
   [[nodiscard]] constexpr Index pitch() const { return words * word; }
@@ -42,7 +39,20 @@ struct DenseSide {
   Strips strips;
 };
 
+/// Marks a place that holds no entry.
+inline constexpr int nowhere = -1;
+
+/// For the kernel that copies a matrix's values into the order and the type that a route reads.
+struct ValueArguments {
+  DType from;
+  DType cast;
+  DType to;
+  bool wide;          ///< whether `order` has 64 bits
+  const void* order;  ///< for each place of the copy, where its value is, or `nowhere`; may be null
+  Index count;
+};
+
 /// With `entries` zero, or a K of zero, B is not read.
 DenseSide plan_strips(const Problem& problem, Index entries);
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -1,16 +1,16 @@
-// Devices, contexts and errors. Nothing here runs until a caller names a GPU.
-#include "platforms/cuda/runtime.hpp"
-
+// Finds the devices and their facts, and switches contexts. Nothing here runs until a caller names
+// a GPU.
 #include <cudaTypedefs.h>
 
 #include <atomic>
 #include <vector>
 
-#include "core/allocator.hpp"
 #include "core/fail.hpp"
 #include "gpu/kernels.hpp"
+#include "platforms/cuda/hopper/plan_route.hpp"
+#include "platforms/cuda/runtime.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 namespace {
 
 /// Why `cudaGetDeviceCount` returned `status` or no device.
@@ -24,11 +24,6 @@ std::string absence(cudaError_t status) {
               CUDART_VERSION / 1000);
 }
 
-struct Known {
-  Gpu gpu;
-  cudaMemPool_t pool;
-};
-
 /// What stays the same for the life of the process.
 struct Driver {
   explicit Driver(int count) : devices(count) {}
@@ -39,7 +34,7 @@ struct Driver {
       reinterpret_cast<PFN_cuCtxGetCurrent_v4000>(driver_function("cuCtxGetCurrent"));
   PFN_cuCtxSetCurrent_v4000 set_context =
       reinterpret_cast<PFN_cuCtxSetCurrent_v4000>(driver_function("cuCtxSetCurrent"));
-  std::vector<std::atomic<const Known*>> devices;  ///< each null until it is first used
+  std::vector<std::atomic<const DeviceState*>> devices;  ///< each null until it is first used
 };
 
 /// Never destroyed, so that a destructor may multiply.
@@ -66,32 +61,36 @@ void check_present(Device device) {
 /// afresh takes longer than most products.
 constexpr int kept_fraction = 64;
 
-Known examine(Device device) {
-  const DeviceScope scope(device);
-  const RelaxedCapture relaxed;
+DeviceState examine(Device device) {
+  const DeviceScope scope(platform(), device);
+  const RelaxedCapture relaxed(platform());
   const auto attribute = [&](cudaDeviceAttr name) {
     int value = 0;
     check(cudaDeviceGetAttribute(&value, name, device.index), "query the GPU");
     return value;
   };
+  // A kernel tells which architecture the code that runs here was compiled for.
+  const CopyArguments any{};
   cudaFuncAttributes image{};
-  check_loading([&] { return cudaFuncGetAttributes(&image, kernel_for(CopyArguments{}).entry); },
+  check_loading([&] { return cudaFuncGetAttributes(&image, kernels().find(&any).entry); },
                 "load a kernel");
   const int chip = 10 * attribute(cudaDevAttrComputeCapabilityMajor) +
                    attribute(cudaDevAttrComputeCapabilityMinor);
   int version = 0;
   check(cudaDriverGetVersion(&version), "query the driver");
+  const bool has_engine = image.ptxVersion >= 80;
   const Gpu gpu{.multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
-                .capability = image.ptxVersion,
+                .lanes = attribute(cudaDevAttrWarpSize),
                 .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
-                .wgmma = chip == 90,
-                .fast_f64 = image.ptxVersion >= 80 &&
+                .has_engine = has_engine,
+                .fast_f64 = has_engine &&
                             attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio) <= 2 &&
                             (chip == 80 || chip == 90),
-                // A graph can hold an early start from CUDA 12.3 on.
-                .overlaps = image.ptxVersion >= 90 && version >= 12030};
+                .native = chip == 90 ? &hopper_route() : nullptr};
+  // A graph can hold an early start from CUDA 12.3 on.
+  const bool overlaps = image.ptxVersion >= 90 && version >= 12030;
   cudaMemPool_t pool = nullptr;
-  if (attribute(cudaDevAttrMemoryPoolsSupported) == 0) return {gpu, pool};
+  if (attribute(cudaDevAttrMemoryPoolsSupported) == 0) return {gpu, overlaps, pool};
   cudaMemPoolProps properties{};
   properties.allocType = cudaMemAllocationTypePinned;
   properties.location = {cudaMemLocationTypeDevice, device.index};
@@ -101,16 +100,18 @@ Known examine(Device device) {
   check(cudaMemPoolCreate(&pool, &properties), "make a memory pool");
   std::uint64_t kept = total / kept_fraction;
   check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept), "size a pool");
-  return {gpu, pool};
+  return {gpu, overlaps, pool};
 }
 
-const Known& known(Device device) {
+}  // namespace
+
+const DeviceState& state_of(Device device) {
   check_present(device);
-  std::atomic<const Known*>& kept = driver->devices[device.index];
+  std::atomic<const DeviceState*>& kept = driver->devices[device.index];
   if (kept == nullptr) {
     // No lock is held meanwhile, because an allocator that makes room may wait for another thread.
-    auto found = std::make_unique<const Known>(examine(device));
-    if (const Known* none = nullptr; kept.compare_exchange_strong(none, found.get())) {
+    auto found = std::make_unique<const DeviceState>(examine(device));
+    if (const DeviceState* none = nullptr; kept.compare_exchange_strong(none, found.get())) {
       return *found.release();
     }
     if (found->pool != nullptr)
@@ -119,91 +120,24 @@ const Known& known(Device device) {
   return *kept;
 }
 
-}  // namespace
+const Gpu& CudaPlatform::find_gpu(Device device) const { return state_of(device).gpu; }
 
-bool failed(cudaError_t status) {
-  if (status != cudaSuccess) cudaGetLastError();
-  return status != cudaSuccess;
-}
-
-void check(cudaError_t status, const char* action) {
-  if (!failed(status)) return;
-  fail(status == cudaErrorMemoryAllocation ? Error::Kind::memory : Error::Kind::runtime,
-       "CUDA could not ", action, ": ", cudaGetErrorString(status));
-}
-
-bool made_room(cudaError_t status) {
-  if (status != cudaErrorMemoryAllocation || UsingAllocator::allocator() == nullptr) return false;
-  failed(status);
-  int index = 0;
-  check(cudaGetDevice(&index), "find the current GPU");
-  UsingAllocator::allocator()->release_cache(Device::cuda(index));
-  return true;
-}
-
-void* driver_function(const char* name) {
-  void* function = nullptr;
-#if CUDART_VERSION >= 12050
-  const cudaError_t status =
-      cudaGetDriverEntryPointByVersion(name, &function, 12000, cudaEnableDefault);
-#else
-  const cudaError_t status = cudaGetDriverEntryPoint(name, &function, cudaEnableDefault);
-#endif
-  check(status, "find a function of the driver");
-  if (function == nullptr) fail(Error::Kind::runtime, "the NVIDIA driver lacks ", name);
-  return function;
-}
-
-const Gpu& find_gpu(Device device) { return known(device).gpu; }
-
-cudaMemPool_t find_pool(Device device) { return known(device).pool; }
-
-// The way back is through the driver, because `cudaSetDevice` opens a context on the device.
-DeviceScope::DeviceScope(Device device) {
+Platform::Binding CudaPlatform::bind(Device device) const {
   check_present(device);
   CUdevice current = 0;
-  changed_ = driver->get_device(&current) != CUDA_SUCCESS || current != device.index;
-  if (!changed_) return;
-  if (driver->get_context(&previous_) != CUDA_SUCCESS) previous_ = nullptr;
+  if (driver->get_device(&current) == CUDA_SUCCESS && current == device.index) return {};
+  CUcontext previous = nullptr;
+  if (driver->get_context(&previous) != CUDA_SUCCESS) previous = nullptr;
   check(cudaSetDevice(device.index), "select the GPU");
+  return {true, previous};
 }
 
-DeviceScope::~DeviceScope() {
-  if (changed_) driver->set_context(previous_);
+// The way back is through the driver, because `cudaSetDevice` would open a context on the device.
+void CudaPlatform::unbind(Binding binding) const noexcept {
+  driver->set_context(static_cast<CUcontext>(binding.previous));
 }
 
-RelaxedCapture::RelaxedCapture() { failed(cudaThreadExchangeStreamCaptureMode(&mode_)); }
-RelaxedCapture::~RelaxedCapture() { failed(cudaThreadExchangeStreamCaptureMode(&mode_)); }
-
-OwnedEvent make_event(Device device, unsigned flags) {
-  cudaEvent_t made = nullptr;
-  check(cudaEventCreateWithFlags(&made, cudaEventDisableTiming | flags), "make an event");
-  return {made, [device](cudaEvent_t event) {
-            succeeds_on(device, [&] { return cudaEventDestroy(event); });
-          }};
-}
-
-OwnedStream make_stream(Device device) {
-  const RelaxedCapture relaxed;
-  cudaStream_t made = nullptr;
-  check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "make a stream");
-  return {made, [device](cudaStream_t stream) {
-            succeeds_on(device, [&] { return cudaStreamDestroy(stream); });
-          }};
-}
-
-bool is_capturing(void* stream) {
-  cudaStreamCaptureStatus capture{};
-  check(cudaStreamIsCapturing(static_cast<cudaStream_t>(stream), &capture), "query the stream");
-  return capture != cudaStreamCaptureStatusNone;
-}
-
-bool is_capturing(Device device, void* stream) {
-  const DeviceScope scope(device);
-  return is_capturing(stream);
-}
-
-std::string describe_gpus() {
+std::string CudaPlatform::describe() const {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (failed(status) || count == 0) return text("gpu:      none (", absence(status), ")\n");
@@ -220,21 +154,16 @@ std::string describe_gpus() {
   return lines;
 }
 
-void synchronize(Device device, void* stream) {
-  const DeviceScope scope(device);
-  check(cudaStreamSynchronize(static_cast<cudaStream_t>(stream)), "finish the work on a stream");
-}
-
-int device_count() {
+int CudaPlatform::device_count() const {
   int count = 0;
   return failed(cudaGetDeviceCount(&count)) ? 0 : count;
 }
 
-std::vector<int> compute_capabilities() {
+std::vector<int> CudaPlatform::architectures() const {
   std::vector<int> capabilities;
   for (int index = 0, count = device_count(); index < count; ++index) {
     int major = 0, minor = 0;
-    // `describe_gpus` names a failing GPU, and the others are still of use.
+    // `describe` names a failing GPU, and the others are still of use.
     if (failed(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, index)) ||
         failed(cudaDeviceGetAttribute(&minor, cudaDevAttrComputeCapabilityMinor, index))) {
       continue;
@@ -244,4 +173,4 @@ std::vector<int> compute_capabilities() {
   return capabilities;
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

@@ -1,11 +1,13 @@
-#include "platforms/cuda/launcher.hpp"
+// Launches the portable kernels and those of the hopper route.
 
 #include <algorithm>
 
 #include "core/slots.hpp"
+#include "platforms/cuda/hopper/launch.hpp"
+#include "platforms/cuda/hopper/plan_route.hpp"
 #include "platforms/cuda/runtime.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 namespace {
 
 /// Within the limit of a grid, and a whole number of clusters.
@@ -45,29 +47,27 @@ void set_up_once(const Setup& setup, const Gpu& gpu) {
   });
 }
 
-}  // namespace
-
-Launcher::Launcher(Device device, void* stream)
-    : device_(device.index), gpu_(find_gpu(device)), stream_(stream) {}
-
-void Launcher::launch(const Kernel& kernel, const void* args, const Operands& operands) {
-  const Setup setup{kernel.entry, device_, kernel.shared_bytes > max_shared_bytes,
-                    gpu_.overlaps && kernel.makes_room};
-  if (setup.large || setup.makes_room) set_up_once(setup, gpu_);
+/// A `cluster` of more than one block needs Hopper.
+void start(const Kernel& kernel, int cluster, const void* args, const Operands& operands,
+           const Stream& stream, bool follows) {
+  const DeviceState& state = state_of(stream.device);
+  const Setup setup{kernel.entry, stream.device.index, kernel.shared_bytes > max_shared_bytes,
+                    state.overlaps && kernel.makes_room};
+  if (setup.large || setup.makes_room) set_up_once(setup, state.gpu);
   for (Index first = 0; first < kernel.blocks; first += max_grid) {
     cudaLaunchAttribute attributes[2] = {};
     cudaLaunchConfig_t config{};
     config.gridDim = dim3(static_cast<unsigned>(std::min(kernel.blocks - first, max_grid)));
     config.blockDim = dim3(kernel.threads);
     config.dynamicSmemBytes = kernel.shared_bytes;
-    config.stream = static_cast<cudaStream_t>(stream_);
+    config.stream = as_stream(stream.handle);
     config.attrs = attributes;
-    if (kernel.cluster > 1) {
-      cudaLaunchAttribute& cluster = attributes[config.numAttrs++];
-      cluster.id = cudaLaunchAttributeClusterDimension;
-      cluster.val.clusterDim = {static_cast<unsigned>(kernel.cluster), 1, 1};
+    if (cluster > 1) {
+      cudaLaunchAttribute& size = attributes[config.numAttrs++];
+      size.id = cudaLaunchAttributeClusterDimension;
+      size.val.clusterDim = {static_cast<unsigned>(cluster), 1, 1};
     }
-    if (gpu_.overlaps && follows_) {
+    if (state.overlaps && follows) {
       cudaLaunchAttribute& early = attributes[config.numAttrs++];
       early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
       early.val.programmaticStreamSerializationAllowed = 1;
@@ -77,12 +77,31 @@ void Launcher::launch(const Kernel& kernel, const void* args, const Operands& op
       const cudaError_t status = cudaLaunchKernelExC(&config, kernel.entry, parameters);
       if (!failed(status) || !setup.large) return status;
       // The program may have reset the device, or made a context of its own, since the setup.
-      set_up(setup, gpu_);
+      set_up(setup, state.gpu);
       return cudaLaunchKernelExC(&config, kernel.entry, parameters);
     };
     check_loading(attempt, "launch a kernel");
-    follows_ = true;
+    follows = true;
   }
 }
 
-}  // namespace matloom::cuda
+}  // namespace
+
+const Kernels& CudaPlatform::kernels() const { return cuda::kernels(); }
+
+void CudaPlatform::launch(const Kernel& kernel, const void* arguments, const Operands& operands,
+                          const Stream& stream, bool follows) const {
+  start(kernel, 1, arguments, operands, stream, follows);
+}
+
+void CudaPlatform::launch(const NativeStep& step, const Operands& operands, const Stream& stream,
+                          bool follows) const {
+  const auto& arguments = static_cast<const HopperStep&>(step).arguments;
+  if (const auto* slices = std::get_if<SliceArguments>(&arguments)) {
+    return start(kernel_for(*slices), 1, slices, operands, stream, follows);
+  }
+  const HopperLaunch mapped = map_operands(std::get<HopperArguments>(arguments), operands);
+  start(kernel_for(mapped), mapped.args.tile.cluster, &mapped, operands, stream, follows);
+}
+
+}  // namespace matloom::gpu::cuda

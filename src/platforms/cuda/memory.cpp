@@ -1,25 +1,17 @@
-#include "platforms/cuda/memory.hpp"
-
+// Where a pointer lies, and where memory comes from.
 #include <algorithm>
 
 #include "core/allocator.hpp"
 #include "core/fail.hpp"
+#include "platforms/cuda/runtime.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 namespace {
-
-void check_scalar(const char* name, const Scalar& scalar, const Problem& p) {
-  if (scalar.pointer() == nullptr) return;
-  check_memory(name, scalar.pointer(), p.device, p.stream);
-  if (reinterpret_cast<std::uintptr_t>(scalar.pointer()) % alignment_of(scalar.pointee()) != 0) {
-    refuse(name, "'s pointer ", scalar.pointer(), " is not aligned for ", scalar.pointee());
-  }
-}
 
 /// `allocate(&memory, bytes)` and `free(memory)` are calls of the runtime.
 template <class Allocate, class Free>
 Buffer own(std::size_t bytes, Device device, Allocate allocate, Free free) {
-  const RelaxedCapture relaxed;
+  const RelaxedCapture relaxed(platform());
   void* memory = nullptr;
   with_room(device, [&] {
     const cudaError_t status = allocate(&memory, std::max<std::size_t>(bytes, 1));
@@ -31,7 +23,7 @@ Buffer own(std::size_t bytes, Device device, Allocate allocate, Free free) {
 }
 
 Buffer allocate_without_pool(std::size_t bytes, Device device, cudaStream_t stream) {
-  if (is_capturing(stream)) {
+  if (platform().is_capturing(stream)) {
     fail(Error::Kind::runtime, "a product that needs workspace cannot be captured on ", device,
          ", which has no stream-ordered memory pools");
   }
@@ -43,13 +35,13 @@ Buffer allocate_without_pool(std::size_t bytes, Device device, cudaStream_t stre
 
 }  // namespace
 
-void check_memory(const char* name, const void* pointer, Device device, void* stream) {
-  if (UsingAllocator::pointers() == Pointers::trusted) return;
+void CudaPlatform::check_memory(const char* name, const void* pointer, const Stream& stream) const {
+  const Device device = stream.device;
   cudaPointerAttributes memory{};
   check(cudaPointerGetAttributes(&memory, pointer), "look up a pointer");
   if (memory.type == cudaMemoryTypeManaged) return;
   // What a graph allocates is not mapped before its launch, and until then looks like the host's.
-  if (memory.type == cudaMemoryTypeUnregistered && is_capturing(stream)) return;
+  if (memory.type == cudaMemoryTypeUnregistered && stream.is_capturing()) return;
   if (memory.type != cudaMemoryTypeDevice) {
     refuse(name, " is said to be on ", device, " but ", pointer, " is not GPU memory");
   }
@@ -59,47 +51,28 @@ void check_memory(const char* name, const void* pointer, Device device, void* st
   }
 }
 
-void check_memory_but_a(const Problem& p) {
-  if (p.k != 0) check_memory(p.transposed ? "A" : "B", p.b.data, p.device, p.stream);
-  check_memory("C", p.c.data, p.device, p.stream);
-  check_scalar("alpha", p.epilogue.alpha, p);
-  check_scalar("beta", p.epilogue.beta, p);
-}
-
-void check_dense_memory(const Problem& p) {
-  if (p.k != 0) check_memory(p.transposed ? "B" : "A", p.a.data, p.device, p.stream);
-  check_memory_but_a(p);
-}
-
-Buffer allocate_on_stream(std::size_t bytes, Device device, cudaStream_t stream) {
-  if (Allocator* const allocator = UsingAllocator::allocator()) {
-    return allocator->allocate(std::max<std::size_t>(bytes, 1), device, stream);
-  }
-  cudaMemPool_t pool = find_pool(device);
-  if (pool == nullptr) return allocate_without_pool(bytes, device, stream);
+Buffer CudaPlatform::allocate(std::size_t bytes, const Stream& on) const {
+  cudaMemPool_t pool = state_of(on.device).pool;
+  cudaStream_t stream = as_stream(on.handle);
+  if (pool == nullptr) return allocate_without_pool(bytes, on.device, stream);
   return own(
-      bytes, device,
+      bytes, on.device,
       [&](void** data, std::size_t size) {
         return cudaMallocFromPoolAsync(data, size, pool, stream);
       },
       [stream](void* data) { return cudaFreeAsync(data, stream); });
 }
 
-Buffer allocate_workspace(std::size_t bytes, const Problem& problem) {
-  if (bytes == 0) return nullptr;
-  return allocate_on_stream(bytes, problem.device, static_cast<cudaStream_t>(problem.stream));
-}
-
-Buffer allocate_lasting(std::size_t bytes, Device device) {
-  const DeviceScope scope(device);
+Buffer CudaPlatform::allocate_lasting(std::size_t bytes, Device device) const {
   return own(bytes, device, cudaMalloc, cudaFree);
 }
 
-void transfer(void* to, const void* from, std::size_t bytes, Device device) {
-  const DeviceScope scope(device);
-  if (bytes != 0) check(cudaMemcpy(to, from, bytes, cudaMemcpyDefault), "copy memory");
-  // A copy from pageable memory may return before its last part has reached the device.
-  check(cudaStreamSynchronize(nullptr), "finish a copy");
+void CudaPlatform::copy(void* to, const void* from, std::size_t bytes, void* stream) const {
+  check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, as_stream(stream)), "copy memory");
 }
 
-}  // namespace matloom::cuda
+void CudaPlatform::fill(void* to, int byte, std::size_t bytes, void* stream) const {
+  check(cudaMemsetAsync(to, byte, bytes, as_stream(stream)), "clear memory");
+}
+
+}  // namespace matloom::gpu::cuda

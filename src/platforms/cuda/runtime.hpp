@@ -1,17 +1,72 @@
-// The CUDA runtime with its statuses turned into `Error`s.
+// The platform over CUDA's runtime, whose statuses become `Error`s. devices.cpp, memory.cpp,
+// streams.cpp and launch.cpp each define a section of it.
+//
+// Nearly every call of the runtime needs a `DeviceScope`, a deleter's too: in a thread without a
+// context, the call would open one on the first GPU.
 #pragma once
 
 #include <cuda_runtime_api.h>
 
-#include <memory>
-#include <string>
+#include "gpu/stream.hpp"
+#include "platforms/cuda/platform.hpp"
 
-#include "core/backend.hpp"
-#include "gpu/planner.hpp"
+namespace matloom::gpu::cuda {
 
-struct CUctx_st;
+class CudaPlatform final : public Platform {
+ public:
+  [[nodiscard]] const char* name() const override { return "cuda"; }
 
-namespace matloom::cuda {
+  [[nodiscard]] int device_count() const override;
+  /// Compute capabilities, with 8.6 as 86.
+  [[nodiscard]] std::vector<int> architectures() const override;
+  [[nodiscard]] std::string describe() const override;
+  [[nodiscard]] const Gpu& find_gpu(Device device) const override;
+  [[nodiscard]] Binding bind(Device device) const override;
+  void unbind(Binding binding) const noexcept override;
+
+  /// Accepts the device's own memory and managed memory.
+  void check_memory(const char* name, const void* pointer, const Stream& stream) const override;
+  /// On a GPU without pools, dropping it waits for the stream.
+  [[nodiscard]] Buffer allocate(std::size_t bytes, const Stream& stream) const override;
+  [[nodiscard]] Buffer allocate_lasting(std::size_t bytes, Device device) const override;
+  void copy(void* to, const void* from, std::size_t bytes, void* stream) const override;
+  void fill(void* to, int byte, std::size_t bytes, void* stream) const override;
+
+  [[nodiscard]] Handle make_stream(Device device) const override;
+  void check_shareable(void* stream) const override;
+  void wait_for_stream(void* stream) const override;
+  [[nodiscard]] bool is_capturing(void* stream) const override;
+  [[nodiscard]] int relax_capture() const noexcept override;
+  void restore_capture(int mode) const noexcept override;
+  [[nodiscard]] Handle make_event(Device device) const override;
+  void record(void* event, void* stream) const override;
+  void order_after(void* event, void* stream) const override;
+  void wait_for_event(void* event) const override;
+  [[nodiscard]] bool has_happened(void* event, Device device) const noexcept override;
+
+  [[nodiscard]] const Kernels& kernels() const override;
+  void launch(const Kernel& kernel, const void* arguments, const Operands& operands,
+              const Stream& stream, bool follows) const override;
+  void launch(const NativeStep& step, const Operands& operands, const Stream& stream,
+              bool follows) const override;
+};
+
+/// What stays the same for a device.
+struct DeviceState {
+  Gpu gpu;
+  bool overlaps;  ///< whether a kernel can start before the one ahead of it has ended
+  /// Our own pool of stream-ordered memory, so that the settings of the default one stay the
+  /// program's. Null on a GPU that has no pools.
+  cudaMemPool_t pool;
+};
+
+/// Refuses a device that this machine does not have.
+const DeviceState& state_of(Device device);
+
+/// Defined by gpu/device/entries.cpp.
+const Kernels& kernels();
+
+inline cudaStream_t as_stream(void* handle) { return static_cast<cudaStream_t>(handle); }
 
 /// Takes a failure off the thread's record, where a later call would find it.
 bool failed(cudaError_t status);
@@ -30,67 +85,21 @@ void check_loading(Call call, const char* action) {
   check(made_room(status) ? call() : status, action);
 }
 
-/// A function of the driver, as of CUDA 12.0. It is found through the runtime, because the library
-/// must load where there is no driver to link.
+/// A function of the driver, which the runtime must have loaded by now. It is looked up by name
+/// because the library must load where there is no driver to link.
 void* driver_function(const char* name);
-
-/// Refuses a device that this machine does not have.
-const Gpu& find_gpu(Device device);
-
-/// Our own pool of stream-ordered memory, so that the settings of the default one stay the
-/// program's. Null on a GPU that has no pools.
-cudaMemPool_t find_pool(Device device);
-
-/// Gives the calling thread a context on a device, until the end of the scope. Then the thread has
-/// its old context again, or none. Nearly every call of the runtime needs such a scope: in a thread
-/// without a context, it would open one on the first GPU.
-class DeviceScope {
- public:
-  explicit DeviceScope(Device device);
-  ~DeviceScope();
-  DeviceScope(const DeviceScope&) = delete;
-  DeviceScope& operator=(const DeviceScope&) = delete;
-
- private:
-  CUctx_st* previous_ = nullptr;
-  bool changed_ = false;
-};
-
-/// Lets this thread make calls that a stream capture, its own or another thread's, would forbid.
-class RelaxedCapture {
- public:
-  RelaxedCapture();
-  ~RelaxedCapture();
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
-
- private:
-  cudaStreamCaptureMode mode_ = cudaStreamCaptureModeRelaxed;
-};
 
 /// Whether `call` succeeds on `device`, whatever is being captured. For deleters and others that
 /// may not throw; a broken device or stream fails the next call on it too.
 template <class Call>
 bool succeeds_on(Device device, Call call) noexcept {
   try {
-    const DeviceScope scope(device);
-    const RelaxedCapture relaxed;
+    const DeviceScope scope(platform(), device);
+    const RelaxedCapture relaxed(platform());
     return !failed(call());
   } catch (const std::exception&) {
     return false;
   }
 }
 
-/// Any thread may drop these. They are made on `device`, which must be current.
-using OwnedEvent = std::shared_ptr<CUevent_st>;
-using OwnedStream = std::shared_ptr<CUstream_st>;
-OwnedEvent make_event(Device device, unsigned flags);
-/// It waits for no other stream, and so may work while one is being captured.
-OwnedStream make_stream(Device device);
-
-/// Whether work on `stream`, of the current device, goes into a graph instead of being run.
-bool is_capturing(void* stream);
-
-std::string describe_gpus();
-
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

@@ -8,20 +8,20 @@
 #include <cub/device/device_scan.cuh>
 
 #include "gpu/sparse/sorting.hpp"
-#include "platforms/cuda/memory.hpp"
+#include "platforms/cuda/runtime.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 namespace {
 
 namespace cub = matloom_private::cub;
 
 /// CUB's algorithms only report the size of their scratch memory when they are given none.
 template <class Algorithm>
-void run_with_scratch(const char* action, Device device, void* stream, Algorithm algorithm) {
-  const auto on = static_cast<cudaStream_t>(stream);
+void run_with_scratch(const char* action, const Stream& stream, Algorithm algorithm) {
+  const auto on = as_stream(stream.handle);
   std::size_t bytes = 0;
   check(algorithm(nullptr, bytes, on), action);
-  const Buffer scratch = allocate_on_stream(bytes, device, on);
+  const Buffer scratch = stream.allocate(bytes);
   check(algorithm(scratch.get(), bytes, on), action);
 }
 
@@ -43,11 +43,11 @@ struct Sort {
 
 template <class Word>
 Pairs<Word> sort_pairs(Pairs<Word> pairs, Pairs<Word> spare, Index count, int first_bit,
-                       int end_bit, Device device, void* stream) {
+                       int end_bit, const Stream& stream) {
   if (count <= 1 || first_bit >= end_bit) return pairs;
   Sort<Word> sort{
       {pairs.keys, spare.keys}, {pairs.values, spare.values}, count, first_bit, end_bit};
-  run_with_scratch<Sort<Word>&>("sort", device, stream, sort);
+  run_with_scratch<Sort<Word>&>("sort", stream, sort);
   return sort.keys.Current() == pairs.keys ? pairs : spare;
 }
 
@@ -59,18 +59,18 @@ std::size_t sort_pairs_bytes(Index count, int bits) {
 }
 
 template Pairs<std::uint32_t> sort_pairs(Pairs<std::uint32_t>, Pairs<std::uint32_t>, Index, int,
-                                         int, Device, void*);
+                                         int, const Stream&);
 template Pairs<std::uint64_t> sort_pairs(Pairs<std::uint64_t>, Pairs<std::uint64_t>, Index, int,
-                                         int, Device, void*);
+                                         int, const Stream&);
 template std::size_t sort_pairs_bytes<std::uint32_t>(Index, int);
 template std::size_t sort_pairs_bytes<std::uint64_t>(Index, int);
 
-void exclusive_sum(const std::uint32_t* terms, std::uint32_t* sums, int count, Device device,
-                   void* stream) {
+void exclusive_sum(const std::uint32_t* terms, std::uint32_t* sums, int count,
+                   const Stream& stream) {
   if (count == 0) return;
-  run_with_scratch("sum", device, stream, [&](void* scratch, std::size_t& bytes, cudaStream_t on) {
+  run_with_scratch("sum", stream, [&](void* scratch, std::size_t& bytes, cudaStream_t on) {
     return cub::DeviceScan::ExclusiveSum(scratch, bytes, terms, sums, count, on);
   });
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

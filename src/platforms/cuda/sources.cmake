@@ -1,8 +1,8 @@
-# The CUDA back end, or what stands in for it. The planner is plain C++ and is always built, so that
-# its tests run everywhere.
-file(GLOB_RECURSE routes CONFIGURE_DEPENDS src/gpu/routes/plan*.cpp src/platforms/cuda/hopper/plan*.cpp)
-list(APPEND routes src/gpu/routes/route.cpp src/gpu/sparse/strips.cpp)
-target_sources(matloom_internal PRIVATE src/gpu/planner.cpp ${routes})
+# The CUDA platform. The hopper route's planner is plain C++ and is always built, so that its tests
+# run everywhere.
+set(here ${CMAKE_CURRENT_LIST_DIR})
+file(GLOB hopper_plans CONFIGURE_DEPENDS ${here}/hopper/plan*.cpp)
+target_sources(matloom_internal PRIVATE ${hopper_plans})
 
 string(TOUPPER "${MATLOOM_CUDA}" use_cuda)
 if(use_cuda)
@@ -33,25 +33,24 @@ if(use_cuda)
 endif()
 
 if(NOT use_cuda)
-  target_sources(matloom_internal PRIVATE src/platforms/cuda/absent.cpp)
   return()
 endif()
 
 find_package(CUDAToolkit REQUIRED)
-file(GLOB_RECURSE kernels CONFIGURE_DEPENDS src/gpu/*kernel.cpp)
-set_source_files_properties(${kernels} PROPERTIES LANGUAGE CUDA)
-list(APPEND kernels src/platforms/cuda/sorting.cu src/gpu/sparse/prepared.cpp src/gpu/sparse/product.cpp
-  src/gpu/routes/segments/steps.cpp)
-target_sources(matloom_internal PRIVATE
-  src/runtime/queue_gpu.cpp src/gpu/backend.cpp src/platforms/cuda/launch.cpp src/platforms/cuda/memory.cpp
-  src/platforms/cuda/devices.cpp src/platforms/cuda/hopper/tensor_maps.cpp ${kernels} $<TARGET_OBJECTS:matloom_hopper>)
+set_source_files_properties(src/runtime/devices.cpp PROPERTIES
+  COMPILE_DEFINITIONS MATLOOM_HAS_CUDA SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(${matloom_kernel_sources} PROPERTIES LANGUAGE CUDA)
+file(GLOB cuda_sources CONFIGURE_DEPENDS ${here}/*.cpp ${here}/*.cu)
+target_sources(matloom_internal PRIVATE ${matloom_kernel_sources} ${cuda_sources}
+  ${here}/hopper/tensor_maps.cpp $<TARGET_OBJECTS:matloom_hopper>)
+target_include_directories(matloom_internal PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:${here}>)
 # Code with wgmma runs on Hopper alone, so it is built for that chip whatever else is asked for.
-add_library(matloom_hopper OBJECT src/platforms/cuda/hopper/general.cu src/platforms/cuda/hopper/plain.cu src/platforms/cuda/hopper/slice.cu)
-target_include_directories(matloom_hopper PRIVATE include src)
-if(NOT CMAKE_CUDA20_STANDARD_COMPILE_OPTION)  # CMake learnt this flag in 3.25.2
-  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
-  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
-endif()
+file(GLOB hopper_kernels CONFIGURE_DEPENDS ${here}/hopper/*.cu)
+add_library(matloom_hopper OBJECT ${hopper_kernels})
+target_include_directories(matloom_hopper PRIVATE include src ${here})
+# Debian 12's CMake, 3.25.1, does not know nvcc's flag for C++20.
+set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 # This target is older than the language, so it has missed these defaults.
 set_target_properties(matloom_internal PROPERTIES
   CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}" CUDA_COMPILER_LAUNCHER "${CMAKE_CUDA_COMPILER_LAUNCHER}")

@@ -5,15 +5,13 @@
 #include <bit>
 #include <utility>
 
+#include "gpu/device/common.hpp"
 #include "gpu/device/each.hpp"
 #include "gpu/routes/bundles/layout.hpp"
 #include "gpu/sparse/indices.hpp"
 #include "gpu/sparse/sorting.hpp"
-#include "gpu/sparse/values.hpp"
-#include "platforms/cuda/memory.hpp"
-#include "platforms/cuda/runtime.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 namespace {
 
 /// A *rank* holds the rows with one number of pieces. The first holds the cut rows.
@@ -53,24 +51,24 @@ struct Source {
   SparseOperand matrix;
   const void* order;
 
-  [[nodiscard]] __device__ int index(const void* array, int i) const {
+  [[nodiscard]] MATLOOM_DEVICE int index(const void* array, int i) const {
     return static_cast<int>(matrix.index_dtype == DType::i64
                                 ? static_cast<const std::int64_t*>(array)[i]
                                 : static_cast<const int*>(array)[i]);
   }
-  [[nodiscard]] __device__ int col(int entry) const {
+  [[nodiscard]] MATLOOM_DEVICE int col(int entry) const {
     return index(matrix.col_indices, entry) - matrix.base;
   }
-  [[nodiscard]] __device__ int stored_at(int entry) const {
+  [[nodiscard]] MATLOOM_DEVICE int stored_at(int entry) const {
     return order != nullptr ? index(order, entry) : entry;
   }
 };
 
-__host__ __device__ int split_of(const RowDivision& division, int rank) {
+MATLOOM_HOST_DEVICE int split_of(const RowDivision& division, int rank) {
   return division.max_split + 1 - (rank > 0 ? rank : 1);
 }
 
-__device__ int stretches_in(const RowDivision& division, int length) {
+MATLOOM_DEVICE int stretches_in(const RowDivision& division, int length) {
   return static_cast<int>(
       min((length + division.stretch - 1) / division.stretch, Index{max_stretches}));
 }
@@ -79,7 +77,7 @@ struct FindStarts {
   Source source;
   int* starts;
 
-  __device__ void operator()(int row) const {
+  MATLOOM_DEVICE void operator()(int row) const {
     const SparseOperand& s = source.matrix;
     const auto item = [&](int i) { return source.index(s.row_data, i) - s.base; };
     starts[row] = s.format == SparseOperand::Format::csr
@@ -92,9 +90,9 @@ struct FindLongest {
   const int* starts;
   int* longest;
 
-  __device__ void operator()(Index row) const {
+  MATLOOM_DEVICE void operator()(Index row) const {
     const int length = starts[row + 1] - starts[row];
-    if (length > __ldcv(longest)) atomicMax(longest, length);
+    if (length > load_fresh(longest)) atomic_max(longest, length);
   }
 };
 
@@ -109,7 +107,7 @@ struct RankRows {
   Pairs<std::uint32_t> order;
   int* counts;
 
-  __device__ void operator()(int row) const {
+  MATLOOM_DEVICE void operator()(int row) const {
     const int length = starts[row + 1] - starts[row];
     int split = 0;
     while (split < division.max_split && length > division.piece << split) ++split;
@@ -118,11 +116,10 @@ struct RankRows {
     const unsigned grade = rank == 0 || quads > 32 ? 0 : quads > 8 ? 1 : 2;
     const unsigned place = (rank << grade_bits | grade) << window_bits | row >> window;
     constexpr unsigned longest = (1U << length_bits) - 1;
-    order.keys[row] = place << length_bits | longest - min(quads, longest);
+    order.keys[row] = place << length_bits | (longest - min(quads, longest));
     order.values[row] = row;
-    const unsigned alike = __match_any_sync(__activemask(), rank);
-    if (__ffs(alike) - 1 == threadIdx.x % warp_lanes) atomicAdd(counts + rank, __popc(alike));
-    if (rank == 0) atomicAdd(counts + ranks, stretches_in(division, length));
+    atomic_count(counts, rank);
+    if (rank == 0) atomic_add(counts + ranks, stretches_in(division, length));
   }
 };
 
@@ -133,7 +130,7 @@ struct Piece {
   int end = 0;
   int split;
 
-  [[nodiscard]] __device__ int quads() const {
+  [[nodiscard]] MATLOOM_DEVICE int quads() const {
     return max((end - first + (quad << split) - 1) / (quad << split), 1);
   }
 };
@@ -147,10 +144,11 @@ struct Pieces {
   int first_piece[ranks + 1];
   int first_row[ranks + 1];  ///< among the sorted ones
 
-  [[nodiscard]] __device__ Piece at(int number) const {
+  [[nodiscard]] MATLOOM_DEVICE Piece at(int number) const {
     int rank = 0;
     while (number >= first_piece[rank + 1]) ++rank;
-    Piece piece{.split = split_of(division, rank)};
+    Piece piece;
+    piece.split = split_of(division, rank);
     const int run = (number - first_piece[rank]) >> piece.split;
     const int cut_rows = first_row[1];
     const int place = rank > 0
@@ -176,7 +174,7 @@ struct CountStretches {
   Pieces pieces;
   std::uint32_t* stretches;
 
-  __device__ void operator()(int cut) const {
+  MATLOOM_DEVICE void operator()(int cut) const {
     const auto* start = pieces.starts + (cut < pieces.first_row[1] ? pieces.sorted_rows[cut] : 0);
     stretches[cut] = stretches_in(pieces.division, start[1] - start[0]);
   }
@@ -187,9 +185,10 @@ struct CountSteps {
   Pieces pieces;
   std::uint32_t* steps;
 
-  __device__ void operator()(int piece) const {
+  MATLOOM_DEVICE void operator()(int piece) const {
     const int quads = pieces.at(piece).quads();
-    if (quads > 1) atomicMax(steps + piece / pieces.division.teams, quads - 1);
+    if (quads > 1)
+      atomic_max(steps + piece / pieces.division.teams, static_cast<std::uint32_t>(quads - 1));
   }
 };
 
@@ -200,12 +199,12 @@ struct FillPieces {
   int bundles;
   BundleHead* heads;
   int* targets;
-  int4* cols;
-  int4* sources;
+  Pack<int, quad>* cols;
+  Pack<int, quad>* sources;
   int* cut_row;
   int* first_stretch;
 
-  __device__ void operator()(int number) const {
+  MATLOOM_DEVICE void operator()(int number) const {
     const int teams = pieces.division.teams, bundle = number / teams, team = number % teams;
     const Piece piece = pieces.at(number);
     const std::uint32_t rest = bundles + first_step[bundle];
@@ -232,30 +231,12 @@ struct FillPieces {
   }
 };
 
-struct TakeValues {
-  DType from;
-  DType cast;
-  DType to;
-  const void* values;
-  const int* sources;
-  void* places;
-
-  __device__ void operator()(Index place) const {
-    const int source = sources[place];
-    store_value(from, cast, to, source == nowhere ? Bits{} : fetch(from, values, source), places,
-                place);
-  }
-};
-
 }  // namespace
 
-Layout::Layout(const SparseOperand& matrix, const LayoutKey& key, void* stream) : key_(key) {
-  const auto on = static_cast<cudaStream_t>(stream);
-  const auto scratch = [&](std::size_t bytes) {
-    return allocate_on_stream(bytes, matrix.device, on);
-  };
+Layout make_layout(const SparseOperand& matrix, const LayoutKey& key, const Stream& stream) {
+  const auto scratch = [&](std::size_t bytes) { return stream.allocate(bytes); };
   const auto clear = [&](void* array, Index items) {
-    check(cudaMemsetAsync(array, 0, items * sizeof(int), on), "clear memory");
+    stream.platform.fill(array, 0, items * sizeof(int), stream.handle);
   };
   const SortedEntries sorted =
       comes_by_row(matrix) ? SortedEntries{matrix, nullptr, {}} : sort_by_row(matrix, stream);
@@ -274,18 +255,18 @@ Layout::Layout(const SparseOperand& matrix, const LayoutKey& key, void* stream) 
   clear(counts, ranks + 2);
   for_each(rows + 1, stream, FindStarts{source, starts});
   for_each(rows, stream, FindLongest{starts, longest});
-  const RowDivision division = division_for(key, download<int>(longest, stream));
+  const RowDivision division = division_for(key, stream.download<int>(longest));
   const int row_bits = std::bit_width(static_cast<unsigned>(rows));
   constexpr int other_bits = rank_bits + grade_bits + length_bits;
   const int window_bits = std::clamp(row_bits - window_log, 0, 32 - other_bits);
   for_each(rows, stream,
            RankRows{division, window_bits, row_bits - window_bits, starts, order, counts});
-  order = sort_pairs(order, spare, rows, 0, other_bits + window_bits, matrix.device, stream);
-  const auto count = download<Counts>(counts, stream);
+  order = sort_pairs(order, spare, rows, 0, other_bits + window_bits, stream);
+  const auto count = stream.download<Counts>(counts);
 
   // The keys are not needed any more.
   Pieces pieces{division, starts, order.values, order.keys, {}, {}};
-  const int panel = division.teams * division.warps;
+  const int panel = division.teams * division.subgroups;
   for (int rank = 0; rank < ranks; ++rank) {
     const Index runs = count[rank > 0 ? rank : ranks];
     const Index in_rank = runs > 0 ? round_up(runs << split_of(division, rank), panel) : 0;
@@ -295,45 +276,42 @@ Layout::Layout(const SparseOperand& matrix, const LayoutKey& key, void* stream) 
   const int all = pieces.first_piece[ranks], bundles = all / division.teams, cut_rows = count[0];
   if (cut_rows > 0) {
     for_each(cut_rows + 1, stream, CountStretches{pieces, order.keys});
-    exclusive_sum(order.keys, order.keys, cut_rows + 1, matrix.device, stream);
+    exclusive_sum(order.keys, order.keys, cut_rows + 1, stream);
   }
   const Buffer step_memory = scratch((bundles + 1) * sizeof(int));
   auto* const steps = reinterpret_cast<std::uint32_t*>(step_memory.get());
   clear(steps, bundles + 1);
   for_each(all, stream, CountSteps{pieces, steps});
-  exclusive_sum(steps, steps, bundles + 1, matrix.device, stream);
-  const Index quads =
-      all + Index{download<std::uint32_t>(steps + bundles, stream)} * division.teams;
+  exclusive_sum(steps, steps, bundles + 1, stream);
+  const Index quads = all + Index{stream.download<std::uint32_t>(steps + bundles)} * division.teams;
 
-  FillPieces fill{pieces, source, steps, bundles};
+  FillPieces fill{pieces, source, steps, bundles, {}, {}, {}, {}, {}, {}};
   std::byte* values = nullptr;
-  places_ = quads * quad;
+
   Arrays kept;
   kept.add(fill.heads, bundles);
   kept.add(fill.targets, all);
   kept.add(fill.cols, quads);
-  kept.add(values, places_, size_of(key.sum));
+  kept.add(values, quads * quad, size_of(key.sum));
   kept.add(fill.cut_row, cut_rows);
   kept.add(fill.first_stretch, cut_rows + 1);
   kept.add(fill.sources, quads);
-  memory_ = kept.place([&](std::size_t bytes) { return allocate_lasting(bytes, matrix.device); });
+  Layout layout{};
+  layout.key = key;
+  layout.memory = kept.place(
+      [&](std::size_t bytes) { return stream.platform.allocate_lasting(bytes, matrix.device); });
   for_each(all, stream, fill);
-  sources_ = &fill.sources->x;
-  bundles_ = {fill.heads,
-              fill.targets,
-              &fill.cols->x,
-              values,
-              division.warps,
-              all / panel,
-              pieces.first_piece[1] / panel,
-              count[ranks]};
-  cut_rows_ = {cut_rows, fill.cut_row, fill.first_stretch};
+  layout.bundles = {fill.heads,
+                    fill.targets,
+                    fill.cols->at,
+                    values,
+                    division.subgroups,
+                    all / panel,
+                    pieces.first_piece[1] / panel,
+                    count[ranks]};
+  layout.cut_rows = {cut_rows, fill.cut_row, fill.first_stretch};
+  layout.values = {matrix.dtype, key.cast, key.sum, false, fill.sources, quads * quad};
+  return layout;
 }
 
-void Layout::take_values(const SparseOperand& matrix, void* stream) const {
-  for_each(places_, stream,
-           TakeValues{matrix.dtype, key_.cast, key_.sum, matrix.values, sources_,
-                      const_cast<void*>(bundles_.values)});
-}
-
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

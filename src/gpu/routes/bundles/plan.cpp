@@ -5,7 +5,7 @@
 
 #include "core/fail.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 /// With every row padded to quads and to a power of two of pieces, positions then fit 32 bits.
@@ -22,6 +22,13 @@ constexpr Index longest_piece = 512;
 /// waits for bandwidth, which prefetching wastes.
 constexpr Index fetched_b_bytes = 1 << 20;
 constexpr Index fetched_entries = 1 << 20;
+/// log2 of the most lanes in a team: so few that a block holds all the pieces of an invariant row,
+/// and if each lane reads a chunk, as many as read two cache lines.
+constexpr int max_team_log = log2_up(max_block_threads) - invariant_split;
+constexpr int chunk_team_log = 4;
+/// The usual threads in a block. Wide teams get half as many, which leaves them fewer to wait for.
+constexpr int usual_threads = 256;
+constexpr int wide_team_log = 3;
 /// Two cache lines.
 constexpr Index least_doubled_words = 16;
 
@@ -30,26 +37,29 @@ Index stretch_of(const RowDivision& division) {
 }
 
 /// A second word for each lane halves the loads of entries, if a team still reads whole lines.
-void choose_teams(BundlePlan& plan, const Strips& strips, bool invariant, Force force) {
+void choose_teams(BundlePlan& plan, const Strips& strips, bool invariant, const Gpu& gpu,
+                  const Force& force) {
   const bool may_double = has_double_words(strips) && !invariant;
   plan.words = may_double && strips.words >= least_doubled_words ? 2 : 1;
   plan.team_log = std::min(log2_up(ceil_div(strips.words, plan.words)),
-                           strips.word > 1 ? warp_log - 1 : warp_log);
-  if (force.tile >= 0) {
-    plan.words = may_double ? 1 + force.tile % 2 : 1;
-    plan.team_log = force.tile / 2 % 6;
+                           strips.word > 1 ? chunk_team_log : max_team_log);
+  if (force.bundles.team_log >= 0) {
+    plan.words = may_double ? force.bundles.words : 1;
+    plan.team_log = force.bundles.team_log;
   }
+  plan.team_log = std::min({plan.team_log, max_team_log, gpu.lanes_log()});
   plan.strips = static_cast<int>(ceil_div(strips.words, plan.words << plan.team_log));
 }
 
 /// Pieces are as long as they can be while the GPU stays full.
 RowDivision divide_rows(const SparseProblem& problem, const BundlePlan& plan, const Gpu& gpu,
-                        Force force) {
+                        const Force& force) {
   const Index entries = problem.matrix.entries;
   RowDivision division{};
-  division.teams = warp_lanes >> plan.team_log;
+  division.teams = gpu.lanes >> plan.team_log;
   if (keeps_order(problem.dense)) {
-    division.warps = std::max(8, (1 << invariant_split) / division.teams);
+    division.subgroups =
+        std::max(usual_threads / gpu.lanes, (1 << invariant_split) / division.teams);
     division.piece = invariant_piece;
     division.max_split = invariant_split;
     division.stretch = stretch_of(division);
@@ -61,29 +71,31 @@ RowDivision divide_rows(const SparseProblem& problem, const BundlePlan& plan, co
   const Index each =
       ((entries * passes) << plan.team_log) / (resident_threads * gpu.multiprocessors);
   const bool forced = force.parts > 0;
-  division.warps = forced ? 1 << force.parts % 4 : division.teams > 4 ? 8 : 4;
+  const int threads = force.bundles.subgroups > 0     ? force.bundles.subgroups * gpu.lanes
+                      : plan.team_log < wide_team_log ? usual_threads
+                                                      : usual_threads / 2;
+  division.subgroups = std::min(threads, usual_threads) / gpu.lanes;
   division.piece =
       forced ? quad * force.parts : 1 << log2_up(std::clamp<Index>(each, quad, longest_piece));
-  division.max_split = log2_up(Index{division.teams} * division.warps);
+  division.max_split = log2_up(Index{division.teams} * division.subgroups);
   division.stretch = forced ? Index{division.piece} << division.max_split : stretch_of(division);
   division.stretch = std::max(division.stretch, entries / most_stretches);
   return division;
 }
 
 bool is_plain(const Problem& p, const Strips& strips) {
-  const Product& product = strips.product;
-  return is_one(p.epilogue.alpha) && is_zero(p.epilogue.beta) && p.batch.empty() &&
-         strips.plain_c && p.c.type == strips.format &&
-         (p.n == 1 || (product.b.col == 1 && p.c.col == 1)) && !product.conjugate_a &&
-         !product.conjugate_b;
+  const DeviceProblem& dense = strips.problem;
+  return p.epilogue.is_identity() && p.batch.empty() && strips.plain_c &&
+         p.c.type == strips.format && (p.n == 1 || (dense.b.col == 1 && p.c.col == 1)) &&
+         !dense.conjugate_a && !dense.conjugate_b;
 }
 
 }  // namespace
 
 RowDivision division_for(const LayoutKey& key, Index longest_row) {
   RowDivision grown = key.division;
-  while (longest_row > grown.stretch && grown.warps < key.most_warps) {
-    grown.warps *= 2;
+  while (longest_row > grown.stretch && grown.subgroups < key.most_subgroups) {
+    grown.subgroups *= 2;
     ++grown.max_split;
     grown.stretch *= 2;
   }
@@ -91,20 +103,20 @@ RowDivision division_for(const LayoutKey& key, Index longest_row) {
 }
 
 std::optional<BundlePlan> plan_bundles(const SparseProblem& problem, const Strips& strips,
-                                       const Gpu& gpu, Force force) {
+                                       const Gpu& gpu, const Force& force) {
   const Problem& p = problem.dense;
   const Index entries = problem.matrix.entries;
-  const Index row_bytes = p.k > 1 ? strips.product.b.row * size_of(strips.format) : 0;
+  const Index row_bytes = p.k > 1 ? strips.problem.b.row * size_of(strips.format) : 0;
   if (entries == 0 || p.k == 0 || entries + quad * p.m > most_items ||
       std::max({p.k, p.n, std::abs(row_bytes)}) > std::numeric_limits<int>::max()) {
     return {};
   }
   BundlePlan plan{};
-  choose_teams(plan, strips, keeps_order(p), force);
+  choose_teams(plan, strips, keeps_order(p), gpu, force);
   const RowDivision division = divide_rows(problem, plan, gpu, force);
   const bool grows = force.parts <= 0 && !keeps_order(p);
   plan.key = {problem.matrix.transpose, strips.sum, p.a.cast, division,
-              grows ? max_bundle_threads(plan.words) / warp_lanes : division.warps};
+              grows ? max_bundle_threads(plan.words) / gpu.lanes : division.subgroups};
   plan.row_bytes = static_cast<int>(row_bytes);
   plan.plain = is_plain(p, strips);
   if (plan.plain && row_bytes == p.n * size_of(strips.format) &&
@@ -117,7 +129,7 @@ std::optional<BundlePlan> plan_bundles(const SparseProblem& problem, const Strip
 
 BundleArguments bundle_arguments(const BundlePlan& plan, const Strips& strips,
                                  const Bundles& bundles, void* partial_sums) {
-  return {{bundles, partial_sums, strips.product.c.strides.row, plan.team_log, plan.strips,
+  return {{bundles, partial_sums, strips.problem.c.strides.row, plan.team_log, plan.strips,
            static_cast<int>(strips.words), plan.row_bytes, plan.b_bytes, plan.fetches},
           plan,
           strips};
@@ -127,7 +139,7 @@ std::size_t partial_sums_bytes(const Strips& strips, Index stretches) {
   Index bytes = 0;
   const Index row = strips.pitch() * size_of(strips.sum);
   if (__builtin_mul_overflow(stretches, row, &bytes) ||
-      __builtin_mul_overflow(bytes, strips.product.batch.count(), &bytes)) {
+      __builtin_mul_overflow(bytes, strips.problem.batch.count(), &bytes)) {
     fail(Error::Kind::memory, "the partial sums of a sparse product would not fit any memory");
   }
   return bytes;
@@ -137,9 +149,9 @@ PlanSummary summarize(const SparseProblem& problem, const Strips& strips, const 
   // A cut row has fewer than two stretches for each whole one in it.
   const Index stretches = 2 * ((problem.matrix.entries - 1) / plan.key.division.stretch);
   return {
-      text("cuda ", strips.sum, " sparse bundles, strips of ",
-           (plan.words * strips.word) << plan.team_log, ", pieces of ", plan.key.division.piece),
+      text(strips.sum, " sparse bundles, strips of ", (plan.words * strips.word) << plan.team_log,
+           ", pieces of ", plan.key.division.piece),
       partial_sums_bytes(strips, stretches)};
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

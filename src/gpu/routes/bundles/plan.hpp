@@ -1,6 +1,6 @@
 // The product of a `SparseMatrix`. Each row is dealt out, entry by entry, to a power of two of
 // *pieces* of bounded length. A team sums one piece, and the teams of a row, which share a block,
-// then add their sums. The pieces of one warp, a *bundle*, have about the same length and are
+// then add their sums. The pieces of one sub-group, a *bundle*, have about the same length and are
 // interleaved in *quads* of four entries. A block's bundles are a *panel*.
 //
 // A row too long for one block is first cut into *stretches*, which a second kernel adds.
@@ -10,12 +10,12 @@
 
 #include "gpu/sparse/strips.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 
 inline constexpr int quad = 4;
 
 /// A lane with two words needs more registers than a larger block could have.
-constexpr int max_bundle_threads(int words) { return words == 1 ? 1024 : 256; }
+constexpr int max_bundle_threads(int words) { return words == 1 ? max_block_threads : 256; }
 
 /// Whether a lane may take two words: chunks of floating-point elements that are summed as they
 /// are.
@@ -25,8 +25,8 @@ constexpr bool has_double_words(const Strips& strips) {
 
 /// How rows are divided.
 struct RowDivision {
-  int teams;      ///< in a warp
-  int warps;      ///< in a block
+  int teams;      ///< in a sub-group
+  int subgroups;  ///< in a block
   int piece;      ///< a row gets more pieces until they are this short
   int max_split;  ///< log2 of the most pieces in a row or stretch
   Index stretch;  ///< a longer row is cut
@@ -40,7 +40,7 @@ struct LayoutKey {
   DType sum;
   DType cast;
   RowDivision division;
-  int most_warps;  ///< to which a block may grow
+  int most_subgroups;  ///< to which a block may grow
 
   bool operator==(const LayoutKey&) const = default;
 };
@@ -52,22 +52,19 @@ RowDivision division_for(const LayoutKey& key, Index longest_row);
 inline constexpr int max_stretches = 2048;
 
 struct alignas(8) BundleHead {
-  std::uint32_t rest;  ///< where its quads after the first start, in steps of the warp's teams
+  std::uint32_t rest;  ///< where its quads after the first start, in steps of the sub-group's teams
   std::uint32_t quads : 28;  ///< in its longest piece; at least 1
   std::uint32_t split : 4;   ///< log2 of the pieces in each row; the same in the whole panel
 };
-
-/// A piece that is part of no row, and the column of an absent entry.
-inline constexpr int nowhere = -1;
 
 /// A layout's arrays. The first quad of piece `p` is quad `p`, so that it is loaded along with the
 /// head instead of after it.
 struct Bundles {
   const BundleHead* heads;
-  const int* targets;  ///< for each piece, its row of C, or the number of its stretch
-  const int* cols;     ///< in quads
+  const int* targets;  ///< for each piece: its row of C, its stretch, or `nowhere`
+  const int* cols;     ///< in quads; `nowhere` for an absent entry
   const void* values;  ///< in quads, of the sum's type
-  int warps;           ///< in a panel
+  int subgroups;       ///< in a panel
   int panels;
   int stretch_panels;  ///< these come first
   int stretches;
@@ -122,7 +119,7 @@ struct StretchArguments {
 
 /// Nothing for a matrix whose positions do not fit 32 bits.
 std::optional<BundlePlan> plan_bundles(const SparseProblem& problem, const Strips& strips,
-                                       const Gpu& gpu, Force force);
+                                       const Gpu& gpu, const Force& force);
 
 BundleArguments bundle_arguments(const BundlePlan& plan, const Strips& strips,
                                  const Bundles& bundles, void* partial_sums);
@@ -133,4 +130,4 @@ std::size_t partial_sums_bytes(const Strips& strips, Index stretches);
 /// The workspace is an upper bound, since a plan does not see the rows.
 PlanSummary summarize(const SparseProblem& problem, const Strips& strips, const BundlePlan& plan);
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

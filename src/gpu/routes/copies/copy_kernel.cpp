@@ -1,19 +1,16 @@
 // The strided copy that moves an input out of the way of C, or an addend into C.
 #include "gpu/device/common.hpp"
-#include "gpu/kernels.hpp"
+#include "gpu/device/entries.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 namespace {
 
 constexpr int copy_threads = 256;
 
-struct alignas(chunk_bytes) Widest {
-  std::uint64_t low, high;
-};
-
-__global__ void copy_words(const CopyArguments args, const Operands operands,
-                           const Index first_block) {
-  const Index word = (first_block + blockIdx.x) * copy_threads + threadIdx.x;
+MATLOOM_KERNEL(copy_threads)
+copy_words(const CopyArguments args, const Operands operands, const Index first_block) {
+  const Index word = (first_block + block_id()) * copy_threads + thread_id();
+  wait_for_earlier_kernel();
   if (word >= args.words) return;
   const BatchOffset at = locate(args.walk, 0, word);
   const auto copy = [&](auto x) {
@@ -24,15 +21,14 @@ __global__ void copy_words(const CopyArguments args, const Operands operands,
     case 2: return copy(std::uint16_t{});
     case 4: return copy(std::uint32_t{});
     case 8: return copy(std::uint64_t{});
-    default: return copy(Widest{});
+    default: return copy(Chunk{});
   }
 }
 
 }  // namespace
 
 Kernel kernel_for(const CopyArguments& args) {
-  return {reinterpret_cast<const void*>(copy_words), ceil_div(args.words, copy_threads),
-          copy_threads};
+  return {entry_of<copy_words>(), ceil_div(args.words, copy_threads), copy_threads};
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

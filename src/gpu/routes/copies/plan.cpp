@@ -7,7 +7,7 @@
 
 #include "core/fail.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 /// Rows start on cache lines, or as near to that as adding an eighth to them allows.
@@ -102,17 +102,17 @@ RepackArguments plan_repack(Problem& p, Which which, DType type, Packing packing
 }
 
 TotalArguments plan_total(const Problem& p, const Parts& parts, const Gpu& gpu) {
-  int lanes = 1;
-  while (!keeps_order(p) && lanes < 32 && 4 * lanes < parts.count &&
-         parts.stride * lanes < Index{busy_threads} * gpu.multiprocessors) {
-    lanes *= 2;
+  int threads = 1;
+  while (!keeps_order(p) && threads < 32 && 4 * threads < parts.count &&
+         parts.stride * threads < Index{busy_threads} * gpu.multiprocessors) {
+    threads *= 2;
   }
   // Finding an element takes longer than adding a few parts of it.
   const bool many =
       parts.stride > Index{busy_threads} * gpu.multiprocessors && p.m >= max_total_rows;
   return {sum_type(p), has_integer_parts(p) ? DType::f64 : sum_type(p),
-          lanes,       many ? max_total_rows : 1,
-          parts,       product_of(p)};
+          threads,     many ? max_total_rows : 1,
+          parts,       device_problem(p)};
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -3,7 +3,7 @@
 
 #include "gpu/routes/route.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 
 /// For the copy kernel, in which a thread moves one word.
 struct CopyArguments {
@@ -54,10 +54,10 @@ RepackArguments plan_repack(Problem& problem, Which which, DType type, Packing p
 struct TotalArguments {
   DType part;  ///< the sum's type, or u32 for the signed sums of bytes
   DType sum;
-  int lanes;  ///< how many threads share an element's parts
-  int rows;   ///< how many elements of a column each has
+  int threads;  ///< how many threads share an element's parts
+  int rows;     ///< how many elements of a column each has
   Parts parts;
-  Product product;  ///< with K whole
+  DeviceProblem problem;  ///< with K whole
 };
 
 inline constexpr int total_threads = 256;
@@ -65,4 +65,4 @@ inline constexpr int max_total_rows = 4;
 
 TotalArguments plan_total(const Problem& problem, const Parts& parts, const Gpu& gpu);
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -3,22 +3,20 @@
 // square of them in shared memory.
 #include "gpu/device/common.hpp"
 #include "gpu/device/convert.hpp"
-#include "gpu/kernels.hpp"
-#include "platforms/cuda/ptx/dependent_launch.cuh"
+#include "gpu/device/entries.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 namespace {
 
-/// `T` is any type of the size of the copy's elements.
+/// The elements in a chunk. `T` is any type of the size of the copy's elements.
 template <class T>
-struct alignas(chunk_bytes) Chunk {
-  static constexpr int size = chunk_bytes / sizeof(T);
-  T at[size];
-};
+constexpr int chunk_size = chunk_bytes / sizeof(T);
+template <class T>
+using ChunkOf = Pack<T, chunk_size<T>>;
 
 /// `count` elements from element `at` on, with a cast and a change of type. Zeros fill the chunk.
-__device__ __noinline__ Bits gather_converted(const RepackArguments& args, const void* source,
-                                              Index at, Index stride, int count, int bytes) {
+MATLOOM_OUTLINE Bits gather_converted(const RepackArguments& args, const void* source, Index at,
+                                      Index stride, int count, int bytes) {
   Bits chunk{};
   for (int i = 0; i < count; ++i) {
     const Bits bits =
@@ -32,20 +30,21 @@ __device__ __noinline__ Bits gather_converted(const RepackArguments& args, const
 
 /// The chunk that starts at element `first` of a run of `length`, which starts at element `run`.
 template <class T>
-__device__ __forceinline__ Chunk<T> gather(const RepackArguments& args, const void* source,
-                                           Index run, Index first, Index length, Index stride) {
-  constexpr int size = Chunk<T>::size;
+MATLOOM_INLINE ChunkOf<T> gather(const RepackArguments& args, const void* source, Index run,
+                                 Index first, Index length, Index stride) {
+  constexpr int size = chunk_size<T>;
   const int count = length - first < size ? static_cast<int>(length - first) : size;
   const Index at = run + first * stride;
   const T* const from = static_cast<const T*>(source) + at;
   const auto address = reinterpret_cast<std::uintptr_t>(from);
   if (args.from != args.to || args.cast != args.to || address % alignof(T) != 0) {
-    return as_bits<Chunk<T>>(gather_converted(args, source, at, stride, count, sizeof(T)));
+    return detail::bit_cast<ChunkOf<T>>(
+        gather_converted(args, source, at, stride, count, sizeof(T)));
   }
   if (stride == 1 && count == size && address % chunk_bytes == 0) {
-    return as_bits<Chunk<T>>(*reinterpret_cast<const uint4*>(from));
+    return detail::bit_cast<ChunkOf<T>>(*reinterpret_cast<const Chunk*>(from));
   }
-  Chunk<T> chunk{};
+  ChunkOf<T> chunk{};
 #pragma unroll
   for (int i = 0; i < size; ++i) {
     if (i < count) chunk.at[i] = from[i * stride];
@@ -54,34 +53,35 @@ __device__ __forceinline__ Chunk<T> gather(const RepackArguments& args, const vo
 }
 
 template <class T>
-__device__ __forceinline__ void put(void* copy, Index at, const Chunk<T>& chunk) {
-  *reinterpret_cast<uint4*>(static_cast<T*>(copy) + at) = as_bits<uint4>(chunk);
+MATLOOM_INLINE void put_chunk(void* copy, Index at, const ChunkOf<T>& chunk) {
+  *reinterpret_cast<Chunk*>(static_cast<T*>(copy) + at) = detail::bit_cast<Chunk>(chunk);
 }
 
 /// The chunk at `from`, out of the five aligned words that cover it.
 template <class T>
-__device__ __forceinline__ Chunk<T> load_skewed(const T* from) {
+MATLOOM_INLINE ChunkOf<T> load_skewed(const T* from) {
   const auto address = reinterpret_cast<std::uintptr_t>(from);
   const auto* const words =
       reinterpret_cast<const unsigned*>(reinterpret_cast<const char*>(from) - address % 4);
-  Chunk<unsigned> shifted;
+  ChunkOf<unsigned> shifted;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    shifted.at[i] = __funnelshift_r(__ldg(words + i), __ldg(words + i + 1), 8 * (address % 4));
+    shifted.at[i] =
+        bits_from(load_constant(words + i), load_constant(words + i + 1), 8 * (address % 4));
   }
-  return as_bits<Chunk<T>>(shifted);
+  return detail::bit_cast<ChunkOf<T>>(shifted);
 }
 
 /// A thread's chunks lie one below the other, so that it finds its place once for them all.
 constexpr int rows_per_thread = 4;
 
 template <class T>
-__global__ void __launch_bounds__(repack_threads)
-    repack_rows(const __grid_constant__ RepackArguments args, const Operands operands,
-                const Index first_block) {
-  constexpr int size = Chunk<T>::size;
+MATLOOM_KERNEL(repack_threads)
+repack_rows(const MATLOOM_IN_PLACE RepackArguments args, const Operands operands,
+            const Index first_block) {
+  constexpr int size = chunk_size<T>;
   admit_next_kernel();
-  Index number = (first_block + blockIdx.x) * repack_threads + threadIdx.x;
+  Index number = (first_block + block_id()) * repack_threads + thread_id();
   const Index col = take_digit(number, args.pitch / size) * size;
   const Index top =
       take_digit(number, (args.rows + rows_per_thread - 1) / rows_per_thread) * rows_per_thread;
@@ -92,20 +92,21 @@ __global__ void __launch_bounds__(repack_threads)
     // Away from a row's ends, the words around a chunk hold only its neighbours.
     if (args.from == args.to && args.cast == args.to && args.source.col == 1 && col > 0 &&
         col + 2 * size <= args.cols && top + rows_per_thread <= args.rows) {
-      Chunk<T> chunks[rows_per_thread];
+      ChunkOf<T> chunks[rows_per_thread];
 #pragma unroll
       for (int i = 0; i < rows_per_thread; ++i) {
         chunks[i] =
             load_skewed(static_cast<const T*>(operands.a) + run + i * args.source.row + col);
       }
 #pragma unroll
-      for (int i = 0; i < rows_per_thread; ++i) put(operands.c, to + i * args.pitch, chunks[i]);
+      for (int i = 0; i < rows_per_thread; ++i)
+        put_chunk(operands.c, to + i * args.pitch, chunks[i]);
     } else {
 #pragma unroll 1
       for (int i = 0; i < rows_per_thread && top + i < args.rows; ++i) {
-        put(operands.c, to + i * args.pitch,
-            gather<T>(args, operands.a, run + i * args.source.row, col, args.cols,
-                      args.source.col));
+        put_chunk(operands.c, to + i * args.pitch,
+                  gather<T>(args, operands.a, run + i * args.source.row, col, args.cols,
+                            args.source.col));
       }
     }
   }
@@ -116,23 +117,23 @@ __global__ void __launch_bounds__(repack_threads)
 /// `Whole` says that the source is aligned chunks of the copy's type, so their loads need no
 /// branch.
 template <class T, bool Whole, int Side = turned_side(sizeof(T))>
-__global__ void __launch_bounds__(repack_threads)
-    repack_squares(const __grid_constant__ RepackArguments args, const Operands operands,
-                   const Index first_block) {
-  constexpr int size = Chunk<T>::size;
+MATLOOM_KERNEL(repack_threads)
+repack_squares(const MATLOOM_IN_PLACE RepackArguments args, const Operands operands,
+               const Index first_block) {
+  constexpr int size = chunk_size<T>;
   constexpr int chunks = Side / size;
   constexpr int rounds = Side * chunks / repack_threads;
-  __shared__ Chunk<T> square[Side][chunks];
+  auto& square = shared_object<ChunkOf<T>[Side][chunks]>();
   // The eight columns that threads read side by side then lie in different banks.
   const auto place = [](int col, int chunk) { return chunk ^ (col / size % 8); };
   admit_next_kernel();
-  Index number = first_block + blockIdx.x;
+  Index number = first_block + block_id();
   const Index left = take_digit(number, (args.cols + Side - 1) / Side) * Side;
   const Index top = take_digit(number, (args.rows + Side - 1) / Side) * Side;
   const BatchOffset item = locate(args.walk, 0, number);
-  const int thread = static_cast<int>(threadIdx.x);
+  const int thread = static_cast<int>(thread_id());
 
-  Chunk<T> loaded[rounds] = {};
+  ChunkOf<T> loaded[rounds] = {};
 #pragma unroll
   for (int i = 0; i < rounds; ++i) {
     const Index col = left + (i * repack_threads + thread) / chunks;
@@ -140,8 +141,8 @@ __global__ void __launch_bounds__(repack_threads)
     if constexpr (Whole) {
       const Index at =
           item.a + min(col, args.cols - 1) * args.source.col + min(row, args.rows - size);
-      loaded[i] = as_bits<Chunk<T>>(
-          *reinterpret_cast<const uint4*>(static_cast<const T*>(operands.a) + at));
+      loaded[i] = detail::bit_cast<ChunkOf<T>>(
+          *reinterpret_cast<const Chunk*>(static_cast<const T*>(operands.a) + at));
     } else if (col < args.cols && row < args.rows) {
       loaded[i] = gather<T>(args, operands.a, item.a + col * args.source.col, row, args.rows,
                             args.source.row);
@@ -150,21 +151,21 @@ __global__ void __launch_bounds__(repack_threads)
 #pragma unroll
   for (int i = 0; i < rounds; ++i) {
     const int col = (i * repack_threads + thread) / chunks;
-    put(square, (col * chunks + place(col, thread % chunks)) * size, loaded[i]);
+    put_chunk(square, (col * chunks + place(col, thread % chunks)) * size, loaded[i]);
   }
-  __syncthreads();
+  sync_block();
 #pragma unroll
   for (int i = 0; i < rounds; ++i) {
-    // A warp writes a cache line of each of four rows.
+    // Eight neighbouring threads write one cache line of a row.
     const int line = (i * repack_threads + thread) / 8;
     const int row = line % Side;
     const int col = (line / Side * 8 + thread % 8) * size;
-    Chunk<T> chunk;
+    ChunkOf<T> chunk;
 #pragma unroll
     for (int j = 0; j < size; ++j)
       chunk.at[j] = square[col + j][place(col, row / size)].at[row % size];
     if (top + row < args.rows && left + col < args.cols) {
-      put(operands.c, item.c + (top + row) * args.pitch + left + col, chunk);
+      put_chunk(operands.c, item.c + (top + row) * args.pitch + left + col, chunk);
     }
   }
   wait_for_earlier_kernel();
@@ -174,13 +175,12 @@ template <class T>
 Kernel repack_kernel(const RepackArguments& args) {
   if (!args.turns) {
     const Index threads =
-        args.items * ceil_div(args.rows, rows_per_thread) * (args.pitch / Chunk<T>::size);
-    return {reinterpret_cast<const void*>(repack_rows<T>), ceil_div(threads, repack_threads),
-            repack_threads};
+        args.items * ceil_div(args.rows, rows_per_thread) * (args.pitch / chunk_size<T>);
+    return {entry_of<repack_rows<T>>(), ceil_div(threads, repack_threads), repack_threads};
   }
   constexpr int side = turned_side(sizeof(T));
-  return {.entry = reinterpret_cast<const void*>(args.whole ? repack_squares<T, true>
-                                                            : repack_squares<T, false>),
+  return {.entry = args.whole ? entry_of<repack_squares<T, true>>()
+                              : entry_of<repack_squares<T, false>>(),
           .blocks = ceil_div(args.rows, side) * ceil_div(args.cols, side) * args.items,
           .threads = repack_threads,
           .makes_room = args.whole};
@@ -198,4 +198,4 @@ Kernel kernel_for(const RepackArguments& args) {
   }
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

@@ -2,16 +2,15 @@
 // registers. Slabs of A and B pass through two buffers in shared memory, and the next is loaded
 // while this one is multiplied.
 #include "gpu/device/chain.hpp"
+#include "gpu/device/entries.hpp"
 #include "gpu/device/store.hpp"
-#include "gpu/kernels.hpp"
 #include "gpu/routes/general/slab.hpp"
-#include "platforms/cuda/ptx/dependent_launch.cuh"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 namespace {
 
 /// A square of C for one item of the batch and one part of K.
-struct Piece {
+struct Tile {
   bool wanted;
   Index top;
   Index left;
@@ -21,12 +20,12 @@ struct Piece {
   Lines b;
 };
 
-template <int Tile>
-__device__ __forceinline__ Piece find_piece(const GeneralArguments& args, const Operands& operands,
-                                            Index number) {
-  const Product& p = args.product;
-  const Index left = take_digit(number, (p.n + Tile - 1) / Tile) * Tile;
-  const Index top = take_digit(number, (p.m + Tile - 1) / Tile) * Tile;
+template <int Side>
+MATLOOM_INLINE Tile find_tile(const GeneralArguments& args, const Operands& operands,
+                              Index number) {
+  const DeviceProblem& p = args.problem;
+  const Index left = take_digit(number, (p.n + Side - 1) / Side) * Side;
+  const Index top = take_digit(number, (p.m + Side - 1) / Side) * Side;
   const Index part = p.parts.count > 1 ? take_digit(number, p.parts.count) : 0;
   const BatchOffset item = locate(p.batch, 0, number);
   const Index k = part * p.parts.length;
@@ -44,8 +43,7 @@ __device__ __forceinline__ Piece find_piece(const GeneralArguments& args, const 
 /// Has `add(count)` add the next `count` of the steps to the chains, until those hold the whole
 /// sums.
 template <bool Long, class T, int Count, class Add>
-__device__ __forceinline__ void sum_in_chains(Index steps, Chain<T> (&chains)[Count][Count],
-                                              Add add) {
+MATLOOM_INLINE void sum_in_chains(Index steps, Chain<T> (&chains)[Count][Count], Add add) {
   if constexpr (Long) {
     Carry<T, Count, Count> carry;
     bool first = true;
@@ -63,63 +61,61 @@ __device__ __forceinline__ void sum_in_chains(Index steps, Chain<T> (&chains)[Co
 
 /// Each thread sums one element straight from global memory.
 template <class T>
-__global__ void __launch_bounds__(general_threads)
-    multiply_elements(const __grid_constant__ GeneralArguments args, const Operands operands,
-                      const Index first_block) {
+MATLOOM_KERNEL(general_threads)
+multiply_elements(const MATLOOM_IN_PLACE GeneralArguments args, const Operands operands,
+                  const Index first_block) {
   admit_next_kernel();
   wait_for_earlier_kernel();
-  const Index number = (first_block + blockIdx.x) * general_threads + threadIdx.x;
-  if (number >= args.pieces) return;
-  const Piece piece = find_piece<1>(args, operands, number);
-  if (!piece.wanted) return;
-  const Store<T> store(args.product, operands);
-  const Reader read_a(args.a, piece.a.conjugate);
-  const Reader read_b(args.b, piece.b.conjugate);
+  const Index number = (first_block + block_id()) * general_threads + thread_id();
+  if (number >= args.tiles) return;
+  const Tile tile = find_tile<1>(args, operands, number);
+  if (!tile.wanted) return;
+  const ProblemStore<T> store(args.problem, operands);
+  const Reader read_a(args.a, tile.a.conjugate);
+  const Reader read_b(args.b, tile.b.conjugate);
   Chain<T> chain[1][1] = {};
   with_element<T>(args.a, [&](auto element) {
-    const auto* a = static_cast<const decltype(element)*>(operands.a) + piece.a.first;
-    const auto* b = static_cast<const decltype(element)*>(operands.b) + piece.b.first;
-    sum_in_chains<has_short_chains<T>>(store.reads_inputs() ? piece.steps : 0, chain,
+    const auto* a = static_cast<const decltype(element)*>(operands.a) + tile.a.first;
+    const auto* b = static_cast<const decltype(element)*>(operands.b) + tile.b.first;
+    sum_in_chains<has_short_chains<T>>(store.reads_inputs() ? tile.steps : 0, chain,
                                        [&](Index steps) {
 #pragma unroll 4
                                          for (; steps > 0; --steps) {
                                            chain[0][0].add(read_a(*a), read_b(*b));
-                                           a += piece.a.k_stride;
-                                           b += piece.b.k_stride;
+                                           a += tile.a.k_stride;
+                                           b += tile.b.k_stride;
                                          }
                                        });
   });
-  store.put(piece.c, piece.top, piece.left, chain[0][0].total());
+  store.put(tile.c, {tile.top, tile.left}, chain[0][0].total());
 }
 
-template <class T, int Tile>
+template <class T, int Side>
 union TileMemory {
-  using TileSlab = Slab<T, Tile>;
+  using TileSlab = Slab<T, Side>;
   /// The rows in which every thread has one chunk of its lines.
   static constexpr int band_rows = threads_across * TileSlab::chunk;
 
   TileSlab slabs[2][2];  ///< by buffer, then A and B
-  T band[band_rows][Tile];
+  T band[band_rows][Side];
 };
 
-template <class Element, bool Long, class T, int Tile, int Count>
-__device__ __forceinline__ void sum_tile(const Piece& piece, TileMemory<T, Tile>& memory,
-                                         Chain<T> (&chains)[Count][Count]) {
-  constexpr int depth = Slab<T, Tile>::depth;
+template <class Element, bool Long, class T, int Side, int Count>
+MATLOOM_INLINE void sum_tile(const Tile& tile, TileMemory<T, Side>& memory,
+                             Chain<T> (&chains)[Count][Count]) {
+  constexpr int depth = Slab<T, Side>::depth;
   // Unrolling costs compile time, and gains the most in f32 and c64.
   [[maybe_unused]] constexpr int unrolled =
       std::is_same_v<Element, float> ? depth : (sizeof(T) == 8 ? 4 : 2);
-  Loader<Element, Tile> a(piece.a);
-  Loader<Element, Tile> b(piece.b);
+  Loader<Element, Side> a(tile.a);
+  Loader<Element, Side> b(tile.b);
   int buffer = 0;
   // Sums `steps` of the slabs that are ready, while `next_steps` more are loaded.
   const auto advance = [&](auto ragged, int steps, int next_steps) {
     constexpr bool is_ragged = decltype(ragged)::value;
     const auto a_held = a.template fetch<is_ragged>(next_steps);
     const auto b_held = b.template fetch<is_ragged>(next_steps);
-#ifdef __CUDACC__  // Clang 22 crashes on it, in the tests that run this file on the CPU
-#pragma unroll(is_ragged ? 1 : unrolled)
-#endif
+    MATLOOM_UNROLL(is_ragged ? 1 : unrolled)
     for (int k = 0; k < steps; ++k) {
       T a_values[Count];
       T b_values[Count];
@@ -130,9 +126,9 @@ __device__ __forceinline__ void sum_tile(const Piece& piece, TileMemory<T, Tile>
     buffer ^= 1;
     a.store(a_held, memory.slabs[buffer][0]);
     b.store(b_held, memory.slabs[buffer][1]);
-    __syncthreads();
+    sync_block();
   };
-  sum_in_chains<Long>(piece.steps, chains, [&](Index unloaded) {
+  sum_in_chains<Long>(tile.steps, chains, [&](Index unloaded) {
     int ready = 0;
 #pragma unroll 1
     while (unloaded + ready > 0) {
@@ -149,14 +145,14 @@ __device__ __forceinline__ void sum_tile(const Piece& piece, TileMemory<T, Tile>
 
 /// The sums pass through shared memory a band at a time, so that one rolled loop stores them all,
 /// neighbouring threads to neighbouring columns.
-template <class T, int Tile, int Count>
-__device__ __forceinline__ void store_tile(const Piece piece, const Result& c,
-                                           const Store<T>& store, TileMemory<T, Tile>& memory,
-                                           const Chain<T> (&chains)[Count][Count]) {
-  using TileSlab = Slab<T, Tile>;
-  constexpr int band_rows = TileMemory<T, Tile>::band_rows;
-  const int thread = static_cast<int>(threadIdx.x);
-  const auto rows = static_cast<int>(min(piece.a.count, Index{Tile}));
+template <class T, int Side, int Count>
+MATLOOM_INLINE void store_tile(const Tile tile, const Result& c, const ProblemStore<T>& store,
+                               TileMemory<T, Side>& memory,
+                               const Chain<T> (&chains)[Count][Count]) {
+  using TileSlab = Slab<T, Side>;
+  constexpr int band_rows = TileMemory<T, Side>::band_rows;
+  const int thread = static_cast<int>(thread_id());
+  const auto rows = static_cast<int>(min(tile.a.count, Index{Side}));
 #pragma unroll 1
   for (int top = 0; top < rows; top += band_rows) {
 #pragma unroll
@@ -168,69 +164,70 @@ __device__ __forceinline__ void store_tile(const Piece piece, const Result& c,
         row[TileSlab::line(thread_col(), j)] = chains[i][j].total();
       }
     }
-    __syncthreads();
-    const int col = thread % Tile;
-    const int end = col < piece.b.count ? min(band_rows, rows - top) : 0;
-    constexpr int row_step = general_threads / Tile;
-    int row = thread / Tile;
+    sync_block();
+    const int col = thread % Side;
+    const int end = col < tile.b.count ? min(band_rows, rows - top) : 0;
+    constexpr int row_step = general_threads / Side;
+    int row = thread / Side;
     if (c.side == 0) {
       Index at =
-          piece.c + (piece.top + top + row) * c.strides.row + (piece.left + col) * c.strides.col;
+          tile.c + (tile.top + top + row) * c.strides.row + (tile.left + col) * c.strides.col;
 #pragma unroll 1
       for (; row < end; row += row_step, at += row_step * c.strides.row) {
-        store.write(at, memory.band[row][col]);
+        store.write(at, {tile.top + top + row, tile.left + col}, memory.band[row][col]);
       }
     }
 #pragma unroll 1
     for (; row < end; row += row_step) {
-      store.put(piece.c, piece.top + top + row, piece.left + col, memory.band[row][col]);
+      store.put(tile.c, {tile.top + top + row, tile.left + col}, memory.band[row][col]);
     }
-    __syncthreads();
+    sync_block();
   }
 }
 
 /// Two blocks share a multiprocessor's 64 K registers unless the sums alone need most of them.
 /// `Long` parts of K have a kernel of their own, because starting new chains takes a few more
 /// registers.
-template <class T, int Tile, bool Long>
-__global__ void __launch_bounds__(general_threads, sizeof(T) == 16 ? 1 : 2)
-    multiply_tiles(const __grid_constant__ GeneralArguments args, const Operands operands,
-                   const Index first_block) {
-  __shared__ TileMemory<T, Tile> memory;
-  __shared__ Piece kept;
+template <class T, int Side, bool Long>
+MATLOOM_KERNEL(general_threads, sizeof(T) == 16 ? 1 : 2)
+multiply_tiles(const MATLOOM_IN_PLACE GeneralArguments args, const Operands operands,
+               const Index first_block) {
+  auto& memory = shared_object<TileMemory<T, Side>>();
+  auto& kept = shared_object<Tile>();
   admit_next_kernel();
   wait_for_earlier_kernel();
-  const Piece piece = find_piece<Tile>(args, operands, first_block + blockIdx.x);
-  if (!piece.wanted) return;
-  // The sums need the registers.
-  if (threadIdx.x == 0) kept = piece;
-  const Store<T> store(args.product, operands);
-  Chain<T> chains[Tile / threads_across][Tile / threads_across] = {};
+  const Tile tile = find_tile<Side>(args, operands, first_block + block_id());
+  if (!tile.wanted) return;
+  // The tile waits in shared memory until it is stored, because the sums need all the registers.
+  if (thread_id() == 0) kept = tile;
+  const ProblemStore<T> store(args.problem, operands);
+  Chain<T> chains[Side / threads_across][Side / threads_across] = {};
   if (store.reads_inputs()) {
-    with_element<T>(args.a, [&](auto x) { sum_tile<decltype(x), Long>(piece, memory, chains); });
+    with_element<T>(args.a, [&](auto x) { sum_tile<decltype(x), Long>(tile, memory, chains); });
   }
-  __syncthreads();
-  store_tile(kept, args.product.c, store, memory, chains);
+  sync_block();
+  store_tile(kept, args.problem.c, store, memory, chains);
 }
 
 template <class T, bool Long>
-auto entry_for(int tile) {
+const void* general_entry(int tile) {
   if constexpr (sizeof(T) == 4) {
-    if (tile == wide_tile) return multiply_tiles<T, wide_tile, Long>;
+    if (tile == wide_tile) return entry_of<multiply_tiles<T, wide_tile, Long>>();
   }
-  return tile == 1 ? multiply_elements<T> : multiply_tiles<T, narrow_tile, Long>;
+  return tile == 1 ? entry_of<multiply_elements<T>>()
+                   : entry_of<multiply_tiles<T, narrow_tile, Long>>();
 }
 
 }  // namespace
 
 Kernel kernel_for(const GeneralArguments& args) {
   const void* const entry = with_sum(args.sum, [&]<class T>(T) {
-    return reinterpret_cast<const void*>(args.product.parts.length > longest_chain
-                                             ? entry_for<T, has_short_chains<T>>(args.tile)
-                                             : entry_for<T, false>(args.tile));
+    return args.problem.parts.length > longest_chain
+               ? general_entry<T, has_short_chains<T>>(args.tile)
+               : general_entry<T, false>(args.tile);
   });
-  return {entry, args.tile == 1 ? ceil_div(args.pieces, general_threads) : args.pieces,
+  return {entry, args.tile == 1 ? ceil_div(args.tiles, general_threads) : args.tiles,
           general_threads};
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

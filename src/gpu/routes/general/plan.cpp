@@ -4,7 +4,7 @@
 
 #include "core/fail.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 /// A thread that sums an element alone is about this much slower than one in a tile.
@@ -19,7 +19,7 @@ constexpr int resident_element_blocks = 4;
 
 Index count_tiles(const Problem& p, int side) { return ceil_div(p.m, side) * ceil_div(p.n, side); }
 
-int choose_tile(const Problem& p, const Gpu& gpu, Force force) {
+int choose_tile(const Problem& p, const Gpu& gpu, const Force& force) {
   const bool has_wide = size_of(sum_type(p)) == 4;
   if (force.tile >= 0)
     return std::array{1, narrow_tile, wide_tile}[force.tile % (has_wide ? 3 : 2)];
@@ -34,7 +34,7 @@ int choose_tile(const Problem& p, const Gpu& gpu, Force force) {
 
 }  // namespace
 
-GeneralArguments plan_general(const Problem& p, const Gpu& gpu, Force force) {
+GeneralArguments plan_general(const Problem& p, const Gpu& gpu, const Force& force) {
   const int tile = choose_tile(p, gpu, force);
   const Index tiles = count_tiles(p, tile) * batch_count(p.batch);
   const Index room = Index{gpu.multiprocessors} *
@@ -42,15 +42,15 @@ GeneralArguments plan_general(const Problem& p, const Gpu& gpu, Force force) {
   const Index parts = force.parts > 0
                           ? force.parts
                           : std::min(room / std::max<Index>(tiles, 1), p.k / shortest_part);
-  const Product product = product_of(p, parts, part_step, any_chain);
-  return {sum_type(p), p.a.type, p.b.type, tile, tiles * product.parts.count, product};
+  const DeviceProblem cut = device_problem(p, parts, part_step, any_chain);
+  return {sum_type(p), p.a.type, p.b.type, tile, tiles * cut.parts.count, cut};
 }
 
 std::string describe(const GeneralArguments& args) {
-  return text("cuda general kernel, ",
+  return text("general kernel, ",
               args.tile == 1 ? "an element a thread"
                              : text(args.tile, "x", args.tile, " register-blocked tiles"),
-              describe(args.product.parts));
+              describe(args.problem.parts));
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

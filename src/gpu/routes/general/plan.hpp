@@ -3,7 +3,7 @@
 
 #include "gpu/routes/route.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 
 inline constexpr int general_threads = 256;
 inline constexpr int narrow_tile = 64;
@@ -14,13 +14,13 @@ struct GeneralArguments {
   DType sum;
   DType a;
   DType b;
-  int tile;      ///< `narrow_tile` or `wide_tile` for a block, or 1 for a thread
-  Index pieces;  ///< tiles in all items and parts
-  Product product;
+  int tile;     ///< `narrow_tile` or `wide_tile` for a block, or 1 for a thread
+  Index tiles;  ///< in all items and parts
+  DeviceProblem problem;
 };
 
-GeneralArguments plan_general(const Problem& problem, const Gpu& gpu, Force force);
+GeneralArguments plan_general(const Problem& problem, const Gpu& gpu, const Force& force);
 
 std::string describe(const GeneralArguments& args);
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

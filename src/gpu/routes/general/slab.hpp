@@ -6,45 +6,43 @@
 #include "gpu/device/elements.hpp"
 #include "gpu/routes/general/plan.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 
 /// The threads of a block form a square.
 inline constexpr int threads_across = 16;
 static_assert(threads_across * threads_across == general_threads);
 
-/// A thread's row and column in that square. Shared memory serves 16-byte reads twice as fast if
+/// A thread's row and column in that square. Any one-to-one order would be right. This one
+/// suits shared memory that serves 16-byte reads twice as fast if
 /// the lanes whose numbers differ in bit 0, or in bit 1, read the same address.
-__device__ __forceinline__ int thread_row() {
-  return static_cast<int>((threadIdx.x & 1) | (threadIdx.x >> 3 & 2) | (threadIdx.x >> 4 & 12));
+MATLOOM_INLINE int thread_row() {
+  return static_cast<int>((thread_id() & 1) | (thread_id() >> 3 & 2) | (thread_id() >> 4 & 12));
 }
-__device__ __forceinline__ int thread_col() {
-  return static_cast<int>((threadIdx.x >> 1 & 7) | (threadIdx.x >> 2 & 8));
+MATLOOM_INLINE int thread_col() {
+  return static_cast<int>((thread_id() >> 1 & 7) | (thread_id() >> 2 & 8));
 }
 
 /// `depth` steps of K for a tile's rows of A or columns of B, which are called its lines.
-template <class T, int Tile>
+template <class T, int Side>
 struct Slab {
   /// The elements that each thread holds in registers on their way here.
   static constexpr int prefetched = sizeof(T) == 16 ? 2 : 4;
-  static constexpr int depth = prefetched * general_threads / Tile;
+  static constexpr int depth = prefetched * general_threads / Side;
   static constexpr int chunk = chunk_bytes / sizeof(T);
-  static constexpr int lines_per_thread = Tile / threads_across;
+  static constexpr int lines_per_thread = Side / threads_across;
 
   /// Padded so that threads that write along K reach different banks.
-  alignas(chunk_bytes) T at[depth][Tile + chunk];
+  alignas(chunk_bytes) T at[depth][Side + chunk];
 
   /// A thread's lines come in chunks, and neighbouring threads have neighbouring chunks.
-  static __device__ int line(int thread, int i) {
+  static MATLOOM_DEVICE int line(int thread, int i) {
     return (i / chunk * threads_across + thread) * chunk + i % chunk;
   }
 
-  __device__ void read(int k, int thread, T (&values)[lines_per_thread]) const {
-    struct alignas(chunk_bytes) Chunk {
-      T at[chunk];
-    };
+  MATLOOM_DEVICE void read(int k, int thread, T (&values)[lines_per_thread]) const {
 #pragma unroll
     for (int i = 0; i < lines_per_thread; i += chunk) {
-      const Chunk part = *reinterpret_cast<const Chunk*>(&at[k][line(thread, i)]);
+      const auto part = *reinterpret_cast<const Pack<T, chunk>*>(&at[k][line(thread, i)]);
 #pragma unroll
       for (int j = 0; j < chunk; ++j) values[i + j] = part.at[j];
     }
@@ -63,10 +61,10 @@ struct Lines {
 };
 
 /// One thread's part in loading an operand's slabs. Neighbouring threads follow the smaller stride.
-template <class Element, int Tile>
+template <class Element, int Side>
 class Loader {
   using T = SumOf<Element>;
-  using TileSlab = Slab<T, Tile>;
+  using TileSlab = Slab<T, Side>;
   static constexpr int depth = TileSlab::depth;
   static constexpr int prefetched = TileSlab::prefetched;
 
@@ -76,13 +74,13 @@ class Loader {
     Element at[prefetched];
   };
 
-  explicit __device__ Loader(const Lines& lines)
+  explicit MATLOOM_DEVICE Loader(const Lines& lines)
       : read_(lines.type, lines.conjugate),
-        along_k_(llabs(lines.k_stride) < llabs(lines.stride) || lines.count == 1) {
-    const auto line = static_cast<int>(along_k_ ? threadIdx.x / depth : threadIdx.x % Tile);
+        along_k_(std::abs(lines.k_stride) < std::abs(lines.stride) || lines.count == 1) {
+    const auto line = static_cast<int>(along_k_ ? thread_id() / depth : thread_id() % Side);
     const int line_step = along_k_ ? general_threads / depth : 0;
-    place_ = k(0) * (Tile + TileSlab::chunk) + line;
-    place_step_ = k_step() * (Tile + TileSlab::chunk) + line_step;
+    place_ = k(0) * (Side + TileSlab::chunk) + line;
+    place_step_ = k_step() * (Side + TileSlab::chunk) + line_step;
 #pragma unroll
     for (int i = 0; i < prefetched; ++i) inside_ += line + i * line_step < lines.count ? 1 : 0;
     next_ = static_cast<const Element*>(lines.data) +
@@ -93,7 +91,7 @@ class Loader {
 
   /// Starts to load the next slab. If it is `Ragged`, only `steps` of it lie within K.
   template <bool Ragged>
-  __device__ __forceinline__ Held fetch(int steps) {
+  MATLOOM_INLINE Held fetch(int steps) {
     Held held{};
 #pragma unroll
     for (int i = 0; i < prefetched; ++i) {
@@ -103,7 +101,7 @@ class Loader {
     return held;
   }
 
-  __device__ __forceinline__ void store(const Held& held, TileSlab& slab) const {
+  MATLOOM_INLINE void store(const Held& held, TileSlab& slab) const {
 #pragma unroll
     for (int i = 0; i < prefetched; ++i) {
       reinterpret_cast<T*>(&slab)[place_ + i * place_step_] = read_(held.at[i]);
@@ -111,9 +109,9 @@ class Loader {
   }
 
  private:
-  [[nodiscard]] __device__ int k_step() const { return along_k_ ? 0 : general_threads / Tile; }
-  [[nodiscard]] __device__ int k(int i) const {
-    return static_cast<int>(along_k_ ? threadIdx.x % depth : threadIdx.x / Tile) + i * k_step();
+  [[nodiscard]] MATLOOM_DEVICE int k_step() const { return along_k_ ? 0 : general_threads / Side; }
+  [[nodiscard]] MATLOOM_DEVICE int k(int i) const {
+    return static_cast<int>(along_k_ ? thread_id() % depth : thread_id() / Side) + i * k_step();
   }
 
   Reader read_;
@@ -126,4 +124,4 @@ class Loader {
   int inside_ = 0;  ///< how many of its elements lie on lines of the matrix
 };
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

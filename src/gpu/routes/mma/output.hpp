@@ -4,10 +4,10 @@
 #include "gpu/device/store.hpp"
 #include "gpu/routes/mma/plan.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 
 /// The part of C that a block computes.
-struct Patch {
+struct TileOfC {
   Index item;  ///< where its matrix starts
   Index top;
   Index left;
@@ -17,90 +17,77 @@ struct Patch {
 
 template <class T, int Rows, int Cols, int Threads>
 struct alignas(chunk_bytes) SumTile {
-  /// Padded so that the lanes of a fragment write to different banks.
-  T at[Rows][Cols + (sizeof(T) < chunk_bytes ? 8 : 1)];
+  static constexpr int pitch = staged_pitch(Cols, sizeof(T));
+  T at[Rows][pitch];
 
-  /// It is quick if C holds sums, or inputs of type `Element`.
+  /// It has a fast way for a C that has the type of the sums, or the inputs' type `Element`.
   template <class Element>
-  __device__ void store(const MmaArguments& args, void* c, const Store<T>& store,
-                        const Patch& patch) const {
-    const Result& result = args.product.c;
-    const bool off_diagonal = patch.left >= patch.top + Rows || patch.top >= patch.left + Cols;
+  MATLOOM_DEVICE void store(const MmaArguments& args, void* c, const ProblemStore<T>& store,
+                            const TileOfC& tile) const {
+    const Result& result = args.problem.c;
+    const bool off_diagonal = tile.left >= tile.top + Rows || tile.top >= tile.left + Cols;
     if (args.c.type != MmaOutput::Type::other && (result.side == 0 || off_diagonal)) {
       const auto plain = [&]<class Out>(Out* matrix) {
         constexpr int width = chunk_bytes / sizeof(T);
         const auto [row, col] = result.strides;
-        Out* const corner = matrix + patch.item + patch.top * row + patch.left * col;
-        if (width > 1 && args.c.in_runs) return store_plain<width>(corner, {row, 1}, store, patch);
-        store_plain<1>(corner, {row, col}, store, patch);
+        Out* const corner = matrix + tile.item + tile.top * row + tile.left * col;
+        if (width > 1 && args.c.in_runs) return store_plain<width>(corner, {row, 1}, store, tile);
+        store_plain<1>(corner, {row, col}, store, tile);
       };
       if constexpr (sizeof(Element) == 2) {
         if (args.c.type == MmaOutput::Type::halves) return plain(static_cast<Element*>(c));
       }
       return plain(static_cast<T*>(c));
     }
-    const int col = static_cast<int>(threadIdx.x % Cols);
-    if (col >= patch.cols) return;
+    const int col = static_cast<int>(thread_id() % Cols);
+    if (col >= tile.cols) return;
 #pragma unroll 1
-    for (int row = static_cast<int>(threadIdx.x / Cols); row < patch.rows; row += Threads / Cols) {
-      store.put(patch.item, patch.top + row, patch.left + col, at[row][col]);
+    for (int row = static_cast<int>(thread_id() / Cols); row < tile.rows; row += Threads / Cols) {
+      store.put(tile.item, {tile.top + row, tile.left + col}, at[row][col]);
     }
   }
 
  private:
-  template <class X, int Width>
-  struct alignas(Width * sizeof(X)) Run {
-    X at[Width];
-  };
-
   template <int Width, class Out>
-  __device__ void store_plain(Out* c, Strides strides, const Scaling<T>& scaling,
-                              const Patch& patch) const {
-    using Sums = Run<T, Width>;
-    using Outs = Run<Out, Width>;
+  MATLOOM_DEVICE void store_plain(Out* c, Strides strides, const Store<T>& store,
+                                  const TileOfC& tile) const {
+    using Outs = Pack<Out, Width>;
     constexpr int rows_at_once = Threads / (Cols / Width);
     // The loads of C that a thread has in flight.
     constexpr int depth = Rows / rows_at_once < 4 ? Rows / rows_at_once : 4;
-    const int col = static_cast<int>(threadIdx.x % (Cols / Width) * Width);
-    int row = static_cast<int>(threadIdx.x / (Cols / Width));
-    if (col >= patch.cols) return;
+    const int col = static_cast<int>(thread_id() % (Cols / Width) * Width);
+    int row = static_cast<int>(thread_id() / (Cols / Width));
+    if (col >= tile.cols) return;
     c += row * strides.row + col * strides.col;
     const Index step = rows_at_once * strides.row;
 #pragma unroll 1
-    for (; row < patch.rows; row += depth * rows_at_once, c += depth * step) {
-      Sums runs[depth];
+    for (; row < tile.rows; row += depth * rows_at_once, c += depth * step) {
+      const auto is_inside = [&](int i) { return row + i * rows_at_once < tile.rows; };
+      T values[depth * Width];
 #pragma unroll
       for (int i = 0; i < depth; ++i) {
-        runs[i] = *reinterpret_cast<const Sums*>(&at[row + i * rows_at_once][col]);
-#pragma unroll
-        for (T& x : runs[i].at) x = scaling.scale(x);
+        unpack(*reinterpret_cast<const Pack<T, Width>*>(&at[row + i * rows_at_once][col]),
+               values + i * Width);
       }
-      if (scaling.reads_c()) {
+      store.template apply<Out>(
+          values,
+          [&](int i) {
+            return Cell{tile.top + row + i / Width * rows_at_once, tile.left + col + i % Width};
+          },
+          [&](auto& old, int) {
 #pragma unroll
-        for (int i = 0; i < depth; ++i) {
-          const bool inside = row + i * rows_at_once < patch.rows;
-          const Outs old = *reinterpret_cast<const Outs*>(inside ? c + i * step : c);
-#pragma unroll
-          for (int j = 0; j < Width; ++j) {
-            runs[i].at[j] = scaling.add(static_cast<T>(old.at[j]), runs[i].at[j]);
-          }
-        }
-      }
+            for (int i = 0; i < depth; ++i) {
+              unpack(*reinterpret_cast<const Outs*>(is_inside(i) ? c + i * step : c),
+                     old + i * Width);
+            }
+          });
 #pragma unroll
       for (int i = 0; i < depth; ++i) {
-        Outs outs;
-#pragma unroll
-        for (int j = 0; j < Width; ++j) {
-          if constexpr (std::is_same_v<Out, T>) {
-            outs.at[j] = runs[i].at[j];
-          } else {
-            outs.at[j] = narrow<Out>(runs[i].at[j]);
-          }
-        }
-        if (row + i * rows_at_once < patch.rows) *reinterpret_cast<Outs*>(c + i * step) = outs;
+        const Outs outs = store.template round<Out, Width>(values + i * Width);
+        if (is_inside(i)) *reinterpret_cast<Outs*>(c + i * step) = outs;
       }
     }
   }
 };
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

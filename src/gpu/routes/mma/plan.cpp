@@ -6,7 +6,7 @@
 
 #include "core/fail.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 /// What the kernel that adds the parts costs: to start, for each element of C, and for each byte of
@@ -14,9 +14,9 @@ namespace {
 constexpr double total_cycles = 3500;
 constexpr double total_element_cycles = 0.012;
 constexpr double total_byte_cycles = 0.0007;
-/// The blocks of a single warp that a multiprocessor needs to hide their latencies.
-constexpr double busy_warps = 12;
-/// A block with no neighbour leaves the tensor cores idle while it starts its copies.
+/// The blocks of a single sub-group that a multiprocessor needs to hide their latencies.
+constexpr double busy_subgroups = 12;
+/// A block with no neighbour leaves the matrix engine idle while it starts its copies.
 constexpr double lone_block_use = 0.8;
 /// Blocks that had to wait for room end unevenly, by this share of the resident ones' time.
 constexpr double uneven_end = 0.125;
@@ -36,7 +36,7 @@ std::span<const MmaTile> tiles_of(DType format, bool tf32) {
   return real_mma_tiles;
 }
 
-/// The terms that a multiprocessor's tensor cores add in a cycle.
+/// The terms that a multiprocessor's matrix engine adds in a cycle.
 int terms_per_cycle(DType format, bool tf32) {
   if (!is_wide(format, tf32)) return 2048 / size_of(format);
   return is_complex(format) ? 32 : 128;
@@ -54,23 +54,33 @@ MmaInput plan_input(const Input& x) {
   return {x.has_chunks() ? !x.runs_along_k(chunk_bytes) : is_closer, x.type == DType::i8};
 }
 
-MmaOutput plan_output(const Problem& p, const Product& product) {
+MmaOutput plan_output(const Problem& p, const DeviceProblem& cut) {
   using enum MmaOutput::Type;
-  const Result& c = product.c;
+  const Result& c = cut.c;
   const DType sum = sum_type(p);
   const int bytes = size_of(c.type);
   const bool is_sum = c.type == sum || (sum == DType::u32 && bytes == size_of(sum));
   const bool is_half = bytes == 2 && c.type == p.a.type;
   // Parts go to the workspace, which is aligned. A complex C may be aligned only for its parts.
-  const auto address = stores_parts(product) ? 0 : reinterpret_cast<std::uintptr_t>(p.c.data);
+  const auto address = stores_parts(cut) ? 0 : reinterpret_cast<std::uintptr_t>(p.c.data);
   if (!(is_sum || is_half) || c.mirror != Symmetry::none || address % bytes != 0) {
     return {other, false};
   }
   const int width = chunk_bytes / size_of(sum);
   bool in_runs = address / bytes % width == 0 && p.n % width == 0 && c.strides.col == 1 &&
                  c.strides.row % width == 0;
-  for (int i = 0; i < product.batch.rank; ++i) in_runs &= product.batch.axes[i].c % width == 0;
+  for (int i = 0; i < cut.batch.rank; ++i) in_runs &= cut.batch.axes[i].c % width == 0;
   return {is_sum ? sums : halves, in_runs};
+}
+
+/// The ring of stages, and later the tile's sums. A short K needs only some of the stages, but the
+/// kernel reads one step past its end.
+int shared_bytes(const Problem& p, const MmaTile& tile, Index k) {
+  const auto stages =
+      static_cast<int>(std::min<Index>(tile.stages, k / (slab_bytes / size_of(format_of(p))) + 1));
+  const int sum_bytes = size_of(sum_type(p));
+  return std::max(stages * (tile.rows + tile.cols) * slab_bytes,
+                  tile.rows * staged_pitch(tile.cols, sum_bytes) * sum_bytes);
 }
 
 /// A tile and a count of parts, with an estimate of their time.
@@ -84,9 +94,9 @@ struct Cut {
 double cycles_of(const MmaTile& tile, Index blocks, Index k, int terms_per_cycle, const Gpu& gpu) {
   const auto turns = static_cast<double>(ceil_div(blocks, gpu.multiprocessors));
   const double terms = static_cast<double>(k) * tile.rows * tile.cols;
-  const double use = tile.threads() == 32 ? std::min(1.0, turns / busy_warps)
-                     : turns == 1         ? lone_block_use
-                                          : 1;
+  const double use = tile.subgroups(gpu.lanes) == 1 ? std::min(1.0, turns / busy_subgroups)
+                     : turns == 1                   ? lone_block_use
+                                                    : 1;
   const double late = turns > tile.resident ? tile.resident * uneven_end : 0;
   return (turns + late) * (100 * terms / (tile.speed * terms_per_cycle) + tile.overhead) / use;
 }
@@ -98,15 +108,20 @@ double cycles_to_add(Index parts, Index elements, DType sum) {
          static_cast<double>(elements) * (total_element_cycles + bytes * total_byte_cycles);
 }
 
-Cut choose_cut(const Problem& p, const MmaArguments& args, const Gpu& gpu, Force force) {
+Cut choose_cut(const Problem& p, const MmaArguments& args, const Gpu& gpu, const Force& force) {
   const auto tiles = tiles_of(args.format, args.tf32);
   const int count = static_cast<int>(tiles.size());
   const int rate = terms_per_cycle(args.format, args.tf32);
   const Index items = batch_count(p.batch);
+  // Each list has a tile that fits the shared memory of any GPU.
+  const auto fits = [&](const MmaTile& tile) {
+    return shared_bytes(p, tile, p.k) <= gpu.shared_bytes;
+  };
+  const bool is_forced = force.tile >= 0 && fits(tiles[force.tile % count]);
   Cut best;
   for (int i = 0; i < count; ++i) {
-    if (force.tile >= 0 && i != force.tile % count) continue;
     const MmaTile& tile = tiles[i];
+    if (!fits(tile) || (is_forced && i != force.tile % count)) continue;
     const Index across = ceil_div(p.n, tile.cols);
     const Index all = ceil_div(p.m, tile.rows) * across;
     const Index blocks = items * (is_triangular(p) ? (all + across) / 2 : all);
@@ -131,7 +146,7 @@ Cut choose_cut(const Problem& p, const MmaArguments& args, const Gpu& gpu, Force
 }  // namespace
 
 bool mma_has(DType format, Precision precision, const Gpu& gpu) {
-  if (gpu.capability < 80) return false;
+  if (!gpu.has_engine) return false;
   if (kind_of(format) < Kind::real) return format == DType::u8;
   return gpu.fast_f64 || !is_wide(format, precision == Precision::tf32);
 }
@@ -143,7 +158,7 @@ bool mma_reads(const Input& input, Precision precision) {
   return has_whole_chunks(input) && (size_of(input.type) > 1 || input.runs_along_k(chunk_bytes));
 }
 
-MmaArguments plan_mma(const Problem& p, const Gpu& gpu, Force force) {
+MmaArguments plan_mma(const Problem& p, const Gpu& gpu, const Force& force) {
   MmaArguments args{};
   args.format = format_of(p);
   args.tf32 = p.precision == Precision::tf32;
@@ -151,24 +166,26 @@ MmaArguments plan_mma(const Problem& p, const Gpu& gpu, Force force) {
                 (has_whole_chunks(input_a(p)) && has_whole_chunks(input_b(p)));
   args.a = plan_input(input_a(p));
   args.b = plan_input(input_b(p));
-  if (p.precision == Precision::split && force.tile < 0) force.tile = tile_after_split;
-  const Cut cut = choose_cut(p, args, gpu, force);
+  Force wanted = force;
+  if (p.precision == Precision::split && force.tile < 0) wanted.tile = tile_after_split;
+  const Cut cut = choose_cut(p, args, gpu, wanted);
   const MmaTile& tile = tiles_of(args.format, args.tf32)[cut.tile];
   args.tile = cut.tile;
   args.tiles_down = ceil_div(p.m, tile.rows);
   args.tiles_across = ceil_div(p.n, tile.cols);
-  args.product = product_of(p, cut.parts, slab_bytes / size_of(args.format),
-                            is_wide(args.format, args.tf32) ? any_chain : longest_tensor_chain);
-  args.c = plan_output(p, args.product);
+  args.problem = device_problem(p, cut.parts, slab_bytes / size_of(args.format),
+                                is_wide(args.format, args.tf32) ? any_chain : longest_engine_chain);
+  args.shared_bytes = shared_bytes(p, tile, args.problem.parts.length);
+  args.c = plan_output(p, args.problem);
   return args;
 }
 
 std::string describe(const MmaArguments& args) {
   const MmaTile& tile = tiles_of(args.format, args.tf32)[args.tile];
   const bool wide = is_wide(args.format, args.tf32);
-  return text("cuda mma kernel, ", tile.rows, "x", tile.cols, " tiles",
-              wide ? " on the f64 tensor cores" : "", args.tf32 ? " in tf32" : "",
-              args.chunks ? "" : ", single copies", describe(args.product.parts));
+  return text("mma kernel, ", tile.rows, "x", tile.cols, " tiles",
+              wide ? " on the f64 matrix engine" : "", args.tf32 ? " in tf32" : "",
+              args.chunks ? "" : ", single copies", describe(args.problem.parts));
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

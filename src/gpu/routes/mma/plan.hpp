@@ -1,4 +1,5 @@
-// The route through the tensor cores of Ampere and later GPUs, by `mma.sync`.
+// The route through the matrix engine for problems that fill tiles of it: each sub-group of a block
+// multiplies and accumulates (mma) a rectangle of the block's tile.
 #pragma once
 
 #include <array>
@@ -6,7 +7,7 @@
 #include "gpu/routes/route.hpp"
 #include "matloom/detail/host_device.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 
 /// The bytes of K that a stage of the pipeline holds for each line: one row of all banks.
 inline constexpr int slab_bytes = 128;
@@ -14,28 +15,45 @@ inline constexpr int slab_bytes = 128;
 struct MmaTile {
   int rows;
   int cols;
-  int warps_down;
-  int warps_across;
+  int wanted_threads;
   int stages;
   int resident;  ///< blocks that a multiprocessor's registers must hold
-  int speed;     ///< in percent of the tensor cores' rate, with enough blocks and a long K
+  int speed;     ///< in percent of the engine's rate, with enough blocks and a long K
   int overhead;  ///< the cycles that a block's start and end take from its multiprocessor
 
-  [[nodiscard]] MATLOOM_HOST_DEVICE constexpr int threads() const {
-    return 32 * warps_down * warps_across;
+  /// As many as make up the wanted threads, but each needs a tile of the engine to itself.
+  [[nodiscard]] MATLOOM_HOST_DEVICE constexpr int subgroups(int lanes) const {
+    const int most = rows / engine_side * (cols / engine_side);
+    if (wanted_threads < lanes) return 1;
+    return wanted_threads / lanes < most ? wanted_threads / lanes : most;
+  }
+  /// They lie in a square, or in a rectangle that is twice as wide as it is tall.
+  [[nodiscard]] MATLOOM_HOST_DEVICE constexpr int subgroups_down(int lanes) const {
+    int down = 1;
+    while (4 * down * down <= subgroups(lanes)) down *= 2;
+    return down;
+  }
+  [[nodiscard]] MATLOOM_HOST_DEVICE constexpr int threads(int lanes) const {
+    return subgroups(lanes) * lanes;
   }
 };
 
 /// From large products down to small ones, whose few blocks need more stages to hide their loads.
-/// The last is for batches of small matrices, where each further warp would only add overhead.
+/// The last is for batches of small matrices, where more threads would only add overhead.
 inline constexpr std::array real_mma_tiles{
-    MmaTile{128, 64, 2, 2, 3, 2, 95, 2200}, MmaTile{64, 64, 2, 2, 3, 4, 91, 500},
-    MmaTile{32, 64, 2, 2, 4, 4, 82, 600}, MmaTile{32, 32, 2, 2, 6, 4, 75, 500},
-    MmaTile{32, 32, 1, 1, 2, 16, 65, 150}};
-inline constexpr std::array complex_mma_tiles{MmaTile{64, 64, 2, 2, 4, 2, 95, 2200},
-                                              MmaTile{32, 32, 2, 2, 6, 4, 88, 500}};
-inline constexpr std::array narrow_mma_tiles{MmaTile{128, 128, 2, 4, 3, 1, 70, 4000},
-                                             MmaTile{64, 64, 2, 2, 3, 4, 55, 500}};
+    MmaTile{128, 64, 128, 3, 2, 95, 2200}, MmaTile{64, 64, 128, 3, 4, 91, 500},
+    MmaTile{32, 64, 128, 4, 4, 82, 600}, MmaTile{32, 32, 128, 6, 4, 75, 500},
+    MmaTile{32, 32, 32, 2, 16, 65, 150}};
+inline constexpr std::array complex_mma_tiles{MmaTile{64, 64, 128, 4, 2, 95, 2200},
+                                              MmaTile{32, 32, 128, 6, 4, 88, 500}};
+inline constexpr std::array narrow_mma_tiles{MmaTile{128, 128, 256, 3, 1, 70, 4000},
+                                             MmaTile{64, 64, 128, 3, 4, 55, 500}};
+
+/// The sums in a row of a tile on its way to C. The padding lets the lanes of a sub-group write to
+/// different banks of shared memory.
+MATLOOM_HOST_DEVICE constexpr int staged_pitch(int cols, int sum_bytes) {
+  return cols + (sum_bytes < chunk_bytes ? 8 : 1);
+}
 
 /// How the kernel reads A or B.
 struct MmaInput {
@@ -60,9 +78,10 @@ struct MmaArguments {
   MmaInput b;
   MmaOutput c;
   int tile;  ///< the place in the format's list
+  int shared_bytes;
   Index tiles_down;
   Index tiles_across;
-  Product product;
+  DeviceProblem problem;
 };
 
 /// Whether it has a kernel for this format on this GPU, whatever the sizes are.
@@ -71,8 +90,8 @@ bool mma_has(DType format, Precision precision, const Gpu& gpu);
 /// Whether it reads `input` in place. If not, it needs a copy along K.
 bool mma_reads(const Input& input, Precision precision);
 
-MmaArguments plan_mma(const Problem& problem, const Gpu& gpu, Force force);
+MmaArguments plan_mma(const Problem& problem, const Gpu& gpu, const Force& force);
 
 std::string describe(const MmaArguments& args);
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -5,10 +5,10 @@
 // across the lines. That choice is made at run time, at the price of an XOR for each address.
 #pragma once
 
+#include "gpu/device/intrinsics.hpp"
 #include "gpu/routes/mma/plan.hpp"
-#include "platforms/cuda/ptx/mma_copy.cuh"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 
 template <class T>
 struct Square {
@@ -17,13 +17,13 @@ struct Square {
 
   /// The 16-byte chunks of a row are permuted by the row's low bits in reverse order. That spreads
   /// a fragment of any type over all banks, whichever way the rows run.
-  static __device__ unsigned at(unsigned row, unsigned col) {
+  static MATLOOM_DEVICE unsigned at(unsigned row, unsigned col) {
     const unsigned chunk = (row & 1) << 2 | (row & 2) | (row & 4) >> 2;
     return row * slab_bytes + (col * unsigned{sizeof(T)} ^ chunk * chunk_bytes);
   }
 
   /// An element's offset in its slab. The offset of `x ^ y` is that of `x` XOR that of `y`.
-  static __device__ unsigned place(bool across, unsigned line, unsigned k) {
+  static MATLOOM_DEVICE unsigned place(bool across, unsigned line, unsigned k) {
     return line / side * bytes + (across ? at(k, line % side) : at(line % side, k));
   }
 };
@@ -39,13 +39,14 @@ class SlabCopier {
   static_assert((Lines % side == 0 || size == 1) && Lines % rows_at_once == 0);
 
  public:
-  __device__ SlabCopier(const T* tile, int lines, Index line_stride, Index k_stride, bool across)
+  MATLOOM_DEVICE SlabCopier(const T* tile, int lines, Index line_stride, Index k_stride,
+                            bool across)
       : across_(across),
         row_bytes_((across ? k_stride : line_stride) * size),
         square_bytes_(line_stride * side * size),
         slab_bytes_(k_stride * side * size) {
-    const unsigned row = threadIdx.x / units_in_row;
-    const unsigned col = threadIdx.x % units_in_row * (Unit / size);
+    const unsigned row = thread_id() / units_in_row;
+    const unsigned col = thread_id() % units_in_row * (Unit / size);
     const int line = static_cast<int>(row / side * side + (across ? col : row % side));
     k_ = static_cast<int>(across ? row % side : col);
     lines_left_ = lines - line;
@@ -55,7 +56,7 @@ class SlabCopier {
   }
 
   /// Starts to copy the next slab, which has `steps` of K, to the shared address `slab`.
-  __device__ void copy(unsigned slab, int steps) {
+  MATLOOM_DEVICE void copy(unsigned slab, int steps) {
     const int steps_left = steps - k_;
     const int rows_in_k = across_ || steps_left <= 0 ? steps_left : side;
 #pragma unroll
@@ -87,4 +88,4 @@ class SlabCopier {
   int copied_rows_;  ///< of the slab, from this thread's first, that hold lines of the matrix
 };
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

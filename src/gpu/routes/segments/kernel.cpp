@@ -1,14 +1,14 @@
-// The first kernel of routes/segments.hpp, which sums the shares.
+// The first kernel of plan.hpp, which sums the shares.
 #include "gpu/routes/segments/stage.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 namespace {
 
-constexpr int max_warps = max_segment_threads / warp_lanes;
+constexpr int max_subgroups = max_segment_threads / subgroup_lanes;
 
 /// What the teams before one leave to it.
 template <class Sums>
-struct Carry {
+struct Inherited {
   Sums sums;   ///< since the last end of a row
   bool ended;  ///< whether there is such an end in the share
 };
@@ -17,72 +17,67 @@ struct Carry {
 /// row, or since the start of its run if it has not `ended` one. The result is whole only for
 /// a team that has, and for the last.
 template <class Sums>
-__device__ __forceinline__ Carry<Sums> scan_tails(Sums tail, bool ended, int team_log,
-                                                  Sums* warp_tails) {
-  __shared__ bool warp_ended[max_warps];
+MATLOOM_INLINE Inherited<Sums> scan_tails(Sums tail, bool ended, int team_log,
+                                          Sums* subgroup_tails) {
+  auto& subgroup_ended = shared_object<bool[max_subgroups]>();
   const int lanes = 1 << team_log;
-  const int lane = threadIdx.x % warp_lanes;
+  const int lane = lane_id();
   const int member = lane & (lanes - 1);
-  const unsigned enders = __ballot_sync(all_lanes, ended);
+  const LaneMask enders = ballot(ended);
   // The sum reaches back to the nearest team that ended a row, which may be this one.
-  const unsigned up_to_here = enders & ((2U << lane) - 1);
-  const int reach = lane - ((warp_lanes - 1 - __clz(up_to_here | 1)) & -lanes);
+  const LaneMask up_to_here = enders & ((LaneMask{2} << lane) - 1);
+  const int reach = lane - (highest_bit(up_to_here | 1) & -lanes);
   const auto from_below = [](const Sums& sums, int distance) {
-    return shuffled(sums, [&](unsigned x) { return __shfl_up_sync(all_lanes, x, distance); });
+    return shuffled(sums, [&](unsigned x) { return shuffle_up(x, distance); });
   };
 #pragma unroll
-  for (int distance = 1; distance < warp_lanes; distance *= 2) {
+  for (int distance = 1; distance < subgroup_lanes; distance *= 2) {
     if (distance < lanes) continue;
     const Sums below = from_below(tail, distance);
     if (distance <= reach) tail = below + tail;
   }
-  const bool wanted = ended || threadIdx.x >= blockDim.x - lanes;
-  int warp = threadIdx.x / warp_lanes;
-  if (lane >= warp_lanes - lanes) warp_tails[warp * lanes + member] = tail;
-  if (lane == 0) warp_ended[warp] = enders != 0;
-  Carry<Sums> carry{from_below(tail, lanes), (enders & ((1U << (lane - member)) - 1)) != 0};
+  const bool wanted = ended || thread_id() >= block_size() - lanes;
+  int subgroup = subgroup_id();
+  if (lane >= subgroup_lanes - lanes) subgroup_tails[subgroup * lanes + member] = tail;
+  if (lane == 0) subgroup_ended[subgroup] = enders != 0;
+  Inherited<Sums> carry{from_below(tail, lanes),
+                        (enders & ((LaneMask{1} << (lane - member)) - 1)) != 0};
   if (lane < lanes) carry.sums = {};
-  __syncthreads();
+  sync_block();
 #pragma unroll 1
-  while (wanted && !carry.ended && --warp >= 0) {
-    carry = {warp_tails[warp * lanes + member] + carry.sums, warp_ended[warp]};
+  while (wanted && !carry.ended && --subgroup >= 0) {
+    carry = {subgroup_tails[subgroup * lanes + member] + carry.sums, subgroup_ended[subgroup]};
   }
   return carry;
 }
 
-// A multiprocessor has room for 1024 threads on Turing, and for 1536 or more elsewhere.
-#if __CUDA_ARCH__ == 750
-constexpr int most_blocks = 1024 / max_segment_threads;
-#else
-constexpr int most_blocks = 1536 / max_segment_threads;
-#endif
-
 template <class Sum, int Size, bool Plain>
-constexpr int wanted_blocks =
-    std::min(resident_blocks(std::is_same_v<Sum, float>, Size * sizeof(Sum), Plain), most_blocks);
+constexpr int wanted_blocks = std::min(resident_blocks(std::is_same_v<Sum, float>,
+                                                       Size * sizeof(Sum), Plain),
+                                       resident_threads_limit / max_segment_threads);
 
 template <class Element, int Size, bool Plain, int Terms>
-__global__ void __launch_bounds__(max_segment_threads, wanted_blocks<SumOf<Element>, Size, Plain>)
-    sum_shares(const __grid_constant__ SegmentArguments args, const Operands operands,
-               const Index first_block) {
+MATLOOM_KERNEL(max_segment_threads, wanted_blocks<SumOf<Element>, Size, Plain>)
+sum_shares(const MATLOOM_IN_PLACE SegmentArguments args, const Operands operands,
+           const Index first_block) {
   using T = SumOf<Element>;
   using I = Position<Plain>;
-  using Sums = Word<T, Size>;
-  using Loaded = Word<Element, Size>;
-  extern __shared__ uint4 shared[];
+  using Sums = Pack<T, Size>;
+  using Loaded = Pack<Element, Size>;
+
   const SegmentPlan& plan = args.plan;
-  const Product& p = args.strips.product;
+  const DeviceProblem& p = args.strips.problem;
   const Shares<Plain> shares(args);
 
   // Neighbouring blocks have the same slice, so the caches hold one strip of B at a time.
-  I share = static_cast<I>(first_block) + blockIdx.x, number = 0;
+  I share = static_cast<I>(first_block) + block_id(), number = 0;
   if (share >= static_cast<I>(plan.shares)) {
     number = share;
     share = take_low(number, plan.shares);
   }
   const int team_log = Terms ? 0 : plan.team_log;
-  const int member = threadIdx.x & ((1 << team_log) - 1);
-  const int team = threadIdx.x >> team_log;
+  const int member = thread_id() & ((1 << team_log) - 1);
+  const int team = thread_id() >> team_log;
   const int teams = plan.threads >> team_log;
   const Slice slice(args, number);
   const I word = slice.first_word + member;
@@ -93,7 +88,7 @@ __global__ void __launch_bounds__(max_segment_threads, wanted_blocks<SumOf<Eleme
   wait_for_earlier_kernel();
   admit_next_kernel();
 
-  auto* const shared_sums = reinterpret_cast<Sums*>(shared);
+  auto* const shared_sums = reinterpret_cast<Sums*>(shared_memory());
   const StagedShare<Element, Plain, Terms> staged(args, share, shared_sums + plan.threads);
   const LaneStore<Element, Size, Plain> store(args.strips, operands, slice.offset.c, word);
   const bool gaps = staged.load(b, row_bytes);
@@ -103,12 +98,12 @@ __global__ void __launch_bounds__(max_segment_threads, wanted_blocks<SumOf<Eleme
 #pragma unroll 1
       for (I row = span.first + team; row < span.end; row += teams) store.put(row, {});
     }
-    __syncthreads();
+    sync_block();
   }
 
   // The first row that a run ends waits for the sums of the runs before it.
   Sums sums{}, kept{};
-  Sums& first_sums = Size == 1 ? kept : shared_sums[threadIdx.x];
+  Sums& first_sums = Size == 1 ? kept : shared_sums[thread_id()];
   I first_row = row_goes_on;
   const int steps = static_cast<unsigned>(staged.count + segment_step - 1) / segment_step;
   const int end = present ? min((team + 1) * plan.steps, steps) : 0;
@@ -131,7 +126,7 @@ __global__ void __launch_bounds__(max_segment_threads, wanted_blocks<SumOf<Eleme
       if constexpr (Terms != 0) {
         sums.at[0] = sums.at[0] + values.at[j];
       } else if (Plain || step * segment_step + j < staged.count) {
-        add_term(sums, values.at[j], loaded[j]);
+        add_terms(sums, values.at[j], loaded[j]);
       }
       const I row = ends.at[j];
       // Among many small teams some end a row at every entry, so a branch would save nothing.
@@ -143,7 +138,7 @@ __global__ void __launch_bounds__(max_segment_threads, wanted_blocks<SumOf<Eleme
     }
   }
 
-  const Carry<Sums> carry =
+  const Inherited<Sums> carry =
       scan_tails(sums, first_row >= 0, team_log, static_cast<Sums*>(staged.rest()));
   Sums* const head = shares.template head<Sums>(number, share) + member;
   if (first_row < 0) {
@@ -166,20 +161,20 @@ __global__ void __launch_bounds__(max_segment_threads, wanted_blocks<SumOf<Eleme
 }  // namespace
 
 Kernel kernel_for(const SegmentArguments& args) {
-  const auto entry = [&]<class Element, int Size>(Word<Element, Size>, auto plain) {
+  const auto entry = [&]<class Element, int Size>(Pack<Element, Size>, auto plain) {
     if constexpr (Size == 1 && decltype(plain)::value) {
       // Where the registers allow, two steps' loads are in flight at once.
       constexpr int deep =
           sizeof(SumOf<Element>) == sizeof(float) ? 2 * segment_step : segment_step;
       if (args.plan.terms) {
-        return args.plan.steps % 2 == 0 ? sum_shares<Element, Size, true, deep>
-                                        : sum_shares<Element, Size, true, segment_step>;
+        return args.plan.steps % 2 == 0 ? entry_of<sum_shares<Element, Size, true, deep>>()
+                                        : entry_of<sum_shares<Element, Size, true, segment_step>>();
       }
     }
-    return sum_shares<Element, Size, decltype(plain)::value, 0>;
+    return entry_of<sum_shares<Element, Size, decltype(plain)::value, 0>>();
   };
   return {with_variant(args, entry), args.plan.shares * args.slices, args.plan.threads,
           shared_bytes(args.plan, args.strips)};
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 /// What one block of the first kernel clears in about the time that the second would need to.
@@ -10,23 +10,24 @@ constexpr int cleared_rows = 4096;
 constexpr int cleared_bytes = 128 << 10;
 /// log2 of the chunks in a cache line, which is what a team reads of a row of B.
 constexpr int line_log = 3;
-/// Keeps the numbers of blocks and warps within 32 bits.
+/// Keeps the numbers of blocks and sub-groups within 32 bits.
 constexpr Index max_pass_blocks = Index{1} << 26;
 
 /// With room to double it or to step past it.
 bool fits_int(Index x) { return std::abs(x) < Index{1} << 30; }
 
 bool is_plain(const Problem& p, Index entries, const Strips& strips) {
-  const Product& product = strips.product;
+  const DeviceProblem& dense = strips.problem;
   const int bytes = size_of(strips.format);
-  const bool scales = p.epilogue.alpha.pointer() == nullptr &&
-                      p.epilogue.beta.pointer() == nullptr && p.epilogue.beta.value() == 0.0 &&
-                      static_cast<float>(std::abs(p.epilogue.alpha.value())) != 0;
+  // The plain kernels read alpha on the host, and must know that it is not zero.
+  const Scalar& alpha = p.epilogue.alpha;
+  const bool scales = p.epilogue.only_scales() && alpha.pointer() == nullptr &&
+                      static_cast<float>(std::abs(alpha.value())) != 0;
   return scales && p.k != 0 && entries != 0 && kind_of(strips.sum) >= Kind::real &&
-         strips.plain_c && p.c.type == strips.format && !product.conjugate_b && fits_int(entries) &&
+         strips.plain_c && p.c.type == strips.format && !dense.conjugate_b && fits_int(entries) &&
          fits_int(p.m) && fits_int(p.k) && fits_int(p.n * batch_count(p.batch)) &&
-         fits_int(product.b.col) && fits_int(product.c.strides.col) &&
-         fits_int(product.b.row * bytes) && fits_int(product.c.strides.row * bytes);
+         fits_int(dense.b.col) && fits_int(dense.c.strides.col) && fits_int(dense.b.row * bytes) &&
+         fits_int(dense.c.strides.row * bytes);
 }
 
 /// A column, a row and a value.
@@ -53,30 +54,29 @@ int steps_for(Index entries, const SegmentPlan& plan, const Strips& strips, cons
   const Index steps = ceil_div(entries, std::max<Index>(blocks, 1) * plan.teams() * segment_step);
   const int usual = plan.team_log < 2 ? 2 + plan.team_log : 7;
   if (steps > (plan.team_log < 2 ? 1 : 2) * usual) return usual;
-  // An odd number keeps the teams of a warp in different banks of shared memory.
+  // An odd number keeps the teams of a sub-group in different banks of shared memory.
   return static_cast<int>(steps == 2 ? steps : steps | 1);
 }
 
 }  // namespace
 
 SegmentPlan plan_segments(const SparseProblem& problem, const Strips& strips, const Gpu& gpu,
-                          Force force) {
+                          const Force& force) {
   const Problem& p = problem.dense;
   const Index entries = problem.matrix.entries;
   SegmentPlan plan{};
+  plan.lanes_log = gpu.lanes_log();
   plan.snaps = keeps_order(p) && entries != 0;
-  plan.plain = !plan.snaps && is_plain(p, entries, strips);
-  plan.team_log = std::min(log2_up(strips.words), strips.word > 1 ? line_log : warp_log);
+  plan.plain = !plan.snaps && !force.segments.general && is_plain(p, entries, strips);
+  plan.team_log = std::min(log2_up(strips.words), strips.word > 1 ? line_log : gpu.lanes_log());
   plan.threads = max_segment_threads;
-  if (force.tile >= 0) {
-    plan.team_log = force.tile % (warp_log + 1);
-    plan.threads = warp_lanes << force.tile % 4;
-    plan.plain = plan.plain && force.tile % 7 != 6;
-  }
+  const Force::SparseBlocks& forced = force.segments;
+  if (forced.team_log >= 0) plan.team_log = std::min(forced.team_log, gpu.lanes_log());
+  if (forced.subgroups > 0) plan.threads = std::min(forced.subgroups * gpu.lanes, plan.threads);
   if (plan.snaps) {
     // With one team in a block, nothing but the edges cuts a row.
-    plan.team_log = warp_log;
-    plan.threads = warp_lanes;
+    plan.team_log = gpu.lanes_log();
+    plan.threads = gpu.lanes;
   }
   plan.terms = plan.plain && strips.word == 1 && plan.team_log == 0;
   plan.strips = ceil_div(strips.words, Index{1} << plan.team_log);
@@ -99,9 +99,9 @@ SegmentPlan plan_segments(const SparseProblem& problem, const Strips& strips, co
 }
 
 int shared_bytes(const SegmentPlan& plan, const Strips& strips) {
-  const int warps = plan.threads / warp_lanes;
+  const int subgroups = plan.threads >> plan.lanes_log;
   return plan.capacity() * staged_bytes(plan, strips) +
-         (plan.teams() + warps) * strip_bytes(plan, strips);
+         (plan.teams() + subgroups) * strip_bytes(plan, strips);
 }
 
 SegmentWorkspace workspace_of(const SparseProblem& problem, const Strips& strips,
@@ -119,4 +119,4 @@ SegmentWorkspace workspace_of(const SparseProblem& problem, const Strips& strips
           readable ? 0 : whole(s.entries * size_of(strips.sum))};
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -12,7 +12,7 @@
 #include "gpu/sparse/strips.hpp"
 #include "matloom/detail/host_device.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 
 inline constexpr int max_segment_threads = 256;
 
@@ -31,7 +31,7 @@ inline constexpr int invariant_share = 256;
 
 inline constexpr int join_threads = 128;
 
-/// log2 of the most words that one warp of the second kernel joins.
+/// log2 of the most words that one sub-group of the second kernel joins.
 inline constexpr int max_join_log = 2;
 
 /// The heads and tails of one pass take no more than this, unless those of one slice do.
@@ -58,7 +58,8 @@ struct Entries {
 };
 
 struct SegmentPlan {
-  int team_log;  ///< log2 of the lanes in a team
+  int lanes_log;  ///< of a sub-group
+  int team_log;   ///< log2 of the lanes in a team
   int threads;
   int steps;      ///< in a run
   int share;      ///< entries; with `snaps`, on average
@@ -103,19 +104,8 @@ struct EdgeArguments {
   ShareEdge* edges;
 };
 
-/// For the kernel that copies values which cannot be read in place, from `Operands::a` to
-/// `Operands::c`.
-struct ValueArguments {
-  DType from;
-  DType cast;
-  DType to;
-  bool wide;          ///< whether `order` has 64 bits
-  const void* order;  ///< for each entry, where its value is; or null
-  Index count;
-};
-
 SegmentPlan plan_segments(const SparseProblem& problem, const Strips& strips, const Gpu& gpu,
-                          Force force);
+                          const Force& force);
 
 /// Of a block of the first kernel.
 int shared_bytes(const SegmentPlan& plan, const Strips& strips);
@@ -133,4 +123,4 @@ struct SegmentWorkspace {
 SegmentWorkspace workspace_of(const SparseProblem& problem, const Strips& strips,
                               const SegmentPlan& plan, bool by_row);
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -1,28 +1,24 @@
-// What the kernels of routes/segments.hpp share: searches among the entries, and a block's slice.
+// What the kernels of plan.hpp share: searches among the entries, and a block's slice.
 #pragma once
 
-#include "gpu/device/each.hpp"
-#include "gpu/routes/segments/entries.hpp"
+#include "gpu/device/entries.hpp"
 #include "gpu/sparse/words.hpp"
-#include "platforms/cuda/ptx/dependent_launch.cuh"
 
-namespace matloom::cuda {
-
-inline constexpr unsigned all_lanes = ~0U;
+namespace matloom::gpu::MATLOOM_TARGET {
 
 /// Holds an entry's place, a row, a column or a block's number.
 template <bool Plain>
 using Position = std::conditional_t<Plain, int, Index>;
 
 /// The first number from `low` on that `reached` holds for, or `high`. It holds for all later ones.
-/// A whole warp calls it.
+/// A whole sub-group calls it.
 template <class I, class Reached>
-__device__ __forceinline__ I search_together(I low, I high, Reached reached) {
+MATLOOM_INLINE I search_together(I low, I high, Reached reached) {
 #pragma unroll 1
   while (low < high) {
-    const I stride = (high - low + warp_lanes - 1) >> warp_log;
-    const I at = low + static_cast<int>(threadIdx.x % warp_lanes + 1) * stride - 1;
-    low += __popc(__ballot_sync(all_lanes, at < high && !reached(at))) * stride;
+    const I stride = (high - low + subgroup_lanes - 1) >> subgroup_log;
+    const I at = low + static_cast<int>(lane_id() + 1) * stride - 1;
+    low += count_bits(ballot(at < high && !reached(at))) * stride;
     high = min(high, low + stride - 1);
   }
   return low;
@@ -30,7 +26,7 @@ __device__ __forceinline__ I search_together(I low, I high, Reached reached) {
 
 /// `take_digit`, which divides much faster in 32 bits.
 template <class I>
-__device__ __forceinline__ I take_low(I& number, Index extent) {
+MATLOOM_INLINE I take_low(I& number, Index extent) {
   using Unsigned = std::make_unsigned_t<I>;
   const I whole = number;
   number = static_cast<I>(static_cast<Unsigned>(whole) / static_cast<Unsigned>(extent));
@@ -41,24 +37,24 @@ __device__ __forceinline__ I take_low(I& number, Index extent) {
 template <class I>
 class Indices {
  public:
-  __device__ explicit Indices(const Entries& entries) : entries_(entries) {}
+  MATLOOM_DEVICE explicit Indices(const Entries& entries) : entries_(entries) {}
 
-  [[nodiscard]] __device__ I count() const { return static_cast<I>(entries_.count); }
-  [[nodiscard]] __device__ I col(I entry) const { return read(entries_.cols, entry); }
+  [[nodiscard]] MATLOOM_DEVICE I count() const { return static_cast<I>(entries_.count); }
+  [[nodiscard]] MATLOOM_DEVICE I col(I entry) const { return read(entries_.cols, entry); }
   /// For COO. Past the last entry it is M.
-  [[nodiscard]] __device__ I row(I entry) const {
+  [[nodiscard]] MATLOOM_DEVICE I row(I entry) const {
     return entry < count() ? read(entries_.rows, entry) : static_cast<I>(entries_.m);
   }
   /// For CSR.
-  [[nodiscard]] __device__ I start(I row) const { return read(entries_.rows, row); }
+  [[nodiscard]] MATLOOM_DEVICE I start(I row) const { return read(entries_.rows, row); }
 
   /// Where an index lies, or the low half of one of 64 bits.
-  [[nodiscard]] __device__ const int* address(const void* array, I at) const {
+  [[nodiscard]] MATLOOM_DEVICE const int* address(const void* array, I at) const {
     return offset_by(static_cast<const int*>(array), Index{at} * entries_.index_bytes);
   }
 
  private:
-  __device__ I read(const void* array, I at) const {
+  MATLOOM_DEVICE I read(const void* array, I at) const {
     const int* const index = address(array, at);
     const bool wide = sizeof(I) > sizeof(int) && entries_.index_bytes > sizeof(int);
     return (wide ? load_constant(reinterpret_cast<const I*>(index)) : load_constant(index)) -
@@ -73,7 +69,7 @@ struct RowSpan {
   I first;
   I end;
 
-  [[nodiscard]] __device__ bool is_long(const SegmentPlan& plan) const {
+  [[nodiscard]] MATLOOM_DEVICE bool is_long(const SegmentPlan& plan) const {
     return end - first >= plan.long_span;
   }
 };
@@ -82,26 +78,26 @@ struct RowSpan {
 template <bool Plain, class I = Position<Plain>>
 class Shares : public Indices<I> {
  public:
-  __device__ explicit Shares(const SegmentArguments& args)
+  MATLOOM_DEVICE explicit Shares(const SegmentArguments& args)
       : Indices<I>(args.entries), args_(args) {}
 
-  [[nodiscard]] __device__ I first_entry(I share) const {
+  [[nodiscard]] MATLOOM_DEVICE I first_entry(I share) const {
     if (!Plain && args_.plan.snaps) return static_cast<I>(args_.edges[share].entry);
     return min(share * args_.plan.share, this->count());
   }
 
-  [[nodiscard]] __device__ I first_row(I share) const {
+  [[nodiscard]] MATLOOM_DEVICE I first_row(I share) const {
     if (args_.edges != nullptr) return static_cast<I>(args_.edges[share].row);
     return this->row(share * args_.plan.share);
   }
 
-  [[nodiscard]] __device__ RowSpan<I> span(I share) const {
+  [[nodiscard]] MATLOOM_DEVICE RowSpan<I> span(I share) const {
     return {share == 0 ? 0 : first_row(share), first_row(share + 1)};
   }
 
   /// The first word of a share's head. Its tail follows.
   template <class Sums>
-  [[nodiscard]] __device__ Sums* head(I slice, I share) const {
+  [[nodiscard]] MATLOOM_DEVICE Sums* head(I slice, I share) const {
     return static_cast<Sums*>(args_.partial_sums) +
            ((slice * static_cast<I>(args_.plan.shares) + share) * 2 << args_.plan.team_log);
   }
@@ -109,7 +105,7 @@ class Shares : public Indices<I> {
   /// The block calls `put(row)` in one of its teams for each of `rows` that has no entry. They lie
   /// in the span of `share`.
   template <class Put>
-  __device__ __forceinline__ void for_empty_rows(I share, RowSpan<I> rows, Put put) const {
+  MATLOOM_INLINE void for_empty_rows(I share, RowSpan<I> rows, Put put) const {
     const I begin = first_entry(share);
     const I count = first_entry(share + 1) - begin;
     const auto is_empty = [&](I row) {
@@ -117,15 +113,14 @@ class Shares : public Indices<I> {
       return this->row(begin + search(count, [&](I i) { return this->row(begin + i) < row; })) !=
              row;
     };
-    const int lane = threadIdx.x % warp_lanes;
+    const int lane = lane_id();
     const int team_log = args_.plan.team_log;
 #pragma unroll 1
-    for (I first = rows.first + threadIdx.x - lane; first < rows.end; first += blockDim.x) {
-      const unsigned empty =
-          __ballot_sync(all_lanes, first + lane < rows.end && is_empty(first + lane));
+    for (I first = rows.first + thread_id() - lane; first < rows.end; first += block_size()) {
+      const LaneMask empty = ballot(first + lane < rows.end && is_empty(first + lane));
 #pragma unroll 1
-      for (int i = lane >> team_log; i < warp_lanes && empty >> i != 0;
-           i += warp_lanes >> team_log) {
+      for (int i = lane >> team_log; i < subgroup_lanes && empty >> i != 0;
+           i += subgroup_lanes >> team_log) {
         if ((empty >> i & 1) != 0) put(first + i);
       }
     }
@@ -142,13 +137,13 @@ struct Slice {
   I first_word;
 
   /// `number` counts from the start of the pass.
-  __device__ Slice(const SegmentArguments& args, I number) {
+  MATLOOM_DEVICE Slice(const SegmentArguments& args, I number) {
     I item = static_cast<I>(args.first_slice) + number;
-    if (__builtin_expect(args.strips.product.batch.rank == 0, true)) {
+    if (__builtin_expect(args.strips.problem.batch.rank == 0, true)) {
       first_word = item << args.plan.team_log;
     } else {
       first_word = take_low(item, args.plan.strips) << args.plan.team_log;
-      offset = locate(args.strips.product.batch, 0, item);
+      offset = locate(args.strips.problem.batch, 0, item);
     }
   }
 };
@@ -157,19 +152,19 @@ struct Slice {
 template <class Element, int Size, bool Plain>
 class LaneStore {
  public:
-  using Sums = Word<SumOf<Element>, Size>;
+  using Sums = Pack<SumOf<Element>, Size>;
 
-  __device__ LaneStore(const Strips& strips, const Operands& operands, Index item, Index word)
+  MATLOOM_DEVICE LaneStore(const Strips& strips, const Operands& operands, Index item, Index word)
       : store_(strips, operands, item), word_(word) {}
 
   /// Adding zero makes +0 of a sum that underflowed to -0, as joining it to another would.
-  __device__ __forceinline__ void put(Index row, const Sums& sums) const {
+  MATLOOM_INLINE void put(Index row, const Sums& sums) const {
     put_word(store_, row, word_, store_.reads_inputs() ? sums + Sums{} : Sums{});
   }
 
  private:
-  static __device__ __noinline__ void put_word(WordStore<Element, Size> store, Index row,
-                                               Index word, Sums sums) {
+  static MATLOOM_OUTLINE void put_word(WordStore<Element, Size> store, Index row, Index word,
+                                       Sums sums) {
     store.put(row, word, sums);
   }
 
@@ -182,44 +177,37 @@ template <class Element, int Size>
 class LaneStore<Element, Size, true> {
  public:
   using T = SumOf<Element>;
-  using Sums = Word<T, Size>;
+  using Sums = Pack<T, Size>;
 
-  __device__ LaneStore(const Strips& strips, const Operands& operands, Index item, int word)
+  MATLOOM_DEVICE LaneStore(const Strips& strips, const Operands& operands, Index item, int word)
       : c_(static_cast<Element*>(operands.c) + item +
-           Index{word * Size} * static_cast<int>(strips.product.c.strides.col)),
-        row_bytes_(static_cast<int>(strips.product.c.strides.row * sizeof(Element))) {
-    if constexpr (is_complex_sum<T>) {
-      alpha_.real = operands.alpha.real;
-      alpha_.imag = operands.alpha.imag;
-    } else {
-      alpha_ = operands.alpha.real;
-    }
-  }
+           Index{word * Size} * static_cast<int>(strips.problem.c.strides.col)),
+        row_bytes_(static_cast<int>(strips.problem.c.strides.row * sizeof(Element))),
+        col_(word * Size),
+        store_(Store<T>::scaling(operands.factors)) {}
 
-  __device__ __forceinline__ void put(int row, const Sums& sums) const {
-    Word<Element, Size> word;
-#pragma unroll
-    for (int i = 0; i < Size; ++i) word.at[i] = element_of<Element>({}, alpha_ * sums.at[i]);
-    using Bits = Raw<sizeof(word)>;
-    auto* const to = reinterpret_cast<Bits*>(offset_by(c_, Index{row} * row_bytes_));
-    __stcs(to, detail::bit_cast<Bits>(word));
+  MATLOOM_INLINE void put(int row, const Sums& sums) const {
+    Element* const to = offset_by(c_, Index{row} * row_bytes_);
+    store_once(reinterpret_cast<Pack<Element, Size>*>(to),
+               finish_word(store_, {row, col_}, sums, to));
   }
 
  private:
   Element* c_;
   int row_bytes_;
-  T alpha_;
+  int col_;
+  Store<T> store_;
 };
 
-/// Calls `visit(Word<Element, Size>{}, std::bool_constant<Plain>{})`.
+/// Calls `visit(Pack<Element, Size>{}, std::bool_constant<Plain>{})`.
 template <class Visit>
 const void* with_variant(const SegmentArguments& args, Visit visit) {
-  return with_word(args.strips, [&]<class Element, int Size>(Word<Element, Size> word) {
+  return with_word(args.strips, [&]<class Element, int Size>(Pack<Element, Size> word) {
     if constexpr (!std::is_integral_v<Element>) {
-      if (args.plan.plain) return reinterpret_cast<const void*>(visit(word, std::true_type{}));
+      if (args.plan.plain) return visit(word, std::true_type{});
     }
-    return reinterpret_cast<const void*>(visit(word, std::false_type{}));
+    return visit(word, std::false_type{});
   });
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

@@ -2,24 +2,24 @@
 #pragma once
 
 #include "gpu/routes/segments/shares.hpp"
-#include "platforms/cuda/ptx/global.cuh"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 
 /// In place of a row, for an entry that is not the last of its row.
 inline constexpr int row_goes_on = -1;
 
 template <class T>
-using Step = Word<T, segment_step>;
+using Step = Pack<T, segment_step>;
 
 /// Loads aligned elements that are read once.
 template <class T, class I>
-__device__ __forceinline__ Step<T> load_step(const void* array, I at) {
+MATLOOM_INLINE Step<T> load_step(const void* array, I at) {
   constexpr int bytes = alignof(Step<T>);
-  const auto* const from = reinterpret_cast<const Raw<bytes>*>(static_cast<const T*>(array) + at);
-  Word<Raw<bytes>, sizeof(Step<T>) / bytes> parts;
+  using Part = Pack<unsigned, bytes / 4>;
+  const auto* const from = reinterpret_cast<const Part*>(static_cast<const T*>(array) + at);
+  Pack<Part, sizeof(Step<T>) / bytes> parts;
 #pragma unroll
-  for (int i = 0; i < sizeof(Step<T>) / bytes; ++i) parts.at[i] = __ldcs(from + i);
+  for (int i = 0; i < sizeof(Step<T>) / bytes; ++i) parts.at[i] = load_once(from + i);
   return detail::bit_cast<Step<T>>(parts);
 }
 
@@ -35,7 +35,7 @@ class StagedShare {
   Step<T>* values;
   int count;  ///< of entries; the last step is filled up with some that end no row
 
-  __device__ StagedShare(const SegmentArguments& args, I share, void* memory)
+  MATLOOM_DEVICE StagedShare(const SegmentArguments& args, I share, void* memory)
       : args_(args), shares_(args), share_(share), begin_(shares_.first_entry(share)) {
     const int steps = step_count();
     ends = static_cast<Step<I>*>(memory);
@@ -45,10 +45,10 @@ class StagedShare {
   }
 
   /// The shared memory after the entries.
-  [[nodiscard]] __device__ void* rest() const { return cols + (Terms ? 0 : step_count()); }
+  [[nodiscard]] MATLOOM_DEVICE void* rest() const { return cols + (Terms ? 0 : step_count()); }
 
   /// The whole block calls it. Returns whether the span has an empty row, if it is not long.
-  __device__ __forceinline__ bool load(const Element* b, I row_bytes) const {
+  MATLOOM_INLINE bool load(const Element* b, I row_bytes) const {
     const Entries& entries = args_.entries;
     bool gaps = false;
     if constexpr (Terms != 0) {
@@ -57,18 +57,18 @@ class StagedShare {
       gaps = load_entries();
     }
     if (entries.csr) {
-      __syncthreads();
+      sync_block();
       gaps = mark_ends();
     }
-    return __syncthreads_or(gaps || (!Plain && shares_.count() == 0)) != 0;
+    return any_in_block(gaps || (!Plain && shares_.count() == 0));
   }
 
  private:
-  [[nodiscard]] __device__ int step_count() const {
+  [[nodiscard]] MATLOOM_DEVICE int step_count() const {
     return (Terms ? args_.plan.threads : args_.plan.teams()) * args_.plan.steps;
   }
 
-  __device__ __forceinline__ bool load_entries() const {
+  MATLOOM_INLINE bool load_entries() const {
     const Entries& entries = args_.entries;
     // A chunk needs the row of the entry after it.
     const int chunked =
@@ -77,13 +77,13 @@ class StagedShare {
             : 0;
     bool gaps = false;
 #pragma unroll 1
-    for (int at = threadIdx.x * segment_step; at < chunked; at += blockDim.x * segment_step) {
+    for (int at = thread_id() * segment_step; at < chunked; at += block_size() * segment_step) {
       gaps |= entries.index_bytes == sizeof(int) ? load_chunks<int>(at) : load_chunks<Index>(at);
     }
     // From the last thread down, since the first ones are busy.
 #pragma unroll 1
-    for (int at = chunked + blockDim.x - 1 - threadIdx.x; (at & -segment_step) < count;
-         at += blockDim.x) {
+    for (int at = chunked + block_size() - 1 - thread_id(); (at & -segment_step) < count;
+         at += block_size()) {
       gaps |= load_one(at);
     }
     return gaps;
@@ -91,64 +91,65 @@ class StagedShare {
 
   /// Neighbouring lanes take neighbouring entries, whose elements of B often share a cache line.
   /// Past the last entry they take that one again.
-  __device__ __forceinline__ bool load_terms(const Element* b, int row_bytes) const {
-    constexpr int round = Terms * warp_lanes;
+  MATLOOM_INLINE bool load_terms(const Element* b, int row_bytes) const {
+    constexpr int round = Terms * subgroup_lanes;
     const Entries& entries = args_.entries;
-    const int lane = threadIdx.x % warp_lanes;
-    const int length = args_.plan.steps * segment_step * warp_lanes;
-    const int first = threadIdx.x / warp_lanes * length;
+    const int lane = lane_id();
+    const int length = args_.plan.steps * segment_step * subgroup_lanes;
+    const int first = subgroup_id() * length;
     const int last = shares_.count() - 1;
     const int past_rows = static_cast<int>(entries.m) + entries.base;
-    if (const int later = round + lane * (length - round) / warp_lanes; length > round) {
+    if (const int later = round + lane * (length - round) / subgroup_lanes; length > round) {
       prefetch(min(begin_ + first + later, last));
     }
     bool gaps = false;
     int at = first + lane;
 #pragma unroll 1
     do {
-      Word<int, Terms> own_cols, rows, next_rows;
-      Word<T, Terms> factors;
+      Pack<int, Terms> own_cols, rows, next_rows;
+      Pack<T, Terms> factors;
       const int left =
           entries.csr ? -1 : last - begin_ - at;  // row indices after this lane's first
 #pragma unroll
       for (int j = 0; j < Terms; ++j) {
-        const int entry = min(begin_ + at + j * warp_lanes, last);
-        own_cols.at[j] = __ldcs(shares_.address(entries.cols, entry));
-        factors.at[j] = oriented(value(entry), args_.strips.product);
+        const int entry = min(begin_ + at + j * subgroup_lanes, last);
+        own_cols.at[j] = load_once(shares_.address(entries.cols, entry));
+        factors.at[j] = oriented(value(entry), args_.strips.problem);
         rows.at[j] = next_rows.at[j] = past_rows;
         const int* const row = shares_.address(entries.rows, entry);
-        if (j * warp_lanes <= left) rows.at[j] = __ldg(row);
-        if (j * warp_lanes < left) next_rows.at[j] = __ldg(offset_by(row, entries.index_bytes));
+        if (j * subgroup_lanes <= left) rows.at[j] = load_constant(row);
+        if (j * subgroup_lanes < left)
+          next_rows.at[j] = load_constant(offset_by(row, entries.index_bytes));
       }
-      Word<Element, 1> loaded[Terms];
+      Pack<Element, 1> loaded[Terms];
 #pragma unroll
       for (int j = 0; j < Terms; ++j) {
-        loaded[j] = load_constant(reinterpret_cast<const Word<Element, 1>*>(
+        loaded[j] = load_constant(reinterpret_cast<const Pack<Element, 1>*>(
             offset_by(b, Index{own_cols.at[j] - entries.base} * row_bytes)));
       }
       gaps |= begin_ + at == 0 && rows.at[0] != entries.base;
 #pragma unroll
       for (int j = 0; j < Terms; ++j) {
-        const int place = at + j * warp_lanes;
+        const int place = at + j * subgroup_lanes;
         const int step = next_rows.at[j] - rows.at[j];
         reinterpret_cast<int*>(ends)[place] = step != 0 ? rows.at[j] - entries.base : row_goes_on;
         gaps |= step > 1;
-        Word<T, 1> term{};
-        add_term(term, factors.at[j], loaded[j]);
+        Pack<T, 1> term{};
+        add_terms(term, factors.at[j], loaded[j]);
         reinterpret_cast<T*>(values)[place] = term.at[0];
       }
     } while ((at += round) < first + length);
     return gaps;
   }
 
-  [[nodiscard]] __device__ T value(I entry) const {
+  [[nodiscard]] MATLOOM_DEVICE T value(I entry) const {
     const void* const all = args_.entries.values;
     return has_halves() ? Reader({}, false)(static_cast<const Element*>(all)[entry])
                         : static_cast<const T*>(all)[entry];
   }
 
   template <class Stored>
-  __device__ __forceinline__ bool load_chunks(int at) const {
+  MATLOOM_INLINE bool load_chunks(int at) const {
     const Entries& entries = args_.entries;
     const I entry = begin_ + at;
     const Step<Stored> stored_cols = load_step<Stored>(entries.cols, entry);
@@ -167,7 +168,7 @@ class StagedShare {
     } else {
       factors = load_step<T>(entries.values, entry);
     }
-    if (const int later = at + blockDim.x * segment_step; later < count) {
+    if (const int later = at + block_size() * segment_step; later < count) {
       prefetch(begin_ + later);
     }
 
@@ -179,7 +180,7 @@ class StagedShare {
       own_cols.at[j] = static_cast<I>(stored_cols.at[j]) - entries.base;
       own_ends.at[j] = row != next_row ? row - entries.base : row_goes_on;
       gaps |= next_row - row > 1;
-      factors.at[j] = oriented(factors.at[j], args_.strips.product);
+      factors.at[j] = oriented(factors.at[j], args_.strips.problem);
     }
     gaps |= entry == 0 && rows.at[0] != entries.base;
     const unsigned step = static_cast<unsigned>(at) / segment_step;
@@ -189,14 +190,14 @@ class StagedShare {
     return gaps;
   }
 
-  __device__ __forceinline__ void prefetch(I entry) const {
+  MATLOOM_INLINE void prefetch(I entry) const {
     const Entries& entries = args_.entries;
     prefetch_to_l2(shares_.address(entries.cols, entry));
     prefetch_to_l2(offset_by(entries.values, entry * (has_halves() ? sizeof(Element) : sizeof(T))));
     if (!entries.csr) prefetch_to_l2(shares_.address(entries.rows, entry));
   }
 
-  __device__ __forceinline__ bool load_one(int at) const {
+  MATLOOM_INLINE bool load_one(int at) const {
     const I entry = begin_ + min(at, count - 1);
     const T factor = value(entry);
     const I col = shares_.col(entry);
@@ -205,18 +206,18 @@ class StagedShare {
     const I next_row = shares_.row(has_row ? entry + 1 : shares_.count());
     reinterpret_cast<I*>(cols)[at] = col;
     reinterpret_cast<I*>(ends)[at] = row != next_row ? row : row_goes_on;
-    reinterpret_cast<T*>(values)[at] = oriented(factor, args_.strips.product);
+    reinterpret_cast<T*>(values)[at] = oriented(factor, args_.strips.problem);
     return next_row - row > 1 || (has_row && entry == 0 && row != 0);
   }
 
   /// For CSR: row by row, or entry by entry if the span is long.
-  __device__ __forceinline__ bool mark_ends() const {
+  MATLOOM_INLINE bool mark_ends() const {
     const RowSpan<I> span = shares_.span(share_);
     const bool is_long = span.is_long(args_.plan);
     const int items = is_long ? count : static_cast<int>(span.end - span.first);
     bool gaps = false;
 #pragma unroll 1
-    for (int i = threadIdx.x; i < items; i += blockDim.x) {
+    for (int i = thread_id(); i < items; i += block_size()) {
       const auto is_before = [&](I j) { return shares_.start(span.first + j + 1) <= begin_ + i; };
       const I row = span.first + (is_long ? search(span.end - span.first, is_before) : i);
       if (row == span.end) break;
@@ -230,7 +231,7 @@ class StagedShare {
     return gaps;
   }
 
-  [[nodiscard]] __device__ bool has_halves() const {
+  [[nodiscard]] MATLOOM_DEVICE bool has_halves() const {
     return sizeof(Element) < sizeof(T) && args_.entries.halves;
   }
 
@@ -240,4 +241,4 @@ class StagedShare {
   I begin_;
 };
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

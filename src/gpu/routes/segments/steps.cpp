@@ -4,11 +4,9 @@
 
 #include "core/allocator.hpp"
 #include "core/fail.hpp"
-#include "gpu/routes/segments/entries.hpp"
 #include "gpu/sparse/indices.hpp"
-#include "platforms/cuda/memory.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 bool needs_sorting(const SparseOperand& s) { return s.entries != 0 && !comes_by_row(s); }
@@ -19,18 +17,20 @@ bool starts_on_chunk(const void* array) {
 
 }  // namespace
 
-void multiply_borrowed(const SparseProblem& problem, const Strips& strips, const Operands& operands,
-                       const Gpu& gpu, Force force, Launcher& launch) {
+void multiply_segments(const SparseProblem& problem, const Strips& strips, const Operands& operands,
+                       const Gpu& gpu, const Force& force, Launcher& launch) {
   const Problem& p = problem.dense;
+  const Stream& stream = launch.stream();
   const bool sorts = needs_sorting(problem.matrix);
   const SortedEntries sorted =
-      sorts ? with_room(p.device, [&] { return sort_by_row(problem.matrix, p.stream); })
-            : SortedEntries{problem.matrix, nullptr, nullptr};
+      sorts
+          ? with_room(p.device,
+                      [&] { return stream.platform.kernels().sort_by_row(problem.matrix, stream); })
+          : SortedEntries{problem.matrix, nullptr, nullptr};
   const SparseOperand& s = sorted.matrix;
   const SegmentPlan plan = plan_segments(problem, strips, gpu, force);
   const SegmentWorkspace parts = workspace_of(problem, strips, plan, !sorts);
-  const Buffer workspace =
-      allocate_on_stream(parts.bytes(), p.device, static_cast<cudaStream_t>(p.stream));
+  const Buffer workspace = stream.allocate(parts.bytes());
 
   Entries entries{.rows = s.row_data,
                   .cols = s.col_indices,
@@ -46,7 +46,7 @@ void multiply_borrowed(const SparseProblem& problem, const Strips& strips, const
     std::byte* const copy = workspace.get() + parts.partial_sums + parts.edges;
     launch(ValueArguments{p.a.type, p.a.cast, strips.sum, s.index_dtype == DType::i64, sorted.order,
                           s.entries},
-           {s.values, nullptr, copy, {}, {}});
+           {.a = s.values, .c = copy});
     entries.values = copy;
   }
   entries.chunks = !plan.snaps && s.entries != 0 && starts_on_chunk(entries.cols) &&
@@ -66,13 +66,13 @@ void multiply_borrowed(const SparseProblem& problem, const Strips& strips, const
 }
 
 PlanSummary summarize_segments(const SparseProblem& problem, const Strips& strips, const Gpu& gpu,
-                               Force force) {
+                               const Force& force, const Kernels& kernels) {
   const bool sorts = needs_sorting(problem.matrix);
   const SegmentPlan plan = plan_segments(problem, strips, gpu, force);
-  return {text("cuda ", strips.sum, " sparse segments, strips of ", strips.word << plan.team_log,
+  return {text(strips.sum, " sparse segments, strips of ", strips.word << plan.team_log,
                ", shares of ", plan.share, sorts ? "; the entries are sorted first" : ""),
           workspace_of(problem, strips, plan, !sorts).bytes() +
-              (sorts ? sort_bytes(problem.matrix) : 0)};
+              (sorts ? kernels.sort_bytes(problem.matrix) : 0)};
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

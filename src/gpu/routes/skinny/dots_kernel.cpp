@@ -1,32 +1,20 @@
 // The skinny route's kernel for every format: dot products of one thin line with wide ones.
 #include "gpu/device/store.hpp"
 #include "gpu/routes/skinny/share.hpp"
-#include "platforms/cuda/ptx/dependent_launch.cuh"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 namespace {
-
-/// Unlike a `Chain`, this keeps a complex sum in two registers.
-template <class Sum>
-__device__ __forceinline__ Sum add_term(Sum x, Sum y, Sum sum) {
-  if constexpr (is_complex_sum<Sum>) {
-    return {multiply_add(-x.imag, y.imag, multiply_add(x.real, y.real, sum.real)),
-            multiply_add(x.imag, y.real, multiply_add(x.real, y.imag, sum.imag))};
-  } else {
-    return multiply_add(x, y, sum);
-  }
-}
 
 /// Adds the products of `loads` packs from each operand. A thin pack of one element serves all the
 /// sums.
 template <int ThinCount, class T, class Sum, int Count>
-__device__ __forceinline__ void add_terms(const SkinnyArguments& args, const T* wide, const T* thin,
-                                          Index loads, Sum (&sums)[Count]) {
+MATLOOM_INLINE void add_terms(const SkinnyArguments& args, const T* wide, const T* thin,
+                              Index loads, Sum (&sums)[Count]) {
   constexpr int in_flight = sizeof(T) * Count == chunk_bytes ? 4 : 8;
-  const Product& p = args.product;
+  const DeviceProblem& p = args.problem;
   const Reader read_wide(args.wide_type, p.conjugate_a);
   const Reader read_thin(args.thin_type, p.conjugate_b);
-  const Index step = Index{args.dots.k_lanes} * ThinCount;
+  const Index step = Index{args.dots.k_threads} * ThinCount;
   const auto add = [&]<int Loads>() {
     Pack<T, Count> x[Loads];
     Pack<T, ThinCount> y[Loads];
@@ -52,32 +40,31 @@ __device__ __forceinline__ void add_terms(const SkinnyArguments& args, const T* 
 /// A thread loads `Count` elements at a time: of as many lines, or of one line along K. The threads
 /// that share a line then add their sums as a tree.
 template <class T, class Sum, int Count>
-__global__ void __launch_bounds__(dots_threads, 4)
-    add_dots(const SkinnyArguments args, const Operands operands, const Index first_block) {
-  extern __shared__ __align__(chunk_bytes) char shared[];
-  auto* const partial = reinterpret_cast<Sum*>(shared);
-  const Product& p = args.product;
+MATLOOM_KERNEL(dots_threads, 4)
+add_dots(const SkinnyArguments args, const Operands operands, const Index first_block) {
+  auto* const partial = reinterpret_cast<Sum*>(shared_memory());
+  const DeviceProblem& p = args.problem;
   const bool across = args.dots.across;
-  const int k_lanes = args.dots.k_lanes;
-  Index number = first_block + blockIdx.x;
+  const int k_threads = args.dots.k_threads;
+  Index number = first_block + block_id();
   const Index column = take_digit(number, p.n);
   const SkinnyShare<T> share(args, operands, number);
-  const int thread = static_cast<int>(threadIdx.x);
-  const int threads = static_cast<int>(blockDim.x);
-  const int line_lanes = threads / k_lanes;
-  const int line = across ? thread % line_lanes * Count : thread / k_lanes;
-  const int k_lane = across ? thread / line_lanes : thread % k_lanes;
+  const int thread = static_cast<int>(thread_id());
+  const int threads = static_cast<int>(block_size());
+  const int line_threads = threads / k_threads;
+  const int line = across ? thread % line_threads * Count : thread / k_threads;
+  const int k_thread = across ? thread / line_threads : thread % k_threads;
   admit_next_kernel();
   wait_for_earlier_kernel();
-  const Store<Sum> store(p, operands);
+  const ProblemStore<Sum> store(p, operands);
 
   Sum sums[Count] = {};
   if (line < share.lines && store.reads_inputs()) {
-    const int k = across ? k_lane : k_lane * Count;
+    const int k = across ? k_thread : k_thread * Count;
     const T* const wide = share.wide + line * p.a.row + k * p.a.col;
     const T* const thin = share.thin + column * p.b.col + k * p.b.row;
     const Index packs = across ? share.k : share.k / Count;
-    const Index loads = (packs - k_lane + k_lanes - 1) >> (__ffs(k_lanes) - 1);
+    const Index loads = (packs - k_thread + k_threads - 1) >> (lowest_bit(k_threads));
     if (Count == 1 || across) {
       add_terms<1>(args, wide, thin, loads, sums);
     } else {
@@ -88,42 +75,42 @@ __global__ void __launch_bounds__(dots_threads, 4)
   }
 #pragma unroll
   for (int j = 0; j < Count; ++j) {
-    if (j == 0 || across) partial[k_lane * args.lines + line + j] = sums[j];
+    if (j == 0 || across) partial[k_thread * args.lines + line + j] = sums[j];
   }
 #pragma unroll 1
-  for (int half = k_lanes / 2 * args.lines; half >= args.lines; half /= 2) {
-    __syncthreads();
+  for (int half = k_threads / 2 * args.lines; half >= args.lines; half /= 2) {
+    sync_block();
 #pragma unroll 1
     for (int i = thread; i < half; i += threads) partial[i] = partial[i] + partial[i + half];
   }
-  __syncthreads();
+  sync_block();
 #pragma unroll 1
   for (int i = thread; i < share.lines; i += threads) {
-    store.put(share.item, share.first_line + i, column, partial[i]);
+    store.put(share.item, {share.first_line + i, column}, partial[i]);
   }
 }
 
 template <class T, class Sum = SumOf<T>>
-const void* entry(int pack) {
-  return reinterpret_cast<const void*>(pack == 1 ? add_dots<T, Sum, 1>
-                                                 : add_dots<T, Sum, chunk_bytes / sizeof(T)>);
+const void* dots_entry(int pack) {
+  return pack == 1 ? entry_of<add_dots<T, Sum, 1>>()
+                   : entry_of<add_dots<T, Sum, chunk_bytes / sizeof(T)>>();
 }
 
-const void* entry(DType type, int pack) {
+const void* dots_entry(DType type, int pack) {
   switch (type) {
-    case DType::f16: return entry<f16>(pack);
-    case DType::bf16: return entry<bf16>(pack);
-    case DType::f32: return entry<float>(pack);
-    case DType::f64: return entry<double>(pack);
-    case DType::c64: return entry<AlignedComplex<float>>(pack);
-    case DType::c128: return entry<AlignedComplex<double>>(pack);
+    case DType::f16: return dots_entry<f16>(pack);
+    case DType::bf16: return dots_entry<bf16>(pack);
+    case DType::f32: return dots_entry<float>(pack);
+    case DType::f64: return dots_entry<double>(pack);
+    case DType::c64: return dots_entry<AlignedComplex<float>>(pack);
+    case DType::c128: return dots_entry<AlignedComplex<double>>(pack);
     default: break;
   }
   switch (size_of(type)) {
-    case 1: return entry<std::int8_t>(pack);
-    case 2: return entry<std::uint16_t>(pack);
-    case 4: return entry<std::uint32_t>(pack);
-    default: return entry<std::uint64_t>(pack);
+    case 1: return dots_entry<std::int8_t>(pack);
+    case 2: return dots_entry<std::uint16_t>(pack);
+    case 4: return dots_entry<std::uint32_t>(pack);
+    default: return dots_entry<std::uint64_t>(pack);
   }
 }
 
@@ -131,8 +118,9 @@ const void* entry(DType type, int pack) {
 
 Kernel kernel_for(const SkinnyArguments& args) {
   if (args.streams) return stream_kernel(args);
-  return {entry(args.wide_type, args.dots.pack), args.shares * args.product.n, args.dots.threads,
-          args.lines * args.dots.k_lanes * std::max(size_of(args.wide_type), 4)};
+  return {dots_entry(args.wide_type, args.dots.pack), args.shares * args.problem.n,
+          args.dots.threads,
+          args.lines * args.dots.k_threads * std::max(size_of(args.wide_type), 4)};
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

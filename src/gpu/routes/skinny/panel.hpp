@@ -1,29 +1,32 @@
-// Moves a step of one operand to shared memory, and from there to the tensor cores. The layout is
+// Moves a step of one operand to shared memory, and from there to the matrix engine. The layout is
 // known at run time only, which costs little beside the time that memory takes.
 #pragma once
 
 #include "gpu/device/common.hpp"
+#include "gpu/device/engine.hpp"
 #include "gpu/routes/skinny/plan.hpp"
-#include "platforms/cuda/ptx/mma.cuh"
-#include "platforms/cuda/ptx/mma_copy.cuh"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
+
+/// f32 is multiplied and summed as f64.
+template <class T>
+using StreamEngine = Engine<std::conditional_t<sizeof(T) == 2, T, double>>;
 
 template <class T>
-inline constexpr int slice_of = sizeof(T) == 2 ? half_slice : double_slice;
+inline constexpr int slice_of = StreamEngine<T>::depth;
+static_assert(slice_of<f16> == half_slice && slice_of<double> == double_slice);
 
 /// Where a byte of a panel is kept.
-__device__ __forceinline__ int swizzle(const SkinnyPanel& panel, int offset) {
+MATLOOM_INLINE int swizzle(const SkinnyPanel& panel, int offset) {
   return offset ^ (offset >> panel.swizzle_shift & panel.swizzle_mask);
 }
 
 /// Like `copy_or_zero`. That fetches the whole unit even for a part of it, so one that passes the
 /// `end` of the operand is copied in halves.
 template <int Unit>
-__device__ __forceinline__ void copy_within(unsigned to, const char* from, int valid,
-                                            const char* end) {
+MATLOOM_INLINE void copy_within(unsigned to, const char* from, int valid, const char* end) {
   if (valid == 0 || from + Unit <= end) return copy_or_zero<Unit>(to, from, valid);
-  auto* const halves = static_cast<std::uint16_t*>(__cvta_shared_to_generic(to));
+  auto* const halves = static_cast<std::uint16_t*>(shared_pointer(to));
 #pragma unroll 1
   for (int i = 0; i < Unit / 2; ++i) {
     halves[i] = 2 * i < valid ? reinterpret_cast<const std::uint16_t*>(from)[i] : 0;
@@ -36,7 +39,7 @@ class PanelWriter {
   static constexpr int bytes = sizeof(T);
 
  public:
-  __device__ PanelWriter(const SkinnyPanel& panel, const void* operand, const T* first)
+  MATLOOM_DEVICE PanelWriter(const SkinnyPanel& panel, const void* operand, const T* first)
       : panel_(panel),
         end_(static_cast<const char*>(operand) + panel.span),
         from_(reinterpret_cast<const char*>(first) + row() * panel.row_stride +
@@ -44,7 +47,7 @@ class PanelWriter {
         to_(row() * panel.pitch + unit() * panel.unit) {}
 
   /// Sets the size of the steps that follow. Zeros fill K up to a whole slice.
-  __device__ void resize(char* stage, int lines, int k) {
+  MATLOOM_DEVICE void resize(char* stage, int lines, int k) {
     const int filled = (k + slice_of<T> - 1) & -slice_of<T>;
     const int start = unit() * panel_.unit;
     const int rows = panel_.across ? k : lines;
@@ -53,14 +56,14 @@ class PanelWriter {
     if (start >= (panel_.across ? lines : filled) * bytes) copies_ = 0;
     if (!panel_.across) return;
 #pragma unroll 1
-    for (int at = k * panel_.pitch + static_cast<int>(threadIdx.x) * chunk_bytes;
+    for (int at = k * panel_.pitch + static_cast<int>(thread_id()) * chunk_bytes;
          at < filled * panel_.pitch; at += stream_producers * chunk_bytes) {
-      *reinterpret_cast<uint4*>(stage + panel_.start + at) = {};
+      *reinterpret_cast<Chunk*>(stage + panel_.start + at) = {};
     }
   }
 
   /// Starts to copy the next step.
-  __device__ void copy(char* stage) {
+  MATLOOM_DEVICE void copy(char* stage) {
     stage += panel_.start;
     if (panel_.unit == 16) {
       copy_units<16>(stage);
@@ -73,15 +76,15 @@ class PanelWriter {
   }
 
  private:
-  [[nodiscard]] __device__ int row() const {
-    return static_cast<int>(threadIdx.x) >> panel_.lanes_log;
+  [[nodiscard]] MATLOOM_DEVICE int row() const {
+    return static_cast<int>(thread_id()) >> panel_.lanes_log;
   }
-  [[nodiscard]] __device__ int unit() const {
-    return static_cast<int>(threadIdx.x) & ((1 << panel_.lanes_log) - 1);
+  [[nodiscard]] MATLOOM_DEVICE int unit() const {
+    return static_cast<int>(thread_id()) & ((1 << panel_.lanes_log) - 1);
   }
 
   template <int Unit>
-  __device__ void copy_units(char* stage) const {
+  MATLOOM_DEVICE void copy_units(char* stage) const {
     const unsigned base = shared_address(stage);
     int to = to_;
     const char* from = from_;
@@ -111,57 +114,50 @@ class PanelWriter {
   int valid_ = 0;  ///< bytes of each
 };
 
-/// A thread's part in reading 16 lines by a slice of K as `mma` wants its A. The lines past the
-/// last repeat others or hold anything, which reaches only sums that are never stored.
-template <class T>
+/// A thread's part in reading a fragment: 16 lines by a slice of K. The lines past the last repeat
+/// others or hold anything, which reaches only sums that are never stored. In a `Skewed` panel the
+/// rows are neither aligned nor swizzled, and `read` is given the address of its first element.
+template <class T, bool IsA, bool Skewed>
 class PanelReader {
-  static constexpr int bytes = sizeof(T);
-
  public:
-  using Word = std::conditional_t<bytes == 2, std::uint32_t, double>;
+  using Loads = std::conditional_t<Skewed, ElementLoads<StreamEngine<T>, T, IsA>,
+                                   FragmentLoads<StreamEngine<T>, T, IsA>>;
 
   /// `lines` is how many the panel holds.
-  __device__ PanelReader(const SkinnyPanel& panel, int first_line, int lines)
+  MATLOOM_DEVICE PanelReader(const SkinnyPanel& panel, int first_line, int lines)
       : across_(panel.across),
-        line_step_(panel.across ? bytes : panel.pitch),
-        k_step_(panel.across ? panel.pitch : bytes) {
-    const int lane = static_cast<int>(threadIdx.x % 32);
-    const auto at = [&](int line, int k) {
-      return swizzle(panel, line * line_step_ + k * k_step_);
-    };
-    if constexpr (bytes == 2) {
-      const int line = min(first_line + (lane & 8) + (across_ ? 0 : lane % 8), lines - 1);
-      offsets_[0] = across_ ? at(line & -8, lane / 16 * 8 + lane % 8) : at(line, lane / 16 * 8);
-    } else {
+        line_step_(panel.across ? int{sizeof(T)} : panel.pitch),
+        k_step_(panel.across ? panel.pitch : int{sizeof(T)}) {
+    const Spot lane = Loads::lane_spot(across_);
 #pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        offsets_[i] = at(min(first_line + i % 2 * 8 + lane / 4, lines - 1), i / 2 * 4 + lane % 4);
-      }
+    for (int i = 0; i < Loads::accesses; ++i) {
+      const Spot spot = Loads::spot(i);
+      int line = min(first_line + static_cast<int>(lane.line + spot.line), lines - 1);
+      if (across_) line &= -Loads::lines_across;
+      const int offset = line * line_step_ + static_cast<int>(lane.k) * k_step_;
+      offsets_[i] = Skewed ? offset : swizzle(panel, offset + static_cast<int>(spot.k) * k_step_);
     }
   }
 
   /// Reads `line` lines further down, where no bit of that is set in the first line. Without
   /// `both_halves`, only the first 8 lines.
-  __device__ void read(const char* panel, int line, int k, bool both_halves,
-                       Word (&words)[4]) const {
-    // The swizzle depends on neither, so they add to an offset without a carry.
+  MATLOOM_DEVICE void read(const char* panel, int line, int k, bool both_halves,
+                           typename Loads::Fragment& fragment) const {
     const int shift = line * line_step_ + k * k_step_;
-    if constexpr (bytes == 2) {
-      load_matrices(words, shared_address(panel) + (offsets_[0] ^ shift), across_);
-    } else {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        if (i % 2 == 1 && !both_halves) continue;
-        words[i] = *reinterpret_cast<const T*>(panel + (offsets_[i] ^ shift));
-      }
-    }
+    const auto address = [&](int i) {
+      if constexpr (Skewed)
+        return panel + offsets_[i] + shift + static_cast<int>(Loads::spot(i).k) * k_step_;
+      // The swizzle depends on neither the line nor K of a whole fragment, so XOR adds them.
+      return panel + (offsets_[i] ^ shift);
+    };
+    Loads::load(fragment, across_, address, both_halves);
   }
 
  private:
   bool across_;
   int line_step_;
   int k_step_;
-  int offsets_[bytes == 2 ? 1 : 4];
+  int offsets_[Loads::accesses];
 };
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

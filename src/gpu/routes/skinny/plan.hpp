@@ -7,16 +7,16 @@
 
 #include "gpu/routes/route.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 
-/// The lines of each operand that a warp of the streaming kernel multiplies at a time.
-inline constexpr int stream_side = 16;
-/// How much of K it takes at a time: in f16 or bf16, and in f64.
+/// How much of K the matrix engine takes at a time: in f16 or bf16, and in f64.
 inline constexpr int half_slice = 16;
 inline constexpr int double_slice = 8;
-/// Threads that copy, and the most warps that multiply.
+/// The threads of the streaming kernel that copy.
 inline constexpr int stream_producers = 128;
-inline constexpr int stream_max_warps = 16;
+/// The most sub-groups that multiply. Wide ones are fewer, so that the block stays within its
+/// limit.
+MATLOOM_HOST_DEVICE constexpr int stream_max_subgroups(int lanes) { return lanes < 64 ? 16 : 8; }
 /// Steps in shared memory: one that is being multiplied, and the others on their way.
 inline constexpr int stream_stages = 4;
 
@@ -43,9 +43,9 @@ struct SkinnyPanel {
   Index span;  ///< from the operand's first element to the end of its highest
 };
 
-/// How the sums of a warp reach C.
+/// How the sums of a sub-group reach C.
 enum class SkinnyStores : std::uint8_t {
-  totals,   ///< added to other warps' in shared memory, and then one by one
+  totals,   ///< added to other sub-groups' in shared memory, and then one by one
   general,  ///< one by one
   /// C is whole and has the inputs' type, and a store has this many elements.
   singles,
@@ -54,35 +54,32 @@ enum class SkinnyStores : std::uint8_t {
   turned_quads,  ///< across the wide lines
 };
 
-/// For the kernel that streams both operands through shared memory to the tensor cores.
+/// For the kernel that streams both operands through shared memory to the matrix engine.
 struct SkinnyStream {
   bool tall;    ///< whether a step holds all of K, and the steps go down the lines
   bool skewed;  ///< whether rows of halves may start between words
   SkinnyStores stores;
   int lines;  ///< wide ones in a step
   int depth;  ///< of a step; a power of two
-  /// The warps that multiply, by what they divide.
-  int wide_warps_log;
-  int thin_warps_log;
-  int k_warps_log;
+  /// The sub-groups that multiply, by what they divide.
+  int wide_subgroups_log;
+  int thin_subgroups_log;
+  int k_subgroups_log;
   int blocks;
+  int threads;
   int stage_bytes;
   int sums_start;  ///< in shared memory
   int sums_pitch;  ///< in sums
   int shared_bytes;
   SkinnyPanel wide;
   SkinnyPanel thin;
-
-  [[nodiscard]] int threads() const {
-    return stream_producers + (32 << (wide_warps_log + thin_warps_log + k_warps_log));
-  }
 };
 
-/// For the kernel without tensor cores, which gives a block one thin line.
+/// For the kernel that needs no matrix engine, which gives a block one thin line.
 struct SkinnyDots {
-  bool across;  ///< whether neighbouring threads have neighbouring lines, and not steps of K
-  int pack;     ///< elements in one load: 1 or a chunk
-  int k_lanes;  ///< threads that share a line; a power of two
+  bool across;    ///< whether neighbouring threads have neighbouring lines, and not steps of K
+  int pack;       ///< elements in one load: 1 or a chunk
+  int k_threads;  ///< threads that share a line; a power of two
   int threads;
 };
 
@@ -96,13 +93,13 @@ struct SkinnyArguments {
   Index shares;
   SkinnyStream stream;
   SkinnyDots dots;
-  Product product;  ///< with the wide operand as A
+  DeviceProblem problem;  ///< with the wide operand as A
 };
 
-/// Nothing for a problem that another route does better. The tiles of `Force` are the streaming
-/// kernel, the dots kernel, and the streaming kernel as if on three multiprocessors.
-std::optional<SkinnyArguments> plan_skinny(const Problem& problem, const Gpu& gpu, Force force);
+/// Nothing for a problem that another route does better.
+std::optional<SkinnyArguments> plan_skinny(const Problem& problem, const Gpu& gpu,
+                                           const Force& force);
 
 std::string describe(const SkinnyArguments& args);
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -5,11 +5,11 @@
 
 #include "gpu/routes/skinny/plan.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 
-struct SkinnyJob {
+struct SkinnyInputs {
   const Problem& problem;
-  Gpu gpu;
+  const Gpu& gpu;
   int forced_parts;
   Input wide;
   Input thin;
@@ -27,13 +27,13 @@ struct SkinnyJob {
     return static_cast<int>(std::bit_floor(static_cast<unsigned>(std::clamp<Index>(x, 1, most))));
   }
 
-  /// Cuts the problem into shares of `lines`, and K into parts as `product_of` does.
+  /// Cuts the problem into shares of `lines`, and K into parts as `device_problem` does.
   void cut(int lines, Index parts, Index step, Index chain, SkinnyArguments& args) const;
 };
 
 /// Whether the streaming kernel runs on this GPU and reads these operands.
-bool can_stream(const SkinnyJob& job);
+bool can_stream(const SkinnyInputs& in);
 
-void plan_stream(const SkinnyJob& job, SkinnyArguments& args);
+void plan_stream(const SkinnyInputs& in, SkinnyArguments& args);
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -3,16 +3,11 @@
 
 #include "gpu/device/common.hpp"
 #include "gpu/device/elements.hpp"
-#include "gpu/kernels.hpp"
+#include "gpu/device/entries.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 
 Kernel stream_kernel(const SkinnyArguments& args);
-
-template <class T, int Count>
-struct alignas(sizeof(T) * Count) Pack {
-  T at[Count];
-};
 
 /// The lines of a share, and its part of K.
 template <class T>
@@ -25,8 +20,8 @@ struct SkinnyShare {
   Index k;
 
   /// `number` counts tiles, then parts, then the batch.
-  __device__ SkinnyShare(const SkinnyArguments& args, const Operands& operands, Index number) {
-    const Product& p = args.product;
+  MATLOOM_DEVICE SkinnyShare(const SkinnyArguments& args, const Operands& operands, Index number) {
+    const DeviceProblem& p = args.problem;
     first_line = take_digit(number, args.tiles) * args.lines;
     const Index part = take_digit(number, p.parts.count);
     const BatchOffset offset = locate(p.batch, 0, number);
@@ -41,4 +36,4 @@ struct SkinnyShare {
   }
 };
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

@@ -5,28 +5,28 @@
 
 #include "gpu/routes/skinny/panel.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 
-__device__ __forceinline__ int skew_of(const void* address) {
+MATLOOM_INLINE int skew_of(const void* address) {
   return static_cast<int>(reinterpret_cast<std::uintptr_t>(address) % chunk_bytes);
 }
 
 /// Like `PanelWriter`.
 class SkewedWriter {
  public:
-  __device__ SkewedWriter(const SkinnyPanel& panel, const void* operand, const void* first)
+  MATLOOM_DEVICE SkewedWriter(const SkinnyPanel& panel, const void* operand, const void* first)
       : panel_(panel),
         end_(static_cast<const char*>(operand) + panel.span),
         from_(static_cast<const char*>(first)) {}
 
-  __device__ void resize(char* /*stage*/, int lines, int k) {
+  MATLOOM_DEVICE void resize(char* /*stage*/, int lines, int k) {
     const int filled = (k + half_slice - 1) & -half_slice;
     valid_rows_ = panel_.across ? k : lines;
     valid_bytes_ = 2 * (panel_.across ? lines : k);
     chunks_ = k == 0 ? 0 : (panel_.across ? filled : lines) * panel_.row_chunks.value;
   }
 
-  __device__ void copy(char* stage) {
+  MATLOOM_DEVICE void copy(char* stage) {
     const Index reach = max((valid_rows_ - 1) * panel_.row_stride, Index{0}) + valid_bytes_;
     from_ + reach + chunk_bytes <= end_ ? copy_chunks<false>(stage) : copy_chunks<true>(stage);
     from_ += panel_.step_stride;
@@ -34,11 +34,11 @@ class SkewedWriter {
 
  private:
   template <bool NearEnd>
-  __device__ void copy_chunks(char* stage) const {
+  MATLOOM_DEVICE void copy_chunks(char* stage) const {
     const unsigned base = shared_address(stage) + panel_.start;
     const int skew = skew_of(from_);
-#pragma unroll(NearEnd ? 1 : 4)
-    for (int i = static_cast<int>(threadIdx.x); i < chunks_; i += stream_producers) {
+    MATLOOM_UNROLL(NearEnd ? 1 : 4)
+    for (int i = static_cast<int>(thread_id()); i < chunks_; i += stream_producers) {
       const auto [row, chunk] = divide(i, panel_.row_chunks);
       const int row_start = skew + row * panel_.pitch;
       const int in_row = chunk * chunk_bytes - (row_start & (chunk_bytes - 1));
@@ -60,35 +60,4 @@ class SkewedWriter {
   int chunks_ = 0;
 };
 
-/// Like `PanelReader`, given the address of the panel's first element.
-class SkewedReader {
- public:
-  __device__ SkewedReader(const SkinnyPanel& panel, int first_line, int lines)
-      : line_step_(panel.across ? 2 : panel.pitch), k_step_(panel.across ? panel.pitch : 2) {
-    const int lane = static_cast<int>(threadIdx.x % 32);
-#pragma unroll
-    for (int i = 0; i < 2; ++i) {
-      offsets_[i] =
-          min(first_line + 8 * i + lane / 4, lines - 1) * line_step_ + lane % 4 * 2 * k_step_;
-    }
-  }
-
-  __device__ void read(const char* panel, int line, int k, bool both_halves,
-                       std::uint32_t (&words)[4]) const {
-#pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      if (i % 2 == 1 && !both_halves) continue;
-      const char* const at =
-          panel + offsets_[i % 2] + line * line_step_ + (k + i / 2 * 8) * k_step_;
-      words[i] = __byte_perm(*reinterpret_cast<const std::uint16_t*>(at),
-                             *reinterpret_cast<const std::uint16_t*>(at + k_step_), 0x5410);
-    }
-  }
-
- private:
-  int line_step_;
-  int k_step_;
-  int offsets_[2];
-};
-
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

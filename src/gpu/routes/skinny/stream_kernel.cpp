@@ -1,11 +1,10 @@
-// The skinny route's kernel for the tensor cores. A block takes share after share. Some of its
-// warps copy steps of both operands to a ring of stages in shared memory, and the others multiply.
+// The skinny route's kernel for the matrix engine. A block takes share after share. Some of its
+// sub-groups copy steps of both operands to a ring of stages in shared memory, and the others
+// multiply.
 #include "gpu/routes/skinny/skewed.hpp"
 #include "gpu/routes/skinny/tile.hpp"
-#include "platforms/cuda/ptx/dependent_launch.cuh"
-#include "platforms/cuda/ptx/warps.cuh"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 namespace {
 
 /// All threads meet here to hand a step over, which also frees the stage before it.
@@ -16,25 +15,25 @@ namespace {
 template <class T>
 class Steps {
  public:
-  __device__ Steps(const SkinnyArguments& args, const Operands& operands, Index number,
-                   bool reads_inputs)
+  MATLOOM_DEVICE Steps(const SkinnyArguments& args, const Operands& operands, Index number,
+                       bool reads_inputs)
       : share(args, operands, number), s_(args.stream) {
     const Index k = reads_inputs ? share.k : 0;
     const Index extent = s_.tall ? share.lines : k;
-    last = max(extent - 1, Index{0}) >> (__ffs(stride()) - 1);
+    last = max(extent - 1, Index{0}) >> (lowest_bit(stride()));
     rest_ = static_cast<int>(extent - last * stride());
     other_ = s_.tall ? static_cast<int>(k) : share.lines;
   }
 
-  [[nodiscard]] __device__ int lines(int step) const { return s_.tall ? size(step) : other_; }
-  [[nodiscard]] __device__ int depth(int step) const { return s_.tall ? other_ : size(step); }
+  [[nodiscard]] MATLOOM_DEVICE int lines(int step) const { return s_.tall ? size(step) : other_; }
+  [[nodiscard]] MATLOOM_DEVICE int depth(int step) const { return s_.tall ? other_ : size(step); }
 
   SkinnyShare<T> share;
   int last;
 
  private:
-  [[nodiscard]] __device__ int stride() const { return s_.tall ? s_.lines : s_.depth; }
-  [[nodiscard]] __device__ int size(int step) const { return step == last ? rest_ : stride(); }
+  [[nodiscard]] MATLOOM_DEVICE int stride() const { return s_.tall ? s_.lines : s_.depth; }
+  [[nodiscard]] MATLOOM_DEVICE int size(int step) const { return step == last ? rest_ : stride(); }
 
   const SkinnyStream& s_;
   int rest_;
@@ -42,22 +41,21 @@ class Steps {
 };
 
 template <class T, class Visit>
-__device__ __forceinline__ void for_each_share(const SkinnyArguments& args,
-                                               const Operands& operands, bool reads_inputs,
-                                               Visit visit) {
+MATLOOM_INLINE void for_each_share(const SkinnyArguments& args, const Operands& operands,
+                                   bool reads_inputs, Visit visit) {
 #pragma unroll 1
-  for (Index number = blockIdx.x; number < args.shares; number += gridDim.x) {
+  for (Index number = block_id(); number < args.shares; number += grid_size()) {
     visit(Steps<T>(args, operands, number, reads_inputs));
   }
 }
 
-[[maybe_unused]] __device__ __forceinline__ int next_stage(const SkinnyStream& s, int at) {
+[[maybe_unused]] MATLOOM_INLINE int next_stage(const SkinnyStream& s, int at) {
   return at + s.stage_bytes == s.sums_start ? 0 : at + s.stage_bytes;
 }
 
 template <class T, class Writer>
-__device__ __forceinline__ void produce(const SkinnyArguments& args, const Operands& operands,
-                                        bool reads_inputs, char* stages) {
+MATLOOM_INLINE void produce(const SkinnyArguments& args, const Operands& operands,
+                            bool reads_inputs, char* stages) {
   const SkinnyStream& s = args.stream;
   int at = 0;
   int lead = stream_stages - 1;
@@ -68,7 +66,7 @@ __device__ __forceinline__ void produce(const SkinnyArguments& args, const Opera
   const auto hand_over = [&] {
     if (lead > 0) return;
     wait_for_copy_groups<stream_stages - 2>();
-    sync_warps<step_barrier>(static_cast<int>(blockDim.x));
+    sync_subgroups<step_barrier>(static_cast<int>(block_size()));
   };
   for_each_share<T>(args, operands, reads_inputs, [&](const Steps<T>& steps) {
     Writer wide(s.wide, args.exchanged ? operands.b : operands.a, steps.share.wide);
@@ -78,7 +76,7 @@ __device__ __forceinline__ void produce(const SkinnyArguments& args, const Opera
       hand_over();
       if (step == 0 || step == steps.last || (s.tall && step < stream_stages)) {
         wide.resize(stages + at, steps.lines(step), steps.depth(step));
-        thin.resize(stages + at, static_cast<int>(args.product.n), steps.depth(step));
+        thin.resize(stages + at, static_cast<int>(args.problem.n), steps.depth(step));
       }
       wide.copy(stages + at);
       thin.copy(stages + at);
@@ -92,53 +90,53 @@ __device__ __forceinline__ void produce(const SkinnyArguments& args, const Opera
   }
 }
 
-/// Adds the sums that the warps have left in `sums`, in their order.
+/// Adds the sums that the sub-groups have left in `sums`, in their order.
 template <class T>
-__device__ __forceinline__ void store_totals(const SkinnyArguments& args,
-                                             const SkinnyShare<T>& share,
-                                             const Store<SumOf<T>>& store, const SumOf<T>* sums) {
+MATLOOM_INLINE void store_totals(const SkinnyArguments& args, const SkinnyShare<T>& share,
+                                 const ProblemStore<SumOf<T>>& store, const SumOf<T>* sums) {
   const SkinnyStream& s = args.stream;
-  const auto n = static_cast<int>(args.product.n);
-  const bool down = llabs(args.product.c.strides.row) < llabs(args.product.c.strides.col);
+  const auto n = static_cast<int>(args.problem.n);
+  const bool down = std::abs(args.problem.c.strides.row) < std::abs(args.problem.c.strides.col);
   const int count = share.lines * n;
-  const int warp_sums = (stream_side << s.wide_warps_log) * s.sums_pitch;
+  const int subgroup_sums = (engine_side << s.wide_subgroups_log) * s.sums_pitch;
 #pragma unroll 1
-  for (int e = static_cast<int>(threadIdx.x) - stream_producers; e < count;
-       e += static_cast<int>(blockDim.x) - stream_producers) {
+  for (int e = static_cast<int>(thread_id()) - stream_producers; e < count;
+       e += static_cast<int>(block_size()) - stream_producers) {
     const int inner = down ? share.lines : n;
     const int outer = e / inner;
     const int row = down ? e - outer * inner : outer;
     const int col = down ? outer : e - outer * inner;
     SumOf<T> sum = 0;
 #pragma unroll 4
-    for (int warp = 0; warp < 1 << s.k_warps_log; ++warp) {
-      sum += sums[warp * warp_sums + row * s.sums_pitch + col];
+    for (int subgroup = 0; subgroup < 1 << s.k_subgroups_log; ++subgroup) {
+      sum += sums[subgroup * subgroup_sums + row * s.sums_pitch + col];
     }
-    store.put(share.item, share.first_line + row, col, sum);
+    store.put(share.item, {share.first_line + row, col}, sum);
   }
 }
 
 template <class T, bool Skewed>
-__device__ __forceinline__ void consume(const SkinnyArguments& args, const Operands& operands,
-                                        const Store<SumOf<T>>& store, char* stages) {
+MATLOOM_INLINE void consume(const SkinnyArguments& args, const Operands& operands,
+                            const ProblemStore<SumOf<T>>& store, char* stages) {
   const SkinnyStream& s = args.stream;
-  const auto n = static_cast<int>(args.product.n);
-  const int threads = static_cast<int>(blockDim.x);
-  const int warp = (static_cast<int>(threadIdx.x) - stream_producers) / 32;
-  const int first_col = (warp & ((1 << s.thin_warps_log) - 1)) * stream_side;
-  const int k_warp = warp >> (s.thin_warps_log + s.wide_warps_log);
-  const int pass_lines = stream_side << s.wide_warps_log;
-  const int first_line = (warp >> s.thin_warps_log) * stream_side & (pass_lines - 1);
-  using Reader = std::conditional_t<Skewed, SkewedReader, PanelReader<T>>;
-  const Reader wide(s.wide, first_line, s.lines);
-  const Reader thin(s.thin, first_col, n);
+  const auto n = static_cast<int>(args.problem.n);
+  const int threads = static_cast<int>(block_size());
+  const int subgroup = (static_cast<int>(thread_id()) - stream_producers) / subgroup_lanes;
+  const int first_col = (subgroup & ((1 << s.thin_subgroups_log) - 1)) * engine_side;
+  const int k_subgroup = subgroup >> (s.thin_subgroups_log + s.wide_subgroups_log);
+  const int pass_lines = engine_side << s.wide_subgroups_log;
+  const int first_line = (subgroup >> s.thin_subgroups_log) * engine_side & (pass_lines - 1);
+  using ThinReader = PanelReader<T, false, Skewed>;
+  const PanelReader<T, true, Skewed> wide(s.wide, first_line, s.lines);
+  const ThinReader thin(s.thin, first_col, n);
   int at = 0;
   const auto add = [&](SkinnyTile<T>& tile, const SkinnyShare<T>& share, int line, int depth) {
     const char* const wide_panel = stages + at + (Skewed ? skew_of(share.wide) : 0);
     const char* const thin_panel = stages + at + s.thin.start + (Skewed ? skew_of(share.thin) : 0);
-    // One instruction reads all 16 lines of aligned halves.
-    tile.add((sizeof(T) == 2 && !Skewed) || n - first_col > 8, k_warp * slice_of<T>,
-             slice_of<T> << s.k_warps_log, depth, [&](int k, bool both_halves, auto& a, auto& b) {
+    // Leaving out half of the thin lines saves nothing where one access reads them all.
+    tile.add(ThinReader::Loads::accesses == 1 || n - first_col > 8, k_subgroup * slice_of<T>,
+             slice_of<T> << s.k_subgroups_log, depth,
+             [&](int k, bool both_halves, auto& a, auto& b) {
                wide.read(wide_panel, line, k, true, a);
                thin.read(thin_panel, 0, k, both_halves, b);
              });
@@ -151,7 +149,7 @@ __device__ __forceinline__ void consume(const SkinnyArguments& args, const Opera
 #pragma unroll 1
       for (int step = 0; step <= steps.last; ++step, at = next_stage(s, at)) {
         const int lines = steps.lines(step) - first_line;
-        sync_warps<step_barrier>(threads);
+        sync_subgroups<step_barrier>(threads);
 #pragma unroll 1
         for (int line = 0; line < lines; line += pass_lines) {
           add(tile, steps.share, line, steps.depth(step));
@@ -168,43 +166,44 @@ __device__ __forceinline__ void consume(const SkinnyArguments& args, const Opera
     SkinnyTile<T> tile;
 #pragma unroll 1
     for (int step = 0; step <= steps.last; ++step, at = next_stage(s, at)) {
-      sync_warps<step_barrier>(threads);
+      sync_subgroups<step_barrier>(threads);
       if (first_line < steps.share.lines) add(tile, steps.share, 0, steps.depth(step));
     }
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      const int line = k_warp * pass_lines + first_line + tile.row(i);
+    for (int i = 0; i < lane_sums; ++i) {
+      const int line = k_subgroup * pass_lines + first_line + tile.row(i);
       sums[line * s.sums_pitch + first_col + tile.col(i)] = tile.sum(i);
     }
-    sync_warps<consumer_barrier>(threads - stream_producers);
+    sync_subgroups<consumer_barrier>(threads - stream_producers);
     store_totals(args, steps.share, store, sums);
   });
 }
 
 template <class T, bool Skewed = false>
-__global__ void __launch_bounds__(stream_producers + 32 * stream_max_warps, 1)
-    stream_lines(const SkinnyArguments args, const Operands operands, const Index /*first_block*/) {
-#if __CUDA_ARCH__ >= 800
-  extern __shared__ __align__(128) char stages[];
-  admit_next_kernel();
-  wait_for_earlier_kernel();
-  const Store<SumOf<T>> store(args.product, operands);
-  if (threadIdx.x < stream_producers) {
-    using Writer = std::conditional_t<Skewed, SkewedWriter, PanelWriter<T>>;
-    produce<T, Writer>(args, operands, store.reads_inputs(), stages);
-  } else {
-    consume<T, Skewed>(args, operands, store, stages);
+MATLOOM_KERNEL(stream_producers + subgroup_lanes * stream_max_subgroups(subgroup_lanes), 1)
+stream_lines(const SkinnyArguments args, const Operands operands, const Index /*first_block*/) {
+  if constexpr (has_engine) {
+    char* const stages = shared_memory();
+    admit_next_kernel();
+    wait_for_earlier_kernel();
+    const ProblemStore<SumOf<T>> store(args.problem, operands);
+    if (thread_id() < stream_producers) {
+      using Writer = std::conditional_t<Skewed, SkewedWriter, PanelWriter<T>>;
+      produce<T, Writer>(args, operands, store.reads_inputs(), stages);
+    } else {
+      consume<T, Skewed>(args, operands, store, stages);
+    }
   }
-#endif
 }
 
-const void* entry(DType format, bool skewed) {
-  const auto address = [](auto* kernel) { return reinterpret_cast<const void*>(kernel); };
+const void* stream_entry(DType format, bool skewed) {
   switch (format) {
-    case DType::f16: return address(skewed ? stream_lines<f16, true> : stream_lines<f16>);
-    case DType::bf16: return address(skewed ? stream_lines<bf16, true> : stream_lines<bf16>);
-    case DType::f32: return address(stream_lines<float>);
-    default: return address(stream_lines<double>);
+    case DType::f16:
+      return skewed ? entry_of<stream_lines<f16, true>>() : entry_of<stream_lines<f16>>();
+    case DType::bf16:
+      return skewed ? entry_of<stream_lines<bf16, true>>() : entry_of<stream_lines<bf16>>();
+    case DType::f32: return entry_of<stream_lines<float>>();
+    default: return entry_of<stream_lines<double>>();
   }
 }
 
@@ -212,7 +211,11 @@ const void* entry(DType format, bool skewed) {
 
 Kernel stream_kernel(const SkinnyArguments& args) {
   const SkinnyStream& s = args.stream;
-  return {entry(args.wide_type, s.skewed), s.blocks, s.threads(), s.shared_bytes};
+  return {.entry = stream_entry(args.wide_type, s.skewed),
+          .blocks = s.blocks,
+          .threads = s.threads,
+          .shared_bytes = s.shared_bytes,
+          .is_one_launch = true};
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

@@ -8,7 +8,7 @@
 #include "gpu/routes/small/plan_staging.hpp"
 #include "gpu/routes/small/plan_tiles.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 /// Up to this size a product would fill at most half a side of the general kernel's narrow tile.
@@ -40,24 +40,24 @@ Index step_bytes(const Problem& p, Cut cut, const BatchAxis& axis) {
   return ((axis.a != 0 ? p.m : 0) + (axis.b != 0 ? p.n : 0)) * p.k * in + p.m * p.n * out;
 }
 
-Slicing slice(const Problem& p, Gpu gpu, Cut cut, const BatchAxis& axis, int batch_axis) {
+Slicing slice(const Problem& p, const Gpu& gpu, Cut cut, const BatchAxis& axis, int batch_axis) {
   const Index bytes = step_bytes(p, cut, axis);
   const Index all_steps = batch_count(p.batch) * (cut == Cut::items ? 1 : axis.extent);
   Index steps = std::max(ceil_div(all_steps, gpu.multiprocessors), min_box_bytes / bytes);
   // Where few steps fit, a box rounded down would leave much of shared memory idle.
   const Index fitting = (box_bytes + (4 * bytes > box_bytes ? bytes / 2 : 0)) / bytes;
   steps = std::max<Index>(std::min(steps, fitting), 1);
-  // With only its three leading bits, the count keeps boxes aligned and fills whole warps.
+  // With only its three leading bits, the count keeps boxes aligned and fills whole sub-groups.
   const auto unit = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(steps) / 4 | 1));
   return {cut, axis, batch_axis, std::min(round_down(steps, unit), axis.extent)};
 }
 
-Slicing slice_longer_side(const Problem& p, Gpu gpu) {
+Slicing slice_longer_side(const Problem& p, const Gpu& gpu) {
   return p.m >= p.n ? slice(p, gpu, Cut::rows, {p.m, p.a.row, 0, p.c.row}, -1)
                     : slice(p, gpu, Cut::cols, {p.n, 0, p.b.col, p.c.col}, -1);
 }
 
-Slicing slice_batch(const Problem& p, Gpu gpu) {
+Slicing slice_batch(const Problem& p, const Gpu& gpu) {
   // Inner axes give the longest runs, so an outer one must make boxes twice as full to be chosen.
   Slicing best{Cut::items, {1, 0, 0, 0}, -1, 1};
   for (int i = p.batch.size() - 1; i >= 0; --i) {
@@ -67,10 +67,10 @@ Slicing slice_batch(const Problem& p, Gpu gpu) {
   return best;
 }
 
-/// Whether the other routes for the tensor cores would have to repack A or B.
+/// Whether the other routes for the matrix engine would have to repack A or B.
 bool needs_repack(const Problem& p) { return !input_a(p).has_chunks() || !input_b(p).has_chunks(); }
 
-std::optional<Slicing> find_slicing(const Problem& p, Gpu gpu) {
+std::optional<Slicing> find_slicing(const Problem& p, const Gpu& gpu) {
   const Index shorter = std::min(p.m, p.n);
   const Index longer = std::max(p.m, p.n);
   const bool fits = longer <= box_bytes && p.k <= box_bytes &&
@@ -84,7 +84,7 @@ std::optional<Slicing> find_slicing(const Problem& p, Gpu gpu) {
       p.k <= middle_side || (shorter > 2 && batch_count(p.batch) >= gpu.multiprocessors);
   if (shorter <= small_side && fits && busy) return slice_batch(p, gpu);
   if (p.k > middle_side || shorter > middle_side) return std::nullopt;
-  if (2 * shorter <= small_side || !has_wide_warp_tiles(p, gpu) || !needs_repack(p)) {
+  if (2 * shorter <= small_side || !has_wide_subgroup_tiles(p, gpu) || !needs_repack(p)) {
     return std::nullopt;
   }
   if (fits && !p.batch.empty()) return slice_batch(p, gpu);
@@ -124,13 +124,14 @@ bool are_twins(const Problem& p, Cut cut, bool transposed) {
          std::ranges::all_of(p.batch, [](const BatchAxis& axis) { return axis.a == axis.b; });
 }
 
-void stage_operands(const Problem& p, const Slicing& slicing, SmallArguments& args) {
+void stage_operands(const Problem& p, const Slicing& slicing, const Gpu& gpu,
+                    SmallArguments& args) {
   const auto down = static_cast<int>(args.tiles_down.value);
   const auto across = static_cast<int>(args.tiles_across.value);
   const Box& box = args.box;
   const int side = side_of(p.epilogue.triangle);
   int used = 0;
-  // `lanes` says how many neighbouring places a warp uses at once along each axis.
+  // `lanes` says how many neighbouring places a sub-group uses at once along each axis.
   const auto place = [&](const Matrix& x, Index BatchAxis::*stride, Box sizes, Box lanes,
                          int reads) {
     const bool is_c = stride == &BatchAxis::c;
@@ -145,14 +146,14 @@ void stage_operands(const Problem& p, const Slicing& slicing, SmallArguments& ar
   };
   // Threads that share a cycle of shared memory have neighbouring tiles, first along the columns.
   const auto readers = [&](int inner_tiles, int most) {
-    const int threads = std::min(bank_row_bytes / size_of(p.a.type), small_lanes);
+    const int threads = std::min(bank_row_bytes / size_of(p.a.type), gpu.lanes);
     return std::min(static_cast<int>(ceil_div(threads, inner_tiles)), most);
   };
-  const bool by_warp = args.tile.is_for_warp();
-  const Box lanes =
-      by_warp ? Box{1, readers(4, 8), readers(4, 8)}
-              : Box{readers(down * across, box.items), readers(across, down), readers(1, across)};
-  const int k_lanes = by_warp ? 4 : 1;
+  const bool by_subgroup = args.tile.is_for_subgroup();
+  const Box lanes = by_subgroup ? Box{1, readers(4, 8), readers(4, 8)}
+                                : Box{readers(down * across, box.items), readers(across, down),
+                                      readers(1, across)};
+  const int k_lanes = by_subgroup ? 4 : 1;
 
   args.a = place(p.a, &BatchAxis::a, {box.items, box.rows, args.k},
                  {lanes.items, lanes.rows, k_lanes}, across);
@@ -170,15 +171,15 @@ void stage_operands(const Problem& p, const Slicing& slicing, SmallArguments& ar
   args.shared_bytes = used;
 }
 
-SmallArguments plan_boxes(const Problem& p, const Slicing& slicing, const Gpu& gpu, Force force) {
+SmallArguments plan_boxes(const Problem& p, const Slicing& slicing, const Gpu& gpu,
+                          const Force& force) {
   const auto extent = [&](Cut cut, Index whole) {
     return static_cast<int>(slicing.cut == cut ? slicing.steps : whole);
   };
   SmallArguments args;
   args.a_type = p.a.type;
   args.b_type = p.b.type;
-  args.c_type = p.c.type;
-  args.arithmetic = p.arithmetic;
+  args.result = result_of(p);
   args.conjugate_a = p.a.conjugate;
   args.conjugate_b = p.b.conjugate;
   args.box = {extent(Cut::items, 1), extent(Cut::rows, p.m), extent(Cut::cols, p.n)};
@@ -188,10 +189,10 @@ SmallArguments plan_boxes(const Problem& p, const Slicing& slicing, const Gpu& g
   args.shortfall =
       static_cast<int>(round_up(slicing.axis.extent, slicing.steps) - slicing.axis.extent);
   args.tile = choose_small_tile(p, args.box, gpu, force);
-  args.tiles_down = make_divisor(static_cast<int>(ceil_div(args.box.rows, args.tile.rows)));
-  args.tiles_across = make_divisor(static_cast<int>(ceil_div(args.box.cols, args.tile.cols)));
-  stage_operands(p, slicing, args);
-  if (args.tile.is_for_warp()) {
+  args.tiles_down = make_divisor(ceil_div(args.box.rows, args.tile.rows));
+  args.tiles_across = make_divisor(ceil_div(args.box.cols, args.tile.cols));
+  stage_operands(p, slicing, gpu, args);
+  if (args.tile.is_for_subgroup()) {
     args.row_spread = choose_spread(args.a.row, args.a.col);
     args.col_spread = choose_spread(args.b.col, args.b.row);
   }
@@ -217,7 +218,7 @@ bool has_kernel(const Problem& p) {
 
 }  // namespace
 
-std::optional<SmallArguments> plan_small(const Problem& p, const Gpu& gpu, Force force) {
+std::optional<SmallArguments> plan_small(const Problem& p, const Gpu& gpu, const Force& force) {
   if (!has_kernel(p) || (force.route == Force::Route::any && fills_mma_tile(p, gpu))) return {};
   const auto slicing = find_slicing(p, gpu);
   if (!slicing) return {};
@@ -232,10 +233,10 @@ std::string describe(const SmallArguments& args) {
   const auto moves = [](const Staging& x) {
     return x.moves == Moves::elements ? "single" : "16-byte";
   };
-  return text("cuda small-batch kernel, ", args.box.items, " of ", args.box.rows, "x",
-              args.box.cols, "x", args.k, " a block, ", args.tile.rows, "x", args.tile.cols,
-              args.tile.is_for_warp() ? " a warp on tensor cores" : " a thread", ", moves of A ",
-              moves(args.a), ", B ", moves(args.b), ", C ", moves(args.c));
+  return text("small-batch kernel, ", args.box.items, " of ", args.box.rows, "x", args.box.cols,
+              "x", args.k, " a block, ", args.tile.rows, "x", args.tile.cols,
+              args.tile.is_for_subgroup() ? " a sub-group on the matrix engine" : " a thread",
+              ", moves of A ", moves(args.a), ", B ", moves(args.b), ", C ", moves(args.c));
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -6,7 +6,7 @@
 
 #include "gpu/routes/route.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 
 /// One loop of a copy between global and shared memory. Strides count elements.
 struct Level {
@@ -56,20 +56,21 @@ struct Box {
 
 /// Few enough that each thread has many chunks to move for the cost of finding its place.
 inline constexpr int small_threads = 128;
-inline constexpr int small_lanes = 32;
 
-/// The part of a matrix that is summed at a time: by a thread, or by a warp on the tensor cores.
+/// The part of a matrix that is summed at a time: by a thread, or by a sub-group on the matrix
+/// engine.
 struct SmallTile {
   int rows;
   int cols;
 
-  [[nodiscard]] constexpr bool is_for_warp() const { return rows >= 16; }
+  [[nodiscard]] constexpr bool is_for_subgroup() const { return rows >= engine_side; }
 };
 
-/// How the 32 rows or columns of a wide warp tile are dealt to its 8 groups of lanes, 4 to each.
+/// Which rows or columns of a wide sub-group's tile the engine takes as its lines. It reads 8 lines
+/// at a time, and choosing them well keeps those reads in different banks of shared memory.
 struct Spread {
-  int group = 1;  ///< lines from one group to the next
-  int line = 8;   ///< and from one of a group's lines to the next
+  int within = 1;   ///< from one of those 8 lines to the next
+  int between = 8;  ///< from one such set of lines to the next
 };
 
 /// The side of the largest square of sums that a thread's registers hold.
@@ -82,8 +83,7 @@ constexpr int longest_square_tile(bool complex, int element_bytes) {
 struct SmallArguments {
   DType a_type;
   DType b_type;
-  DType c_type;  ///< that of A and B but for its sign, or that of their sum
-  DType arithmetic;
+
   bool conjugate_a;
   bool conjugate_b;
   bool twins;  ///< whether A's share serves as B's if the two have one address
@@ -101,12 +101,14 @@ struct SmallArguments {
   Staging a;
   Staging b;
   Staging c;
+  Result result;  ///< its type is that of A and B but for the sign, or that of their sum
   Walk walk;
 };
 
 /// Nothing for a problem that another route does better.
-std::optional<SmallArguments> plan_small(const Problem& problem, const Gpu& gpu, Force force);
+std::optional<SmallArguments> plan_small(const Problem& problem, const Gpu& gpu,
+                                         const Force& force);
 
 std::string describe(const SmallArguments& args);
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -7,13 +7,13 @@
 #include <limits>
 #include <utility>
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 /// Shared memory has about ten times the bandwidth of global memory. With the copy's own share,
 /// this many cycles for each row of banks in an operand stay hidden, and need no padding.
 constexpr int hidden_cycles = 4;
-/// What loads cost, in the same cycles, if their warp must wait for each.
+/// What loads cost, in the same cycles, if their sub-group must wait for each.
 constexpr int stalled_cycles = 32;
 constexpr int word_bytes = 4;
 /// A shorter run with ragged ends has too few whole chunks to pay for them.
@@ -166,4 +166,4 @@ Staging stage(const Share& share, int& used) {
   return best;
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -5,7 +5,7 @@
 
 #include "gpu/routes/small/plan.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 
 /// What shared memory serves in one cycle: a word from each of its 32 banks.
 inline constexpr int bank_row_bytes = 128;
@@ -15,7 +15,7 @@ struct BoxAxis {
   int size;
   Index stride;
   bool cut = false;  ///< whether the last box may be shorter along it
-  int readers = 1;   ///< how many neighbouring places along it a warp uses at once
+  int readers = 1;   ///< how many neighbouring places along it a sub-group uses at once
   int side = 0;      ///< see `Level`
 };
 
@@ -30,7 +30,7 @@ struct Share {
 /// Places `share` at byte `used` of shared memory, and advances `used` by whole chunks.
 Staging stage(const Share& share, int& used);
 
-/// Neighbouring places along one axis that a warp reads at once, and the bytes between them.
+/// Neighbouring places along one axis that a sub-group reads at once, and the bytes between them.
 struct Reach {
   int places;
   int stride;
@@ -39,4 +39,4 @@ struct Reach {
 /// The most different words that one such read has in one bank.
 int bank_conflicts(std::array<Reach, 3> axes);
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

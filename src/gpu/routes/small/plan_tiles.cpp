@@ -5,7 +5,7 @@
 
 #include "gpu/routes/small/plan_staging.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 namespace {
 
 /// Each type has those up to some place; see `count_tiles`.
@@ -17,30 +17,30 @@ constexpr int line_cost = 5;
 constexpr int sum_cost = 4;
 /// A read of shared memory may need a conversion, and in any case has a narrower pipe than a sum.
 constexpr int read_cost = 2;
-/// To find a warp's tile, and to check its edges.
-constexpr int warp_tile_cost = 60;
+/// To find a sub-group's tile, and to check its edges.
+constexpr int subgroup_tile_cost = 60;
 /// What a read adds if each lane has an item of its own, and the items are whole chunks apart.
 constexpr int conflict_cost = 6;
 
-Index warp_instructions(const Problem& p, const Box& box, SmallTile tile) {
+Index subgroup_instructions(const Problem& p, const Box& box, SmallTile tile, const Gpu& gpu) {
   const Index count = box.items * ceil_div(box.rows, tile.rows) * ceil_div(box.cols, tile.cols);
   const int lines = tile.rows + tile.cols;
   const int sums = tile.rows * tile.cols;
-  if (tile.is_for_warp()) {
+  if (tile.is_for_subgroup()) {
     // For 16 steps a lane reads and packs 4 elements of every eighth line.
-    return count * (warp_tile_cost + lines / 8 * line_cost + sums / small_lanes * sum_cost +
+    return count * (subgroup_tile_cost + lines / 8 * line_cost + sums / gpu.lanes * sum_cost +
                     ceil_div(p.k, 16) * (lines + sums / 128));
   }
   const bool conflicts =
       count == box.items && box.rows * p.k * size_of(p.a.type) % chunk_bytes == 0;
   const int read = read_cost + (conflicts ? conflict_cost : 0);
   const int add = is_complex(p.a.type) ? 4 : 1;
-  return ceil_div(count, small_lanes) *
+  return ceil_div(count, gpu.lanes) *
          (tile_cost + lines * line_cost + sums * sum_cost + p.k * (lines * read + sums * add));
 }
 
 std::size_t count_tiles(const Problem& p, const Gpu& gpu) {
-  if (has_wide_warp_tiles(p, gpu)) return std::size(tiles);
+  if (has_wide_subgroup_tiles(p, gpu)) return std::size(tiles);
   const bool is_wide_real = p.a.type == DType::f32 || p.a.type == DType::f64;
   if (is_wide_real && gpu.fast_f64 && !p.batch_invariant) return std::size(tiles) - 1;
   return longest_square_tile(is_complex(p.a.type), size_of(p.a.type)) + 1;
@@ -48,24 +48,25 @@ std::size_t count_tiles(const Problem& p, const Gpu& gpu) {
 
 }  // namespace
 
-bool has_wide_warp_tiles(const Problem& p, const Gpu& gpu) {
-  return (p.a.type == DType::f16 || p.a.type == DType::bf16) && gpu.capability >= 80 &&
+bool has_wide_subgroup_tiles(const Problem& p, const Gpu& gpu) {
+  return (p.a.type == DType::f16 || p.a.type == DType::bf16) && gpu.has_engine &&
          !p.batch_invariant;
 }
 
-SmallTile choose_small_tile(const Problem& p, const Box& box, const Gpu& gpu, Force force) {
+SmallTile choose_small_tile(const Problem& p, const Box& box, const Gpu& gpu, const Force& force) {
   const std::span usable(tiles, count_tiles(p, gpu));
   if (force.tile >= 0) return usable[force.tile % usable.size()];
-  return std::ranges::min(usable, {}, [&](SmallTile x) { return warp_instructions(p, box, x); });
+  return std::ranges::min(usable, {},
+                          [&](SmallTile x) { return subgroup_instructions(p, box, x, gpu); });
 }
 
 Spread choose_spread(int line_stride, int k_stride) {
   // Unpadded lines of nearly a row of banks would put neighbours in the same ones.
   const auto conflicts = [&](Spread spread) {
-    return bank_conflicts({{{1, 0}, {8, spread.group * line_stride}, {4, k_stride}}});
+    return bank_conflicts({{{1, 0}, {8, spread.within * line_stride}, {4, k_stride}}});
   };
   constexpr Spread apart{4, 1};
   return conflicts(apart) < conflicts({}) ? apart : Spread{};
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -3,14 +3,15 @@
 
 #include "gpu/routes/small/plan.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu {
 
-/// Whether the problem is in f16 or bf16, and the tensor cores may sum it.
-bool has_wide_warp_tiles(const Problem& problem, const Gpu& gpu);
+/// Whether the problem is in f16 or bf16, and the matrix engine may sum it.
+bool has_wide_subgroup_tiles(const Problem& problem, const Gpu& gpu);
 
-SmallTile choose_small_tile(const Problem& problem, const Box& box, const Gpu& gpu, Force force);
+SmallTile choose_small_tile(const Problem& problem, const Box& box, const Gpu& gpu,
+                            const Force& force);
 
 /// For lines and steps of K that lie so many bytes apart in shared memory.
 Spread choose_spread(int line_stride, int k_stride);
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu

@@ -3,20 +3,19 @@
 
 #include "gpu/device/common.hpp"
 #include "gpu/routes/small/plan.hpp"
-#include "platforms/cuda/ptx/async_copy.cuh"
 
-namespace matloom::cuda {
+namespace matloom::gpu::MATLOOM_TARGET {
 
 /// One operand of one block. `T` is const for an input.
 template <class T>
 class Staged {
   using Value = std::remove_const_t<T>;
-  using Chunk = std::conditional_t<std::is_const_v<T>, const uint4, uint4>;
+  using GlobalChunk = std::conditional_t<std::is_const_v<T>, const Chunk, Chunk>;
   static constexpr int bytes = sizeof(T);
   static constexpr int chunk = chunk_bytes / bytes;
 
  public:
-  __device__ Staged(const Staging& staging, T* global, void* shared, int shortfall)
+  MATLOOM_DEVICE Staged(const Staging& staging, T* global, void* shared, int shortfall)
       : staging_(staging), global_(global), shortfall_(shortfall) {
     skew_ = staging.moves == Moves::elements
                 ? 0
@@ -25,9 +24,9 @@ class Staged {
   }
 
   /// The first element in shared memory.
-  [[nodiscard]] __device__ Value* data() const { return shared_; }
+  [[nodiscard]] MATLOOM_DEVICE Value* data() const { return shared_; }
 
-  __device__ __forceinline__ void start_loading() const {
+  MATLOOM_INLINE void start_loading() const {
     // Chunks that are scattered in shared memory arrive faster through L1, and a single run
     // without.
     if (staging_.moves == Moves::flat) {
@@ -37,14 +36,15 @@ class Staged {
     }
   }
 
-  /// A load of under 4 bytes stalls its warp. So these come after every operand's chunks, and each
-  /// operand's from another warp.
-  __device__ __forceinline__ void load_ends(int warp) const {
+  /// A load of under 4 bytes stalls its sub-group. So the ends of a flat run are loaded after every
+  /// operand's
+  /// chunks, and each of the three operands' by another quarter of the block.
+  MATLOOM_INLINE void load_ends(int quarter) const {
     if (staging_.moves != Moves::flat) return;
-    move_ends(warp, [](auto* shared, auto* global) { copy_async<Cache::l2>(shared, global); });
+    move_ends(quarter, [](auto* shared, auto* global) { copy_async<Cache::l2>(shared, global); });
   }
 
-  __device__ __forceinline__ void store() const {
+  MATLOOM_INLINE void store() const {
     const auto move = [](auto* shared, auto* global) { *global = *shared; };
     if (staging_.moves == Moves::flat) {
       move_flat(move);
@@ -55,14 +55,14 @@ class Staged {
   }
 
  private:
-  [[nodiscard]] __device__ int size(const Level& level) const {
+  [[nodiscard]] MATLOOM_DEVICE int size(const Level& level) const {
     return level.size - level.per_cut * shortfall_;
   }
 
   template <class Move>
-  __device__ __forceinline__ void move_places(Move move) const {
+  MATLOOM_INLINE void move_places(Move move) const {
 #pragma unroll 1
-    for (int place = threadIdx.x; place < staging_.places; place += small_threads) {
+    for (int place = thread_id(); place < staging_.places; place += small_threads) {
       const auto [run, x] = divide(place, staging_.moves_per_run);
       const auto [z, y] = divide(run, staging_.runs_per_plane);
       if (y < size(staging_.middle)) move_place(x, y, z, move);
@@ -70,33 +70,34 @@ class Staged {
   }
 
   /// The elements of a flat run before its first whole chunk.
-  [[nodiscard]] __device__ int head() const {
+  [[nodiscard]] MATLOOM_DEVICE int head() const {
     return min(-skew_ & (chunk - 1), size(staging_.run));
   }
 
-  [[nodiscard]] __device__ int whole_chunks() const {
+  [[nodiscard]] MATLOOM_DEVICE int whole_chunks() const {
     return static_cast<unsigned>(size(staging_.run) - head()) / chunk;
   }
 
   template <class Move>
-  __device__ __forceinline__ void move_flat(Move move) const {
+  MATLOOM_INLINE void move_flat(Move move) const {
     const int chunks = whole_chunks();
-    auto* const shared = reinterpret_cast<uint4*>(shared_ + head());
-    auto* const global = reinterpret_cast<Chunk*>(global_ + head());
+    auto* const shared = reinterpret_cast<Chunk*>(shared_ + head());
+    auto* const global = reinterpret_cast<GlobalChunk*>(global_ + head());
 #pragma unroll 1
-    for (int i = threadIdx.x; i < chunks; i += small_threads) move(shared + i, global + i);
+    for (int i = thread_id(); i < chunks; i += small_threads) move(shared + i, global + i);
   }
 
   template <class Move>
-  __device__ __forceinline__ void move_ends(int warp, Move move) const {
-    const int lane = static_cast<int>(threadIdx.x) - warp * small_lanes;
-    const int single = lane < head() ? lane : lane + whole_chunks() * chunk;
-    if (lane >= 0 && single < size(staging_.run)) move(shared_ + single, global_ + single);
+  MATLOOM_INLINE void move_ends(int quarter, Move move) const {
+    static_assert(small_threads / 4 >= 2 * chunk);
+    const int thread = static_cast<int>(thread_id()) - quarter * (small_threads / 4);
+    const int single = thread < head() ? thread : thread + whole_chunks() * chunk;
+    if (thread >= 0 && single < size(staging_.run)) move(shared_ + single, global_ + single);
   }
 
   /// Moves element or chunk `x` of run `y`, in plane `z` and those that a sweep reaches from it.
   template <class Move>
-  __device__ __forceinline__ void move_place(int x, int y, int z, Move move) const {
+  MATLOOM_INLINE void move_place(int x, int y, int z, Move move) const {
     const Level& run = staging_.run;
     const Level& middle = staging_.middle;
     const Level& outer = staging_.outer;
@@ -139,10 +140,11 @@ class Staged {
         if (std::is_const_v<T> || margin + z * outer.side >= 0) move(shared, global);
       });
     } else if (x >= 0 && x + chunk <= length) {
-      sweep([&] { move(reinterpret_cast<uint4*>(shared), reinterpret_cast<Chunk*>(global)); });
+      sweep(
+          [&] { move(reinterpret_cast<Chunk*>(shared), reinterpret_cast<GlobalChunk*>(global)); });
     } else {
       sweep([&] {
-#pragma unroll(bytes < 4 ? 1 : chunk)
+        MATLOOM_UNROLL(bytes < 4 ? 1 : chunk)
         for (int i = 0; i < chunk; ++i) {
           if (x + i >= 0 && x + i < length) move(shared + i, global + i);
         }
@@ -157,4 +159,4 @@ class Staged {
   int skew_;  ///< the first element's place in its chunk
 };
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::MATLOOM_TARGET

@@ -8,7 +8,7 @@
 #include "platforms/cuda/hopper/slots.cuh"
 #include "platforms/cuda/hopper/sums.cuh"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 
 inline constexpr int group_threads = 32 * group_warps;
 
@@ -35,14 +35,11 @@ __global__ void __launch_bounds__(2 * group_threads + S::loader_threads, S::resi
   const int warps = args.tile.groups * group_warps;
   const int stage_bytes = S::slices * (args.tile.groups + S::b_boxes) * box_bytes;
   std::byte* const slots = shared + args.stages * stage_bytes;
-  const auto address = [](const void* x) {
-    return static_cast<SharedAddress>(__cvta_generic_to_shared(x));
-  };
-  const Ring ring{address(shared), address(slots + warps * warp_slots * slot_bytes), stage_bytes,
-                  args.stages};
-  // The shuffle shows the compiler that a warp's lanes agree, so descriptors stay in uniform
-  // registers.
-  const int warp = __shfl_sync(~0U, static_cast<int>(threadIdx.x / 32), 0);
+
+  const Ring ring{shared_address(shared), shared_address(slots + warps * warp_slots * slot_bytes),
+                  stage_bytes, args.stages};
+  // This keeps the descriptors in uniform registers.
+  const int warp = uniform(static_cast<int>(subgroup_id()));
   if (warp == warps && is_elected()) {
     prefetch_map(launch.a);
     prefetch_map(launch.b);
@@ -86,8 +83,7 @@ __global__ void __launch_bounds__(2 * group_threads + S::loader_threads, S::resi
 template <class S>
 Kernel hopper_kernel(const HopperArguments& args) {
   return {reinterpret_cast<const void*>(multiply_on_hopper<S>), args.blocks,
-          args.tile.groups * group_threads + S::loader_threads, args.shared_bytes,
-          args.tile.cluster};
+          args.tile.groups * group_threads + S::loader_threads, args.shared_bytes, true};
 }
 
 /// The kernel for `S<cols>`.
@@ -101,4 +97,4 @@ Kernel hopper_kernel(const HopperArguments& args) {
   }
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

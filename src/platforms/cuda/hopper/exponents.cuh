@@ -1,11 +1,11 @@
-// The tensor cores' part of a split product; see routes/split.hpp.
+// The tensor cores' part of a split product; see plan_split.hpp.
 #pragma once
 
 #include "gpu/device/common.hpp"
 #include "platforms/cuda/hopper/plan_split.hpp"
 #include "platforms/cuda/hopper/schedule.cuh"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 
 /// The exponents of a tile's lines.
 class Exponents {
@@ -13,8 +13,8 @@ class Exponents {
   __device__ Exponents(const HopperArguments& args, const Operands& operands, const Tile& tile)
       : rows_(find(operands.a, args.a, tile.a_plane) + tile.top),
         cols_(find(operands.b, args.b, tile.b_plane) + tile.left),
-        row_count_(static_cast<int>(args.product.m) - tile.top),
-        col_count_(static_cast<int>(args.product.n) - tile.left) {}
+        row_count_(static_cast<int>(args.problem.m) - tile.top),
+        col_count_(static_cast<int>(args.problem.n) - tile.left) {}
 
   /// For a whole warp.
   [[nodiscard]] __device__ bool all_sliced() const {
@@ -57,4 +57,4 @@ class Exponents {
   int col_count_;
 };
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

@@ -3,7 +3,7 @@
 #include "platforms/cuda/hopper/exponents.cuh"
 #include "platforms/cuda/hopper/output.cuh"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 namespace {
 
 template <int Cols>
@@ -12,15 +12,15 @@ struct General : Shape<Cols, true> {
                                                  const Operands& operands, const Tile& tile,
                                                  RingReader& reader, Slots& slots,
                                                  std::uint32_t (&sums)[Cols / 2]) {
-    const Epilogue<Cols / 2> epilogue(args, operands, slots);
-    epilogue.prepare(tile);
+    const TileOutput<Cols / 2> output(args, operands, slots);
+    output.prepare(tile);
     with_instruction<Wgmma::tf32>(
         args.op, [&](auto op) { sum_tile<decltype(op)::value>(reader, tile.steps, sums); });
-    if (sums_integers(args.op) && args.product.c.arithmetic == DType::f32) {
+    if (sums_integers(args.op) && args.problem.c.arithmetic == DType::f32) {
 #pragma unroll
       for (std::uint32_t& sum : sums) sum = as_word(static_cast<float>(static_cast<int>(sum)));
     }
-    epilogue.store(tile, sums);
+    output.store(tile, sums);
   }
 };
 
@@ -29,9 +29,9 @@ struct Split : Shape<redo_tile, true, true> {
                                                  const Operands& operands, const Tile& tile,
                                                  RingReader& reader, Slots& slots,
                                                  std::uint32_t (&sums)[redo_tile / 2]) {
-    const Product& p = args.product;
-    const Epilogue<redo_tile / 2> epilogue(args, operands, slots);
-    epilogue.prepare(tile);
+    const DeviceProblem& p = args.problem;
+    const TileOutput<redo_tile / 2> output(args, operands, slots);
+    output.prepare(tile);
     const Exponents exponents(args, operands, tile);
     const bool sliced = exponents.all_sliced();
     if (threadIdx.x == 0 && tile.top < p.m) {
@@ -41,7 +41,7 @@ struct Split : Shape<redo_tile, true, true> {
         args.op, [&](auto op) { sum_slices<decltype(op)::value>(reader, tile.steps, sums); });
     if (!sliced) return;
     exponents.unscale(sums, slots.top(tile) - tile.top);
-    epilogue.store(tile, sums);
+    output.store(tile, sums);
   }
 };
 
@@ -53,4 +53,4 @@ Kernel kernel_for(const HopperLaunch& launch) {
   return args.split ? hopper_kernel<Split>(args) : hopper_kernel<General>(args);
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

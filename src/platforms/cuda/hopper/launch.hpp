@@ -5,8 +5,10 @@
 #include <cuda.h>
 
 #include "gpu/kernels.hpp"
+#include "platforms/cuda/hopper/plan.hpp"
+#include "platforms/cuda/hopper/plan_split.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 
 struct HopperLaunch {
   CUtensorMap a;
@@ -22,4 +24,4 @@ Kernel kernel_for(const HopperLaunch& launch);
 Kernel plain_kernel(const HopperArguments& args);
 Kernel kernel_for(const SliceArguments& args);
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

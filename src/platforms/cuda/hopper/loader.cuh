@@ -1,11 +1,11 @@
 // The thread that has TMA fill the ring with A and B. It runs ahead into the next tile.
 #pragma once
 
+#include "gpu/device/intrinsics.hpp"
 #include "platforms/cuda/hopper/launch.hpp"
 #include "platforms/cuda/hopper/schedule.cuh"
-#include "platforms/cuda/ptx/dependent_launch.cuh"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 
 /// One block's loads of an operand, for a tile: `lines` from `first` on, to `offset` in a stage.
 struct Feed {
@@ -73,4 +73,4 @@ __device__ __forceinline__ void load_tiles(const HopperLaunch& launch, Tiles<S::
   }
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

@@ -3,7 +3,7 @@
 // waits for DRAM: about 2 us in all, a fifth of a product of size 1024.
 #include "platforms/cuda/hopper/block.cuh"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 namespace {
 
 template <int Cols, Wgmma Op>
@@ -12,7 +12,7 @@ struct Plain : Shape<Cols, false> {
                                                  const Tile& tile, RingReader& reader, Slots& slots,
                                                  std::uint32_t (&sums)[Cols / 2]) {
     sum_tile<Op>(reader, tile.steps, sums);
-    if (slots.top(tile) >= args.product.m) return;
+    if (slots.top(tile) >= args.problem.m) return;
     if constexpr (Op < Wgmma::u8_u8) {
       using Half = std::conditional_t<(Op < Wgmma::bf16_kk), f16, bf16>;
       if (args.c.element_bytes == 2) return slots.store<Half>(tile, sums);
@@ -36,4 +36,4 @@ Kernel plain_kernel(const HopperArguments& args) {
       args.op, [&](auto op) { return With<decltype(op)::value>::kernel(args); });
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

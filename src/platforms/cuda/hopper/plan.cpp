@@ -8,7 +8,7 @@
 #include "core/fail.hpp"
 #include "platforms/cuda/hopper/plan_tiles.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 namespace {
 
 constexpr Index max_stride_bytes = Index{1} << 40;
@@ -78,7 +78,7 @@ Mapping map_input(const Input& x, int load_lines, bool split) {
   return mapping;
 }
 
-Mapping map_result(const Product& p, const std::byte* data) {
+Mapping map_result(const DeviceProblem& p, const std::byte* data) {
   const int bytes = size_of(p.c.type);
   Planes planes;
   for (int i = 0; i < p.batch.rank; ++i) planes.add(p.batch.axes[i].extent, p.batch.axes[i].c);
@@ -92,23 +92,17 @@ Mapping map_result(const Product& p, const std::byte* data) {
   return mappable ? map(bytes, p.n, p.m, p.c.strides.row, planes, slot_rows) : Mapping{};
 }
 
-Reciprocal reciprocal(Index value) {
-  const int shift = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(value - 1))) + 30;
-  return {static_cast<std::uint32_t>(value),
-          static_cast<std::uint32_t>(ceil_div(Index{1} << shift, value)), shift};
-}
-
 Units units_of(const Problem& p, const HopperTile& tile, int parts) {
   const int rows = tile.rows() * tile.cluster;
   const auto down = static_cast<int>(ceil_div(p.m, rows));
   const int band = band_rows / rows;
   const Index count = count_units(p, tile);
   return {.down = down,
-          .per_matrix = reciprocal(count / batch_count(p.batch)),
+          .per_matrix = make_divisor(count / batch_count(p.batch)),
           .band = band,
-          .per_band = reciprocal(band * ceil_div(p.n, tile.cols)),
-          .last_height = reciprocal((down - 1) % band + 1),
-          .parts = reciprocal(parts),
+          .per_band = make_divisor(band * ceil_div(p.n, tile.cols)),
+          .last_height = make_divisor((down - 1) % band + 1),
+          .parts = make_divisor(parts),
           .count = static_cast<int>(count * parts)};
 }
 
@@ -125,12 +119,12 @@ Wgmma instruction(const Problem& p, const HopperArguments& args) {
 }
 
 bool stores_plainly(const HopperArguments& args, DType input) {
-  const Result& c = args.product.c;
+  const Result& c = args.problem.c;
   const int bytes = args.c.element_bytes;
   const bool converts =
       bytes == 2 ? c.type != input : sums_integers(args.op) && c.type == DType::f32;
   return !args.split && bytes != 0 && !converts && c.side == 0 &&
-         args.product.n * bytes % chunk_bytes == 0;
+         args.problem.n * bytes % chunk_bytes == 0;
 }
 
 void share_memory(const Gpu& gpu, bool follows_copy, HopperArguments& args) {
@@ -152,10 +146,10 @@ void share_memory(const Gpu& gpu, bool follows_copy, HopperArguments& args) {
 
 }  // namespace
 
-bool hopper_has(const Problem& p, DType format, Precision precision, const Gpu& gpu) {
+bool hopper_has(const Problem& p, DType format, Precision precision) {
   const bool narrow = format == DType::f16 || format == DType::bf16 || format == DType::u8;
-  if (!gpu.wgmma || !(narrow || precision != Precision::full)) return false;
-  const Index most_needed_parts = p.k / (longest_tensor_chain / 2) + 1;
+  if (!narrow && precision == Precision::full) return false;
+  const Index most_needed_parts = p.k / (longest_engine_chain / 2) + 1;
   return std::max({p.m, p.n, p.k}) <= max_coordinate &&
          ceil_div(p.m, box_lines) * ceil_div(p.n, box_lines) <=
              max_coordinate / 2 / batch_count(p.batch) / most_needed_parts;
@@ -167,8 +161,9 @@ bool hopper_reads(const Input& x) {
   return (reads_along_k(x) || across) && planes_of(x).fit(bytes);
 }
 
-HopperArguments plan_hopper(const Problem& p, const Gpu& gpu, Force force, bool follows_copy) {
-  const HopperChoice chosen = choose_hopper_tile(p, gpu, force);
+HopperArguments plan_hopper(const Problem& p, const Gpu& gpu, const Force& force,
+                            bool follows_copy) {
+  const TileEstimate chosen = choose_hopper_tile(p, gpu, force);
   if (p.symmetry != Symmetry::none && p.precision != Precision::split &&
       force.route == Force::Route::any) {
     // Both triangles get the same bits anyway, and a short K is summed sooner than it is mirrored.
@@ -184,22 +179,22 @@ HopperArguments plan_hopper(const Problem& p, const Gpu& gpu, Force force, bool 
   // The kernel itself converts integer sums to f32, which is the one rounding only for such a C.
   const bool converts =
       rounds_bytes(p) && p.c.type == DType::f32 && chosen.parts == 1 && p.k <= longest_byte_sum;
-  args.product = converts || args.split
-                     ? product_of(p)
-                     : product_of(p, chosen.parts, args.step, longest_tensor_chain);
-  args.units = units_of(p, args.tile, args.product.parts.count);
+  args.problem = converts || args.split
+                     ? device_problem(p)
+                     : device_problem(p, chosen.parts, args.step, longest_engine_chain);
+  args.units = units_of(p, args.tile, args.problem.parts.count);
   const int clusters = std::max(gpu.multiprocessors * args.tile.resident / args.tile.cluster, 1);
   args.blocks = std::min(args.units.count, clusters) * args.tile.cluster;
   args.a = map_input(input_a(p), args.tile.rows(), args.split);
   args.b = map_input(input_b(p), args.tile.cols / args.tile.cluster, args.split);
-  args.c = map_result(args.product, p.c.data);
-  Walk& batch = args.product.batch;
+  args.c = map_result(args.problem, p.c.data);
+  Walk& batch = args.problem.batch;
   for (int i = 0; i < batch.rank; ++i) {
     batch.axes[i].a /= args.a.plane_stride;
     batch.axes[i].b /= args.b.plane_stride;
     batch.axes[i].c /= args.c.plane_stride;
   }
-  args.part_planes = args.product.parts.stride / args.c.plane_stride;
+  args.part_planes = args.problem.parts.stride / args.c.plane_stride;
   args.op = instruction(p, args);
   args.stores_plainly = stores_plainly(args, p.a.type);
   share_memory(gpu, follows_copy, args);
@@ -208,10 +203,10 @@ HopperArguments plan_hopper(const Problem& p, const Gpu& gpu, Force force, bool 
 
 std::string describe(const HopperArguments& args) {
   const HopperTile& tile = args.tile;
-  return text("cuda hopper kernel, ", args.split ? "split f32, " : "",
+  return text("hopper kernel, ", args.split ? "split f32, " : "",
               args.op == Wgmma::tf32 ? "tf32, " : "", tile.rows(), "x", tile.cols, " tiles",
               tile.cluster > 1 ? " in pairs" : "", ", ", args.stages, " stages",
-              describe(args.product.parts));
+              gpu::describe(args.problem.parts));
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

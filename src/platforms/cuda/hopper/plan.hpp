@@ -3,7 +3,7 @@
 
 #include "gpu/routes/route.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 
 /// A stage holds operands in boxes of 64 lines by 128 bytes of K. Along K, one load fills several.
 inline constexpr int box_lines = 64;
@@ -57,27 +57,20 @@ struct HopperTile {
   [[nodiscard]] constexpr int rows() const { return groups * box_lines; }
 };
 
-/// Divides a number up to 2^30 by multiplying.
-struct Reciprocal {
-  std::uint32_t value;
-  std::uint32_t factor;
-  int shift;
-};
-
 /// A unit is the tiles of one cluster for one part of K. Clusters take them in turn.
 struct Units {
   int down;
-  Reciprocal per_matrix;  ///< fewer for a triangle
+  Divisor per_matrix;  ///< fewer for a triangle
   int band;  ///< units that follow each other lie in this many rows, so that they share L2
-  Reciprocal per_band;
-  Reciprocal last_height;  ///< of a band
-  Reciprocal parts;
+  Divisor per_band;
+  Divisor last_height;  ///< of a band
+  Divisor parts;
   int count;
 };
 
 struct HopperArguments {
   Wgmma op;
-  bool split;  ///< whether A and B are slices; see routes/split.hpp
+  bool split;  ///< whether A and B are slices; see plan_split.hpp
   bool
       stores_plainly;  ///< whether TMA can store all of C, in the type of the sums or of the inputs
   HopperTile tile;
@@ -92,20 +85,21 @@ struct HopperArguments {
   Mapping a;
   Mapping b;
   Mapping c;
-  Index part_planes;  ///< of C, from one part to the next
-  Product product;    ///< the strides of its batch count planes
+  Index part_planes;      ///< of C, from one part to the next
+  DeviceProblem problem;  ///< the strides of its batch count planes
 };
 
 /// Whether it has a kernel for the problem in this format.
-bool hopper_has(const Problem& problem, DType format, Precision precision, const Gpu& gpu);
+bool hopper_has(const Problem& problem, DType format, Precision precision);
 
 /// Whether TMA and `wgmma` read `x` in place.
 bool hopper_reads(const Input& x);
 
 /// With `Precision::split`, A and B are the high slices. `follows_copy` says that a kernel runs
 /// ahead.
-HopperArguments plan_hopper(const Problem& problem, const Gpu& gpu, Force force, bool follows_copy);
+HopperArguments plan_hopper(const Problem& problem, const Gpu& gpu, const Force& force,
+                            bool follows_copy);
 
 std::string describe(const HopperArguments& args);
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

@@ -1,6 +1,6 @@
 #include "platforms/cuda/hopper/plan_split.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 namespace {
 
 /// Slices lose about as much as a chain of 200 roundings does, whatever K is.
@@ -42,4 +42,4 @@ SliceArguments plan_slices(Problem& p, Which which) {
   return args;
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

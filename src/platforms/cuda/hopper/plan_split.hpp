@@ -5,7 +5,7 @@
 
 #include "gpu/routes/copies/plan.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 
 /// The rest after an f16 is this many times smaller.
 inline constexpr float low_scale = 2048;
@@ -27,4 +27,4 @@ bool split_applies(const Problem& problem, const Gpu& gpu, bool forced);
 /// Like `plan_repack`. `problem` then describes the high slice.
 SliceArguments plan_slices(Problem& problem, Which which);
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

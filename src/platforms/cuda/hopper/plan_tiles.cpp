@@ -4,7 +4,7 @@
 #include <limits>
 #include <span>
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 namespace {
 
 constexpr HopperTile tiles[] = {{2, 256, 2, 1}, {2, 256, 1, 1}, {2, 192, 2, 1},
@@ -63,7 +63,7 @@ Index count_units(const Problem& p, const HopperTile& tile) {
   return each * batch_count(p.batch);
 }
 
-HopperChoice choose_hopper_tile(const Problem& p, const Gpu& gpu, Force force) {
+TileEstimate choose_hopper_tile(const Problem& p, const Gpu& gpu, const Force& force) {
   const bool split = p.precision == Precision::split;
   const std::span list = split ? std::span<const HopperTile>(split_tiles) : tiles;
   const auto suits = [&](const HopperTile& tile) {
@@ -71,7 +71,7 @@ HopperChoice choose_hopper_tile(const Problem& p, const Gpu& gpu, Force force) {
   };
   const HopperTile* forced = force.tile < 0 ? nullptr : &list[force.tile % list.size()];
   const Index steps = ceil_div(p.k * size_of(p.a.type), box_row_bytes);
-  HopperChoice best{{}, 1, std::numeric_limits<double>::infinity()};
+  TileEstimate best{{}, 1, std::numeric_limits<double>::infinity()};
   for (const HopperTile& tile : list) {
     if (!suits(tile) || (forced != nullptr && suits(*forced) && forced != &tile)) continue;
     const Index blocks = std::max<Index>(count_units(p, tile) * tile.cluster, 1);
@@ -88,4 +88,4 @@ HopperChoice choose_hopper_tile(const Problem& p, const Gpu& gpu, Force force) {
   return best;
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

@@ -3,12 +3,12 @@
 
 #include "platforms/cuda/hopper/plan.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 
 /// Coordinates and counts of units are 32-bit, with room to step past an edge.
 inline constexpr Index max_coordinate = Index{1} << 30;
 
-struct HopperChoice {
+struct TileEstimate {
   HopperTile tile;
   int parts;
   double cycles;
@@ -17,6 +17,6 @@ struct HopperChoice {
 /// With K whole.
 Index count_units(const Problem& problem, const HopperTile& tile);
 
-HopperChoice choose_hopper_tile(const Problem& problem, const Gpu& gpu, Force force);
+TileEstimate choose_hopper_tile(const Problem& problem, const Gpu& gpu, const Force& force);
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

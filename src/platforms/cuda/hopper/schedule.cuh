@@ -1,10 +1,11 @@
 // Which tile of C a block works on, and the ring of stages that carries its operands.
 #pragma once
 
+#include "gpu/device/common.hpp"
 #include "platforms/cuda/hopper/plan.hpp"
 #include "platforms/cuda/ptx/tma.cuh"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 
 struct Tile {
   int top;
@@ -17,20 +18,19 @@ struct Tile {
   Index c_plane;  ///< from the first matrix's
 };
 
-struct Cell {
+struct UnitPlace {
   unsigned row;
   unsigned col;
 };
 
-__device__ __forceinline__ unsigned take_digit(unsigned& number, const Reciprocal& extent) {
-  const auto rest = static_cast<unsigned>(std::uint64_t{number} * extent.factor >> extent.shift);
-  const unsigned digit = number - rest * extent.value;
+__device__ __forceinline__ unsigned take_digit(unsigned& number, const Divisor& extent) {
+  const auto [rest, digit] = divide(static_cast<int>(number), extent);
   number = rest;
   return digit;
 }
 
-/// Cell `number` of a lower triangle that is counted row by row.
-__device__ __forceinline__ Cell triangle_cell(unsigned number) {
+/// Place `number` of a lower triangle that is counted row by row.
+__device__ __forceinline__ UnitPlace place_in_triangle(unsigned number) {
   // The estimate is off by far less than the half that it is lowered by.
   const float doubled = 2 * static_cast<float>(number) + 0.25F;
   auto row = static_cast<unsigned>(fmaxf(doubled * rsqrtf(doubled) - 1, 0));
@@ -40,36 +40,36 @@ __device__ __forceinline__ Cell triangle_cell(unsigned number) {
 
 /// Bands follow each other downwards, and each is counted column by column. The band of a triangle
 /// ends in a small triangle.
-__device__ __forceinline__ Cell find_cell(const Units& units, int side, unsigned number) {
+__device__ __forceinline__ UnitPlace find_place(const Units& units, int side, unsigned number) {
   const unsigned band = units.band;
   unsigned first = number;
   if (side == 0) {
     number = take_digit(first, units.per_band);
     first *= band;
   } else {
-    first = triangle_cell(number).row & -band;
+    first = place_in_triangle(number).row & -band;
     number -= first * (first + 1) / 2;
   }
-  const Reciprocal height =
-      first + band < units.down ? Reciprocal{band, 1, __ffs(band) - 1} : units.last_height;
-  Cell cell{0, number};
-  cell.row = first + take_digit(cell.col, height);
-  if (side != 0 && cell.col >= first) {
-    cell = triangle_cell(number - first * height.value);
-    cell = {first + cell.row, first + cell.col};
+  const Divisor height =
+      first + band < units.down ? Divisor{band, 1U << 31, lowest_bit(band)} : units.last_height;
+  UnitPlace place{0, number};
+  place.row = first + take_digit(place.col, height);
+  if (side != 0 && place.col >= first) {
+    place = place_in_triangle(number - first * height.value);
+    place = {first + place.row, first + place.col};
   }
-  return side > 0 ? Cell{cell.col, cell.row} : cell;
+  return side > 0 ? UnitPlace{place.col, place.row} : place;
 }
 
 template <bool Triangles>
 __device__ __forceinline__ Tile find_tile(const HopperArguments& args, unsigned number, int rank) {
-  const Product& p = args.product;
-  const Cell cell =
-      find_cell(args.units, Triangles ? p.c.side : 0, take_digit(number, args.units.per_matrix));
+  const DeviceProblem& p = args.problem;
+  const UnitPlace place =
+      find_place(args.units, Triangles ? p.c.side : 0, take_digit(number, args.units.per_matrix));
   const int part = take_digit(number, args.units.parts);
   Tile tile;
-  tile.top = (cell.row * args.tile.cluster + rank) * args.tile.groups * box_lines;
-  tile.left = cell.col * args.tile.cols;
+  tile.top = (place.row * args.tile.cluster + rank) * args.tile.groups * box_lines;
+  tile.left = place.col * args.tile.cols;
   tile.item = number;
   tile.first_k = part * static_cast<int>(p.parts.length);
   const int length = min(static_cast<int>(p.parts.length), static_cast<int>(p.k) - tile.first_k);
@@ -145,4 +145,4 @@ struct Ring {
   }
 };
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

@@ -1,12 +1,12 @@
-// Cuts f32 lines into f16 slices; see routes/split.hpp. A block reads its lines twice: for the
+// Cuts f32 lines into f16 slices; see plan_split.hpp. A block reads its lines twice: for the
 // range of their magnitudes, and then backwards, while the caches still hold the end, to slice
 // them.
 #include "gpu/device/common.hpp"
+#include "gpu/device/intrinsics.hpp"
 #include "gpu/device/numbers.hpp"
 #include "platforms/cuda/hopper/launch.hpp"
-#include "platforms/cuda/ptx/dependent_launch.cuh"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 namespace {
 
 /// A line's largest element is scaled to this exponent, the last at which f16 cannot overflow. The
@@ -179,4 +179,4 @@ Kernel kernel_for(const SliceArguments& args) {
   return args.across ? slice_kernel<true>(args.copy) : slice_kernel<false>(args.copy);
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

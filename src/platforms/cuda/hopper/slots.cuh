@@ -2,11 +2,11 @@
 // the warp fills the other, or sums its next tile.
 #pragma once
 
-#include "gpu/device/numbers.hpp"
+#include "gpu/device/store.hpp"
 #include "platforms/cuda/hopper/launch.hpp"
 #include "platforms/cuda/hopper/schedule.cuh"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 
 /// Columns of 32-bit values in a slot.
 inline constexpr int slot_words = box_row_bytes / 4;
@@ -29,7 +29,7 @@ class Slots {
     const int plane = args.c.first_plane + static_cast<int>(tile.c_plane);
 #pragma unroll
     for (int i = 0; i < 2 * Sums / cols; ++i) {
-      if (tile.left + i * cols >= args.product.n) break;
+      if (tile.left + i * cols >= args.problem.n) break;
       std::byte* const slot = memory_ + next_ * slot_bytes;
       next_ = (next_ + 1) % warp_slots;
       wait_for_stores<warp_slots - 1>();
@@ -80,7 +80,8 @@ class Slots {
 #pragma unroll
       for (int q = 0; q < 4; ++q) {
         const int at = 32 * i + 8 * j + 2 * q;
-        pairs[q] = narrow_pair<Half>(__uint_as_float(sums[at]), __uint_as_float(sums[at + 1]));
+        const float pair[] = {__uint_as_float(sums[at]), __uint_as_float(sums[at + 1])};
+        pairs[q] = detail::bit_cast<std::uint32_t>(Store<float>::identity().round<Half, 2>(pair));
       }
       const int byte = (2 * j + warp_lane() / 16) * chunk_bytes;
       store_matrices(__cvta_generic_to_shared(slot) + swizzled(warp_lane() % 16, byte), pairs);
@@ -103,4 +104,4 @@ class Slots {
   int next_ = 0;
 };
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

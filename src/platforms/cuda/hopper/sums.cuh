@@ -7,7 +7,7 @@
 #include "platforms/cuda/hopper/schedule.cuh"
 #include "platforms/cuda/ptx/wgmma.cuh"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 
 inline constexpr int instructions_per_stage = box_row_bytes / 32;
 
@@ -110,4 +110,4 @@ __host__ __device__ __forceinline__ auto with_instruction(Wgmma op, Visit visit)
   return visit(std::integral_constant<Wgmma, Last>{});
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

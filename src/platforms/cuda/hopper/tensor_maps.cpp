@@ -6,7 +6,7 @@
 #include "platforms/cuda/hopper/launch.hpp"
 #include "platforms/cuda/runtime.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 namespace {
 
 /// `as_tf32` makes TMA round f32 on the way, which the tensor cores would only truncate.
@@ -58,13 +58,10 @@ CUtensorMap map_of(const Mapping& x, const void* data, bool as_tf32) {
 }  // namespace
 
 HopperLaunch map_operands(const HopperArguments& args, const Operands& operands) {
-  const auto is = [](const Factor& x, double value) {
-    return x.pointer == nullptr && x.real == value;
-  };
   const bool as_tf32 = args.op == Wgmma::tf32;
   return {map_of(args.a, operands.a, as_tf32), map_of(args.b, operands.b, as_tf32),
           args.c.element_bytes != 0 ? map_of(args.c, operands.c, false) : CUtensorMap{},
-          args.stores_plainly && is(operands.alpha, 1) && is(operands.beta, 0), args};
+          args.stores_plainly && operands.factors.is_identity, args};
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

@@ -6,7 +6,7 @@
 
 #include <cstdint>
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 
 using SharedAddress = std::uint32_t;
 
@@ -126,4 +126,4 @@ __device__ __forceinline__ void store_matrices(SharedAddress row, const std::uin
                : "memory");
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

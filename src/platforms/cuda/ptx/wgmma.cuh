@@ -6,7 +6,7 @@
 
 #include "platforms/cuda/hopper/plan.hpp"
 
-namespace matloom::cuda {
+namespace matloom::gpu::cuda {
 
 /// Eight rows of 128 bytes repeat the swizzle. A row is a line's steps of K, or else one step of 64
 /// lines, and then the next 64 lines are a box further on.
@@ -115,4 +115,4 @@ __device__ __forceinline__ void grow_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Count));
 }
 
-}  // namespace matloom::cuda
+}  // namespace matloom::gpu::cuda

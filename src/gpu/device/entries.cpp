@@ -1,0 +1,14 @@
+#include "gpu/device/entries.hpp"
+
+namespace matloom::gpu::MATLOOM_TARGET {
+
+const Kernels& kernels() {
+  static constexpr Kernels table{
+      [](KernelArguments arguments) {
+        return std::visit([](const auto* args) { return kernel_for(*args); }, arguments);
+      },
+      find_faults, sort_by_row, sort_bytes, make_layout};
+  return table;
+}
+
+}  // namespace matloom::gpu::MATLOOM_TARGET

@@ -1,0 +1,36 @@
+// What this copy of the kernels offers the host; see gpu/kernels.hpp.
+#pragma once
+
+#include "gpu/device/intrinsics.hpp"
+#include "gpu/kernels.hpp"
+
+namespace matloom::gpu::MATLOOM_TARGET {
+
+const Kernels& kernels();
+
+Kernel kernel_for(const GeneralArguments& args);
+Kernel kernel_for(const SmallArguments& args);
+Kernel kernel_for(const SkinnyArguments& args);
+Kernel kernel_for(const MmaArguments& args);
+Kernel kernel_for(const CopyArguments& args);
+Kernel kernel_for(const RepackArguments& args);
+Kernel kernel_for(const TotalArguments& args);
+Kernel kernel_for(const ValueArguments& args);
+Kernel kernel_for(const EdgeArguments& args);
+Kernel kernel_for(const SegmentArguments& args);
+Kernel kernel_for(const JoinArguments& args);
+Kernel kernel_for(const BundleArguments& args);
+Kernel kernel_for(const StretchArguments& args);
+
+/// Waits for the stream.
+IndexFaults find_faults(const SparseOperand& matrix, const Stream& stream);
+
+/// The indices must be valid. It does not wait, and a graph can capture it.
+SortedEntries sort_by_row(const SparseOperand& matrix, const Stream& stream);
+/// The most memory that `sort_by_row` takes.
+std::size_t sort_bytes(const SparseOperand& matrix);
+
+/// Analyses a matrix whose indices are valid, and waits for the stream. It copies no values.
+Layout make_layout(const SparseOperand& matrix, const LayoutKey& key, const Stream& stream);
+
+}  // namespace matloom::gpu::MATLOOM_TARGET

@@ -1,0 +1,56 @@
+// What a planner is given besides the problem: the facts of a GPU, and what it is made to choose.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+
+namespace matloom::gpu {
+
+class NativeRoute;
+
+/// Every GPU gives a block this much shared memory without being asked for more, and these threads.
+inline constexpr int max_shared_bytes = 48 * 1024;
+inline constexpr int max_block_threads = 1024;
+
+/// The matrix engine multiplies this many lines of A by as many of B; see device/engine.hpp.
+inline constexpr int engine_side = 16;
+
+struct Gpu {
+  int multiprocessors;
+  int lanes;                            ///< in a sub-group: 8, 16, 32 or 64
+  int shared_bytes = max_shared_bytes;  ///< the most that a block can ask for
+  bool has_engine = false;              ///< whether the kernels can use a matrix engine
+  bool fast_f64 = false;  ///< whether that multiplies f64 as fast as the ordinary cores do f32
+  const NativeRoute* native = nullptr;  ///< the platform's own route for this chip, if it has one
+
+  [[nodiscard]] constexpr int lanes_log() const {
+    return std::countr_zero(static_cast<unsigned>(lanes));
+  }
+};
+
+/// What the planners must choose where they can, whatever that costs. It lets small problems reach
+/// every kernel. The defaults leave every choice free.
+struct Force {
+  /// A problem that the route cannot compute takes the general one.
+  enum class Route : std::uint8_t { any, general, small, skinny, mma, native };
+  enum class SkinnyKernel : std::uint8_t { any, stream, dots };
+
+  /// The shape of a sparse route's blocks. Each count is cut to what the kernel allows.
+  struct SparseBlocks {
+    int team_log = -1;     ///< log2 of the lanes in a team
+    int words = 1;         ///< for each lane of such a team
+    int subgroups = 0;     ///< in a block
+    bool general = false;  ///< whether to pass over the kernels for a plain product
+  };
+
+  Route route = Route::any;
+  int tile = -1;  ///< the place in a dense route's list of tiles, modulo its length
+  /// The most parts of K. For a sparse route, the steps of four entries that a team takes.
+  int parts = 0;
+  SkinnyKernel skinny = SkinnyKernel::any;
+  SparseBlocks segments{};
+  SparseBlocks bundles{};
+  int multiprocessors = 0;  ///< if not 0, the back end plans for a GPU that has only these
+};
+
+}  // namespace matloom::gpu

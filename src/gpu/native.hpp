@@ -1,0 +1,54 @@
+// A platform may have a route of its own for instructions that only one of its chips has. The
+// planner prefers it to the mma route, and knows it through this interface alone.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "gpu/routes/copies/plan.hpp"
+
+namespace matloom::gpu {
+
+struct Plan;
+
+/// The launch of one of the route's kernels. Only its platform knows the derived type.
+struct NativeStep {
+  virtual ~NativeStep() = default;
+  [[nodiscard]] virtual std::string describe() const = 0;
+
+  DeviceProblem problem{};  ///< of a step that multiplies
+  std::size_t bytes = 0;    ///< that a step writes which copies an input
+};
+
+using Native = std::shared_ptr<const NativeStep>;
+
+/// How a route wants an input that it cannot read in place.
+struct CopyForm {
+  DType format;
+  Packing packing;
+};
+
+class NativeRoute {
+ public:
+  /// Nothing if the route has no kernel for the problem in `format`.
+  [[nodiscard]] virtual std::optional<CopyForm> takes(const Problem& problem, DType format,
+                                                      Precision precision) const = 0;
+  /// Whether it reads `input` in place.
+  [[nodiscard]] virtual bool reads(const Input& input) const = 0;
+  /// Whether it is faster than the skinny route, for a problem that this could take.
+  [[nodiscard]] virtual bool beats_skinny(const Problem& problem) const = 0;
+
+  /// `follows_copy` says that a kernel runs ahead of it.
+  [[nodiscard]] virtual Native plan(const Problem& problem, const Gpu& gpu, const Force& force,
+                                    bool follows_copy) const = 0;
+  /// The copies and the product for `Precision::split`, or nothing where that does not apply. Its
+  /// kernel sets a `redo_flag` for each tile of C.
+  [[nodiscard]] virtual std::optional<Plan> plan_split(const Problem& problem, const Gpu& gpu,
+                                                       const Force& force) const = 0;
+
+ protected:
+  ~NativeRoute() = default;
+};
+
+}  // namespace matloom::gpu

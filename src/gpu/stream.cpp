@@ -1,0 +1,54 @@
+#include "gpu/stream.hpp"
+
+#include <algorithm>
+
+#include "core/allocator.hpp"
+#include "core/fail.hpp"
+
+namespace matloom::gpu {
+
+Buffer Stream::allocate(std::size_t bytes) const {
+  bytes = std::max<std::size_t>(bytes, 1);
+  Allocator* const allocator = UsingAllocator::allocator();
+  return allocator != nullptr ? allocator->allocate(bytes, device, handle)
+                              : platform.allocate(bytes, *this);
+}
+
+void Stream::transfer(void* to, const void* from, std::size_t bytes) const {
+  if (bytes != 0) platform.copy(to, from, bytes, handle);
+  platform.wait_for_stream(handle);
+}
+
+void Stream::check_memory(const char* name, const void* pointer) const {
+  if (UsingAllocator::pointers() == Pointers::checked) platform.check_memory(name, pointer, *this);
+}
+
+void Stream::check_memory(const Problem& p) const {
+  if (p.k != 0) check_memory(p.transposed ? "B" : "A", p.a.data);
+  check_memory_but_a(p);
+}
+
+void Stream::check_memory(const SparseOperand& s) const {
+  if (s.entries > 0 || s.format == SparseOperand::Format::csr) {
+    check_memory("the sparse matrix's row data", s.row_data);
+  }
+  if (s.entries == 0) return;
+  check_memory("the sparse matrix's column indices", s.col_indices);
+  check_memory("the sparse matrix's values", s.values);
+}
+
+void Stream::check_memory_but_a(const Problem& p) const {
+  if (p.k != 0) check_memory(p.transposed ? "A" : "B", p.b.data);
+  check_memory("C", p.c.data);
+  const auto check_scalar = [&](const char* name, const Scalar& scalar) {
+    if (scalar.pointer() == nullptr) return;
+    check_memory(name, scalar.pointer());
+    if (reinterpret_cast<std::uintptr_t>(scalar.pointer()) % alignment_of(scalar.pointee()) != 0) {
+      refuse(name, "'s pointer ", scalar.pointer(), " is not aligned for ", scalar.pointee());
+    }
+  };
+  check_scalar("alpha", p.epilogue.alpha);
+  check_scalar("beta", p.epilogue.beta);
+}
+
+}  // namespace matloom::gpu

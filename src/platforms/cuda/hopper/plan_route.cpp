@@ -1,0 +1,62 @@
+#include "platforms/cuda/hopper/plan_route.hpp"
+
+#include "gpu/planner.hpp"
+
+namespace matloom::gpu::cuda {
+namespace {
+
+/// From so many lines and steps of K on, an operand fills several tiles and stages of the kernel,
+/// which then streams it faster than the skinny route does.
+constexpr Index streaming_side = 512;
+
+class HopperRoute final : public NativeRoute {
+ public:
+  [[nodiscard]] std::optional<CopyForm> takes(const Problem& p, DType format,
+                                              Precision precision) const override {
+    if (!hopper_has(p, format, precision)) return {};
+    const DType type = rounds_bytes(p) ? DType::u8 : format;
+    // `wgmma` transposes only 16-bit elements.
+    return CopyForm{type, size_of(type) == 2 ? Packing::closer : Packing::along_k};
+  }
+
+  [[nodiscard]] bool reads(const Input& input) const override { return hopper_reads(input); }
+
+  [[nodiscard]] bool beats_skinny(const Problem& p) const override {
+    return hopper_has(p, format_of(p), Precision::full) && hopper_reads(input_a(p)) &&
+           hopper_reads(input_b(p)) && std::min(std::max(p.m, p.n), p.k) >= streaming_side;
+  }
+
+  [[nodiscard]] Native plan(const Problem& p, const Gpu& gpu, const Force& force,
+                            bool follows_copy) const override {
+    return std::make_shared<HopperStep>(plan_hopper(p, gpu, force, follows_copy));
+  }
+
+  [[nodiscard]] std::optional<Plan> plan_split(const Problem& p, const Gpu& gpu,
+                                               const Force& force) const override {
+    if (!split_applies(p, gpu, force.route == Force::Route::native) ||
+        !hopper_has(p, DType::f32, Precision::split))
+      return {};
+    Plan split;
+    split.precision = Precision::split;
+    Problem sliced = p;
+    plan_copies(sliced, split, [&](Which which) -> Native {
+      return std::make_shared<HopperStep>(plan_slices(sliced, which));
+    });
+    split.multiply = plan(sliced, gpu, force, true);
+    return split;
+  }
+};
+
+}  // namespace
+
+std::string HopperStep::describe() const {
+  const auto* const args = std::get_if<HopperArguments>(&arguments);
+  return args != nullptr ? cuda::describe(*args) : "f16 slices";
+}
+
+const NativeRoute& hopper_route() {
+  static constexpr HopperRoute route;
+  return route;
+}
+
+}  // namespace matloom::gpu::cuda

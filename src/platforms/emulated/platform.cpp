@@ -1,0 +1,130 @@
+#include "platforms/emulated/platform.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <new>
+
+#include "core/fail.hpp"
+#include "gpu/kernels.hpp"
+#include "platforms/emulated/block.hpp"
+
+namespace matloom::gpu::emulated {
+namespace {
+
+/// Few, so that small problems already give a block several turns.
+constexpr int multiprocessors = 6;
+constexpr int shared_bytes = 160 * 1024;
+/// A grid holds only this many blocks, so that small problems already need several.
+constexpr Index max_grid = 5;
+/// So much memory after a block's shared bytes is watched for stray writes.
+constexpr int guard_bytes = 1024;
+
+Buffer poisoned(std::size_t bytes) {
+  constexpr std::align_val_t alignment{256};
+  auto* const memory = static_cast<std::byte*>(operator new(bytes, alignment, std::nothrow));
+  if (memory == nullptr) fail(Error::Kind::memory, "cannot allocate ", bytes, " bytes");
+  std::memset(memory, poison, bytes);
+  return {memory, [=](std::byte* data) { operator delete(data, alignment); }};
+}
+
+class EmulatedPlatform final : public Platform {
+ public:
+  EmulatedPlatform(int lanes, const Kernels& kernels)
+      : name_(text("emulated", lanes)),
+        gpu_{.multiprocessors = multiprocessors,
+             .lanes = lanes,
+             .shared_bytes = shared_bytes,
+             .has_engine = true,
+             .fast_f64 = true},
+        kernels_(kernels) {}
+
+  [[nodiscard]] const char* name() const override { return name_.c_str(); }
+
+  [[nodiscard]] int device_count() const override { return 1; }
+  [[nodiscard]] std::vector<int> architectures() const override { return {gpu_.lanes}; }
+  [[nodiscard]] std::string describe() const override {
+    return text("gpu:      emulated, ", gpu_.lanes, " lanes\n");
+  }
+  [[nodiscard]] const Gpu& find_gpu(Device) const override { return gpu_; }
+  [[nodiscard]] Binding bind(Device) const override { return {}; }
+  void unbind(Binding) const noexcept override {}
+
+  void check_memory(const char*, const void*, const Stream&) const override {}
+  [[nodiscard]] Buffer allocate(std::size_t bytes, const Stream&) const override {
+    return poisoned(bytes);
+  }
+  [[nodiscard]] Buffer allocate_lasting(std::size_t bytes, Device) const override {
+    return poisoned(bytes);
+  }
+  void copy(void* to, const void* from, std::size_t bytes, void*) const override {
+    std::memcpy(to, from, bytes);
+  }
+  void fill(void* to, int byte, std::size_t bytes, void*) const override {
+    std::memset(to, byte, bytes);
+  }
+
+  // All work is done at once, so streams and events have nothing to order.
+  [[nodiscard]] Handle make_stream(Device) const override { return std::make_shared<char>(); }
+  void check_shareable(void*) const override {}
+  void wait_for_stream(void*) const override {}
+  [[nodiscard]] bool is_capturing(void*) const override { return false; }
+  [[nodiscard]] int relax_capture() const noexcept override { return 0; }
+  void restore_capture(int) const noexcept override {}
+  [[nodiscard]] Handle make_event(Device) const override { return std::make_shared<char>(); }
+  void record(void*, void*) const override {}
+  void order_after(void*, void*) const override {}
+  void wait_for_event(void*) const override {}
+  [[nodiscard]] bool has_happened(void*, Device) const noexcept override { return true; }
+
+  [[nodiscard]] const Kernels& kernels() const override { return kernels_; }
+
+  void launch(const Kernel& kernel, const void* arguments, const Operands& operands, const Stream&,
+              bool) const override {
+    if (kernel.threads > max_block_threads || kernel.threads % gpu_.lanes != 0 ||
+        kernel.shared_bytes > shared_bytes) {
+      fail(Error::Kind::runtime, "no block has ", kernel.threads, " threads and ",
+           kernel.shared_bytes, " shared bytes");
+    }
+    const auto entry = reinterpret_cast<Entry>(const_cast<void*>(kernel.entry));
+    const Buffer memory = poisoned(kernel.shared_bytes + guard_bytes);
+    char* const shared = reinterpret_cast<char*>(memory.get());
+    const Index most = kernel.is_one_launch ? kernel.blocks : max_grid;
+    for (Index first = 0; first < kernel.blocks; first += most) {
+      const auto grid = static_cast<unsigned>(std::min(most, kernel.blocks - first));
+      const std::function<void()> body = [&] { entry(arguments, operands, first); };
+      for (unsigned id = 0; id < grid; ++id) {
+        std::memset(shared, poison, kernel.shared_bytes);
+        run_block({static_cast<unsigned>(gpu_.lanes), static_cast<unsigned>(kernel.threads), id,
+                   grid, shared},
+                  body);
+      }
+    }
+    if (std::count(shared + kernel.shared_bytes, shared + kernel.shared_bytes + guard_bytes,
+                   static_cast<char>(poison)) != guard_bytes) {
+      fail(Error::Kind::runtime, "an emulated kernel wrote more shared memory than it asked for");
+    }
+  }
+
+  void launch(const NativeStep&, const Operands&, const Stream&, bool) const override {
+    fail(Error::Kind::runtime, "the emulated platform has no route of its own");
+  }
+
+ private:
+  std::string name_;
+  Gpu gpu_;
+  const Kernels& kernels_;
+};
+
+template <int... Lanes>
+std::vector<const Platform*> make_platforms() {
+  return {new EmulatedPlatform(Lanes, kernels_for<Lanes>())...};
+}
+
+}  // namespace
+
+const std::vector<const Platform*>& platforms() {
+  static const auto& all = *new std::vector(make_platforms<MATLOOM_EMULATED_LANES>());
+  return all;
+}
+
+}  // namespace matloom::gpu::emulated

@@ -1,0 +1,40 @@
+// The registry of devices: the only place that knows which kinds of them this build has.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/backend.hpp"
+#include "gpu/platform.hpp"
+#include "runtime/plan_cache.hpp"
+
+namespace matloom {
+
+/// Each refuses a kind of GPU that this build lacks. None calls a GPU's driver.
+const Backend& backend_for(Device device);
+const gpu::Platform& platform_of(Device device);
+
+/// The first request for a vendor's back end loads its library, or fails if there is none.
+const Backend& backend_for(Device device, Options::Backend choice);
+
+/// The recent plans of `backend`, if it is the registry's own for a GPU. Otherwise null.
+PlanCache* plans_of(const Backend& backend, Device device);
+
+/// For a kind of GPU. There are none without a driver, or if this build lacks the kind.
+int device_count(Device::Kind kind);
+std::vector<int> architectures(Device::Kind kind);
+
+/// A line or more for the CPU and for each kind of GPU.
+std::string describe_devices();
+
+// For callers that have no other way to a GPU.
+
+/// Copies bytes between the host and `device`, in either direction, after all work on the default
+/// stream, and waits for them.
+void transfer(void* to, const void* from, std::size_t bytes, Device device);
+/// Waits for all work on `stream`.
+void synchronize(Device device, void* stream);
+/// Whether work on `stream` goes into a graph instead of being run.
+bool is_capturing(Device device, void* stream);
+
+}  // namespace matloom

@@ -1,0 +1,25 @@
+# Checks that includes point one way, and that the portable GPU code names no maker.
+cmake_minimum_required(VERSION 3.25)
+set(src ${CMAKE_CURRENT_LIST_DIR}/../src)
+
+# Fails for each line in `folder` that matches `pattern`, outside the files that follow.
+function(forbid folder pattern)
+  file(GLOB_RECURSE files RELATIVE ${src} ${src}/${folder}/*.?pp ${src}/${folder}/*.cu*)
+  if(NOT files)
+    message(SEND_ERROR "src/${folder} has no sources")
+  endif()
+  foreach(file IN LISTS files)
+    file(STRINGS ${src}/${file} lines REGEX "${pattern}")
+    if(lines AND NOT file IN_LIST ARGN)
+      message(SEND_ERROR "src/${file}: ${lines}")
+    endif()
+  endforeach()
+endfunction()
+
+forbid(core "#include \"(runtime|cpu|gpu|platforms|vendor|blas)/")
+forbid(cpu "#include \"(runtime|gpu|platforms|vendor|blas)/")
+forbid(gpu "#include \"(runtime|cpu|platforms|vendor|blas)/")
+forbid(platforms "#include \"(runtime|cpu|vendor|blas)/")
+forbid(vendor "#include \"(runtime|platforms|blas)/" vendor/cublas.cpp vendor/device_moves.cu)
+forbid(runtime "#include (\"(platforms|blas)/|<cuda)" runtime/devices.cpp)
+forbid(gpu "[Cc]uda|CUDA|NVIDIA|[Hh]opper|[Ww]arp|__(device|global|shared)__|threadIdx|asm[ (]")
