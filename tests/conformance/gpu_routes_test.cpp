@@ -33,13 +33,20 @@ struct Shape {
 };
 
 /// Several tiles and steps of K, with a ragged edge on each side.
-std::vector<Shape> shapes_of(GpuRoute route) {
-  if (route == GpuRoute::small) {
-    return {{{3, 3, 3}, {2111}}, {{6, 10, 7}, {3, 211}}, {{16, 16, 16}, {77}}, {{4, 1, 4}, {999}}};
+std::vector<Shape> shapes_of(const Target& x) {
+  if (x.gpu_route == GpuRoute::small) {
+    return {{{3, 3, 3}, {x.sized(2111, 411)}},
+            {{6, 10, 7}, {3, x.sized(211, 41)}},
+            {{16, 16, 16}, {x.sized(77, 17)}},
+            {{4, 1, 4}, {999}}};
   }
-  if (route == GpuRoute::skinny) {
-    return {{{1, 700, 1100}, {}}, {{530, 4, 300}, {2}}, {{3, 2, 9000}, {}}, {{2100, 3, 16}, {}}};
+  if (x.gpu_route == GpuRoute::skinny) {
+    return {{{1, x.sized(700, 140), 1100}, {}},
+            {{x.sized(530, 150), 4, 300}, {2}},
+            {{3, 2, 9000}, {}},
+            {{2100, 3, 16}, {}}};
   }
+  if (x.is_emulated()) return {{{134, 140, 42}, {}}, {{38, 22, 420}, {2}}};
   return {{{270, 300, 150}, {}}, {{70, 40, 700}, {3}}};
 }
 
@@ -68,7 +75,7 @@ TEST_P(EveryGpuRoute, TakesTheForcedRoute) {
   for (const Types types : types_of(route)) {
     // A card with slow f64 has no use for tensor cores in the wide types.
     if (route == GpuRoute::mma && size_of(types.a) > 2 && !facts.fast_f64) continue;
-    for (const Shape& shape : shapes_of(route)) {
+    for (const Shape& shape : shapes_of(target())) {
       const Call product = aligned_call(*this, types, shape, 2);
       const std::string text = target().explain(backend(), product).summary.text;
       EXPECT_TRUE(text.starts_with(route == GpuRoute::any ? platform : platform + name))
@@ -101,7 +108,7 @@ TEST_P(EveryGpuRoute, EveryKernelBriefly) {
 }
 
 TEST_P(EveryGpuRoute, EveryTypeAndOrderOverSeveralTiles) {
-  const std::vector<Shape> shapes = shapes_of(target().gpu_route);
+  const std::vector<Shape> shapes = shapes_of(target());
   for (const Types types : types_of(target().gpu_route)) {
     for (unsigned orders = 0; orders < 4; ++orders) {
       ASSERT_TRUE(is_right(aligned_call(*this, types, pick(shapes), orders + pick({0, 4}))));
@@ -117,7 +124,7 @@ TEST_P(EveryGpuRoute, EveryTileWithKWholeAndInParts) {
   for (int tile = 0; tile < most_tiles; ++tile) {
     variants.push_back(target().gpu_variant(tile, pick({1, 1, 3})));
   }
-  const std::vector<Shape> shapes = shapes_of(target().gpu_route);
+  const std::vector<Shape> shapes = shapes_of(target());
   for (const Types types : types_of(target().gpu_route)) {
     ASSERT_TRUE(is_right(aligned_call(*this, types, pick(shapes), between(0, 7)), variants));
   }
@@ -125,9 +132,10 @@ TEST_P(EveryGpuRoute, EveryTileWithKWholeAndInParts) {
 
 TEST_P(EveryGpuRoute, MirrorsAndTrianglesOverSeveralTiles) {
   const GpuRoute route = target().gpu_route;
+  const Index side = target().sized(290, 140);
   const Shape shape = route == GpuRoute::small    ? Shape{{7, 7, 5}, {500}}
                       : route == GpuRoute::skinny ? Shape{{4, 4, 5000}, {2}}
-                                                  : Shape{{290, 290, 80}, {}};
+                                                  : Shape{{side, side, 80}, {}};
   for (const Types types : types_of(route)) {
     Call product = aligned_call(*this, types, shape, between(0, 7));
     if (types.a == types.b) product.b = conjugated(transposed(product.a));
@@ -160,7 +168,8 @@ TEST_P(EveryGpuRoute, ScalarsOnTheDevice) {
 // Persistent kernels then carry their pipelines from one tile to the next.
 TEST_P(EveryGpuRoute, MoreTilesThanMultiprocessors) {
   for (const Types types : {Types{DType::bf16}, {i8, i8, i32}, Types{f32}}) {
-    ASSERT_TRUE(is_right(aligned_call(*this, types, {{9, 12, 140}, {700}}, between(0, 7))));
+    ASSERT_TRUE(is_right(
+        aligned_call(*this, types, {{9, 12, 140}, {target().sized(700, 40)}}, between(0, 7))));
   }
 }
 

@@ -63,7 +63,8 @@ TEST_P(EveryGpuSparseRoute, EverySparseTileWithEveryCut) {
       variants.push_back(target().gpu_variant(tile, parts));
     for (const Index n : {pick<Index>({-1, 2, 7, 35}), pick<Index>({8, 16, 40, 272})}) {
       const DType type = pick({f32, f32, f64, c64, DType::bf16, i32});
-      const SparseArray s = uneven(*this, pick(every_storage), type, pick({700, 20000}));
+      const SparseArray s =
+          uneven(*this, pick(every_storage), type, pick<Index>({700, target().sized(20000, 3000)}));
       Call call = sparse_call(*this, s, Side::left, {type, type, n});
       call.options.alpha = -1;
       if (n % 8 == 0) call.b = array(type, call.b.shape, {.align = line_alignment});

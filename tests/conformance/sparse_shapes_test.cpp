@@ -78,8 +78,9 @@ TEST_P(EverySparseRoute, SparseRowsOfEveryLength) {
 
 // Pieces must be added before the sum is scaled or rounded, and beta must be applied once.
 TEST_P(EverySparseRoute, SparseRowsThatAreCutIntoPieces) {
+  const Index unit = target().sized(1000, 200);
   const std::vector<std::vector<Index>> patterns{
-      {20000}, {0, 9000, 0, 0, 1, 257, 3, 0}, {9000, 17000, 2, 600, 9000}};
+      {20 * unit}, {0, 9 * unit, 0, 0, 1, 257, 3, 0}, {9 * unit, 17 * unit, 2, 600, 9 * unit}};
   for (const Types types : {Types{f32},
                             Types{f64},
                             Types{c64},

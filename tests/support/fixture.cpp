@@ -22,7 +22,7 @@ testing::AssertionResult failure(const std::string& fault, const Target& target,
 bool is_too_large_to_emulate() {
   const std::string_view name = testing::UnitTest::GetInstance()->current_test_info()->name();
   return std::ranges::any_of(
-      std::array{"Large", "LongSums", "ManyBlocks", "Threads"},
+      std::array{"Large", "LongSums", "ManyBlocks", "GridAxis", "Threads"},
       [&](const char* word) { return name.find(word) != std::string_view::npos; });
 }
 

@@ -44,6 +44,16 @@ auto with_problem(const Call& call, Place place, Use use) {
   return use(make_problem(a, place(call.b), c, call.options));
 }
 
+/// The width that also runs what does not depend on the width.
+bool is_main(const gpu::Platform& platform) {
+  return &platform == gpu::emulated::platforms().back();
+}
+
+Target on_gpu(const gpu::Platform* platform, const char* place,
+              std::pair<GpuRoute, const char*> route) {
+  return {text(place, "_force_", route.second), nullptr, {}, {}, route.first, platform};
+}
+
 std::vector<Target> with_each_handling(const std::vector<Target>& places) {
   std::vector<Target> targets;
   for (const Target& x : places) {
@@ -51,6 +61,7 @@ std::vector<Target> with_each_handling(const std::vector<Target>& places) {
     for (const auto& [handling, name] : {std::pair{Handling::borrowed, "borrowed"},
                                          {Handling::trusted, "trusted"},
                                          {Handling::prepared, "prepared"}}) {
+      if (x.is_emulated() && handling == Handling::trusted && !is_main(*x.platform)) continue;
       targets.push_back(
           {text(place, "_force_", name), x.isa, x.force, handling, x.gpu_route, x.platform});
     }
@@ -202,21 +213,23 @@ std::vector<Target> every_cpu_route() {
 std::vector<Target> every_gpu_route() {
   std::vector<Target> targets;
   for (const auto& [route, name] : gpu_routes) {
-    targets.push_back({text("cuda_force_", name), nullptr, {}, {}, route, cuda_platform()});
+    targets.push_back(on_gpu(cuda_platform(), "cuda", {route, name}));
     if (route == GpuRoute::native) continue;
     for (const gpu::Platform* platform : gpu::emulated::platforms()) {
-      // The general route uses no sub-groups, so one width tests it.
-      if (route == GpuRoute::general && platform != gpu::emulated::platforms().back()) continue;
-      targets.push_back(
-          {text(platform->name(), "_force_", name), nullptr, {}, {}, route, platform});
+      // The general route uses no sub-groups, and an unforced planner takes one of the other
+      // routes.
+      if ((route == GpuRoute::general || route == GpuRoute::any) && !is_main(*platform)) continue;
+      targets.push_back(on_gpu(platform, platform->name(), {route, name}));
     }
   }
   return targets;
 }
 
 std::vector<Target> every_gpu() {
-  std::vector<Target> targets = every_gpu_route();
-  std::erase_if(targets, [](const Target& x) { return x.gpu_route != GpuRoute::any; });
+  std::vector<Target> targets{on_gpu(cuda_platform(), "cuda", gpu_routes[0])};
+  for (const gpu::Platform* platform : gpu::emulated::platforms()) {
+    targets.push_back(on_gpu(platform, platform->name(), gpu_routes[0]));
+  }
   return targets;
 }
 

@@ -46,6 +46,10 @@ struct Target {
   [[nodiscard]] bool is_gpu() const { return isa == nullptr; }
 
   [[nodiscard]] bool is_emulated() const { return name.starts_with("emulated") && is_gpu(); }
+  /// The size of a case. An emulated GPU is slow, and has few multiprocessors to fill.
+  [[nodiscard]] Index sized(Index real, Index emulated) const {
+    return is_emulated() ? emulated : real;
+  }
   /// For a GPU that is present.
   [[nodiscard]] const gpu::Gpu& facts() const { return platform->find_gpu(Device::cuda()); }
 
