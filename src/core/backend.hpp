@@ -15,8 +15,8 @@ struct PlanSummary {
   std::size_t workspace_bytes = 0;
 };
 
-/// A planner's choice, kept. It runs the problem it was made for, and any that differs only in
-/// addresses that are equal modulo `plan_alignment`.
+/// A plan that is kept for later runs. It runs the problem it was made for, and any that differs
+/// only in addresses that are equal modulo `plan_alignment`.
 class BackendPlan {
  public:
   virtual ~BackendPlan() = default;

@@ -8,7 +8,8 @@ namespace matloom {
 
 using Index = std::int64_t;
 
-/// For `x >= 0` and `y > 0`. Planning a small product is mostly divisions that need no divider.
+/// For `x >= 0` and `y > 0`. Divisions take most of the time of planning a small product, so the
+/// common cases avoid the division instruction.
 constexpr Index ceil_div(Index x, Index y) {
   const auto divisor = static_cast<std::uint64_t>(y);
   if ((divisor & (divisor - 1)) == 0) return (x + y - 1) >> std::countr_zero(divisor);

@@ -45,7 +45,8 @@ class Equation {
     Index divisor;  ///< what all those sums are multiples of
   };
 
-  /// Largest step first: what the later terms can make up leaves it few candidates.
+  /// Tries the term with the largest step first. The later terms can only add so much, which leaves
+  /// few values of its unknown to try.
   bool search(int i, Wide rest) {
     const Term& term = terms_[i];
     if (rest < 0 || rest > term.reach) return false;
@@ -93,7 +94,7 @@ bool may_meet_result(const Problem& p, Range result, const Matrix& x, Index rows
                      Index BatchAxis::*stride) {
   const Range input = range_of(p, x, rows, cols, stride);
   if (input.last < result.first || result.last < input.first) return false;
-  // A byte of the input, minus a byte of C, is zero.
+  // They overlap if the address of some byte of the input, minus that of some byte of C, is zero.
   Equation equation;
   equation.add(1, 1 - size_of(p.c.type), size_of(x.type) - 1);
   for_each_axis(p, x, rows, cols, stride,

@@ -22,7 +22,8 @@ Matrix matrix_of(const Operand& x, Index row, Index col) {
   return {data, row, col, x.dtype, x.dtype, x.conjugate && is_complex(x.dtype)};
 }
 
-/// Reading an element in the arithmetic type already does most casts.
+/// Records a cast only if it changes a value. Most do not, or are done anyway when the element is
+/// read in the arithmetic type.
 void apply_cast(Matrix& x, DType cast, DType arithmetic) {
   if (cast != arithmetic && !holds(cast, x.type)) x.cast = cast;
 }

@@ -1,4 +1,4 @@
-// The canonical form of a product: all that a back end ever sees of a call.
+// The canonical form of a call: all that a back end ever sees of a call.
 #pragma once
 
 #include <cstddef>

@@ -33,14 +33,15 @@ struct Operands {
   const void* b = nullptr;
   void* c = nullptr;
   Factors factors{};
-  bool* redo = nullptr;  ///< for a split product; see `redo_flag`
+  bool* redo = nullptr;  ///< for `Precision::split`; see `redo_flag`
 };
 
 inline Operands operands_of(const Problem& p) {
   return {p.a.data, p.b.data, p.c.data, factors_of(p)};
 }
 
-/// The side of the tiles of C that a split product either stores or leaves to the full one.
+/// A product in `Precision::split` works in square tiles of this side. It either stores a tile, or
+/// leaves it to a second kernel that computes it in full precision.
 inline constexpr int redo_tile = 128;
 
 /// Lets a kernel divide a number below 2^31 by a multiplication and a shift; see `divide`.

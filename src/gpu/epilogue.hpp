@@ -50,11 +50,11 @@ struct Factor {
   const void* pointer = nullptr;  ///< if not null, where to read the value, in the arithmetic type
 };
 
-/// By default they leave a sum as it is.
+/// The defaults leave a sum as it is, which suits a kernel that stores parts of K.
 struct Factors {
   Factor alpha{1, 0, 1};
   Factor beta{};
-  bool is_identity = true;  ///< what the `Epilogue` says of itself
+  bool is_identity = true;  ///< the value of `Epilogue::is_identity`
 };
 
 inline Factors factors_of(const Problem& p) {

@@ -1,4 +1,4 @@
-// What a planner is given besides the problem: the facts of a GPU, and what it is made to choose.
+// What a planner is given besides the problem: the facts of a GPU, and any forced choices.
 #pragma once
 
 #include <bit>
@@ -8,7 +8,8 @@ namespace matloom::gpu {
 
 class NativeRoute;
 
-/// Every GPU gives a block this much shared memory without being asked for more, and these threads.
+/// On every GPU a block may have this much shared memory without asking for more, and this many
+/// threads.
 inline constexpr int max_shared_bytes = 48 * 1024;
 inline constexpr int max_block_threads = 1024;
 
@@ -20,7 +21,7 @@ struct Gpu {
   int lanes;                            ///< in a sub-group: 8, 16, 32 or 64
   int shared_bytes = max_shared_bytes;  ///< the most that a block can ask for
   bool has_engine = false;              ///< whether the kernels can use a matrix engine
-  bool fast_f64 = false;  ///< whether that multiplies f64 as fast as the ordinary cores do f32
+  bool fast_f64 = false;  ///< whether the engine does f64 as fast as the ordinary cores do f32
   const NativeRoute* native = nullptr;  ///< the platform's own route for this chip, if it has one
 
   [[nodiscard]] constexpr int lanes_log() const {
@@ -40,7 +41,7 @@ struct Force {
     int team_log = -1;     ///< log2 of the lanes in a team
     int words = 1;         ///< for each lane of such a team
     int subgroups = 0;     ///< in a block
-    bool general = false;  ///< whether to pass over the kernels for a plain product
+    bool general = false;  ///< whether to avoid the special kernels for a plain product
   };
 
   Route route = Route::any;

@@ -16,7 +16,7 @@
 namespace matloom::gpu {
 
 /// A kernel and its grid. Every kernel takes `(Arguments, Operands, Index)`: a grid holds fewer
-/// blocks than a problem may need, so the last is the number of the launch's first block.
+/// blocks than a problem may need, so the last parameter is the number of the launch's first block.
 struct Kernel {
   const void* entry;  ///< from `entry_of`
   Index blocks;

@@ -9,7 +9,7 @@
 
 namespace matloom::gpu {
 
-/// It belongs inside a `DeviceScope`.
+/// It may only be used inside a `DeviceScope`.
 class Launcher {
  public:
   explicit Launcher(const Stream& stream) : stream_(stream) {}

@@ -18,7 +18,7 @@ struct NativeStep {
   [[nodiscard]] virtual std::string describe() const = 0;
 
   DeviceProblem problem{};  ///< of a step that multiplies
-  std::size_t bytes = 0;    ///< that a step writes which copies an input
+  std::size_t bytes = 0;    ///< the size of the copy, for a step that copies an input
 };
 
 using Native = std::shared_ptr<const NativeStep>;
@@ -36,7 +36,7 @@ class NativeRoute {
                                                       Precision precision) const = 0;
   /// Whether it reads `input` in place.
   [[nodiscard]] virtual bool reads(const Input& input) const = 0;
-  /// Whether it is faster than the skinny route, for a problem that this could take.
+  /// Whether it is faster than the skinny route, for a problem that the skinny route could take.
   [[nodiscard]] virtual bool beats_skinny(const Problem& problem) const = 0;
 
   /// `follows_copy` says that a kernel runs ahead of it.

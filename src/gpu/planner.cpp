@@ -1,5 +1,5 @@
-// Asks the routes in turn, from those that memory bounds to the general one, and copies an input
-// where the route that takes the problem cannot read it.
+// Asks the routes in turn, starting with those for problems that memory bandwidth limits and ending
+// with the general one. An input is copied if the route that takes the problem cannot read it.
 #include "gpu/planner.hpp"
 
 #include <utility>
@@ -68,7 +68,8 @@ bool allows(const Force& force, Force::Route route) {
   return force.route == Force::Route::any || force.route == route;
 }
 
-/// Where the native route multiplies slices, a portable one redoes the tiles that they cannot hold.
+/// For `Precision::split` the native route multiplies f16 slices of A and B. A portable route then
+/// computes the tiles whose inputs the slices cannot represent.
 std::optional<Plan> plan_split(const Problem& p, const Gpu& gpu, const Force& force) {
   if (gpu.native == nullptr || !allows(force, Force::Route::native)) return {};
   std::optional<Plan> plan = gpu.native->plan_split(p, gpu, force);
@@ -126,7 +127,8 @@ Plan make_plan(const Problem& p, const Gpu& gpu, const Force& force) {
       return on_native ? gpu.native->reads(x) : mma_reads(x, precision);
     });
     const bool copies = packed.plan.copy_a || packed.plan.copy_b;
-    // A broadcast along K is only filled in where no other route would give the same bits.
+    // The copy would expand an input that is broadcast along K to its full size. That is accepted
+    // only if the order of the sums is fixed, because no other route would then give the same bits.
     const bool fills =
         (p.a.col == 0 && packed.problem.a.col != 0) || (p.b.row == 0 && packed.problem.b.row != 0);
     if (ordered || !fills) {

@@ -29,7 +29,7 @@ class Platform {
  public:
   virtual ~Platform() = default;
 
-  /// Starts each description of a plan.
+  /// The first word in each description of a plan.
   [[nodiscard]] virtual const char* name() const = 0;
 
   // Devices
@@ -67,7 +67,7 @@ class Platform {
 
   // Streams and events
 
-  /// It waits for no other stream, and so may work while one is being captured.
+  /// The new stream waits for no other, and so may work while one is being captured.
   [[nodiscard]] virtual Handle make_stream(Device device) const = 0;
   /// Refuses a stream that other threads cannot use.
   virtual void check_shareable(void* stream) const = 0;
@@ -78,7 +78,7 @@ class Platform {
   [[nodiscard]] virtual int relax_capture() const noexcept = 0;
   virtual void restore_capture(int mode) const noexcept = 0;
 
-  /// A thread that waits for it sleeps.
+  /// A thread that waits for the new event sleeps instead of spinning.
   [[nodiscard]] virtual Handle make_event(Device device) const = 0;
   virtual void record(void* event, void* stream) const = 0;
   /// Makes the stream's later work wait for the event, which may be another device's.

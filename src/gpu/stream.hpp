@@ -5,7 +5,7 @@
 
 namespace matloom::gpu {
 
-/// Its functions belong inside a `DeviceScope`.
+/// Its functions may only be called inside a `DeviceScope`.
 struct Stream {
   const Platform& platform;
   Device device;

@@ -33,7 +33,7 @@ struct GpuKind {
   GpuServices* (*services)();  ///< gives null in such a build
 };
 
-/// A load that throws is tried again by the next call.
+/// Loads a vendor's library once. If that throws, the next call tries again.
 template <auto Load, Device::Kind Kind>
 const Backend& vendor_backend(const char* variable) {
   static const Backend& backend =

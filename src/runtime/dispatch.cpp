@@ -70,8 +70,8 @@ std::vector<Relocation> relocate(SparseProblem& problem) {
   return moves;
 }
 
-/// Only the GPU's plans are kept, which take a microsecond to make. The CPU's take a tenth of that:
-/// finding one would save no more than keeping one costs, and keeping one allocates.
+/// Only a GPU's plans are cached, because each takes a microsecond to make. The CPU's take a tenth
+/// of that, so a cache would cost as much time as it saves, and would also allocate memory.
 void multiply(const Backend& backend, const Problem& p) {
   PlanCache* const plans = plans_of(backend, p.device);
   plans != nullptr ? plans->multiply(p) : backend.multiply(p);

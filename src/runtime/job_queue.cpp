@@ -14,7 +14,7 @@ namespace {
 unsigned forks = 0;  ///< written only while the process has one thread
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { ++forks; });
 
-/// The core checks that A and B are where C is.
+/// Only C's device is compared with the queue's, because the core checks that A and B are on C's.
 void bind(const JobQueue& queue, const Output& c, Options& options) {
   if (c.device != queue.device()) {
     refuse("C is on ", c.device, " but the queue is on ", queue.device());

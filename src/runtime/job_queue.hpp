@@ -27,12 +27,12 @@ unsigned fork_depth();
 /// An error that has stopped one job queue, shared by the jobs that it kept from running there.
 struct Failure {
   std::exception_ptr error;
-  std::shared_ptr<Failure> origin;  ///< the first of this error, if it came through a dependency
+  std::shared_ptr<Failure> origin;  ///< the original failure, if a dependency passed it on
   unsigned process = fork_depth();
 
   [[noreturn]] void report();
   [[nodiscard]] bool stops(Moment submission) const { return submission < reported_; }
-  /// Whether this process has the error still to show, here or through any other job queue.
+  /// Whether this process has not yet reported the error, through this job queue or any other.
   [[nodiscard]] bool unseen() const;
 
  private:
@@ -49,8 +49,9 @@ class Completion {
   /// Blocks until the job has ended. Null if it succeeded.
   virtual std::shared_ptr<Failure> outcome() = 0;
 
-  /// What the submitter must wait for, if anything, so that the job is on a stream that it shares
-  /// before its own next work is. That work will not wait for an event, so this throws its error.
+  /// If the submitter shares the job's stream, it must wait for this completion, so that the job is
+  /// on the stream before the submitter's next work is. That work will not wait for an event, so
+  /// this wait is what throws the job's error. Null if there is nothing to wait for.
   virtual Completion* handover() { return nullptr; }
 
   /// `Event::wait`.
@@ -65,8 +66,8 @@ struct Job {
   std::function<void()> run;
   Completions depends;
   std::shared_ptr<const void> owner;  ///< of the operands; dropped once `run` no longer needs them
-  /// On a GPU, the stream whose work so far comes first. By default the default stream, unless the
-  /// job queue's own is borrowed.
+  /// On a GPU, the job runs after all work that is already on this stream. If it is not set, that
+  /// is the job queue's stream if that is borrowed, and otherwise the default stream.
   std::optional<void*> after{};
 };
 
@@ -81,17 +82,18 @@ class JobQueue {
 
   /// Queues the job, or throws and changes nothing.
   virtual std::shared_ptr<Completion> submit(Job job) = 0;
-  /// Of the latest job, which may have been submitted before a fork. Null if there was none.
+  /// The completion of the latest job, which may have been submitted before a fork. Null if there
+  /// was none.
   [[nodiscard]] virtual std::shared_ptr<Completion> last() const = 0;
 };
 
-/// `stream` is one to borrow.
+/// If `stream` is given, the job queue borrows it instead of making its own.
 std::unique_ptr<JobQueue> make_job_queue(Device device, std::optional<void*> stream = {});
 
 /// Waits for the job queue's jobs and destroys it. Returns its failure, if that is `unseen`.
 std::shared_ptr<Failure> retire(std::unique_ptr<JobQueue> queue);
 
-/// Refuses what can be refused without reading an element, and returns the rest of the call.
+/// Makes every check that needs no element of an operand, and returns a function that multiplies.
 std::function<void()> product_on(const JobQueue& queue, const Operand& a, const Operand& b,
                                  const Output& c, Options options);
 std::function<void()> product_on(const JobQueue& queue, const SparseOperand& a, const Operand& b,

@@ -1,4 +1,4 @@
-// `Plan`: a canonical problem and a back end's choice for it, applied to new addresses.
+// `Plan`: a canonical problem and a back end's plan for it, applied to new addresses.
 #include <array>
 
 #include "core/fail.hpp"
@@ -14,7 +14,7 @@ struct Plan::State {
   Options options;
   Problem problem;
   Explanation explanation;
-  std::unique_ptr<BackendPlan> plan;  ///< null where there is more to do than run it
+  std::unique_ptr<BackendPlan> plan;  ///< null if C or K is empty, or C overlaps an input
   int threads;                        ///< the cap that `plan` was planned for
 };
 

@@ -31,7 +31,7 @@ bool plan_alike(const Problem& p, const Problem& q) {
          std::ranges::equal(p.batch, q.batch, alike);
 }
 
-/// Of what most often tells a program's products apart.
+/// Hashes only the fields in which a program's products most often differ.
 std::size_t hash_of(const Problem& p) {
   constexpr std::size_t factor = 0x9e3779b97f4a7c15;
   std::size_t hash = 0;

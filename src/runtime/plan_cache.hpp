@@ -9,7 +9,7 @@
 
 namespace matloom {
 
-/// For any number of threads, which never wait for each other, and for forked children.
+/// Any number of threads may use it, and they never wait for each other. So may a forked child.
 class PlanCache {
  public:
   static constexpr std::size_t sets = 127;
@@ -26,7 +26,7 @@ class PlanCache {
     Problem problem;
     std::unique_ptr<BackendPlan> plan;
   };
-  /// The last used comes first.
+  /// The most recently used plan comes first.
   using Set = std::array<std::unique_ptr<const Kept>, ways>;
 
   const Backend& backend_;

@@ -32,7 +32,8 @@ struct GpuCompletion final : Completion {
   bool ends_within(std::chrono::nanoseconds limit) override {
     if (!launch->ends_within(limit)) return false;
     if (watch->ends_within({})) return true;
-    // Whoever has waited for the stream finds the job done, though the watcher is yet to wake.
+    // A caller that has waited for the stream must find the job done, even if the watcher has not
+    // woken yet. So the event is asked too.
     return (!launch->outcome() && platform.has_happened(end.get(), device)) ||
            watch->ends_within(limit);
   }

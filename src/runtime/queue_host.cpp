@@ -84,7 +84,7 @@ class Worker {
   /// False in the child of a fork, which must neither use nor destroy its parent's worker.
   [[nodiscard]] bool is_ours() const { return process_ == fork_depth(); }
 
-  /// With `guard` held.
+  /// The caller must hold `guard`.
   void add(std::unique_ptr<Task>& task) {
     tasks_.push_back(std::move(task));
     wake_.notify_one();
@@ -106,7 +106,7 @@ class Worker {
     while (auto task = take()) {
       auto failure = task->perform();
       const auto completion = task->completion;
-      task.reset();  // so that whoever sees the end finds the operands let go
+      task.reset();  // releases the operands before anyone can see that the job has ended
       completion->end(std::move(failure));
     }
   }

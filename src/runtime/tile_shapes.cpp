@@ -82,8 +82,8 @@ std::vector<TileShape> tile_shapes() {
 }
 
 std::vector<TileShape> tile_shapes(Arch arch) {
-  // CUDA, once asked, does not survive a fork. So only an engine that could run this architecture
-  // is asked.
+  // Once a process has called CUDA, its forked children cannot use it. So we only ask about the
+  // engines that could run this architecture.
   const auto combinations = tile_combinations(arch);
   const auto needs = [&](TileBackend backend) {
     return std::ranges::count(combinations, backend, backend_of) != 0;

@@ -53,7 +53,7 @@ class Carry {
     });
   }
 
-  /// Makes the last chains the whole sums. Only after `take`.
+  /// Adds it to the last chains, which then hold the whole sums. `take` must have been called.
   MATLOOM_INLINE void finish(Chain<T> (&chains)[Rows][Cols]) {
     each(chains,
          [](float& chain, volatile double& sum) { chain = static_cast<float>(sum + chain); });

@@ -7,7 +7,8 @@
 
 namespace matloom::gpu::MATLOOM_TARGET {
 
-/// Takes the lowest digit off a cell's number.
+/// Returns `number % extent`, and divides `number` by `extent`. Repeated calls turn the number of a
+/// block or a cell into its position along each axis.
 MATLOOM_INLINE Index take_digit(Index& number, Index extent) {
   const auto rest =
       static_cast<Index>(static_cast<std::uint64_t>(number) / static_cast<std::uint64_t>(extent));
@@ -37,7 +38,8 @@ MATLOOM_INLINE BatchOffset locate(const Walk& walk, int first_axis, Index number
   return locate(walk, first_axis, number, [](int, Index) {});
 }
 
-/// Whether a split product left the tile with element (i, j) to the full one.
+/// The flag that says whether a product in `Precision::split` left the tile with element (i, j) to
+/// the kernel that works in full precision.
 MATLOOM_INLINE bool* redo_flag(const DeviceProblem& p, const Operands& operands, Index item,
                                Index i, Index j) {
   const auto tile = [](Index line) { return static_cast<std::uint64_t>(line) / redo_tile; };

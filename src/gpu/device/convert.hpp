@@ -45,7 +45,7 @@ MATLOOM_INLINE Number decode(DType type, Bits bits) {
   }
 }
 
-/// Bytes past the size of `type` are left over.
+/// The result's bytes past the size of `type` may hold anything.
 MATLOOM_INLINE Bits encode(DType type, Number x) {
   // A long integer would be rounded twice on its way through `real`.
   auto real = static_cast<float>(x.real);

@@ -1,4 +1,4 @@
-// One kernel for all work that is not worth a kernel of its own design.
+// A generic kernel that calls a function once for each index, for work that needs no tuning.
 #pragma once
 
 #include "gpu/device/entries.hpp"

@@ -76,7 +76,7 @@ MATLOOM_INLINE void sync_subgroups(int threads);
 
 /// The `word` of the lane whose number differs from this one's in the bits of `mask`.
 MATLOOM_INLINE unsigned shuffle_xor(unsigned word, int mask);
-/// That of the lane so far below, or the lane's own if there is none.
+/// The `word` of the lane `distance` below this one, or this lane's own if there is none.
 MATLOOM_INLINE unsigned shuffle_up(unsigned word, int distance);
 /// Returns `value`, which all lanes share. The compiler can then keep it, and whatever follows from
 /// it, once for the sub-group.
@@ -173,14 +173,14 @@ MATLOOM_INLINE void atomic_count(int* counts, int which);
 // Single instructions on most GPUs.
 
 MATLOOM_INLINE int count_bits(LaneMask mask);
-/// The place of a bit that is set. There must be one.
+/// The place of the highest, or the lowest, bit that is set. There must be one.
 MATLOOM_INLINE int highest_bit(LaneMask mask);
 MATLOOM_INLINE int lowest_bit(unsigned word);
 /// The upper half of the product.
 MATLOOM_INLINE unsigned multiply_high(unsigned x, unsigned y);
 /// The 32 bits from bit `first`, below 32, of `high` and `low` side by side.
 MATLOOM_INLINE unsigned bits_from(unsigned low, unsigned high, unsigned first);
-/// One word of the two values, which are below 2^16.
+/// Packs two values, each below 2^16, into one word.
 MATLOOM_INLINE unsigned join_halves(unsigned low, unsigned high);
 MATLOOM_INLINE float widen(f16 x);
 /// Rounds two floats to f16 or bf16. `low` gets the lower address.

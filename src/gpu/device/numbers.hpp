@@ -48,7 +48,8 @@ MATLOOM_INLINE Half narrow(float x) {
   return half;
 }
 
-/// A float that rounds to the same f16 or bf16 as `x`: if inexact it is odd, and so is no tie.
+/// A float that rounds to the same f16 or bf16 as `x` does. If it is inexact, its last bit is set,
+/// so that the second rounding cannot mistake it for a tie.
 template <class T>
 MATLOOM_INLINE float without_ties(T x) {
   const auto near = static_cast<float>(x);

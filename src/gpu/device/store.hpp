@@ -1,5 +1,6 @@
-// The one store on GPUs. Every kernel's sums become elements of C in `Store::apply` and
-// `Store::round`. Kernels differ only in how they move those elements to and from memory.
+// The one store on GPUs. Every kernel's sums become elements of C in `Store::apply`, and then in
+// `Store::round` or `Store::write`. Kernels differ only in how they move those elements to and from
+// memory.
 #pragma once
 
 #include "gpu/device/elements.hpp"
@@ -22,7 +23,8 @@ class Store {
       : alpha_(has_terms ? read(factors.alpha, result.arithmetic) : T{}),
         beta_(read(factors.beta, result.arithmetic)),
         type_(result.type) {
-    // An empty sum times -0 adds nothing to beta * C, not even to the sign of a zero.
+    // Without terms the sum is +0. An alpha of -0 makes that -0, and adding -0 to beta * C changes
+    // nothing, not even the sign of a zero.
     if constexpr (std::is_floating_point_v<T>) {
       if (!reads_inputs()) alpha_ = reads_c() ? -T{} : T{};
     }
@@ -35,7 +37,7 @@ class Store {
     return Store(known(factors.alpha));
   }
 
-  /// If not, the sums must be left at zero.
+  /// Whether A and B count. If they do not, the kernel must leave the sums at zero.
   [[nodiscard]] MATLOOM_DEVICE bool reads_inputs() const { return !is_zero(alpha_); }
   [[nodiscard]] MATLOOM_DEVICE bool reads_c() const { return !is_zero(beta_); }
 
@@ -94,8 +96,9 @@ class Store {
     }
   }
 
-  /// Does all of it for one sum, which belongs at element `at` of a `c` of any type. That takes a
-  /// branch on the type, so it is for a loop that is not unrolled, or where a thread has few sums.
+  /// Applies the epilogue to one sum, rounds it and stores it at element `at` of a `c` of any type.
+  /// That takes a branch on the type, so it is for a loop that is not unrolled, or where a thread
+  /// has few sums.
   MATLOOM_DEVICE void write(void* c, Index at, Cell cell, T sum) const {
     T value[] = {sum};
     apply<T>(

@@ -16,15 +16,15 @@
 
 namespace matloom::gpu {
 
-/// The most terms that one f32 accumulator adds, on the ordinary cores and on the matrix engine,
-/// which takes 16 at a time. Its error grows with every addition: a million tenths come out 1% too
-/// high.
+/// The most terms in one f32 chain: on the ordinary cores, and on the matrix engine, which adds 16
+/// at a time. A chain's error grows with every addition: a million tenths come out 1% too high.
 inline constexpr Index longest_chain = 8192;
 inline constexpr Index longest_engine_chain = 65536;
 /// For a kernel that sums in f64, or that starts new chains by itself.
 inline constexpr Index any_chain = std::numeric_limits<Index>::max() / 2;
 
-/// 255 * 255 times these is below 2^24 and below 2^31.
+/// The longest sums of products of bytes that are always exact, in f32 and in i32: 255 * 255 times
+/// these is below 2^24 and below 2^31.
 inline constexpr Index longest_byte_sum_in_f32 = 258;
 inline constexpr Index longest_byte_sum = 33025;
 
@@ -85,7 +85,7 @@ DeviceProblem device_problem(const Problem& problem);
 
 /// The problem with K cut into about `parts` parts, whose length is a multiple of `step`. It has
 /// more if a sum of f32 would otherwise be longer than `chain`, or one of bytes would not be exact.
-/// It has only those where the order of a sum may not depend on M.
+/// Where the order of a sum may not depend on M, `parts` is ignored and only those cuts are made.
 DeviceProblem device_problem(const Problem& problem, Index parts, Index step, Index chain);
 
 /// Whether the route's sums go to the workspace, for a second kernel to add and store.

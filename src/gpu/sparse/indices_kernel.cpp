@@ -29,8 +29,8 @@ MATLOOM_DEVICE void report(Place* first, Place place) {
   for (int mask = subgroup_lanes / 2; mask > 0; mask /= 2) {
     place = min(place, shuffled(place, [&](unsigned x) { return shuffle_xor(x, mask); }));
   }
-  // In entries that are not sorted every sub-group finds a fall. Looking first spares most of them
-  // the atomic.
+  // If the entries are not sorted, every sub-group finds a fall. Reading the current minimum first
+  // spares most of them the atomic operation.
   if (lane_id() == 0 && place < load_fresh(first)) atomic_min(first, place);
 }
 
@@ -108,7 +108,7 @@ struct Gather {
   MATLOOM_DEVICE void operator()(Index i) const { to[i] = from[order[i]]; }
 };
 
-/// Two pairs, and the columns in their stored order.
+/// The sort needs keys and values, a spare array for each, and the columns in their stored order.
 constexpr int sort_arrays = 5;
 
 bool needs_wide(const SparseOperand& s) {

@@ -97,7 +97,8 @@ const Layout& PreparedMatrix::layout(const LayoutKey& key, const Stream& stream)
   const Kept* kept = find(key);
   if (kept == nullptr) {
     kept = with_room(matrix_.device, [&] {
-      // Another allocator would go on keeping memory for the short-lived stream of the analysis.
+      // The analysis runs on a short-lived stream. We use our own pool, because the caller's
+      // allocator would go on keeping memory for that stream.
       const UsingAllocator own_pool(nullptr);
       return make(key);
     });

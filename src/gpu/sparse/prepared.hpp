@@ -45,7 +45,7 @@ class PreparedMatrix final : public detail::PreparedSparse {
   mutable std::atomic<const Kept*> layouts_ = nullptr;  ///< only grows, so readers need no lock
   mutable std::mutex mutex_;                            ///< for adding one, and for what follows
   bool graph_sets_values_ = false;
-  /// Follows the last `set_values` that was not captured, if there was one.
+  /// An event that is recorded after the last `set_values` that was not captured, if there was one.
   Handle values_set_;
 };
 

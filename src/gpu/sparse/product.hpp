@@ -5,7 +5,7 @@
 
 namespace matloom::gpu {
 
-// Both belong inside a `DeviceScope`.
+// Both may only be called inside a `DeviceScope`.
 
 void multiply_sparse(SparseProblem problem, const Gpu& gpu, const Force& force,
                      const Stream& stream);

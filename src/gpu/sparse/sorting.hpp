@@ -1,6 +1,6 @@
 // Sorts and running sums in a device's memory, which each platform takes from its maker's library.
-// Each takes its own scratch memory in
-// the stream's order, does not wait, and can be captured in a graph.
+// Each function takes its own scratch memory in the stream's order, does not wait, and can be
+// captured in a graph.
 #pragma once
 
 #include <cstddef>

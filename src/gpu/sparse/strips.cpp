@@ -3,8 +3,8 @@
 namespace matloom::gpu {
 namespace {
 
-/// A copy of B pays where each of its rows is read this often, on average: if it gathers a row's
-/// scattered elements, and if it only aligns them.
+/// A copy of B pays if each of its rows is read this often on average. The first number is for a
+/// copy that gathers a row's scattered elements, and the second for one that only aligns them.
 constexpr Index reads_to_gather = 1;
 constexpr Index reads_to_align = 12;
 
@@ -40,7 +40,8 @@ DenseSide plan_strips(const Problem& problem, Index entries) {
     } else if (p.n == 1) {
       side.copy_b = plan_repack(p, Which::b, format, Packing::loose);
     } else {
-      // As the A of a product over N, its rows become whole chunks.
+      // The repack makes whole chunks along K. We need them along B's rows, so B is planned as the
+      // A of a product whose K is our N.
       Problem rows = p;
       rows.m = p.k;
       rows.k = p.n;

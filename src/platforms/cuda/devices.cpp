@@ -42,7 +42,7 @@ Driver* driver = nullptr;
 
 /// Starts the driver, unless that is done.
 void check_present(Device device) {
-  // A start that throws is tried again.
+  // If this throws, the next call tries again.
   static const int count = [&] {
     int found = 0;
     const cudaError_t status = cudaGetDeviceCount(&found);
@@ -87,7 +87,8 @@ DeviceState examine(Device device) {
                             attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio) <= 2 &&
                             (chip == 80 || chip == 90),
                 .native = chip == 90 ? &hopper_route() : nullptr};
-  // A graph can hold an early start from CUDA 12.3 on.
+  // A kernel's early start (programmatic dependent launch) can be captured in a graph only from
+  // CUDA 12.3 on.
   const bool overlaps = image.ptxVersion >= 90 && version >= 12030;
   cudaMemPool_t pool = nullptr;
   if (attribute(cudaDevAttrMemoryPoolsSupported) == 0) return {gpu, overlaps, pool};
@@ -132,7 +133,8 @@ Platform::Binding CudaPlatform::bind(Device device) const {
   return {true, previous};
 }
 
-// The way back is through the driver, because `cudaSetDevice` would open a context on the device.
+// The previous context is restored through the driver, because `cudaSetDevice` would open a context
+// on the device.
 void CudaPlatform::unbind(Binding binding) const noexcept {
   driver->set_context(static_cast<CUcontext>(binding.previous));
 }

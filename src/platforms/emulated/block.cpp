@@ -56,7 +56,7 @@ struct Scheduler {
   std::array<bool, max_block_threads> votes;
 };
 
-/// It keeps its fibers from block to block.
+/// Each CPU thread keeps one scheduler, so that its fibers are reused from block to block.
 thread_local std::unique_ptr<Scheduler> owned;
 /// The same, without the check for initialisation at each use.
 constinit thread_local Scheduler* scheduler = nullptr;

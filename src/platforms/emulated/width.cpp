@@ -1,4 +1,5 @@
-// What the emulated platform adds to each copy of the kernels: their sorts, and the way to them.
+// What the emulated platform adds to each copy of the kernels: a sort, a running sum, and the
+// function through which the host finds the kernels.
 #include <algorithm>
 #include <utility>
 #include <vector>

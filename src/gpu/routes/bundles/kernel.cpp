@@ -18,13 +18,15 @@ MATLOOM_INLINE Quad<T> load_quad(const void* quads, unsigned at) {
 #pragma unroll
   for (int i = 0; i < sizeof(T) / 4; ++i) {
     const Chunk* const chunk = reinterpret_cast<const Chunk*>(from) + i;
-    // The chunks of a wider quad share sectors, which the L1 cache must keep meanwhile.
+    // A wider quad takes several loads from the same sectors of a cache line, so the L1 cache must
+    // keep those between the loads.
     chunks.at[i] = sizeof(T) == 4 ? load_streamed(chunk) : load_constant(chunk);
   }
   return detail::bit_cast<Quad<T>>(chunks);
 }
 
-/// Brings the start of a bundle's later quads into the L2 cache, a line of columns for each lane.
+/// Brings the start of a bundle's later quads into the L2 cache, one cache line of column indices
+/// for each lane.
 template <class T>
 MATLOOM_INLINE void fetch_quads(const Bundles& layout, unsigned first, unsigned end) {
   const unsigned at = first + lane_id() * (128 / sizeof(Quad<int>));

@@ -96,7 +96,7 @@ struct FindLongest {
   }
 };
 
-/// For each rank, its rows; then the stretches.
+/// The number of rows in each rank, followed by the number of stretches.
 using Counts = std::array<int, ranks + 1>;
 
 struct RankRows {

@@ -8,28 +8,32 @@
 namespace matloom::gpu {
 namespace {
 
-/// With every row padded to quads and to a power of two of pieces, positions then fit 32 bits.
+/// Up to this size, positions fit 32 bits even after every row is padded to whole quads and to a
+/// power of two of pieces.
 constexpr Index most_items = Index{1} << 30;
 /// The threads that a multiprocessor runs at a time.
 constexpr Index resident_threads = 1024;
 constexpr Index most_stretches = 32768;
 constexpr int invariant_piece = 32;
 constexpr int invariant_split = 5;
-/// Pieces this long take less time than a second kernel.
+/// Summing pieces of this length takes less time than a second kernel would, so a row that fits in
+/// such pieces is not cut into stretches.
 constexpr int uncut_piece = 16;
 constexpr Index longest_piece = 512;
-/// A product with less B or fewer entries waits for latency, which prefetching hides. A larger one
-/// waits for bandwidth, which prefetching wastes.
+/// Up to these sizes of B and of the matrix, a product is limited by latency, which prefetching
+/// hides. A larger one is limited by bandwidth, which prefetching wastes.
 constexpr Index fetched_b_bytes = 1 << 20;
 constexpr Index fetched_entries = 1 << 20;
-/// log2 of the most lanes in a team: so few that a block holds all the pieces of an invariant row,
-/// and if each lane reads a chunk, as many as read two cache lines.
+/// Two limits on log2 of the lanes in a team. The first lets one block hold all the pieces of a
+/// batch-invariant row. The second is for lanes that read a chunk each: the team then reads two
+/// cache lines.
 constexpr int max_team_log = log2_up(max_block_threads) - invariant_split;
 constexpr int chunk_team_log = 4;
-/// The usual threads in a block. Wide teams get half as many, which leaves them fewer to wait for.
+/// The usual threads in a block. With wide teams a block has half as many, so that each team has
+/// fewer others to wait for.
 constexpr int usual_threads = 256;
 constexpr int wide_team_log = 3;
-/// Two cache lines.
+/// A lane takes two words only if a row of B has this many, which is two cache lines.
 constexpr Index least_doubled_words = 16;
 
 Index stretch_of(const RowDivision& division) {
@@ -65,7 +69,8 @@ RowDivision divide_rows(const SparseProblem& problem, const BundlePlan& plan, co
     division.stretch = stretch_of(division);
     return division;
   }
-  // Counting few of the passes over the matrix keeps the number of layouts small.
+  // Each length of piece needs a layout of its own. Counting at most four passes over the matrix
+  // keeps the number of layouts small.
   const Index items = std::min<Index>(batch_count(problem.dense.batch), 4);
   const Index passes = std::min<Index>(plan.strips * items, 4);
   const Index each =

@@ -40,7 +40,7 @@ struct LayoutKey {
   DType sum;
   DType cast;
   RowDivision division;
-  int most_subgroups;  ///< to which a block may grow
+  int most_subgroups;  ///< the most that a block may grow to
 
   bool operator==(const LayoutKey&) const = default;
 };
@@ -73,7 +73,7 @@ struct Bundles {
 struct CutRows {
   int count;
   const int* rows;
-  const int* first_stretch;  ///< for each, and one more
+  const int* first_stretch;  ///< for each cut row, and one past the last
 };
 
 struct BundlePlan {
@@ -83,7 +83,7 @@ struct BundlePlan {
   int strips;
   int row_bytes;  ///< from one row of B to the next
   int b_bytes;    ///< of B, to fetch into the L2 cache at once; or 0
-  bool fetches;   ///< whether to do so with each bundle
+  bool fetches;   ///< whether each bundle's entries are prefetched too
   /// Whether this is `C = A @ B` for one matrix, with plain rows of B's format in both B and C.
   bool plain;
 };

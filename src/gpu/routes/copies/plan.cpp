@@ -10,7 +10,8 @@
 namespace matloom::gpu {
 namespace {
 
-/// Rows start on cache lines, or as near to that as adding an eighth to them allows.
+/// A copy's rows are padded to start on cache lines. If that would add more than an eighth to their
+/// length, they get a smaller alignment.
 constexpr int line_bytes = 128;
 
 /// Enough threads on a multiprocessor to hide the latency of their loads.
@@ -107,7 +108,8 @@ TotalArguments plan_total(const Problem& p, const Parts& parts, const Gpu& gpu) 
          parts.stride * threads < Index{busy_threads} * gpu.multiprocessors) {
     threads *= 2;
   }
-  // Finding an element takes longer than adding a few parts of it.
+  // Computing an element's address takes longer than adding a few parts of it, so with a large C
+  // each thread takes several rows.
   const bool many =
       parts.stride > Index{busy_threads} * gpu.multiprocessors && p.m >= max_total_rows;
   return {sum_type(p), has_integer_parts(p) ? DType::f64 : sum_type(p),

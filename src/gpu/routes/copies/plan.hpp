@@ -16,7 +16,8 @@ CopyArguments plan_copy(const Copy& copy);
 
 inline constexpr int repack_threads = 256;
 
-/// The side of the square that a block turns: a cache line or more, and at most 16 KiB.
+/// The side of the square that a block transposes, or "turns". A row of it is a cache line or more,
+/// and the whole is at most 16 KiB.
 constexpr int turned_side(int element_bytes) {
   if (element_bytes == 1) return 128;
   return element_bytes <= 4 ? 64 : 32;
@@ -40,8 +41,8 @@ struct RepackArguments {
 
 /// The inner axis of a copy. A broadcast along the outer one stays a broadcast.
 enum class Packing : std::uint8_t {
-  loose,   ///< the source's closer axis, and not even that is filled in if it is broadcast
-  closer,  ///< the source's closer axis
+  loose,   ///< like `closer`, but a broadcast along the inner axis stays one too
+  closer,  ///< the axis along which the source has the smaller stride
   along_k,
 };
 

@@ -1,6 +1,6 @@
 // Copies an input of any strides, alignment and type into rows of whole chunks. A thread gathers a
-// chunk along the source's closer axis. If that is not the copy's inner axis, a block turns a
-// square of them in shared memory.
+// chunk along the axis that has the smaller stride in the source. If that is not the copy's inner
+// axis, a block transposes a square of them in shared memory.
 #include "gpu/device/common.hpp"
 #include "gpu/device/convert.hpp"
 #include "gpu/device/entries.hpp"
@@ -89,7 +89,8 @@ repack_rows(const MATLOOM_IN_PLACE RepackArguments args, const Operands operands
     const BatchOffset item = locate(args.walk, 0, number);
     const Index run = item.a + top * args.source.row;
     const Index to = item.c + top * args.pitch + col;
-    // Away from a row's ends, the words around a chunk hold only its neighbours.
+    // `load_skewed` reads a little beyond the chunk. That is safe away from a row's ends, where
+    // those bytes belong to the same row.
     if (args.from == args.to && args.cast == args.to && args.source.col == 1 && col > 0 &&
         col + 2 * size <= args.cols && top + rows_per_thread <= args.rows) {
       ChunkOf<T> chunks[rows_per_thread];
@@ -110,7 +111,8 @@ repack_rows(const MATLOOM_IN_PLACE RepackArguments args, const Operands operands
       }
     }
   }
-  // Only another copy can be ahead, and this one does not depend on it.
+  // The wait can come last, because only another copy can be ahead, and this one does not depend on
+  // it.
   wait_for_earlier_kernel();
 }
 

@@ -186,8 +186,8 @@ MATLOOM_INLINE void store_tile(const Tile tile, const Result& c, const ProblemSt
 }
 
 /// Two blocks share a multiprocessor's 64 K registers unless the sums alone need most of them.
-/// `Long` parts of K have a kernel of their own, because starting new chains takes a few more
-/// registers.
+/// Parts of K that are `Long`, which is longer than one chain, have a kernel of their own, because
+/// starting new chains takes a few more registers.
 template <class T, int Side, bool Long>
 MATLOOM_KERNEL(general_threads, sizeof(T) == 16 ? 1 : 2)
 multiply_tiles(const MATLOOM_IN_PLACE GeneralArguments args, const Operands operands,

@@ -7,7 +7,7 @@
 namespace matloom::gpu {
 namespace {
 
-/// A thread that sums an element alone is about this much slower than one in a tile.
+/// A thread that sums an element alone is about this many times slower than one in a tile.
 constexpr int element_cost = 12;
 /// A shorter part would spend as long on storing its sums as on finding them.
 constexpr Index shortest_part = 128;

@@ -12,9 +12,9 @@ namespace matloom::gpu::MATLOOM_TARGET {
 inline constexpr int threads_across = 16;
 static_assert(threads_across * threads_across == general_threads);
 
-/// A thread's row and column in that square. Any one-to-one order would be right. This one
-/// suits shared memory that serves 16-byte reads twice as fast if
-/// the lanes whose numbers differ in bit 0, or in bit 1, read the same address.
+/// A thread's row and column in that square. Any one-to-one order would be right. This one is
+/// chosen because some GPUs serve 16-byte reads of shared memory twice as fast if the lanes whose
+/// numbers differ in bit 0, or in bit 1, read the same address.
 MATLOOM_INLINE int thread_row() {
   return static_cast<int>((thread_id() & 1) | (thread_id() >> 3 & 2) | (thread_id() >> 4 & 12));
 }

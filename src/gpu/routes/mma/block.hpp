@@ -63,7 +63,8 @@ class MmaBlock {
   static constexpr unsigned b_offset = Shape.rows * slab_bytes;
   static constexpr unsigned stage_bytes = (Shape.rows + Shape.cols) * slab_bytes;
   static constexpr unsigned ring_bytes = Shape.stages * stage_bytes;
-  /// Formats that are never copied by the element must take any size in chunks.
+  /// Whether an edge of the matrix may fall inside a copy. The formats that are summed in f64 avoid
+  /// that by copying single elements. The others always copy chunks, whatever the sizes are.
   static constexpr bool ragged = !std::is_same_v<typename Instruction::Word, double>;
   static_assert(steps % 2 == 0, "a slab starts with the first of the two sets of fragments");
 

@@ -1,8 +1,8 @@
 // What the mma kernel needs to know of each format:
 //   Element, Sum  the types in memory, and of what the store takes;
 //   Instruction   the `Engine` that multiplies it;
-//   Sums          a lane's share of the engine's square, how to `multiply` into it, and read a
-//   `sum`.
+//   Sums          a lane's share of the engine's square;
+//   multiply, sum the functions that add to those sums, and that read one of them.
 #pragma once
 
 #include "gpu/device/engine.hpp"

@@ -16,8 +16,9 @@ struct TilePlace {
   Index across;
 };
 
-/// Takes a tile off a block's number. Blocks that run together cover a band of a few rows of tiles
-/// column by column, and so share their inputs in L2.
+/// Like `take_digit`: returns a block's tile, and leaves the rest of its number in `number`. Blocks
+/// that run together cover a band of a few rows of tiles column by column, and so share their
+/// inputs in L2.
 [[maybe_unused]] MATLOOM_INLINE TilePlace take_tile(Index& number, const MmaArguments& args) {
   constexpr Index band_rows = 16;
   Index place = take_rare_digit(number, args.tiles_down * args.tiles_across);

@@ -14,9 +14,10 @@ namespace {
 constexpr double total_cycles = 3500;
 constexpr double total_element_cycles = 0.012;
 constexpr double total_byte_cycles = 0.0007;
-/// The blocks of a single sub-group that a multiprocessor needs to hide their latencies.
+/// If each block is a single sub-group, a multiprocessor needs this many to hide their latencies.
 constexpr double busy_subgroups = 12;
-/// A block with no neighbour leaves the matrix engine idle while it starts its copies.
+/// A block that is alone on its multiprocessor leaves the matrix engine idle while it starts its
+/// copies.
 constexpr double lone_block_use = 0.8;
 /// Blocks that had to wait for room end unevenly, by this share of the resident ones' time.
 constexpr double uneven_end = 0.125;
@@ -153,8 +154,8 @@ bool mma_has(DType format, Precision precision, const Gpu& gpu) {
 
 bool mma_reads(const Input& input, Precision precision) {
   if (is_wide(input.type, precision == Precision::tf32)) return true;
-  // The memory checker counts a partial copy as a whole chunk, which only a repacked input has
-  // room for.
+  // A copy of part of a chunk needs the whole chunk to lie within the allocation, or the memory
+  // checker reports it (see `copy_or_zero`). Only a repacked input is sure to have room for that.
   return has_whole_chunks(input) && (size_of(input.type) > 1 || input.runs_along_k(chunk_bytes));
 }
 

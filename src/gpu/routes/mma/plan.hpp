@@ -21,13 +21,15 @@ struct MmaTile {
   int speed;     ///< in percent of the engine's rate, with enough blocks and a long K
   int overhead;  ///< the cycles that a block's start and end take from its multiprocessor
 
-  /// As many as make up the wanted threads, but each needs a tile of the engine to itself.
+  /// The sub-groups in a block: as many as make up `wanted_threads`, but so few that each has at
+  /// least one of the engine's squares to itself.
   [[nodiscard]] MATLOOM_HOST_DEVICE constexpr int subgroups(int lanes) const {
     const int most = rows / engine_side * (cols / engine_side);
     if (wanted_threads < lanes) return 1;
     return wanted_threads / lanes < most ? wanted_threads / lanes : most;
   }
-  /// They lie in a square, or in a rectangle that is twice as wide as it is tall.
+  /// The rows of sub-groups. Sub-groups lie in a square, or in a rectangle that is twice as wide as
+  /// it is tall.
   [[nodiscard]] MATLOOM_HOST_DEVICE constexpr int subgroups_down(int lanes) const {
     int down = 1;
     while (4 * down * down <= subgroups(lanes)) down *= 2;
@@ -63,7 +65,8 @@ struct MmaInput {
 
 /// How it writes C.
 struct MmaOutput {
-  /// What C holds. Others, and mirrored results, are stored one by one.
+  /// Whether C has the type of the sums, or the 16-bit type of the inputs. Any other C, and a
+  /// mirrored one, is stored one element at a time.
   enum class Type : std::uint8_t { sums, halves, other };
 
   Type type;

@@ -1,5 +1,5 @@
-// The second kernel of plan.hpp. It stores what the first leaves: the first row that
-// ends in each share, and the empty rows of long spans.
+// The second kernel of the segments route; see plan.hpp. It stores what the first leaves: the first
+// row that ends in each share, and the empty rows of long spans.
 #include "gpu/routes/segments/shares.hpp"
 
 namespace matloom::gpu::MATLOOM_TARGET {
@@ -47,7 +47,8 @@ MATLOOM_INLINE void join_row(const SegmentArguments& args, const Operands& opera
     if (number >= args.slices) return;
   }
 
-  // Each share that starts in the row, but share 0, follows a tail of it.
+  // Counts the row's tails. Each share that starts in the row, except share 0, has one just before
+  // it.
   const I earlier = lane < share ? shares.first_row(share - lane) : -1;
   const I row = shares.first_row(share);
   if (shares.first_row(share + 1) == row) return;
@@ -86,7 +87,8 @@ MATLOOM_INLINE void join_row(const SegmentArguments& args, const Operands& opera
   if (present && lane >> words_log == 0) store.put(row, sums + last);
 }
 
-/// The indices, the edges and the empty rows are free to use before the first kernel has ended.
+/// It may read the indices and the edges, and store empty rows, before the first kernel has ended,
+/// because that kernel writes none of them.
 template <class Element, int Size, bool Plain>
 MATLOOM_KERNEL(join_threads)
 join_shares(const MATLOOM_IN_PLACE JoinArguments args, const Operands operands,

@@ -1,4 +1,4 @@
-// The first kernel of plan.hpp, which sums the shares.
+// The first kernel of the segments route, which sums the shares; see plan.hpp.
 #include "gpu/routes/segments/stage.hpp"
 
 namespace matloom::gpu::MATLOOM_TARGET {
@@ -14,8 +14,8 @@ struct Inherited {
 };
 
 /// A segmented scan over the teams of the block. `tail` is a team's sum since its last end of a
-/// row, or since the start of its run if it has not `ended` one. The result is whole only for
-/// a team that has, and for the last.
+/// row, or since the start of its run if it has not `ended` one. The result is complete only for a
+/// team that has ended a row, and for the block's last team.
 template <class Sums>
 MATLOOM_INLINE Inherited<Sums> scan_tails(Sums tail, bool ended, int team_log,
                                           Sums* subgroup_tails) {
@@ -122,7 +122,8 @@ sum_shares(const MATLOOM_IN_PLACE SegmentArguments args, const Operands operands
     const Step<I> ends = staged.ends[step];
 #pragma unroll
     for (int j = 0; j < segment_step; ++j) {
-      // Unless the edges snap, only the last share is filled up, and its tail is not used.
+      // A plain plan need not skip the padding entries. Its edges do not snap, so only the last
+      // share is padded, and that share's tail is not used.
       if constexpr (Terms != 0) {
         sums.at[0] = sums.at[0] + values.at[j];
       } else if (Plain || step * segment_step + j < staged.count) {

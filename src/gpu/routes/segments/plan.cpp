@@ -5,7 +5,8 @@
 namespace matloom::gpu {
 namespace {
 
-/// What one block of the first kernel clears in about the time that the second would need to.
+/// One block of the first kernel clears this many empty rows, or bytes of them, in about the time
+/// that it would take to leave them to the second kernel.
 constexpr int cleared_rows = 4096;
 constexpr int cleared_bytes = 128 << 10;
 /// log2 of the chunks in a cache line, which is what a team reads of a row of B.
@@ -13,7 +14,7 @@ constexpr int line_log = 3;
 /// Keeps the numbers of blocks and sub-groups within 32 bits.
 constexpr Index max_pass_blocks = Index{1} << 26;
 
-/// With room to double it or to step past it.
+/// Whether `x` fits an int, with room to double it or to step past it.
 bool fits_int(Index x) { return std::abs(x) < Index{1} << 30; }
 
 bool is_plain(const Problem& p, Index entries, const Strips& strips) {
@@ -30,12 +31,12 @@ bool is_plain(const Problem& p, Index entries, const Strips& strips) {
          fits_int(dense.c.strides.row * bytes);
 }
 
-/// A column, a row and a value.
+/// The shared memory that one entry takes: a column, a row and a value.
 int staged_bytes(const SegmentPlan& plan, const Strips& strips) {
   return (plan.terms ? 4 : plan.plain ? 8 : 16) + size_of(strips.sum);
 }
 
-/// The sums of one team.
+/// The bytes that the sums of one team take.
 int strip_bytes(const SegmentPlan& plan, const Strips& strips) {
   return strips.word * size_of(strips.sum) << plan.team_log;
 }

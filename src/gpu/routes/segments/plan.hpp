@@ -58,7 +58,7 @@ struct Entries {
 };
 
 struct SegmentPlan {
-  int lanes_log;  ///< of a sub-group
+  int lanes_log;  ///< log2 of the lanes in a sub-group
   int team_log;   ///< log2 of the lanes in a team
   int threads;
   int steps;      ///< in a run
@@ -107,7 +107,7 @@ struct EdgeArguments {
 SegmentPlan plan_segments(const SparseProblem& problem, const Strips& strips, const Gpu& gpu,
                           const Force& force);
 
-/// Of a block of the first kernel.
+/// The shared memory that a block of the first kernel needs.
 int shared_bytes(const SegmentPlan& plan, const Strips& strips);
 
 /// The bytes of each part of the workspace, in this order. Each is whole chunks, or absent.

@@ -1,4 +1,5 @@
-// What the kernels of plan.hpp share: searches among the entries, and a block's slice.
+// What the kernels of the segments route have in common: searches among the entries, and a block's
+// slice.
 #pragma once
 
 #include "gpu/device/entries.hpp"
@@ -10,8 +11,8 @@ namespace matloom::gpu::MATLOOM_TARGET {
 template <bool Plain>
 using Position = std::conditional_t<Plain, int, Index>;
 
-/// The first number from `low` on that `reached` holds for, or `high`. It holds for all later ones.
-/// A whole sub-group calls it.
+/// The first number from `low` on for which `reached` holds, or `high` if there is none. `reached`
+/// must also hold for all later numbers. Every lane of the sub-group must make the call.
 template <class I, class Reached>
 MATLOOM_INLINE I search_together(I low, I high, Reached reached) {
 #pragma unroll 1
@@ -24,7 +25,7 @@ MATLOOM_INLINE I search_together(I low, I high, Reached reached) {
   return low;
 }
 
-/// `take_digit`, which divides much faster in 32 bits.
+/// Like `take_digit`, but in the type `I`, because a division is much faster in 32 bits.
 template <class I>
 MATLOOM_INLINE I take_low(I& number, Index extent) {
   using Unsigned = std::make_unsigned_t<I>;

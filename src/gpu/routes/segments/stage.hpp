@@ -70,7 +70,8 @@ class StagedShare {
 
   MATLOOM_INLINE bool load_entries() const {
     const Entries& entries = args_.entries;
-    // A chunk needs the row of the entry after it.
+    // Loading a chunk also reads the row of the entry after it, so the matrix's last entry is
+    // always loaded singly.
     const int chunked =
         entries.chunks
             ? static_cast<int>(min(I{count}, shares_.count() - 1 - begin_)) & -segment_step
@@ -80,7 +81,7 @@ class StagedShare {
     for (int at = thread_id() * segment_step; at < chunked; at += block_size() * segment_step) {
       gaps |= entries.index_bytes == sizeof(int) ? load_chunks<int>(at) : load_chunks<Index>(at);
     }
-    // From the last thread down, since the first ones are busy.
+    // The rest go to the threads from the last one down, since the first ones are busy with chunks.
 #pragma unroll 1
     for (int at = chunked + block_size() - 1 - thread_id(); (at & -segment_step) < count;
          at += block_size()) {
@@ -210,7 +211,8 @@ class StagedShare {
     return next_row - row > 1 || (has_row && entry == 0 && row != 0);
   }
 
-  /// For CSR: row by row, or entry by entry if the span is long.
+  /// For CSR, marks each entry that ends a row. It goes row by row, or entry by entry if the span
+  /// is long.
   MATLOOM_INLINE bool mark_ends() const {
     const RowSpan<I> span = shares_.span(share_);
     const bool is_long = span.is_long(args_.plan);

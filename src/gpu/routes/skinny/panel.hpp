@@ -21,8 +21,8 @@ MATLOOM_INLINE int swizzle(const SkinnyPanel& panel, int offset) {
   return offset ^ (offset >> panel.swizzle_shift & panel.swizzle_mask);
 }
 
-/// Like `copy_or_zero`. That fetches the whole unit even for a part of it, so one that passes the
-/// `end` of the operand is copied in halves.
+/// Like `copy_or_zero`, but it never reads past the `end` of the operand. That function may fetch a
+/// whole unit even for a part of it, so a unit that passes the end is copied 16 bits at a time.
 template <int Unit>
 MATLOOM_INLINE void copy_within(unsigned to, const char* from, int valid, const char* end) {
   if (valid == 0 || from + Unit <= end) return copy_or_zero<Unit>(to, from, valid);
@@ -139,8 +139,8 @@ class PanelReader {
     }
   }
 
-  /// Reads `line` lines further down, where no bit of that is set in the first line. Without
-  /// `both_halves`, only the first 8 lines.
+  /// Reads the fragment `line` lines below the first line. The two numbers must have no bit in
+  /// common. Without `both_halves`, only the first 8 lines.
   MATLOOM_DEVICE void read(const char* panel, int line, int k, bool both_halves,
                            typename Loads::Fragment& fragment) const {
     const int shift = line * line_step_ + k * k_step_;

@@ -57,7 +57,8 @@ void plan_dots(const Inputs& in, SkinnyArguments& args) {
 }
 
 /// If they can read both operands in place, the tiled routes are faster for a batch of small
-/// products, and for f32 that two sub-groups here would each widen.
+/// products, and for a large f32 operand that two sub-groups of this route would each have to widen
+/// to f64.
 bool prefers_tiles(const Inputs& in, const SkinnyArguments& args) {
   if (args.stream.tall || !in.wide.has_chunks() || !in.thin.has_chunks()) return false;
   const Index line_bytes = in.wide.k * in.bytes;

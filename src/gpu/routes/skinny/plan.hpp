@@ -14,28 +14,28 @@ inline constexpr int half_slice = 16;
 inline constexpr int double_slice = 8;
 /// The threads of the streaming kernel that copy.
 inline constexpr int stream_producers = 128;
-/// The most sub-groups that multiply. Wide ones are fewer, so that the block stays within its
-/// limit.
+/// The most sub-groups that multiply. With 64 lanes there are fewer, so that the block stays within
+/// `max_block_threads`.
 MATLOOM_HOST_DEVICE constexpr int stream_max_subgroups(int lanes) { return lanes < 64 ? 16 : 8; }
 /// Steps in shared memory: one that is being multiplied, and the others on their way.
 inline constexpr int stream_stages = 4;
 
-/// The most in a block of the dots kernel.
+/// The most threads in a block of the dots kernel.
 inline constexpr int dots_threads = 256;
 
-/// An operand's piece of a step. Its rows in shared memory are those that it has in global memory.
-/// All distances are in bytes.
+/// What a step holds of one operand. Its rows in shared memory are those that it has in global
+/// memory. All distances are in bytes.
 struct SkinnyPanel {
   bool across;    ///< whether a row is a step of K, and not a line
   int unit;       ///< the size of one copy
-  int lanes_log;  ///< of the threads that share a row
-  int rows_log;   ///< of the rows that the producers copy at a time
+  int lanes_log;  ///< log2 of the threads that share a row
+  int rows_log;   ///< log2 of the rows that the producers copy at a time
   int start;      ///< within a stage
   int pitch;      ///< from row to row
   int swizzle_shift;
   int swizzle_mask;
   Divisor row_chunks;  ///< for a skewed panel, instead of the units and the swizzle
-  /// In global memory.
+  /// The rest are distances in global memory.
   Index unit_stride;
   Index row_stride;
   Index rows_stride;  ///< over the rows that are copied at a time
@@ -47,7 +47,8 @@ struct SkinnyPanel {
 enum class SkinnyStores : std::uint8_t {
   totals,   ///< added to other sub-groups' in shared memory, and then one by one
   general,  ///< one by one
-  /// C is whole and has the inputs' type, and a store has this many elements.
+  /// For the rest, C has the inputs' type, and there is no triangle and only one part of K. The
+  /// name says how many elements one access stores.
   singles,
   pairs,
   quads,
@@ -59,9 +60,9 @@ struct SkinnyStream {
   bool tall;    ///< whether a step holds all of K, and the steps go down the lines
   bool skewed;  ///< whether rows of halves may start between words
   SkinnyStores stores;
-  int lines;  ///< wide ones in a step
+  int lines;  ///< of the wide operand, in a step
   int depth;  ///< of a step; a power of two
-  /// The sub-groups that multiply, by what they divide.
+  /// log2 of the number of multiplying sub-groups along the wide lines, the thin lines and K.
   int wide_subgroups_log;
   int thin_subgroups_log;
   int k_subgroups_log;
@@ -85,10 +86,10 @@ struct SkinnyDots {
 
 struct SkinnyArguments {
   bool streams;
-  bool exchanged;  ///< whether `product` is the transpose of the problem
+  bool exchanged;  ///< whether `problem` below is the transpose of the one that was planned
   DType wide_type;
   DType thin_type;
-  int lines;    ///< wide ones in a share
+  int lines;    ///< of the wide operand, in a share
   Index tiles;  ///< shares that cover the lines of a product
   Index shares;
   SkinnyStream stream;

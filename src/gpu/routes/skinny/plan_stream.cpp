@@ -6,9 +6,9 @@ namespace {
 
 using Inputs = SkinnyInputs;
 
-/// A step has a fixed cost that its bytes should take longer than.
+/// Each step has a fixed cost, so a stage is made large enough for its copies to take longer.
 constexpr int max_stage_bytes = 52 * 1024;
-/// Read and written by a tall step, at most.
+/// The most bytes that a tall step reads and writes.
 constexpr int tall_step_bytes = 40 * 1024;
 /// The longest line that a tall step holds whole, and the most steps in a share.
 constexpr int max_tall_line_bytes = 256;
@@ -22,13 +22,13 @@ constexpr int part_step = 64;
 /// down.
 constexpr int short_line_bytes = 4096;
 
-/// Costs are the bytes that a multiprocessor could stream in the same time. It streams this much
-/// faster than its share of memory's bandwidth.
+/// Costs are the bytes that a multiprocessor could stream in the same time. It can stream
+/// `headroom` times faster than its share of memory's bandwidth.
 constexpr double headroom = 1.4;
 constexpr double share_cost = 32 * 1024;
 constexpr double total_cost = 128 * 1024;
 
-/// With less, the steps would be too short.
+/// With less shared memory than this, the steps would be too short to be worth streaming.
 constexpr int min_shared_bytes = 96 * 1024;
 
 /// The wide lines that the sub-groups take in one pass, if two of them share the thin lines.
@@ -49,7 +49,7 @@ int widest_copy(const Input& x) {
   return bytes;
 }
 
-/// In elements: each producer copies at most one unit of a row.
+/// The most elements in a row of a panel, given that each producer copies at most one unit of it.
 int longest_row(const Input& x, bool skewed) {
   return stream_producers * (skewed ? chunk_bytes : widest_copy(x)) / size_of(x.type);
 }

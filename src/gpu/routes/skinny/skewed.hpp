@@ -1,6 +1,7 @@
 // Panels of halves whose rows start on any even address, which no asynchronous copy is narrow
-// enough for. The aligned chunks that hold a row are copied instead, and it lies as far past a
-// multiple of 16 bytes in shared memory as it did. What they hold ahead of the row is never used.
+// enough for. The aligned chunks that hold a row are copied instead, so the row lies as far past a
+// multiple of 16 bytes in shared memory as it does in global memory. What the chunks hold ahead of
+// the row is never used.
 #pragma once
 
 #include "gpu/routes/skinny/panel.hpp"

@@ -36,8 +36,8 @@ struct SkinnyTile {
     constexpr bool halves = sizeof(T) == 2;
     constexpr int words = Instruction::words;
     using Fragment = typename ElementLoads<Instruction, T, true>::Fragment;
-    // With halves an engine may cut sums off instead of rounding them. So it gets a new, short
-    // chain for each step, and we add the chains.
+    // In f16 and bf16 an engine may truncate its sums instead of rounding them. So it gets a new,
+    // short chain for each step, and we add the chains.
     SkinnyTile fresh;
     const auto multiply = [&](const Fragment& a, const Fragment& b) {
       typename Instruction::Word x[words];

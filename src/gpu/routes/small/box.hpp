@@ -1,6 +1,6 @@
 // What the kernels for small matrices share. A block loads a box of whole products into shared
 // memory, multiplies there, and stores the results. All global accesses follow the order of memory,
-// whatever the sizes of the matrices are, so only its bandwidth should limit them.
+// whatever the sizes of the matrices are, so only memory bandwidth should limit these kernels.
 #pragma once
 
 #include "gpu/device/elements.hpp"

@@ -66,8 +66,8 @@ class Gatherer {
 
  private:
   /// The step of K for the first element of the word at depth `k`. A word's second half is four
-  /// steps further on, so that neighbouring lanes read neighbouring elements. That is not the order
-  /// that the engine has in mind, but any will do that A and B share.
+  /// steps further on, so that neighbouring lanes read neighbouring elements. That is not the
+  /// engine's own order of K, but any order will do as long as A and B share it.
   static MATLOOM_INLINE int step_of(unsigned k) {
     return static_cast<int>(k % 4 + k / 4 * 4 * per_word);
   }
@@ -157,7 +157,7 @@ MATLOOM_INLINE void sum_subgroup_tiles(const SmallArguments& args, const Work<In
   }
 }
 
-/// Leaves a thread 80 registers.
+/// With this many blocks on a multiprocessor, a thread can have 80 registers.
 constexpr int resident_engine_blocks = 6;
 
 template <class In, class Out>

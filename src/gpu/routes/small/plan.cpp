@@ -47,7 +47,8 @@ Slicing slice(const Problem& p, const Gpu& gpu, Cut cut, const BatchAxis& axis, 
   // Where few steps fit, a box rounded down would leave much of shared memory idle.
   const Index fitting = (box_bytes + (4 * bytes > box_bytes ? bytes / 2 : 0)) / bytes;
   steps = std::max<Index>(std::min(steps, fitting), 1);
-  // With only its three leading bits, the count keeps boxes aligned and fills whole sub-groups.
+  // Rounding the count down to its three leading bits keeps boxes aligned and fills whole
+  // sub-groups.
   const auto unit = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(steps) / 4 | 1));
   return {cut, axis, batch_axis, std::min(round_down(steps, unit), axis.extent)};
 }
@@ -79,7 +80,8 @@ std::optional<Slicing> find_slicing(const Problem& p, const Gpu& gpu) {
     const bool is_long = longer > small_side && (!fits || p.batch.empty());
     return is_long ? slice_longer_side(p, gpu) : slice_batch(p, gpu);
   }
-  // A block does not share out K, so a long one needs many other sums beside it.
+  // A block does not divide K among its threads, so a long K keeps the GPU busy only if there are
+  // many sums.
   const bool busy =
       p.k <= middle_side || (shorter > 2 && batch_count(p.batch) >= gpu.multiprocessors);
   if (shorter <= small_side && fits && busy) return slice_batch(p, gpu);

@@ -1,5 +1,5 @@
-// The route for what memory bandwidth bounds: batches of small matrices, and long matrices whose
-// other two sizes are small.
+// The route for two kinds of problem that memory bandwidth limits: batches of small matrices, and
+// long matrices whose other two sizes are small.
 #pragma once
 
 #include <optional>
@@ -66,8 +66,8 @@ struct SmallTile {
   [[nodiscard]] constexpr bool is_for_subgroup() const { return rows >= engine_side; }
 };
 
-/// Which rows or columns of a wide sub-group's tile the engine takes as its lines. It reads 8 lines
-/// at a time, and choosing them well keeps those reads in different banks of shared memory.
+/// Which rows or columns of a sub-group's 32 by 32 tile the engine takes as its lines. It reads 8
+/// lines at a time, and choosing them well keeps those reads in different banks of shared memory.
 struct Spread {
   int within = 1;   ///< from one of those 8 lines to the next
   int between = 8;  ///< from one such set of lines to the next

@@ -1,5 +1,6 @@
 // Shared memory keeps the order that the axes have in global memory, so that any dense layout,
-// transposed or not, is a few long runs. Runs are set apart where threads would meet in a bank.
+// transposed or not, is a few long runs. Padding goes between the runs where threads would
+// otherwise conflict in a bank.
 #include "gpu/routes/small/plan_staging.hpp"
 
 #include <algorithm>
@@ -10,8 +11,9 @@
 namespace matloom::gpu {
 namespace {
 
-/// Shared memory has about ten times the bandwidth of global memory. With the copy's own share,
-/// this many cycles for each row of banks in an operand stay hidden, and need no padding.
+/// Shared memory has about ten times the bandwidth of global memory. After the copy's own use of
+/// it, reads may take this many cycles for each row of banks in an operand and still be hidden by
+/// the wait for global memory. Padding gains nothing below that.
 constexpr int hidden_cycles = 4;
 /// What loads cost, in the same cycles, if their sub-group must wait for each.
 constexpr int stalled_cycles = 32;
@@ -118,7 +120,8 @@ Staging lay_out(const Share& share, Padding padding) {
   return staging;
 }
 
-/// Single moves take so many instructions that they pay only against severe conflicts.
+/// Moving single elements takes so many instructions that it pays only if it avoids severe bank
+/// conflicts.
 int copy_cycles(const Share& share, const Staging& staging) {
   return (staging.moves == Moves::elements ? hidden_cycles + 2 * share.reads : 0) +
          (staging.stalls ? stalled_cycles : 0);

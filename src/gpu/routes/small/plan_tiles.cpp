@@ -8,16 +8,17 @@
 namespace matloom::gpu {
 namespace {
 
-/// Each type has those up to some place; see `count_tiles`.
+/// Each type can use the first few of these; `count_tiles` says how many.
 constexpr SmallTile tiles[] = {{4, 1}, {1, 4}, {2, 2}, {3, 3}, {4, 4}, {16, 16}, {32, 32}};
 
 /// Instructions to find a tile, to find one of its lines, and to store one of its sums.
 constexpr int tile_cost = 20;
 constexpr int line_cost = 5;
 constexpr int sum_cost = 4;
-/// A read of shared memory may need a conversion, and in any case has a narrower pipe than a sum.
+/// A read of shared memory may need a conversion, and in any case has less throughput than a
+/// multiply-add.
 constexpr int read_cost = 2;
-/// To find a sub-group's tile, and to check its edges.
+/// Instructions to find a sub-group's tile, and to check its edges.
 constexpr int subgroup_tile_cost = 60;
 /// What a read adds if each lane has an item of its own, and the items are whole chunks apart.
 constexpr int conflict_cost = 6;

@@ -27,8 +27,8 @@ class Staged {
   [[nodiscard]] MATLOOM_DEVICE Value* data() const { return shared_; }
 
   MATLOOM_INLINE void start_loading() const {
-    // Chunks that are scattered in shared memory arrive faster through L1, and a single run
-    // without.
+    // Chunks that are scattered in shared memory arrive faster through L1, but a single run arrives
+    // faster if it bypasses L1.
     if (staging_.moves == Moves::flat) {
       move_flat([](auto* shared, auto* global) { copy_async<Cache::l2>(shared, global); });
     } else {
@@ -37,8 +37,8 @@ class Staged {
   }
 
   /// A load of under 4 bytes stalls its sub-group. So the ends of a flat run are loaded after every
-  /// operand's
-  /// chunks, and each of the three operands' by another quarter of the block.
+  /// operand's chunks, and a different quarter of the block loads them for each of the three
+  /// operands.
   MATLOOM_INLINE void load_ends(int quarter) const {
     if (staging_.moves != Moves::flat) return;
     move_ends(quarter, [](auto* shared, auto* global) { copy_async<Cache::l2>(shared, global); });

@@ -38,7 +38,7 @@ __global__ void __launch_bounds__(2 * group_threads + S::loader_threads, S::resi
 
   const Ring ring{shared_address(shared), shared_address(slots + warps * warp_slots * slot_bytes),
                   stage_bytes, args.stages};
-  // This keeps the descriptors in uniform registers.
+  // `uniform` lets the compiler keep wgmma's descriptors in registers that the whole warp shares.
   const int warp = uniform(static_cast<int>(subgroup_id()));
   if (warp == warps && is_elected()) {
     prefetch_map(launch.a);

@@ -67,7 +67,8 @@ __device__ __forceinline__ void load_tiles(const HopperLaunch& launch, Tiles<S::
       }
     }
   } while (tiles.advance());
-  // The other block's warps must find these barriers still there.
+  // The other block's warps still arrive at this block's barriers, so this block must not end
+  // before they have.
   for (int i = 0; pair && i < ring.count; ++i, ring.advance()) {
     wait_for_phase(ring.empty(), ring.parity ^ 1);
   }

@@ -124,7 +124,7 @@ class TileOutput {
     const int right = tile.left + 2 * Sums;
     const bool meets_diagonal =
         p.c.side != 0 && (p.c.side < 0 ? right > top : tile.left < top + slot_rows);
-    // TMA is only trusted to cut a row between chunks.
+    // We rely on TMA to clip a row at the edge of C only if that edge lies between two chunks.
     const bool ragged = right > p.n && p.n * args_.c.element_bytes % chunk_bytes != 0;
     return args_.c.element_bytes != 0 && !meets_diagonal && !ragged;
   }

@@ -51,7 +51,7 @@ bool reads_along_k(const Input& x) {
 }
 
 Mapping map(int bytes, Index length, Index rows, Index pitch, const Planes& planes, int box_rows) {
-  // A stride that is never taken must still be a valid one.
+  // TMA needs a valid stride even for an axis of extent 1.
   const Index any_stride = round_up(length, chunk_bytes);
   return {.element_bytes = bytes,
           .length = length,
@@ -166,7 +166,8 @@ HopperArguments plan_hopper(const Problem& p, const Gpu& gpu, const Force& force
   const TileEstimate chosen = choose_hopper_tile(p, gpu, force);
   if (p.symmetry != Symmetry::none && p.precision != Precision::split &&
       force.route == Force::Route::any) {
-    // Both triangles get the same bits anyway, and a short K is summed sooner than it is mirrored.
+    // With a short K, summing both triangles is faster than mirroring one. They get the same bits
+    // either way.
     Problem whole = p;
     whole.symmetry = Symmetry::none;
     if (choose_hopper_tile(whole, gpu, force).cycles < chosen.cycles)
@@ -176,7 +177,8 @@ HopperArguments plan_hopper(const Problem& p, const Gpu& gpu, const Force& force
   args.split = p.precision == Precision::split;
   args.tile = chosen.tile;
   args.step = box_row_bytes / size_of(p.a.type);
-  // The kernel itself converts integer sums to f32, which is the one rounding only for such a C.
+  // The kernel can convert integer sums to f32 itself, but only for a C of f32: any other type
+  // would be rounded a second time.
   const bool converts =
       rounds_bytes(p) && p.c.type == DType::f32 && chosen.parts == 1 && p.k <= longest_byte_sum;
   args.problem = converts || args.split

@@ -3,13 +3,15 @@
 namespace matloom::gpu::cuda {
 namespace {
 
-/// Slices lose about as much as a chain of 200 roundings does, whatever K is.
+/// Slices lose about as much accuracy as a chain of 200 roundings does, whatever K is. So they are
+/// as accurate as f32 only if K is long enough.
 constexpr Index shortest_k = 512;
 /// The kernel adds to one f32 sum every 64 steps, and cannot cut K into parts.
 constexpr Index longest_k = 64 * longest_chain;
 /// With a shorter side, slicing the other operand takes as long as the full product.
 constexpr Index shortest_side = 2 * redo_tile;
-/// A tile takes about a third of the time, so it pays from this share of the multiprocessors on.
+/// A split tile takes about a third of the time of a full one, so splitting pays once there are
+/// tiles for a third of the multiprocessors.
 constexpr int idle_ratio = 3;
 
 }  // namespace

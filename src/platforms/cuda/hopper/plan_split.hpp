@@ -7,7 +7,8 @@
 
 namespace matloom::gpu::cuda {
 
-/// The rest after an f16 is this many times smaller.
+/// What remains after rounding to f16 is this many times smaller, so the low slice is scaled up by
+/// it.
 inline constexpr float low_scale = 2048;
 /// In place of the exponent of a line that the slices cannot hold.
 inline constexpr std::int16_t unsliced = INT16_MIN;

@@ -10,7 +10,7 @@ namespace {
 constexpr HopperTile tiles[] = {{2, 256, 2, 1}, {2, 256, 1, 1}, {2, 192, 2, 1},
                                 {2, 128, 2, 1}, {2, 128, 1, 1}, {2, 64, 1, 1},
                                 {1, 128, 1, 1}, {1, 64, 1, 1},  {1, 64, 1, 3}};
-/// Its three sets of sums leave room for no more columns.
+/// A split product keeps three sets of sums in registers, which leaves no room for wider tiles.
 constexpr HopperTile split_tiles[] = {{2, 128, 2, 1}, {2, 128, 1, 1}};
 
 /// The model, in cycles. A line of a stage takes this long to reach a multiprocessor, and longer
@@ -23,7 +23,7 @@ constexpr double idle_cost = 0.65;
 /// What a stage costs beyond its products. A second group fills some of the first one's waits.
 constexpr double stage_cycles[] = {100, 60};
 constexpr double tile_cycles = 600;
-constexpr double single_stores_cycles = 8000;  ///< in its place, for a C that TMA cannot write
+constexpr double single_stores_cycles = 8000;  ///< replaces that if TMA cannot write C
 constexpr double sum_cycles = 4;               ///< to store a column of a group
 constexpr double total_kernel_cycles = 7000;
 constexpr double partial_bytes_per_cycle = 1000;

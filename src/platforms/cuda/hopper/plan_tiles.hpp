@@ -14,7 +14,7 @@ struct TileEstimate {
   double cycles;
 };
 
-/// With K whole.
+/// The number of `Units` if K is not cut into parts.
 Index count_units(const Problem& problem, const HopperTile& tile);
 
 TileEstimate choose_hopper_tile(const Problem& problem, const Gpu& gpu, const Force& force);

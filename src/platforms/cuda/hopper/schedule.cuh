@@ -31,7 +31,8 @@ __device__ __forceinline__ unsigned take_digit(unsigned& number, const Divisor& 
 
 /// Place `number` of a lower triangle that is counted row by row.
 __device__ __forceinline__ UnitPlace place_in_triangle(unsigned number) {
-  // The estimate is off by far less than the half that it is lowered by.
+  // The row comes from an approximate square root, which is lowered by a half. Its error is far
+  // smaller than that, so the row is right or one too low.
   const float doubled = 2 * static_cast<float>(number) + 0.25F;
   auto row = static_cast<unsigned>(fmaxf(doubled * rsqrtf(doubled) - 1, 0));
   if ((row + 1) * (row + 2) / 2 <= number) ++row;

@@ -26,7 +26,8 @@ constexpr int block_lines = Across ? 32 : 1;
 template <bool Across>
 constexpr int block_threads = Across ? 1024 : 256;
 
-/// Of magnitudes, as their bits. `least` is one less, so that a zero wraps round and never counts.
+/// The range of a line's magnitudes, as their bits. `least` is one less than the smallest, so that
+/// a zero wraps round and never counts.
 struct Range {
   unsigned most = 0;
   unsigned least = ~0U;

@@ -53,7 +53,7 @@ class Slots {
   __device__ __forceinline__ void show(int i, const std::uint32_t (&sums)[Sums]) const {
     wait_for_stores<0>();
     __syncwarp();
-    // Registers have no run-time index.
+    // Registers cannot be indexed by a variable, so each value of `i` gets code of its own.
 #pragma unroll
     for (int known = 0; known < Sums / 16; ++known) {
       if (known == i) fill_words(memory_, known, sums);

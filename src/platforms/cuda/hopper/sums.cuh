@@ -62,8 +62,9 @@ __device__ __forceinline__ void sum_tile(RingReader& reader, int steps,
   reader.release(previous);
 }
 
-/// Tensor cores truncate when they add. So the product of the high slices leaves them after each
-/// stage, and is added with rounding while they work on the two small products.
+/// Tensor cores truncate when they add. So the product of the high slices is taken out after each
+/// stage, and the ordinary cores add it with rounding while the tensor cores work on the two small
+/// products.
 template <Wgmma Op, int Sums>
 __device__ __forceinline__ void sum_slices(RingReader& reader, int steps,
                                            std::uint32_t (&sums)[Sums]) {

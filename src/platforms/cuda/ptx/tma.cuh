@@ -43,7 +43,7 @@ __device__ __forceinline__ void synchronize_cluster() {
   asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
 }
 
-/// Waits until the phase of this parity is over. On a new barrier, phase 1 is.
+/// Waits until the phase of this parity is over. On a new barrier, phase 1 counts as over.
 __device__ __forceinline__ void wait_for_phase(SharedAddress barrier, int parity) {
   asm volatile(
       "{.reg .pred done; again: mbarrier.try_wait.parity.shared::cta.b64 done, [%0], %1;"

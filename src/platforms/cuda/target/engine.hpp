@@ -75,7 +75,7 @@ struct Engine : EngineTypes<T, WordDepth> {
 
  private:
   /// Four lanes each have a pair of halves at `to` and one 8 further on. Neighbours trade one pair,
-  /// so that a single store fills the sector.
+  /// so that a single store fills a whole 32-byte sector.
   template <class Half>
   static MATLOOM_INLINE void store_line(Half* to, unsigned left, unsigned right, bool exists) {
     const bool odd = thread_id() % 2 != 0;
