@@ -88,6 +88,10 @@ foreach(target portable avx2 avx2_vnni avx512 avx512_vnni amx emulated_amx neon 
 endforeach()
 add_filtered_test(unit "-${covered}${too_slow}")
 
+# The whole suite is too slow on an emulated GPU under a sanitizer. These cases reach every route.
+if(MATLOOM_SANITIZE MATCHES "address")
+  add_filtered_test(gpu_kernels "*KernelBriefly/emulated*")
+endif()
 if(MATLOOM_SANITIZE STREQUAL "thread")
   set(filter "Queue*:Watch*:SparseLayouts.Threads*")
   foreach(route nothing split_k small borrowed prepared)

@@ -3,6 +3,8 @@
 // predicates here, so that they notice whatever is added to it.
 #pragma once
 
+#include <tuple>
+
 #include "matloom/options.hpp"
 
 namespace matloom {
@@ -29,8 +31,28 @@ struct Epilogue {
   [[nodiscard]] bool only_accumulates() const { return is_linear() && is_one(beta); }
   /// Whether an element of C is just alpha times its sum. A beta on a device counts as not zero.
   [[nodiscard]] bool only_scales() const { return is_linear() && is_zero(beta); }
+  /// The same, by an alpha that the host knows, and that is not zero even as a float.
+  [[nodiscard]] bool scales_by_constant() const {
+    return only_scales() && alpha.pointer() == nullptr &&
+           static_cast<float>(std::abs(alpha.value())) != 0;
+  }
   /// Whether a sum is only rounded.
   [[nodiscard]] bool is_identity() const { return only_scales() && is_one(alpha); }
+
+  /// All that a planner may read of it. Epilogues that agree in this can share a plan.
+  [[nodiscard]] auto traits() const {
+    const auto of = [](const Scalar& x) {
+      return std::tuple(is_zero(x), is_one(x), x.value().imag() == 0, x.pointer() == nullptr);
+    };
+    return std::tuple(of(alpha), of(beta), output, triangle);
+  }
+
+  /// Calls `visit(name, pointer, type)` for all that a kernel reads from the device's memory.
+  template <class Visit>
+  void for_each_pointer(Visit visit) const {
+    if (alpha.pointer() != nullptr) visit("alpha", alpha.pointer(), alpha.pointee());
+    if (beta.pointer() != nullptr) visit("beta", beta.pointer(), beta.pointee());
+  }
 
   /// Makes it the epilogue of C's transpose.
   void transpose() {

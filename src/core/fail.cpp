@@ -7,7 +7,11 @@ namespace matloom {
 std::ostream& operator<<(std::ostream& out, DType type) { return out << name_of(type); }
 
 std::ostream& operator<<(std::ostream& out, Device device) {
-  return device.kind == Device::Kind::cpu ? out << "cpu" : out << "cuda:" << device.index;
+  switch (device.kind) {
+    case Device::Kind::cpu: return out << "cpu";
+    case Device::Kind::cuda: out << "cuda"; break;
+  }
+  return out << ":" << device.index;
 }
 
 std::ostream& detail::operator<<(std::ostream& out, const Dims& dims) {

@@ -54,7 +54,7 @@ void read_call(Problem& p, const Operand& a, const Operand& b, const Operand& c,
   const int matrix_rank = (has_rows ? 1 : 0) + (has_cols ? 1 : 0);
   p.m = has_rows ? a.shape[a.shape.size() - 2] : 1;
   p.n = has_cols ? b.shape.back() : 1;
-  p.k = is_zero(p.epilogue.alpha) ? 0 : a.shape.back();
+  p.k = p.epilogue.ignores_sums() ? 0 : a.shape.back();
   if (p.epilogue.triangle != Triangle::full && p.m != p.n) {
     refuse("a triangle needs a square C, not ", p.m, " x ", p.n);
   }

@@ -28,6 +28,8 @@ struct Result {
   int side;         ///< the sums to compute; see `side_of`
   Strides strides;
 
+  /// For a route that computes C's transpose. Its kernels then name cells of that transpose, so
+  /// whatever here depends on the row or the column must be exchanged too.
   void transpose() {
     std::swap(strides.row, strides.col);
     side = -side;

@@ -24,6 +24,10 @@ struct Gpu {
   bool fast_f64 = false;  ///< whether the engine does f64 as fast as the ordinary cores do f32
   const NativeRoute* native = nullptr;  ///< the platform's own route for this chip, if it has one
 
+  /// Enough threads on every multiprocessor to hide the latency of their loads.
+  [[nodiscard]] constexpr std::int64_t busy_threads() const {
+    return std::int64_t{1024} * multiprocessors;
+  }
   [[nodiscard]] constexpr int lanes_log() const {
     return std::countr_zero(static_cast<unsigned>(lanes));
   }
@@ -46,7 +50,9 @@ struct Force {
 
   Route route = Route::any;
   int tile = -1;  ///< the place in a dense route's list of tiles, modulo its length
-  /// The most parts of K. For a sparse route, the steps of four entries that a team takes.
+  /// The most parts of K. For a sparse route, the steps of four entries that a team takes; its
+  /// other
+  /// cuts of rows and of the work then follow from that, and are as small.
   int parts = 0;
   SkinnyKernel skinny = SkinnyKernel::any;
   SparseBlocks segments{};

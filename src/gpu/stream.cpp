@@ -40,15 +40,12 @@ void Stream::check_memory(const SparseOperand& s) const {
 void Stream::check_memory_but_a(const Problem& p) const {
   if (p.k != 0) check_memory(p.transposed ? "A" : "B", p.b.data);
   check_memory("C", p.c.data);
-  const auto check_scalar = [&](const char* name, const Scalar& scalar) {
-    if (scalar.pointer() == nullptr) return;
-    check_memory(name, scalar.pointer());
-    if (reinterpret_cast<std::uintptr_t>(scalar.pointer()) % alignment_of(scalar.pointee()) != 0) {
-      refuse(name, "'s pointer ", scalar.pointer(), " is not aligned for ", scalar.pointee());
+  p.epilogue.for_each_pointer([&](const char* name, const void* pointer, DType type) {
+    check_memory(name, pointer);
+    if (reinterpret_cast<std::uintptr_t>(pointer) % alignment_of(type) != 0) {
+      refuse(name, "'s pointer ", pointer, " is not aligned for ", type);
     }
-  };
-  check_scalar("alpha", p.epilogue.alpha);
-  check_scalar("beta", p.epilogue.beta);
+  });
 }
 
 }  // namespace matloom::gpu

@@ -12,14 +12,10 @@ auto traits(const Matrix& x) {
   return std::tuple(address % plan_alignment, x.row, x.col, x.type, x.cast, x.conjugate);
 }
 
-auto traits(const Scalar& x) {
-  return std::tuple(is_zero(x), is_one(x), x.value().imag() == 0, x.pointer() == nullptr);
-}
-
 auto traits(const BatchAxis& x) { return std::tie(x.extent, x.a, x.b, x.c); }
 
 auto traits(const Problem& p) {
-  return std::tuple(p.m, p.n, p.k, p.arithmetic, p.symmetry, p.epilogue.triangle, p.precision,
+  return std::tuple(p.m, p.n, p.k, p.arithmetic, p.symmetry, p.epilogue.traits(), p.precision,
                     p.batch_invariant, p.transposed, p.device, p.a.data == p.b.data);
 }
 
@@ -27,7 +23,7 @@ auto traits(const Problem& p) {
 bool plan_alike(const Problem& p, const Problem& q) {
   const auto alike = [](const auto& x, const auto& y) { return traits(x) == traits(y); };
   return alike(p, q) && alike(p.a, q.a) && alike(p.b, q.b) && alike(p.c, q.c) &&
-         alike(p.epilogue.alpha, q.epilogue.alpha) && alike(p.epilogue.beta, q.epilogue.beta) &&
+
          std::ranges::equal(p.batch, q.batch, alike);
 }
 

@@ -22,8 +22,8 @@ std::mutex guard;
 [[maybe_unused]] const int fork_handler =
     pthread_atfork([] { guard.lock(); }, [] { guard.unlock(); }, [] { guard.unlock(); });
 
-struct Task {
-  explicit Task(Job work) : job(std::move(work)) { std::fegetenv(&modes); }
+struct QueuedJob {
+  explicit QueuedJob(Job work) : job(std::move(work)) { std::fegetenv(&modes); }
 
   /// Waits for the job's turn, and runs it unless a failure stands in its way.
   std::shared_ptr<Failure> perform() {
@@ -85,35 +85,35 @@ class Worker {
   [[nodiscard]] bool is_ours() const { return process_ == fork_depth(); }
 
   /// The caller must hold `guard`.
-  void add(std::unique_ptr<Task>& task) {
-    tasks_.push_back(std::move(task));
+  void add(std::unique_ptr<QueuedJob>& queued) {
+    waiting_.push_back(std::move(queued));
     wake_.notify_one();
   }
 
  private:
   /// Null once the job queue is closed and empty.
-  std::unique_ptr<Task> take() {
+  std::unique_ptr<QueuedJob> take() {
     std::unique_lock lock(guard);
-    wake_.wait(lock, [&] { return closing_ || !tasks_.empty(); });
-    if (tasks_.empty()) return nullptr;
-    auto task = std::move(tasks_.front());
-    tasks_.pop_front();
-    return task;
+    wake_.wait(lock, [&] { return closing_ || !waiting_.empty(); });
+    if (waiting_.empty()) return nullptr;
+    auto queued = std::move(waiting_.front());
+    waiting_.pop_front();
+    return queued;
   }
 
   void serve() {
     pthread_setname_np(pthread_self(), "matloom queue");
-    while (auto task = take()) {
-      auto failure = task->perform();
-      const auto completion = task->completion;
-      task.reset();  // releases the operands before anyone can see that the job has ended
+    while (auto queued = take()) {
+      auto failure = queued->perform();
+      const auto completion = queued->completion;
+      queued.reset();  // releases the operands before anyone can see that the job has ended
       completion->end(std::move(failure));
     }
   }
 
   unsigned process_ = fork_depth();
   bool closing_ = false;
-  std::deque<std::unique_ptr<Task>> tasks_;
+  std::deque<std::unique_ptr<QueuedJob>> waiting_;
   std::condition_variable wake_;
   std::thread thread_;
 };
@@ -126,14 +126,14 @@ class HostJobQueue final : public JobQueue {
   [[nodiscard]] void* stream() const override { return nullptr; }
 
   std::shared_ptr<Completion> submit(Job job) override {
-    auto task = std::make_unique<Task>(std::move(job));
-    std::shared_ptr<Completion> completion = task->completion;
+    auto queued = std::make_unique<QueuedJob>(std::move(job));
+    std::shared_ptr<Completion> completion = queued->completion;
     const std::lock_guard lock(guard);
     abandon_inherited_worker();
     if (!worker_) worker_ = std::make_unique<Worker>();
-    task->submission = next_moment();
-    task->previous = last_;
-    worker_->add(task);
+    queued->submission = next_moment();
+    queued->previous = last_;
+    worker_->add(queued);
     last_ = completion;
     return completion;
   }

@@ -11,7 +11,7 @@
 namespace matloom {
 namespace {
 
-using detail::TileBackend;
+using detail::TileEngine;
 
 /// The tensor-core back end compiles to emulation for older GPUs.
 constexpr int first_mma_capability = 80;
@@ -40,13 +40,13 @@ std::vector<Arch> archs_of(const Engines& engines) {
   return archs;
 }
 
-TileBackend backend_of(const TileCombination& x) {
-  return detail::look_up(x.arch, x.a, x.b, x.c, x.d, x.m.max, x.n.max, x.k.max).backend;
+TileEngine engine_of(const TileCombination& x) {
+  return detail::look_up(x.arch, x.a, x.b, x.c, x.d, x.m.max, x.n.max, x.k.max).engine;
 }
 
-bool runs(const Engines& engines, TileBackend backend) {
-  if (backend == TileBackend::amx) return engines.tiles_use_amx;
-  return backend == TileBackend::mma &&
+bool runs(const Engines& engines, TileEngine engine) {
+  if (engine == TileEngine::amx) return engines.tiles_use_amx;
+  return engine == TileEngine::mma &&
          std::ranges::any_of(engines.gpus, [](int x) { return x >= first_mma_capability; });
 }
 
@@ -63,7 +63,7 @@ bool amx_usable() {
 std::vector<TileShape> shapes_on(const Engines& engines, Arch arch) {
   std::vector<TileShape> shapes;
   for (const TileCombination& x : tile_combinations(arch)) {
-    shapes.push_back({x, runs(engines, backend_of(x))});
+    shapes.push_back({x, runs(engines, engine_of(x))});
   }
   return shapes;
 }
@@ -85,12 +85,12 @@ std::vector<TileShape> tile_shapes(Arch arch) {
   // Once a process has called CUDA, its forked children cannot use it. So we only ask about the
   // engines that could run this architecture.
   const auto combinations = tile_combinations(arch);
-  const auto needs = [&](TileBackend backend) {
-    return std::ranges::count(combinations, backend, backend_of) != 0;
+  const auto needs = [&](TileEngine engine) {
+    return std::ranges::count(combinations, engine, engine_of) != 0;
   };
   Engines engines;
-  if (needs(TileBackend::amx)) engines.tiles_use_amx = amx_usable();
-  if (needs(TileBackend::mma)) engines.gpus = architectures(Device::Kind::cuda);
+  if (needs(TileEngine::amx)) engines.tiles_use_amx = amx_usable();
+  if (needs(TileEngine::mma)) engines.gpus = architectures(Device::Kind::cuda);
   return shapes_on(engines, arch);
 }
 

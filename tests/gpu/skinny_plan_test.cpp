@@ -94,8 +94,8 @@ TEST(SkinnyPlan, KnowsWhereEachOperandEnds) {
 void check_stream(const SkinnyArguments& args, const Gpu& gpu) {
   const SkinnyStream& s = args.stream;
   EXPECT_LE(s.shared_bytes, gpu.shared_bytes);
-  EXPECT_LE(s.threads, max_block_threads);
-  EXPECT_GE(s.depth >> s.k_subgroups_log, size_of(args.wide_type) == 2 ? half_slice : double_slice);
+  EXPECT_LE(s.threads, stream_producers + gpu.lanes * stream_max_subgroups(gpu.lanes));
+  EXPECT_GE(s.depth >> s.k_subgroups_log, size_of(args.wide_type) == 2 ? half_depth : double_depth);
   EXPECT_LE(1 << std::max(s.wide.lanes_log, s.thin.lanes_log), stream_producers);
   EXPECT_TRUE(s.tall ? s.depth >= args.problem.k : s.lines <= engine_side << s.wide_subgroups_log);
 }

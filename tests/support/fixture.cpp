@@ -21,9 +21,13 @@ testing::AssertionResult failure(const std::string& fault, const Target& target,
 /// These cases are about sizes that take an emulated GPU minutes, or about the host's threads.
 bool is_too_large_to_emulate() {
   const std::string_view name = testing::UnitTest::GetInstance()->current_test_info()->name();
+  const auto is_in_name = [&](const char* part) {
+    return name.find(part) != std::string_view::npos;
+  };
   return std::ranges::any_of(
-      std::array{"Large", "LongSums", "ManyBlocks", "GridAxis", "Threads"},
-      [&](const char* word) { return name.find(word) != std::string_view::npos; });
+      std::array{"Large", "LongSumsOfTenths", "LongSumsOfBytesAreRounded", "LongSumsKeep",
+                 "OfARealCache", "GridAxis", "ThreadsKeepTheBits", "WorkForThreads"},
+      is_in_name);
 }
 
 }  // namespace

@@ -56,13 +56,13 @@ struct TileParams {
 
   /// Whether `mad`, called from here, runs on a matrix engine and is not emulated.
   MATLOOM_HOST_DEVICE static bool on_hardware() {
-    [[maybe_unused]] constexpr detail::TileBackend backend = found.backend;
+    [[maybe_unused]] constexpr detail::TileEngine engine = found.engine;
 #if defined(MATLOOM_TILES_ON_MMA)
-    return backend == detail::TileBackend::mma;
+    return engine == detail::TileEngine::mma;
 #elif defined(__CUDA_ARCH__)
     return false;
 #else
-    return backend == detail::TileBackend::amx && detail::tiles_may_use_amx();
+    return engine == detail::TileEngine::amx && detail::tiles_may_use_amx();
 #endif
   }
 };

@@ -34,7 +34,7 @@ enum class TileMatch : std::uint8_t { nothing, operands, sums, m, n, k };
 struct TileLookup {
   TileMatch match = TileMatch::nothing;
   TileSize default_size = {0, 0, 0};
-  TileBackend backend = TileBackend::none;
+  TileEngine engine = TileEngine::none;
 };
 
 MATLOOM_HOST_DEVICE constexpr TileLookup look_up(Arch arch, TileType a, TileType b, TileType c,
@@ -51,7 +51,7 @@ MATLOOM_HOST_DEVICE constexpr TileLookup look_up(Arch arch, TileType a, TileType
     if (match <= best.match) return;
     if (best.match < TileMatch::sums) best.default_size = {row.m.max, row.n.max, row.k.max};
     best.match = match;
-    best.backend = row.backend;
+    best.engine = row.engine;
   });
   return best;
 }

@@ -92,14 +92,14 @@ struct TableExtent : TileExtent {
 };
 
 /// What runs a row in hardware, where that hardware is present. All rows can be emulated.
-enum class TileBackend : std::uint8_t { none, amx, mma };
+enum class TileEngine : std::uint8_t { none, amx, mma };
 
 /// A, B, C and D each take any type of their set; C and D share theirs.
 struct TableRow {
   Set<Arch> archs;
   Set<TileType> a, b, sums;
   TableExtent m, n, k;
-  TileBackend backend = TileBackend::none;
+  TileEngine engine = TileEngine::none;
 };
 
 /// Calls `visit` with each row. The first row that has some types holds their default shape, at its
@@ -110,7 +110,7 @@ MATLOOM_HOST_DEVICE constexpr void for_each_row(Visit&& visit) {
   using A = Arch;
   using T = TileType;
   using Types = Set<TileType>;
-  constexpr TileBackend amx = TileBackend::amx, mma = TileBackend::mma;
+  constexpr TileEngine amx = TileEngine::amx, mma = TileEngine::mma;
   constexpr Types i8{T::i8}, u8{T::u8}, bytes{T::i8, T::u8}, i32{T::i32}, f16{T::f16};
   constexpr Types bf16{T::bf16}, tf32{T::tf32}, f32{T::f32}, f64{T::f64}, floats{T::f16, T::f32};
 

@@ -17,7 +17,7 @@ namespace detail {
 struct TileSupport {
   bool type = false;
   bool shape = false;
-  TileBackend backend = TileBackend::none;
+  TileEngine engine = TileEngine::none;
 };
 
 MATLOOM_HOST_DEVICE constexpr TileSupport support_for(Arch arch, TileType type, Use use, int rows,
@@ -29,7 +29,7 @@ MATLOOM_HOST_DEVICE constexpr TileSupport support_for(Arch arch, TileType type, 
     found.type = true;
     found.shape = (use == Use::b ? row.k : row.m).holds(rows) &&
                   (use == Use::a ? row.k : row.n).holds(columns);
-    if (found.shape) found.backend = row.backend;
+    if (found.shape) found.engine = row.engine;
   });
   return found;
 }
@@ -66,8 +66,8 @@ struct CellTraits {
 
   template <int index>
   using Cell = std::conditional_t<
-      support.backend == TileBackend::amx, AmxTile<T, use, rows, columns, slot + index>,
-      std::conditional_t<support.backend == TileBackend::mma, MmaTile<T, use, rows, columns>,
+      support.engine == TileEngine::amx, AmxTile<T, use, rows, columns, slot + index>,
+      std::conditional_t<support.engine == TileEngine::mma, MmaTile<T, use, rows, columns>,
                          EmulatedTile<T, use, rows, columns>>>;
 };
 

@@ -52,10 +52,11 @@ MATLOOM_INLINE Half narrow(float x) {
 /// so that the second rounding cannot mistake it for a tie.
 template <class T>
 MATLOOM_INLINE float without_ties(T x) {
-  const auto near = static_cast<float>(x);
-  if (std::is_same_v<T, float> || near == x) return near;
-  const auto bits = detail::bit_cast<std::uint32_t>(near);
-  return detail::bit_cast<float>((std::fabs(near) > std::fabs(x) ? bits - 1 : bits) | 1);
+  if constexpr (std::is_same_v<T, float>) {
+    return x;
+  } else {
+    return detail::round_to_odd(x);
+  }
 }
 
 template <class T>

@@ -8,7 +8,7 @@
 
 namespace matloom::gpu::MATLOOM_TARGET {
 
-/// An element's place in its matrix of C.
+/// An element's place in its matrix of C, with rows and columns as the kernel's `Result` has them.
 struct Cell {
   Index row;
   Index col;
@@ -125,7 +125,8 @@ class Store {
   }
 
  private:
-  MATLOOM_DEVICE explicit Store(T alpha) : alpha_(alpha), beta_{}, type_{} {}
+  MATLOOM_DEVICE explicit Store(T alpha) requires(!std::is_integral_v<T>)
+      : alpha_(alpha), beta_{}, type_(DType::f32) {}
 
   static MATLOOM_INLINE T known(const Factor& factor) {
     if constexpr (is_complex_sum<T>) {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <limits>
 #include <string>
@@ -34,6 +35,10 @@ bool rounds_bytes(const Problem& problem);
 /// Whether f32 might not hold such a sum. Parts of K are then summed as integers, and added in f64.
 inline bool has_integer_parts(const Problem& problem) {
   return rounds_bytes(problem) && problem.k > longest_byte_sum_in_f32;
+}
+
+constexpr int log2_up(Index x) {
+  return std::bit_width(static_cast<std::uint64_t>(std::max<Index>(x, 1) - 1));
 }
 
 /// The type in which a route sums: the arithmetic type, or u32 or u64 for integers and bool.

@@ -11,10 +11,6 @@
 
 namespace matloom::gpu {
 
-constexpr int log2_up(Index x) {
-  return std::bit_width(static_cast<std::uint64_t>(std::max<Index>(x, 1) - 1));
-}
-
 /// Both signs of an integer have the same bits in a sum of their own size.
 inline bool is_format(DType type, DType format) {
   return type == format || (kind_of(type) == Kind::integer && kind_of(format) == Kind::integer &&

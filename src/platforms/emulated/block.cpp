@@ -125,6 +125,7 @@ void run_block(const BlockShape& shape, const std::function<void()>& body) {
   if (!owned) owned = std::make_unique<Scheduler>();
   Scheduler& s = *(scheduler = owned.get());
   running.block = shape;
+  ++running.blocks;
   s.body = &body;
   s.started = s.finished = 0;
   yield();

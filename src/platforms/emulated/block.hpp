@@ -25,6 +25,8 @@ struct BlockShape {
 struct Running {
   BlockShape block;
   unsigned thread;
+  unsigned long blocks;  ///< that it has started so far
+  bool has_waited;       ///< whether the kernel has called `wait_for_earlier_kernel`
 };
 inline constinit thread_local Running running{};
 

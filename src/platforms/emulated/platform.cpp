@@ -88,6 +88,7 @@ class EmulatedPlatform final : public Platform {
     const auto entry = reinterpret_cast<Entry>(const_cast<void*>(kernel.entry));
     const Buffer memory = poisoned(kernel.shared_bytes + guard_bytes);
     char* const shared = reinterpret_cast<char*>(memory.get());
+    running.has_waited = false;
     const Index most = kernel.is_one_launch ? kernel.blocks : max_grid;
     for (Index first = 0; first < kernel.blocks; first += most) {
       const auto grid = static_cast<unsigned>(std::min(most, kernel.blocks - first));
@@ -98,6 +99,9 @@ class EmulatedPlatform final : public Platform {
                    grid, shared},
                   body);
       }
+    }
+    if (!running.has_waited) {
+      fail(Error::Kind::runtime, "an emulated kernel did not wait for the one ahead of it");
     }
     if (std::count(shared + kernel.shared_bytes, shared + kernel.shared_bytes + guard_bytes,
                    static_cast<char>(poison)) != guard_bytes) {

@@ -11,8 +11,6 @@ namespace {
 /// Up to this size, positions fit 32 bits even after every row is padded to whole quads and to a
 /// power of two of pieces.
 constexpr Index most_items = Index{1} << 30;
-/// The threads that a multiprocessor runs at a time.
-constexpr Index resident_threads = 1024;
 constexpr Index most_stretches = 32768;
 constexpr int invariant_piece = 32;
 constexpr int invariant_split = 5;
@@ -73,8 +71,7 @@ RowDivision divide_rows(const SparseProblem& problem, const BundlePlan& plan, co
   // keeps the number of layouts small.
   const Index items = std::min<Index>(batch_count(problem.dense.batch), 4);
   const Index passes = std::min<Index>(plan.strips * items, 4);
-  const Index each =
-      ((entries * passes) << plan.team_log) / (resident_threads * gpu.multiprocessors);
+  const Index each = ((entries * passes) << plan.team_log) / gpu.busy_threads();
   const bool forced = force.parts > 0;
   const int threads = force.bundles.subgroups > 0     ? force.bundles.subgroups * gpu.lanes
                       : plan.team_log < wide_team_log ? usual_threads

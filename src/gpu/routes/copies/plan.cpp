@@ -14,9 +14,6 @@ namespace {
 /// length, they get a smaller alignment.
 constexpr int line_bytes = 128;
 
-/// Enough threads on a multiprocessor to hide the latency of their loads.
-constexpr int busy_threads = 1024;
-
 Index times(Index x, Index y) {
   Index product = 0;
   if (__builtin_mul_overflow(x, y, &product) || product > std::numeric_limits<Index>::max() / 4) {
@@ -105,13 +102,12 @@ RepackArguments plan_repack(Problem& p, Which which, DType type, Packing packing
 TotalArguments plan_total(const Problem& p, const Parts& parts, const Gpu& gpu) {
   int threads = 1;
   while (!keeps_order(p) && threads < 32 && 4 * threads < parts.count &&
-         parts.stride * threads < Index{busy_threads} * gpu.multiprocessors) {
+         parts.stride * threads < gpu.busy_threads()) {
     threads *= 2;
   }
   // Computing an element's address takes longer than adding a few parts of it, so with a large C
   // each thread takes several rows.
-  const bool many =
-      parts.stride > Index{busy_threads} * gpu.multiprocessors && p.m >= max_total_rows;
+  const bool many = parts.stride > gpu.busy_threads() && p.m >= max_total_rows;
   return {sum_type(p), has_integer_parts(p) ? DType::f64 : sum_type(p),
           threads,     many ? max_total_rows : 1,
           parts,       device_problem(p)};

@@ -85,7 +85,7 @@ int shared_bytes(const Problem& p, const MmaTile& tile, Index k) {
 }
 
 /// A tile and a count of parts, with an estimate of their time.
-struct Cut {
+struct Estimate {
   int tile = 0;
   Index parts = 1;
   double cycles = std::numeric_limits<double>::infinity();
@@ -109,7 +109,8 @@ double cycles_to_add(Index parts, Index elements, DType sum) {
          static_cast<double>(elements) * (total_element_cycles + bytes * total_byte_cycles);
 }
 
-Cut choose_cut(const Problem& p, const MmaArguments& args, const Gpu& gpu, const Force& force) {
+Estimate best_estimate(const Problem& p, const MmaArguments& args, const Gpu& gpu,
+                       const Force& force) {
   const auto tiles = tiles_of(args.format, args.tf32);
   const int count = static_cast<int>(tiles.size());
   const int rate = terms_per_cycle(args.format, args.tf32);
@@ -119,7 +120,7 @@ Cut choose_cut(const Problem& p, const MmaArguments& args, const Gpu& gpu, const
     return shared_bytes(p, tile, p.k) <= gpu.shared_bytes;
   };
   const bool is_forced = force.tile >= 0 && fits(tiles[force.tile % count]);
-  Cut best;
+  Estimate best;
   for (int i = 0; i < count; ++i) {
     const MmaTile& tile = tiles[i];
     if (!fits(tile) || (is_forced && i != force.tile % count)) continue;
@@ -169,12 +170,12 @@ MmaArguments plan_mma(const Problem& p, const Gpu& gpu, const Force& force) {
   args.b = plan_input(input_b(p));
   Force wanted = force;
   if (p.precision == Precision::split && force.tile < 0) wanted.tile = tile_after_split;
-  const Cut cut = choose_cut(p, args, gpu, wanted);
-  const MmaTile& tile = tiles_of(args.format, args.tf32)[cut.tile];
-  args.tile = cut.tile;
+  const Estimate best = best_estimate(p, args, gpu, wanted);
+  const MmaTile& tile = tiles_of(args.format, args.tf32)[best.tile];
+  args.tile = best.tile;
   args.tiles_down = ceil_div(p.m, tile.rows);
   args.tiles_across = ceil_div(p.n, tile.cols);
-  args.problem = device_problem(p, cut.parts, slab_bytes / size_of(args.format),
+  args.problem = device_problem(p, best.parts, slab_bytes / size_of(args.format),
                                 is_wide(args.format, args.tf32) ? any_chain : longest_engine_chain);
   args.shared_bytes = shared_bytes(p, tile, args.problem.parts.length);
   args.c = plan_output(p, args.problem);

@@ -20,14 +20,11 @@ bool fits_int(Index x) { return std::abs(x) < Index{1} << 30; }
 bool is_plain(const Problem& p, Index entries, const Strips& strips) {
   const DeviceProblem& dense = strips.problem;
   const int bytes = size_of(strips.format);
-  // The plain kernels read alpha on the host, and must know that it is not zero.
-  const Scalar& alpha = p.epilogue.alpha;
-  const bool scales = p.epilogue.only_scales() && alpha.pointer() == nullptr &&
-                      static_cast<float>(std::abs(alpha.value())) != 0;
-  return scales && p.k != 0 && entries != 0 && kind_of(strips.sum) >= Kind::real &&
-         strips.plain_c && p.c.type == strips.format && !dense.conjugate_b && fits_int(entries) &&
-         fits_int(p.m) && fits_int(p.k) && fits_int(p.n * batch_count(p.batch)) &&
-         fits_int(dense.b.col) && fits_int(dense.c.strides.col) && fits_int(dense.b.row * bytes) &&
+  return p.epilogue.scales_by_constant() && p.k != 0 && entries != 0 &&
+         kind_of(strips.sum) >= Kind::real && strips.plain_c && p.c.type == strips.format &&
+         !dense.conjugate_b && fits_int(entries) && fits_int(p.m) && fits_int(p.k) &&
+         fits_int(p.n * batch_count(p.batch)) && fits_int(dense.b.col) &&
+         fits_int(dense.c.strides.col) && fits_int(dense.b.row * bytes) &&
          fits_int(dense.c.strides.row * bytes);
 }
 

@@ -13,8 +13,8 @@ template <class T>
 using StreamEngine = Engine<std::conditional_t<sizeof(T) == 2, T, double>>;
 
 template <class T>
-inline constexpr int slice_of = StreamEngine<T>::depth;
-static_assert(slice_of<f16> == half_slice && slice_of<double> == double_slice);
+inline constexpr int engine_depth = StreamEngine<T>::depth;
+static_assert(engine_depth<f16> == half_depth && engine_depth<double> == double_depth);
 
 /// Where a byte of a panel is kept.
 MATLOOM_INLINE int swizzle(const SkinnyPanel& panel, int offset) {
@@ -46,9 +46,9 @@ class PanelWriter {
               unit() * panel.unit_stride),
         to_(row() * panel.pitch + unit() * panel.unit) {}
 
-  /// Sets the size of the steps that follow. Zeros fill K up to a whole slice.
+  /// Sets the size of the steps that follow. Zeros fill K up to a whole fragment.
   MATLOOM_DEVICE void resize(char* stage, int lines, int k) {
-    const int filled = (k + slice_of<T> - 1) & -slice_of<T>;
+    const int filled = (k + engine_depth<T> - 1) & -engine_depth<T>;
     const int start = unit() * panel_.unit;
     const int rows = panel_.across ? k : lines;
     valid_ = max(min((panel_.across ? lines : k) * bytes - start, panel_.unit), 0);
@@ -114,9 +114,10 @@ class PanelWriter {
   int valid_ = 0;  ///< bytes of each
 };
 
-/// A thread's part in reading a fragment: 16 lines by a slice of K. The lines past the last repeat
-/// others or hold anything, which reaches only sums that are never stored. In a `Skewed` panel the
-/// rows are neither aligned nor swizzled, and `read` is given the address of its first element.
+/// A thread's part in reading a fragment: 16 lines by the engine's depth of K. The lines past the
+/// last repeat others or hold anything, which reaches only sums that are never stored. In a
+/// `Skewed` panel the rows are neither aligned nor swizzled, and `read` is given the address of its
+/// first element.
 template <class T, bool IsA, bool Skewed>
 class PanelReader {
  public:

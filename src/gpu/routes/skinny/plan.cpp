@@ -14,8 +14,6 @@ using Inputs = SkinnyInputs;
 
 /// The dots kernel reads the wide operand again, from L2, for each thin line.
 constexpr int max_dots_thin = 4;
-/// Threads of the dots kernel that a multiprocessor holds.
-constexpr int resident_threads = 1024;
 /// Loads that each of them should have before K is cut further.
 constexpr int min_dots_loads = 8;
 /// Neighbouring threads that read one run of memory, which then fills two cache lines.
@@ -39,7 +37,7 @@ void plan_dots(const Inputs& in, SkinnyArguments& args) {
   const int run = packs ? run_threads : 2 * run_threads;
 
   // As many threads share a line as it takes to fill the GPU.
-  const Index threads = Index{resident_threads} * in.gpu.multiprocessors;
+  const Index threads = in.gpu.busy_threads();
   const Index lines = wide.lines / line_pack * in.thin.lines * in.items;
   const int filling = Inputs::power_below(threads / lines, dots_threads);
   const Index loads = wide.k / k_pack;

@@ -10,8 +10,8 @@
 namespace matloom::gpu {
 
 /// How much of K the matrix engine takes at a time: in f16 or bf16, and in f64.
-inline constexpr int half_slice = 16;
-inline constexpr int double_slice = 8;
+inline constexpr int half_depth = 16;
+inline constexpr int double_depth = 8;
 /// The threads of the streaming kernel that copy.
 inline constexpr int stream_producers = 128;
 /// The most sub-groups that multiply. With 64 lanes there are fewer, so that the block stays within

@@ -34,8 +34,7 @@ constexpr int min_shared_bytes = 96 * 1024;
 /// The wide lines that the sub-groups take in one pass, if two of them share the thin lines.
 int max_lines(const Inputs& in) { return stream_max_subgroups(in.gpu.lanes) / 2 * engine_side; }
 
-int log_of(int power) { return std::countr_zero(static_cast<unsigned>(power)); }
-int slice_of(const Inputs& in) { return in.bytes == 2 ? half_slice : double_slice; }
+int engine_depth(const Inputs& in) { return in.bytes == 2 ? half_depth : double_depth; }
 Index chain_of(const Inputs& in) { return in.bytes == 2 ? longest_engine_chain : any_chain; }
 int sum_bytes(const Inputs& in) { return std::max(in.bytes, 4); }
 
@@ -83,11 +82,11 @@ SkinnyPanel place(const Input& x, bool skewed, int lines, int depth, int& used) 
       round_up(Index{across ? depth : lines} * pitch + (skewed ? chunk_bytes : 0), line_bytes));
   return {.across = across,
           .unit = unit,
-          .lanes_log = log_of(lanes),
-          .rows_log = log_of(stream_producers / lanes),
+          .lanes_log = log2_up(lanes),
+          .rows_log = log2_up(stream_producers / lanes),
           .start = start,
           .pitch = pitch,
-          .swizzle_shift = log_of(std::max(pitch, line_bytes) / run),
+          .swizzle_shift = log2_up(std::max(pitch, line_bytes) / run),
           .swizzle_mask = (std::min(pitch, line_bytes) - 1) & -run,
           .row_chunks = make_divisor(chunks + 1),
           .unit_stride = (across ? x.line_stride : x.k_stride) * unit,
@@ -111,10 +110,10 @@ void assign_subgroups(const Inputs& in, int most_k_subgroups, SkinnyStream& s) {
   const int thin = in.thin.lines > engine_side ? 2 : 1;
   const int wide = Inputs::power_above(ceil_div(s.lines, engine_side),
                                        stream_max_subgroups(in.gpu.lanes) / thin);
-  s.thin_subgroups_log = log_of(thin);
-  s.wide_subgroups_log = log_of(wide);
+  s.thin_subgroups_log = log2_up(thin);
+  s.wide_subgroups_log = log2_up(wide);
   s.k_subgroups_log =
-      log_of(std::min(most_k_subgroups, stream_max_subgroups(in.gpu.lanes) / thin / wide));
+      log2_up(std::min(most_k_subgroups, stream_max_subgroups(in.gpu.lanes) / thin / wide));
 }
 
 /// A way to cut the problem into shares.
@@ -165,7 +164,7 @@ void plan_long(const Inputs& in, SkinnyArguments& args) {
   const Cutting d = best_cutting(in);
   in.cut(d.lines, d.parts, part_step, chain_of(in), args);
   s.lines = d.lines;
-  const Index length = std::max<Index>(args.problem.parts.length, slice_of(in));
+  const Index length = std::max<Index>(args.problem.parts.length, engine_depth(in));
   s.depth = Inputs::power_above(length, max_stage_bytes / in.bytes / engine_side);
   for (const Input* x : {&in.wide, &in.thin}) {
     if (!Inputs::is_across(*x)) s.depth = std::min(s.depth, longest_row(*x, s.skewed));
@@ -173,7 +172,7 @@ void plan_long(const Inputs& in, SkinnyArguments& args) {
   while (!place_panels(in, s)) s.depth /= 2;
   const bool hurried =
       d.rounds > 1 && length * in.bytes <= short_line_bytes * s.lines / max_lines(in);
-  assign_subgroups(in, hurried ? 1 : s.depth / slice_of(in), s);
+  assign_subgroups(in, hurried ? 1 : s.depth / engine_depth(in), s);
 }
 
 /// Steps that go down the lines.
@@ -182,7 +181,7 @@ void plan_tall(const Inputs& in, SkinnyArguments& args) {
   const Index m = in.wide.lines;
   const int blocks = in.gpu.multiprocessors;
   s.tall = true;
-  s.depth = std::max(Inputs::power_above(in.wide.k, max_tall_line_bytes), slice_of(in));
+  s.depth = std::max(Inputs::power_above(in.wide.k, max_tall_line_bytes), engine_depth(in));
   const Index line = Index{s.depth} + in.thin.lines;
   int most = std::max(Inputs::power_below(tall_step_bytes / (line * in.bytes), tall_step_bytes),
                       max_lines(in));

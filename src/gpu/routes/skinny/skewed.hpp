@@ -21,7 +21,7 @@ class SkewedWriter {
         from_(static_cast<const char*>(first)) {}
 
   MATLOOM_DEVICE void resize(char* /*stage*/, int lines, int k) {
-    const int filled = (k + half_slice - 1) & -half_slice;
+    const int filled = (k + half_depth - 1) & -half_depth;
     valid_rows_ = panel_.across ? k : lines;
     valid_bytes_ = 2 * (panel_.across ? lines : k);
     chunks_ = k == 0 ? 0 : (panel_.across ? filled : lines) * panel_.row_chunks.value;

@@ -134,8 +134,8 @@ MATLOOM_INLINE void consume(const SkinnyArguments& args, const Operands& operand
     const char* const wide_panel = stages + at + (Skewed ? skew_of(share.wide) : 0);
     const char* const thin_panel = stages + at + s.thin.start + (Skewed ? skew_of(share.thin) : 0);
     // Leaving out half of the thin lines saves nothing where one access reads them all.
-    tile.add(ThinReader::Loads::accesses == 1 || n - first_col > 8, k_subgroup * slice_of<T>,
-             slice_of<T> << s.k_subgroups_log, depth,
+    tile.add(ThinReader::Loads::accesses == 1 || n - first_col > 8, k_subgroup * engine_depth<T>,
+             engine_depth<T> << s.k_subgroups_log, depth,
              [&](int k, bool both_halves, auto& a, auto& b) {
                wide.read(wide_panel, line, k, true, a);
                thin.read(thin_panel, 0, k, both_halves, b);

@@ -22,7 +22,7 @@ struct SkinnyTile {
   }
   [[nodiscard]] MATLOOM_DEVICE SumOf<T> sum(int i) const { return static_cast<SumOf<T>>(sums[i]); }
 
-  /// Adds the slices of a step at `k`, `k + k_step` and so on. `read(k, both_halves, a, b)`
+  /// Adds the fragments of a step at `k`, `k + k_step` and so on. `read(k, both_halves, a, b)`
   /// fetches one. Without `both_halves`, only the first 8 columns matter.
   template <class Read>
   MATLOOM_DEVICE void add(bool both_halves, int k, int k_step, int depth, Read read) {

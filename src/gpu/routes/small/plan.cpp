@@ -24,7 +24,7 @@ constexpr int max_box_bytes = 72 * 1024;
 constexpr int min_box_bytes = 2 * 1024;
 
 /// The axis to cut into boxes, and how many of its steps make a box.
-struct Slicing {
+struct Boxing {
   Cut cut;
   BatchAxis axis;
   int batch_axis;  ///< its place in the batch, or -1
@@ -40,7 +40,8 @@ Index step_bytes(const Problem& p, Cut cut, const BatchAxis& axis) {
   return ((axis.a != 0 ? p.m : 0) + (axis.b != 0 ? p.n : 0)) * p.k * in + p.m * p.n * out;
 }
 
-Slicing slice(const Problem& p, const Gpu& gpu, Cut cut, const BatchAxis& axis, int batch_axis) {
+Boxing cut_into_boxes(const Problem& p, const Gpu& gpu, Cut cut, const BatchAxis& axis,
+                      int batch_axis) {
   const Index bytes = step_bytes(p, cut, axis);
   const Index all_steps = batch_count(p.batch) * (cut == Cut::items ? 1 : axis.extent);
   Index steps = std::max(ceil_div(all_steps, gpu.multiprocessors), min_box_bytes / bytes);
@@ -53,16 +54,16 @@ Slicing slice(const Problem& p, const Gpu& gpu, Cut cut, const BatchAxis& axis, 
   return {cut, axis, batch_axis, std::min(round_down(steps, unit), axis.extent)};
 }
 
-Slicing slice_longer_side(const Problem& p, const Gpu& gpu) {
-  return p.m >= p.n ? slice(p, gpu, Cut::rows, {p.m, p.a.row, 0, p.c.row}, -1)
-                    : slice(p, gpu, Cut::cols, {p.n, 0, p.b.col, p.c.col}, -1);
+Boxing cut_longer_side_into_boxes(const Problem& p, const Gpu& gpu) {
+  return p.m >= p.n ? cut_into_boxes(p, gpu, Cut::rows, {p.m, p.a.row, 0, p.c.row}, -1)
+                    : cut_into_boxes(p, gpu, Cut::cols, {p.n, 0, p.b.col, p.c.col}, -1);
 }
 
-Slicing slice_batch(const Problem& p, const Gpu& gpu) {
+Boxing cut_batch_into_boxes(const Problem& p, const Gpu& gpu) {
   // Inner axes give the longest runs, so an outer one must make boxes twice as full to be chosen.
-  Slicing best{Cut::items, {1, 0, 0, 0}, -1, 1};
+  Boxing best{Cut::items, {1, 0, 0, 0}, -1, 1};
   for (int i = p.batch.size() - 1; i >= 0; --i) {
-    const Slicing other = slice(p, gpu, Cut::items, p.batch[i], i);
+    const Boxing other = cut_into_boxes(p, gpu, Cut::items, p.batch[i], i);
     if (other.steps >= 2 * best.steps) best = other;
   }
   return best;
@@ -71,44 +72,44 @@ Slicing slice_batch(const Problem& p, const Gpu& gpu) {
 /// Whether the other routes for the matrix engine would have to repack A or B.
 bool needs_repack(const Problem& p) { return !input_a(p).has_chunks() || !input_b(p).has_chunks(); }
 
-std::optional<Slicing> find_slicing(const Problem& p, const Gpu& gpu) {
+std::optional<Boxing> find_boxing(const Problem& p, const Gpu& gpu) {
   const Index shorter = std::min(p.m, p.n);
   const Index longer = std::max(p.m, p.n);
   const bool fits = longer <= box_bytes && p.k <= box_bytes &&
                     step_bytes(p, Cut::items, {1, 1, 1, 1}) <= box_bytes;
   if (shorter <= small_side && p.k <= small_side) {
     const bool is_long = longer > small_side && (!fits || p.batch.empty());
-    return is_long ? slice_longer_side(p, gpu) : slice_batch(p, gpu);
+    return is_long ? cut_longer_side_into_boxes(p, gpu) : cut_batch_into_boxes(p, gpu);
   }
   // A block does not divide K among its threads, so a long K keeps the GPU busy only if there are
   // many sums.
   const bool busy =
       p.k <= middle_side || (shorter > 2 && batch_count(p.batch) >= gpu.multiprocessors);
-  if (shorter <= small_side && fits && busy) return slice_batch(p, gpu);
+  if (shorter <= small_side && fits && busy) return cut_batch_into_boxes(p, gpu);
   if (p.k > middle_side || shorter > middle_side) return std::nullopt;
   if (2 * shorter <= small_side || !has_wide_subgroup_tiles(p, gpu) || !needs_repack(p)) {
     return std::nullopt;
   }
-  if (fits && !p.batch.empty()) return slice_batch(p, gpu);
+  if (fits && !p.batch.empty()) return cut_batch_into_boxes(p, gpu);
   if (p.epilogue.triangle != Triangle::full) return std::nullopt;
-  Slicing slicing = slice_longer_side(p, gpu);
+  Boxing boxing = cut_longer_side_into_boxes(p, gpu);
   // Each box loads the other input again, so its own share should be no smaller.
-  const Index least = slicing.steps >= small_side ? shorter * p.k / (shorter + p.k) : 1;
-  slicing.steps = std::min(round_up(std::max(slicing.steps, least), small_side), longer);
-  return slicing;
+  const Index least = boxing.steps >= small_side ? shorter * p.k / (shorter + p.k) : 1;
+  boxing.steps = std::min(round_up(std::max(boxing.steps, least), small_side), longer);
+  return boxing;
 }
 
 /// Returns the place in `walk` of the axis that was cut.
-int walk_boxes(const Problem& p, const Slicing& slicing, Walk& walk) {
-  const BatchAxis& axis = slicing.axis;
-  const Index count = ceil_div(axis.extent, slicing.steps);
-  const Index step = count > 1 ? slicing.steps : 0;
+int walk_boxes(const Problem& p, const Boxing& boxing, Walk& walk) {
+  const BatchAxis& axis = boxing.axis;
+  const Index count = ceil_div(axis.extent, boxing.steps);
+  const Index step = count > 1 ? boxing.steps : 0;
   const BatchAxis boxes{count, axis.a * step, axis.b * step, axis.c * step};
-  if (slicing.batch_axis < 0) walk.push(boxes);
+  if (boxing.batch_axis < 0) walk.push(boxes);
   for (int i = p.batch.size() - 1; i >= 0; --i) {
-    walk.push(i == slicing.batch_axis ? boxes : p.batch[i]);
+    walk.push(i == boxing.batch_axis ? boxes : p.batch[i]);
   }
-  return slicing.batch_axis < 0 ? 0 : p.batch.size() - 1 - slicing.batch_axis;
+  return boxing.batch_axis < 0 ? 0 : p.batch.size() - 1 - boxing.batch_axis;
 }
 
 bool starts_on_chunks(const Matrix& x, const Walk& walk, Index BatchAxis::*stride) {
@@ -126,8 +127,7 @@ bool are_twins(const Problem& p, Cut cut, bool transposed) {
          std::ranges::all_of(p.batch, [](const BatchAxis& axis) { return axis.a == axis.b; });
 }
 
-void stage_operands(const Problem& p, const Slicing& slicing, const Gpu& gpu,
-                    SmallArguments& args) {
+void stage_operands(const Problem& p, const Boxing& boxing, const Gpu& gpu, SmallArguments& args) {
   const auto down = static_cast<int>(args.tiles_down.value);
   const auto across = static_cast<int>(args.tiles_across.value);
   const Box& box = args.box;
@@ -137,7 +137,7 @@ void stage_operands(const Problem& p, const Slicing& slicing, const Gpu& gpu,
   const auto place = [&](const Matrix& x, Index BatchAxis::*stride, Box sizes, Box lanes,
                          int reads) {
     const bool is_c = stride == &BatchAxis::c;
-    const BoxAxis items{sizes.items, slicing.axis.*stride, args.cut == Cut::items, lanes.items};
+    const BoxAxis items{sizes.items, boxing.axis.*stride, args.cut == Cut::items, lanes.items};
     const BoxAxis rows{sizes.rows, x.row, args.cut == Cut::rows && stride != &BatchAxis::b,
                        std::min(lanes.rows, sizes.rows), is_c ? -side : 0};
     const BoxAxis cols{sizes.cols, x.col, args.cut == Cut::cols && stride != &BatchAxis::a,
@@ -173,10 +173,10 @@ void stage_operands(const Problem& p, const Slicing& slicing, const Gpu& gpu,
   args.shared_bytes = used;
 }
 
-SmallArguments plan_boxes(const Problem& p, const Slicing& slicing, const Gpu& gpu,
+SmallArguments plan_boxes(const Problem& p, const Boxing& boxing, const Gpu& gpu,
                           const Force& force) {
   const auto extent = [&](Cut cut, Index whole) {
-    return static_cast<int>(slicing.cut == cut ? slicing.steps : whole);
+    return static_cast<int>(boxing.cut == cut ? boxing.steps : whole);
   };
   SmallArguments args;
   args.a_type = p.a.type;
@@ -186,14 +186,14 @@ SmallArguments plan_boxes(const Problem& p, const Slicing& slicing, const Gpu& g
   args.conjugate_b = p.b.conjugate;
   args.box = {extent(Cut::items, 1), extent(Cut::rows, p.m), extent(Cut::cols, p.n)};
   args.k = static_cast<int>(p.k);
-  args.cut = slicing.cut;
-  args.cut_axis = walk_boxes(p, slicing, args.walk);
+  args.cut = boxing.cut;
+  args.cut_axis = walk_boxes(p, boxing, args.walk);
   args.shortfall =
-      static_cast<int>(round_up(slicing.axis.extent, slicing.steps) - slicing.axis.extent);
+      static_cast<int>(round_up(boxing.axis.extent, boxing.steps) - boxing.axis.extent);
   args.tile = choose_small_tile(p, args.box, gpu, force);
   args.tiles_down = make_divisor(ceil_div(args.box.rows, args.tile.rows));
   args.tiles_across = make_divisor(ceil_div(args.box.cols, args.tile.cols));
-  stage_operands(p, slicing, gpu, args);
+  stage_operands(p, boxing, gpu, args);
   if (args.tile.is_for_subgroup()) {
     args.row_spread = choose_spread(args.a.row, args.a.col);
     args.col_spread = choose_spread(args.b.col, args.b.row);
@@ -222,9 +222,9 @@ bool has_kernel(const Problem& p) {
 
 std::optional<SmallArguments> plan_small(const Problem& p, const Gpu& gpu, const Force& force) {
   if (!has_kernel(p) || (force.route == Force::Route::any && fills_mma_tile(p, gpu))) return {};
-  const auto slicing = find_slicing(p, gpu);
-  if (!slicing) return {};
-  const SmallArguments args = plan_boxes(p, *slicing, gpu, force);
+  const auto boxing = find_boxing(p, gpu);
+  if (!boxing) return {};
+  const SmallArguments args = plan_boxes(p, *boxing, gpu, force);
   if (args.shared_bytes > std::min(gpu.shared_bytes, max_box_bytes)) return {};
   // A repack serves a middle-sized matrix better than narrow loads do.
   if (std::min(p.m, p.n) > small_side && (args.a.stalls || args.b.stalls)) return {};

@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(2 * group_threads + S::loader_threads, S::resi
     if constexpr (S::borrows) grow_registers<232>();
     RingReader reader{ring, warp / group_warps * box_bytes, args.tile.groups * box_bytes,
                       args.tile.cluster};
-    Slots own(launch, slots + warp * warp_slots * slot_bytes, warp * slot_rows);
+    OutputSlots own(launch, slots + warp * warp_slots * slot_bytes, warp * slot_rows);
     wait_for_earlier_kernel();
     do {
       std::uint32_t sums[S::sums] = {};

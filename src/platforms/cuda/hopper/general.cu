@@ -10,7 +10,7 @@ template <int Cols>
 struct General : Shape<Cols, true> {
   static __device__ __forceinline__ void compute(const HopperArguments& args,
                                                  const Operands& operands, const Tile& tile,
-                                                 RingReader& reader, Slots& slots,
+                                                 RingReader& reader, OutputSlots& slots,
                                                  std::uint32_t (&sums)[Cols / 2]) {
     const TileOutput<Cols / 2> output(args, operands, slots);
     output.prepare(tile);
@@ -27,7 +27,7 @@ struct General : Shape<Cols, true> {
 struct Split : Shape<redo_tile, true, true> {
   static __device__ __forceinline__ void compute(const HopperArguments& args,
                                                  const Operands& operands, const Tile& tile,
-                                                 RingReader& reader, Slots& slots,
+                                                 RingReader& reader, OutputSlots& slots,
                                                  std::uint32_t (&sums)[redo_tile / 2]) {
     const DeviceProblem& p = args.problem;
     const TileOutput<redo_tile / 2> output(args, operands, slots);

@@ -38,7 +38,7 @@ class TileOutput {
   using Words = std::uint32_t[Sums];
 
  public:
-  __device__ TileOutput(const HopperArguments& args, const Operands& operands, Slots& slots)
+  __device__ TileOutput(const HopperArguments& args, const Operands& operands, OutputSlots& slots)
       : args_(args), operands_(operands), slots_(slots) {}
 
   /// Asks L2 for the part of C that beta will need.
@@ -230,7 +230,7 @@ class TileOutput {
 
   const HopperArguments& args_;
   const Operands& operands_;
-  Slots& slots_;
+  OutputSlots& slots_;
 };
 
 }  // namespace matloom::gpu::cuda

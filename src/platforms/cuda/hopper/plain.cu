@@ -9,7 +9,8 @@ namespace {
 template <int Cols, Wgmma Op>
 struct Plain : Shape<Cols, false> {
   static __device__ __forceinline__ void compute(const HopperArguments& args, const Operands&,
-                                                 const Tile& tile, RingReader& reader, Slots& slots,
+                                                 const Tile& tile, RingReader& reader,
+                                                 OutputSlots& slots,
                                                  std::uint32_t (&sums)[Cols / 2]) {
     sum_tile<Op>(reader, tile.steps, sums);
     if (slots.top(tile) >= args.problem.m) return;

@@ -11,11 +11,11 @@ namespace matloom::gpu::cuda {
 /// Columns of 32-bit values in a slot.
 inline constexpr int slot_words = box_row_bytes / 4;
 
-__device__ __forceinline__ int warp_lane() { return static_cast<int>(threadIdx.x % 32); }
+__device__ __forceinline__ int warp_lane() { return static_cast<int>(lane_id()); }
 
-class Slots {
+class OutputSlots {
  public:
-  __device__ Slots(const HopperLaunch& launch, std::byte* memory, int first_row)
+  __device__ OutputSlots(const HopperLaunch& launch, std::byte* memory, int first_row)
       : launch_(launch), memory_(memory), first_row_(first_row) {}
 
   /// The first of the warp's rows.

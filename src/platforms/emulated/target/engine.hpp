@@ -107,6 +107,9 @@ struct Engine : EngineTypes<T, WordDepth> {
     }
     for_each_sum([](Sum& whole, Sum& own) { whole = own; });
     emulated::multiply_square<Sum>(square, a, b, Types::depth);
+    if ((use & left_half) != 0) {
+      for (auto& row : square) std::memset(row + engine_side / 2, emulated::poison, sizeof row / 2);
+    }
     for_each_sum([](Sum& whole, Sum& own) { own = whole; });
   }
 };

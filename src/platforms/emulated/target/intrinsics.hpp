@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
+#include <utility>
 
 #include "matloom/tile/elements.hpp"
 #include "platforms/emulated/block.hpp"
@@ -72,7 +74,10 @@ inline unsigned shuffle_up(unsigned word, int distance) {
   return word_of_lane(word, lane < distance ? lane : lane - distance);
 }
 
-inline int uniform(int value) { return static_cast<int>(word_of_lane(value, 0)); }
+inline int uniform(int value) {
+  if (static_cast<int>(word_of_lane(value, 0)) != value) emulated::fault("a value is not uniform");
+  return value;
+}
 
 inline LaneMask ballot(bool condition) {
   LaneMask mask = LaneMask{condition} << lane_id();
@@ -84,7 +89,7 @@ inline LaneMask ballot(bool condition) {
 }
 
 // A kernel has ended when its launch returns.
-inline void wait_for_earlier_kernel() {}
+inline void wait_for_earlier_kernel() { running.has_waited = true; }
 inline void admit_next_kernel() {}
 
 inline char* shared_memory() { return running.block.shared; }
@@ -92,6 +97,10 @@ inline char* shared_memory() { return running.block.shared; }
 template <class T>
 inline T& shared_object() {
   static thread_local T object;
+  static thread_local unsigned long block = 0;
+  if (std::exchange(block, running.blocks) != running.blocks) {
+    std::memset(static_cast<void*>(&object), emulated::poison, sizeof object);
+  }
   return object;
 }
 
@@ -127,9 +136,14 @@ inline void wait_for_copy_groups() {
 }
 
 template <class T>
+inline void check_aligned(const T* address) {
+  if (reinterpret_cast<std::uintptr_t>(address) % sizeof(T) != 0)
+    emulated::fault("an access is not aligned");
+}
+
+template <class T>
 inline T load_constant(const T* from) {
-  if (reinterpret_cast<std::uintptr_t>(from) % sizeof(T) != 0)
-    emulated::fault("a load is not aligned");
+  check_aligned(from);
   return *from;
 }
 
@@ -147,6 +161,7 @@ inline T load_fresh(const T* from) {
 
 template <class T>
 inline void store_once(T* to, const T& value) {
+  check_aligned(to);
   *to = value;
 }
 
