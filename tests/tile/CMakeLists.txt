@@ -10,9 +10,14 @@ target_compile_options(matloom_tile_tests PRIVATE -O0)
 target_link_libraries(matloom_tile_tests PRIVATE matloom_tile_checks GTest::gtest_main)
 add_test(NAME tile_unit COMMAND matloom_tile_tests --gtest_brief=1)
 
-# The optimiser may break inline assembly that does not declare all it touches.
+# The optimiser may break inline assembly that does not declare all it touches. Other processors have
+# none of that, and under a sanitizer optimising takes minutes.
 add_executable(matloom_tile_amx_tests amx_registers_test.cpp amx_rows_test.cpp)
-target_compile_options(matloom_tile_amx_tests PRIVATE -O2)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT MATLOOM_SANITIZE)
+  target_compile_options(matloom_tile_amx_tests PRIVATE -O2)
+else()
+  target_compile_options(matloom_tile_amx_tests PRIVATE -O0)
+endif()
 target_link_libraries(matloom_tile_amx_tests PRIVATE matloom_tile_checks matloom_internal)
 add_test(NAME tile_unit_emulated_amx COMMAND matloom_tile_amx_tests --gtest_brief=1)
 set_tests_properties(tile_unit tile_unit_emulated_amx PROPERTIES ENVIRONMENT MATLOOM_ISA=portable)
