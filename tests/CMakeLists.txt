@@ -30,6 +30,8 @@ target_include_directories(matloom_test_support PUBLIC .)
 target_link_libraries(matloom_test_support PUBLIC matloom_emulated matloom_emulated_amx matloom_internal GTest::gtest)
 target_precompile_headers(matloom_test_support PRIVATE support/fixture.hpp)
 
+set_source_files_properties(support/fixture.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+
 # Needs no file and no shared library of ours, so it can be copied to a machine with a GPU.
 add_executable(matloom_tests
   conformance/gpu_bits_test.cpp

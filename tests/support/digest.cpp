@@ -28,7 +28,8 @@ void finish_digest() {
   if (digest == 0) return;
   const testing::TestInfo& test = *testing::UnitTest::GetInstance()->current_test_info();
   std::ofstream file(path, std::ios::app);
-  file << test.test_suite_name() << '.' << test.name() << ' ' << digest.exchange(0) << std::endl;
+  file << test.test_suite_name() << '.' << test.name() << ' ' << digest.exchange(0) << '\n';
+  file.flush();
   EXPECT_TRUE(file.good()) << "cannot write " << path;
 }
 

@@ -8,7 +8,7 @@
 
 namespace matloom::python::accelerate {
 
-Verdict judge(const Request& request);
+Verdict judge(const Request& p);
 
 /// Makes `judge` claim every product, so that a host's own tests, whose matrices are small, reach
 /// our kernels.

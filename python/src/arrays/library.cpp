@@ -19,6 +19,8 @@ const Library& recognise(nb::handle value) {
   if (is_a(value, "torch", "Tensor")) return torch_library();
   if (is_a(value, "cupy", "ndarray") || is_sparse_of("cupyx.scipy.sparse")) return cupy_library();
   if (is_a(value, "jax", "Array")) return jax_library();
+  // From NumPy 2.6 on, its scalars have `__dlpack__` too.
+  if (PyArray_IsScalar(value.ptr(), Generic)) return numpy_library();
   return nb::hasattr(value.type(), "__dlpack__") ? dlpack_library() : numpy_library();
 }
 

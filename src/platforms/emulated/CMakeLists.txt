@@ -33,6 +33,6 @@ foreach(lanes IN LISTS MATLOOM_EMULATED_LANES)
   target_compile_definitions(${name} PRIVATE MATLOOM_LANES=${lanes})
   target_compile_options(${name} PRIVATE ${options} -O1 -fno-strict-aliasing -Wno-unknown-pragmas
     -Wno-sign-compare $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
-  set_target_properties(${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  set_target_properties(${name} PROPERTIES UNITY_BUILD ${MATLOOM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
   target_sources(matloom_emulated PRIVATE $<TARGET_OBJECTS:${name}>)
 endforeach()
