@@ -32,7 +32,7 @@ struct Stream {
   /// Each refuses memory that is not the device's, unless the caller has vouched for its pointers.
   void check_memory(const char* name, const void* pointer) const;
   void check_memory(const Problem& problem) const;
-  void check_memory(const SparseOperand& matrix) const;
+  void check_memory(const SparseOperand& s) const;
   /// For a problem whose A is sparse.
   void check_memory_but_a(const Problem& problem) const;
 };

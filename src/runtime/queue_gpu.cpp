@@ -85,7 +85,9 @@ class GpuJobQueue final : public JobQueue {
 
     // The watcher goes first: should the launcher's submission throw, it has nothing to undo.
     std::promise<std::shared_ptr<Completion>> launch;
-    Job watch{watcher(launch.get_future(), completion->end), {}, job.owner};
+    Job watch;
+    watch.run = watcher(launch.get_future(), completion->end);
+    watch.owner = job.owner;
     job.run = launcher(std::move(job.run), std::move(marks), completion->end);
     const std::lock_guard lock(mutex_);
     completion->watch = watches_->submit(std::move(watch));

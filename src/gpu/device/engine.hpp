@@ -40,7 +40,7 @@ struct EngineTypes {
   using Word = std::conditional_t<sizeof(T) == 8, double, std::uint32_t>;
   using Sum = std::conditional_t<sizeof(T) == 8, double,
                                  std::conditional_t<sizeof(T) == 1, std::uint32_t, float>>;
-  static constexpr int word_elements = sizeof(Word) / sizeof(T);
+  static constexpr int word_elements = sizeof(T) < 4 ? 4 / sizeof(T) : 1;
   static constexpr int depth = WordDepth * word_elements;
 };
 

@@ -23,12 +23,12 @@ Kernel kernel_for(const BundleArguments& args);
 Kernel kernel_for(const StretchArguments& args);
 
 /// Waits for the stream.
-IndexFaults find_faults(const SparseOperand& matrix, const Stream& stream);
+IndexFaults find_faults(const SparseOperand& s, const Stream& stream);
 
 /// The indices must be valid. It does not wait, and a graph can capture it.
-SortedEntries sort_by_row(const SparseOperand& matrix, const Stream& stream);
+SortedEntries sort_by_row(const SparseOperand& s, const Stream& stream);
 /// The most memory that `sort_by_row` takes.
-std::size_t sort_bytes(const SparseOperand& matrix);
+std::size_t sort_bytes(const SparseOperand& s);
 
 /// Analyses a matrix whose indices are valid, and waits for the stream. It copies no values.
 Layout make_layout(const SparseOperand& matrix, const LayoutKey& key, const Stream& stream);

@@ -19,7 +19,7 @@ class PreparedMatrix final : public detail::PreparedSparse {
   ~PreparedMatrix() override;
 
   [[nodiscard]] SparseOperand operand() const override { return matrix_; }
-  void set_values(const std::byte* values, Index stride, void* stream) override;
+  void set_values(const std::byte* values, Index stride, void* handle) override;
 
   /// The layout for a product on `stream`. It lives as long as the matrix. Making it, the first
   /// time, waits for the analysis and for the last `set_values`, and is no part of any capture.
