@@ -11,7 +11,7 @@ template <class In>
 using BoxEngine = Engine<std::conditional_t<sizeof(In) == 2, In, double>>;
 
 /// Which of a tile's rows or columns the engine takes as its line `line`.
-MATLOOM_INLINE int spread_out(unsigned line, Spread spread) {
+[[maybe_unused]] MATLOOM_INLINE int spread_out(unsigned line, Spread spread) {
   return static_cast<int>(line % 8) * spread.within + static_cast<int>(line / 8) * spread.between;
 }
 
