@@ -81,7 +81,11 @@ struct ElementLoads {
                                   bool both_halves = true) {
     const auto read = [&](int access) {
       using Stored = std::conditional_t<sizeof(T) == 2, std::uint16_t, T>;
-      return reinterpret_cast<const Pack<Stored, 1>*>(address(access))->at[0];
+      if constexpr (sizeof(T) == chunk_bytes) {  // or the compiler loads its parts one by one
+        return detail::bit_cast<T>(*reinterpret_cast<const Chunk*>(address(access)));
+      } else {
+        return reinterpret_cast<const Pack<Stored, 1>*>(address(access))->at[0];
+      }
     };
 #pragma unroll
     for (int word = 0; word < Engine::words; ++word) {
