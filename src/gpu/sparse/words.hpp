@@ -73,7 +73,11 @@ MATLOOM_INLINE Pack<Stored, Size> finish_word(const Store<T>& store, Cell first,
         return Cell{first.row, first.col + i};
       },
       [&](auto& old, int) { unpack(*reinterpret_cast<const Pack<Stored, Size>*>(c), old); });
-  return store.template round<Stored, Size>(sums.at);
+  // If halves were rounded in pairs here, the compiler would store the word in several pieces.
+  Pack<Stored, Size> word;
+#pragma unroll
+  for (int i = 0; i < Size; ++i) word.at[i] = store.template round<Stored>(sums.at[i]);
+  return word;
 }
 
 /// Stores a word in any C, an element at a time.
