@@ -1,14 +1,12 @@
 # The emulated platform, which only tests link.
 include(CheckCXXSourceRuns)
 
-# Each width compiles all kernels again, which takes too long for more than one under a sanitizer.
+# Each width compiles all kernels again, so there is one by default, and CI asks for 8, 16, 32 and 64.
 # ThreadSanitizer knows nothing of our fibers.
 if(CMAKE_CROSSCOMPILING OR MATLOOM_SANITIZE MATCHES "thread|fuzzer")
   set(widths "")
-elseif(MATLOOM_SANITIZE)
-  set(widths 32)
 else()
-  set(widths 8 16 32 64)
+  set(widths 32)
 endif()
 set(MATLOOM_EMULATED_LANES "${widths}" CACHE STRING "The widths of sub-group that tests emulate")
 
