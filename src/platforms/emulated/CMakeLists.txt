@@ -24,12 +24,17 @@ endif()
 set(options -ffp-contract=off $<$<BOOL:${MATLOOM_HAS_FMA}>:-mfma> -ftls-model=local-exec)
 target_compile_options(matloom_emulated PRIVATE ${options})
 
+# Under a sanitizer, optimising the kernels would take minutes more than it saves.
+set(level -O1)
+if(MATLOOM_SANITIZE)
+  set(level -O0)
+endif()
 foreach(lanes IN LISTS MATLOOM_EMULATED_LANES)
   set(name matloom_emulated${lanes})
   add_library(${name} OBJECT ${matloom_kernel_sources} width.cpp)
   target_include_directories(${name} PRIVATE . ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/src)
   target_compile_definitions(${name} PRIVATE MATLOOM_LANES=${lanes})
-  target_compile_options(${name} PRIVATE ${options} -O1 -fno-strict-aliasing -Wno-unknown-pragmas
+  target_compile_options(${name} PRIVATE ${options} ${level} -fno-strict-aliasing -Wno-unknown-pragmas
     -Wno-sign-compare $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
   set_target_properties(${name} PROPERTIES UNITY_BUILD ${MATLOOM_UNITY} UNITY_BUILD_BATCH_SIZE 0)
   target_sources(matloom_emulated PRIVATE $<TARGET_OBJECTS:${name}>)
