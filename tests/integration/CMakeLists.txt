@@ -31,6 +31,9 @@ target_link_libraries(matloom_odd_cblas PRIVATE matloom::tile)
 add_dependencies(matloom_vendor_tests matloom_odd_cblas)
 set_source_files_properties(vendor_test.cpp PROPERTIES
   COMPILE_DEFINITIONS ODD_CBLAS="$<TARGET_FILE:matloom_odd_cblas>")
+if(TARGET CUDA::cudart_static)
+  set_property(SOURCE vendor_test.cpp APPEND PROPERTY COMPILE_DEFINITIONS MATLOOM_HAS_CUDA)
+endif()
 add_test(NAME vendor_odd_cblas COMMAND matloom_vendor_tests --gtest_filter=OddCblas.*)
 add_test(NAME vendor_refusals COMMAND matloom_vendor_tests --gtest_filter=VendorRefusals.*)
 # Left out: cases of types that BLAS lacks, and those about our own kernels.

@@ -21,10 +21,13 @@ const vendor::Library* library_on(Device device) {
       return nullptr;
     }
   };
-  static const auto cblas = load(vendor::load_cblas, "MATLOOM_CBLAS");
+#ifdef MATLOOM_HAS_CUDA
   static const auto cublas =
       device_count(Device::Kind::cuda) > 0 ? load(vendor::load_cublas, "MATLOOM_CUBLAS") : nullptr;
-  return (device == Device::cpu() ? cblas : cublas).get();
+  if (device != Device::cpu()) return cublas.get();
+#endif
+  static const auto cblas = load(vendor::load_cblas, "MATLOOM_CBLAS");
+  return device == Device::cpu() ? cblas.get() : nullptr;
 }
 
 namespace {
@@ -258,11 +261,14 @@ TEST_P(Cublas, RefusesIntegersAndMemoryOfTheHost) {
 }
 
 TEST(VendorRefusals, ALibraryThatIsAbsentOrNoCublas) {
-  if (describe_machine().find("without CUDA") != std::string::npos) GTEST_SKIP() << "no CUDA";
+#ifdef MATLOOM_HAS_CUDA
   EXPECT_TRUE(is_refused([] { vendor::load_cublas("libabsent.so"); },
                          {"MATLOOM_CUBLAS=libabsent.so"}, Error::Kind::runtime));
   EXPECT_TRUE(is_refused([] { vendor::load_cublas("libm.so.6"); }, {"libm.so.6 lacks cublasGemm"},
                          Error::Kind::runtime));
+#else
+  GTEST_SKIP() << "built without CUDA";
+#endif
 }
 
 TEST(OddCblas, ServesABatchThroughGemmAlone) {
