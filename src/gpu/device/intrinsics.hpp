@@ -8,7 +8,7 @@
 //   MATLOOM_IN_PLACE            marks a kernel's parameter whose address is taken, to save a copy
 //   MATLOOM_DEVICE              marks a function that kernels call
 //   MATLOOM_INLINE, _OUTLINE    the same for one that is always, or never, inlined
-//   MATLOOM_UNROLL_BY(count)       unrolls a loop by a count that depends on template arguments
+//   MATLOOM_UNROLL(count)       unrolls a loop by a count that depends on template arguments
 //   subgroup_lanes              8, 16, 32 or 64
 //   has_engine                  whether the chip has a matrix engine and pipelined copies
 //   resident_threads_limit      the most threads that a multiprocessor runs at once

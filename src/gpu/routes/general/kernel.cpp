@@ -115,7 +115,7 @@ MATLOOM_INLINE void sum_tile(const Tile& tile, TileMemory<T, Side>& memory,
     constexpr bool is_ragged = decltype(ragged)::value;
     const auto a_held = a.template fetch<is_ragged>(next_steps);
     const auto b_held = b.template fetch<is_ragged>(next_steps);
-    MATLOOM_UNROLL_BY(is_ragged ? 1 : unrolled)
+    MATLOOM_UNROLL(is_ragged ? 1 : unrolled)
     for (int k = 0; k < steps; ++k) {
       T a_values[Count];
       T b_values[Count];

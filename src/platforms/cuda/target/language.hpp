@@ -10,7 +10,7 @@
 #define MATLOOM_INLINE __device__ __forceinline__
 #define MATLOOM_OUTLINE __device__ __noinline__
 #define MATLOOM_PRAGMA(text) _Pragma(#text)
-#define MATLOOM_UNROLL_BY(count) MATLOOM_PRAGMA(unroll(count))
+#define MATLOOM_UNROLL(count) MATLOOM_PRAGMA(unroll(count))
 
 namespace matloom::gpu::cuda {
 

@@ -12,7 +12,7 @@
 #define MATLOOM_DEVICE
 #define MATLOOM_INLINE inline
 #define MATLOOM_OUTLINE
-#define MATLOOM_UNROLL_BY(count)
+#define MATLOOM_UNROLL(count)
 
 namespace matloom::gpu::MATLOOM_TARGET {
 
