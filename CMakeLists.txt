@@ -3,6 +3,8 @@ project(matloom VERSION 0.2.0 LANGUAGES CXX
   DESCRIPTION "Matrix multiplication for any strides, batch shape, element type and sparsity")
 
 set(MATLOOM_CUDA AUTO CACHE STRING "Build the CUDA back end: ON, OFF, or AUTO for where nvcc is found")
+set(MATLOOM_SYCL AUTO CACHE STRING "Build the SYCL plug-in: ON, OFF, or AUTO for where icpx is found")
+set(MATLOOM_HIP AUTO CACHE STRING "Build the HIP plug-in: ON, OFF, or AUTO for where Clang and HIP are found")
 option(MATLOOM_NATIVE "Build only the kernels for this machine's CPU and GPUs" OFF)
 option(MATLOOM_PYTHON "Build the Python extension" OFF)
 option(MATLOOM_TESTS "Build the C++ tests and examples" OFF)
@@ -38,14 +40,17 @@ find_package(Threads REQUIRED)
 add_library(matloom_internal STATIC
   src/runtime/devices.cpp
   src/runtime/dispatch.cpp
+  src/runtime/host_device.cpp
   src/runtime/matmul.cpp
   src/runtime/plan.cpp
   src/runtime/plan_cache.cpp
+  src/runtime/plugins.cpp
   src/runtime/queue.cpp
   src/runtime/queue_gpu.cpp
   src/runtime/queue_host.cpp
   src/runtime/job_queue.cpp
   src/runtime/sparse_matrix.cpp
+  src/runtime/sycl_calls.cpp
   src/runtime/tile_shapes.cpp
   src/core/allocator.cpp
   src/core/checks.cpp
@@ -63,6 +68,7 @@ target_link_libraries(matloom_internal PUBLIC Threads::Threads)
 foreach(header algorithm array atomic functional memory mutex optional vector core/backend.hpp core/fail.hpp)
   target_precompile_headers(matloom_internal PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:<${header}$<ANGLE-R>>")
 endforeach()
+set_source_files_properties(src/runtime/devices.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 include(src/cpu/sources.cmake)
 include(src/gpu/sources.cmake)
 include(src/platforms/cuda/sources.cmake)
@@ -70,6 +76,7 @@ include(src/vendor/sources.cmake)
 
 include(cmake/library.cmake)
 include(cmake/blas.cmake)
+include(cmake/plugins.cmake)
 if(MATLOOM_PYTHON)
   add_subdirectory(python)
 endif()

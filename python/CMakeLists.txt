@@ -32,7 +32,7 @@ else()
   endforeach()
   # All that the Python tests use, so that they can run while the C++ tests are built.
   add_custom_target(for_pytest)
-  add_dependencies(for_pytest matloom_python matloom_blas)
+  add_dependencies(for_pytest matloom_python matloom_blas matloom_plugins)
   if(MATLOOM_BENCH)
     add_dependencies(for_pytest bench)
   endif()

@@ -74,7 +74,7 @@ struct Options {
   Precision precision = Precision::full;
   /// A row of C gets the same bits whatever M, the batch size and the row's position are.
   bool batch_invariant = false;
-  /// The `cudaStream_t` on which a GPU product is ordered.
+  /// The `cudaStream_t`, `hipStream_t` or `sycl::queue*` on which a device's product is ordered.
   void* stream = nullptr;
   Backend backend = Backend::native;
 };

@@ -47,8 +47,9 @@ class MATLOOM_API Queue {
  public:
   /// On a GPU it owns a stream, and each product follows the default stream's work so far.
   explicit Queue(Device device);
-  /// Borrows a `cudaStream_t` of that GPU, which must outlive the queue. A product is on the stream
-  /// when `matmul` returns, which waits for that and throws an error that prevents it.
+  /// Borrows a stream of that device, as `Options::stream` takes it, which must outlive the queue.
+  /// A product is on the stream when `matmul` returns, which waits for that and throws an error
+  /// that prevents it.
   Queue(Device device, void* stream);
   Queue(Queue&& other) noexcept;
   /// First ends this queue as the destructor does.

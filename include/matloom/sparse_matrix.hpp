@@ -19,7 +19,7 @@ namespace matloom {
 class MATLOOM_API SparseMatrix {
  public:
   /// Refuses an index out of range or a falling row pointer, naming the entry. On a GPU it reads
-  /// the view in the order of `stream`, a `cudaStream_t`, and waits for that.
+  /// the view in the order of `stream`, as `Options::stream` takes it, and waits for that.
   explicit SparseMatrix(const SparseOperand& view, void* stream = nullptr);
   template <detail::EigenSparse Matrix>
   explicit SparseMatrix(const Matrix& matrix) : SparseMatrix(view_of(matrix)) {}

@@ -60,13 +60,16 @@ inline constexpr DType dtype_of = detail::find_dtype<std::remove_cv_t<T>>();
 
 /// Where an operand's memory lives.
 struct Device {
-  enum class Kind : std::uint8_t { cpu, cuda };
+  enum class Kind : std::uint8_t { cpu, cuda, sycl, hip };
 
   Kind kind = Kind::cpu;
   int index = 0;
 
   static constexpr Device cpu() { return {}; }
   static constexpr Device cuda(int index = 0) { return {Kind::cuda, index}; }
+  /// `index` is the place in `sycl::device::get_devices()`.
+  static constexpr Device sycl(int index = 0) { return {Kind::sycl, index}; }
+  static constexpr Device hip(int index = 0) { return {Kind::hip, index}; }
 
   friend constexpr bool operator==(const Device&, const Device&) = default;
 };

@@ -10,6 +10,8 @@ std::ostream& operator<<(std::ostream& out, Device device) {
   switch (device.kind) {
     case Device::Kind::cpu: return out << "cpu";
     case Device::Kind::cuda: out << "cuda"; break;
+    case Device::Kind::sycl: out << "sycl"; break;
+    case Device::Kind::hip: out << "hip"; break;
   }
   return out << ":" << device.index;
 }

@@ -51,7 +51,8 @@ class GpuBackend final : public Backend {
   [[nodiscard]] PlanSummary summary(const SparseProblem& problem) const override {
     const Device device = problem.dense.device;
     const DeviceScope scope(platform_, device);
-    return named(platform_, summarize_sparse(problem, gpu(device), force_, platform_.kernels()));
+    return named(platform_,
+                 summarize_sparse(problem, gpu(device), force_, platform_.kernels(device)));
   }
   [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(const SparseOperand& matrix,
                                                                 void* stream) const override {

@@ -8,8 +8,7 @@ namespace matloom::gpu {
 
 class NativeRoute;
 
-/// On every GPU a block may have this much shared memory without asking for more, and this many
-/// threads.
+/// On every GPU a block may have this much shared memory without asking for more.
 inline constexpr int max_shared_bytes = 48 * 1024;
 inline constexpr int max_block_threads = 1024;
 
@@ -23,6 +22,15 @@ struct Gpu {
   bool has_engine = false;              ///< whether the kernels can use a matrix engine
   bool fast_f64 = false;  ///< whether the engine does f64 as fast as the ordinary cores do f32
   const NativeRoute* native = nullptr;  ///< the platform's own route for this chip, if it has one
+
+  // What some GPUs lack.
+  int block_threads = max_block_threads;  ///< the most in a block; at least 32 sub-groups
+  bool has_f16_engine = true;             ///< every engine has bf16 and bytes
+  bool has_tf32_engine = true;
+  /// Whether a kernel knows which lane holds which element of the engine's operands.
+  bool has_fixed_fragments = true;
+  /// Whether some of a block's sub-groups can meet at a barrier without the others.
+  bool has_subgroup_barriers = true;
 
   /// Enough threads on every multiprocessor to hide the latency of their loads.
   [[nodiscard]] constexpr std::int64_t busy_threads() const {

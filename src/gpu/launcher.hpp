@@ -16,7 +16,7 @@ class Launcher {
 
   template <class Arguments>
   void operator()(const Arguments& args, const Operands& operands) {
-    const Kernel kernel = stream_.platform.kernels().find(&args);
+    const Kernel kernel = stream_.kernels().find(&args);
     if (kernel.blocks == 0) return;
     stream_.platform.launch(kernel, &args, operands, stream_, std::exchange(follows_, true));
   }

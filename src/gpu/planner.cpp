@@ -103,8 +103,9 @@ Plan make_plan(const Problem& p, const Gpu& gpu, const Force& force) {
   if (const auto plan = plan_split(p, gpu, force)) return *plan;
   const DType format = format_of(p);
   const bool ordered = keeps_order(p);
-  const Precision precision =
-      format == DType::f32 && p.precision == Precision::tf32 ? Precision::tf32 : Precision::full;
+  const bool in_tf32 =
+      format == DType::f32 && p.precision == Precision::tf32 && gpu.has_tf32_engine;
+  const Precision precision = in_tf32 ? Precision::tf32 : Precision::full;
   const bool chained =
       p.k == 0 || (ordered && (p.k <= longest_invariant_chain || is_complex(format)));
   const auto native_form = !chained && gpu.native != nullptr && allows(force, native)

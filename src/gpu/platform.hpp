@@ -49,7 +49,7 @@ class Platform {
     void* previous = nullptr;
   };
   [[nodiscard]] virtual Binding bind(Device device) const = 0;
-  virtual void unbind(Binding binding) const noexcept = 0;
+  virtual void unbind(Binding /*binding*/) const noexcept {}
 
   // Memory
 
@@ -58,25 +58,26 @@ class Platform {
   virtual void check_memory(const char* name, const void* pointer, const Stream& stream) const = 0;
   /// Memory aligned to 256 bytes, whose release is ordered on the stream. `bytes` is not 0.
   [[nodiscard]] virtual Buffer allocate(std::size_t bytes, const Stream& stream) const = 0;
-  /// Memory that belongs to no stream or graph. Dropping it waits for the work that may still use
-  /// it, on whichever stream.
-  [[nodiscard]] virtual Buffer allocate_lasting(std::size_t bytes, Device device) const = 0;
+  /// Memory that belongs to no stream or graph. It outlasts the work that may still use it when it
+  /// is dropped, on `like` or on any stream that shares memory with that.
+  [[nodiscard]] virtual Buffer allocate_lasting(std::size_t bytes, const Stream& like) const = 0;
   /// In the stream's order. Either side may be the host's memory.
   virtual void copy(void* to, const void* from, std::size_t bytes, void* stream) const = 0;
   virtual void fill(void* to, int byte, std::size_t bytes, void* stream) const = 0;
 
   // Streams and events
 
-  /// The new stream waits for no other, and so may work while one is being captured.
-  [[nodiscard]] virtual Handle make_stream(Device device) const = 0;
+  /// The new stream shares memory with `like`. It waits for no other, and so may work while one is
+  /// being captured.
+  [[nodiscard]] virtual Handle make_stream(const Stream& like) const = 0;
   /// Refuses a stream that other threads cannot use.
-  virtual void check_shareable(void* stream) const = 0;
+  virtual void check_shareable(void* /*stream*/) const {}
   virtual void wait_for_stream(void* stream) const = 0;
   /// Whether work on `stream` goes into a graph instead of being run.
   [[nodiscard]] virtual bool is_capturing(void* stream) const = 0;
   /// The two ends of a `RelaxedCapture`. The first returns what the second needs.
-  [[nodiscard]] virtual int relax_capture() const noexcept = 0;
-  virtual void restore_capture(int mode) const noexcept = 0;
+  [[nodiscard]] virtual int relax_capture() const noexcept { return 0; }
+  virtual void restore_capture(int /*mode*/) const noexcept {}
 
   /// A thread that waits for the new event sleeps instead of spinning.
   [[nodiscard]] virtual Handle make_event(Device device) const = 0;
@@ -89,15 +90,15 @@ class Platform {
 
   // Kernels
 
-  /// The portable kernels, as compiled for this platform.
-  [[nodiscard]] virtual const Kernels& kernels() const = 0;
+  /// The portable kernels, as compiled for this device.
+  [[nodiscard]] virtual const Kernels& kernels(Device device) const = 0;
   /// If it `follows` one of our kernels, the platform may start it before that one has ended; see
   /// `wait_for_earlier_kernel`.
   virtual void launch(const Kernel& kernel, const void* arguments, const Operands& operands,
                       const Stream& stream, bool follows) const = 0;
   /// The same for a step that this platform's `NativeRoute` planned.
   virtual void launch(const NativeStep& step, const Operands& operands, const Stream& stream,
-                      bool follows) const = 0;
+                      bool follows) const;
 };
 
 /// Makes a device the calling thread's current one, until the end of the scope.

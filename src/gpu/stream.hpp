@@ -27,6 +27,7 @@ struct Stream {
     return value;
   }
 
+  [[nodiscard]] const Kernels& kernels() const { return platform.kernels(device); }
   [[nodiscard]] bool is_capturing() const { return platform.is_capturing(handle); }
 
   /// Each refuses memory that is not the device's, unless the caller has vouched for its pointers.

@@ -5,14 +5,16 @@
 #include <vector>
 
 #include "core/backend.hpp"
-#include "gpu/platform.hpp"
+#include "gpu/plugin.hpp"
 #include "runtime/plan_cache.hpp"
 
 namespace matloom {
 
-/// Each refuses a kind of GPU that this build lacks. None calls a GPU's driver.
+/// Each refuses a kind of GPU that this build lacks, or whose plug-in does not load. Only the first
+/// may start a runtime, and only SYCL's.
 const Backend& backend_for(Device device);
 const gpu::Platform& platform_of(Device device);
+const gpu::Plugin& plugin_of(Device::Kind kind);
 
 /// The first request for a vendor's back end loads its library, or fails if there is none.
 const Backend& backend_for(Device device, Options::Backend choice);
@@ -20,7 +22,7 @@ const Backend& backend_for(Device device, Options::Backend choice);
 /// The recent plans of `backend`, if it is the registry's own for a GPU. Otherwise null.
 PlanCache* plans_of(const Backend& backend, Device device);
 
-/// For a kind of GPU. There are none without a driver, or if this build lacks the kind.
+/// For a kind of GPU. There are none without a driver, a runtime or the kind's kernels.
 int device_count(Device::Kind kind);
 std::vector<int> architectures(Device::Kind kind);
 

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/fail.hpp"
+#include "gpu/stream.hpp"
 #include "runtime/queue_host.hpp"
 
 namespace matloom::detail {
@@ -62,7 +63,7 @@ class GpuJobQueue final : public JobQueue {
     const gpu::DeviceScope scope(platform_, device);
     platform_.check_shareable(stream_);
     if (borrowed) return;
-    owned_ = platform_.make_stream(device);
+    owned_ = platform_.make_stream({platform_, device, nullptr});
     stream_ = owned_.get();
   }
 

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <limits>
 
+#include "gpu/routes/mma/plan.hpp"
 #include "support/fixture.hpp"
 #include "support/reference.hpp"
 
@@ -62,7 +63,7 @@ TEST_P(EveryGpuRoute, EveryPrecisionIsExactOnSmallIntegers) {
 }
 
 TEST_P(OnGpu, Tf32KeepsElevenBitsOfEachInput) {
-  if (!target().facts().has_engine) GTEST_SKIP() << "this GPU has no tf32";
+  if (!gpu::mma_has(f32, Precision::tf32, target().facts())) GTEST_SKIP() << "this GPU has no tf32";
   const Call product{array(f32, {200, 400}, {}, Fill::wide), array(f32, {400, 300}, {}, Fill::wide),
                      Array(f32, {200, 300}), Options{.precision = Precision::tf32}};
   const std::vector<Expected> exact = reference(product);

@@ -3,6 +3,7 @@
 // Its racecheck is slow enough to want only `EveryKernelBriefly`.
 #include <algorithm>
 
+#include "gpu/routes/mma/plan.hpp"
 #include "support/fixture.hpp"
 
 namespace matloom::test {
@@ -73,8 +74,9 @@ TEST_P(EveryGpuRoute, TakesTheForcedRoute) {
   const std::string platform = target().platform->name() + std::string(" ");
   const std::string name = target().name.substr(target().name.rfind('_') + 1);
   for (const Types types : types_of(route)) {
-    // A card with slow f64 has no use for tensor cores in the wide types.
-    if (route == GpuRoute::mma && size_of(types.a) > 2 && !facts.fast_f64) continue;
+    // Not every engine has the wide types, or f16.
+    const DType format = size_of(types.a) == 1 ? u8 : types.a;
+    if (route == GpuRoute::mma && !gpu::mma_has(format, Precision::full, facts)) continue;
     for (const Shape& shape : shapes_of(target())) {
       const Call product = aligned_call(*this, types, shape, 2);
       const std::string text = target().explain(backend(), product).summary.text;

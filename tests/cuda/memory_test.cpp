@@ -14,7 +14,7 @@ namespace {
 
 Buffer allocate_lasting(std::size_t bytes, Device device) {
   const DeviceScope scope(platform(), device);
-  return platform().allocate_lasting(bytes, device);
+  return platform().allocate_lasting(bytes, {platform(), device, nullptr});
 }
 
 using enum Force::Route;

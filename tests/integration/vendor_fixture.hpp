@@ -55,7 +55,7 @@ class OnVendor : public testing::TestWithParam<VendorChoice>, public Maker {
              {},
              {},
              {},
-             on_cpu ? nullptr : cuda_platform()}};
+             on_cpu ? nullptr : present_platform(Device::cuda())}};
   }
   [[nodiscard]] const Backend& backend() const { return *backend_; }
   Types some_types() { return pick(target().kernel_types()); }

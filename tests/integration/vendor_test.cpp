@@ -47,7 +47,7 @@ class Vendor : public OnVendor {
   template <class Use>
   static void with_operands(const Call& call, Use use) {
     if (!target().is_gpu()) return use(call.a, call.b, call.c);
-    Mirror gpu(cuda_platform());
+    Mirror gpu(present_platform(Device::cuda()), Device::cuda());
     Output c = call.c;
     static_cast<Operand&>(c) = gpu.upload(call.c);
     use(gpu.upload(call.a), gpu.upload(call.b), c);

@@ -1,11 +1,6 @@
 #include "support/mirror.hpp"
 
 namespace matloom::test {
-namespace {
-
-constexpr Device gpu = Device::cuda();
-
-}  // namespace
 
 std::byte* Mirror::copy_of(const void* host, std::size_t bytes) {
   auto* const first = static_cast<std::byte*>(const_cast<void*>(host));
@@ -15,8 +10,8 @@ std::byte* Mirror::copy_of(const void* host, std::size_t bytes) {
     }
   }
   const std::size_t shift = reinterpret_cast<std::uintptr_t>(host) % plan_alignment;
-  const gpu::DeviceScope scope(*platform_, gpu);
-  const gpu::Stream stream{*platform_, gpu, nullptr};
+  const gpu::DeviceScope scope(*platform_, device_);
+  const gpu::Stream stream{*platform_, device_, nullptr};
   const Copied copy{stream.allocate(shift + bytes), shift + bytes};
   stream.transfer(copy.buffer.get(), first - shift, copy.bytes);
   copies_.emplace(first - shift, copy);
@@ -27,7 +22,7 @@ Operand Mirror::upload(const Array& array) {
   const std::span<std::byte> memory = array.memory;
   Operand operand = array;
   operand.data = copy_of(memory.data(), memory.size()) + (array.at(0) - memory.data());
-  operand.device = gpu;
+  operand.device = device_;
   return operand;
 }
 
@@ -41,20 +36,20 @@ Scalar Mirror::upload(const Scalar& scalar, DType type) {
 }
 
 SparseOperand Mirror::upload(SparseOperand s) {
-  if (s.device == gpu) return s;
+  if (s.device == device_) return s;
   const auto move = [&](const void*& array, Index count, DType type) {
     array = count != 0 ? copy_of(array, count * size_of(type)) : nullptr;
   };
   move(s.row_data, s.format == SparseOperand::Format::csr ? s.rows + 1 : s.entries, s.index_dtype);
   move(s.col_indices, s.entries, s.index_dtype);
   move(s.values, s.entries, s.dtype);
-  s.device = gpu;
+  s.device = device_;
   return s;
 }
 
 void Mirror::download() const {
-  const gpu::DeviceScope scope(*platform_, gpu);
-  const gpu::Stream stream{*platform_, gpu, nullptr};
+  const gpu::DeviceScope scope(*platform_, device_);
+  const gpu::Stream stream{*platform_, device_, nullptr};
   for (const auto& [host, copy] : copies_) stream.transfer(host, copy.buffer.get(), copy.bytes);
 }
 

@@ -13,7 +13,7 @@ namespace matloom::test {
 class Mirror {
  public:
   /// `platform` may be null if nothing is uploaded.
-  explicit Mirror(const gpu::Platform* platform) : platform_(platform) {}
+  Mirror(const gpu::Platform* platform, Device device) : platform_(platform), device_(device) {}
 
   Operand upload(const Array& array);
   Scalar upload(const Scalar& scalar, DType type);
@@ -33,6 +33,7 @@ class Mirror {
   std::byte* copy_of(const void* host, std::size_t bytes);
 
   const gpu::Platform* platform_;
+  Device device_;
   std::map<std::byte*, Copied> copies_;
   std::vector<Array> scalars_;
 };

@@ -44,14 +44,39 @@ auto with_problem(const Call& call, Place place, Use use) {
   return use(make_problem(a, place(call.b), c, call.options));
 }
 
-/// The width that also runs what does not depend on the width.
-bool is_main(const gpu::Platform& platform) {
-  return &platform == gpu::emulated::platforms().back();
+/// A GPU that the cases run on.
+struct Place {
+  const char* name;
+  const gpu::Platform* platform;
+  Device device;
+};
+
+std::vector<Place> gpu_places() {
+  std::vector<Place> places;
+  for (const auto& [name, device] :
+       {std::pair{"cuda", Device::cuda()}, {"sycl", Device::sycl()}, {"hip", Device::hip()}}) {
+    places.push_back({name, present_platform(device), device});
+  }
+  for (const gpu::Platform* platform : gpu::emulated::platforms()) {
+    places.push_back({platform->name(), platform, Device::cuda()});
+  }
+  return places;
 }
 
-Target on_gpu(const gpu::Platform* platform, const char* place,
-              std::pair<GpuRoute, const char*> route) {
-  return {text(place, "_force_", route.second), nullptr, {}, {}, route.first, platform};
+/// Whether it also runs what does not depend on the width. One of the emulated widths does.
+bool is_main(const gpu::Platform* platform) {
+  const auto& widths = gpu::emulated::platforms();
+  return std::ranges::count(widths, platform) == 0 || platform == widths.back();
+}
+
+Target on_gpu(const Place& place, std::pair<GpuRoute, const char*> route) {
+  return {text(place.name, "_force_", route.second),
+          nullptr,
+          {},
+          {},
+          route.first,
+          place.platform,
+          place.device};
 }
 
 std::vector<Target> with_each_handling(const std::vector<Target>& places) {
@@ -61,9 +86,9 @@ std::vector<Target> with_each_handling(const std::vector<Target>& places) {
     for (const auto& [handling, name] : {std::pair{Handling::borrowed, "borrowed"},
                                          {Handling::trusted, "trusted"},
                                          {Handling::prepared, "prepared"}}) {
-      if (x.is_emulated() && handling == Handling::trusted && !is_main(*x.platform)) continue;
-      targets.push_back(
-          {text(place, "_force_", name), x.isa, x.force, handling, x.gpu_route, x.platform});
+      if (handling == Handling::trusted && !is_main(x.platform)) continue;
+      targets.push_back({text(place, "_force_", name), x.isa, x.force, handling, x.gpu_route,
+                         x.platform, x.device});
     }
   }
   return targets;
@@ -85,8 +110,14 @@ gpu::Force forced(GpuRoute route, int tile, int parts) {
   return force;
 }
 
-const gpu::Platform* cuda_platform() {
-  return device_count(Device::Kind::cuda) > 0 ? &platform_of(Device::cuda()) : nullptr;
+const gpu::Platform* present_platform(Device device) {
+  return device_count(device.kind) > device.index ? &platform_of(device) : nullptr;
+}
+
+bool Target::is_emulated() const {
+  if (!is_gpu() || platform == nullptr) return false;
+  return device.kind == Device::Kind::sycl ? plugin_of(device.kind).queues->is_cpu(device)
+                                           : name.starts_with("emulated");
 }
 
 std::vector<Types> Target::kernel_types() const {
@@ -152,12 +183,12 @@ Call Target::handled(const Backend& backend, Call call) const {
 
 std::shared_ptr<detail::PreparedSparse> Target::prepare(const Backend& backend,
                                                         const SparseOperand& matrix) const {
-  Mirror gpu(platform);
+  Mirror gpu(platform, device);
   return backend.prepare(is_gpu() ? gpu.upload(matrix) : matrix, nullptr);
 }
 
 void Target::set_values(detail::PreparedSparse& state, const Array& values) const {
-  Mirror gpu(platform);
+  Mirror gpu(platform, device);
   const void* data = is_gpu() ? gpu.upload(values).data : values.data;
   state.set_values(static_cast<const std::byte*>(data), values.strides[0], nullptr);
 }
@@ -169,7 +200,7 @@ void Target::run(const Backend& backend, const Call& call) const {
     with_problem(given, std::identity{}, multiply);
     return add_to_digest(call.c.memory);
   }
-  Mirror gpu(platform);
+  Mirror gpu(platform, device);
   Options& options = given.options;
   if (call.scalars_on_device) {
     const DType type = arithmetic_type(call.sparse_a ? call.sparse_a->dtype : call.a.dtype,
@@ -190,7 +221,7 @@ void Target::run(const Backend& backend, const Call& call) const {
 
 Explanation Target::explain(const Backend& backend, const Call& call) const {
   const auto relabel = [&](auto operand) {
-    if (is_gpu()) operand.device = Device::cuda();
+    if (is_gpu()) operand.device = device;
     return operand;
   };
   return with_problem(handled(backend, call), relabel,
@@ -213,23 +244,21 @@ std::vector<Target> every_cpu_route() {
 std::vector<Target> every_gpu_route() {
   std::vector<Target> targets;
   for (const auto& [route, name] : gpu_routes) {
-    targets.push_back(on_gpu(cuda_platform(), "cuda", {route, name}));
-    if (route == GpuRoute::native) continue;
-    for (const gpu::Platform* platform : gpu::emulated::platforms()) {
+    for (const Place& place : gpu_places()) {
+      if (route == GpuRoute::native && std::string_view(place.name) != "cuda") continue;
       // The general route uses no sub-groups, and an unforced planner takes one of the other
       // routes.
-      if ((route == GpuRoute::general || route == GpuRoute::any) && !is_main(*platform)) continue;
-      targets.push_back(on_gpu(platform, platform->name(), {route, name}));
+      if ((route == GpuRoute::general || route == GpuRoute::any) && !is_main(place.platform))
+        continue;
+      targets.push_back(on_gpu(place, {route, name}));
     }
   }
   return targets;
 }
 
 std::vector<Target> every_gpu() {
-  std::vector<Target> targets{on_gpu(cuda_platform(), "cuda", gpu_routes[0])};
-  for (const gpu::Platform* platform : gpu::emulated::platforms()) {
-    targets.push_back(on_gpu(platform, platform->name(), gpu_routes[0]));
-  }
+  std::vector<Target> targets;
+  for (const Place& place : gpu_places()) targets.push_back(on_gpu(place, gpu_routes[0]));
   return targets;
 }
 

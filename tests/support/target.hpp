@@ -42,16 +42,18 @@ struct Target {
   Handling handling = Handling::borrowed;
   gpu::Force::Route gpu_route = gpu::Force::Route::any;
   const gpu::Platform* platform = nullptr;  ///< null for the CPU, and for a GPU that is absent
+  Device device = Device::cuda();           ///< of that platform
 
   [[nodiscard]] bool is_gpu() const { return isa == nullptr; }
 
-  [[nodiscard]] bool is_emulated() const { return name.starts_with("emulated") && is_gpu(); }
+  /// Whether a GPU's kernels run on the CPU, through our emulator or SYCL's.
+  [[nodiscard]] bool is_emulated() const;
   /// The size of a case. An emulated GPU is slow, and has few multiprocessors to fill.
   [[nodiscard]] Index sized(Index real, Index emulated) const {
     return is_emulated() ? emulated : real;
   }
   /// For a GPU that is present.
-  [[nodiscard]] const gpu::Gpu& facts() const { return platform->find_gpu(Device::cuda()); }
+  [[nodiscard]] const gpu::Gpu& facts() const { return platform->find_gpu(device); }
 
   /// All do. The vendor's target, which shares some cases, hides this.
   static bool takes(Types /*types*/) { return true; }
@@ -85,7 +87,7 @@ struct Target {
 };
 
 /// Null if this machine or this build has no such GPU.
-const gpu::Platform* cuda_platform();
+const gpu::Platform* present_platform(Device device);
 
 std::vector<Target> every_cpu_route();
 std::vector<Target> every_gpu_route();

@@ -1,8 +1,10 @@
-// What lets one function be compiled for the host and, under nvcc, for the device.
+// What lets one function be compiled for the host and, under CUDA or HIP, for the device.
 #pragma once
 
 #if defined(__CUDACC__)
 #define MATLOOM_HOST_DEVICE __host__ __device__
+#elif defined(__HIP__)
+#define MATLOOM_HOST_DEVICE __attribute__((host, device))
 #else
 #define MATLOOM_HOST_DEVICE
 #endif

@@ -15,7 +15,8 @@ struct EachArguments {
 
 template <class Body>
 MATLOOM_KERNEL(each_threads)
-call_each(const EachArguments<Body> args, const Operands /*operands*/, const Index first_block) {
+call_each(const Given<EachArguments<Body>> args, const Operands /*operands*/,
+          const Index first_block) {
   wait_for_earlier_kernel();
   const Index i = (first_block + block_id()) * each_threads + thread_id();
   if (i < args.count) args.body(i);

@@ -11,6 +11,11 @@
 //   store_halves<Turned>(own, stride, halves, lines)   optional: a fast way to C for f16 and bf16
 // It also names `FragmentLoads<Engine, T, IsA>`, its fastest way from shared memory to a fragment.
 // That has the members of `ElementLoads`, and may need the rows there to be aligned chunks.
+// `engine_has<T>` says whether the chip multiplies `T`. If not, `Engine<T>` needs only its types.
+//
+// Without `has_fixed_fragments` the maker's compiler chooses the places. `lane_spot` and
+// `word_spot` are then missing, `cell` is not a constant, and only `FragmentLoads` can fill a
+// fragment.
 #pragma once
 
 #include "gpu/device/intrinsics.hpp"
@@ -37,6 +42,7 @@ inline constexpr int lane_sums = engine_side * engine_side / subgroup_lanes;
 /// product is `WordDepth` words of K deep: 8, or for double also 4.
 template <class T, int WordDepth>
 struct EngineTypes {
+  using Input = T;
   using Word = std::conditional_t<sizeof(T) == 8, double, std::uint32_t>;
   using Sum = std::conditional_t<sizeof(T) == 8, double,
                                  std::conditional_t<sizeof(T) == 1, std::uint32_t, float>>;

@@ -8,9 +8,11 @@
 //   MATLOOM_IN_PLACE            marks a kernel's parameter whose address is taken, to save a copy
 //   MATLOOM_DEVICE              marks a function that kernels call
 //   MATLOOM_INLINE, _OUTLINE    the same for one that is always, or never, inlined
-//   MATLOOM_UNROLL(count)       unrolls a loop by a count that depends on template arguments
+//   MATLOOM_UNROLL_BY(count)    unrolls a loop by a count that depends on template arguments
+//   Given<T>                    a kernel's first parameter: `T`, or a reference to it in memory
 //   subgroup_lanes              8, 16, 32 or 64
 //   has_engine                  whether the chip has a matrix engine and pipelined copies
+//   has_fixed_fragments, has_subgroup_barriers   as in `Gpu`
 //   resident_threads_limit      the most threads that a multiprocessor runs at once
 //   LaneMask                    an unsigned integer with a bit for each lane
 //   Chunk                       16 bytes that one access moves
@@ -68,7 +70,7 @@ MATLOOM_INLINE void sync_block();
 /// A barrier that also tells whether any thread's `condition` holds.
 MATLOOM_INLINE bool any_in_block(bool condition);
 /// A barrier, numbered from 1, for `threads` in whole sub-groups. They may wait for it in different
-/// places of the code.
+/// places of the code. It needs `has_subgroup_barriers`.
 template <int Barrier>
 MATLOOM_INLINE void sync_subgroups(int threads);
 

@@ -14,7 +14,7 @@ bool check_indices(const SparseOperand& s, const Stream& stream) {
         "SparseMatrix before the capture, or in C++ mark the view as trusted");
   }
   const RelaxedCapture relaxed(stream.platform);  // another thread may be capturing
-  const IndexFaults faults = stream.platform.kernels().find_faults(s, stream);
+  const IndexFaults faults = stream.kernels().find_faults(s, stream);
 
   const auto at = [&](const void* array, Index place) -> Index {
     const auto* index = static_cast<const std::byte*>(array) + place * size_of(s.index_dtype);

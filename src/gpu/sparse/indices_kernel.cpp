@@ -37,7 +37,8 @@ MATLOOM_DEVICE void report(Place* first, Place place) {
 /// No address depends on an index, so a bad one cannot make it fault.
 template <class I>
 MATLOOM_KERNEL(each_threads)
-scan_indices(const FaultArguments args, const Operands /*operands*/, const Index /*first_block*/) {
+scan_indices(const Given<FaultArguments> args, const Operands /*operands*/,
+             const Index /*first_block*/) {
   const SparseOperand& s = args.matrix;
   wait_for_earlier_kernel();
   const auto* const rows = static_cast<const I*>(s.row_data);

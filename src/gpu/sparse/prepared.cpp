@@ -29,7 +29,7 @@ PreparedMatrix::PreparedMatrix(const SparseOperand& view, const Stream& stream)
        {&s.values, s.entries * size_of(s.dtype)}}};
   Index total = 0;
   for (const auto& [array, bytes] : arrays) total += round_up(bytes, array_alignment);
-  arrays_ = platform_.allocate_lasting(total, s.device);
+  arrays_ = platform_.allocate_lasting(total, stream);
   std::byte* to = arrays_.get();
   for (const auto& [array, bytes] : arrays) {
     if (bytes != 0) platform_.copy(to, *array, bytes, stream.handle);
@@ -74,16 +74,16 @@ const PreparedMatrix::Kept* PreparedMatrix::find(const LayoutKey& key) const {
   return kept;
 }
 
-const PreparedMatrix::Kept* PreparedMatrix::make(const LayoutKey& key) const {
+const PreparedMatrix::Kept* PreparedMatrix::make(const LayoutKey& key, const Stream& like) const {
   const std::lock_guard lock(mutex_);
   if (const Kept* const made = find(key)) return made;
   const RelaxedCapture relaxed(platform_);
-  const Handle own = platform_.make_stream(matrix_.device);
+  const Handle own = platform_.make_stream(like);
   const Stream stream{platform_, matrix_.device, own.get()};
   SparseOperand oriented = matrix_;
   oriented.transpose = key.transpose;
-  std::unique_ptr<const Kept> kept(new Kept{platform_.kernels().make_layout(oriented, key, stream),
-                                            graph_sets_values_, layouts_});
+  std::unique_ptr<const Kept> kept(
+      new Kept{stream.kernels().make_layout(oriented, key, stream), graph_sets_values_, layouts_});
   if (!kept->takes_values_each_time) {
     if (values_set_) platform_.order_after(values_set_.get(), own.get());
     take_values(kept->layout, stream);
@@ -100,7 +100,7 @@ const Layout& PreparedMatrix::layout(const LayoutKey& key, const Stream& stream)
       // The analysis runs on a short-lived stream. We use our own pool, because the caller's
       // allocator would go on keeping memory for that stream.
       const UsingAllocator own_pool(nullptr);
-      return make(key);
+      return make(key, stream);
     });
   }
   if (kept->takes_values_each_time) take_values(kept->layout, stream);

@@ -37,7 +37,7 @@ class PreparedMatrix final : public detail::PreparedSparse {
   /// Copies the values into a layout, in stream order. A graph can capture it.
   void take_values(const Layout& layout, const Stream& stream) const;
   [[nodiscard]] const Kept* find(const LayoutKey& key) const;
-  [[nodiscard]] const Kept* make(const LayoutKey& key) const;
+  [[nodiscard]] const Kept* make(const LayoutKey& key, const Stream& like) const;
 
   const Platform& platform_;
   SparseOperand matrix_;

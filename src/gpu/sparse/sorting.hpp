@@ -1,4 +1,4 @@
-// Sorts and running sums in a device's memory, which each platform takes from its maker's library.
+// Sorts and running sums in a device's memory, from a maker's library or from sorting_kernel.cpp.
 // Each function takes its own scratch memory in the stream's order, does not wait, and can be
 // captured in a graph.
 #pragma once

@@ -8,7 +8,7 @@ namespace {
 constexpr int value_threads = 256;
 
 MATLOOM_KERNEL(value_threads)
-copy_values(const ValueArguments args, const Operands operands, const Index first_block) {
+copy_values(const Given<ValueArguments> args, const Operands operands, const Index first_block) {
   const Index place = (first_block + block_id()) * value_threads + thread_id();
   wait_for_earlier_kernel();
   if (place >= args.count) return;

@@ -148,10 +148,14 @@ std::string CudaPlatform::describe() const {
     lines += text("gpu:      ", Device::cuda(index), " ");
     cudaDeviceProp gpu{};
     const cudaError_t query = cudaGetDeviceProperties(&gpu, index);
-    lines += failed(query)
-                 ? text("(", cudaGetErrorString(query), ")\n")
-                 : text(gpu.name, ", sm_", gpu.major, gpu.minor, ", ", gpu.multiProcessorCount,
-                        " multiprocessors, ", gpu.totalGlobalMem >> 20, " MiB\n");
+    lines +=
+        failed(query)
+            ? text("(", cudaGetErrorString(query), ")\n")
+            : text(gpu.name, ", sm_", gpu.major, gpu.minor, ", ", gpu.multiProcessorCount,
+                   " multiprocessors, ", gpu.totalGlobalMem >> 20, " MiB; ",
+                   gpu.major == 9 ? "run on hardware"
+                                  : "only compiled for this chip, and its routes run on an H100",
+                   "\n");
   }
   return lines;
 }

@@ -87,7 +87,7 @@ void start(const Kernel& kernel, int cluster, const void* args, const Operands& 
 
 }  // namespace
 
-const Kernels& CudaPlatform::kernels() const { return cuda::kernels(); }
+const Kernels& CudaPlatform::kernels(Device /*device*/) const { return cuda::kernels(); }
 
 void CudaPlatform::launch(const Kernel& kernel, const void* arguments, const Operands& operands,
                           const Stream& stream, bool follows) const {

@@ -63,8 +63,8 @@ Buffer CudaPlatform::allocate(std::size_t bytes, const Stream& on) const {
       [stream](void* data) { return cudaFreeAsync(data, stream); });
 }
 
-Buffer CudaPlatform::allocate_lasting(std::size_t bytes, Device device) const {
-  return own(bytes, device, cudaMalloc, cudaFree);
+Buffer CudaPlatform::allocate_lasting(std::size_t bytes, const Stream& like) const {
+  return own(bytes, like.device, cudaMalloc, cudaFree);
 }
 
 void CudaPlatform::copy(void* to, const void* from, std::size_t bytes, void* stream) const {

@@ -28,11 +28,11 @@ class CudaPlatform final : public Platform {
   void check_memory(const char* name, const void* pointer, const Stream& stream) const override;
   /// On a GPU without pools, dropping it waits for the stream.
   [[nodiscard]] Buffer allocate(std::size_t bytes, const Stream& stream) const override;
-  [[nodiscard]] Buffer allocate_lasting(std::size_t bytes, Device device) const override;
+  [[nodiscard]] Buffer allocate_lasting(std::size_t bytes, const Stream& like) const override;
   void copy(void* to, const void* from, std::size_t bytes, void* stream) const override;
   void fill(void* to, int byte, std::size_t bytes, void* stream) const override;
 
-  [[nodiscard]] Handle make_stream(Device device) const override;
+  [[nodiscard]] Handle make_stream(const Stream& like) const override;
   void check_shareable(void* stream) const override;
   void wait_for_stream(void* stream) const override;
   [[nodiscard]] bool is_capturing(void* stream) const override;
@@ -44,7 +44,7 @@ class CudaPlatform final : public Platform {
   void wait_for_event(void* event) const override;
   [[nodiscard]] bool has_happened(void* event, Device device) const noexcept override;
 
-  [[nodiscard]] const Kernels& kernels() const override;
+  [[nodiscard]] const Kernels& kernels(Device device) const override;
   void launch(const Kernel& kernel, const void* arguments, const Operands& operands,
               const Stream& stream, bool follows) const override;
   void launch(const NativeStep& step, const Operands& operands, const Stream& stream,

@@ -37,11 +37,12 @@ if(NOT use_cuda)
 endif()
 
 find_package(CUDAToolkit REQUIRED)
-set_source_files_properties(src/runtime/devices.cpp PROPERTIES
-  COMPILE_DEFINITIONS MATLOOM_HAS_CUDA SKIP_PRECOMPILE_HEADERS ON)
-set_source_files_properties(${matloom_kernel_sources} PROPERTIES LANGUAGE CUDA)
+set_property(SOURCE src/runtime/devices.cpp APPEND PROPERTY COMPILE_DEFINITIONS MATLOOM_HAS_CUDA)
+set(cuda_kernel_sources ${matloom_kernel_sources})
+list(FILTER cuda_kernel_sources EXCLUDE REGEX sorting_kernel)  # sorting.cu has CUB's
+set_source_files_properties(${cuda_kernel_sources} PROPERTIES LANGUAGE CUDA)
 file(GLOB cuda_sources CONFIGURE_DEPENDS ${here}/*.cpp ${here}/*.cu)
-target_sources(matloom_internal PRIVATE ${matloom_kernel_sources} ${cuda_sources}
+target_sources(matloom_internal PRIVATE ${cuda_kernel_sources} ${cuda_sources}
   ${here}/hopper/tensor_maps.cpp $<TARGET_OBJECTS:matloom_hopper>)
 target_include_directories(matloom_internal PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:${here}>)
 # Code with wgmma runs on Hopper alone, so it is built for that chip whatever else is asked for.

@@ -15,11 +15,11 @@ int exchange_capture_mode(int wanted) {
 
 }  // namespace
 
-Handle CudaPlatform::make_stream(Device device) const {
+Handle CudaPlatform::make_stream(const Stream& like) const {
   const RelaxedCapture relaxed(*this);
   cudaStream_t made = nullptr;
   check(cudaStreamCreateWithFlags(&made, cudaStreamNonBlocking), "make a stream");
-  return {made, [device](cudaStream_t stream) {
+  return {made, [device = like.device](cudaStream_t stream) {
             succeeds_on(device, [&] { return cudaStreamDestroy(stream); });
           }};
 }

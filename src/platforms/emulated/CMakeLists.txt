@@ -25,10 +25,9 @@ set(options -ffp-contract=off $<$<BOOL:${MATLOOM_HAS_FMA}>:-mfma> -ftls-model=lo
 target_compile_options(matloom_emulated PRIVATE ${options})
 
 # Under a sanitizer, optimising the kernels would take minutes more than it saves.
-# Such a build also defines the CPU kernels' MATLOOM_UNROLL, and the GPU's have their own.
 set(level -O1)
 if(MATLOOM_SANITIZE)
-  set(level -O0 -UMATLOOM_UNROLL)
+  set(level -O0)
 endif()
 foreach(lanes IN LISTS MATLOOM_EMULATED_LANES)
   set(name matloom_emulated${lanes})

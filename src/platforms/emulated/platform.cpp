@@ -47,13 +47,12 @@ class EmulatedPlatform final : public Platform {
   }
   [[nodiscard]] const Gpu& find_gpu(Device) const override { return gpu_; }
   [[nodiscard]] Binding bind(Device) const override { return {}; }
-  void unbind(Binding) const noexcept override {}
 
   void check_memory(const char*, const void*, const Stream&) const override {}
   [[nodiscard]] Buffer allocate(std::size_t bytes, const Stream&) const override {
     return poisoned(bytes);
   }
-  [[nodiscard]] Buffer allocate_lasting(std::size_t bytes, Device) const override {
+  [[nodiscard]] Buffer allocate_lasting(std::size_t bytes, const Stream&) const override {
     return poisoned(bytes);
   }
   void copy(void* to, const void* from, std::size_t bytes, void*) const override {
@@ -64,19 +63,18 @@ class EmulatedPlatform final : public Platform {
   }
 
   // All work is done at once, so streams and events have nothing to order.
-  [[nodiscard]] Handle make_stream(Device) const override { return std::make_shared<char>(); }
-  void check_shareable(void*) const override {}
+  [[nodiscard]] Handle make_stream(const Stream&) const override {
+    return std::make_shared<char>();
+  }
   void wait_for_stream(void*) const override {}
   [[nodiscard]] bool is_capturing(void*) const override { return false; }
-  [[nodiscard]] int relax_capture() const noexcept override { return 0; }
-  void restore_capture(int) const noexcept override {}
   [[nodiscard]] Handle make_event(Device) const override { return std::make_shared<char>(); }
   void record(void*, void*) const override {}
   void order_after(void*, void*) const override {}
   void wait_for_event(void*) const override {}
   [[nodiscard]] bool has_happened(void*, Device) const noexcept override { return true; }
 
-  [[nodiscard]] const Kernels& kernels() const override { return kernels_; }
+  [[nodiscard]] const Kernels& kernels(Device) const override { return kernels_; }
 
   void launch(const Kernel& kernel, const void* arguments, const Operands& operands, const Stream&,
               bool) const override {
@@ -107,10 +105,6 @@ class EmulatedPlatform final : public Platform {
                    static_cast<char>(poison)) != guard_bytes) {
       fail(Error::Kind::runtime, "an emulated kernel wrote more shared memory than it asked for");
     }
-  }
-
-  void launch(const NativeStep&, const Operands&, const Stream&, bool) const override {
-    fail(Error::Kind::runtime, "the emulated platform has no route of its own");
   }
 
  private:

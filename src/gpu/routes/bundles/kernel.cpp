@@ -152,7 +152,7 @@ MATLOOM_INLINE void sum_panel(const PlainBundleArguments& args, unsigned panel, 
 
 template <class Element, int Size, int Words>
 MATLOOM_KERNEL(max_bundle_threads(Words), Words == 1 ? 1 : 3)
-multiply_bundles(const MATLOOM_IN_PLACE BundleArguments args, const Operands operands,
+multiply_bundles(const MATLOOM_IN_PLACE Given<BundleArguments> args, const Operands operands,
                  const Index first_block) {
   using T = SumOf<Element>;
   const DeviceProblem& p = args.strips.problem;
@@ -176,7 +176,7 @@ template <class Element, int Size, int Words>
 MATLOOM_KERNEL(max_bundle_threads(Words), Words == 1             ? 1
                                           : sizeof(Element) == 4 ? 4
                                                                  : 3)
-multiply_plain_bundles(const PlainBundleArguments args, const Operands operands, Index) {
+multiply_plain_bundles(const Given<PlainBundleArguments> args, const Operands operands, Index) {
   using T = SumOf<Element>;
   const unsigned panel = args.strips == 1 ? block_id() : block_id() / args.strips;
   wait_for_earlier_kernel();
@@ -195,7 +195,7 @@ multiply_plain_bundles(const PlainBundleArguments args, const Operands operands,
 /// A sub-group adds one word of one cut row.
 template <class Element, int Size>
 MATLOOM_KERNEL(stretch_threads)
-add_stretches(const MATLOOM_IN_PLACE StretchArguments args, const Operands operands,
+add_stretches(const MATLOOM_IN_PLACE Given<StretchArguments> args, const Operands operands,
               const Index first_block) {
   using Sums = Pack<SumOf<Element>, Size>;
   Index item = (first_block + block_id()) * (stretch_threads / subgroup_lanes) + subgroup_id();

@@ -299,7 +299,7 @@ Layout make_layout(const SparseOperand& matrix, const LayoutKey& key, const Stre
   Layout layout{};
   layout.key = key;
   layout.memory = kept.place(
-      [&](std::size_t bytes) { return stream.platform.allocate_lasting(bytes, matrix.device); });
+      [&](std::size_t bytes) { return stream.platform.allocate_lasting(bytes, stream); });
   for_each(all, stream, fill);
   layout.bundles = {fill.heads,
                     fill.targets,

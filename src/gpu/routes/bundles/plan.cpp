@@ -117,8 +117,9 @@ std::optional<BundlePlan> plan_bundles(const SparseProblem& problem, const Strip
   choose_teams(plan, strips, keeps_order(p), gpu, force);
   const RowDivision division = divide_rows(problem, plan, gpu, force);
   const bool grows = force.parts <= 0 && !keeps_order(p);
+  const int most_threads = std::min(max_bundle_threads(plan.words), gpu.block_threads);
   plan.key = {problem.matrix.transpose, strips.sum, p.a.cast, division,
-              grows ? max_bundle_threads(plan.words) / gpu.lanes : division.subgroups};
+              grows ? most_threads / gpu.lanes : division.subgroups};
   plan.row_bytes = static_cast<int>(row_bytes);
   plan.plain = is_plain(p, strips);
   if (plan.plain && row_bytes == p.n * size_of(strips.format) &&

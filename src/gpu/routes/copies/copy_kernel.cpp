@@ -8,7 +8,7 @@ namespace {
 constexpr int copy_threads = 256;
 
 MATLOOM_KERNEL(copy_threads)
-copy_words(const CopyArguments args, const Operands operands, const Index first_block) {
+copy_words(const Given<CopyArguments> args, const Operands operands, const Index first_block) {
   const Index word = (first_block + block_id()) * copy_threads + thread_id();
   wait_for_earlier_kernel();
   if (word >= args.words) return;

@@ -77,7 +77,7 @@ constexpr int rows_per_thread = 4;
 
 template <class T>
 MATLOOM_KERNEL(repack_threads)
-repack_rows(const MATLOOM_IN_PLACE RepackArguments args, const Operands operands,
+repack_rows(const MATLOOM_IN_PLACE Given<RepackArguments> args, const Operands operands,
             const Index first_block) {
   constexpr int size = chunk_size<T>;
   admit_next_kernel();
@@ -120,7 +120,7 @@ repack_rows(const MATLOOM_IN_PLACE RepackArguments args, const Operands operands
 /// branch.
 template <class T, bool Whole, int Side = turned_side(sizeof(T))>
 MATLOOM_KERNEL(repack_threads)
-repack_squares(const MATLOOM_IN_PLACE RepackArguments args, const Operands operands,
+repack_squares(const MATLOOM_IN_PLACE Given<RepackArguments> args, const Operands operands,
                const Index first_block) {
   constexpr int size = chunk_size<T>;
   constexpr int chunks = Side / size;

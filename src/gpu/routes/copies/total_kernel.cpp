@@ -10,7 +10,7 @@ namespace {
 /// parts in turn, and the first of them then adds their sums.
 template <class Part, class T, int Rows>
 MATLOOM_KERNEL(total_threads)
-add_parts(const TotalArguments args, const Operands operands, const Index first_block) {
+add_parts(const Given<TotalArguments> args, const Operands operands, const Index first_block) {
   auto& partial = shared_object<T[total_threads]>();
   const DeviceProblem& p = args.problem;
   const int width = total_threads / args.threads;

@@ -62,7 +62,7 @@ MATLOOM_INLINE void sum_in_chains(Index steps, Chain<T> (&chains)[Count][Count],
 /// Each thread sums one element straight from global memory.
 template <class T>
 MATLOOM_KERNEL(general_threads)
-multiply_elements(const MATLOOM_IN_PLACE GeneralArguments args, const Operands operands,
+multiply_elements(const MATLOOM_IN_PLACE Given<GeneralArguments> args, const Operands operands,
                   const Index first_block) {
   admit_next_kernel();
   wait_for_earlier_kernel();
@@ -115,7 +115,7 @@ MATLOOM_INLINE void sum_tile(const Tile& tile, TileMemory<T, Side>& memory,
     constexpr bool is_ragged = decltype(ragged)::value;
     const auto a_held = a.template fetch<is_ragged>(next_steps);
     const auto b_held = b.template fetch<is_ragged>(next_steps);
-    MATLOOM_UNROLL(is_ragged ? 1 : unrolled)
+    MATLOOM_UNROLL_BY(is_ragged ? 1 : unrolled)
     for (int k = 0; k < steps; ++k) {
       T a_values[Count];
       T b_values[Count];
@@ -190,7 +190,7 @@ MATLOOM_INLINE void store_tile(const Tile tile, const Result& c, const ProblemSt
 /// starting new chains takes a few more registers.
 template <class T, int Side, bool Long>
 MATLOOM_KERNEL(general_threads, sizeof(T) == 16 ? 1 : 2)
-multiply_tiles(const MATLOOM_IN_PLACE GeneralArguments args, const Operands operands,
+multiply_tiles(const MATLOOM_IN_PLACE Given<GeneralArguments> args, const Operands operands,
                const Index first_block) {
   auto& memory = shared_object<TileMemory<T, Side>>();
   auto& kept = shared_object<Tile>();

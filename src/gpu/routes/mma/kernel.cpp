@@ -72,9 +72,9 @@ MATLOOM_INLINE void multiply_tile(const MmaArguments& args, const Operands& oper
 
 template <class Format, class Chosen, int Unit>
 MATLOOM_KERNEL(Chosen::value.threads(subgroup_lanes), Chosen::value.resident)
-multiply_fragments(const MATLOOM_IN_PLACE MmaArguments args,
+multiply_fragments(const MATLOOM_IN_PLACE Given<MmaArguments> args,
                    const MATLOOM_IN_PLACE Operands operands, const Index first_block) {
-  if constexpr (has_engine)
+  if constexpr (engine_has<typename Format::Instruction::Input>)
     multiply_tile<Format, Chosen, Unit>(args, operands, first_block + block_id());
 }
 

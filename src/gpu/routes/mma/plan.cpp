@@ -150,7 +150,9 @@ Estimate best_estimate(const Problem& p, const MmaArguments& args, const Gpu& gp
 bool mma_has(DType format, Precision precision, const Gpu& gpu) {
   if (!gpu.has_engine) return false;
   if (kind_of(format) < Kind::real) return format == DType::u8;
-  return gpu.fast_f64 || !is_wide(format, precision == Precision::tf32);
+  if (is_wide(format, precision == Precision::tf32)) return gpu.fast_f64;
+  if (format == DType::f32) return gpu.has_tf32_engine;
+  return format != DType::f16 || gpu.has_f16_engine;
 }
 
 bool mma_reads(const Input& input, Precision precision) {

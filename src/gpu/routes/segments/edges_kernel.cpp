@@ -8,7 +8,7 @@ constexpr int edge_threads = 256;
 
 /// A sub-group finds one edge.
 MATLOOM_KERNEL(edge_threads)
-find_edges(const EdgeArguments args, const Operands, const Index first_block) {
+find_edges(const Given<EdgeArguments> args, const Operands, const Index first_block) {
   const Entries& entries = args.entries;
   const Indices<Index> indices(entries);
   const Index share = ((first_block + block_id()) * edge_threads + thread_id()) / subgroup_lanes;

@@ -91,7 +91,7 @@ MATLOOM_INLINE void join_row(const SegmentArguments& args, const Operands& opera
 /// because that kernel writes none of them.
 template <class Element, int Size, bool Plain>
 MATLOOM_KERNEL(join_threads)
-join_shares(const MATLOOM_IN_PLACE JoinArguments args, const Operands operands,
+join_shares(const MATLOOM_IN_PLACE Given<JoinArguments> args, const Operands operands,
             const Index first_block) {
   using I = Position<Plain>;
   const I block = static_cast<I>(first_block) + block_id();

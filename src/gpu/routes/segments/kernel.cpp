@@ -58,7 +58,7 @@ constexpr int wanted_blocks = std::min(resident_blocks(std::is_same_v<Sum, float
 
 template <class Element, int Size, bool Plain, int Terms>
 MATLOOM_KERNEL(max_segment_threads, wanted_blocks<SumOf<Element>, Size, Plain>)
-sum_shares(const MATLOOM_IN_PLACE SegmentArguments args, const Operands operands,
+sum_shares(const MATLOOM_IN_PLACE Given<SegmentArguments> args, const Operands operands,
            const Index first_block) {
   using T = SumOf<Element>;
   using I = Position<Plain>;

@@ -23,10 +23,9 @@ void multiply_segments(const SparseProblem& problem, const Strips& strips, const
   const Stream& stream = launch.stream();
   const bool sorts = needs_sorting(problem.matrix);
   const SortedEntries sorted =
-      sorts
-          ? with_room(p.device,
-                      [&] { return stream.platform.kernels().sort_by_row(problem.matrix, stream); })
-          : SortedEntries{problem.matrix, nullptr, nullptr};
+      sorts ? with_room(p.device,
+                        [&] { return stream.kernels().sort_by_row(problem.matrix, stream); })
+            : SortedEntries{problem.matrix, nullptr, nullptr};
   const SparseOperand& s = sorted.matrix;
   const SegmentPlan plan = plan_segments(problem, strips, gpu, force);
   const SegmentWorkspace parts = workspace_of(problem, strips, plan, !sorts);

@@ -41,7 +41,7 @@ MATLOOM_INLINE void add_terms(const SkinnyArguments& args, const T* wide, const 
 /// that share a line then add their sums as a tree.
 template <class T, class Sum, int Count>
 MATLOOM_KERNEL(dots_threads, 4)
-add_dots(const SkinnyArguments args, const Operands operands, const Index first_block) {
+add_dots(const Given<SkinnyArguments> args, const Operands operands, const Index first_block) {
   auto* const partial = reinterpret_cast<Sum*>(shared_memory());
   const DeviceProblem& p = args.problem;
   const bool across = args.dots.across;

@@ -221,7 +221,8 @@ SkinnyStores choose_stores(const Inputs& in, const SkinnyArguments& args) {
 
 bool can_stream(const Inputs& in) {
   if (in.thin.lines > 2 * engine_side || kind_of(in.wide.type) != Kind::real) return false;
-  if (!in.gpu.has_engine || in.gpu.shared_bytes < min_shared_bytes) return false;
+  if (!in.gpu.has_engine || !in.gpu.has_subgroup_barriers) return false;
+  if (in.gpu.shared_bytes < min_shared_bytes) return false;
   const auto has_rows = [](const Input& x) {
     return (Inputs::is_across(x) ? x.line_stride : x.k_stride) == 1;
   };

@@ -38,7 +38,7 @@ class SkewedWriter {
   MATLOOM_DEVICE void copy_chunks(char* stage) const {
     const unsigned base = shared_address(stage) + panel_.start;
     const int skew = skew_of(from_);
-    MATLOOM_UNROLL(NearEnd ? 1 : 4)
+    MATLOOM_UNROLL_BY(NearEnd ? 1 : 4)
     for (int i = static_cast<int>(thread_id()); i < chunks_; i += stream_producers) {
       const auto [row, chunk] = divide(i, panel_.row_chunks);
       const int row_start = skew + row * panel_.pitch;

@@ -181,8 +181,9 @@ MATLOOM_INLINE void consume(const SkinnyArguments& args, const Operands& operand
 
 template <class T, bool Skewed = false>
 MATLOOM_KERNEL(stream_producers + subgroup_lanes * stream_max_subgroups(subgroup_lanes), 1)
-stream_lines(const SkinnyArguments args, const Operands operands, const Index /*first_block*/) {
-  if constexpr (has_engine) {
+stream_lines(const Given<SkinnyArguments> args, const Operands operands,
+             const Index /*first_block*/) {
+  if constexpr (has_subgroup_barriers && engine_has<typename StreamEngine<T>::Input>) {
     char* const stages = shared_memory();
     admit_next_kernel();
     wait_for_earlier_kernel();

@@ -162,9 +162,9 @@ constexpr int resident_engine_blocks = 6;
 
 template <class In, class Out>
 MATLOOM_KERNEL(small_threads, resident_engine_blocks)
-multiply_boxes_on_engine(const SmallArguments args, const Operands operands,
+multiply_boxes_on_engine(const Given<SmallArguments> args, const Operands operands,
                          const Index first_block) {
-  if constexpr (has_engine) {
+  if constexpr (has_fixed_fragments && engine_has<typename BoxEngine<In>::Input>) {
     run_box<In, Out>(args, operands, first_block + block_id(), [&](const auto& work) {
       if constexpr (sizeof(In) == 2) {
         if (args.tile.rows == 2 * engine_side) return sum_subgroup_tiles<2>(args, work);

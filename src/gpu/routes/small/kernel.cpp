@@ -87,7 +87,7 @@ constexpr int longest_square = longest_square_tile(is_complex_sum<SumOf<In>>, si
 
 template <class In, class Out>
 MATLOOM_KERNEL(small_threads, resident_threads<SumOf<In>> / small_threads)
-multiply_boxes(const SmallArguments args, const Operands operands, const Index first_block) {
+multiply_boxes(const Given<SmallArguments> args, const Operands operands, const Index first_block) {
   run_box<In, Out>(args, operands, first_block + block_id(), [&](const auto& work) {
     constexpr int most = longest_square<In>;
     if (args.tile.cols == 1) return sum_thread_tiles<4, 1>(args, work);

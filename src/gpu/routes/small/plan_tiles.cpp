@@ -51,7 +51,7 @@ std::size_t count_tiles(const Problem& p, const Gpu& gpu) {
 
 bool has_wide_subgroup_tiles(const Problem& p, const Gpu& gpu) {
   return (p.a.type == DType::f16 || p.a.type == DType::bf16) && gpu.has_engine &&
-         !p.batch_invariant;
+         gpu.has_fixed_fragments && !p.batch_invariant;
 }
 
 SmallTile choose_small_tile(const Problem& p, const Box& box, const Gpu& gpu, const Force& force) {

@@ -144,7 +144,7 @@ class Staged {
           [&] { move(reinterpret_cast<Chunk*>(shared), reinterpret_cast<GlobalChunk*>(global)); });
     } else {
       sweep([&] {
-        MATLOOM_UNROLL(bytes < 4 ? 1 : chunk)
+        MATLOOM_UNROLL_BY(bytes < 4 ? 1 : chunk)
         for (int i = 0; i < chunk; ++i) {
           if (x + i >= 0 && x + i < length) move(shared + i, global + i);
         }

@@ -11,6 +11,9 @@
 
 namespace matloom::gpu::cuda {
 
+template <class T>
+inline constexpr bool engine_has = has_engine;
+
 template <class T, int WordDepth = 8>
 struct Engine : EngineTypes<T, WordDepth> {
   using typename EngineTypes<T, WordDepth>::Word;

@@ -10,7 +10,7 @@
 #define MATLOOM_INLINE __device__ __forceinline__
 #define MATLOOM_OUTLINE __device__ __noinline__
 #define MATLOOM_PRAGMA(text) _Pragma(#text)
-#define MATLOOM_UNROLL(count) MATLOOM_PRAGMA(unroll(count))
+#define MATLOOM_UNROLL_BY(count) MATLOOM_PRAGMA(unroll(count))
 
 namespace matloom::gpu::cuda {
 
@@ -28,6 +28,12 @@ inline constexpr int resident_threads_limit = 1024;
 #else
 inline constexpr int resident_threads_limit = 1536;
 #endif
+
+inline constexpr bool has_fixed_fragments = true;
+inline constexpr bool has_subgroup_barriers = true;
+
+template <class T>
+using Given = T;
 
 using LaneMask = unsigned;
 using Chunk = uint4;

@@ -9,6 +9,9 @@
 
 namespace matloom::gpu::MATLOOM_TARGET {
 
+template <class T>
+inline constexpr bool engine_has = has_engine;
+
 template <class T, int WordDepth = 8>
 struct Engine : EngineTypes<T, WordDepth> {
   using Types = EngineTypes<T, WordDepth>;

@@ -12,13 +12,19 @@
 #define MATLOOM_DEVICE
 #define MATLOOM_INLINE inline
 #define MATLOOM_OUTLINE
-#define MATLOOM_UNROLL(count)
+#define MATLOOM_UNROLL_BY(count)
 
 namespace matloom::gpu::MATLOOM_TARGET {
 
 inline constexpr int subgroup_lanes = MATLOOM_LANES;
 inline constexpr bool has_engine = true;
 inline constexpr int resident_threads_limit = 1024;
+
+inline constexpr bool has_fixed_fragments = true;
+inline constexpr bool has_subgroup_barriers = true;
+
+template <class T>
+using Given = T;
 
 using LaneMask = std::uint64_t;
 

@@ -1,0 +1,127 @@
+// A radix sort and a running sum for platforms whose toolchain brings no library for them. Each
+// thread works through a run of neighbours by itself, which keeps the sort stable.
+#include <utility>
+
+#include "gpu/device/each.hpp"
+#include "gpu/sparse/sorting.hpp"
+
+namespace matloom::gpu::MATLOOM_TARGET {
+namespace {
+
+constexpr int run_length = 64;
+constexpr int digit_bits = 4;
+constexpr int digit_values = 1 << digit_bits;
+
+Index runs_in(Index count) { return ceil_div(count, run_length); }
+
+template <class Word>
+struct AddRun {
+  const Word* terms;
+  Index count;
+  Word* totals;
+
+  MATLOOM_DEVICE void operator()(Index run) const {
+    Word total = 0;
+    const Index end = min((run + 1) * run_length, count);
+    for (Index i = run * run_length; i < end; ++i) total += terms[i];
+    totals[run] = total;
+  }
+};
+
+template <class Word>
+struct ScanRun {
+  const Word* terms;
+  Index count;
+  const Word* starts;  ///< the sum of the terms before each run; null if there is one run
+  Word* sums;
+
+  MATLOOM_DEVICE void operator()(Index run) const {
+    Word sum = starts != nullptr ? starts[run] : 0;
+    const Index end = min((run + 1) * run_length, count);
+    for (Index i = run * run_length; i < end; ++i) {
+      const Word term = terms[i];
+      sums[i] = sum;
+      sum += term;
+    }
+  }
+};
+
+/// The scratch of `scan`: a total for each run, one for each run of those, and so on.
+Index scan_words(Index count) {
+  return count <= run_length ? 0 : runs_in(count) + scan_words(runs_in(count));
+}
+
+template <class Word>
+void scan(const Word* terms, Word* sums, Index count, Word* scratch, const Stream& stream) {
+  const Index runs = runs_in(count);
+  Word* const starts = runs > 1 ? scratch : nullptr;
+  if (runs > 1) {
+    for_each(runs, stream, AddRun<Word>{terms, count, starts});
+    scan(starts, starts, runs, scratch + runs, stream);
+  }
+  for_each(runs, stream, ScanRun<Word>{terms, count, starts, sums});
+}
+
+/// One pass of the sort. `places` has a word for each value of the digit and each run. It first
+/// counts that run's keys with that digit, and after a running sum says where the next one goes.
+template <class Word>
+struct Pass {
+  Pairs<Word> from;
+  Pairs<Word> to;  ///< null while it counts
+  Index count;
+  Index runs;
+  int shift;
+  Word mask;
+  Word* places;
+
+  MATLOOM_DEVICE void operator()(Index run) const {
+    const Index end = min((run + 1) * run_length, count);
+    for (Index i = run * run_length; i < end; ++i) {
+      const Word key = from.keys[i];
+      const Word place = places[static_cast<Index>(key >> shift & mask) * runs + run]++;
+      if (to.keys == nullptr) continue;
+      to.keys[place] = key;
+      to.values[place] = from.values[i];
+    }
+  }
+};
+
+}  // namespace
+
+template <class Word>
+std::size_t sort_pairs_bytes(Index count, int bits) {
+  const Index places = digit_values * runs_in(count);
+  return count > 1 && bits > 0 ? (places + scan_words(places)) * sizeof(Word) : 0;
+}
+
+template <class Word>
+Pairs<Word> sort_pairs(Pairs<Word> pairs, Pairs<Word> spare, Index count, int first_bit,
+                       int end_bit, const Stream& stream) {
+  if (count <= 1 || first_bit >= end_bit) return pairs;
+  const Buffer memory = stream.allocate(sort_pairs_bytes<Word>(count, end_bit - first_bit));
+  auto* const places = reinterpret_cast<Word*>(memory.get());
+  const Index runs = runs_in(count);
+  for (int shift = first_bit; shift < end_bit; shift += digit_bits, std::swap(pairs, spare)) {
+    const Word mask = (Word{1} << std::min(digit_bits, end_bit - shift)) - 1;
+    stream.platform.fill(places, 0, digit_values * runs * sizeof(Word), stream.handle);
+    for_each(runs, stream, Pass<Word>{pairs, {}, count, runs, shift, mask, places});
+    scan(places, places, digit_values * runs, places + digit_values * runs, stream);
+    for_each(runs, stream, Pass<Word>{pairs, spare, count, runs, shift, mask, places});
+  }
+  return pairs;
+}
+
+template Pairs<std::uint32_t> sort_pairs(Pairs<std::uint32_t>, Pairs<std::uint32_t>, Index, int,
+                                         int, const Stream&);
+template Pairs<std::uint64_t> sort_pairs(Pairs<std::uint64_t>, Pairs<std::uint64_t>, Index, int,
+                                         int, const Stream&);
+template std::size_t sort_pairs_bytes<std::uint32_t>(Index, int);
+template std::size_t sort_pairs_bytes<std::uint64_t>(Index, int);
+
+void exclusive_sum(const std::uint32_t* terms, std::uint32_t* sums, int count,
+                   const Stream& stream) {
+  const Buffer scratch = stream.allocate_workspace(scan_words(count) * sizeof(std::uint32_t));
+  scan(terms, sums, count, reinterpret_cast<std::uint32_t*>(scratch.get()), stream);
+}
+
+}  // namespace matloom::gpu::MATLOOM_TARGET

@@ -1,0 +1,1 @@
+# The SYCL plug-in.

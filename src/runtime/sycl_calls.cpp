@@ -1,0 +1,26 @@
+#include "matloom/detail/sycl_calls.hpp"
+
+#include "gpu/stream.hpp"
+#include "runtime/devices.hpp"
+#include "runtime/host_device.hpp"
+
+namespace matloom::detail {
+
+Device sycl_device_of(const void* queue) {
+  return plugin_of(Device::Kind::sycl).queues->device_of(queue);
+}
+
+std::shared_ptr<void> submit_to_sycl(const SyclOrder& order, const std::function<void()>& submit) {
+  const gpu::Plugin& plugin = plugin_of(Device::Kind::sycl);
+  const HandlingTaskErrors handling(order.on_failure);
+  return plugin.queues->after(order.depends, order.queue, [&] {
+    submit();
+    if (!order.owner) return;
+    // SYCL may keep a task's function long after it has run.
+    const auto owner = std::make_shared<std::shared_ptr<const void>>(order.owner);
+    plugin.queues->run_on_host([owner] { owner->reset(); },
+                               {plugin.platform, sycl_device_of(order.queue), order.queue});
+  });
+}
+
+}  // namespace matloom::detail
