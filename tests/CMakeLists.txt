@@ -15,19 +15,12 @@ block(SCOPE_FOR VARIABLES)
 endblock()
 
 add_library(matloom_test_support STATIC
-  support/array.cpp
-  support/compare.cpp
   support/digest.cpp
   support/fixture.cpp
-  support/maker.cpp
-  support/mirror.cpp
-  support/number.cpp
-  support/pages.cpp
-  support/reference.cpp
-  support/sparse_array.cpp
   support/target.cpp)
 target_include_directories(matloom_test_support PUBLIC .)
-target_link_libraries(matloom_test_support PUBLIC matloom_emulated matloom_emulated_amx matloom_internal GTest::gtest)
+target_link_libraries(matloom_test_support PUBLIC
+  matloom_selftest matloom_emulated matloom_emulated_amx matloom_internal GTest::gtest)
 target_precompile_headers(matloom_test_support PRIVATE support/fixture.hpp)
 
 set_source_files_properties(support/fixture.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

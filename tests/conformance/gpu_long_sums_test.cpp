@@ -1,7 +1,7 @@
 // Sums too long for one f32 accumulator, on every route of the GPU.
+#include "selftest/sparse_array.hpp"
 #include "support/fixture.hpp"
 #include "support/long_sums.hpp"
-#include "support/sparse_array.hpp"
 
 namespace matloom::test {
 namespace {

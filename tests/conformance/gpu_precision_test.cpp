@@ -3,8 +3,8 @@
 #include <limits>
 
 #include "gpu/routes/mma/plan.hpp"
+#include "selftest/reference.hpp"
 #include "support/fixture.hpp"
-#include "support/reference.hpp"
 
 namespace matloom::test {
 namespace {

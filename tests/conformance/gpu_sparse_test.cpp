@@ -1,6 +1,6 @@
 // Every variant of the GPU's sparse kernels, which a forced tile and number of parts choose.
+#include "selftest/sparse_array.hpp"
 #include "support/fixture.hpp"
-#include "support/sparse_array.hpp"
 
 namespace matloom::test {
 namespace {

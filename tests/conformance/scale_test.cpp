@@ -4,9 +4,9 @@
 
 #include "core/fail.hpp"
 #include "cpu/isa.hpp"
-#include "support/compare.hpp"
+#include "selftest/compare.hpp"
+#include "selftest/sparse_array.hpp"
 #include "support/fixture.hpp"
-#include "support/sparse_array.hpp"
 
 namespace matloom::test {
 namespace {

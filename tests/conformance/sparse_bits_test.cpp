@@ -2,8 +2,8 @@
 // `batch_invariant`, the other rows.
 #include <cstring>
 
+#include "selftest/sparse_array.hpp"
 #include "support/fixture.hpp"
-#include "support/sparse_array.hpp"
 
 namespace matloom::test {
 namespace {

@@ -5,10 +5,10 @@
 #include <thread>
 
 #include "matloom/matloom.hpp"
-#include "support/compare.hpp"
+#include "selftest/compare.hpp"
+#include "selftest/sparse_array.hpp"
 #include "support/fixture.hpp"
 #include "support/refusal.hpp"
-#include "support/sparse_array.hpp"
 
 namespace matloom::test {
 namespace {

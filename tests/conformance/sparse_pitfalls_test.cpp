@@ -1,7 +1,7 @@
 // Sparse inputs, with their answers written out, for faults that other libraries have had.
+#include "selftest/sparse_array.hpp"
 #include "support/fixture.hpp"
 #include "support/refusal.hpp"
-#include "support/sparse_array.hpp"
 
 namespace matloom::test {
 namespace {

@@ -5,8 +5,8 @@
 #include <limits>
 #include <numeric>
 
+#include "selftest/sparse_array.hpp"
 #include "support/fixture.hpp"
-#include "support/sparse_array.hpp"
 
 namespace matloom::test {
 namespace {

@@ -1,8 +1,8 @@
 // Random matrices built from the runs of rows that strain a division of the work by entries.
 #include <numeric>
 
+#include "selftest/sparse_array.hpp"
 #include "support/fixture.hpp"
-#include "support/sparse_array.hpp"
 
 namespace matloom::test {
 namespace {

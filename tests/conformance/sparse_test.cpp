@@ -3,9 +3,9 @@
 #include <cmath>
 #include <limits>
 
+#include "selftest/sparse_array.hpp"
 #include "support/fixture.hpp"
 #include "support/refusal.hpp"
-#include "support/sparse_array.hpp"
 
 namespace matloom::test {
 namespace {

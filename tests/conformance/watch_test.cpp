@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "matloom/matloom.hpp"
+#include "selftest/sparse_array.hpp"
 #include "support/fixture.hpp"
-#include "support/sparse_array.hpp"
 
 namespace matloom::test {
 namespace {

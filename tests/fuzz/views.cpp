@@ -3,8 +3,8 @@
 
 #include "fuzz/target.hpp"
 #include "runtime/dispatch.hpp"
-#include "support/compare.hpp"
-#include "support/maker.hpp"
+#include "selftest/compare.hpp"
+#include "selftest/maker.hpp"
 
 namespace matloom::fuzz {
 namespace {

@@ -2,8 +2,8 @@
 #include <gtest/gtest.h>
 
 #include "emulator.hpp"
-#include "support/compare.hpp"
-#include "support/maker.hpp"
+#include "selftest/compare.hpp"
+#include "selftest/maker.hpp"
 
 namespace matloom::gpu {
 namespace {

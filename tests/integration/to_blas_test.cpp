@@ -7,8 +7,8 @@
 #include <array>
 #include <complex>
 
-#include "support/compare.hpp"
-#include "support/maker.hpp"
+#include "selftest/compare.hpp"
+#include "selftest/maker.hpp"
 
 namespace matloom::test {
 namespace {

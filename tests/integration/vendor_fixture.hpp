@@ -2,7 +2,7 @@
 // this header ahead of each file of cases.
 #pragma once
 
-#include "support/compare.hpp"
+#include "selftest/compare.hpp"
 #include "support/fixture.hpp"
 #include "vendor/backend.hpp"
 

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "matloom/matloom.hpp"
-#include "support/mirror.hpp"
+#include "selftest/mirror.hpp"
 #include "support/refusal.hpp"
 #include "vendor/cblas.hpp"
 #include "vendor/cublas.hpp"

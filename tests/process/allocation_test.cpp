@@ -11,8 +11,8 @@
 #include <vector>
 
 #include "matloom/matloom.hpp"
-#include "support/compare.hpp"
-#include "support/sparse_array.hpp"
+#include "selftest/compare.hpp"
+#include "selftest/sparse_array.hpp"
 
 namespace {
 

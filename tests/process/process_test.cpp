@@ -23,7 +23,7 @@
 #include "matloom/matloom.hpp"
 #include "matloom/tile.hpp"
 #include "matloom/tile/machine.hpp"
-#include "support/array.hpp"
+#include "selftest/array.hpp"
 #include "support/refusal.hpp"
 
 namespace matloom::test {

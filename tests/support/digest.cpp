@@ -8,6 +8,8 @@
 #include <functional>
 #include <string_view>
 
+#include "selftest/target.hpp"
+
 namespace matloom::test {
 namespace {
 
@@ -16,13 +18,17 @@ const char* const path = std::getenv("MATLOOM_DIGESTS");
 /// A sum, so that the order in which a test's threads finish does not matter.
 std::atomic<std::size_t> digest = 0;
 
-}  // namespace
-
 void add_to_digest(std::span<const std::byte> result) {
-  if (path == nullptr) return;
   digest +=
       std::hash<std::string_view>{}({reinterpret_cast<const char*>(result.data()), result.size()});
 }
+
+[[maybe_unused]] const bool observes = [] {
+  if (path != nullptr) Target::observer = add_to_digest;
+  return path != nullptr;
+}();
+
+}  // namespace
 
 void finish_digest() {
   if (digest == 0) return;

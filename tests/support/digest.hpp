@@ -2,12 +2,7 @@
 // each test adds a line to it: its name, and a hash of all the results that it computed.
 #pragma once
 
-#include <cstddef>
-#include <span>
-
 namespace matloom::test {
-
-void add_to_digest(std::span<const std::byte> result);
 
 /// Writes the current test's line, and starts a new digest.
 void finish_digest();

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <string_view>
 
-#include "support/compare.hpp"
+#include "selftest/compare.hpp"
 #include "support/digest.hpp"
 
 namespace matloom::test {

@@ -7,7 +7,7 @@
 
 #include <vector>
 
-#include "support/maker.hpp"
+#include "selftest/maker.hpp"
 #include "support/target.hpp"
 
 namespace matloom::test {

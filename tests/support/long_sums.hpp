@@ -3,7 +3,7 @@
 
 #include <gtest/gtest.h>
 
-#include "support/maker.hpp"
+#include "selftest/maker.hpp"
 
 namespace matloom::test {
 

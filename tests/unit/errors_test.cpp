@@ -3,8 +3,8 @@
 
 #include "matloom/matloom.hpp"
 #include "runtime/devices.hpp"
+#include "selftest/sparse_array.hpp"
 #include "support/refusal.hpp"
-#include "support/sparse_array.hpp"
 
 namespace matloom::test {
 namespace {

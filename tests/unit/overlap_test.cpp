@@ -7,7 +7,7 @@
 #include <set>
 
 #include "core/fail.hpp"
-#include "support/maker.hpp"
+#include "selftest/maker.hpp"
 
 namespace matloom::test {
 namespace {

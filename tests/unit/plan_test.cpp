@@ -3,8 +3,8 @@
 #include <thread>
 
 #include "matloom/matloom.hpp"
-#include "support/compare.hpp"
-#include "support/maker.hpp"
+#include "selftest/compare.hpp"
+#include "selftest/maker.hpp"
 #include "support/refusal.hpp"
 
 namespace matloom::test {

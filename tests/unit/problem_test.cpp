@@ -5,7 +5,7 @@
 
 #include <array>
 
-#include "support/array.hpp"
+#include "selftest/array.hpp"
 
 namespace matloom::test {
 namespace {

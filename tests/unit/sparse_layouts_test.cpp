@@ -8,7 +8,7 @@
 
 #include "cpu/sparse/prepared.hpp"
 #include "matloom/matloom.hpp"
-#include "support/array.hpp"
+#include "selftest/array.hpp"
 
 namespace matloom::test {
 namespace {

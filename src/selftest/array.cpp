@@ -1,4 +1,4 @@
-#include "support/array.hpp"
+#include "selftest/array.hpp"
 
 #include <algorithm>
 #include <cstring>

@@ -1,4 +1,4 @@
-#include "support/sparse_array.hpp"
+#include "selftest/sparse_array.hpp"
 
 #include <algorithm>
 

@@ -9,8 +9,8 @@
 
 #include "core/integers.hpp"
 #include "matloom/view.hpp"
-#include "support/number.hpp"
-#include "support/pages.hpp"
+#include "selftest/number.hpp"
+#include "selftest/pages.hpp"
 
 namespace matloom::test {
 

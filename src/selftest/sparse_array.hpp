@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "matloom/sparse.hpp"
-#include "support/maker.hpp"
+#include "selftest/maker.hpp"
 
 namespace matloom::test {
 

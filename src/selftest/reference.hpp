@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "support/call.hpp"
+#include "selftest/call.hpp"
 
 namespace matloom::test {
 

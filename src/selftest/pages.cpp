@@ -1,4 +1,4 @@
-#include "support/pages.hpp"
+#include "selftest/pages.hpp"
 
 #include <sys/mman.h>
 

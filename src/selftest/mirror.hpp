@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "gpu/stream.hpp"
-#include "support/array.hpp"
+#include "selftest/array.hpp"
 
 namespace matloom::test {
 

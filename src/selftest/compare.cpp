@@ -1,4 +1,4 @@
-#include "support/compare.hpp"
+#include "selftest/compare.hpp"
 
 #include <algorithm>
 #include <cmath>

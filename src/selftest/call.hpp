@@ -6,7 +6,7 @@
 
 #include "matloom/options.hpp"
 #include "matloom/sparse.hpp"
-#include "support/array.hpp"
+#include "selftest/array.hpp"
 
 namespace matloom::test {
 

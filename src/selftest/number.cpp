@@ -1,4 +1,4 @@
-#include "support/number.hpp"
+#include "selftest/number.hpp"
 
 #include <array>
 #include <cstring>

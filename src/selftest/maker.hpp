@@ -6,7 +6,7 @@
 #include <random>
 #include <vector>
 
-#include "support/call.hpp"
+#include "selftest/call.hpp"
 
 namespace matloom::test {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "support/reference.hpp"
+#include "selftest/reference.hpp"
 
 namespace matloom::test {
 

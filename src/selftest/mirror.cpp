@@ -1,4 +1,4 @@
-#include "support/mirror.hpp"
+#include "selftest/mirror.hpp"
 
 namespace matloom::test {
 

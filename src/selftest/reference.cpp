@@ -1,4 +1,4 @@
-#include "support/reference.hpp"
+#include "selftest/reference.hpp"
 
 #include <cmath>
 

@@ -1,4 +1,4 @@
-#include "support/maker.hpp"
+#include "selftest/maker.hpp"
 
 #include <cmath>
 
