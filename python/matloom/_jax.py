@@ -8,7 +8,7 @@ import numpy as np
 
 from matloom import _core
 
-_CUDA = 2  # DLPack's number
+_CUDA, _ROCM = 2, 10  # DLPack's numbers
 
 _ALIGNMENT = 64
 """JAX adopts host memory at a multiple of this, and copies any other."""
@@ -17,8 +17,8 @@ _zeros = jax.jit(jax.numpy.zeros, static_argnums=(0, 1))
 """Unlike the plain function, it never returns a buffer that is shared."""
 
 
-def ready_device(what: str, array: Any) -> int:
-    """Waits for the array, and gives its GPU or -1. Refuses what cannot be read on any device."""
+def ready_device(what: str, array: Any) -> str:
+    """Waits for the array, and names its device. Refuses what cannot be read on any device."""
     if isinstance(array, jax.core.Tracer):
         raise TypeError(
             f"{what} is a JAX tracer, and matloom needs values and records no gradient: "
@@ -28,7 +28,9 @@ def ready_device(what: str, array: Any) -> int:
         raise ValueError(f"{what} lies on {count} JAX devices: jax.device_put moves it to one")
     _core.element_type(what, array.dtype)
     kind, index = array.block_until_ready().__dlpack_device__()
-    return int(index) if kind == _CUDA else -1
+    if kind in (_CUDA, _ROCM):
+        return f"{'cuda' if kind == _CUDA else 'hip'}:{index}"
+    return "cpu"  # or a device that the reader of DLPack will refuse
 
 
 def _element(name: str) -> np.dtype[Any]:
@@ -41,13 +43,15 @@ def _element(name: str) -> np.dtype[Any]:
     return element
 
 
-def empty(shape: tuple[int, ...], dtype: str, device: int) -> Any:
+def empty(shape: tuple[int, ...], dtype: str, device: str) -> Any:
     """On the CPU it is a NumPy array, until `adopt`."""
     element = _element(dtype)
-    if device < 0:
+    if device == "cpu":
         memory = np.empty(math.prod(shape) * element.itemsize + _ALIGNMENT, np.uint8)
         return np.ndarray(shape, element, memory, -memory.ctypes.data % _ALIGNMENT)
-    (gpu,) = (x for x in jax.local_devices(backend="cuda") if x.local_hardware_id == device)
+    kind, index = device.split(":")
+    gpus = jax.local_devices(backend="rocm" if kind == "hip" else kind)
+    (gpu,) = (x for x in gpus if x.local_hardware_id == int(index))
     # Under a trace, where only concrete operands get this far, the result is concrete too.
     with jax.default_device(gpu), jax.core.eval_context():
         return _zeros(shape, element)

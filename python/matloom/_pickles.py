@@ -8,7 +8,6 @@ import zlib
 from typing import Any
 
 from matloom import _core
-from matloom._devices import CPU
 
 _VERSION = 1
 _ARRAYS = "rows", "cols", "values"
@@ -20,6 +19,16 @@ class Token:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, ()
+
+
+def _saved_device(name: str) -> int | str:
+    """The format has -1 for the CPU, the index of a CUDA GPU, and the name of any other device."""
+    kind, _, index = name.partition(":")
+    return -1 if kind == "cpu" else int(index) if kind == "cuda" else name
+
+
+def _loaded_device(saved: int | str) -> str:
+    return saved if isinstance(saved, str) else "cpu" if saved == -1 else f"cuda:{saved}"
 
 
 def _checksum(state: dict[str, Any]) -> int:
@@ -41,7 +50,7 @@ def state_of(matrix: _core.Prepared, dtype: Any) -> dict[str, Any]:
         "entries": matrix.nnz,
         "index_dtype": index_type.name,
         "dtype": dtype,
-        "device": matrix._device,
+        "device": _saved_device(matrix.device),
         **dict(zip(_ARRAYS, arrays, strict=True)),
     }
     return state | {"checksum": _checksum(state)}
@@ -66,8 +75,8 @@ def matrix_of(state: dict[str, Any]) -> _core.Prepared:
         )
         if "checksum" in state and state["checksum"] != _checksum(state):
             raise ValueError("its checksum does not match")
-        if state["device"] != CPU:
-            source = _core.RawArray.upload("the matrix", source, state["device"])
+        if (device := _loaded_device(state["device"])) != "cpu":
+            source = _core.RawArray.upload("the matrix", source, device)
         matrix = _core.Prepared(source)
         if matrix.nnz != state["entries"]:
             raise ValueError(f"it has {matrix.nnz} entries, and should have {state['entries']}")

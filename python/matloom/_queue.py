@@ -2,21 +2,12 @@
 
 import functools
 import os
-import re
 import sys
 from collections.abc import Iterable
 from typing import Any
 
 from matloom import _core
 from matloom._core import Event
-from matloom._devices import CPU, device_name
-
-
-def _read_device(device: object) -> int:
-    match = re.fullmatch(r"cpu|(cuda)(?::(\d{1,9}))?", str(device))
-    if match is None:
-        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}")
-    return int(match[2] or 0) if match[1] else CPU
 
 
 def _read_stream(stream: Any) -> int | None:
@@ -61,19 +52,20 @@ def _finish_before_exit(process: int) -> None:
 class Queue:
     """Runs products in order, on a thread of its own, while the caller goes on.
 
-    `device` is "cpu", "cuda" or "cuda:N". On a GPU the queue makes a stream or borrows `stream`,
-    and each product follows the work so far on the current stream of its operands' library.
+    `device` is "cpu", or "cuda", "sycl" or "hip" with an optional index, as in "cuda:1". On a GPU
+    the queue makes a stream or borrows `stream`, and each product follows the work so far on the
+    current stream of its operands' library.
     """
 
     __module__ = "matloom"
 
     def __init__(self, device: object = "cpu", stream: object = None) -> None:
-        self._device = _read_device(device)
+        self._device = _core.device_name(device)
         self._jobs = _core.JobQueue(self._device, _read_stream(stream), stream)
 
     @property
     def device(self) -> str:
-        return device_name(self._device)
+        return self._device
 
     def matmul(
         self,

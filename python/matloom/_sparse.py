@@ -4,7 +4,6 @@ import copyreg
 from typing import Any, Self
 
 from matloom import _core, _pickles
-from matloom._devices import CPU, device_name
 from matloom._imports import Watch
 from matloom._order import Order
 
@@ -57,11 +56,6 @@ class SparseMatrix(_core.Prepared):
         return self._dtype
 
     @property
-    def device(self) -> str:
-        """Where the matrix is, as "cpu" or "cuda:0"."""
-        return device_name(self._device)
-
-    @property
     def T(self) -> Self:
         """The transpose, which shares this matrix's values."""
         return self._alias(transpose=True)
@@ -111,7 +105,7 @@ class SparseMatrix(_core.Prepared):
 
     def __repr__(self) -> str:
         (rows, cols), name = self.shape, _core.element_type("the matrix", self.dtype).name
-        where = "" if self._device == CPU else f" on {self.device}"
+        where = "" if self.device == "cpu" else f" on {self.device}"
         return f"<matloom.SparseMatrix: {rows} x {cols} {name} with {self.nnz} entries{where}>"
 
     def __copy__(self) -> Self:

@@ -105,10 +105,6 @@ inline void* to_pointer(nb::handle address) {
 
 inline nb::object from_pointer(void* pointer) { return checked(PyLong_FromVoidPtr(pointer)); }
 
-/// In Python the CPU is -1, and a GPU its index.
-inline Device to_device(int index) { return index < 0 ? Device::cpu() : Device::cuda(index); }
-inline int from_device(Device device) { return device == Device::cpu() ? -1 : device.index; }
-
 inline Dims to_dims(nb::handle items) {
   Dims dims;
   for (const nb::handle item : items) {

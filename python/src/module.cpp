@@ -9,10 +9,10 @@
 #include "call.hpp"
 #include "core/problem.hpp"
 #include "cpu/machine.hpp"
+#include "devices.hpp"
 #include "matloom/matloom.hpp"
 #include "prepared.hpp"
 #include "queue.hpp"
-#include "runtime/devices.hpp"
 #include "signals.hpp"
 #include "tiles.hpp"
 #include "torch/operator.hpp"
@@ -114,11 +114,7 @@ void define(nb::module_& module) {
   module.def("get_num_threads", get_num_threads, "The most CPU threads that a product uses.");
   module.def("_limit_this_thread", cpu::limit_this_thread);
   module.def("progress", [] { return progress; });
-  module.def("device_count", [] { return device_count(Device::Kind::cuda); });
-  module.def("synchronize", [](int index) {
-    const ReleasedGil released;
-    matloom::synchronize(Device::cuda(index), nullptr);
-  });
+  add_devices(module);
   add_types(module);
   add_raw_arrays(module);
   add_prepared(module);

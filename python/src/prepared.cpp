@@ -6,6 +6,7 @@
 #include "arrays/sparse.hpp"
 #include "core/fail.hpp"
 #include "core/problem.hpp"
+#include "devices.hpp"
 #include "runtime/devices.hpp"
 #include "types.hpp"
 
@@ -106,7 +107,7 @@ class Prepared {
     return s.transpose ? nb::make_tuple(s.cols, s.rows) : nb::make_tuple(s.rows, s.cols);
   }
   [[nodiscard]] Index entries() const { return shared_->matrix->entries(); }
-  [[nodiscard]] int device() const { return from_device(shared_->matrix->device()); }
+  [[nodiscard]] nb::str device() const { return from_device(shared_->matrix->device()); }
 
  private:
   /// What a matrix shares with its transposes and shallow copies.
@@ -156,7 +157,7 @@ void add_prepared(nb::module_& module) {
       .def(nb::init<const Prepared&, bool>())
       .def("_arrays", &Prepared::arrays)
       .def("_set_values", &Prepared::set_values, nb::arg().none())
-      .def_prop_ro("_device", &Prepared::device)
+      .def_prop_ro("device", &Prepared::device, R"(Where the matrix is, as "cpu" or "cuda:0".)")
       .def_prop_ro("shape", &Prepared::shape, "The numbers of rows and columns.")
       .def_prop_ro("nnz", &Prepared::entries, "The stored entries, duplicates included.");
 }

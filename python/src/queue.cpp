@@ -12,6 +12,7 @@
 
 #include "call.hpp"
 #include "core/fail.hpp"
+#include "devices.hpp"
 #include "numpy_api.hpp"
 #include "runtime/devices.hpp"
 #include "runtime/dispatch.hpp"
@@ -126,7 +127,7 @@ void make_room(const Call& call, const AnyProblem& problem) {
 class Queue {
  public:
   /// `stream` is the address of one to borrow, or None. `lender` keeps that stream alive.
-  Queue(int device, nb::handle stream, nb::object lender)
+  Queue(nb::handle device, nb::handle stream, nb::object lender)
       : lender_(std::move(lender)),
         jobs_(detail::make_job_queue(to_device(device), stream.is_none()
                                                             ? std::nullopt
@@ -289,7 +290,8 @@ void add_queues(nb::module_& module) {
       .def("finish_stream", &Turn::finish_stream)
       .def("leave", &Turn::leave);
   nb::class_<Queue>(module, "JobQueue")
-      .def(nb::init<int, nb::handle, nb::object>(), nb::arg(), nb::arg().none(), nb::arg().none())
+      .def(nb::init<nb::handle, nb::handle, nb::object>(), nb::arg(), nb::arg().none(),
+           nb::arg().none())
       .def("submit", &Queue::submit, nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg())
       .def("take_turn", &Queue::take_turn, nb::arg(), nb::arg() = nb::none(),
            nb::arg() = nb::none())

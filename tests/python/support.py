@@ -14,7 +14,7 @@ from matloom import _core
 
 TYPES = [np.dtype(code) for code in "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 c8 c16".split()]  # noqa: SIM905
 
-needs_gpu = pytest.mark.skipif(_core.device_count() == 0, reason="matloom finds no CUDA GPU")
+needs_gpu = pytest.mark.skipif(_core.device_count("cuda") == 0, reason="matloom finds no CUDA GPU")
 
 
 def values(rng, shape, dtype=np.float64):

@@ -210,7 +210,18 @@ def test_refusals(cli, arguments, message):
     assert re.search(message, cli("multiply", *arguments.split(), fails=True))
 
 
-@pytest.mark.skipif(_core.device_count() > 0, reason="this machine has a GPU")
-def test_an_absent_gpu_is_reported(cli):
+@pytest.mark.parametrize("kind", ["cuda", "sycl", "hip"])
+def test_an_absent_gpu_is_reported(cli, kind):
     save("a.npy", np.eye(2))
-    assert "cuda" in cli("multiply", "a.npy", "a.npy", "--device", "cuda", fails=True).lower()
+    count = _core.device_count(kind)
+    device = f"{kind}:{count}" if count else kind
+    assert kind in cli("multiply", "a.npy", "a.npy", "--device", device, fails=True).lower()
+
+
+@pytest.mark.parametrize(
+    "name", ["gpu", "cpu:0", "cuda:", "hip:-1", "sycl:0:0", "cuda:" + "9" * 10]
+)
+def test_a_bad_name_of_a_device_is_a_usage_error(cli, capsys, name):
+    with pytest.raises(SystemExit, match="2"):
+        cli("multiply", "a.npy", "a.npy", "--device", name)
+    assert f"as in 'cuda:1', not '{name}'" in capsys.readouterr().err

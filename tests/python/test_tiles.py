@@ -123,7 +123,7 @@ def test_tensor_cores_are_hardware(cli):
     assert re.search(r"nvidia_gpu_sm_\d+ +tf32,tf32,f32,f32 +hardware +16x16x8 ", report)
 
 
-@pytest.mark.skipif(_core.device_count() != 0, reason="this machine has a GPU")
+@pytest.mark.skipif(_core.device_count("cuda") != 0, reason="this machine has a GPU")
 def test_tensor_cores_are_emulated_without_a_gpu():
     assert {x.hardware for x in tile_shapes(SM_80)} == {False}
     assert not [x for x in tile_shapes() if "_gpu_" in x.arch]

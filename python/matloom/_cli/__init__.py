@@ -20,6 +20,13 @@ _TYPES = {_core.short_name(dtype): dtype for dtype in DType} | {
 }
 
 
+def parse_device(text: str) -> str:
+    try:
+        return _core.device_name(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(error) from None
+
+
 def _parser() -> argparse.ArgumentParser:
     product = argparse.ArgumentParser(add_help=False)
     for name in "AB":
@@ -33,7 +40,10 @@ def _parser() -> argparse.ArgumentParser:
             f"--transpose-{name.lower()}", action="store_true", help=f"use the transpose of {name}"
         )
     product.add_argument(
-        "--device", choices=["cpu", "cuda"], default="cpu", help="where to multiply (default: cpu)"
+        "--device",
+        type=parse_device,
+        default="cpu",
+        help="where to multiply: cpu (the default), cuda, sycl or hip, or with an index, as cuda:1",
     )
     product.add_argument(
         "--dtype",
@@ -119,7 +129,7 @@ def _run_product(args: argparse.Namespace) -> None:
         args.b,
         args.transpose_a,
         args.transpose_b,
-        args.device == "cuda",
+        args.device,
         _TYPES.get(args.dtype),
     )
     with contextlib.ExitStack() as output:

@@ -25,7 +25,7 @@ class Request(NamedTuple):
     b: Path
     transpose_a: bool
     transpose_b: bool
-    on_gpu: bool
+    device: str
     dtype: DType | None
 
     def __str__(self) -> str:
@@ -95,7 +95,8 @@ def _prepare(request: Request, stage: progress.Stage) -> _Prepared:
         for path, operand in (request.a, a), (request.b, b):
             with blame(path):
                 casts.check(operand, np.dtype(dtype.name))
-        product = (OnGpu if request.on_gpu else OnCpu)(*operands, dtype)
+        device = request.device
+        product = OnCpu(*operands, dtype) if device == "cpu" else OnGpu(*operands, dtype, device)
         lines = [
             _describe("A", a, request.a, request.transpose_a),
             _describe("B", b, request.b, request.transpose_b),

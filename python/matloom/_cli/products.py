@@ -13,8 +13,6 @@ from matloom._cli.errors import interruptible
 from matloom._core import DType, RawArray
 from matloom._formats import to_csr
 
-_GPU = 0
-
 
 def transposed(array: Any) -> Any:
     if array.ndim < 2:
@@ -36,13 +34,13 @@ class OnCpu:
         return np.asarray(result), time.perf_counter() - start
 
 
-def _upload(what: str, array: Any, dtype: DType) -> RawArray:
+def _upload(what: str, array: Any, dtype: DType, device: str) -> RawArray:
     if not scipy.sparse.issparse(array):
-        return RawArray.upload(what, np.require(array, dtype.name, "A"), _GPU)
+        return RawArray.upload(what, np.require(array, dtype.name, "A"), device)
     # SciPy's `astype` would add duplicates first, and knows no 16-bit floats.
     matrix = copy.copy(array) if array.format in ("csr", "csc", "coo") else to_csr(array)
     matrix.data = matrix.data.astype(dtype.name, copy=False)
-    return RawArray.upload(what, matrix, _GPU)
+    return RawArray.upload(what, matrix, device)
 
 
 def _is_transpose(a: Any, b: Any) -> bool:
@@ -52,14 +50,15 @@ def _is_transpose(a: Any, b: Any) -> bool:
 class OnGpu:
     """For arrays as files give them: sparse, or without gaps though perhaps transposed."""
 
-    def __init__(self, a: Any, b: Any, dtype: DType) -> None:
-        self._a = _upload("A", a, dtype)
+    def __init__(self, a: Any, b: Any, dtype: DType, device: str) -> None:
+        self._device = device
+        self._a = _upload("A", a, dtype, device)
         if a is b:
             self._b = self._a
         elif isinstance(a, np.ndarray) and _is_transpose(a, b):
             self._b = self._a.transposed()
         else:
-            self._b = _upload("B", b, dtype)
+            self._b = _upload("B", b, dtype, device)
 
     def explain(self) -> str:
         return matloom.explain(self._a, self._b)
@@ -67,10 +66,10 @@ class OnGpu:
     @interruptible()
     def run(self) -> tuple[Any, float]:
         """The result, and the seconds that it took."""
-        c = matloom.matmul(self._a, self._b)  # CUDA loads a kernel when it is first launched
-        _core.synchronize(_GPU)
+        c = matloom.matmul(self._a, self._b)  # a kernel is loaded when it is first launched
+        _core.synchronize(self._device)
         start = time.perf_counter()
         matloom.matmul(self._a, self._b, c)
-        _core.synchronize(_GPU)
+        _core.synchronize(self._device)
         seconds = time.perf_counter() - start
         return c.download(), seconds

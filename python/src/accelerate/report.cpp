@@ -12,8 +12,9 @@
 namespace matloom::python::accelerate {
 namespace {
 
+using Place = std::pair<Device::Kind, int>;
 /// The strings are literals, so their addresses identify them.
-using Key = std::tuple<const char*, DType, int, Index, Index, Index, Index, Storage, Index, bool,
+using Key = std::tuple<const char*, DType, Place, Index, Index, Index, Index, Storage, Index, bool,
                        const char*>;
 
 struct Total {
@@ -43,7 +44,8 @@ std::string describe(const Key& key) {
   if (m < 0) return text(call, " of other sizes or kinds");
   const std::string items = batch == 1 ? "" : text(batch, " of ");
   const std::string sparse = storage == Storage::dense ? "" : text(" with ", entries, " entries");
-  return text(call, " ", type, " ", items, m, "x", n, "x", k, sparse, " on ", to_device(device));
+  return text(call, " ", type, " ", items, m, "x", n, "x", k, sparse, " on ",
+              Device{device.first, device.second});
 }
 
 }  // namespace
@@ -62,11 +64,11 @@ void Record::end() const noexcept try {
   const Request& p = request_;
   wait_for(p);
   const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start_;
-  Key key(p.call, p.type, from_device(p.device), p.batch, p.m, p.n, p.k, p.storage, p.entries,
-          verdict_.ours, verdict_.reason);
+  Key key(p.call, p.type, {p.device.kind, p.device.index}, p.batch, p.m, p.n, p.k, p.storage,
+          p.entries, verdict_.ours, verdict_.reason);
   const std::lock_guard lock(mutex);
   if (p.m < 0 || (totals.size() >= most_kinds && !totals.contains(key))) {
-    key = {p.call, {}, 0, 0, -1, 0, 0, {}, 0, verdict_.ours, verdict_.reason};
+    key = {p.call, {}, {}, 0, -1, 0, 0, {}, 0, verdict_.ours, verdict_.reason};
   }
   Total& total = totals[key];
   total = {total.count + 1, total.seconds + time.count()};

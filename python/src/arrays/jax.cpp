@@ -2,6 +2,7 @@
 // operands, and again for the product, which runs on the default stream.
 #include "arrays/dlpack.hpp"
 #include "core/fail.hpp"
+#include "devices.hpp"
 #include "runtime/devices.hpp"
 #include "types.hpp"
 
@@ -16,7 +17,7 @@ class Jax final : public Library {
   Jax() : Library("JAX", true) {}
 
   void read(const char* what, nb::handle value, Use use, Array& x) const override {
-    const Device device = to_device(nb::cast<int>(helper("ready_device")(what, value)));
+    const Device device = to_device(helper("ready_device")(what, value));
     if (use == Use::output) refuse(what, " is a JAX array, which is read-only");
     if (device == Device::cpu()) {
       return numpy_library().read(what, view_through_dlpack(what, value), use, x);

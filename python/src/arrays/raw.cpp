@@ -7,6 +7,7 @@
 #include "core/checks.hpp"
 #include "core/fail.hpp"
 #include "core/problem.hpp"
+#include "devices.hpp"
 #include "runtime/devices.hpp"
 #include "runtime/dispatch.hpp"
 #include "types.hpp"
@@ -53,8 +54,8 @@ class Raw final : public Library {
 };
 
 /// A copy on a GPU of a sparse matrix, or of a NumPy array without gaps. It is complete on return.
-RawArray upload(const char* what, nb::handle value, int index) {
-  const Device device = Device::cuda(index);
+RawArray upload(const char* what, nb::handle value, nb::handle name) {
+  const Device device = to_device(name);
   Array host;
   read(what, value, Use::input, host);
   RawArray raw;
