@@ -14,7 +14,8 @@ target_include_directories(matloom_python PRIVATE
   $<TARGET_PROPERTY:matloom_internal,INTERFACE_INCLUDE_DIRECTORIES>)
 target_compile_definitions(matloom_python PRIVATE
   $<TARGET_PROPERTY:matloom_internal,INTERFACE_COMPILE_DEFINITIONS>)
-target_link_libraries(matloom_python PRIVATE matloom Python::NumPy Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(matloom_python PRIVATE
+  matloom_selftest matloom Python::NumPy Threads::Threads ${CMAKE_DL_LIBS})
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/src/exports.map)
 # The older kind of search path goes before LD_LIBRARY_PATH, which may name another libmatloom.so.
 target_link_options(matloom_python PRIVATE LINKER:--version-script=${exports} LINKER:--disable-new-dtags)

@@ -13,6 +13,7 @@
 #include "matloom/matloom.hpp"
 #include "prepared.hpp"
 #include "queue.hpp"
+#include "selftest.hpp"
 #include "signals.hpp"
 #include "tiles.hpp"
 #include "torch/operator.hpp"
@@ -119,6 +120,7 @@ void define(nb::module_& module) {
   add_raw_arrays(module);
   add_prepared(module);
   add_queues(module);
+  add_selftest(module);
   add_tile_queries(module);
   add_torch_operator(module);
   add_hooks(module);

@@ -74,9 +74,10 @@ Array::Array(DType type, const Dims& extents, const Dims& steps, Place place)
   memory = place == Place::back ? pages->bytes().last(bytes) : pages->bytes().first(bytes);
   const std::uint64_t poison = poison_for(type);
   for (Index i = 0; i < bytes; i += sizeof poison) std::memcpy(&memory[i], &poison, sizeof poison);
-  data = memory.data() + (place == Place::front  ? below
-                          : place == Place::back ? bytes - above
-                                                 : below + guard_bytes + size);
+  data = memory.data() + (place == Place::front ? below
+                          : place == Place::back
+                              ? bytes - above
+                              : below + guard_bytes + (place == Place::inside ? size : 0));
 }
 
 Array Array::view(const Dims& extents, const Dims& steps, Index offset) const {

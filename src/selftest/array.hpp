@@ -34,6 +34,7 @@ enum class Place : std::uint8_t {
   front,   ///< the lowest element follows an inaccessible page
   back,    ///< the highest element precedes one
   inside,  ///< between guard bands, one element past a cache line's start
+  banded,  ///< between guard bands, with the lowest element at a cache line's start
 };
 
 using Values = std::vector<std::complex<double>>;

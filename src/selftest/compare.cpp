@@ -106,6 +106,8 @@ std::string describe(const Call& call) {
               "\nC: ", describe(call.c), "\nalpha ", options.alpha.value(), ", beta ",
               options.beta.value(), call.scalars_on_device ? ", both on the device" : "",
               options.batch_invariant ? ", batch invariant" : "",
+              options.precision == Precision::tf32 ? ", tf32" : "",
+              options.precision == Precision::split ? ", split" : "",
               options.dtype ? text(", cast to ", *options.dtype) : "",
               options.triangle == Triangle::lower ? ", lower" : "",
               options.triangle == Triangle::upper ? ", upper" : "");

@@ -53,6 +53,7 @@ Options Maker::scalars(DType c) {
 }
 
 Place Maker::place(const Layout& layout) {
+  if (bands_) return layout.align > 1 || one_in(2) ? Place::banded : Place::inside;
   if (layout.align > 1) return Place::front;
   return pick({Place::front, Place::back, Place::back, Place::inside});
 }

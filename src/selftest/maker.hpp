@@ -34,6 +34,13 @@ inline constexpr Index line_alignment = 16;
 
 class Maker {
  public:
+  Maker() = default;
+  explicit Maker(std::uint64_t seed) : random_(seed) {}
+
+  /// From now on dense arrays have a guard band at each end. A copy on a GPU needs them, since it
+  /// has no inaccessible page beside it.
+  void keep_between_guard_bands() { bands_ = true; }
+
   /// From now on about half of the layouts have aligned lines.
   void favour_aligned_lines() { aligns_ = true; }
 
@@ -73,6 +80,7 @@ class Maker {
   Place place(const Layout& layout);
 
   bool aligns_ = false;
+  bool bands_ = false;
   std::mt19937_64 random_{2024};
   Index true_odds_ = 2;  ///< rises with K, or every element of a bool product would be true
 };

@@ -1,5 +1,5 @@
 // Every variant of the GPU's sparse kernels, which a forced tile and number of parts choose.
-#include "selftest/sparse_array.hpp"
+#include "selftest/cases.hpp"
 #include "support/fixture.hpp"
 
 namespace matloom::test {
@@ -9,23 +9,6 @@ using enum DType;
 
 /// No sparse route has more widths of a team, with each number of words for a lane.
 constexpr int tiles = 12;
-
-/// Empty rows at both ends and in a run, short ones, and two that any small share cuts.
-std::vector<Index> uneven_lengths(Maker& maker, Index longest) {
-  std::vector<Index> lengths(90);
-  for (Index row = 2; row < 45; ++row) lengths[row] = maker.between(0, 11);
-  lengths[9] = longest;
-  lengths[10] = 130;
-  lengths[86] = 1;
-  return lengths;
-}
-
-SparseArray uneven(Maker& maker, Storage storage, DType type, Index longest,
-                   Fill fill = Fill::small) {
-  const std::vector<Index> lengths = uneven_lengths(maker, longest);
-  return stored_as(maker, storage, type, std::ssize(lengths), 13,
-                   entries_in_rows(maker, type, lengths, 13, fill));
-}
 
 /// `C = A @ B` on row-major matrices, which has kernels of its own.
 Call plain_call(Maker& maker, const SparseArray& s, Index width) {

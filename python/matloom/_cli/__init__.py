@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from matloom import _core
-from matloom._cli import commands, info, progress
+from matloom._cli import commands, info, progress, selftest
 from matloom._cli.errors import Refusal, blame
 from matloom._core import DType
 
@@ -68,6 +68,15 @@ def _parser() -> argparse.ArgumentParser:
     verbs.add_parser("explain", parents=[product], help="say how A @ B would be computed")
     verbs.add_parser("run", help="run a Python program, unchanged, with its products on matloom")
     verbs.add_parser("prefix", help="print the folder with the C++ library and the BLAS drop-in")
+    check = verbs.add_parser("selftest", help="check and time the kernels on this machine")
+    check.add_argument(
+        "--device", type=parse_device, help="such as cpu, cuda or sycl:1 (default: every device)"
+    )
+    check.add_argument(
+        "--full",
+        action="store_true",
+        help="try every type on every route of a SYCL device too, which takes minutes",
+    )
     ask = verbs.add_parser("info", help="describe this machine's CPU, GPUs and tile shapes")
     ask.add_argument(
         "--arch",
@@ -89,12 +98,12 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _print(report: str) -> None:
+def _print(report: str, end: str = "\n") -> None:
     # A reader that has seen enough, such as `head`, is no failure.
     with blame("standard output"), contextlib.suppress(BrokenPipeError):
         if sys.stdout is None:
             raise OSError("it is closed")
-        print(report, flush=True)
+        print(report, end=end, flush=True)
 
 
 def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -149,6 +158,8 @@ def run(argv: Sequence[str] | None = None) -> int:
             _print(info.report(args.arch, args.types, args.shape))
         elif args.command == "prefix":
             _print(str(_prefix()))
+        elif args.command == "selftest":
+            selftest.run(args.device, args.full, lambda piece: _print(piece, end=""))
         else:
             _run_product(args)
     except (Refusal, ValueError) as error:  # also a bad MATLOOM_ variable, or a tile query
