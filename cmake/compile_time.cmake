@@ -48,7 +48,7 @@ set(quick --Ofast-compile=max -Xfatbin=-compress-all)
 list(TRANSFORM quick REPLACE ".+" "$<$<COMPILE_LANGUAGE:CUDA>:\\0>")
 get_target_property(sources matloom_internal SOURCES)
 list(FILTER sources INCLUDE REGEX "\\.cu$")
-list(APPEND sources ${cuda_kernel_sources})
+list(APPEND sources ${cuda_kernel_sources} ${PROJECT_SOURCE_DIR}/src/vendor/device_moves.cpp)
 # Unoptimised, each of the general route's kernels is charged for the others' shared memory, which
 # is more than a block may have.
 list(FILTER sources EXCLUDE REGEX "routes/general/")

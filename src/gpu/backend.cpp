@@ -16,6 +16,11 @@ PlanSummary named(const Platform& platform, PlanSummary summary) {
   return summary;
 }
 
+void check_type(const char* name, DType type, const Gpu& gpu, Device device) {
+  if (gpu.has_f64 || (type != DType::f64 && type != DType::c128)) return;
+  fail(Error::Kind::type, name, " is ", type, ", but ", device, " has no double precision");
+}
+
 class KeptPlan final : public BackendPlan {
  public:
   KeptPlan(const Platform& platform, const Problem& problem, Plan plan)
@@ -37,26 +42,27 @@ class GpuBackend final : public Backend {
   GpuBackend(const Platform& platform, const Force& force) : platform_(platform), force_(force) {}
 
   void multiply(const Problem& p) const override {
-    run_steps(platform_, p, make_plan(p, gpu(p.device), force_));
+    run_steps(platform_, p, make_plan(p, gpu_for(p), force_));
   }
   [[nodiscard]] std::unique_ptr<BackendPlan> prepare(const Problem& p) const override {
-    return std::make_unique<KeptPlan>(platform_, p, make_plan(p, gpu(p.device), force_));
+    return std::make_unique<KeptPlan>(platform_, p, make_plan(p, gpu_for(p), force_));
   }
 
   void multiply(const SparseProblem& problem) const override {
     const Problem& p = problem.dense;
     const DeviceScope scope(platform_, p.device);
-    multiply_sparse(problem, gpu(p.device), force_, {platform_, p.device, p.stream});
+    multiply_sparse(problem, gpu_for(p), force_, {platform_, p.device, p.stream});
   }
   [[nodiscard]] PlanSummary summary(const SparseProblem& problem) const override {
     const Device device = problem.dense.device;
     const DeviceScope scope(platform_, device);
-    return named(platform_,
-                 summarize_sparse(problem, gpu(device), force_, platform_.kernels(device)));
+    return named(platform_, summarize_sparse(problem, gpu_for(problem.dense), force_,
+                                             platform_.kernels(device)));
   }
   [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(const SparseOperand& matrix,
                                                                 void* stream) const override {
     const DeviceScope scope(platform_, matrix.device);
+    check_type("the sparse matrix", matrix.dtype, platform_.find_gpu(matrix.device), matrix.device);
     return std::make_shared<PreparedMatrix>(matrix, Stream{platform_, matrix.device, stream});
   }
 
@@ -77,8 +83,9 @@ class GpuBackend final : public Backend {
   [[nodiscard]] std::string describe() const override { return platform_.describe(); }
 
  private:
-  [[nodiscard]] Gpu gpu(Device device) const {
-    Gpu facts = platform_.find_gpu(device);
+  [[nodiscard]] Gpu gpu_for(const Problem& p) const {
+    Gpu facts = platform_.find_gpu(p.device);
+    check_types(p, facts);
     if (force_.multiprocessors != 0) facts.multiprocessors = force_.multiprocessors;
     return facts;
   }
@@ -88,6 +95,15 @@ class GpuBackend final : public Backend {
 };
 
 }  // namespace
+
+void check_types(const Problem& p, const Gpu& gpu) {
+  check_type(p.transposed ? "B" : "A", p.a.type, gpu, p.device);
+  check_type(p.transposed ? "A" : "B", p.b.type, gpu, p.device);
+  check_type("C", p.c.type, gpu, p.device);
+  for (const DType type : {p.a.cast, p.b.cast, p.arithmetic}) {
+    check_type("the arithmetic", type, gpu, p.device);
+  }
+}
 
 std::unique_ptr<Backend> make_backend(const Platform& platform, const Force& force) {
   return std::make_unique<GpuBackend>(platform, force);

@@ -7,6 +7,9 @@
 
 namespace matloom::gpu {
 
+/// Refuses a type that the GPU lacks.
+void check_types(const Problem& problem, const Gpu& gpu);
+
 /// `platform` must outlive it, and is not called until the back end is used.
 std::unique_ptr<Backend> make_backend(const Platform& platform, const Force& force = {});
 

@@ -44,10 +44,31 @@ inline Result result_of(const Problem& p) {
           .strides = {p.c.row, p.c.col}};
 }
 
+/// A real number in both precisions. It holds no `double`, since SYCL would then take every kernel
+/// for one that needs f64.
+class Real {
+ public:
+  MATLOOM_HOST_DEVICE constexpr Real(double value = 0)
+      : wide_(detail::bit_cast<std::uint64_t>(value)), narrow_(static_cast<float>(value)) {}
+
+  template <class T>
+  [[nodiscard]] MATLOOM_HOST_DEVICE constexpr T as() const {
+    if constexpr (sizeof(T) == sizeof(wide_)) {
+      return detail::bit_cast<T>(wide_);
+    } else {
+      return narrow_;
+    }
+  }
+
+ private:
+  std::uint64_t wide_;
+  float narrow_;
+};
+
 /// alpha or beta.
 struct Factor {
-  double real = 0;
-  double imag = 0;
+  Real real{};
+  Real imag{};
   std::uint64_t whole = 0;        ///< for a sum of integers
   const void* pointer = nullptr;  ///< if not null, where to read the value, in the arithmetic type
 };

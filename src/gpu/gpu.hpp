@@ -25,7 +25,8 @@ struct Gpu {
 
   // What some GPUs lack.
   int block_threads = max_block_threads;  ///< the most in a block; at least 32 sub-groups
-  bool has_f16_engine = true;             ///< every engine has bf16 and bytes
+  bool has_f64 = true;
+  bool has_f16_engine = true;  ///< every engine has bf16 and bytes
   bool has_tf32_engine = true;
   /// Whether a kernel knows which lane holds which element of the engine's operands.
   bool has_fixed_fragments = true;

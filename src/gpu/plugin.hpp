@@ -23,7 +23,8 @@ class EventQueues {
   /// Whether the device is this machine's CPU, so that all its memory is the host's.
   [[nodiscard]] virtual bool is_cpu(Device device) const = 0;
 
-  /// Runs `task` in the stream's order. What it throws goes to the queue's handler of errors.
+  /// Runs `task` in the stream's order, and then drops it. What it throws goes to the queue's
+  /// handler of errors.
   virtual void run_on_host(std::function<void()> task, const Stream& stream) const = 0;
 
  protected:

@@ -143,14 +143,17 @@ const Backend& vendor_backend(Device device) {
   if (device.kind != Device::Kind::sycl) {
     refuse("the vendor back end has no library for ", device, ": leave the back end native");
   }
-  static const auto& onemkl =
-      over(std::unique_ptr<vendor::Library>(reinterpret_cast<decltype(&matloom_onemkl)>(
-               load_plugin(onemkl_file, "matloom_onemkl"))()),
-           native);
+  static const auto& onemkl = over(load_onemkl(), native);
   return onemkl;
 }
 
 }  // namespace
+
+std::unique_ptr<vendor::Library> load_onemkl() {
+  const auto make =
+      reinterpret_cast<decltype(&matloom_onemkl)>(load_plugin(onemkl_file, "matloom_onemkl"));
+  return std::unique_ptr<vendor::Library>(make());
+}
 
 const Backend& backend_for(Device device) {
   if (device.kind == Device::Kind::cpu) return cpu::backend();

@@ -7,6 +7,7 @@
 #include "core/backend.hpp"
 #include "gpu/plugin.hpp"
 #include "runtime/plan_cache.hpp"
+#include "vendor/library.hpp"
 
 namespace matloom {
 
@@ -18,6 +19,8 @@ const gpu::Plugin& plugin_of(Device::Kind kind);
 
 /// The first request for a vendor's back end loads its library, or fails if there is none.
 const Backend& backend_for(Device device, Options::Backend choice);
+
+std::unique_ptr<vendor::Library> load_onemkl();
 
 /// The recent plans of `backend`, if it is the registry's own for a GPU. Otherwise null.
 PlanCache* plans_of(const Backend& backend, Device device);

@@ -36,6 +36,11 @@ void submit(const gpu::Plugin& plugin, const gpu::Stream& stream, Work work) {
   plugin.queues->run_on_host(task, stream);
 }
 
+void finish(const gpu::Stream& stream) {
+  const gpu::DeviceScope scope(stream.platform, stream.device);
+  stream.platform.wait_for_stream(stream.handle);
+}
+
 Scalar value_of(const Scalar& scalar) {
   if (scalar.pointer() == nullptr) return scalar;
   return visit_dtype(scalar.pointee(), [&]<class T>(std::type_identity<T>) -> Scalar {
@@ -144,7 +149,7 @@ class HostDeviceBackend final : public Backend {
     };
     if (!reads_view || s.trusted) return submit(plugin_, stream, work);
     // The CPU checks indices as it multiplies, and the caller must get the error.
-    plugin_.platform.wait_for_stream(stream.handle);
+    finish(stream);
     work(cpu::backend());
   }
   [[nodiscard]] PlanSummary summary(const SparseProblem& problem) const override {
@@ -154,7 +159,7 @@ class HostDeviceBackend final : public Backend {
                                                                 void* handle) const override {
     const gpu::Stream stream = stream_of(s.device, handle);
     if (s.prepared == nullptr) stream.check_memory(s);
-    plugin_.platform.wait_for_stream(stream.handle);
+    finish(stream);
     return std::make_shared<TaskMatrix>(plugin_, s.device,
                                         cpu::backend().prepare(on_cpu(s), nullptr));
   }

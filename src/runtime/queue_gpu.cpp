@@ -8,6 +8,7 @@
 
 #include "core/fail.hpp"
 #include "gpu/stream.hpp"
+#include "runtime/host_device.hpp"
 #include "runtime/queue_host.hpp"
 
 namespace matloom::detail {
@@ -15,6 +16,8 @@ namespace {
 
 /// An event of the platform.
 using Mark = gpu::Handle;
+/// Where a job that runs as a task on the host leaves its error. It is read after the job's end.
+using TaskError = std::shared_ptr<std::exception_ptr>;
 
 template <class Action>
 std::exception_ptr failure_of(const Action& action) {
@@ -87,9 +90,10 @@ class GpuJobQueue final : public JobQueue {
     // The watcher goes first: should the launcher's submission throw, it has nothing to undo.
     std::promise<std::shared_ptr<Completion>> launch;
     Job watch;
-    watch.run = watcher(launch.get_future(), completion->end);
+    const auto task_error = std::make_shared<std::exception_ptr>();
+    watch.run = watcher(launch.get_future(), completion->end, task_error);
     watch.owner = job.owner;
-    job.run = launcher(std::move(job.run), std::move(marks), completion->end);
+    job.run = launcher(std::move(job.run), std::move(marks), completion->end, task_error);
     const std::lock_guard lock(mutex_);
     completion->watch = watches_->submit(std::move(watch));
     try {
@@ -123,8 +127,12 @@ class GpuJobQueue final : public JobQueue {
   }
 
   [[nodiscard]] std::function<void()> launcher(std::function<void()> run, std::vector<Mark> marks,
-                                               Mark end) const {
-    return [this, run = std::move(run), marks = std::move(marks), end = std::move(end)] {
+                                               Mark end, const TaskError& task_error) const {
+    return [=, this, run = std::move(run), marks = std::move(marks), end = std::move(end)] {
+      const HandlingTaskErrors::Handler keep = [=](std::exception_ptr error) {
+        *task_error = std::move(error);
+      };
+      const HandlingTaskErrors handling(keep);
       const gpu::DeviceScope scope(platform_, device_);
       const gpu::RelaxedCapture relaxed(platform_);
       for (const Mark& mark : marks) platform_.order_after(mark.get(), stream_);
@@ -137,14 +145,15 @@ class GpuJobQueue final : public JobQueue {
   }
 
   [[nodiscard]] std::function<void()> watcher(
-      std::shared_future<std::shared_ptr<Completion>> launch, Mark end) const {
-    return [this, launch = std::move(launch), end = std::move(end)] {
+      std::shared_future<std::shared_ptr<Completion>> launch, Mark end,
+      const TaskError& task_error) const {
+    return [=, this, launch = std::move(launch), end = std::move(end)] {
       if (!launch.get()) return;
       const bool failed = launch.get()->outcome() != nullptr;
       const gpu::DeviceScope scope(platform_, device_);
       const gpu::RelaxedCapture relaxed(platform_);
       const std::exception_ptr late = failure_of([&] { platform_.wait_for_event(end.get()); });
-      if (late && !failed) std::rethrow_exception(late);
+      if (!failed && (late || *task_error)) std::rethrow_exception(late ? late : *task_error);
     };
   }
 

@@ -16,9 +16,7 @@ std::shared_ptr<void> submit_to_sycl(const SyclOrder& order, const std::function
   return plugin.queues->after(order.depends, order.queue, [&] {
     submit();
     if (!order.owner) return;
-    // SYCL may keep a task's function long after it has run.
-    const auto owner = std::make_shared<std::shared_ptr<const void>>(order.owner);
-    plugin.queues->run_on_host([owner] { owner->reset(); },
+    plugin.queues->run_on_host([owner = order.owner] {},
                                {plugin.platform, sycl_device_of(order.queue), order.queue});
   });
 }

@@ -38,7 +38,7 @@ add_test(NAME vendor_odd_cblas COMMAND matloom_vendor_tests --gtest_filter=OddCb
 add_test(NAME vendor_refusals COMMAND matloom_vendor_tests --gtest_filter=VendorRefusals.*)
 # Left out: cases of types that BLAS lacks, and those about our own kernels.
 set(left_out "*.MixedTypes/*:*.InputsAreCast/*:*.Integer*:*.NarrowSums*:*ForcedRoute*:*PaddingLanes*")
-foreach(device cpu cuda)
+foreach(device cpu cuda sycl)
   add_test(NAME vendor_${device} COMMAND matloom_vendor_tests --gtest_brief=1
     --gtest_filter=*/${device}:*/${device}_small_blocks-${left_out})
   set_tests_properties(vendor_${device} PROPERTIES SKIP_RETURN_CODE 77)

@@ -55,7 +55,8 @@ class OnVendor : public testing::TestWithParam<VendorChoice>, public Maker {
              {},
              {},
              {},
-             on_cpu ? nullptr : present_platform(Device::cuda())}};
+             on_cpu ? nullptr : present_platform(GetParam().device),
+             GetParam().device}};
   }
   [[nodiscard]] const Backend& backend() const { return *backend_; }
   Types some_types() { return pick(target().kernel_types()); }

@@ -21,6 +21,18 @@ const vendor::Library* library_on(Device device) {
       return nullptr;
     }
   };
+  if (device.kind == Device::Kind::sycl) {
+    const auto open = []() -> const vendor::Library* {
+      try {
+        return device_count(Device::Kind::sycl) > 0 ? load_onemkl().release() : nullptr;
+      } catch (const Error& error) {
+        if (std::string(error.what()).find("has no oneMKL") == std::string::npos) throw;
+        return nullptr;
+      }
+    };
+    static const vendor::Library* const onemkl = open();
+    return onemkl;
+  }
 #ifdef MATLOOM_HAS_CUDA
   static const auto cublas =
       device_count(Device::Kind::cuda) > 0 ? load(vendor::load_cublas, "MATLOOM_CUBLAS") : nullptr;
@@ -38,6 +50,8 @@ constexpr Options vendor_options{.backend = Options::Backend::vendor};
 
 constexpr VendorChoice on_cpu{"cpu", Device::cpu()};
 constexpr VendorChoice on_gpu{"cuda", Device::cuda()};
+constexpr VendorChoice on_sycl{"sycl", Device::sycl()};
+constexpr VendorChoice cut_on_sycl{"sycl_small_blocks", Device::sycl(), 8};
 constexpr VendorChoice cut_on_cpu{"cpu_small_blocks", Device::cpu(), 8};
 constexpr VendorChoice cut_on_gpu{"cuda_small_blocks", Device::cuda(), 8};
 
@@ -47,7 +61,7 @@ class Vendor : public OnVendor {
   template <class Use>
   static void with_operands(const Call& call, Use use) {
     if (!target().is_gpu()) return use(call.a, call.b, call.c);
-    Mirror gpu(present_platform(Device::cuda()), Device::cuda());
+    Mirror gpu(target().platform, target().device);
     Output c = call.c;
     static_cast<Operand&>(c) = gpu.upload(call.c);
     use(gpu.upload(call.a), gpu.upload(call.b), c);
@@ -85,10 +99,12 @@ class Cblas : public Vendor {};
 class Cublas : public Vendor {};
 
 const testing::PrintToStringParamName by_name;
-INSTANTIATE_TEST_SUITE_P(, VendorRoute, testing::Values(on_cpu, cut_on_cpu, on_gpu, cut_on_gpu),
+INSTANTIATE_TEST_SUITE_P(, VendorRoute,
+                         testing::Values(on_cpu, cut_on_cpu, on_gpu, cut_on_gpu, on_sycl,
+                                         cut_on_sycl),
                          by_name);
 INSTANTIATE_TEST_SUITE_P(, VendorCpuRoute, testing::Values(on_cpu, cut_on_cpu), by_name);
-INSTANTIATE_TEST_SUITE_P(, Vendor, testing::Values(on_cpu, on_gpu), by_name);
+INSTANTIATE_TEST_SUITE_P(, Vendor, testing::Values(on_cpu, on_gpu, on_sycl), by_name);
 INSTANTIATE_TEST_SUITE_P(, Cblas, testing::Values(on_cpu), by_name);
 INSTANTIATE_TEST_SUITE_P(, Cublas, testing::Values(on_gpu), by_name);
 
@@ -137,6 +153,20 @@ TEST_P(Vendor, ABatchIsOneStridedCall) {
                               {.alpha = 2, .beta = 3}});
       EXPECT_TRUE(says(p, "strided batches of 6"));
       EXPECT_EQ(buffers_of(p), 0);
+    }
+  }
+}
+
+TEST_P(Vendor, AMatrixTimesItsTransposeIsSyrkWhereThereIsOne) {
+  for (const DType type : {f32, f64, c64, c128}) {
+    for (const Dims& batch : {Dims{}, Dims{3}}) {
+      for (const bool column_major : {false, true}) {
+        const Array a = array(type, join(batch, {13, 7}), {.column_major = column_major});
+        const Plan planned =
+            checked({a, transposed(a), result(type, join(batch, {13, 13}), {}, {}), {}});
+        EXPECT_EQ(planned.describe().find(" syrk ") != std::string::npos,
+                  library()->traits().has_syrk);
+      }
     }
   }
 }

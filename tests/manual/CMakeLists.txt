@@ -2,6 +2,8 @@
 file(GLOB pages ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/docs/*.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${pages})
 file(READ manual_test.cpp source)
+file(READ ../sycl/queue_test.cpp for_sycl)
+string(APPEND source "${for_sycl}")
 foreach(page ${pages})
   cmake_path(GET page STEM stem)
   file(READ ${page} text)

@@ -34,8 +34,8 @@ template <class T>
 inline constexpr bool has_short_chains =
     std::is_same_v<T, float> || std::is_same_v<T, Complex<float>>;
 
-/// The sum of a thread's finished chains, in f64. It is seldom used, and so is kept in memory,
-/// where it costs no registers.
+/// The sum of a thread's finished chains, in f64 if there is that. It is seldom used, and so is
+/// kept in memory, where it costs no registers.
 template <class T, int Rows, int Cols>
 class Carry {
   static constexpr int floats = Rows * Cols * sizeof(Chain<T>) / sizeof(float);
@@ -45,9 +45,9 @@ class Carry {
   MATLOOM_INLINE void take(Chain<T> (&chains)[Rows][Cols], bool first) {
     if (first) {
 #pragma unroll 1
-      for (double& sum : sums_) sum = -0.0;
+      for (Widest& sum : sums_) sum = -Widest{};
     }
-    each(chains, [](float& chain, volatile double& sum) {
+    each(chains, [](float& chain, volatile Widest& sum) {
       sum = sum + chain;
       chain = 0;
     });
@@ -56,7 +56,7 @@ class Carry {
   /// Adds it to the last chains, which then hold the whole sums. `take` must have been called.
   MATLOOM_INLINE void finish(Chain<T> (&chains)[Rows][Cols]) {
     each(chains,
-         [](float& chain, volatile double& sum) { chain = static_cast<float>(sum + chain); });
+         [](float& chain, volatile Widest& sum) { chain = static_cast<float>(sum + chain); });
   }
 
  private:
@@ -75,7 +75,7 @@ class Carry {
     }
   }
 
-  double sums_[floats];
+  Widest sums_[floats];
 };
 
 template <class T, int Rows, int Cols>

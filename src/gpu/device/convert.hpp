@@ -14,14 +14,41 @@ struct Bits {
 /// An element whose type is known at run time only. `whole` is set for integers and bool.
 struct Number {
   std::int64_t whole;
-  double real;
-  double imag;
+  Widest real;
+  Widest imag;
 };
 
+/// Without f64, the bits that a float cannot hold are folded into its last, so that a later
+/// rounding to 16 bits does not mistake it for a tie.
+template <class Integer>
+MATLOOM_INLINE Widest to_widest(Integer x) {
+  if constexpr (has_f64 || sizeof(x) < 4) {
+    return static_cast<Widest>(x);
+  } else {
+    const bool negative = std::is_signed_v<Integer> && static_cast<std::int64_t>(x) < 0;
+    const auto size = negative ? 0 - static_cast<std::uint64_t>(x) : static_cast<std::uint64_t>(x);
+    int lost = 0;
+    while (size >> lost >= 1 << 24) ++lost;
+    const std::uint64_t kept = size >> lost << lost;
+    const auto value = static_cast<float>(kept | std::uint64_t{kept != size} << lost);
+    return negative ? -value : value;
+  }
+}
+
+/// A chip without f64 is given no element of that type.
+template <class Wide = Widest>
+MATLOOM_INLINE Wide from_f64(std::uint64_t bits) {
+  if constexpr (sizeof(Wide) == sizeof(bits)) return detail::bit_cast<Wide>(bits);
+  return 0;
+}
+template <class Wide>
+MATLOOM_INLINE std::uint64_t to_f64(Wide x) {
+  if constexpr (sizeof(Wide) == sizeof(std::uint64_t)) return detail::bit_cast<std::uint64_t>(x);
+  return 0;
+}
+
 MATLOOM_INLINE Number decode(DType type, Bits bits) {
-  const auto whole = [](auto x) {
-    return Number{static_cast<std::int64_t>(x), static_cast<double>(x), 0};
-  };
+  const auto whole = [](auto x) { return Number{static_cast<std::int64_t>(x), to_widest(x), 0}; };
   const auto single = [](std::uint64_t x) {
     return detail::bit_cast<float>(static_cast<std::uint32_t>(x));
   };
@@ -39,9 +66,9 @@ MATLOOM_INLINE Number decode(DType type, Bits bits) {
     case DType::f16: return {0, widen(detail::bit_cast<f16>(half)), 0};
     case DType::bf16: return {0, widen(detail::bit_cast<bf16>(half)), 0};
     case DType::f32: return {0, single(bits.low), 0};
-    case DType::f64: return {0, detail::bit_cast<double>(bits.low), 0};
+    case DType::f64: return {0, from_f64(bits.low), 0};
     case DType::c64: return {0, single(bits.low), single(bits.low >> 32)};
-    default: return {0, detail::bit_cast<double>(bits.low), detail::bit_cast<double>(bits.high)};
+    default: return {0, from_f64(bits.low), from_f64(bits.high)};
   }
 }
 
@@ -59,8 +86,7 @@ MATLOOM_INLINE Bits encode(DType type, Number x) {
     case DType::c64:
       return {detail::bit_cast<std::uint64_t>(Complex<float>{real, static_cast<float>(x.imag)}), 0};
     case DType::f64:
-    case DType::c128:
-      return {detail::bit_cast<std::uint64_t>(x.real), detail::bit_cast<std::uint64_t>(x.imag)};
+    case DType::c128: return {to_f64(x.real), to_f64(x.imag)};
     default: return {static_cast<std::uint64_t>(x.whole), 0};
   }
 }

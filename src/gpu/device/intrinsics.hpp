@@ -12,7 +12,7 @@
 //   Given<T>                    a kernel's first parameter: `T`, or a reference to it in memory
 //   subgroup_lanes              8, 16, 32 or 64
 //   has_engine                  whether the chip has a matrix engine and pipelined copies
-//   has_fixed_fragments, has_subgroup_barriers   as in `Gpu`
+//   has_f64, has_fixed_fragments, has_subgroup_barriers   as in `Gpu`
 //   resident_threads_limit      the most threads that a multiprocessor runs at once
 //   LaneMask                    an unsigned integer with a bit for each lane
 //   Chunk                       16 bytes that one access moves

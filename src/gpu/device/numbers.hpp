@@ -10,6 +10,9 @@
 
 namespace matloom::gpu::MATLOOM_TARGET {
 
+/// The widest real type that the chip has.
+using Widest = std::conditional_t<has_f64, double, float>;
+
 template <class T>
 struct Complex {
   T real;

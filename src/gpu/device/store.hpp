@@ -32,7 +32,10 @@ class Store {
 
   /// For the kernels of a plain product, in which the compiler then drops the rest of the store.
   /// The epilogue must be the identity, or only scale by an alpha that the host knows.
-  static MATLOOM_INLINE Store identity() { return Store(known({1, 0, 1})); }
+  static MATLOOM_INLINE Store identity() {
+    constexpr Factor one{1, 0, 1};
+    return Store(known(one));
+  }
   static MATLOOM_INLINE Store scaling(const Factors& factors) {
     return Store(known(factors.alpha));
   }
@@ -131,11 +134,11 @@ class Store {
   static MATLOOM_INLINE T known(const Factor& factor) {
     if constexpr (is_complex_sum<T>) {
       using Part = decltype(T::real);
-      return {static_cast<Part>(factor.real), static_cast<Part>(factor.imag)};
+      return {factor.real.as<Part>(), factor.imag.as<Part>()};
     } else if constexpr (std::is_integral_v<T>) {
       return static_cast<T>(factor.whole);
     } else {
-      return static_cast<T>(factor.real);
+      return factor.real.as<T>();
     }
   }
 

@@ -11,7 +11,9 @@ namespace {
 template <class Part, class T, int Rows>
 MATLOOM_KERNEL(total_threads)
 add_parts(const Given<TotalArguments> args, const Operands operands, const Index first_block) {
-  auto& partial = shared_object<T[total_threads]>();
+  // Integer parts are added exactly, and rounded once.
+  using Total = std::conditional_t<std::is_same_v<Part, T> || has_f64, T, std::int64_t>;
+  auto& partial = shared_object<Total[total_threads]>();
   const DeviceProblem& p = args.problem;
   const int width = total_threads / args.threads;
   const int member = static_cast<int>(thread_id()) / width;
@@ -26,7 +28,7 @@ add_parts(const Given<TotalArguments> args, const Operands operands, const Index
   const ProblemStore<T> store(p, operands);
   wait_for_earlier_kernel();
 
-  T sums[Rows] = {};
+  Total sums[Rows] = {};
   const Part* const parts = static_cast<const Part*>(operands.a) + element;
 #pragma unroll 4
   for (int part = member; part < args.parts.count && store.reads_inputs(); part += args.threads) {
@@ -45,7 +47,7 @@ add_parts(const Given<TotalArguments> args, const Operands operands, const Index
   }
 #pragma unroll
   for (int i = 0; i < Rows; ++i) {
-    if (is_wanted(i)) store.put(matrix, {top + i, j}, sums[i]);
+    if (is_wanted(i)) store.put(matrix, {top + i, j}, static_cast<T>(sums[i]));
   }
 }
 
@@ -59,7 +61,7 @@ Kernel kernel_for(const TotalArguments& args) {
   const DeviceProblem& p = args.problem;
   const Index columns = p.batch.count() * ceil_div(p.m, args.rows) * p.n;
   return {args.part == args.sum ? with_sum(args.sum, [&](auto sum) { return entry(sum, sum); })
-                                : entry(std::int32_t{}, double{}),
+                                : entry(std::int32_t{}, Widest{}),
           ceil_div(columns, total_threads / args.threads), total_threads};
 }
 

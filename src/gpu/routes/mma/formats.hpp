@@ -116,8 +116,8 @@ struct Tf32Format : RealFormat<float, float, Engine<float>> {
     // The engine itself would cut the low bits off.
     std::uint32_t rounded_a[Down][Words];
     std::uint32_t rounded_b[Across][Words];
-    convert_each(rounded_a, a, narrow_to_tf32);
-    convert_each(rounded_b, b, narrow_to_tf32);
+    convert_each(rounded_a, a, [](float x) { return narrow_to_tf32(x); });
+    convert_each(rounded_b, b, [](float x) { return narrow_to_tf32(x); });
     multiply_squares<Instruction>(sums, rounded_a, rounded_b);
   }
 };

@@ -45,7 +45,7 @@ class TileOutput {
   __device__ void prepare(const Tile& tile) const {
     const DeviceProblem& p = args_.problem;
     const Factor& beta = operands_.factors.beta;
-    if ((beta.real == 0 && beta.pointer == nullptr) || p.c.strides.col != 1) return;
+    if ((beta.real.as<double>() == 0 && beta.pointer == nullptr) || p.c.strides.col != 1) return;
     const int row = slots_.top(tile) + warp_lane() % slot_rows;
     const int bytes = p.c.type == DType::f16 || p.c.type == DType::bf16 ? 2 : 4;
     if (row >= p.m || p.c.type < DType::i32) return;

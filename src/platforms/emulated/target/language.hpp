@@ -20,6 +20,7 @@ inline constexpr int subgroup_lanes = MATLOOM_LANES;
 inline constexpr bool has_engine = true;
 inline constexpr int resident_threads_limit = 1024;
 
+inline constexpr bool has_f64 = true;
 inline constexpr bool has_fixed_fragments = true;
 inline constexpr bool has_subgroup_barriers = true;
 

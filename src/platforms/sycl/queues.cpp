@@ -1,0 +1,140 @@
+// Gives every SYCL queue the order of a stream. Inside `after`, each command depends on the one
+// before it, which leaves the rest of an out-of-order queue alone. Elsewhere such a queue gets a
+// barrier on each side of the command.
+#include <utility>
+
+#include "platforms/sycl/runtime.hpp"
+
+namespace matloom::gpu::oneapi {
+namespace {
+
+class Chain;
+thread_local Chain* innermost = nullptr;
+
+class Chain {
+ public:
+  explicit Chain(sycl::queue& queue) : queue_(queue), outer_(std::exchange(innermost, this)) {}
+  ~Chain() { innermost = outer_; }
+  Chain(const Chain&) = delete;
+  Chain& operator=(const Chain&) = delete;
+
+  /// Null unless the thread is inside `after` for this queue.
+  static Chain* on(const sycl::queue& queue) {
+    return innermost != nullptr && innermost->queue_ == queue ? innermost : nullptr;
+  }
+
+  std::vector<sycl::event> depends;  ///< of the next command
+  std::optional<sycl::event> last;   ///< of our own commands
+
+ private:
+  sycl::queue& queue_;
+  Chain* outer_;
+};
+
+sycl::event submit_task(sycl::queue& queue, std::function<void()> task) {
+  return in_order(queue, [&](const auto& depends) {
+    return queue.submit([&](sycl::handler& handler) {
+      handler.depends_on(depends);
+      handler.host_task(std::move(task));
+    });
+  });
+}
+
+sycl::event& as_event(void* handle) { return *static_cast<sycl::event*>(handle); }
+
+}  // namespace
+
+sycl::queue make_queue(const sycl::context& context, const sycl::device& device) {
+  const auto rethrow = [](const sycl::exception_list& errors) {
+    for (const std::exception_ptr& error : errors) std::rethrow_exception(error);
+  };
+  return checked("make a queue", [&] {
+    return sycl::queue(context, device, rethrow, sycl::property::queue::in_order{});
+  });
+}
+
+sycl::event in_order(sycl::queue& queue, const Command& command) {
+  return checked("submit a command", [&] {
+    if (Chain* const chain = Chain::on(queue)) {
+      chain->last = command(chain->depends);
+      chain->depends = {*chain->last};
+      return *chain->last;
+    }
+    if (queue.is_in_order()) return command({});
+    sycl::event end = command({queue.ext_oneapi_submit_barrier()});
+    queue.ext_oneapi_submit_barrier({end});
+    return end;
+  });
+}
+
+sycl::event end_of(sycl::queue& queue) {
+  const Chain* const chain = Chain::on(queue);
+  if (chain == nullptr) {
+    return checked("mark a queue", [&] { return queue.ext_oneapi_submit_barrier(); });
+  }
+  return chain->last && chain->depends.size() == 1 ? *chain->last : submit_task(queue, [] {});
+}
+
+Handle SyclPlatform::after(std::span<const void* const> depends, void* stream,
+                           const std::function<void()>& submit) const {
+  sycl::queue& queue = queue_of({*this, device_of(stream), stream});
+  Chain chain(queue);
+  for (const void* event : depends)
+    chain.depends.push_back(*static_cast<const sycl::event*>(event));
+  try {
+    submit();
+    return std::make_shared<sycl::event>(end_of(queue));
+  } catch (...) {
+    // The caller gets no event, so nothing may still be reading its operands.
+    if (chain.last) checked("finish a command", [&] { chain.last->wait(); });
+    throw;
+  }
+}
+
+void SyclPlatform::run_on_host(std::function<void()> task, const Stream& stream) const {
+  // SYCL keeps a task's function for as long as its event, and with it all that the task holds.
+  const auto once = std::make_shared<std::function<void()>>(std::move(task));
+  submit_task(queue_of(stream), [once] { std::exchange(*once, nullptr)(); });
+}
+
+Handle SyclPlatform::make_stream(const Stream& like) const {
+  const sycl::queue& queue = queue_of(like);
+  return std::make_shared<sycl::queue>(make_queue(queue.get_context(), queue.get_device()));
+}
+
+void SyclPlatform::check_shareable(void* stream) const { queue_of(stream); }
+
+void SyclPlatform::wait_for_stream(void* stream) const {
+  sycl::queue& queue = queue_of(stream);
+  checked("finish the work on a queue", [&] {
+    if (Chain::on(queue) != nullptr) return end_of(queue).wait();
+    // The errors of a caller's queue are for its own handler.
+    stream == nullptr ? queue.wait_and_throw() : queue.wait();
+  });
+}
+
+Handle SyclPlatform::make_event(Device /*device*/) const { return std::make_shared<sycl::event>(); }
+
+void SyclPlatform::record(void* event, void* stream) const {
+  as_event(event) = end_of(queue_of(stream));
+}
+
+void SyclPlatform::order_after(void* event, void* stream) const {
+  sycl::queue& queue = queue_of(stream);
+  if (Chain* const chain = Chain::on(queue)) return chain->depends.push_back(as_event(event));
+  checked("wait for an event", [&] { queue.ext_oneapi_submit_barrier({as_event(event)}); });
+}
+
+void SyclPlatform::wait_for_event(void* event) const {
+  checked("finish a queued product", [&] { as_event(event).wait(); });
+}
+
+bool SyclPlatform::has_happened(void* event, Device /*device*/) const noexcept {
+  try {
+    return is_complete(as_event(event));
+  } catch (const std::exception&) {
+    return false;
+  }
+}
+
+}  // namespace matloom::gpu::oneapi
