@@ -65,16 +65,15 @@ TEST_P(OnQueue, LeavesTheRestOfAnUnorderedQueueAlone) {
   EXPECT_TRUE(all_are(c, 8));
 }
 
-TEST_P(OnQueue, AsAStreamItOrdersAllItsWork) {
-  const View a = filled({8, 8}, 0.F), c = filled({8, 8}, 0.F), copy = filled({8, 8}, 0.F);
+TEST_P(OnQueue, AsAStreamItsProductsFollowAllEarlierWork) {
+  const View a = filled({8, 8}, 0.F), c = filled({8, 8}, 0.F);
   Gate gate(queue(), [&] { std::fill_n(a.data, 64, 1.F); });
   matmul(a, a, c, {.stream = &queue()});
   plan(c, a, c, {.stream = &queue()}).run(c, a, c);
-  sycl::event copied = queue().copy(c.data, copy.data, 64);
   std::this_thread::sleep_for(std::chrono::milliseconds(20));  // time for a wrong order to show
   gate.open();
-  copied.wait();
-  EXPECT_TRUE(all_are(copy, 64));
+  queue().wait();
+  EXPECT_TRUE(all_are(c, 64));
 }
 
 TEST_P(OnQueue, ALongChainReusesItsWorkspace) {

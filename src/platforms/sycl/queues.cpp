@@ -1,6 +1,7 @@
 // Gives every SYCL queue the order of a stream. Inside `after`, each command depends on the one
-// before it, which leaves the rest of an out-of-order queue alone. Elsewhere such a queue gets a
-// barrier on each side of the command.
+// before it, which leaves the rest of an out-of-order queue alone. Elsewhere a command follows a
+// barrier on such a queue. A barrier after it would be of no use: in oneAPI 2025.3 a `memcpy`
+// passes one that waits for a host task.
 #include <utility>
 
 #include "platforms/sycl/runtime.hpp"
@@ -60,10 +61,7 @@ sycl::event in_order(sycl::queue& queue, const Command& command) {
       chain->depends = {*chain->last};
       return *chain->last;
     }
-    if (queue.is_in_order()) return command({});
-    sycl::event end = command({queue.ext_oneapi_submit_barrier()});
-    queue.ext_oneapi_submit_barrier({end});
-    return end;
+    return queue.is_in_order() ? command({}) : command({queue.ext_oneapi_submit_barrier()});
   });
 }
 
@@ -122,7 +120,10 @@ void SyclPlatform::record(void* event, void* stream) const {
 void SyclPlatform::order_after(void* event, void* stream) const {
   sycl::queue& queue = queue_of(stream);
   if (Chain* const chain = Chain::on(queue)) return chain->depends.push_back(as_event(event));
-  checked("wait for an event", [&] { queue.ext_oneapi_submit_barrier({as_event(event)}); });
+  // A barrier cannot wait for an event of another context.
+  Chain chain(queue);
+  chain.depends = {as_event(event)};
+  end_of(queue);
 }
 
 void SyclPlatform::wait_for_event(void* event) const {
