@@ -2,6 +2,8 @@
 // before it, which leaves the rest of an out-of-order queue alone. Elsewhere a command follows a
 // barrier on such a queue. A barrier after it would be of no use: in oneAPI 2025.3 a `memcpy`
 // passes one that waits for a host task.
+#include <chrono>
+#include <thread>
 #include <utility>
 
 #include "platforms/sycl/runtime.hpp"
@@ -39,6 +41,17 @@ sycl::event submit_task(sycl::queue& queue, std::function<void()> task) {
       handler.host_task(std::move(task));
     });
   });
+}
+
+/// While `event::wait` waits for a command that a host task holds back, no other thread can submit
+/// anything. If that task needs a lock of such a thread's, as dpctl's need Python's, all three
+/// hang.
+void await(sycl::event event) {
+  using namespace std::chrono;
+  for (const auto start = steady_clock::now(); !is_complete(event);) {
+    std::this_thread::sleep_for(std::min<nanoseconds>((steady_clock::now() - start) / 16, 1ms));
+  }
+  event.wait();
 }
 
 sycl::event& as_event(void* handle) { return *static_cast<sycl::event*>(handle); }
@@ -105,7 +118,8 @@ void SyclPlatform::check_shareable(void* stream) const { queue_of(stream); }
 void SyclPlatform::wait_for_stream(void* stream) const {
   sycl::queue& queue = queue_of(stream);
   checked("finish the work on a queue", [&] {
-    if (Chain::on(queue) != nullptr) return end_of(queue).wait();
+    await(end_of(queue));
+    if (Chain::on(queue) != nullptr) return;
     // The errors of a caller's queue are for its own handler.
     stream == nullptr ? queue.wait_and_throw() : queue.wait();
   });
@@ -127,7 +141,7 @@ void SyclPlatform::order_after(void* event, void* stream) const {
 }
 
 void SyclPlatform::wait_for_event(void* event) const {
-  checked("finish a queued product", [&] { as_event(event).wait(); });
+  checked("finish a queued product", [&] { await(as_event(event)); });
 }
 
 bool SyclPlatform::has_happened(void* event, Device /*device*/) const noexcept {
