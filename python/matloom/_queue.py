@@ -8,16 +8,7 @@ from typing import Any
 
 from matloom import _core
 from matloom._core import Event
-
-
-def _read_stream(stream: Any) -> int | None:
-    if stream is None or (type(stream) is int and 0 <= stream < 2**64):
-        return stream
-    if hasattr(stream, "__cuda_stream__"):
-        return int(stream.__cuda_stream__()[1])
-    if hasattr(stream, "ptr"):  # CuPy's streams may lack that protocol
-        return int(stream.ptr)
-    raise TypeError(f"stream must be a CUDA stream or the address of one, not {stream!r}")
+from matloom._devices import join_order, read_device, read_stream
 
 
 def _read_events(depends: Any) -> list[Event]:
@@ -54,14 +45,16 @@ class Queue:
 
     `device` is "cpu", or "cuda", "sycl" or "hip" with an optional index, as in "cuda:1". On a GPU
     the queue makes a stream or borrows `stream`, and each product follows the work so far on the
-    current stream of its operands' library.
+    current stream of its operands' library. A `dpctl.SyclQueue`, as either argument, is borrowed.
     """
 
     __module__ = "matloom"
 
     def __init__(self, device: object = "cpu", stream: object = None) -> None:
-        self._device = _core.device_name(device)
-        self._jobs = _core.JobQueue(self._device, _read_stream(stream), stream)
+        self._device, sycl_queue = read_device(device)
+        stream = sycl_queue if stream is None else stream
+        self._jobs = _core.JobQueue(self._device, read_stream(stream, self._device), stream)
+        self._sycl_queue = stream if self._device.startswith("sycl") else None
 
     @property
     def device(self) -> str:
@@ -102,9 +95,12 @@ class Queue:
             "backend": backend,
         }
         _finish_before_exit(os.getpid())
-        return self._jobs.submit(a, b, options, events) or self._multiply_here(
-            a, b, options, events
-        )
+        submitted = self._jobs.submit(a, b, options, events)
+        if submitted is None:
+            return self._multiply_here(a, b, options, events)
+        if self._sycl_queue is not None:
+            join_order(self._sycl_queue)
+        return submitted
 
     def wait(self) -> None:
         """Block until the products submitted so far have ended.

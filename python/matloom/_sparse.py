@@ -4,6 +4,7 @@ import copyreg
 from typing import Any, Self
 
 from matloom import _core, _pickles
+from matloom._devices import read_device
 from matloom._imports import Watch
 from matloom._order import Order
 
@@ -25,8 +26,11 @@ class SparseMatrix(_core.Prepared):
     """A sparse matrix that is checked and prepared once, for many products with dense arrays.
 
     It copies a SciPy or CuPy sparse array or matrix, a PyTorch sparse tensor or another
-    SparseMatrix, on the device where that is, and stands on either side of `@`, `matmul` and
-    `explain`. Several threads may use one at a time.
+    SparseMatrix, and stands on either side of `@`, `matmul` and `explain`. Several threads may use
+    one at a time.
+
+    It is on its source's device, unless `device` says where a source on the CPU is to go: a name
+    such as "cuda:0" or "sycl:0", a PyTorch, CuPy or dpnp array's `device`, or a `dpctl.SyclQueue`.
     """
 
     __module__ = "matloom"
@@ -39,8 +43,9 @@ class SparseMatrix(_core.Prepared):
     _order: Order
     _changes: _Changes
 
-    def __init__(self, matrix: Any, /) -> None:
-        _core.Prepared.__init__(self, matrix)
+    def __init__(self, matrix: Any, /, device: object = None) -> None:
+        source = matrix if device is None else _core.placed(matrix, *read_device(device))
+        _core.Prepared.__init__(self, source)
         dtype, self._changes = matrix.dtype, _Changes()
         self._dtype = dtype.newbyteorder("=") if hasattr(dtype, "newbyteorder") else dtype
         if isinstance(matrix, SparseMatrix):

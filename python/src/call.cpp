@@ -18,35 +18,32 @@ namespace {
 /// the GIL back from a busy thread takes milliseconds.
 constexpr double gil_release_work = 1 << 16;
 
-struct Named {
-  const char* what;
-  const Library* library;
-  Device device;
-};
-
-/// The library that owns the stream and a new result.
-const Library& common_library(std::span<const Named> operands) {
+/// The operand that names the stream, and that a new result is like. It is the first unless
+/// another's library leads.
+const Array& leader_of(std::span<const Named> operands) {
   const auto list = [&](auto describe) {
     std::string all;
-    for (const Named& x : operands) all += text(all.empty() ? "" : ", ", x.what, describe(x));
+    for (const Named& x : operands)
+      all += text(all.empty() ? "" : ", ", x.what, describe(*x.array));
     return all;
   };
-  const Library* leader = nullptr;
+  Named leader = operands[0];
   for (const Named& x : operands) {
-    if (x.device != operands[0].device) {
+    if (x.array->view.device != leader.array->view.device) {
       refuse("operands are on different devices: ",
-             list([](const Named& each) { return text(" on ", each.device); }));
+             list([](const Array& each) { return text(" on ", each.view.device); }));
     }
   }
-  for (const Named& x : operands) {
-    if (!x.library->leads) continue;
-    if (leader != nullptr && leader != x.library) {
+  for (const Named& x : operands.subspan(1)) {
+    const Library &library = *x.array->library, &so_far = *leader.array->library;
+    if (!library.leads) continue;
+    if (so_far.leads && &so_far != &library) {
       fail(Error::Kind::type, "operands are from libraries that each have a current stream: ",
-           list([](const Named& each) { return text(" from ", each.library->name); }));
+           list([](const Array& each) { return text(" from ", each.library->name); }));
     }
-    leader = x.library;
+    leader = so_far.leads ? library.leader(leader, x) : x;
   }
-  return leader != nullptr ? *leader : numpy_library();
+  return *leader.array;
 }
 
 /// NumPy lets `out` leave out leading axes of extent 1.
@@ -128,10 +125,9 @@ Call::Call(const Arguments& arguments) : arguments_(arguments) {
          "make one of them dense, with toarray() or PyTorch's to_dense()");
   }
   if (has_out()) read("out", arguments.out, Use::output, c);
-  const std::array<Named, 3> operands{{{"A", a.library, a.view.device},
-                                       {"B", b.library, b.view.device},
-                                       {"out", c.library, c.view.device}}};
-  library = &common_library({operands.data(), has_out() ? 3U : 2U});
+  const std::array<Named, 3> operands{{{"A", &a}, {"B", &b}, {"out", &c}}};
+  leader_ = &leader_of({operands.data(), has_out() ? 3U : 2U});
+  library = leader_->library->leads ? leader_->library : &numpy_library();
 
   const ResolvedTypes types =
       resolve(a.view.dtype, b.view.dtype, requested_type("dtype", arguments.dtype),
@@ -147,7 +143,7 @@ Call::Call(const Arguments& arguments) : arguments_(arguments) {
   options.precision = arguments.precision;
   options.batch_invariant = arguments.batch_invariant;
   options.backend = arguments.backend;
-  if (a.view.device != Device::cpu()) options.stream = library->stream(a.view.device);
+  options.stream = stream_of(*leader_);
 
   shape_ = result_shape(a.view.shape, b.view.shape);
   if (has_out()) add_leading_ones(c.view, shape_);
@@ -165,8 +161,7 @@ Scalar Call::read_scalar(const char* what, nb::handle value, nb::object& owner) 
     Array scalar;
     read(what, value, Use::plain, scalar);
     if (scalar.view.device != Device::cpu() && scalar.library != &jax_library()) {
-      common_library(std::array<Named, 2>{
-          {{what, scalar.library, scalar.view.device}, {"the operands", library, a.view.device}}});
+      leader_of(std::array<Named, 2>{{{what, &scalar}, {"the operands", leader_}}});
       owner = scalar.owner;
       return pointing_at(scalar.view);
     }
@@ -205,16 +200,15 @@ Options Call::signed_options(Options settings) {
   return settings;
 }
 
-void Call::multiply(const Array& x, const Array& y, const Output& z,
+void Call::multiply(const Array& x, const Array& y, const Output& z, nb::handle z_owner,
                     const Options& settings) const {
   const auto product = [&] {
     visit_inputs(x, y,
                  [&](const auto& left, const auto& right) { matmul(left, right, z, settings); });
   };
   if (z.device != Device::cpu()) {
-    const UsingAllocator memory(library->allocator(), library->pointers());
-    const ReleasedGil released;
-    return product();
+    return library->submit(*leader_, {x.owner, y.owner, z_owner, alpha_owner_, beta_owner_},
+                           std::cref(product));
   }
   const cpu::UsingTeam threads(library->team(x, y, z));
   if (work_of(x, y, z) < gil_release_work) return product();
@@ -226,12 +220,11 @@ void Call::multiply(const Array& x, const Array& y, const Output& z,
 /// For an `out` of another type, which must not change the arithmetic.
 void Call::multiply_and_cast() {
   const Library& owner = *c.library;
-  const Device device = c.view.device;
   Array product;
-  owner.allocate(to_dims(c.owner.attr("shape")), result_type_, device, product);
+  owner.allocate(to_dims(c.owner.attr("shape")), result_type_, c, product);
   Output target = product.view;
   add_leading_ones(target, shape_);
-  multiply(a, b, target, signed_options(unscaled(options)));
+  multiply(a, b, target, product.owner, signed_options(unscaled(options)));
   if (is_one(options.alpha) && is_zero(options.beta)) return owner.assign(c.owner, product.owner);
 
   // A product with K = 1 scales and adds by the same rules as any other, on any device.
@@ -240,9 +233,9 @@ void Call::multiply_and_cast() {
   column.view = squeezed(column.view);
   column.view.shape.push_back(1);
   column.view.strides.push_back(1);
-  owner.allocate({1}, c.view.dtype, device, one);
+  owner.allocate({1}, c.view.dtype, c, one);
   owner.assign(one.owner, nb::int_(1));
-  multiply(column, one, squeezed(c.view),
+  multiply(column, one, squeezed(c.view), c.owner,
            {.alpha = options.alpha,
             .beta = options.beta,
             .dtype = c.view.dtype,
@@ -250,7 +243,7 @@ void Call::multiply_and_cast() {
             .stream = options.stream});
 }
 
-void Call::allocate() { library->allocate(shape_, result_type_, a.view.device, c); }
+void Call::allocate() { library->allocate(shape_, result_type_, *leader_, c); }
 
 nb::object Call::result() {
   if (has_out()) {
@@ -272,7 +265,7 @@ nb::object Call::run() {
     if (c.view.device != Device::cpu()) library->release(c.view.device);
   };
   try {
-    c.view.dtype == result_type_ ? multiply(a, b, c.view, signed_options(options))
+    c.view.dtype == result_type_ ? multiply(a, b, c.view, c.owner, signed_options(options))
                                  : multiply_and_cast();
   } catch (const Error&) {
     release();

@@ -43,10 +43,12 @@ class Call {
 
  private:
   Scalar read_scalar(const char* what, nb::handle value, nb::object& owner);
-  void multiply(const Array& x, const Array& y, const Output& z, const Options& settings) const;
+  void multiply(const Array& x, const Array& y, const Output& z, nb::handle z_owner,
+                const Options& settings) const;
   void multiply_and_cast();
 
   const Arguments& arguments_;
+  const Array* leader_;  ///< one of `a`, `b` and `c`
   DType result_type_;
   Dims shape_;
   nb::object alpha_owner_, beta_owner_, negated_alpha_;

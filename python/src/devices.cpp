@@ -2,6 +2,7 @@
 
 #include "core/fail.hpp"
 #include "runtime/devices.hpp"
+#include "sycl_order.hpp"
 
 namespace matloom::python {
 
@@ -27,6 +28,8 @@ void add_devices(nb::module_& module) {
   module.def(
       "device_name", [](nb::handle name) { return from_device(to_device(name)); },
       nb::arg().none());
+  module.def("device_of_queue",
+             [](nb::handle queue) { return from_device(device_of_queue(queue)); });
   module.def("device_count", [](nb::handle name) {
     const Device::Kind kind = to_device(name).kind;
     const ReleasedGil released;  // a runtime can take seconds to start

@@ -52,9 +52,9 @@ Return alpha * a @ b + beta * out, with the rules of numpy.matmul.
 Parameters
 ----------
 a, b
-    NumPy arrays or nested lists, or arrays of PyTorch, CuPy or JAX, with any
-    strides. One of the two may be sparse: a SparseMatrix, a SciPy or CuPy
-    sparse matrix, or a PyTorch sparse tensor.
+    NumPy arrays or nested lists, or arrays of PyTorch, CuPy, JAX, dpnp or
+    dpctl, with any strides. One of the two may be sparse: a SparseMatrix, a
+    SciPy or CuPy sparse matrix, or a PyTorch sparse tensor.
 out
     Receives the result and is returned. It may overlap a or b. Its type does
     not widen the arithmetic.
@@ -76,7 +76,8 @@ backend
 Returns
 -------
 An array of the operands' library, on their device. On a GPU the product is
-ordered on that library's current stream and is not waited for.)";
+ordered on that library's current stream, or on a SYCL device in the order of
+the arrays' queue, and is not waited for.)";
 
 constexpr const char* explain_doc =
     R"(explain($module, a, b, /, out=None, *, dtype=None, out_dtype=None, alpha=1, beta=0, )"

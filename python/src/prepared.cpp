@@ -8,14 +8,11 @@
 #include "core/problem.hpp"
 #include "devices.hpp"
 #include "runtime/devices.hpp"
+#include "sycl_order.hpp"
 #include "types.hpp"
 
 namespace matloom::python {
 namespace {
-
-void* stream_of(const Array& x) {
-  return x.view.device == Device::cpu() ? nullptr : x.library->stream(x.view.device);
-}
 
 /// The base of `matloom.SparseMatrix`. A product holds a reference to the matrix that it started
 /// with. If a product holds it, `set_values` makes a new matrix and leaves that one alone. So only
@@ -25,7 +22,7 @@ void* stream_of(const Array& x) {
 class Prepared {
  public:
   /// Copies any sparse operand.
-  explicit Prepared(nb::handle source) {
+  explicit Prepared(nb::handle source) : shared_(std::make_shared<Shared>()) {
     Array x;
     read("the matrix", source, Use::input, x);
     if (!x.sparse) {
@@ -34,13 +31,13 @@ class Prepared {
            "not a dense ",
            class_of(source));
     }
-    void* const stream = x.library == &prepared_library()
-                             ? nb::cast<const Prepared&>(source).latest_stream()
-                             : stream_of(x);
+    const auto* const other =
+        x.library == &prepared_library() ? &nb::cast<const Prepared&>(source) : nullptr;
+    void* const stream = other != nullptr ? other->latest_stream() : stream_of(x);
+    shared_->queue = other != nullptr ? other->shared_->queue : x.library->queue_of(source);
     const UsingAllocator memory(x.library->allocator());
     const ReleasedGil released;
-    shared_ =
-        std::make_shared<Shared>(Shared{std::make_shared<SparseMatrix>(x.sparse->operand, stream)});
+    shared_->matrix = std::make_shared<SparseMatrix>(x.sparse->operand, stream);
   }
 
   Prepared(const Prepared& other, bool transpose)
@@ -54,8 +51,9 @@ class Prepared {
   /// What `RawArray.from_buffers` takes, but for the shape and the values' type.
   [[nodiscard]] nb::tuple arrays() const {
     const SparseOperand s = operand();
+    const nb::object queue = shared_->queue;  // another thread may replace it
+    void* const stream = latest_stream();
     if (on_gpu()) {
-      void* const stream = latest_stream();
       const ReleasedGil released;
       matloom::synchronize(s.device, stream);
     }
@@ -63,7 +61,10 @@ class Prepared {
       const auto size = static_cast<std::size_t>(count * size_of(type));
       if (!on_gpu() || size == 0) return nb::bytes(data, size);
       nb::bytes copy(nullptr, size);
-      matloom::transfer(PyBytes_AS_STRING(copy.ptr()), data, size, s.device);
+      {
+        const ReleasedGil released;
+        matloom::transfer(PyBytes_AS_STRING(copy.ptr()), data, size, s.device, stream);
+      }
       return copy;
     };
     return nb::make_tuple(s.format == SparseOperand::Format::csr, s.transpose, s.index_dtype,
@@ -86,13 +87,12 @@ class Prepared {
     const Output& vector = (converts ? converted : given).view;
     if (on_gpu()) {
       void* const stream = stream_of(given);
-      {
-        const UsingAllocator memory(given.library->allocator());
-        const ReleasedGil released;  // it may wait for a thread that is making a layout
-        shared_->matrix->set_values(vector, stream);
-      }
+      // It may wait for a thread that is making a layout, so the GIL is released.
+      given.library->submit(given, {given.owner, converted.owner},
+                            [&] { shared_->matrix->set_values(vector, stream); });
       given.library->release(vector.device);
       shared_->changed_by = given.library;
+      shared_->queue = given.library->queue_of(given.owner);
     } else if (shared_->matrix.use_count() == 1) {
       shared_->matrix->set_values(vector);
     } else {
@@ -114,12 +114,14 @@ class Prepared {
   struct Shared {
     std::shared_ptr<SparseMatrix> matrix;
     const Library* changed_by = nullptr;  ///< whose vector last gave new values on a GPU
+    nb::object queue;  ///< on SYCL, that of those values or of the first ones; may be null
   };
 
   [[nodiscard]] bool on_gpu() const { return shared_->matrix->device() != Device::cpu(); }
 
   /// The stream that a copy of this matrix follows.
   [[nodiscard]] void* latest_stream() const {
+    if (shared_->queue) return address_of_queue(shared_->queue);
     const Library* const library = shared_->changed_by;
     return library == nullptr ? nullptr : library->stream(shared_->matrix->device());
   }

@@ -1,8 +1,5 @@
-// A queue's thread never takes the GIL: a busy interpreter cannot stall it, and a dying one cannot
-// kill it. It leaves the operands of ended jobs on a list, which Python's threads empty.
 #include "queue.hpp"
 
-#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <optional>
@@ -14,9 +11,11 @@
 #include "core/fail.hpp"
 #include "devices.hpp"
 #include "numpy_api.hpp"
+#include "pending.hpp"
 #include "runtime/devices.hpp"
 #include "runtime/dispatch.hpp"
 #include "runtime/queue_host.hpp"
+#include "sycl_order.hpp"
 #include "torch/tracing.hpp"
 
 namespace matloom::python {
@@ -24,52 +23,6 @@ namespace {
 
 using detail::Completion;
 using detail::Failure;
-
-/// Short enough for Ctrl-C to feel immediate.
-constexpr std::chrono::milliseconds signal_interval{20};
-
-struct Reference {
-  PyObject* object;
-  Reference* next = nullptr;
-};
-
-std::atomic<Reference*> spent{nullptr};
-std::atomic<bool> exiting{false};
-
-int release_spent(void* /*argument*/ = nullptr) {
-  for (Reference* next = spent.exchange(nullptr); next != nullptr;) {
-    const std::unique_ptr<Reference> reference(next);
-    next = reference->next;
-    Py_DECREF(reference->object);
-  }
-  return 0;
-}
-
-/// A reference that any thread may drop.
-std::shared_ptr<const void> share(const nb::object& object) {
-  const auto spend = [](Reference* reference) {
-    Reference* head = spent.load();
-    do {
-      reference->next = head;
-    } while (!spent.compare_exchange_weak(head, reference));
-    // If Python's list of pending calls is full, the next call on a queue or an event releases the
-    // references instead.
-    if (head == nullptr && !exiting) Py_AddPendingCall(release_spent, nullptr);
-  };
-  return std::shared_ptr<Reference>(new Reference{object.inc_ref().ptr()}, spend);
-}
-
-/// Blocks without the GIL until the job has ended or a signal handler raises.
-void settle(Completion& completion) {
-  for (bool ended = completion.ends_within({}); !ended;) {
-    if (PyErr_CheckSignals() != 0) throw nb::python_error();
-    const ReleasedGil released;
-    ended = completion.ends_within(signal_interval);
-  }
-  // This returns only once the job has put its operands on the list.
-  completion.outcome();
-  release_spent();
-}
 
 struct Event {
   std::shared_ptr<Completion> completion;
@@ -92,6 +45,7 @@ struct Turn {
   std::shared_ptr<detail::HostCompletion> gate;
   Device device;
   void* stream = nullptr;  ///< on a GPU, the current one of the operands' library
+  nb::object queue;        ///< on a SYCL device, the operands' own, which is that stream
 
   void finish_stream() const {
     if (device == Device::cpu()) return;
@@ -188,16 +142,16 @@ class Queue {
   /// Submits two empty jobs: one that signals the turn, and one that holds up the queue until the
   /// turn is left. The GIL keeps other threads' jobs from coming between the two.
   Turn* take_turn(const nb::list& depends, nb::handle a, nb::handle b) {
-    void* current = nullptr;
-    for (const nb::handle x : {a, b}) {
-      const Library& library = library_of(x);
-      if (jobs_->device() != Device::cpu() && library.leads)
-        current = library.stream(jobs_->device());
-    }
-    const auto self = share(nb::find(this));
     auto turn = std::make_unique<Turn>();
     turn->device = jobs_->device();
-    turn->stream = current;
+    for (const nb::handle x : {a, b}) {
+      const Library& library = library_of(x);
+      if (turn->device == Device::cpu() || !library.leads) continue;
+      turn->queue = library.queue_of(x);
+      turn->stream = turn->queue ? address_of_queue(turn->queue) : library.stream(turn->device);
+    }
+    void* const current = turn->stream;
+    const auto self = share(nb::find(this));
     turn->gate = std::make_shared<detail::HostCompletion>();
     turn->reached = {jobs_->submit({[] {}, completions(depends), self, current})};
     turn->passed = {jobs_->submit({[] {}, {turn->gate}, self, current})};
@@ -242,7 +196,7 @@ class Queue {
 };
 
 detail::Completions last_jobs() {
-  detail::Completions jobs;
+  detail::Completions jobs = work_on_sycl_queues();
   for (const detail::JobQueue* queue : live_queues) {
     if (auto last = queue->last()) jobs.push_back(std::move(last));
   }

@@ -197,10 +197,10 @@ std::string describe_devices() {
   return lines;
 }
 
-void transfer(void* to, const void* from, std::size_t bytes, Device device) {
+void transfer(void* to, const void* from, std::size_t bytes, Device device, void* stream) {
   const gpu::Platform& platform = platform_of(device);
   const gpu::DeviceScope scope(platform, device);
-  gpu::Stream{platform, device, nullptr}.transfer(to, from, bytes);
+  gpu::Stream{platform, device, stream}.transfer(to, from, bytes);
 }
 
 void synchronize(Device device, void* stream) {

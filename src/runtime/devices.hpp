@@ -34,9 +34,9 @@ std::string describe_devices();
 
 // For callers that have no other way to a GPU.
 
-/// Copies bytes between the host and `device`, in either direction, after all work on the default
-/// stream, and waits for them.
-void transfer(void* to, const void* from, std::size_t bytes, Device device);
+/// Copies bytes between the host and `device`, in either direction, after all work on `stream`,
+/// and waits for them.
+void transfer(void* to, const void* from, std::size_t bytes, Device device, void* stream = nullptr);
 /// Waits for all work on `stream`.
 void synchronize(Device device, void* stream);
 /// Whether work on `stream` goes into a graph instead of being run.

@@ -17,6 +17,13 @@ TYPES = [np.dtype(code) for code in "? i1 u1 i2 u2 i4 u4 i8 u8 f2 f4 f8 c8 c16".
 needs_gpu = pytest.mark.skipif(_core.device_count("cuda") == 0, reason="matloom finds no CUDA GPU")
 
 
+def import_dpnp():
+    """Skips the module that calls it, unless dpnp and matloom both find a SYCL device."""
+    if _core.device_count("sycl") == 0 and os.environ.get("MATLOOM_TEST_ALL") != "1":
+        pytest.skip("matloom finds no SYCL device", allow_module_level=True)
+    return pytest.importorskip("dpnp")
+
+
 def values(rng, shape, dtype=np.float64):
     """Whole numbers so small that every floating-point sum of their products is exact."""
     dtype = np.dtype(dtype)

@@ -83,7 +83,10 @@ def test_an_out_that_is_not_known_to_be_writable_is_refused():
     assert not matloom.matmul(Foreign(frozen), [[1.0]]).any()
 
 
-@pytest.mark.parametrize(("device", "words"), [(2, "a CUDA GPU"), (8, "DLPack's device type 8")])
+@pytest.mark.parametrize(
+    ("device", "words"),
+    [(2, "a CUDA GPU"), (10, "a ROCm GPU"), (14, "a SYCL device"), (8, "DLPack's device type 8")],
+)
 def test_other_devices_are_refused(device, words):
     with pytest.raises(ValueError, match=f"B is on {words}.*Foreign.*CPU only"):
         matloom.matmul([[1.0]], Foreign(None, (device, 0)))

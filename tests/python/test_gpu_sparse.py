@@ -30,6 +30,15 @@ def elements(gpu, s):
     return gpu.host(matmul(s, gpu.dense(np.eye(s.shape[1]))))
 
 
+@every_form
+def test_a_matrix_from_the_cpu(gpu, rng, form):
+    source = shuffled(rng, form)
+    for device in "cuda", gpu.dense(np.ones(1)).device:
+        s = SparseMatrix(source, device=device)
+        assert s.device == "cuda:0"
+        assert_same(elements(gpu, s), source.toarray())
+
+
 @both_ways
 @every_form
 @pytest.mark.parametrize("index_type", [np.int32, np.int64])

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse
 
 import matloom
-from support import needs_gpu
+from support import import_dpnp, needs_gpu
 
 ROOT = Path(__file__).parents[2]
 OPTIONAL = {"torch": "torch", "da": "dask.array", "jnp": "jax.numpy"}
@@ -38,6 +38,8 @@ def test_a_snippet(code):
     for name, module in OPTIONAL.items():
         if re.search(rf"\b{name}\.", code):
             names[name] = pytest.importorskip(module)
+    if "dpnp." in code:
+        names["dpnp"] = import_dpnp()
     try:
         exec(code, names)
     except RuntimeError as error:

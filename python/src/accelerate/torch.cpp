@@ -94,13 +94,16 @@ auto& installed = *new std::list<torch::Overrides>;
 
 template <std::size_t key = 0>
 void install() {
-  torch::Overrides& overrides = installed.emplace_back(keys[key]);
-  install_plain<mm, key>(overrides);
-  install_adding<addmm, key>(overrides);
-  install_adding<addmv, key>(overrides);
-  if constexpr (key < 2) {
-    install_plain<bmm, key>(overrides);
-    install_adding<baddbmm, key>(overrides);
+  // On ROCm the keys of CUDA stand for AMD's GPUs, where nothing says that we would be faster.
+  if (std::string_view(keys[key]).ends_with("CPU") || torch::gpu_kind() != Device::Kind::hip) {
+    torch::Overrides& overrides = installed.emplace_back(keys[key]);
+    install_plain<mm, key>(overrides);
+    install_adding<addmm, key>(overrides);
+    install_adding<addmv, key>(overrides);
+    if constexpr (key < 2) {
+      install_plain<bmm, key>(overrides);
+      install_adding<baddbmm, key>(overrides);
+    }
   }
   if constexpr (key + 1 < keys.size()) install<key + 1>();
 }

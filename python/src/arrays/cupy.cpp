@@ -9,6 +9,7 @@ namespace {
 /// The modules and functions are looked up once, and kept for ever.
 struct Names {
   nb::handle cuda, array_class, current_stream, current_device;
+  Device::Kind kind;  ///< CuPy for ROCm keeps CUDA's names
 };
 
 /// Makes a GPU CuPy's current one, unless it is already.
@@ -65,6 +66,8 @@ class CuPy final : public Library {
     cupy_.array_class = keep(cupy.attr("ndarray"));
     cupy_.current_stream = keep(cupy_.cuda.attr("get_current_stream"));
     cupy_.current_device = keep(cupy_.cuda.attr("get_device_id"));
+    const bool on_rocm = is_true(cupy_.cuda.attr("runtime").attr("is_hip"));
+    cupy_.kind = on_rocm ? Device::Kind::hip : Device::Kind::cuda;
   }
 
   void read(const char* what, nb::handle value, Use use, Array& x) const override {
@@ -77,7 +80,8 @@ class CuPy final : public Library {
     describe(what, x);
   }
 
-  void allocate(const Dims& shape, DType type, Device device, Array& x) const override {
+  void allocate(const Dims& shape, DType type, const Array& like, Array& x) const override {
+    const Device device = like.view.device;
     const OnDevice scope(cupy_, device);
     x.library = this;
     x.owner = cupy_.array_class(to_tuple(shape), numpy_descriptor(type));
@@ -108,12 +112,12 @@ class CuPy final : public Library {
 
  private:
   /// Describes `x.owner`. False if a stride is no whole number of elements.
-  static bool describe(const char* what, Array& x) {
+  bool describe(const char* what, Array& x) const {
     const nb::object memory = attribute<"data">(x.owner);
     Output& view = x.view;
     view = {to_pointer(attribute<"ptr">(memory)), element_type(what, attribute<"dtype">(x.owner)),
             to_dims(attribute<"shape">(x.owner)), to_dims(attribute<"strides">(x.owner)),
-            Device::cuda(nb::cast<int>(attribute<"device_id">(memory)))};
+            Device{cupy_.kind, nb::cast<int>(attribute<"device_id">(memory))}};
     bool whole = true;
     for (int axis = 0; axis < view.shape.size(); ++axis) {
       whole &= view.strides[axis] % size_of(view.dtype) == 0 || view.shape[axis] <= 1;

@@ -23,7 +23,15 @@ struct Versioned {
 constexpr std::uint64_t read_only_flag = 1;
 constexpr std::uint64_t copied_flag = 2;
 
-enum DeviceCode { cpu = 1, cuda = 2, cuda_pinned = 3, rocm = 10, rocm_pinned = 11, managed = 13 };
+enum DeviceCode {
+  cpu = 1,
+  cuda = 2,
+  cuda_pinned = 3,
+  rocm = 10,
+  rocm_pinned = 11,
+  managed = 13,
+  oneapi = 14
+};
 
 DType type_of(const char* what, nb::dlpack::dtype element) {
   constexpr const char* kinds[] = {"int", "uint", "float", "", "bfloat", "complex", "bool"};
@@ -41,10 +49,13 @@ nb::object export_from_host(const char* what, nb::handle array) {
   if (code != cpu && code != cuda_pinned && code != rocm_pinned) {
     const std::string where = code == cuda || code == managed ? "a CUDA GPU"
                               : code == rocm                  ? "a ROCm GPU"
+                              : code == oneapi                ? "a SYCL device"
                                                               : text("DLPack's device type ", code);
     refuse(what, " is on ", where, ", and matloom reads a ", class_of(array),
-           " through DLPack, on the CPU only: on a CUDA GPU, torch.from_dlpack and "
-           "cupy.from_dlpack give an array that it takes, without a copy");
+           " through DLPack, on the CPU only: without a copy, ",
+           code == oneapi ? "dpnp.from_dlpack gives an array that it takes"
+                          : "torch.from_dlpack and cupy.from_dlpack give an array that it takes on "
+                            "a GPU of CUDA or ROCm");
   }
   try {
     return array.attr("__dlpack__")(nb::arg("max_version") = nb::make_tuple(1, 0));

@@ -30,7 +30,8 @@ class Jax final : public Library {
   }
 
   /// JAX's arrays are immutable, but no other code has seen this one yet, so we may write it.
-  void allocate(const Dims& shape, DType type, Device device, Array& x) const override {
+  void allocate(const Dims& shape, DType type, const Array& like, Array& x) const override {
+    const Device device = like.view.device;
     const nb::object array = helper("empty")(to_tuple(shape), long_name(type), from_device(device));
     python::read("the result", array, Use::plain, x);
   }

@@ -4,6 +4,7 @@
 #include "core/fail.hpp"
 #include "numpy_api.hpp"
 #include "runtime/dispatch.hpp"
+#include "sycl_order.hpp"
 
 namespace matloom::python {
 namespace {
@@ -19,6 +20,7 @@ const Library& recognise(nb::handle value) {
   if (is_a(value, "torch", "Tensor")) return torch_library();
   if (is_a(value, "cupy", "ndarray") || is_sparse_of("cupyx.scipy.sparse")) return cupy_library();
   if (is_a(value, "jax", "Array")) return jax_library();
+  if (nb::hasattr(value.type(), "__sycl_usm_array_interface__")) return usm_library();
   // From NumPy 2.6 on, its scalars have `__dlpack__` too.
   if (PyArray_IsScalar(value.ptr(), Generic)) return numpy_library();
   return nb::hasattr(value.type(), "__dlpack__") ? dlpack_library() : numpy_library();
@@ -56,8 +58,8 @@ const Library& library_of(nb::handle value) {
   return library;
 }
 
-void Library::allocate(const Dims& shape, DType type, Device device, Array& array) const {
-  numpy_library().allocate(shape, type, device, array);
+void Library::allocate(const Dims& shape, DType type, const Array& like, Array& array) const {
+  numpy_library().allocate(shape, type, like, array);
 }
 
 void Library::assign(nb::handle target, nb::handle source) const {
@@ -65,12 +67,25 @@ void Library::assign(nb::handle target, nb::handle source) const {
 }
 
 void Library::cast(const Array& source, DType type, Array& copy) const {
-  allocate(source.view.shape, type, source.view.device, copy);
+  allocate(source.view.shape, type, source, copy);
   assign(copy.owner, source.owner);
+}
+
+void Library::submit(const Array& /*leader*/, std::initializer_list<nb::handle> /*owners*/,
+                     const std::function<void()>& work) const {
+  const UsingAllocator memory(allocator(), pointers());
+  const ReleasedGil released;
+  work();
 }
 
 nb::object Library::on_stream(Device /*device*/, void* /*stream*/) const {
   return nb::module_::import_("contextlib").attr("nullcontext")();
+}
+
+void* stream_of(const Array& x) {
+  if (x.view.device == Device::cpu()) return nullptr;
+  const nb::object queue = x.library->queue_of(x.owner);
+  return queue ? address_of_queue(queue) : x.library->stream(x.view.device);
 }
 
 void refuse_as_dense(const char* what, nb::handle value) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -34,6 +35,12 @@ struct Array {
   nb::object original;   ///< if `out` was copied, the array that the copy goes back to
 };
 
+/// An argument, with its name for messages.
+struct Named {
+  const char* what;
+  const Array* array;
+};
+
 enum class Use : std::uint8_t {
   input,
   plain,   ///< an input that is dense, may have no axes, and gets no lazy flags
@@ -51,8 +58,12 @@ class Library {
   /// Describes `value`, or a copy if its elements cannot be addressed where they are.
   virtual void read(const char* what, nb::handle value, Use use, Array& array) const = 0;
 
-  /// Makes a C-contiguous array. By default it is NumPy's.
-  virtual void allocate(const Dims& shape, DType type, Device device, Array& array) const;
+  /// Of two of its arrays on one device, the one that a new result is to be like. Refuses them if
+  /// they cannot meet in a product.
+  [[nodiscard]] virtual Named leader(Named x, Named /*y*/) const { return x; }
+
+  /// Makes a C-contiguous array where `like` is. By default it is NumPy's.
+  virtual void allocate(const Dims& shape, DType type, const Array& like, Array& array) const;
 
   /// Copies an array of one shape, or a number, into `target`, with a cast that has been checked.
   virtual void assign(nb::handle target, nb::handle source) const;
@@ -75,8 +86,16 @@ class Library {
 
   // The rest is called for GPUs only.
 
-  /// The current `cudaStream_t`.
+  /// The current stream of CUDA or HIP.
   [[nodiscard]] virtual void* stream(Device /*device*/) const { return nullptr; }
+
+  /// The `dpctl.SyclQueue` that an array belongs to, in place of a current stream. Null if none.
+  [[nodiscard]] virtual nb::object queue_of(nb::handle /*array*/) const { return {}; }
+
+  /// Calls `work` without the GIL. It puts commands on the stream of `leader` that use the memory
+  /// of `owners`, some of which may be null.
+  virtual void submit(const Array& leader, std::initializer_list<nb::handle> owners,
+                      const std::function<void()>& work) const;
 
   /// A context manager in which new arrays belong to `stream`.
   [[nodiscard]] virtual nb::object on_stream(Device device, void* stream) const;
@@ -111,6 +130,8 @@ const Library& dlpack_library();
 const Library& jax_library();
 const Library& cupy_library();
 const Library& torch_library();
+/// The adapter for dpnp and dpctl.
+const Library& usm_library();
 /// The adapter for `SparseMatrix`.
 const Library& prepared_library();
 /// The adapter for the arrays that the command line and pickles bring to a GPU.
@@ -123,6 +144,9 @@ inline void read(const char* what, nb::handle value, Use use, Array& array) {
   array.library = &library_of(value);
   array.library->read(what, value, use, array);
 }
+
+/// For `Options::stream`. It lasts as long as the array.
+void* stream_of(const Array& x);
 
 [[noreturn]] void refuse_as_dense(const char* what, nb::handle value);
 

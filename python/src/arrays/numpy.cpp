@@ -90,7 +90,7 @@ class NumPy final : public Library {
     describe_in_place(as_array(x.owner), type, x.view);
   }
 
-  void allocate(const Dims& shape, DType type, Device /*device*/, Array& x) const override {
+  void allocate(const Dims& shape, DType type, const Array& /*like*/, Array& x) const override {
     auto* const descriptor = numpy_descriptor(type).release().ptr();  // the new array takes it
     x.library = this;
     x.owner = checked(PyArray_SimpleNewFromDescr(shape.size(), shape.begin(),

@@ -10,6 +10,7 @@
 #include "devices.hpp"
 #include "runtime/devices.hpp"
 #include "runtime/dispatch.hpp"
+#include "sycl_order.hpp"
 #include "types.hpp"
 
 namespace matloom::python {
@@ -24,13 +25,15 @@ std::size_t bytes_of(const Output& view) {
 }
 
 /// An array that owns its buffers. If it is dense, its elements have no gaps between them. On a GPU
-/// it is used on the default stream.
+/// it is used on the default stream, unless it has a SYCL queue.
 struct RawArray {
-  void* add_buffer(std::size_t bytes, Device device) {
-    return buffers.emplace_back(backend_for(device).allocate(bytes, device, nullptr)).get();
+  void* add_buffer(std::size_t bytes, Device device, void* stream = nullptr) {
+    return buffers.emplace_back(backend_for(device).allocate(bytes, device, stream)).get();
   }
+  [[nodiscard]] void* stream() const { return queue ? address_of_queue(queue) : nullptr; }
 
   Array array;
+  nb::object queue;
   std::vector<Buffer> buffers;
 };
 
@@ -44,24 +47,33 @@ class Raw final : public Library {
     x.owner = nb::borrow(value);
   }
 
-  void allocate(const Dims& shape, DType type, Device device, Array& x) const override {
+  void allocate(const Dims& shape, DType type, const Array& like, Array& x) const override {
+    const Device device = like.view.device;
     RawArray raw;
     Output& view = raw.array.view;
     view = {nullptr, type, shape, detail::row_major_strides(shape), device};
     view.data = raw.add_buffer(bytes_of(view), device);
     read("the result", nb::cast(std::move(raw)), Use::output, x);
   }
+
+  [[nodiscard]] nb::object queue_of(nb::handle array) const override {
+    return nb::cast<const RawArray&>(array).queue;
+  }
 };
 
 /// A copy on a GPU of a sparse matrix, or of a NumPy array without gaps. It is complete on return.
-RawArray upload(const char* what, nb::handle value, nb::handle name) {
+/// `queue` is None, or the `dpctl.SyclQueue` in whose context the copy is to be.
+RawArray upload(const char* what, nb::handle value, nb::handle name, nb::object queue) {
   const Device device = to_device(name);
   Array host;
   read(what, value, Use::input, host);
   RawArray raw;
+  if (!queue.is_none()) raw.queue = std::move(queue);
+  void* const stream = raw.stream();
   const auto move = [&](const void*& data, std::size_t bytes) {
-    void* const copy = raw.add_buffer(bytes, device);
-    matloom::transfer(copy, data, bytes, device);
+    const ReleasedGil released;
+    void* const copy = raw.add_buffer(bytes, device, stream);
+    matloom::transfer(copy, data, bytes, device, stream);
     data = copy;
   };
   raw.array.view = host.view;
@@ -75,15 +87,32 @@ RawArray upload(const char* what, nb::handle value, nb::handle name) {
   move(s.col_indices, s.entries * size_of(s.index_dtype));
   move(s.values, s.entries * size_of(s.dtype));
   s.device = device;
+  s.prepared = nullptr;
   raw.array.sparse = {s, {}, {}};
   return raw;
+}
+
+/// What a `SparseMatrix` on the device of this name is to copy.
+nb::object placed(nb::object matrix, nb::handle name, nb::object queue) {
+  Array x;
+  read("the matrix", matrix, Use::input, x);
+  const Device device = to_device(name);
+  if (!x.sparse || x.view.device == device) return matrix;
+  if (x.view.device != Device::cpu()) {
+    refuse("the matrix is on ", x.view.device,
+           ", and only one on the CPU can be put on another device, such as ", device);
+  }
+  return nb::cast(upload("the matrix", matrix, name, std::move(queue)));
 }
 
 nb::object download(const RawArray& raw) {
   const Output& view = raw.array.view;
   Array host;
-  numpy_library().allocate(view.shape, view.dtype, Device::cpu(), host);
-  matloom::transfer(const_cast<void*>(host.view.data), view.data, bytes_of(view), view.device);
+  numpy_library().allocate(view.shape, view.dtype, raw.array, host);
+  {
+    const ReleasedGil released;
+    matloom::transfer(const_cast<void*>(host.view.data), view.data, bytes_of(view), view.device);
+  }
   return host.owner;
 }
 
@@ -125,13 +154,14 @@ const Library& raw_library() {
 
 void add_raw_arrays(nb::module_& module) {
   nb::class_<RawArray>(module, "RawArray")
-      .def_static("upload", upload)
+      .def_static("upload", upload, nb::arg(), nb::arg(), nb::arg(), nb::arg() = nb::none())
       .def_static("from_buffers", from_buffers)
       .def("download", download)
       .def("transposed", [](RawArray raw) {
         raw.array.view = transposed(raw.array.view);
         return raw;
       });
+  module.def("placed", placed, nb::arg().none(), nb::arg(), nb::arg().none());
 }
 
 }  // namespace matloom::python

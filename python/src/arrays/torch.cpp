@@ -54,11 +54,13 @@ nb::object ordinary(const char* what, nb::handle tensor, Use use) {
   if (is_true(internals.attr("_functorch").attr("is_functorch_wrapped_tensor")(tensor))) {
     refuse_gradient(what, "belongs to a torch.func transform", "or multiply outside the transform");
   }
-  const bool on_nvidia =
-      is_true(tensor.attr("is_cuda")) && is_true(module.attr("version").attr("cuda"));
-  if (!on_nvidia && !is_true(tensor.attr("is_cpu"))) {
+  const bool on_gpu = is_true(tensor.attr("is_cuda"));
+  if (on_gpu && !torch::gpu_kind()) {
+    refuse(what, " is on a GPU, and this build of PyTorch does not show matloom its streams");
+  }
+  if (!on_gpu && !is_true(tensor.attr("is_cpu"))) {
     refuse(what, " is on the device ", str_of(tensor.attr("device")),
-           ", not a CPU or an NVIDIA GPU");
+           ", not a CPU or a GPU of CUDA or ROCm");
   }
   element_type(what, tensor.attr("dtype"));
   const std::string layout = layout_of(tensor);
@@ -132,15 +134,17 @@ class Torch final : public Library {
     describe(what, use, x);
   }
 
-  void allocate(const Dims& shape, DType type, Device device, Array& x) const override {
+  void allocate(const Dims& shape, DType type, const Array& like, Array& x) const override {
+    const Device device = like.view.device;
     x.library = this;
     try {
       x.owner = Tensor::empty(shape, type, device).wrap();
     } catch (const std::exception&) {
       // Through Python, the same failure arrives as an exception of PyTorch's own class.
+      const Device named = device == Device::cpu() ? device : Device::cuda(device.index);
       x.owner =
           module.attr("empty")(to_tuple(shape), nb::arg("dtype") = module.attr(long_name(type)),
-                               nb::arg("device") = text(device).c_str());
+                               nb::arg("device") = text(named).c_str());
     }
     describe("the result", Use::output, x);
   }

@@ -36,6 +36,7 @@ using TensorGetter = Tensor(const Tensor&);
 struct Api {
   void* libraries = nullptr;
   bool loaded = false;
+  Device::Kind gpu_kind = Device::Kind::cuda;
 
   Getter<Index>*rank, *storage_bytes, *storage_offset;
   Getter<Index*>*sizes, *strides;
@@ -129,6 +130,23 @@ void find_functions() {
   find_operator(api.values, "values");
 }
 
+/// PyTorch for ROCm keeps CUDA's names, for its functions and for its tensors' device and keys.
+void find_gpu_functions(nb::handle version) {
+  const char* const stream = "aoti_torch_get_current_cuda_stream";
+  const char* const empty =
+      "_ZN2at6detail10empty_cudaEN3c108ArrayRefIlEENS1_10ScalarTypeESt8optionalINS1_"
+      "6DeviceEES5_INS1_12MemoryFormatEE";
+  if (is_true(version.attr("hip"))) {
+    api.gpu_kind = Device::Kind::hip;
+    // Should a build lack them, its tensors on the CPU can still be multiplied.
+    if (dlsym(api.libraries, stream) == nullptr || dlsym(api.libraries, empty) == nullptr) return;
+  } else if (version.attr("cuda").is_none()) {
+    return;
+  }
+  find(api.cuda_stream, stream);
+  find(api.empty_cuda, empty);
+}
+
 nb::object key_named(const char* name) {
   return nb::module_::import_("torch").attr("_C").attr("_parse_dispatch_key")(name);
 }
@@ -192,12 +210,7 @@ void load() {
   api.libraries =
       dlopen(str_of(torch.attr("_C").attr("__file__")).c_str(), RTLD_LAZY | RTLD_NOLOAD);
   find_functions();
-  if (!torch.attr("version").attr("cuda").is_none()) {
-    find(api.cuda_stream, "aoti_torch_get_current_cuda_stream");
-    find(api.empty_cuda,
-         "_ZN2at6detail10empty_cudaEN3c108ArrayRefIlEENS1_10ScalarTypeESt8optionalINS1_"
-         "6DeviceEES5_INS1_12MemoryFormatEE");
-  }
+  find_gpu_functions(torch.attr("version"));
   for (int i = 0; i < dtype_count; ++i) {
     const auto type = static_cast<DType>(i);
     api.type_codes[i] = static_cast<std::int8_t>(constant(text("dtype_", long_name(type))));
@@ -242,7 +255,6 @@ std::uint64_t Tensor::unusual_keys() const {
 }
 
 Tensor::Variety Tensor::variety() const {
-  // PyTorch for AMD's GPUs gives their tensors the keys of CUDA.
   if (api.empty_cuda == nullptr && get(api.device_type, this) != 0) return Variety::other;
   const std::uint64_t keys = unusual_keys();
   if ((keys & ~(api.conjugate_key | api.negative_key)) == 0) return Variety::dense;
@@ -263,8 +275,9 @@ Tensor::Fault Tensor::outline(Output& view) const {
   view.dtype = *type;
   const Index* const sizes = get(api.sizes, this);
   view.shape = Dims(sizes, sizes + get(api.rank, this));
-  view.device = get(api.device_type, this) == cuda_type ? Device::cuda(get(api.device_index, this))
-                                                        : Device::cpu();
+  view.device = get(api.device_type, this) == cuda_type
+                    ? Device{api.gpu_kind, get(api.device_index, this)}
+                    : Device::cpu();
   return Fault::none;
 }
 
@@ -323,6 +336,10 @@ const cpu::Team* team_for(const Operand& a, const Operand& b, const Output& c,
                           const SparseOperand* sparse) {
   if (!api.team || !(cpu::team_is_started() || runs_in_parallel(a, b, c, sparse))) return nullptr;
   return thread_count() > 1 ? &*api.team : nullptr;
+}
+
+std::optional<Device::Kind> gpu_kind() {
+  return api.empty_cuda != nullptr ? std::optional(api.gpu_kind) : std::nullopt;
 }
 
 void* current_stream(Device device) {

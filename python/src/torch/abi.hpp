@@ -106,7 +106,10 @@ bool mkl_is_tuned();
 const cpu::Team* team_for(const Operand& a, const Operand& b, const Output& c,
                           const SparseOperand* sparse);
 
-/// The current `cudaStream_t`.
+/// What PyTorch calls `cuda`. Nothing if we cannot use its GPUs.
+std::optional<Device::Kind> gpu_kind();
+
+/// The current stream of CUDA or HIP.
 void* current_stream(Device device);
 
 }  // namespace matloom::python::torch

@@ -1,0 +1,159 @@
+#include "sycl_order.hpp"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <typeinfo>
+#include <vector>
+
+#include "core/fail.hpp"
+#include "matloom/detail/sycl_calls.hpp"
+#include "pending.hpp"
+#include "runtime/devices.hpp"
+#include "runtime/queue_host.hpp"
+
+namespace matloom::python {
+namespace {
+
+/// A function of the SYCL runtime that a loaded library uses, or null.
+void* runtime_of(const char* library) {
+  void* const handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+  if (handle == nullptr) return nullptr;
+  void* const function = dlsym(handle, "_ZN4sycl3_V18platform13get_platformsEv");
+  dlclose(handle);
+  return function;
+}
+
+/// One runtime would crash on the queues of another.
+void check_runtimes() {
+  const gpu::Platform& platform = platform_of(Device::sycl());
+  Dl_info plugin{};
+  dladdr(&typeid(platform), &plugin);
+  const std::string theirs = str_of(nb::module_::import_("dpctl._sycl_queue").attr("__file__"));
+  if (runtime_of(plugin.dli_fname) != runtime_of(theirs.c_str())) {
+    fail(Error::Kind::runtime,
+         "dpctl and matloom use different SYCL runtimes: build matloom with the icpx whose "
+         "libsycl.so dpctl uses");
+  }
+}
+
+struct Dpctl {
+  nb::handle orders, event_class;
+};
+
+/// Its names are looked up once, and kept for ever.
+const Dpctl& dpctl() {
+  static Dpctl names;  // the GIL guards it
+  if (!names.event_class) {
+    check_runtimes();
+    const auto keep = [](nb::object x) { return x.release(); };
+    names = {keep(nb::module_::import_("dpctl.utils").attr("SequentialOrderManager")),
+             keep(nb::module_::import_("dpctl").attr("SyclEvent"))};
+  }
+  return names;
+}
+
+void* address_of(nb::handle object) { return to_pointer(attribute<"addressof_ref">(object)()); }
+
+/// A `dpctl.SyclEvent` with a copy of a `sycl::event`.
+nb::object to_event(void* event) {
+  return dpctl().event_class(checked(PyCapsule_New(event, "SyclEventRef", nullptr)));
+}
+
+struct Outcome {
+  /// Only the first call counts. The calls come one after another, from any threads.
+  void end(std::exception_ptr error) {
+    if (completion.ends_within({})) return;
+    failure->error = std::move(error);
+    completion.end(failure->error ? failure : nullptr);
+  }
+
+  detail::HostCompletion completion;
+  /// Allocated ahead, since the failure may be a lack of memory.
+  std::shared_ptr<detail::Failure> failure = std::make_shared<detail::Failure>();
+};
+
+struct Submission {
+  Py_hash_t queue;
+  std::shared_ptr<detail::Completion> completion;
+};
+
+/// The GIL guards it. It is never destroyed, since errors are reported after `exit` began.
+auto& submissions = *new std::vector<Submission>;
+
+[[noreturn]] void throw_late(detail::Failure& failure) {
+  const char* const lead =
+      "an earlier product on this SYCL queue failed, and its result is unspecified: ";
+  try {
+    failure.report();
+  } catch (const Error& error) {
+    fail(error.kind(), lead, error.what());
+  } catch (const std::bad_alloc&) {
+    fail(Error::Kind::memory, lead, "out of memory");
+  } catch (const std::exception& error) {
+    fail(Error::Kind::runtime, lead, error.what());
+  }
+}
+
+/// Forgets the work that is over, and throws the queue's oldest error that is still unseen.
+void look_back(Py_hash_t queue) {
+  std::shared_ptr<detail::Failure> oldest;
+  std::erase_if(submissions, [&](const Submission& x) {
+    if (!x.completion->ends_within({})) return false;
+    const auto failure = x.completion->outcome();
+    if (!failure || !failure->unseen()) return true;
+    if (x.queue == queue && !oldest) oldest = failure;
+    return false;
+  });
+  release_spent();
+  if (oldest) throw_late(*oldest);
+}
+
+}  // namespace
+
+void* address_of_queue(nb::handle queue) {
+  dpctl();
+  return address_of(queue);
+}
+
+Device device_of_queue(nb::handle queue) { return detail::sycl_device_of(address_of_queue(queue)); }
+
+void submit_in_order(nb::handle queue, const nb::object& owners,
+                     const std::function<void()>& submit) {
+  const Py_hash_t identity = nb::hash(queue);
+  look_back(identity);
+  const nb::object order = dpctl().orders[queue];
+  const nb::object events = attribute<"submitted_events">(order);
+  std::vector<const void*> depends;
+  for (const nb::handle event : events) depends.push_back(address_of(event));
+
+  const auto outcome = std::make_shared<Outcome>();
+  const auto fail_late = [outcome](std::exception_ptr error) { outcome->end(std::move(error)); };
+  void* const address = address_of(queue);
+  std::shared_ptr<void> computed, released;
+  {
+    const std::shared_ptr<const void> owner(
+        outcome.get(), [outcome, held = share(owners)](const void* /*outcome*/) mutable {
+          held.reset();
+          outcome->end(nullptr);
+        });
+    submissions.push_back({identity, {outcome, &outcome->completion}});
+    const ReleasedGil unlocked;
+    computed = detail::submit_to_sycl({address, depends, {}, fail_late}, submit);
+    // Dropping the owner takes a host task, which later work should not wait for.
+    const std::array<const void*, 1> after{computed.get()};
+    released = detail::submit_to_sycl({address, after, owner}, [] {});
+  }
+  attribute<"add_event_pair">(order)(to_event(released.get()), to_event(computed.get()));
+  if (!exiting) return;
+  settle(outcome->completion);
+  look_back(identity);
+}
+
+detail::Completions work_on_sycl_queues() {
+  detail::Completions all;
+  for (const Submission& x : submissions) all.push_back(x.completion);
+  return all;
+}
+
+}  // namespace matloom::python

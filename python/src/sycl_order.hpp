@@ -1,0 +1,25 @@
+// Work on dpctl's queues. Those run out of order, and dpctl and dpnp keep Python's order through a
+// list of events for each queue: every operation waits for the list, and adds its own event.
+#pragma once
+
+#include <functional>
+
+#include "interpreter.hpp"
+#include "runtime/job_queue.hpp"
+
+namespace matloom::python {
+
+/// The `sycl::queue` inside a `dpctl.SyclQueue`, which lasts as long as that.
+void* address_of_queue(nb::handle queue);
+Device device_of_queue(nb::handle queue);
+
+/// Calls `submit` without the GIL. What that puts on the queue joins the queue's order, and
+/// `owners` live until it has ended. If earlier work of ours has failed there, this throws that
+/// error instead, once.
+void submit_in_order(nb::handle queue, const nb::object& owners,
+                     const std::function<void()>& submit);
+
+/// The work that may still be running, or whose error has not been thrown.
+detail::Completions work_on_sycl_queues();
+
+}  // namespace matloom::python

@@ -1,0 +1,289 @@
+"""The arrays of dpnp and dpctl. Few tests run a kernel of theirs, since each must be compiled."""
+
+import copy
+import itertools
+import pickle
+import types
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import matloom
+from sparse_cases import shuffled
+from support import TYPES, assert_same, import_dpnp, values
+
+dpnp = import_dpnp()
+dpctl = pytest.importorskip("dpctl")
+
+DEVICE = f"sycl:{dpctl.get_devices().index(dpctl.SyclDevice())}"
+USM_TYPES = ["device", "shared", "host"]
+
+
+def put(*arrays, **where):
+    return [dpnp.asarray(x, **where) for x in arrays]
+
+
+def assert_dpnp(actual, expected):
+    assert type(actual) is dpnp.ndarray
+    assert_same(actual.asnumpy(), np.asarray(expected))
+
+
+def other_context():
+    return dpctl.SyclQueue(dpctl.SyclContext([dpctl.SyclDevice()]), dpctl.SyclDevice())
+
+
+class Foreign:
+    def __init__(self, array, **changes):
+        self.array, self.changes = array, changes
+
+    @property
+    def __sycl_usm_array_interface__(self):
+        return self.array.__sycl_usm_array_interface__ | self.changes
+
+
+@pytest.mark.parametrize("dtype", TYPES, ids=str)
+def test_types_and_shapes(rng, dtype):
+    for shapes in [
+        ((2, 1, 3, 4), (5, 4, 2)),
+        ((4,), (4,)),
+        ((4,), (4, 3)),
+        ((0, 4), (4, 1)),
+        ((3, 0), (0, 2)),
+    ]:
+        a, b = (values(rng, shape, dtype) for shape in shapes)
+        assert_dpnp(matloom.matmul(*put(a, b)), a @ b)
+
+
+def test_mixed_types(rng):
+    for left, right in itertools.product(["?", "i1", "u2", "i8", "f2", "f4", "c8"], repeat=2):
+        a, b = values(rng, (3, 4), left), values(rng, (4, 2), right)
+        assert_dpnp(matloom.matmul(*put(a, b)), a @ b)
+    (x,) = put(np.int8([100, 100]))
+    assert_dpnp(matloom.matmul(x, x, out_dtype=dpnp.int32), np.int32(20000))
+    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
+    assert_dpnp(matloom.matmul(x, x, dtype=bfloat16, out_dtype="f4"), np.float32(20000))
+    with pytest.raises(TypeError, match="bfloat16, which dpnp and dpctl lack"):
+        matloom.matmul(x, x, dtype=bfloat16)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x[0],
+        lambda x: x.mT,
+        lambda x: x[::-1, ::-1, ::-1],
+        lambda x: x[1:, 1::2, 5:1:-1],
+        lambda x: x[1, 2],
+        lambda x: x[:, 3:3],
+        lambda x: (np if isinstance(x, np.ndarray) else dpnp).broadcast_to(x[1, :1], (2, 3, 6)),
+    ],
+)
+@pytest.mark.parametrize("wrap", [lambda x: x, Foreign])
+def test_views(rng, view, wrap):
+    whole = values(rng, (3, 6, 6))
+    a = view(whole)
+    b = values(rng, (a.shape[-1], 2))
+    x, y = put(whole, b)
+    assert_dpnp(matloom.matmul(wrap(view(x)), y), a @ b)
+
+
+def test_operands_are_used_where_they_lie():
+    (x,) = put(np.ones((300, 200)))
+    report = matloom.explain(x, x.T)
+    assert "symmetric" in report
+    assert DEVICE in report
+
+
+@pytest.mark.parametrize(("left", "right"), list(itertools.product(USM_TYPES, repeat=2)))
+def test_the_result_has_the_queue_and_the_usm_type_that_dpnp_would_give(rng, left, right):
+    a, queue = values(rng, (3, 3)), dpctl.SyclQueue()
+    x, y = (dpnp.asarray(a, usm_type=kind, sycl_queue=queue) for kind in (left, right))
+    c = matloom.matmul(x, y)
+    assert (c.usm_type, c.sycl_queue) == (dpctl.utils.get_coerced_usm_type([left, right]), queue)
+    assert_dpnp(c, a @ a)
+
+
+@pytest.mark.parametrize("make", [other_context, lambda: dpctl.SyclQueue(property="in_order")])
+def test_other_queues(rng, make):
+    a = values(rng, (3, 3))
+    (x,) = put(a, sycl_queue=make())
+    assert_dpnp(matloom.matmul(matloom.matmul(x, x), x), a @ a @ a)
+
+
+def test_the_result_is_dpnp_s_if_an_operand_is(rng):
+    a = values(rng, (3, 3))
+    (x,) = put(a)
+    plain = x.get_array()
+    for operands in (plain, plain), (Foreign(x), plain):
+        c = matloom.matmul(*operands)
+        assert type(c) is type(plain)
+        assert_same(dpnp.asnumpy(c), a @ a)
+    assert_dpnp(matloom.matmul(plain, x), a @ a)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+@pytest.mark.parametrize(("alpha", "beta"), [(1, 0), (2, 3)])
+def test_out(rng, dtype, alpha, beta):
+    a, b, c = values(rng, (3, 4)), values(rng, (4, 2)), values(rng, (3, 4), dtype)
+    x, y, memory = put(a, b, c)
+    out = memory[::-1, ::2]
+    assert matloom.matmul(x, y, out, alpha=alpha, beta=beta) is out
+    c[::-1, ::2] = alpha * a @ b + beta * c[::-1, ::2]
+    assert_dpnp(memory, c)
+
+
+def test_out_may_overlap_the_inputs(rng):
+    a = values(rng, (40, 40))
+    (x,) = put(a)
+    matloom.matmul(x, x, out=x.T, beta=1)
+    assert_dpnp(x, (a @ a).T + a)
+
+
+def test_scalars_on_the_device(rng):
+    a, c = values(rng, (3, 3)), values(rng, (3, 3))
+    x, out, v = put(a, c, np.array([1.0, 2.0]))
+    matloom.matmul(x, x, out, alpha=matloom.matmul(v, v), beta=v[1])
+    assert_dpnp(out, 5 * a @ a + 2 * c)
+    with pytest.raises(ValueError, match="alpha and the operands are on different SYCL queues"):
+        matloom.matmul(x, x, alpha=dpnp.asarray(2.0, sycl_queue=dpctl.SyclQueue()))
+    with pytest.raises(ValueError, match=f"alpha on {DEVICE}, the operands on cpu"):
+        matloom.matmul(a, a, alpha=v[1])
+
+
+def test_refusals_leave_out_untouched():
+    ones = np.ones((2, 2))
+    x, out = put(ones, ones)
+    (apart,) = put(ones, sycl_queue=dpctl.SyclQueue())
+    frozen = out[...]
+    frozen.flags.writable = False
+    pointer = out.__sycl_usm_array_interface__["data"][0]
+    for arguments, message in [
+        ((x, apart, out), "A and B are on different SYCL queues"),
+        ((apart, apart, out), "A and out are on different SYCL queues"),
+        ((x, ones, out), f"A on {DEVICE}, B on cpu"),
+        ((ones, ones, out), f"B on cpu, out on {DEVICE}"),
+        ((x, x, ones), "out on cpu"),
+        ((scipy.sparse.csr_array(ones), x, out), "A on cpu"),
+        ((x, x, frozen), "out is read-only"),
+        ((x, x, Foreign(out, data=(pointer, True))), "out is read-only"),
+        ((x, x, out[:1]), "shape"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            matloom.matmul(*arguments)
+    assert_dpnp(out, ones)
+
+
+def test_pytorch_s_tensors_do_not_mix_with_them():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(ValueError, match=f"A on cpu, B on {DEVICE}"):
+        matloom.matmul(torch.ones(2), *put(np.ones(2)))
+
+
+def test_the_vendor_back_end(rng):
+    a = values(rng, (5, 4), "f4")
+    (x,) = put(a)
+    try:
+        report = matloom.explain(x.T, x[:, 1:], backend="vendor")
+    except RuntimeError as error:
+        pytest.skip(str(error))
+    assert "mkl" in report.lower()
+    assert_dpnp(matloom.matmul(x.T, x[:, 1:], backend="vendor"), a.T @ a[:, 1:])
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "lil"])
+def test_a_sparse_matrix(rng, form):
+    source = shuffled(rng, "csr").asformat(form)
+    dense, b = source.toarray(), values(rng, (source.shape[1], 3))
+    (x,) = put(b)
+    for device in DEVICE, x.device, x.sycl_queue:
+        s = matloom.SparseMatrix(source, device=device)
+        assert s.device == DEVICE
+        assert_dpnp(s.T @ (s @ x), dense.T @ dense @ b)
+    assert_dpnp(matloom.matmul(x.T, s.T), b.T @ dense.T)
+
+
+@pytest.mark.parametrize("make", [dpctl.SyclQueue, other_context])
+def test_new_values_copies_and_pickles(rng, make):
+    source, queue = shuffled(rng, "coo"), make()
+    dense, b = source.toarray(), values(rng, source.shape[1])
+    x, doubled = put(b, 2 * source.data.astype("f4"), sycl_queue=queue)
+    s = matloom.SparseMatrix(matloom.SparseMatrix(source).T, device=queue).T
+    before = s @ x
+    s.set_values(doubled)
+    assert_dpnp(before, dense @ b)
+    for matrix in s, matloom.SparseMatrix(s, device=DEVICE):
+        assert_dpnp(matrix @ x, 2 * dense @ b)
+    for matrix in copy.deepcopy(s), pickle.loads(pickle.dumps(s)):
+        assert matrix.device == DEVICE
+        assert_dpnp(matrix @ dpnp.asarray(b), 2 * dense @ b)
+
+
+def test_what_a_sparse_matrix_refuses():
+    source = scipy.sparse.csr_array(np.eye(2))
+    s = matloom.SparseMatrix(source, device=DEVICE)
+    with pytest.raises(ValueError, match="values are on cpu"):
+        s.set_values(source.data)
+    with pytest.raises(ValueError, match="only one on the CPU can be put"):
+        matloom.SparseMatrix(s, device="cpu")
+    with pytest.raises(TypeError, match="not a dense"):
+        matloom.SparseMatrix(np.eye(2), device=DEVICE)
+    source.indices[0] = 2
+    with pytest.raises(ValueError, match="column"):
+        matloom.SparseMatrix(source, device=DEVICE)
+    empty = matloom.SparseMatrix(scipy.sparse.csr_array((2, 3)), device=DEVICE)
+    assert_dpnp(empty @ dpnp.asarray(np.ones(3)), np.zeros(2))
+
+
+@pytest.mark.parametrize("borrows", [False, True])
+def test_a_queue(rng, borrows):
+    a, source = values(rng, (7, 7)), shuffled(rng, "csr")
+    x, narrow = put(a, a.astype("f4"))
+    queue = matloom.Queue(x.sycl_queue if borrows else DEVICE)
+    assert queue.device == DEVICE
+    square, _ = queue.matmul(x, x)
+    cube, _ = queue.matmul(square, x)
+    sparse, event = queue.matmul(matloom.SparseMatrix(source, device=DEVICE).T, cube)
+    event.wait()
+    assert_dpnp(sparse, source.T @ a @ a @ a)
+    assert queue.matmul(square, x, narrow)[1].done()  # a cast, which takes a turn
+    assert_dpnp(narrow, (a @ a @ a).astype("f4"))
+
+
+def test_events_pass_between_the_cpu_and_sycl(rng):
+    a = values(rng, (5, 5))
+    first, second = put(np.zeros((5, 5)), np.zeros((5, 5)), usm_type="shared")
+    on_host = [np.ndarray((5, 5), float, x.get_array().usm_data) for x in (first, second)]
+    cpu, sycl = matloom.Queue(), matloom.Queue(DEVICE)
+    turn = cpu._jobs.take_turn([])
+    _, event = cpu.matmul(a, a, on_host[0])
+    _, event = sycl.matmul(first, first, second, depends=[event])
+    result, event = cpu.matmul(on_host[1], a, depends=[event])
+    assert not event.done()
+    turn.leave()
+    event.wait()
+    assert_same(result, np.linalg.matrix_power(a, 5))
+
+
+def test_what_a_queue_refuses():
+    (x,) = put(np.eye(2))
+    with pytest.raises(ValueError, match=f"operands are on {DEVICE} but the queue is on cpu"):
+        matloom.Queue().matmul(x, x)
+    for stream in 1, types.SimpleNamespace(ptr=1):
+        with pytest.raises(TypeError, match=r"must be a dpctl\.SyclQueue"):
+            matloom.Queue(DEVICE, stream)
+    with pytest.raises(ValueError, match="stream is one of sycl, but the queue is on cuda:0"):
+        matloom.Queue("cuda", x.sycl_queue)
+    (apart,) = put(np.eye(2), sycl_queue=other_context())
+    with pytest.raises(ValueError, match="context"):
+        matloom.Queue(DEVICE).matmul(apart, apart)[1].wait()
+
+
+def test_the_command_line(cli, rng):
+    a, source = values(rng, (11, 4)), shuffled(rng, "csr")
+    np.save("a.npy", a)
+    scipy.sparse.save_npz("s.npz", source)
+    assert f"on {DEVICE}" in cli("multiply", "s.npz", "a.npy", "--device", DEVICE, "-o", "c.npy")
+    assert_same(np.load("c.npy"), source @ a)
+    cli("multiply", "a.npy", "a.npy", "--transpose-a", "--device", DEVICE, "-o", "c.npy")
+    assert_same(np.load("c.npy"), a.T @ a)
