@@ -130,7 +130,7 @@ class Family:
     title: str
     cases: list[Case]
     comparisons: list[Comparison]
-    interface: Literal["c++", "blas", "python", "torch", "cuda"] = "c++"
+    interface: Literal["c++", "blas", "python", "torch", "sycl", "cuda"] = "c++"
     requires: str | None = None
     isa: str | None = None
     serial: bool = False
@@ -197,13 +197,15 @@ def expand_sparse(table: dict[str, Any], matrices: Sequence[Matrix]) -> Iterator
 
 
 def load_families(matrices: Sequence[Matrix] = ()) -> dict[str, Family]:
-    families = {}
+    families: dict[str, Family] = {}
     for name, table in tomllib.loads(Path(__file__).with_suffix(".toml").read_text()).items():
         cases = [
             case
-            for each in table.pop("cases")
+            for each in table.pop("cases", ())
             for case in (expand_sparse(each, matrices) if table.get("sparse") else expand(each))
         ]
+        if "cases_of" in table:
+            cases += families[table.pop("cases_of")].cases
         comparisons = [Comparison(**each) for each in table.pop("compare")]
         families[name] = Family(name, cases=cases, comparisons=comparisons, **table)
     return families

@@ -103,6 +103,9 @@ class Run:
         if family.requires and not machine.has_flag(family.requires):
             say(f"skipped: this CPU lacks {family.requires}")
             return
+        if family.interface == "sycl" and machine.cpu_count() not in self.thread_counts:
+            say("skipped: a SYCL device that is the CPU runs on all threads")
+            return
         isa = family.isa or self.isa
         set_environment(isa)
         if self.process and self.process.family.interface == family.interface == "cuda":
@@ -119,6 +122,8 @@ class Run:
             if family.interface == "cuda":
                 limits = {0: {"memory": setup.pop("copy_bandwidth")}}
                 say(f"copy bandwidth: {limits[0]['memory'] / 1e9:.0f} GB/s")
+            if family.interface == "sycl":
+                limits = {machine.cpu_count(): limits[machine.cpu_count()]}
             setup.update(date=datetime.date.today().isoformat(), isa=isa, limits=limits)
             if family.sparse:  # a report has no folder to find the cases in
                 setup["matrices"] = {each.name: each.is_complex for each in files}

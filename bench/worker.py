@@ -11,10 +11,11 @@ from bench.gpu import Gpu
 from bench.gpu_sparse import SparseRace
 from bench.gpu_sparse_workload import GpuSparseWorkload
 from bench.native import Libraries
+from bench.peers import sycl
 from bench.peers.peer import Peer
 from bench.sparse_workload import SparseWorkload
 from bench.timing import OURS, Contender, Outcome
-from bench.workload import Workload
+from bench.workload import Workload, aligned
 
 Record = dict[str, Any]
 
@@ -47,9 +48,11 @@ class Worker:
         try:
             self.loaded.append((OURS, peers.matloom_loader(self.family)(self.libraries)))
         except ImportError as error:
-            if error.name == "torch":
+            if error.name in ("torch", "dpctl", "dpnp"):
                 return {"skipped": str(error)}
             raise SystemExit(f"{error}; configure the build with -DMATLOOM_PYTHON=ON") from None
+        except LookupError as error:  # of a SYCL device
+            return {"skipped": str(error)}
         absent = {}
         for name, loader in peers.SPARSE_LOADERS if self.family.sparse else peers.LOADERS:
             if name in self.family.peers - banned:
@@ -75,7 +78,8 @@ class Worker:
             return _record(self.gpu.race(self.family, case, rounds), {})
         if self.work is None or self.work.case != case:
             self.announce(OURS)  # no peer is to blame for a file that cannot be read
-            self.work = SparseWorkload(case) if case.matrix else Workload(case)
+            allocate = sycl.shared if self.family.interface == "sycl" else aligned
+            self.work = SparseWorkload(case) if case.matrix else Workload(case, allocate)
         groups = self.family.groups(case)
         contenders: list[Contender] = []
         refused = {}

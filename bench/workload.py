@@ -1,6 +1,7 @@
 """The arrays of a case, and the check of a result against a higher-precision one."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from bench.families import DTYPES, Case, Shape
 
 Array = NDArray[Any]
+Allocate = Callable[[int, np.dtype[Any]], Array]
 
 ALIGNMENT = 64
 RANDOM_PERIOD = 1_000_003  # a prime, so that rows and batch items do not repeat in step with it
@@ -19,7 +21,7 @@ SAMPLED_SIDE = 96  # rows, and columns, of one matrix
 SAMPLED_ELEMENTS = SAMPLED_SIDE**2
 POISON = 0xFF  # in every byte: NaN in each floating-point type, -1 in an integer
 
-_pools: dict[tuple[int, str], Array] = {}
+_pools: dict[tuple[int, str, Allocate], Array] = {}
 
 
 def aligned(count: int, dtype: np.dtype[Any]) -> Array:
@@ -38,16 +40,19 @@ def random_values(count: int, dtype: np.dtype[Any], seed: int) -> Array:
     return generator.uniform(-1, 1, count).astype(dtype)
 
 
-def operand(role: int, type_name: str, shape: Shape, order: str) -> Array:
+def operand(
+    role: int, type_name: str, shape: Shape, order: str, allocate: Allocate = aligned
+) -> Array:
     """A view of memory that later cases reuse. Roles 0 and 1 hold random data, 2 is a result."""
     count, dtype = math.prod(shape), DTYPES[type_name]
-    if len(_pools.get((role, type_name), ())) < count:
-        pool = _pools[role, type_name] = aligned(count, dtype)
+    key = role, type_name, allocate
+    if len(_pools.get(key, ())) < count:
+        pool = _pools[key] = allocate(count, dtype)
         if role < 2:
             period = random_values(min(count, RANDOM_PERIOD), dtype, seed=role)
             for start in range(0, count, RANDOM_PERIOD):
                 pool[start : start + RANDOM_PERIOD] = period[: count - start]
-    return _pools[role, type_name][:count].reshape(shape, order="F" if order == "c" else "C")
+    return _pools[key][:count].reshape(shape, order="F" if order == "c" else "C")
 
 
 def sample(extent: int, count: int) -> Array:
@@ -59,14 +64,18 @@ def sample(extent: int, count: int) -> Array:
 class Workload:
     """`a`, `b` and `c` of one case, which all its contenders share."""
 
-    def __init__(self, case: Case) -> None:
+    def __init__(self, case: Case, allocate: Allocate = aligned) -> None:
         self.case = case
         steps = case.steps or (1,) * len(case.a)
         whole = tuple(extent * abs(step) for extent, step in zip(case.a, steps, strict=True))
         slices = tuple(slice(None, None, step) for step in steps)
-        self.a = operand(0, case.types[0], whole, case.layout[0])[slices]
-        self.b = self.a.T if case.symmetric else operand(1, case.types[1], case.b, case.layout[1])
-        self.c = operand(2, case.types[2], case.c, case.layout[2])
+        self.a = operand(0, case.types[0], whole, case.layout[0], allocate)[slices]
+        self.b = (
+            self.a.T
+            if case.symmetric
+            else operand(1, case.types[1], case.b, case.layout[1], allocate)
+        )
+        self.c = operand(2, case.types[2], case.c, case.layout[2], allocate)
 
     @cached_property
     def bias(self) -> Array:

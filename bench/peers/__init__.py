@@ -5,7 +5,17 @@ from functools import partial
 
 from bench.families import Family
 from bench.native import Libraries
-from bench.peers import blas, compiled, onednn, ours, python, sparse_native, sparse_python, tiles
+from bench.peers import (
+    blas,
+    compiled,
+    onednn,
+    ours,
+    python,
+    sparse_native,
+    sparse_python,
+    sycl,
+    tiles,
+)
 from bench.peers.peer import Peer
 
 # In the order of loading. Names are bound at load time, and MKL puts its BLAS and OpenMP names in
@@ -16,9 +26,11 @@ LOADERS: list[tuple[str, Callable[[Libraries], Peer]]] = [
     ("matloom f32", ours.Float32),
     ("matloom direct", ours.Direct),
     ("matloom plain", partial(python.OnTensors, name="matloom plain")),
+    ("matloom cpu", sycl.WithoutQueue),
     (tiles.DIRECT, partial(tiles.AmxLayer, name=tiles.DIRECT)),
     ("NumPy", python.NumPy),
     ("PyTorch", python.PyTorch),
+    ("dpnp", sycl.Dpnp),
     ("OpenBLAS", partial(blas.OpenBlas, bundled=False)),
     ("OpenBLAS", partial(blas.OpenBlas, bundled=True)),
     ("BLIS", blas.Blis),
@@ -40,6 +52,8 @@ def matloom_loader(family: Family) -> Callable[[Libraries], Peer]:
         return tiles.AmxLayer
     if family.interface == "blas":
         return blas.DropIn
+    if family.interface == "sycl":
+        return sycl.OnQueue
     if family.interface == "torch":
         return python.OnTensors
     if family.interface == "python":
