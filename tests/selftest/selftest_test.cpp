@@ -59,9 +59,12 @@ std::string line(const std::string& name, const char* verdict) {
 class SelftestOnGpu : public testing::Test {
  protected:
   void SetUp() override {
-    if (gpu::emulated::platforms().empty()) GTEST_SKIP() << "no GPU is emulated";
+    for (const gpu::Platform* x : gpu::emulated::platforms()) {
+      if (x->name() == std::string("emulated32")) sound_ = x;
+    }
+    if (sound_ == nullptr) GTEST_SKIP() << "no GPU of 32 lanes is emulated";
   }
-  static const gpu::Platform& sound() { return *gpu::emulated::platforms().front(); }
+  static const gpu::Platform& sound() { return *sound_; }
 
   /// `fault` stands in for the kernels that take `Arguments`.
   template <class Arguments, class Fault>
@@ -73,6 +76,9 @@ class SelftestOnGpu : public testing::Test {
       std::visit(launch, any);
     };
   }
+
+ private:
+  static inline const gpu::Platform* sound_ = nullptr;
 };
 
 TEST_F(SelftestOnGpu, PassesOnEveryRouteAndNamesThoseThatAreLacking) {
