@@ -174,6 +174,13 @@ def test_refusals_leave_out_untouched():
     assert_dpnp(out, ones)
 
 
+@pytest.mark.parametrize("extent", [2**24, 2**31, 2**40])
+def test_a_result_that_is_too_large(extent):
+    column = dpnp.broadcast_to(*put(np.ones(1, "f4")), (extent, 1))
+    with pytest.raises(MemoryError, match=f"float32 result of shape .* on {DEVICE}"):
+        matloom.matmul(column, column.T)
+
+
 def test_pytorch_s_tensors_do_not_mix_with_them():
     torch = pytest.importorskip("torch")
     with pytest.raises(ValueError, match=f"A on cpu, B on {DEVICE}"):

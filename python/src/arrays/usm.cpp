@@ -1,9 +1,12 @@
 // The arrays of dpnp and dpctl, and any others with `__sycl_usm_array_interface__`. Each is read as
 // a `usm_ndarray`, and belongs to a queue.
+#include <sys/mman.h>
+
 #include "arrays/library.hpp"
 #include "core/fail.hpp"
 #include "sycl_order.hpp"
 #include "types.hpp"
+#include "work.hpp"
 
 namespace matloom::python {
 namespace {
@@ -24,6 +27,28 @@ nb::object unwrapped(nb::handle value) {
 int rank_of_memory(const Array& x) {
   const std::string kind = str_of(attribute<"usm_type">(x.owner));
   return kind == "device" ? 0 : (kind == "shared" ? 1 : 2);
+}
+
+/// A new array on the same queue and of the same USM type. Null if there is no room.
+nb::object empty_like(nb::handle like, const Dims& shape, DType type) try {
+  nb::dict memory;
+  memory[interned<"queue">()] = attribute<"sycl_queue">(like);
+  return like.type()(to_tuple(shape), numpy_descriptor(type),
+                     nb::arg("buffer") = attribute<"usm_type">(like),
+                     nb::arg("buffer_ctor_kwargs") = memory);
+} catch (const nb::python_error& error) {
+  if (!is_a(error.value(), "dpctl.memory", "USMAllocationError")) throw;
+  return {};
+}
+
+/// On a device that is the CPU, the page faults of a large new result can take longer than its
+/// product. NumPy asks for huge pages from the same size on.
+void ask_for_huge_pages(void* data, std::size_t bytes, nb::handle queue) {
+  constexpr std::size_t least_bytes = 4 << 20;
+  if (bytes < least_bytes || !is_true(attribute<"is_cpu">(attribute<"sycl_device">(queue)))) return;
+  auto* const first = static_cast<std::byte*>(data);
+  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(first) % sysconf(_SC_PAGESIZE);
+  madvise(first + skipped, bytes - skipped, MADV_HUGEPAGE);  // it is only advice, and may fail
 }
 
 class Usm final : public Library {
@@ -59,13 +84,16 @@ class Usm final : public Library {
       fail(Error::Kind::type, "the result would be ", long_name(type), ", which ", like.view.device,
            " lacks: choose a narrower dtype");
     }
-    nb::dict memory;
-    memory[interned<"queue">()] = queue;
+    const double bytes = elements_of(shape) * size_of(type);
     x.library = this;
-    x.owner = like.owner.type()(to_tuple(shape), numpy_descriptor(type),
-                                nb::arg("buffer") = attribute<"usm_type">(like.owner),
-                                nb::arg("buffer_ctor_kwargs") = memory);
+    // dpctl's own count of the bytes may overflow.
+    x.owner = bytes < 0x1p62 ? empty_like(like.owner, shape, type) : nb::object();
+    if (!x.owner) {
+      fail(Error::Kind::memory, "cannot allocate a ", long_name(type), " result of shape ", shape,
+           " on ", like.view.device);
+    }
     x.view = {data_of(x.owner), type, shape, detail::row_major_strides(shape), like.view.device};
+    ask_for_huge_pages(const_cast<void*>(x.view.data), static_cast<std::size_t>(bytes), queue);
   }
 
   /// Assigning a number would wait for the queue.
