@@ -2,7 +2,7 @@
 //
 // Both operands are first packed, block by block, into the engine's own order. That also pads their
 // edges with zeros, so the loop over K needs no checks. Each function does one task: the work of a
-// CPU thread or of a warp.
+// CPU thread, or of a warp, wavefront or sub-group.
 #pragma once
 
 #include <cstddef>

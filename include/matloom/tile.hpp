@@ -1,6 +1,6 @@
-// Matrix engines: which tile shapes they have, and tiles that run on AMX, on NVIDIA's tensor cores
-// and, emulated, anywhere. Header-only, in plain C++20 or CUDA; only `tile_shapes` needs the
-// library.
+// Matrix engines: which tile shapes they have, and tiles that run on AMX, on the engines of
+// NVIDIA's, Intel's and AMD's GPUs and, emulated, anywhere. Header-only, in plain C++20, CUDA, SYCL
+// or HIP; only `tile_shapes` needs the library.
 #pragma once
 
 #include "matloom/tile/machine.hpp"

@@ -8,7 +8,7 @@ run(${CMAKE_COMMAND} --install ${BUILD} --prefix ${WORK}/installed)
 file(RENAME ${WORK}/installed ${WORK}/moved)
 run(${CMAKE_COMMAND} -S ${EXAMPLES} -B ${WORK}/build -G ${GENERATOR}
   -DCMAKE_MAKE_PROGRAM=${MAKE} -DCMAKE_CXX_COMPILER=${COMPILER} -DCMAKE_CXX_FLAGS=${FLAGS}
-  -DCMAKE_PREFIX_PATH=${WORK}/moved)
+  -DCMAKE_PREFIX_PATH=${WORK}/moved -DMATLOOM_SYCL=OFF -DMATLOOM_HIP=OFF)  # the main build has those
 run(${CMAKE_COMMAND} --build ${WORK}/build)
 
 execute_process(COMMAND ${WORK}/build/multiply OUTPUT_VARIABLE output COMMAND_ERROR_IS_FATAL ANY)

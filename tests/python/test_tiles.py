@@ -60,7 +60,7 @@ def test_impossible_sizes_are_unsupported(size):
 
 @pytest.mark.parametrize("name", ["h100", "", "BF16", "f32\0", "\udc80"])
 def test_an_unknown_name_gets_the_known_ones(name):
-    with pytest.raises(ValueError, match=r"not an architecture.*intel_cpu_spr, .*, arm_cpu_bf16"):
+    with pytest.raises(ValueError, match=r"not an architecture.*intel_cpu_spr, .*, amd_gpu_gfx12"):
         tile_shapes(name)
     for place in range(5):
         names = [SPR, *BF16]
@@ -132,7 +132,7 @@ def test_tensor_cores_are_emulated_without_a_gpu():
 def test_the_table_is_read_without_waking_an_engine():
     run_script("""
         import contextlib, ctypes, os, platform
-        matloom.tile_shapes("intel_gpu_pvc")
+        matloom.tile_shapes("intel_cpu_gnr")
         for arch in "intel_cpu_spr", "nvidia_gpu_sm_90":
             assert matloom.tile_supported(arch, "i8", "i8", "i32", "i32", 16, 16, 16)
             with contextlib.suppress(ValueError):

@@ -35,6 +35,45 @@ if(TARGET CUDA::cudart_static)
   set_tests_properties(tile_cuda PROPERTIES SKIP_RETURN_CODE 77)
 endif()
 
+include(${PROJECT_SOURCE_DIR}/examples/tiles/compilers.cmake)
+# Lists tests as skipped. With MATLOOM_TEST_ALL=1 they fail instead, if their platform is `wanted`.
+function(add_skipped_tests wanted)
+  set(status 77)
+  if(wanted)
+    set(status "$((MATLOOM_TEST_ALL ? 1 : 77))")
+  endif()
+  foreach(name IN LISTS ARGN)
+    add_test(NAME ${name} COMMAND sh -c "exit ${status}")
+    set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+  endforeach()
+endfunction()
+
+if(sycl_command)
+  set(kernels libmatloom_tile_sycl.so)
+  build_with(${kernels} sycl.cpp ${sycl_command} -fPIC -shared -Wl,-soname,${kernels})
+  add_executable(matloom_tile_sycl_tests sycl_test.cpp ../support/main.cpp)
+  add_dependencies(matloom_tile_sycl_tests build_${kernels})
+  target_compile_options(matloom_tile_sycl_tests PRIVATE -O0)
+  target_link_libraries(matloom_tile_sycl_tests PRIVATE matloom_tile_checks ${CMAKE_CURRENT_BINARY_DIR}/${kernels})
+  add_test(NAME tile_sycl COMMAND matloom_tile_sycl_tests --gtest_brief=1 --gtest_filter=Sycl.*)
+  add_test(NAME tile_joint_matrix COMMAND matloom_tile_sycl_tests --gtest_brief=1 --gtest_filter=JointMatrix.*)
+  set_tests_properties(tile_sycl tile_joint_matrix PROPERTIES SKIP_RETURN_CODE 77)
+else()
+  add_skipped_tests(${MATLOOM_SYCL} tile_sycl tile_joint_matrix)
+endif()
+
+# AMD's tiles are compiled for each chip.
+foreach(chip gfx90a gfx942 gfx1100 gfx1201)
+  if(hip_command)
+    build_with(${chip}.s hip.cpp ${hip_command} -O1 --offload-arch=${chip} --cuda-device-only -S
+      -Wno-unused-command-line-argument)
+    add_test(NAME tile_hip_${chip} COMMAND ${CMAKE_COMMAND} -DCHIP=${chip}
+      -DFILE=${CMAKE_CURRENT_BINARY_DIR}/${chip}.s -P ${CMAKE_CURRENT_SOURCE_DIR}/hip_instructions.cmake)
+  else()
+    add_skipped_tests(${MATLOOM_HIP} tile_hip_${chip})
+  endif()
+endforeach()
+
 set(compile ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include
   ${CMAKE_CURRENT_SOURCE_DIR}/refused.cpp)
 add_test(NAME tile_compiles COMMAND ${compile})

@@ -12,6 +12,7 @@ namespace matloom::test {
 namespace {
 
 TEST(EmulatedTiles, MultiplyInEveryNvidiaRow) { verify(every_product<OnHost, Family::nvidia>()); }
+TEST(EmulatedTiles, MultiplyInEveryAmdRow) { verify(every_product<OnHost, Family::amd>()); }
 TEST(EmulatedTiles, MultiplyInEveryOtherRow) { verify(every_product<OnHost, Family::others>()); }
 TEST(EmulatedTiles, MultiplyInGridsAndChains) { verify(nvidia::compound_products<OnHost>()); }
 TEST(EmulatedTiles, Convert) { verify(nvidia::conversions<OnHost>()); }

@@ -1,4 +1,5 @@
-// The only code of the generic checks that touches tiles. It is the same for the host and the GPU.
+// The only code of the generic checks that touches tiles. It is the same for the host and every
+// device.
 #pragma once
 
 #include <type_traits>
@@ -13,15 +14,22 @@ MATLOOM_HOST_DEVICE typename T::value_type* first_of(const Access& at) {
   return reinterpret_cast<typename T::value_type*>(at.block + at.origin);
 }
 
-// Not inlined, since most kernels share their tile types, and these are most of their code.
+// Not inlined, since most kernels share their tile types, and these are most of their code. But a
+// `joint_matrix` must stay within one function.
+#if defined(__SYCL_DEVICE_ONLY__)
+#define MATLOOM_TEST_SHARED MATLOOM_TILE_INLINE
+#else
+#define MATLOOM_TEST_SHARED __attribute__((noinline)) MATLOOM_HOST_DEVICE
+#endif
+
 template <class T>
-__attribute__((noinline)) MATLOOM_HOST_DEVICE void get(T& tile, const Access& at) {
+MATLOOM_TEST_SHARED void get(T& tile, const Access& at) {
   if (at.bounded) return load(tile, first_of<T>(at), at.stride, at.rows, at.columns);
   load(tile, first_of<T>(at), at.stride);
 }
 
 template <class T>
-__attribute__((noinline)) MATLOOM_HOST_DEVICE void put(const T& tile, const Access& at) {
+MATLOOM_TEST_SHARED void put(const T& tile, const Access& at) {
   if (at.bounded) return store(tile, first_of<T>(at), at.stride, at.rows, at.columns);
   store(tile, first_of<T>(at), at.stride);
 }
@@ -155,6 +163,12 @@ Checks checks_of() {
 
 template <class T>
 using ColumnMajor = WithLayout<T, Layout::column_major>;
+
+template <class P>
+using ByRows = Product<typename P::A, typename P::B, typename P::C, typename P::D>;
+template <class P>
+using ByColumns = Product<ColumnMajor<typename P::A>, ColumnMajor<typename P::B>,
+                          ColumnMajor<typename P::C>, ColumnMajor<typename P::D>>;
 
 /// `down` × `across` sums, `deep` steps of K.
 template <class P, int down, int across, int deep>

@@ -16,10 +16,11 @@ using TypeOf =
                                                             f16, bf16, tf32, float, double>>;
 
 /// Each program checks some of these. Intel's CPUs keep even their emulated sums in AMX tiles.
-enum class Family : std::uint8_t { amx, nvidia, others };
+enum class Family : std::uint8_t { amx, nvidia, amd, others };
 
 constexpr Family family_of(Arch arch) {
   if (name_of(arch).starts_with("intel_cpu")) return Family::amx;
+  if (name_of(arch).starts_with("amd")) return Family::amd;
   return name_of(arch).starts_with("nvidia") ? Family::nvidia : Family::others;
 }
 

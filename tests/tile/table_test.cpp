@@ -41,6 +41,10 @@ std::map<std::string, Engine> known_engines() {
       with(with({}, bytes, {{up_to(16), up_to(16), up_to(64)}}), {bf16}, {amx_halves});
   const Engine gfx90a = with(with({}, {f16, bf16, i8}, {shape(16, 16, 16), shape(32, 32, 8)}),
                              {f64}, {shape(16, 16, 4)});
+  Engine gfx942 = gfx90a;
+  gfx942[i8] = {shape(16, 16, 32), shape(32, 32, 16)};
+  gfx942["tf32 tf32 f32 f32"] = {shape(16, 16, 8), shape(32, 32, 4)};
+  const Engine rdna = with(with({}, bytes, {shape(16, 16, 16)}), {f16, bf16}, {shape(16, 16, 16)});
   const std::vector<Shape> warp = {shape(16, 16, 16), shape(8, 32, 16), shape(32, 8, 16)};
   const Engine sm_70 =
       with({}, {f16, "f16 f16 f16 f16", "f16 f16 f16 f32", "f16 f16 f32 f16"}, warp);
@@ -56,6 +60,9 @@ std::map<std::string, Engine> known_engines() {
           {"intel_gpu_dg2_g12", xmx(8)},
           {"intel_gpu_pvc", with(xmx(16), {"tf32 tf32 f32 f32"}, {{up_to(8), only(16), only(8)}})},
           {"amd_gpu_gfx90a", gfx90a},
+          {"amd_gpu_gfx942", gfx942},
+          {"amd_gpu_gfx11", rdna},
+          {"amd_gpu_gfx12", rdna},
           {"nvidia_gpu_sm_70", sm_70},
           {"nvidia_gpu_sm_72", sm_72},
           {"nvidia_gpu_sm_75", sm_72},
@@ -201,6 +208,13 @@ static_assert(has_shape<TileParams<gfx90a, double, double, double>>(16, 16, 4));
 static_assert(has_shape<TileParams<gfx90a, f16, f16, float, float, 32, 32, 8>>(32, 32, 8));
 static_assert(has_shape<TileParams<spr, bf16, bf16, float>>(16, 16, 32));
 static_assert(has_shape<TileParams<spr, bf16, bf16, float, float, 3, 5, 7>>(3, 5, 7));
+
+static_assert(emulated(spr) != spr && emulated(emulated(spr)) == emulated(spr) &&
+              name_of(emulated(spr)) == name_of(spr));
+static_assert(has_shape<TileParams<emulated(spr), bf16, bf16, float>>(16, 16, 32));
+static_assert(!tile_supported<emulated(spr), f16, f16, float>());
+static_assert(sub_group_size(emulated(Arch::intel_gpu_dg2_g11)) == 8 &&
+              sub_group_size(Arch::intel_gpu_pvc) == 16);
 
 using Mixed = TileParams<sm_80, f16, f16, f16, float, 8, 32, 16>;
 static_assert(std::is_same_v<Mixed::A, Tile<sm_80, f16, Use::a, 8, 16>> &&

@@ -85,6 +85,33 @@ TEST(TileShapes, AnotherArchitectureRunsOnTheEngineThatHasItsInstructions) {
   EXPECT_EQ(summary(shapes_on(both, Arch::amd_gpu_gfx90a)), "amd_gpu_gfx90a 0/7");
 }
 
+TEST(TileShapes, AnAmdGpuRunsTheRowsThatItHasInstructionsFor) {
+  EXPECT_EQ(summary(shapes_on({.amd_gpus = {0x90a, 0x942, 0x1151, 0x1100, 0x1201}})),
+            "amd_gpu_gfx90a 7/7, amd_gpu_gfx942 9/9, amd_gpu_gfx11 6/6, amd_gpu_gfx12 6/6");
+  EXPECT_TRUE(shapes_on({.amd_gpus = {0x908, 0x1030}}).empty());
+  const auto gfx942_on = [](int chip) {
+    return summary(shapes_on({.amd_gpus = {chip}}, Arch::amd_gpu_gfx942));
+  };
+  EXPECT_EQ(gfx942_on(0x90a), "amd_gpu_gfx942 7/9");   // all but tf32
+  EXPECT_EQ(gfx942_on(0x1100), "amd_gpu_gfx942 3/9");  // nor f64, nor 32 × 32
+  EXPECT_EQ(gfx942_on(0x1030), "amd_gpu_gfx942 0/9");
+}
+
+TEST(TileShapes, AnIntelGpuRunsTheRowsOfItsWidth) {
+  EXPECT_EQ(summary(shapes_on({.intel_gpus = {1256, 1260, 2001}})),
+            "intel_gpu_dg2_g11 6/6, intel_gpu_pvc 7/7");
+  EXPECT_TRUE(shapes_on({.intel_gpus = {1200, 1261, 1271}}).empty());
+  const Engines arc{.intel_gpus = {1255}};
+  EXPECT_EQ(summary(shapes_on(arc, Arch::intel_gpu_dg2_g12)), "intel_gpu_dg2_g12 6/6");
+  EXPECT_EQ(summary(shapes_on(arc, Arch::intel_gpu_pvc)), "intel_gpu_pvc 0/7");
+  EXPECT_EQ(summary(shapes_on(arc, Arch::intel_cpu_gnr)), "intel_cpu_gnr 0/6");
+}
+
+TEST(TileShapes, AnEmulatedArchitectureIsNeverHardware) {
+  EXPECT_EQ(summary(shapes_on({{.amx = true}, true}, emulated(Arch::intel_cpu_spr))),
+            "intel_cpu_spr 0/5");
+}
+
 TEST(TileShapes, ThisMachineAgreesWithTheAnswerForEachOfItsArchitectures) {
   const std::vector<TileShape> shapes = tile_shapes();
   if (shapes.empty()) GTEST_SKIP() << "this machine has no matrix engine";

@@ -1,5 +1,5 @@
 // The matrix instructions of AMD's GPUs, for tiles and for the library's own kernels: MFMA on CDNA,
-// and WMMA on RDNA. Each adds the product of 16 rows and 16 columns to a wavefront's sums.
+// and WMMA on RDNA. Each adds the product of some rows and as many columns to a wavefront's sums.
 //
 // The layouts are those that AMD's Matrix Instruction Calculator gives. They are plain constants,
 // which any compiler can read.
@@ -75,17 +75,19 @@ struct Registers {
 /// part of one column of B, and part of one column of the sums.
 ///
 /// Every function of a lane and an index is the sum of its values for `(lane, 0)` and for
-/// `(0, index)`, and those two have no bit in common.
-template <Family F, class T>
+/// `(0, index)`, and those two have no bit in common. On CDNA, all types but float and double
+/// also take a `Side` of 32.
+template <Family F, class T, int Side = 16>
 struct Instruction {
-  static constexpr int side = 16;
+  static constexpr int side = Side;
   static constexpr int lanes = is_cdna(F) ? 64 : 32;
   static constexpr int bytes = sizeof(TileValue<T>);
   /// The steps of K.
-  static constexpr int depth = OneOf<T, tf32>                     ? 8
-                               : bytes >= 4                       ? 4
-                               : bytes == 1 && F == Family::cdna3 ? 32
-                                                                  : 16;
+  static constexpr int depth = (OneOf<T, tf32>                     ? 8
+                                : bytes >= 4                       ? 4
+                                : bytes == 1 && F == Family::cdna3 ? 32
+                                                                   : 16) *
+                               16 / side;
   /// The elements of A, and of B, in a lane. On RDNA 3 lanes 16 to 31 must repeat lanes 0 to 15.
   static constexpr int elements = F == Family::rdna3 ? depth : side * depth / lanes;
   /// Narrow elements fill a word from its low bits up.
@@ -109,6 +111,7 @@ struct Instruction {
   /// The row of the lane's sum `i`.
   static MATLOOM_HOST_DEVICE constexpr int row(int lane, int i) {
     if (F == Family::rdna3 || bytes == 8) return lane / side + i * (lanes / side);
+    if (side == 32) return lane / side * 4 + i / 4 * (4 * lanes / side) + i % 4;
     return lane / side * sums + i;
   }
 
@@ -149,7 +152,9 @@ struct Instruction {
   }
 
   static MATLOOM_AMD_INLINE auto mfma(Inputs a, Inputs b, Sums c) {
-    if constexpr (OneOf<T, f16>) {
+    if constexpr (side == 32) {
+      return wide_mfma(a, b, c);
+    } else if constexpr (OneOf<T, f16>) {
       return __builtin_amdgcn_mfma_f32_16x16x16f16(a, b, c, 0, 0, 0);
     } else if constexpr (OneOf<T, bf16>) {
       return __builtin_amdgcn_mfma_f32_16x16x16bf16_1k(a, b, c, 0, 0, 0);
@@ -163,6 +168,20 @@ struct Instruction {
       return __builtin_amdgcn_mfma_i32_16x16x16i8(a, b, c, 0, 0, 0);
     } else {
       return __builtin_amdgcn_mfma_i32_16x16x32_i8(a, b, c, 0, 0, 0);
+    }
+  }
+
+  static MATLOOM_AMD_INLINE auto wide_mfma(Inputs a, Inputs b, Sums c) {
+    if constexpr (OneOf<T, f16>) {
+      return __builtin_amdgcn_mfma_f32_32x32x8f16(a, b, c, 0, 0, 0);
+    } else if constexpr (OneOf<T, bf16>) {
+      return __builtin_amdgcn_mfma_f32_32x32x8bf16_1k(a, b, c, 0, 0, 0);
+    } else if constexpr (OneOf<T, tf32>) {
+      return __builtin_amdgcn_mfma_f32_32x32x4_xf32(a, b, c, 0, 0, 0);
+    } else if constexpr (F == Family::cdna2) {
+      return __builtin_amdgcn_mfma_i32_32x32x8i8(a, b, c, 0, 0, 0);
+    } else {
+      return __builtin_amdgcn_mfma_i32_32x32x16_i8(a, b, c, 0, 0, 0);
     }
   }
 

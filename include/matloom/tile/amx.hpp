@@ -92,8 +92,8 @@ class AmxTile {
     if ((in_register() && a.in_register() && b.in_register()) || fetch_or_emulate(a, b)) dot(a, b);
   }
   /// For types of A and B that are only emulated, but whose type of sums AMX also has.
-  template <class Left, int depth, class B, class C>
-  MATLOOM_TILE_INLINE void mad(const EmulatedTile<Left, Use::a, rows, depth>& a, const B& b,
+  template <class Left, int depth, int group, class B, class C>
+  MATLOOM_TILE_INLINE void mad(const EmulatedTile<Left, Use::a, rows, depth, group>& a, const B& b,
                                const C& c) {
     const Image& start = c.read();
     overwrite().mad(a, b, start);

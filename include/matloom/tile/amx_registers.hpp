@@ -5,7 +5,9 @@
 // share a register are therefore slower, and never wrong.
 #pragma once
 
-#if defined(__x86_64__) && defined(__linux__) && !defined(__CUDA_ARCH__)
+#include "matloom/tile/common.hpp"
+
+#if defined(__x86_64__) && defined(__linux__) && !defined(MATLOOM_TILES_IN_DEVICE_CODE)
 #define MATLOOM_TILES_ON_AMX
 
 #include <cstdint>
@@ -15,7 +17,6 @@
 
 #include "matloom/detail/amx_access.hpp"
 #include "matloom/detail/amx_instructions.hpp"
-#include "matloom/tile/common.hpp"
 
 namespace matloom::detail {
 

@@ -1,10 +1,10 @@
-// What a tile and its three implementations share: AMX, tensor cores and emulation. An
-// implementation is a class that holds one engine tile, which is one *cell* of a grid. It has
+// What a tile shares with its implementations, one for each kind of engine and one that emulates.
+// An implementation is a class that holds one engine tile, which is one *cell* of a grid. It has
 // `visit`, `update`, `fill`, `load`, `store`, `load_packed`, `store_packed`, `copy` and `mad`.
 //
 // Its `for_each_pass` cuts a load or a store into passes, each of which goes over all of a grid's
 // cells. Its `copy<row, column>` copies the elements that it has in common with another cell,
-// within which it starts at that row and column. `in_lanes` says that it is spread over a warp.
+// within which it starts at that row and column. `in_lanes` says that it is spread over lanes.
 #pragma once
 
 #include <cstddef>
@@ -21,6 +21,11 @@
 #endif
 #define MATLOOM_TILE_LAMBDA __attribute__((always_inline))
 
+// This pass of the compiler makes the code of a CUDA, SYCL or HIP kernel.
+#if defined(__CUDA_ARCH__) || defined(__SYCL_DEVICE_ONLY__) || defined(__AMDGCN__)
+#define MATLOOM_TILES_IN_DEVICE_CODE
+#endif
+
 namespace matloom {
 
 enum class Use : std::uint8_t { a, b, accumulator };
@@ -34,15 +39,6 @@ template <Layout layout>
 MATLOOM_TILE_INLINE constexpr std::ptrdiff_t offset_of(int row, int column, std::ptrdiff_t stride) {
   return layout == Layout::row_major ? row * stride + column : column * stride + row;
 }
-
-#if defined(__CUDA_ARCH__)
-__device__ __forceinline__ int lane_index() {
-  int lane;
-  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
-  __builtin_assume(lane >= 0 && lane < 32);
-  return lane;
-}
-#endif
 
 template <int I>
 struct Constant {

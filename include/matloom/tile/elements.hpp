@@ -76,6 +76,16 @@ MATLOOM_HOST_DEVICE constexpr TileValue<To> convert(From value) {
     return convert<To>(static_cast<float>(value));
   } else if constexpr (OneOf<To, f16, bf16, tf32> && OneOf<From, float>) {
     return narrow<To>(value);
+#if defined(__SYCL_DEVICE_ONLY__)
+  } else if constexpr (OneOf<To, f16, bf16, tf32> && std::is_integral_v<From> &&
+                       sizeof(From) <= 4) {
+    // As `round_to_odd`, but without a double, which would bar the kernel from some GPUs.
+    const auto near = static_cast<float>(value);
+    const std::int64_t excess = static_cast<std::int64_t>(near) - value;
+    const bool outwards = near > 0 ? excess > 0 : excess < 0;
+    const std::uint32_t odd = (bit_cast<std::uint32_t>(near) - (outwards ? 1 : 0)) | 1U;
+    return narrow<To>(excess == 0 ? near : bit_cast<float>(odd));
+#endif
   } else if constexpr (OneOf<To, f16, bf16, tf32>) {
     return narrow<To>(round_to_odd(static_cast<double>(value)));
   } else if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {

@@ -3,14 +3,13 @@
 #pragma once
 
 #include <bit>
-#include <cstring>
 #include <type_traits>
 
 #include "matloom/tile/common.hpp"
 #include "matloom/tile/elements.hpp"
 
-// nvcc would unroll these loops whole, and take seconds over each tile type.
-#if defined(__CUDA_ARCH__)
+// A device's compiler would unroll these loops whole, and take seconds over each tile type.
+#if defined(__CUDA_ARCH__) || defined(__SYCL_DEVICE_ONLY__) || defined(__HIP_DEVICE_COMPILE__)
 #define MATLOOM_TILE_FOR _Pragma("unroll 1") for
 #else
 #define MATLOOM_TILE_FOR for
@@ -36,10 +35,13 @@ class EmulatedTile {
   static constexpr bool padded = packed_size != rows * columns;
 
   MATLOOM_TILE_INLINE EmulatedTile() {
-    if constexpr (padded) std::memset(values_, 0, sizeof values_);
+    if constexpr (padded) __builtin_memset(values_, 0, sizeof values_);
   }
 
   MATLOOM_TILE_INLINE Value* data() { return values_; }
+  MATLOOM_TILE_INLINE static int index(int i, int j) {
+    return i / interleave * line_size + j * interleave + i % interleave;
+  }
 
   template <class Visit>
   MATLOOM_TILE_INLINE void visit(Visit visitor) const {
@@ -65,7 +67,7 @@ class EmulatedTile {
     if constexpr (layout == Layout::column_major) {
       for (int i = 0; i < rows; ++i) values_[index(i, line)] = from[line * stride + i];
     } else if constexpr (interleave == 1) {
-      std::memcpy(values_ + line * line_size, from + line * stride, row_bytes);
+      __builtin_memcpy(values_ + line * line_size, from + line * stride, row_bytes);
     } else {
       load_interleaved(from, stride, line);
     }
@@ -75,7 +77,7 @@ class EmulatedTile {
     if constexpr (layout == Layout::column_major) {
       for (int i = 0; i < rows; ++i) to[line * stride + i] = values_[index(i, line)];
     } else if constexpr (interleave == 1) {
-      std::memcpy(to + line * stride, values_ + line * line_size, row_bytes);
+      __builtin_memcpy(to + line * stride, values_ + line * line_size, row_bytes);
     } else {
       for (int i = line * interleave; i < (line + 1) * interleave && i < rows; ++i) {
         for (int j = 0; j < columns; ++j) to[i * stride + j] = values_[index(i, j)];
@@ -83,13 +85,13 @@ class EmulatedTile {
     }
   }
   MATLOOM_TILE_INLINE void load_packed(const Value* from) {
-    std::memcpy(values_, from, sizeof values_);
+    __builtin_memcpy(values_, from, sizeof values_);
   }
   MATLOOM_TILE_INLINE void store_packed(Value* to) const {
     // One `memcpy` of the whole tile would become a call or a string instruction, which is slow on
     // memory that is not in the cache.
     MATLOOM_TILE_FOR(int at = 0; at < packed_size; at += line_size) {
-      std::memcpy(to + at, values_ + at, line_size * sizeof(Value));
+      __builtin_memcpy(to + at, values_ + at, line_size * sizeof(Value));
     }
   }
 
@@ -135,10 +137,6 @@ class EmulatedTile {
   static constexpr int interleave = use == Use::b ? group : 1;
   static constexpr std::size_t row_bytes = columns * sizeof(Value);
 
-  MATLOOM_TILE_INLINE static int index(int i, int j) {
-    return i / interleave * line_size + j * interleave + i % interleave;
-  }
-
   template <class Body>
   MATLOOM_TILE_INLINE static void for_each(Body body) {
     MATLOOM_TILE_FOR(int i = 0; i < rows; ++i) {
@@ -155,11 +153,11 @@ class EmulatedTile {
           std::endian::native == std::endian::little ? step : interleave - 1 - step;
       if (rows % interleave != 0 && line * interleave + step >= rows) return;
       BitsOf<Value> row[columns];
-      std::memcpy(row, from + (line * interleave + step) * stride, row_bytes);
+      __builtin_memcpy(row, from + (line * interleave + step) * stride, row_bytes);
       for (int j = 0; j < columns; ++j)
         words[j] |= std::uint32_t{row[j]} << place * 32 / interleave;
     });
-    std::memcpy(static_cast<void*>(values_ + line * line_size), words, sizeof words);
+    __builtin_memcpy(static_cast<void*>(values_ + line * line_size), words, sizeof words);
   }
 
   Value values_[packed_size];

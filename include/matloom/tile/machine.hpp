@@ -1,5 +1,5 @@
-// The table as this machine sees it. Finding GPUs takes the CUDA runtime, so these two functions,
-// alone among the tiles', are in the compiled library.
+// The table as this machine sees it. Finding GPUs takes their makers' runtimes, so these two
+// functions, alone among the tiles', are in the compiled library.
 #pragma once
 
 #include <vector>

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "matloom/tile/emulated.hpp"
+#include "matloom/tile/lanes.hpp"
 #include "matloom/tile/mma_instructions.hpp"
 
 namespace matloom::detail {

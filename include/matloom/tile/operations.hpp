@@ -1,11 +1,11 @@
-// What a kernel does with tiles. On a GPU all 32 lanes of a warp make each call together, with the
-// same arguments.
+// What a kernel does with tiles. In device code all lanes of a warp, wavefront or sub-group make
+// each call together, with the same arguments.
 #pragma once
 
 #include <cstddef>
-#include <cstring>
 #include <type_traits>
 
+#include "matloom/tile/lanes.hpp"
 #include "matloom/tile/params.hpp"
 #include "matloom/tile/tile.hpp"
 
@@ -84,13 +84,6 @@ MATLOOM_TILE_INLINE void for_each_product(D& d, const A& a, const B& b, const C&
   });
 }
 
-/// Around a store, so that a warp's lanes see each other's elements as one thread would.
-MATLOOM_TILE_INLINE void order_lanes() {
-#if defined(__CUDA_ARCH__)
-  __syncwarp();
-#endif
-}
-
 /// A struct, since nvcc's check of what is called cannot be turned off for a lambda.
 template <class Function, bool replicated>
 struct Applied {
@@ -99,17 +92,12 @@ struct Applied {
 
   template <class Value>
   MATLOOM_TILE_INLINE void operator()(Value& x, int row, int column) const {
-#if defined(__CUDA_ARCH__)
+#if defined(MATLOOM_TILES_IN_DEVICE_CODE)
     if constexpr (replicated) {
       // Every lane holds the whole of an emulated tile, but an element must be seen only once.
-      const int owner = (row + column) % 32;
+      const int owner = (row + column) % fewest_lanes();
       if (lane_index() == owner) call(x, row, column);
-      if constexpr (!std::is_const_v<Value>) {
-        unsigned long long bits = 0;
-        std::memcpy(&bits, &x, sizeof x);
-        bits = __shfl_sync(~0U, bits, owner);
-        std::memcpy(&x, &bits, sizeof x);
-      }
+      if constexpr (!std::is_const_v<Value>) x = from_lane(x, owner);
       return;
     }
 #endif
@@ -196,7 +184,7 @@ MATLOOM_TILE_INLINE void store(const T& tile, typename T::value_type* to, std::p
 }
 
 /// Writes `T::packed_size` elements in the engine's own order, which `load_packed` reads fastest.
-/// On a GPU, `to` is aligned to 16 bytes.
+/// In device code, `to` is aligned to 16 bytes.
 template <detail::AnyTile T>
 MATLOOM_TILE_INLINE void store_packed(const T& tile, typename T::value_type* to) {
   detail::order_lanes();
@@ -257,8 +245,8 @@ MATLOOM_TILE_INLINE void mad(D& d, const A& a, const B& b, const C& c) {
 }
 
 /// Calls `function(element)` or `function(element, row, column)` for every element, in no fixed
-/// order; it may change the element unless the tile is const. On a GPU each lane sees its own
-/// share.
+/// order; it may change the element unless the tile is const. In device code each lane sees its
+/// own share.
 template <detail::AnyTile T, class Function>
 MATLOOM_TILE_INLINE void apply(T& tile, Function&& function) {
   if constexpr (detail::HasNamedRegisters<T> && !std::is_const_v<T>) {

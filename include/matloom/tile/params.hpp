@@ -59,12 +59,27 @@ struct TileParams {
     [[maybe_unused]] constexpr detail::TileEngine engine = found.engine;
 #if defined(MATLOOM_TILES_ON_MMA)
     return engine == detail::TileEngine::mma;
-#elif defined(__CUDA_ARCH__)
-    return false;
+#elif defined(__SYCL_DEVICE_ONLY__)
+    return detail::through_joint_matrix(engine);
+#elif defined(MATLOOM_TILES_IN_DEVICE_CODE)
+    return engine == detail::TileEngine::amd &&
+           detail::amd::has_instruction(detail::amd::compiled_family, detail::tile_type<TA>, M);
 #else
     return engine == detail::TileEngine::amx && detail::tiles_may_use_amx();
 #endif
   }
+
+#if defined(SYCL_LANGUAGE_VERSION)
+  /// Whether a kernel on `device` runs `mad` on a matrix engine. If not, SYCL refuses a kernel with
+  /// the tiles of an architecture of Intel's, unless that is `emulated`.
+  static bool on_hardware(const sycl::device& device) {
+    using detail::tile_type, detail::TileEngine;
+    constexpr int padded_k = A::packed_size / M;
+    return (found.engine == TileEngine::amx || found.engine == TileEngine::joint_matrix) &&
+           detail::device_multiplies(device, tile_type<TA>, tile_type<TB>, tile_type<TC>,
+                                     {M, N, padded_k});
+  }
+#endif
 };
 
 }  // namespace matloom

@@ -42,7 +42,7 @@ MATLOOM_HOST_DEVICE constexpr TileLookup look_up(Arch arch, TileType a, TileType
                                                  std::int64_t k = 0) {
   TileLookup best;
   for_each_row([&](const TableRow& row) {
-    if (!row.archs.has(arch) || !row.a.has(a) || !row.b.has(b)) return;
+    if (!row.is_of(arch) || !row.a.has(a) || !row.b.has(b)) return;
     const TileMatch match = !row.sums.has(c) || !row.sums.has(d) ? TileMatch::operands
                             : !row.m.holds(m)                    ? TileMatch::sums
                             : !row.n.holds(n)                    ? TileMatch::m
@@ -51,7 +51,7 @@ MATLOOM_HOST_DEVICE constexpr TileLookup look_up(Arch arch, TileType a, TileType
     if (match <= best.match) return;
     if (best.match < TileMatch::sums) best.default_size = {row.m.max, row.n.max, row.k.max};
     best.match = match;
-    best.engine = row.engine;
+    best.engine = row.engine_for(arch);
   });
   return best;
 }
@@ -96,7 +96,7 @@ constexpr detail::InlineVector<TileCombination> tile_combinations(Arch arch) {
     }
   };
   detail::for_each_row([&](const detail::TableRow& row) {
-    if (!row.archs.has(arch)) return;
+    if (!row.is_of(arch)) return;
     each_of(row.a, [&](TileType a) {
       each_of(row.b, [&](TileType b) {
         each_of(row.sums, [&](TileType c) {

@@ -5,9 +5,11 @@
 #include <type_traits>
 #include <utility>
 
+#include "matloom/tile/amd.hpp"
 #include "matloom/tile/amx.hpp"
 #include "matloom/tile/common.hpp"
 #include "matloom/tile/emulated.hpp"
+#include "matloom/tile/joint.hpp"
 #include "matloom/tile/mma.hpp"
 #include "matloom/tile/table.hpp"
 
@@ -25,11 +27,11 @@ MATLOOM_HOST_DEVICE constexpr TileSupport support_for(Arch arch, TileType type, 
   TileSupport found;
   for_each_row([&](const TableRow& row) {
     const Set<TileType> types = use == Use::a ? row.a : use == Use::b ? row.b : row.sums;
-    if (!row.archs.has(arch) || !types.has(type) || found.shape) return;
+    if (!row.is_of(arch) || !types.has(type) || found.shape) return;
     found.type = true;
     found.shape = (use == Use::b ? row.k : row.m).holds(rows) &&
                   (use == Use::a ? row.k : row.n).holds(columns);
-    if (found.shape) found.engine = row.engine;
+    if (found.shape) found.engine = row.engine_for(arch);
   });
   return found;
 }
@@ -56,6 +58,25 @@ MATLOOM_TILE_INLINE const Cell& cell_of(const CellHolder<index, Cell>& cell) {
   return cell.cell;
 }
 
+/// Names the implementation for an engine. Each is an emulation in code that cannot reach its
+/// engine.
+template <TileEngine engine, class T, Use use, int rows, int columns, int slot>
+MATLOOM_HOST_DEVICE auto cell_on() {
+  if constexpr (through_joint_matrix(engine)) {
+    return std::type_identity<JointTile<T, use, rows, columns>>{};
+  } else if constexpr (engine == TileEngine::amx) {
+    return std::type_identity<AmxTile<T, use, rows, columns, slot>>{};
+  } else if constexpr (engine == TileEngine::joint_matrix) {
+    return std::type_identity<JointImage<T, use, rows, columns>>{};
+  } else if constexpr (engine == TileEngine::mma) {
+    return std::type_identity<MmaTile<T, use, rows, columns>>{};
+  } else if constexpr (engine == TileEngine::amd) {
+    return std::type_identity<AmdTile<T, use, rows, columns>>{};
+  } else {
+    return std::type_identity<EmulatedTile<T, use, rows, columns>>{};
+  }
+}
+
 template <Arch arch, class T, Use use, int rows, int columns, int slot>
 struct CellTraits {
   static constexpr TileSupport support = support_for(arch, tile_type<T>, use, rows, columns);
@@ -65,15 +86,13 @@ struct CellTraits {
   static_assert(slot >= 0, "matloom: a tile's slot may not be negative");
 
   template <int index>
-  using Cell = std::conditional_t<
-      support.engine == TileEngine::amx, AmxTile<T, use, rows, columns, slot + index>,
-      std::conditional_t<support.engine == TileEngine::mma, MmaTile<T, use, rows, columns>,
-                         EmulatedTile<T, use, rows, columns>>>;
+  using Cell =
+      typename decltype(cell_on<support.engine, T, use, rows, columns, slot + index>())::type;
 };
 
 }  // namespace detail
 
-/// A matrix held by a CPU thread or by a whole warp, made of `Down` × `Across` engine tiles of
+/// A matrix held by a CPU thread or by a group of lanes, made of `Down` × `Across` engine tiles of
 /// `Rows` × `Columns` each. `TileParams` and the aliases below spare you the arguments. A new
 /// tile's elements are unspecified.
 template <Arch TheArch, class T, Use TheUse, int Rows, int Columns,

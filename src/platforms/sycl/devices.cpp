@@ -247,6 +247,20 @@ int SyclPlatform::device_count() const {
   }
 }
 
+std::vector<int> SyclPlatform::architectures() const {
+  std::vector<int> versions;
+  for (int index = 0; index < device_count(); ++index) {
+    const sycl::device& device = states()[index].device;
+    if (!device.is_gpu() || !device.has(sycl::aspect::ext_intel_matrix)) continue;
+    // SYCL's number for a GPU of Intel's holds the version's two parts from bits 30 and 22 on.
+    const auto number = static_cast<std::uint64_t>(checked("query a device", [&] {
+      return device.get_info<extension::info::device::architecture>();
+    }));
+    versions.push_back(static_cast<int>((number >> 30 & 0x3ff) * 100 + (number >> 22 & 0xff)));
+  }
+  return versions;
+}
+
 std::string SyclPlatform::describe() const {
   try {
     std::string lines;

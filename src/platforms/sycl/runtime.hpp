@@ -22,7 +22,8 @@ class SyclPlatform final : public Platform, public EventQueues {
 
   [[nodiscard]] int device_count() const override;
   /// SYCL has no such numbers.
-  [[nodiscard]] std::vector<int> architectures() const override { return {}; }
+  /// Of Intel's GPUs: their versions of graphics IP, with 12.60 as 1260.
+  [[nodiscard]] std::vector<int> architectures() const override;
   [[nodiscard]] std::string describe() const override;
   [[nodiscard]] const Gpu& find_gpu(Device device) const override;
   [[nodiscard]] Binding bind(Device device) const override;
