@@ -15,6 +15,9 @@
 
 namespace matloom::gpu {
 
+/// Every GPU can start this many threads in one launch.
+inline constexpr Index max_grid_threads = (Index{1} << 32) - 1;
+
 /// A kernel and its grid. Every kernel takes `(Arguments, Operands, Index)`: a grid holds fewer
 /// blocks than a problem may need, so the last parameter is the number of the launch's first block.
 struct Kernel {

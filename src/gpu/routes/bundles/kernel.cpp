@@ -6,7 +6,6 @@ namespace matloom::gpu::MATLOOM_TARGET {
 namespace {
 
 constexpr int stretch_threads = 128;
-constexpr Index max_plain_blocks = Index{1} << 30;
 
 template <class T>
 using Quad = Pack<T, quad>;
@@ -228,7 +227,9 @@ Kernel kernel_for(const BundleArguments& args) {
   const Strips& strips = args.strips;
   const Index blocks =
       Index{args.plain.bundles.panels} * plan.strips * strips.problem.batch.count();
-  const bool plain = plan.plain && blocks <= max_plain_blocks;
+  const int subgroups = args.plain.bundles.subgroups;
+  const int threads = subgroups * subgroup_lanes;
+  const bool plain = plan.plain && blocks <= max_grid_threads / threads;
   const auto with_words = [&]<class Element, int Size, int Words>() {
     if constexpr (!std::is_integral_v<Element>) {
       if (plain) return entry_of<multiply_plain_bundles<Element, Size, Words>>();
@@ -241,8 +242,7 @@ Kernel kernel_for(const BundleArguments& args) {
     }
     return with_words.template operator()<Element, Size, 1>();
   };
-  const int subgroups = args.plain.bundles.subgroups;
-  return {with_word(strips, entry), blocks, subgroups * subgroup_lanes,
+  return {with_word(strips, entry), blocks, threads,
           (subgroups << plan.team_log) * strips.word * size_of(strips.sum), plain};
 }
 
