@@ -17,6 +17,7 @@ inline const Platform& next_platform() {
 inline std::string emulate(const Problem& p, Gpu gpu, const Force& force) {
   const Platform& platform = next_platform();
   gpu.lanes = platform.find_gpu(p.device).lanes;
+  gpu.has_subgroup_barriers = platform.find_gpu(p.device).has_subgroup_barriers;
   const Plan plan = make_plan(p, gpu, force);
   run_steps(platform, p, plan);
   return platform.name() + (" " + summarize(p, plan).text);

@@ -17,7 +17,8 @@ struct GpuPlace {
   Device device;
 };
 
-std::vector<GpuPlace> gpu_places() {
+/// A chip that borrows kernels runs only the routes that have some of its own.
+std::vector<GpuPlace> gpu_places(GpuRoute route = GpuRoute::any) {
   std::vector<GpuPlace> places;
   for (const auto& [name, device] :
        {std::pair{"cuda", Device::cuda()}, {"sycl", Device::sycl()}, {"hip", Device::hip()}}) {
@@ -25,6 +26,11 @@ std::vector<GpuPlace> gpu_places() {
   }
   for (const gpu::Platform* platform : gpu::emulated::platforms()) {
     places.push_back({platform->name(), platform, Device::cuda()});
+  }
+  for (const gpu::Platform* platform : gpu::emulated::borrowing_platforms()) {
+    if (route == GpuRoute::mma || route == GpuRoute::small) {
+      places.push_back({platform->name(), platform, Device::cuda()});
+    }
   }
   return places;
 }
@@ -82,7 +88,7 @@ std::vector<Target> every_cpu_route() {
 std::vector<Target> every_gpu_route() {
   std::vector<Target> targets;
   for (const auto& [route, name] : gpu_routes) {
-    for (const GpuPlace& place : gpu_places()) {
+    for (const GpuPlace& place : gpu_places(route)) {
       if (route == GpuRoute::native && std::string_view(place.name) != "cuda") continue;
       // The general route uses no sub-groups, and an unforced planner takes one of the other
       // routes.

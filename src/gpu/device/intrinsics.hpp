@@ -14,6 +14,7 @@
 //   has_engine                  whether the chip has a matrix engine and pipelined copies
 //   has_f64, has_fixed_fragments, has_subgroup_barriers   as in `Gpu`
 //   resident_threads_limit      the most threads that a multiprocessor runs at once
+//   shared_bytes_limit          no less than `Gpu::shared_bytes` on any chip that runs this copy
 //   LaneMask                    an unsigned integer with a bit for each lane
 //   Chunk                       16 bytes that one access moves
 #pragma once

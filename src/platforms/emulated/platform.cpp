@@ -7,6 +7,17 @@
 #include "core/fail.hpp"
 #include "gpu/kernels.hpp"
 #include "platforms/emulated/block.hpp"
+#include "platforms/hip/chips.hpp"
+
+// The build writes this. MATLOOM_EACH_COPY(f) calls `f(name, lanes, chip, borrows)` for each copy
+// of the kernels.
+#include "emulated_copies.hpp"
+
+#define MATLOOM_DECLARE(name, ...) \
+  namespace matloom::gpu::name {   \
+  const Kernels& kernels();        \
+  }
+MATLOOM_EACH_COPY(MATLOOM_DECLARE)
 
 namespace matloom::gpu::emulated {
 namespace {
@@ -27,18 +38,29 @@ Buffer poisoned(std::size_t bytes) {
   return {memory, [=](std::byte* data) { operator delete(data, alignment); }};
 }
 
+struct Copy {
+  const char* name;
+  int lanes;
+  std::string_view chip;  ///< empty unless it stands for one of AMD's
+  bool borrows;
+  const Kernels& kernels;
+};
+
+Gpu gpu_of(const Copy& copy) {
+  if (!copy.chip.empty()) return hip::gpu_of(copy.chip, multiprocessors);
+  return {.multiprocessors = multiprocessors,
+          .lanes = copy.lanes,
+          .shared_bytes = shared_bytes,
+          .has_engine = true,
+          .fast_f64 = true};
+}
+
 class EmulatedPlatform final : public Platform {
  public:
-  EmulatedPlatform(int lanes, const Kernels& kernels)
-      : name_(text("emulated", lanes)),
-        gpu_{.multiprocessors = multiprocessors,
-             .lanes = lanes,
-             .shared_bytes = shared_bytes,
-             .has_engine = true,
-             .fast_f64 = true},
-        kernels_(kernels) {}
+  explicit EmulatedPlatform(const Copy& copy) : copy_(copy), gpu_(gpu_of(copy)) {}
 
-  [[nodiscard]] const char* name() const override { return name_.c_str(); }
+  [[nodiscard]] const char* name() const override { return copy_.name; }
+  [[nodiscard]] std::string_view chip() const { return copy_.chip; }
 
   [[nodiscard]] int device_count() const override { return 1; }
   [[nodiscard]] std::vector<int> architectures() const override { return {gpu_.lanes}; }
@@ -74,12 +96,12 @@ class EmulatedPlatform final : public Platform {
   void wait_for_event(void*) const override {}
   [[nodiscard]] bool has_happened(void*, Device) const noexcept override { return true; }
 
-  [[nodiscard]] const Kernels& kernels(Device) const override { return kernels_; }
+  [[nodiscard]] const Kernels& kernels(Device) const override { return copy_.kernels; }
 
   void launch(const Kernel& kernel, const void* arguments, const Operands& operands, const Stream&,
               bool) const override {
     if (kernel.threads > max_block_threads || kernel.threads % gpu_.lanes != 0 ||
-        kernel.shared_bytes > shared_bytes) {
+        kernel.shared_bytes > gpu_.shared_bytes) {
       fail(Error::Kind::runtime, "no block has ", kernel.threads, " threads and ",
            kernel.shared_bytes, " shared bytes");
     }
@@ -108,21 +130,40 @@ class EmulatedPlatform final : public Platform {
   }
 
  private:
-  std::string name_;
+  Copy copy_;
   Gpu gpu_;
-  const Kernels& kernels_;
 };
 
-template <int... Lanes>
-std::vector<const Platform*> make_platforms() {
-  return {new EmulatedPlatform(Lanes, kernels_for<Lanes>())...};
+/// The platforms are never destroyed.
+template <class Wanted>
+std::vector<const Platform*> platforms_where(Wanted wanted) {
+#define MATLOOM_LIST(name, lanes, chip, borrows) {#name, lanes, chip, borrows, name::kernels()},
+  std::vector<const Platform*> made;
+  for (const Copy& copy : std::vector<Copy>{MATLOOM_EACH_COPY(MATLOOM_LIST)}) {
+    if (wanted(copy)) made.push_back(new EmulatedPlatform(copy));
+  }
+  return made;
 }
 
 }  // namespace
 
 const std::vector<const Platform*>& platforms() {
-  static const auto& all = *new std::vector(make_platforms<MATLOOM_EMULATED_LANES>());
+  static const auto& all = *new auto(platforms_where([](const Copy& x) { return !x.borrows; }));
   return all;
+}
+
+const std::vector<const Platform*>& borrowing_platforms() {
+  static const auto& all = *new auto(platforms_where([](const Copy& x) { return x.borrows; }));
+  return all;
+}
+
+const Platform* platform_for(std::string_view chip) {
+  for (const auto* list : {&platforms(), &borrowing_platforms()}) {
+    for (const Platform* platform : *list) {
+      if (static_cast<const EmulatedPlatform*>(platform)->chip() == chip) return platform;
+    }
+  }
+  return nullptr;
 }
 
 }  // namespace matloom::gpu::emulated

@@ -3,20 +3,21 @@
 // when a call returns, and it answers to any device's name.
 #pragma once
 
+#include <string_view>
 #include <vector>
 
 #include "gpu/platform.hpp"
 
 namespace matloom::gpu::emulated {
 
-/// One for each width that this build has.
+/// One for each width that this build has. That of 64 lanes is AMD's gfx942.
 const std::vector<const Platform*>& platforms();
+/// AMD's other chips. Only their kernels that use the matrix engine are their own.
+const std::vector<const Platform*>& borrowing_platforms();
+/// Whichever of all those stands for AMD's `chip`, or null.
+const Platform* platform_for(std::string_view chip);
 
 /// What `entry_of` gives on this platform.
 using Entry = void (*)(const void* arguments, const Operands& operands, Index first_block);
-
-/// Each copy of the kernels defines its own.
-template <int Lanes>
-const Kernels& kernels_for();
 
 }  // namespace matloom::gpu::emulated

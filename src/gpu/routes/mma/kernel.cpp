@@ -74,7 +74,11 @@ template <class Format, class Chosen, int Unit>
 MATLOOM_KERNEL(Chosen::value.threads(subgroup_lanes), Chosen::value.resident)
 multiply_fragments(const MATLOOM_IN_PLACE Given<MmaArguments> args,
                    const MATLOOM_IN_PLACE Operands operands, const Index first_block) {
-  if constexpr (engine_has<typename Format::Instruction::Input>)
+  // No plan has a tile whose sums do not fit shared memory.
+  constexpr int sum_bytes = sizeof(typename Format::Sum);
+  constexpr int staged =
+      Chosen::value.rows * staged_pitch(Chosen::value.cols, sum_bytes) * sum_bytes;
+  if constexpr (engine_has<typename Format::Instruction::Input> && staged <= shared_bytes_limit)
     multiply_tile<Format, Chosen, Unit>(args, operands, first_block + block_id());
 }
 

@@ -29,6 +29,7 @@ inline constexpr int resident_threads_limit = 1024;
 inline constexpr int resident_threads_limit = 1536;
 #endif
 
+inline constexpr int shared_bytes_limit = 1 << 20;
 inline constexpr bool has_f64 = true;
 inline constexpr bool has_fixed_fragments = true;
 inline constexpr bool has_subgroup_barriers = true;

@@ -5,6 +5,7 @@
 #include <cstring>
 #include <utility>
 
+#include "gpu/device/no_hints.hpp"
 #include "matloom/tile/elements.hpp"
 #include "platforms/emulated/block.hpp"
 #include "platforms/emulated/platform.hpp"
@@ -199,16 +200,6 @@ inline std::uint32_t narrow_pair(float low, float high) {
 
 inline std::uint32_t narrow_to_tf32(float x) {
   return std::bit_cast<std::uint32_t>(round_to_tf32(x));
-}
-
-inline int opaque(int offset) { return offset; }
-
-template <class T>
-inline void keep(T*& /*pointer*/) {}
-
-template <class T>
-inline const T* indexed(const T* base, int index, int bytes) {
-  return reinterpret_cast<const T*>(reinterpret_cast<const char*>(base) + Index{index} * bytes);
 }
 
 }  // namespace matloom::gpu::MATLOOM_TARGET

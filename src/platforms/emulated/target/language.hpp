@@ -1,12 +1,11 @@
-// What gpu/device/intrinsics.hpp asks for, in plain C++. The build sets MATLOOM_LANES, and compiles
-// the kernels once for each width.
+// What gpu/device/intrinsics.hpp asks for, in plain C++. For each copy of the kernels the build
+// sets MATLOOM_TARGET and MATLOOM_LANES, and MATLOOM_CHIP if it stands for one of AMD's.
 #pragma once
 
 #include <cstdint>
 
-#define MATLOOM_JOIN(x, y) x##y
-#define MATLOOM_NAMED_FOR(lanes) MATLOOM_JOIN(emulated, lanes)
-#define MATLOOM_TARGET MATLOOM_NAMED_FOR(MATLOOM_LANES)
+#include "platforms/hip/chips.hpp"
+
 #define MATLOOM_KERNEL(...) void
 #define MATLOOM_IN_PLACE
 #define MATLOOM_DEVICE
@@ -22,7 +21,14 @@ inline constexpr int resident_threads_limit = 1024;
 
 inline constexpr bool has_f64 = true;
 inline constexpr bool has_fixed_fragments = true;
+#ifdef MATLOOM_CHIP
+inline constexpr hip::Family family = hip::family_of(MATLOOM_CHIP);
+inline constexpr bool has_subgroup_barriers = false;
+inline constexpr int shared_bytes_limit = hip::block_shared_bytes;
+#else
 inline constexpr bool has_subgroup_barriers = true;
+inline constexpr int shared_bytes_limit = 1 << 20;
+#endif
 
 template <class T>
 using Given = T;

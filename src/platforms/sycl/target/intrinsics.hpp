@@ -2,6 +2,7 @@
 // the caches, and no overlap of kernels.
 #pragma once
 
+#include "gpu/device/no_hints.hpp"
 #include "matloom/tile/elements.hpp"
 #include "platforms/sycl/entry.hpp"
 
@@ -186,14 +187,6 @@ MATLOOM_INLINE std::uint32_t narrow_pair(float low, float high) {
 
 MATLOOM_INLINE std::uint32_t narrow_to_tf32(float x) {
   return detail::bit_cast<std::uint32_t>(round_to_tf32(x));
-}
-
-MATLOOM_INLINE int opaque(int offset) { return offset; }
-template <class T>
-MATLOOM_INLINE void keep(T*& /*pointer*/) {}
-template <class T>
-MATLOOM_INLINE const T* indexed(const T* base, int index, int bytes) {
-  return reinterpret_cast<const T*>(reinterpret_cast<const char*>(base) + Index{index} * bytes);
 }
 
 }  // namespace matloom::gpu::MATLOOM_TARGET
