@@ -62,7 +62,12 @@ else()
   add_skipped_tests(${MATLOOM_SYCL} tile_sycl tile_joint_matrix)
 endif()
 
-# AMD's tiles are compiled for each chip.
+# AMD's tiles are compiled for each chip. Where its wavefronts are emulated, they also run on models.
+if(64 IN_LIST MATLOOM_EMULATED_LANES)
+  add_library(matloom_tile_amd_tests OBJECT amd_test.cpp)
+  target_compile_options(matloom_tile_amd_tests PRIVATE -O0)
+  target_link_libraries(matloom_tile_amd_tests PUBLIC matloom_tile_checks GTest::gtest_main)
+endif()
 foreach(chip gfx90a gfx942 gfx1100 gfx1201)
   if(hip_command)
     build_with(${chip}.s hip.cpp ${hip_command} -O1 --offload-arch=${chip} --cuda-device-only -S
@@ -72,6 +77,16 @@ foreach(chip gfx90a gfx942 gfx1100 gfx1201)
   else()
     add_skipped_tests(${MATLOOM_HIP} tile_hip_${chip})
   endif()
+  if(NOT TARGET matloom_tile_amd_tests)
+    add_skipped_tests(OFF tile_modelled_${chip})
+    continue()
+  endif()
+  set(program matloom_tile_${chip}_tests)
+  add_executable(${program} amd.cpp)
+  target_compile_definitions(${program} PRIVATE __AMDGCN__ __${chip}__ MATLOOM_CHIP="${chip}" MATLOOM_TARGET=tiles)
+  target_compile_options(${program} PRIVATE -O0 -Wno-unknown-pragmas)
+  target_link_libraries(${program} PRIVATE matloom_tile_amd_tests matloom_emulated)
+  add_test(NAME tile_modelled_${chip} COMMAND ${program} --gtest_brief=1)
 endforeach()
 
 set(compile ${CMAKE_CXX_COMPILER} -std=c++20 -fsyntax-only -I${PROJECT_SOURCE_DIR}/include

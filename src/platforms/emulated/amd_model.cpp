@@ -42,6 +42,23 @@ struct MfmaDoubles : Mfma {
   static Place sum(int i, int j) { return place(16 * (i % 4) + j, 2 * (i / 4)); }
 };
 
+struct Wide {
+  static constexpr int lanes = 64;
+  static Place sum(int i, int j) { return place(32 * (i / 4) % 64 + j, 4 * (i / 8) + i % 4); }
+};
+struct WideHalves : Wide {
+  static Place input(int i, int k) { return place(32 * (k / 4) + i, k / 2 % 2, 2 * (k % 2)); }
+};
+struct WideXf32 : Wide {
+  static Place input(int i, int k) { return place(32 * (k / 2) + i, k % 2); }
+};
+struct WideBytes8 : Wide {
+  static Place input(int i, int k) { return place(32 * (k / 4) + i, 0, k % 4); }
+};
+struct WideBytes16 : Wide {
+  static Place input(int i, int k) { return place(32 * (k / 8) + i, k / 4 % 2, k % 4); }
+};
+
 struct Gfx11 {
   static constexpr int lanes = 32;
   /// Each input must also be in the lane this much higher.
@@ -88,8 +105,9 @@ auto value_of(const char* bytes, bool is_signed, bool flushes) {
   }
 }
 
+/// Computes the 16 × 16 sums from row `top` and column `left` on.
 template <class Layout, class In, int Depth>
-void run(void* const* shares) {
+void run(void* const* shares, int top = 0, int left = 0) {
   using Sum = decltype(value_of<In>(nullptr, false, false));
   if (running.block.lanes != Layout::lanes) fault("a matrix instruction is for another width");
   const auto of = [&](int lane) { return static_cast<const AmdOperands*>(shares[lane]); };
@@ -106,7 +124,7 @@ void run(void* const* shares) {
     return value_of<In>(in(at.lane), is_signed, first.flushes);
   };
   const auto sum = [&](int cell) -> Sum& {
-    const Place at = Layout::sum(cell / engine_side, cell % engine_side);
+    const Place at = Layout::sum(top + cell / engine_side, left + cell % engine_side);
     return static_cast<Sum*>(of(at.lane)->sums)[at.byte / sizeof(Sum)];
   };
   Sum a[Depth][engine_side];
@@ -114,8 +132,8 @@ void run(void* const* shares) {
   Sum square[engine_side][engine_side];
   for (int k = 0; k < Depth; ++k) {
     for (int i = 0; i < engine_side; ++i) {
-      a[k][i] = input(&AmdOperands::a, Layout::input(i, k), first.signed_a);
-      b[k][i] = input(&AmdOperands::b, Layout::input(i, k), first.signed_b);
+      a[k][i] = input(&AmdOperands::a, Layout::input(top + i, k), first.signed_a);
+      b[k][i] = input(&AmdOperands::b, Layout::input(left + i, k), first.signed_b);
     }
   }
   constexpr int cells = engine_side * engine_side;
@@ -125,6 +143,13 @@ void run(void* const* shares) {
     Sum result = square[i / engine_side][i % engine_side];
     if constexpr (sizeof(In) == 2) result = first.flushes ? flushed(result) : result;
     sum(i) = result;
+  }
+}
+
+template <class Layout, class In, int Depth>
+void run_wide(void* const* shares) {
+  for (const int top : {0, engine_side}) {
+    for (const int left : {0, engine_side}) run<Layout, In, Depth>(shares, top, left);
   }
 }
 
@@ -141,6 +166,11 @@ void execute(AmdInstruction instruction, AmdOperands operands) {
     case mfma_f64: return run<MfmaDoubles, double, 4>(all);
     case mfma_i8_16: return run<MfmaBytes16, std::uint8_t, 16>(all);
     case mfma_i8_32: return run<MfmaBytes32, std::uint8_t, 32>(all);
+    case wide_f16: return run_wide<WideHalves, f16, 8>(all);
+    case wide_bf16: return run_wide<WideHalves, bf16, 8>(all);
+    case wide_xf32: return run_wide<WideXf32, float, 4>(all);
+    case wide_i8_8: return run_wide<WideBytes8, std::uint8_t, 8>(all);
+    case wide_i8_16: return run_wide<WideBytes16, std::uint8_t, 16>(all);
     case gfx11_f16: return run<Gfx11Halves, f16, 16>(all);
     case gfx11_bf16: return run<Gfx11Halves, bf16, 16>(all);
     case gfx11_iu8: return run<Gfx11Bytes, std::uint8_t, 16>(all);

@@ -6,7 +6,7 @@
 
 namespace matloom::gpu::emulated {
 
-/// All have 16 rows and 16 columns. MFMA has bytes at two depths.
+/// All have 16 rows and 16 columns, but the wide ones 32. MFMA has bytes at two depths.
 enum class AmdInstruction : std::uint8_t {
   mfma_f16,
   mfma_bf16,
@@ -14,6 +14,11 @@ enum class AmdInstruction : std::uint8_t {
   mfma_f64,
   mfma_i8_16,
   mfma_i8_32,
+  wide_f16,
+  wide_bf16,
+  wide_xf32,
+  wide_i8_8,
+  wide_i8_16,
   gfx11_f16,
   gfx11_bf16,
   gfx11_iu8,
