@@ -42,7 +42,8 @@ testing::AssertionResult all_are(const Array& c, double value) {
 
 void OnTarget::SetUp() {
   if (target().is_gpu() && target().platform == nullptr) GTEST_SKIP() << "no GPU";
-  if (target().is_emulated() && is_too_large_to_emulate()) GTEST_SKIP() << "too large to emulate";
+  const bool on_fibers = target().is_emulated() && target().device.kind != Device::Kind::sycl;
+  if (on_fibers && is_too_large_to_emulate()) GTEST_SKIP() << "too large to emulate";
   if (target().is_gpu()) favour_aligned_lines();
   variants_ = target().variants();
   kernel_types_ = target().kernel_types();

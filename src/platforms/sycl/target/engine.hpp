@@ -32,7 +32,7 @@ struct Engine : EngineTypes<T, WordDepth> {
                                       const Word (&b)[words]) {
     using A = std::conditional_t<(Use & signed_a) != 0, std::int8_t, T>;
     using B = std::conditional_t<(Use & signed_b) != 0, std::int8_t, T>;
-#pragma unroll
+    MATLOOM_XMX_UNROLL
     for (int part = 0; part < down * across; ++part) {
       xmx::multiply<A, B>(sums + part * xmx::rows, a + part % down * (words / down),
                           b + part / down * (words / across));
@@ -62,7 +62,7 @@ struct FragmentLoads {
     constexpr int per_word = Engine::word_elements;
     xmx::Place places[share];
     xmx::find_places<T, use>(places);
-#pragma unroll
+    MATLOOM_XMX_UNROLL
     for (int i = 0; i < Engine::words * per_word; ++i) {
       const auto [row, col] = places[i % share];
       const unsigned line = IsA ? i / share * xmx::rows + row : i / share * xmx::cols + col;

@@ -23,12 +23,12 @@ struct Place {
 
 /// The elements that a lane holds of an operand of type `T`, or of the sums.
 template <class T, use Use>
-inline constexpr int share = Use == use::a ? rows* depth<T> / cols
-                                           : (Use == use::b ? depth<T> : rows);
+inline constexpr int share = (Use == use::b ? cols : rows) *
+                             (Use == use::accumulator ? cols : depth<T>) / subgroup_lanes;
 
 /// Element `i` of those that `words` hold one after another.
 template <class T>
-MATLOOM_INLINE T element(const std::uint32_t* words, int i) {
+MATLOOM_INLINE T element(const std::uint32_t* words, unsigned i) {
   using Bits = std::conditional_t<sizeof(T) == 1, std::uint8_t,
                                   std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint32_t>>;
   constexpr int per_word = 4 / sizeof(T);
@@ -38,9 +38,12 @@ MATLOOM_INLINE T element(const std::uint32_t* words, int i) {
 
 #ifdef MATLOOM_ENGINE_MODEL
 
+// Unrolled, the model takes the CPU's runtime a minute to compile.
+#define MATLOOM_XMX_UNROLL _Pragma("nounroll")
+
 template <class T, use Use>
 MATLOOM_INLINE void find_places(Place* places) {
-#pragma unroll
+  MATLOOM_XMX_UNROLL
   for (unsigned i = 0; i < share<T, Use>; ++i) {
     constexpr unsigned width = Use == use::a ? depth<T> : cols;
     const unsigned place = i * subgroup_lanes + lane_id();
@@ -50,26 +53,23 @@ MATLOOM_INLINE void find_places(Place* places) {
 
 template <class A, class B, class Sum>
 MATLOOM_INLINE void multiply(Sum* sums, const std::uint32_t* a, const std::uint32_t* b) {
-  Sum own[share<A, use::a>];
-#pragma unroll
-  for (int i = 0; i < share<A, use::a>; ++i) own[i] = static_cast<Sum>(element<A>(a, i));
-#pragma unroll 1
-  for (int k = 0; k < depth<A>; ++k) {
-    const auto y = static_cast<Sum>(element<B>(b, k));
-#pragma unroll
-    for (int row = 0; row < rows; ++row) {
-      const int place = row * depth<A> + k;
-      const Sum x = sycl::group_broadcast(this_subgroup(), own[place / cols], place % cols);
-      if constexpr (std::is_integral_v<Sum>) {
-        sums[row] += x * y;
-      } else {
-        sums[row] = sycl::fma(x, y, sums[row]);
-      }
+  MATLOOM_XMX_UNROLL
+  for (unsigned place = 0; place < rows * depth<A>; ++place) {
+    const auto own = static_cast<Sum>(element<A>(a, place / cols));
+    const Sum x = sycl::group_broadcast(this_subgroup(), own, place % cols);
+    const auto y = static_cast<Sum>(element<B>(b, place % depth<A>));
+    Sum& sum = sums[place / depth<A>];
+    if constexpr (std::is_integral_v<Sum>) {
+      sum += x * y;
+    } else {
+      sum = sycl::fma(x, y, sum);
     }
   }
 }
 
 #else
+
+#define MATLOOM_XMX_UNROLL _Pragma("unroll")
 
 /// SYCL's name for one of our types.
 template <class T>
