@@ -28,7 +28,7 @@ struct Gpu {
   bool has_f64 = true;
   bool has_f16_engine = true;  ///< every engine has bf16 and bytes
   bool has_tf32_engine = true;
-  /// Whether a kernel knows which lane holds which element of the engine's operands.
+  /// Whether a kernel can fill the engine's operands itself; see device/engine.hpp.
   bool has_fixed_fragments = true;
   /// Whether some of a block's sub-groups can meet at a barrier without the others.
   bool has_subgroup_barriers = true;

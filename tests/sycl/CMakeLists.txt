@@ -22,3 +22,9 @@ foreach(name queues queues_on_gpu_kernels)
   set_tests_properties(sycl_${name} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 set_tests_properties(sycl_queues_on_gpu_kernels PROPERTIES ENVIRONMENT MATLOOM_SYCL_KERNELS=gpu)
+
+find_package(Python COMPONENTS Interpreter)
+if(Python_FOUND)
+  add_test(NAME sycl_kernels COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/inspect_kernels.py
+    ${PROJECT_BINARY_DIR}/libmatloom_sycl.so)
+endif()

@@ -13,13 +13,18 @@
 // That has the members of `ElementLoads`, and may need the rows there to be aligned chunks.
 // `engine_has<T>` says whether the chip multiplies `T`. If not, `Engine<T>` needs only its types.
 //
-// Without `has_fixed_fragments` the maker's compiler chooses the places. `lane_spot` and
-// `word_spot` are then missing, `cell` is not a constant, and only `FragmentLoads` can fill a
+// Without `has_fixed_fragments` a word need not hold neighbours along K. `lane_spot` and
+// `word_spot` are then missing, `cell` need not be a constant, and only `FragmentLoads` can fill a
 // fragment.
 #pragma once
 
 #include "gpu/device/intrinsics.hpp"
 #include "gpu/gpu.hpp"
+
+/// Unrolls a loop over fragments, which keeps them in registers, unless the target says otherwise.
+#ifndef MATLOOM_UNROLL_ENGINE
+#define MATLOOM_UNROLL_ENGINE _Pragma("unroll")
+#endif
 
 namespace matloom::gpu::MATLOOM_TARGET {
 

@@ -16,35 +16,48 @@ using extension::matrix::matrix_type;
 
 /// Left for `shared_object` and for alignment, beside what a kernel asks for.
 constexpr int reserved_shared_bytes = 1024;
+/// More would admit the mma route's largest tile, whose sums and fragments do not fit the
+/// registers.
+constexpr int most_shared_bytes = 64 * 1024;
 
-/// Which of the mma route's formats a device multiplies through `joint_matrix`. A CPU takes the
-/// others through the model.
-enum class Joint : std::uint8_t { none, bf16_and_bytes, all };
-
-template <int Lanes, Joint Formats>
-Kernel find_kernel(KernelArguments arguments) {
-  if constexpr (Lanes <= engine_side && Formats != Joint::all) {
-    if (const auto* const* mma = std::get_if<const MmaArguments*>(&arguments)) {
-      const DType format = (*mma)->format;
-      if (Formats == Joint::none || format == DType::f16 || format == DType::f32) {
-        return modelled_kernel<Lanes>(**mma);
-      }
+template <int Lanes, EngineKind Engine>
+EngineCopy engine_for(DType format) {
+  if constexpr (Lanes > engine_side || Engine == EngineKind::xmx) {
+    return engine_copy<Lanes, EngineKind::xmx>();
+  } else {
+    if constexpr (Engine == EngineKind::amx && Lanes == 16) {
+      if (format == DType::bf16 || format == DType::u8) return engine_copy<Lanes, Engine>();
     }
+    return engine_copy<Lanes, EngineKind::model>();
   }
-  return kernels_for<Lanes>().find(arguments);
 }
 
-/// Nothing if this build has no copy of that width.
+struct Copy {
+  Kernels kernels;
+  EngineCopy (*engine)(DType format);
+};
+
+template <int Lanes, EngineKind Engine>
+Copy copy_with() {
+  Kernels kernels = kernels_for<Lanes>();
+  kernels.find = [](KernelArguments arguments) {
+    const auto* const* mma = std::get_if<const MmaArguments*>(&arguments);
+    return mma != nullptr ? engine_for<Lanes, Engine>((*mma)->format).find(**mma)
+                          : kernels_for<Lanes>().find(arguments);
+  };
+  return {kernels, engine_for<Lanes, Engine>};
+}
+
 template <int Lanes, int... Others>
-std::optional<Kernels> copy_for(int lanes, Joint formats) {
+Copy copy_for(int lanes, EngineKind engine) {
   if (lanes != Lanes) {
-    if constexpr (sizeof...(Others) > 0) return copy_for<Others...>(lanes, formats);
-    return {};
+    if constexpr (sizeof...(Others) > 0) return copy_for<Others...>(lanes, engine);
+    fail(Error::Kind::runtime, "this build of matloom has no SYCL kernels of ", lanes,
+         " lanes: build it again with that width in MATLOOM_SYCL_LANES");
   }
-  Kernels copy = kernels_for<Lanes>();
-  if (formats == Joint::none) copy.find = find_kernel<Lanes, Joint::none>;
-  if (formats == Joint::bf16_and_bytes) copy.find = find_kernel<Lanes, Joint::bf16_and_bytes>;
-  return copy;
+  if (engine == EngineKind::amx) return copy_with<Lanes, EngineKind::amx>();
+  if (engine == EngineKind::model) return copy_with<Lanes, EngineKind::model>();
+  return copy_with<Lanes, EngineKind::xmx>();
 }
 
 /// Whether the engine has the instruction of target/xmx.hpp for inputs of `type`.
@@ -60,6 +73,14 @@ bool has_instruction(const sycl::device& device, int lanes, matrix_type type, st
       });
 }
 
+EngineKind find_engine(const sycl::device& device, int lanes) {
+  if (lanes > engine_side) return EngineKind::none;
+  const bool joint = has_instruction(device, lanes, matrix_type::bf16, 16) &&
+                     has_instruction(device, lanes, matrix_type::sint8, 32);
+  if (device.is_cpu()) return joint && lanes == 16 ? EngineKind::amx : EngineKind::model;
+  return joint ? EngineKind::xmx : EngineKind::none;
+}
+
 int choose_lanes(const sycl::device& device) {
   if (const char* const wanted = std::getenv("MATLOOM_SYCL_LANES");
       wanted != nullptr && *wanted != 0) {
@@ -73,7 +94,7 @@ int choose_lanes(const sycl::device& device) {
 
 struct Facts {
   Gpu gpu;
-  Kernels kernels;
+  Copy copy;
   const char* engine;  ///< for people
 };
 
@@ -81,8 +102,9 @@ Facts examine(const sycl::device& device, Device number) {
   const int lanes = choose_lanes(device);
   const auto threads = static_cast<int>(
       std::min<std::size_t>(device.get_info<info::max_work_group_size>(), max_block_threads));
-  const int shared_bytes =
-      static_cast<int>(device.get_info<info::local_mem_size>()) - reserved_shared_bytes;
+  const int shared_bytes = static_cast<int>(std::min<std::size_t>(
+                               device.get_info<info::local_mem_size>(), most_shared_bytes)) -
+                           reserved_shared_bytes;
   const auto require = [&](bool has, const auto&... what) {
     if (!has)
       fail(Error::Kind::runtime, "cannot run GPU kernels on ", number, ": they need ", what...);
@@ -99,12 +121,8 @@ Facts examine(const sycl::device& device, Device number) {
           "larger work-groups and more local memory");
 
   const bool cpu = device.is_cpu();
-  const bool joint = lanes <= engine_side &&
-                     has_instruction(device, lanes, matrix_type::bf16, 16) &&
-                     has_instruction(device, lanes, matrix_type::sint8, 32);
-  const Joint formats = !cpu ? Joint::all : (joint ? Joint::bf16_and_bytes : Joint::none);
-  const std::optional<Kernels> kernels = copy_for<MATLOOM_SYCL_LANES>(lanes, formats);
-  require(kernels.has_value(), "a build with ", lanes, " in MATLOOM_SYCL_LANES");
+  const EngineKind engine = find_engine(device, lanes);
+  const Copy copy = copy_for<MATLOOM_SYCL_LANES>(lanes, engine);
   // SYCL counts the vector engines of a GPU, of which 8 or 16 share local memory.
   const int units = static_cast<int>(device.get_info<info::max_compute_units>());
   const int sharing =
@@ -112,11 +130,11 @@ Facts examine(const sycl::device& device, Device number) {
           ? static_cast<int>(
                 device.get_info<sycl::ext::intel::info::device::gpu_eu_count_per_subslice>())
           : 1;
-  const bool has_engine = joint || (cpu && lanes <= engine_side);
+  constexpr const char* engine_names[] = {"no matrix engine", "XMX", "AMX", "a model of XMX"};
   return {{.multiprocessors = std::max(units / std::max(sharing, 1), 1),
            .lanes = lanes,
            .shared_bytes = shared_bytes,
-           .has_engine = has_engine,
+           .has_engine = engine != EngineKind::none,
            .block_threads = threads,
            .has_f64 = lanes != 8 && device.has(sycl::aspect::fp64),
            .has_f16_engine = cpu || has_instruction(device, lanes, matrix_type::fp16, 16),
@@ -124,8 +142,29 @@ Facts examine(const sycl::device& device, Device number) {
                lanes == 16 && (cpu || has_instruction(device, lanes, matrix_type::tf32, 8)),
            .has_fixed_fragments = false,
            .has_subgroup_barriers = false},
-          *kernels,  // NOLINT(bugprone-unchecked-optional-access)
-          joint ? (cpu ? "AMX" : "XMX") : (has_engine ? "a model of XMX" : "no matrix engine")};
+          copy,
+          engine_names[static_cast<int>(engine)]};
+}
+
+/// Turns off each format of the engine that gives a wrong result, or that the driver cannot
+/// compile.
+void probe_engine(Facts& facts, const Stream& stream) {
+  const DeviceScope scope(stream.platform, stream.device);
+  const auto works = [&](DType format) {
+    try {
+      return facts.copy.engine(format).works(format, stream);
+    } catch (const Error& error) {
+      if (error.kind() != Error::Kind::runtime) throw;
+      return false;
+    }
+  };
+  Gpu& gpu = facts.gpu;
+  if (gpu.has_engine && !(works(DType::bf16) && works(DType::u8))) {
+    gpu.has_engine = false;
+    facts.engine = "a matrix engine that fails its check, and is not used";
+  }
+  gpu.has_f16_engine = gpu.has_engine && gpu.has_f16_engine && works(DType::f16);
+  gpu.has_tf32_engine = gpu.has_engine && gpu.has_tf32_engine && works(DType::f32);
 }
 
 /// What stays the same for a device. Each part is made at first use; if that throws, the next use
@@ -135,9 +174,13 @@ class State {
   State(sycl::device device, Device number) : device(std::move(device)), number(number) {}
 
   const Facts& facts() {
+    const sycl::queue& shared = default_queue();
     const std::lock_guard lock(mutex_);
-    if (!facts_) facts_ = checked("query a device", [&] { return examine(device, number); });
-    return *facts_;
+    if (facts_) return *facts_;
+    Facts found = checked("query a device", [&] { return examine(device, number); });
+    sycl::queue own = make_queue(shared.get_context(), device);  // behind nobody's work
+    probe_engine(found, {platform(), number, &own});
+    return facts_.emplace(found);
   }
 
   sycl::queue& default_queue() {
@@ -195,7 +238,8 @@ std::string describe_device(State& state) {
   const std::string start =
       text("sycl:     ", state.number, " ", name.substr(0, name.find_last_not_of(' ') + 1));
   try {
-    const Facts& facts = state.facts();
+    // The probe takes a second, and a CPU seldom needs it.
+    const Facts facts = state.is_cpu ? examine(state.device, state.number) : state.facts();
     const std::string kernels =
         text(facts.gpu.lanes, " lanes with ", facts.engine, facts.gpu.has_f64 ? "" : ", no f64");
     return state.is_cpu ? text(start, ", a CPU, whose own kernels run by default; GPU kernels of ",
@@ -274,7 +318,7 @@ std::string SyclPlatform::describe() const {
 const Gpu& SyclPlatform::find_gpu(Device device) const { return state_of(device).facts().gpu; }
 
 const Kernels& SyclPlatform::kernels(Device device) const {
-  return state_of(device).facts().kernels;
+  return state_of(device).facts().copy.kernels;
 }
 
 Platform::Binding SyclPlatform::bind(Device device) const {

@@ -25,11 +25,18 @@ struct Entry {
 /// more.
 inline constexpr int shared_alignment = 128;
 
+/// What the mma route runs on. A CPU has the model, and at 16 lanes perhaps AMX for bf16 and bytes.
+enum class EngineKind : std::uint8_t { none, xmx, amx, model };
+
+struct EngineCopy {
+  Kernel (*find)(const MmaArguments& args);
+  bool (*works)(DType format, const Stream& stream);  ///< see probe.hpp
+};
+
 // Each copy defines its own.
 template <int Lanes>
 const Kernels& kernels_for();
-/// The mma route's kernel on a model of the engine.
-template <int Lanes>
-Kernel modelled_kernel(const MmaArguments& args);
+template <int Lanes, EngineKind Engine>
+EngineCopy engine_copy();
 
 }  // namespace matloom::gpu::oneapi

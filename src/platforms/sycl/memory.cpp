@@ -117,7 +117,7 @@ class Pool {
       for (const Block& block : busy_)
         events.insert(events.end(), block.uses.begin(), block.uses.end());
     }
-    sycl::event::wait(events);
+    for (const sycl::event& event : events) await(event);
     collect(0);
   }
 

@@ -43,9 +43,10 @@ sycl::event submit_task(sycl::queue& queue, std::function<void()> task) {
   });
 }
 
-/// While `event::wait` waits for a command that a host task holds back, no other thread can submit
-/// anything. If that task needs a lock of such a thread's, as dpctl's need Python's, all three
-/// hang.
+sycl::event& as_event(void* handle) { return *static_cast<sycl::event*>(handle); }
+
+}  // namespace
+
 void await(sycl::event event) {
   using namespace std::chrono;
   for (const auto start = steady_clock::now(); !is_complete(event);) {
@@ -53,10 +54,6 @@ void await(sycl::event event) {
   }
   event.wait();
 }
-
-sycl::event& as_event(void* handle) { return *static_cast<sycl::event*>(handle); }
-
-}  // namespace
 
 sycl::queue make_queue(const sycl::context& context, const sycl::device& device) {
   const auto rethrow = [](const sycl::exception_list& errors) {
@@ -97,7 +94,7 @@ Handle SyclPlatform::after(std::span<const void* const> depends, void* stream,
     return std::make_shared<sycl::event>(end_of(queue));
   } catch (...) {
     // The caller gets no event, so nothing may still be reading its operands.
-    if (chain.last) checked("finish a command", [&] { chain.last->wait(); });
+    if (chain.last) checked("finish a command", [&] { await(*chain.last); });
     throw;
   }
 }

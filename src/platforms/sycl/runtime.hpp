@@ -94,6 +94,11 @@ inline bool is_complete(const sycl::event& event) {
          sycl::info::event_command_status::complete;
 }
 
+/// Waits by asking now and then. While `event::wait` waits for a command that a host task holds
+/// back, no other thread can submit anything. If that task needs a lock of such a thread's, as
+/// dpctl's need Python's, all three hang.
+void await(sycl::event event);
+
 /// A copy of `bytes` in the device's memory, for the commands up to its release.
 Buffer upload(const void* from, std::size_t bytes, const Stream& stream);
 

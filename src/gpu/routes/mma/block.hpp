@@ -28,7 +28,7 @@ class FragmentReader {
   MATLOOM_DEVICE void read(Fragments& fragments, const char* shared, unsigned stage,
                            int step) const {
     const unsigned first = (offset_ + stage) ^ Layout::place(across_, 0, step * Instruction::depth);
-#pragma unroll
+    MATLOOM_UNROLL_ENGINE
     for (int i = 0; i < Lines / engine_side; ++i) {
       Loads::load(fragments[i], across_, [&](int access) {
         const Spot spot = Loads::spot(access);
@@ -113,7 +113,7 @@ class MmaBlock {
     read(0);
     // Returns the stage that it has freed.
     const auto multiply_slab = [&] {
-#pragma unroll
+      MATLOOM_UNROLL_ENGINE
       for (int step = 0; step + 1 < steps; ++step) {
         read(step + 1);
         Format::multiply(sums_, a_fragments[step % 2], b_fragments[step % 2], args);
@@ -151,11 +151,11 @@ class MmaBlock {
     Staged& staged = *reinterpret_cast<Staged*>(shared_);
     const SumCell lane = Instruction::lane_cell();
     sync_block();
-#pragma unroll
+    MATLOOM_UNROLL_ENGINE
     for (int square = 0; square < squares_down * squares_across; ++square) {
       const int down = square / squares_across;
       const int across = square % squares_across;
-#pragma unroll
+      MATLOOM_UNROLL_ENGINE
       for (int i = 0; i < lane_sums; i += run) {
         Pack<Sum, run> sums;
 #pragma unroll

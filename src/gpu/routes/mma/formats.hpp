@@ -15,9 +15,9 @@ namespace matloom::gpu::MATLOOM_TARGET {
 template <class Sums, int Down, int Across, class Fragment, class Visit>
 MATLOOM_INLINE void for_each_square(Sums (&sums)[Down][Across], const Fragment (&a)[Down],
                                     const Fragment (&b)[Across], Visit visit) {
-#pragma unroll
+  MATLOOM_UNROLL_ENGINE
   for (int i = 0; i < Down; ++i) {
-#pragma unroll
+    MATLOOM_UNROLL_ENGINE
     for (int j = 0; j < Across; ++j) visit(sums[i][j], a[i], b[j]);
   }
 }

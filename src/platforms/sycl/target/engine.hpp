@@ -18,13 +18,14 @@ struct Engine : EngineTypes<T, WordDepth> {
   static constexpr int words = engine_side * WordDepth / subgroup_lanes;
   static constexpr int sum_run = 1;
 
-  static MATLOOM_INLINE SumCell lane_cell() { return {0, 0}; }
+  static MATLOOM_INLINE SumCell lane_cell() {
+    const auto [row, col] = xmx::lane_place<T, xmx::use::accumulator>();
+    return {row, col};
+  }
   static MATLOOM_INLINE SumCell cell(unsigned i) {
-    xmx::Place places[xmx::rows];
-    xmx::find_places<T, xmx::use::accumulator>(places);
+    const auto [row, col] = xmx::place<T, xmx::use::accumulator>(i % xmx::rows);
     const unsigned part = i / xmx::rows;
-    return {part % down * xmx::rows + places[i % xmx::rows].row,
-            part / down * xmx::cols + places[i % xmx::rows].col};
+    return {part % down * xmx::rows + row, part / down * xmx::cols + col};
   }
 
   template <int Use = 0>
@@ -32,7 +33,7 @@ struct Engine : EngineTypes<T, WordDepth> {
                                       const Word (&b)[words]) {
     using A = std::conditional_t<(Use & signed_a) != 0, std::int8_t, T>;
     using B = std::conditional_t<(Use & signed_b) != 0, std::int8_t, T>;
-    MATLOOM_XMX_UNROLL
+    MATLOOM_UNROLL_ENGINE
     for (int part = 0; part < down * across; ++part) {
       xmx::multiply<A, B>(sums + part * xmx::rows, a + part % down * (words / down),
                           b + part / down * (words / across));
@@ -44,37 +45,44 @@ struct Engine : EngineTypes<T, WordDepth> {
   static constexpr int across = engine_side / xmx::cols;
 };
 
-/// Loads each element from where the instruction says that it belongs. An access is the number of
-/// any element of the fragment, line after line.
+/// The two halves in a word of A's fragment may lie in different rows, which `ElementLoads` cannot
+/// express.
 template <class Engine, class T, bool IsA>
 struct FragmentLoads {
   using Fragment = typename ElementLoads<Engine, T, IsA>::Fragment;
 
-  static MATLOOM_INLINE Spot lane_spot(bool /*across*/) { return {0, 0}; }
+  static MATLOOM_INLINE Spot lane_spot(bool /*across*/) {
+    return as_spot(xmx::lane_place<T, use>());
+  }
   static MATLOOM_INLINE Spot spot(unsigned access) {
-    return {access / Engine::depth, access % Engine::depth};
+    constexpr unsigned share = xmx::share<T, use>;
+    const Spot own = as_spot(xmx::place<T, use>(access * run % share));
+    return {access * run / share * (IsA ? xmx::rows : xmx::cols) + own.line, own.k};
   }
 
   template <class Address>
   static MATLOOM_INLINE void load(Fragment& fragment, bool /*across*/, Address address) {
-    constexpr xmx::use use = IsA ? xmx::use::a : xmx::use::b;
-    constexpr int share = xmx::share<T, use>;
-    constexpr int per_word = Engine::word_elements;
-    xmx::Place places[share];
-    xmx::find_places<T, use>(places);
-    MATLOOM_XMX_UNROLL
+    constexpr int bytes = run * sizeof(T);
+    constexpr int per_word = 4 / bytes;
+    using Stored = std::conditional_t<sizeof(T) == 4, T, xmx::Bits<bytes>>;
+    MATLOOM_UNROLL_ENGINE
     for (int i = 0; i < Engine::words * per_word; ++i) {
-      const auto [row, col] = places[i % share];
-      const unsigned line = IsA ? i / share * xmx::rows + row : i / share * xmx::cols + col;
-      using Stored = std::conditional_t<sizeof(T) == 2, std::uint16_t, T>;
-      const Stored x = *reinterpret_cast<const Stored*>(
-          address(static_cast<int>(line * Engine::depth + (IsA ? col : row))));
+      const Stored x = *reinterpret_cast<const Stored*>(address(i));
       if (i % per_word == 0) {
         fragment[i / per_word] = x;
       } else if constexpr (per_word > 1) {
-        fragment[i / per_word] |= std::uint32_t{x} << i % per_word * 8 * sizeof(T);
+        fragment[i / per_word] |= std::uint32_t{x} << i % per_word * 8 * bytes;
       }
     }
+  }
+
+ private:
+  static constexpr xmx::use use = IsA ? xmx::use::a : xmx::use::b;
+  /// Only bytes always lie along K in memory.
+  static constexpr int run = sizeof(T) == 1 ? xmx::run<T, use> : 1;
+
+  static MATLOOM_INLINE Spot as_spot(xmx::Place x) {
+    return IsA ? Spot{x.row, x.col} : Spot{x.col, x.row};
   }
 };
 

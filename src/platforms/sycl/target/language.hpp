@@ -1,5 +1,5 @@
 // How SYCL spells what gpu/device/intrinsics.hpp asks for. The build compiles the kernels once for
-// each MATLOOM_LANES, and the mma route's again with MATLOOM_ENGINE_MODEL; see target/xmx.hpp.
+// each MATLOOM_LANES, and the mma route's again with MATLOOM_FOR_CPU; see also target/xmx.hpp.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +12,10 @@
 #define MATLOOM_OUTLINE
 // icpx 2025.3 crashes on a count that depends on a generic lambda's parameter.
 #define MATLOOM_UNROLL_BY(count)
+
+#ifdef MATLOOM_FOR_CPU  // whose runtime would take minutes to compile the unrolled loops
+#define MATLOOM_UNROLL_ENGINE _Pragma("nounroll")
+#endif
 
 namespace matloom::gpu::MATLOOM_TARGET {
 

@@ -1,5 +1,5 @@
 // One instruction of Intel's matrix engine: 8 rows of A times a column of B for each lane, over 32
-// bytes of K. `joint_matrix` does not say which lane holds which element, so a kernel asks.
+// bytes of K. It is reached through `joint_matrix`, which also runs on AMX.
 //
 // With MATLOOM_ENGINE_MODEL the lanes do the same by shuffles. That lets the mma route run on a CPU
 // that lacks the instruction, where it serves only to check the kernel.
@@ -26,50 +26,17 @@ template <class T, use Use>
 inline constexpr int share = (Use == use::b ? cols : rows) *
                              (Use == use::accumulator ? cols : depth<T>) / subgroup_lanes;
 
+template <int Bytes>
+using Bits = std::conditional_t<Bytes == 1, std::uint8_t,
+                                std::conditional_t<Bytes == 2, std::uint16_t, std::uint32_t>>;
+
 /// Element `i` of those that `words` hold one after another.
 template <class T>
 MATLOOM_INLINE T element(const std::uint32_t* words, unsigned i) {
-  using Bits = std::conditional_t<sizeof(T) == 1, std::uint8_t,
-                                  std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint32_t>>;
   constexpr int per_word = 4 / sizeof(T);
   return detail::bit_cast<T>(
-      static_cast<Bits>(words[i / per_word] >> i % per_word * 8 * sizeof(T)));
+      static_cast<Bits<sizeof(T)>>(words[i / per_word] >> i % per_word * 8 * sizeof(T)));
 }
-
-#ifdef MATLOOM_ENGINE_MODEL
-
-// Unrolled, the model takes the CPU's runtime a minute to compile.
-#define MATLOOM_XMX_UNROLL _Pragma("nounroll")
-
-template <class T, use Use>
-MATLOOM_INLINE void find_places(Place* places) {
-  MATLOOM_XMX_UNROLL
-  for (unsigned i = 0; i < share<T, Use>; ++i) {
-    constexpr unsigned width = Use == use::a ? depth<T> : cols;
-    const unsigned place = i * subgroup_lanes + lane_id();
-    places[i] = {place / width, place % width};
-  }
-}
-
-template <class A, class B, class Sum>
-MATLOOM_INLINE void multiply(Sum* sums, const std::uint32_t* a, const std::uint32_t* b) {
-  MATLOOM_XMX_UNROLL
-  for (unsigned place = 0; place < rows * depth<A>; ++place) {
-    const auto own = static_cast<Sum>(element<A>(a, place / cols));
-    const Sum x = sycl::group_broadcast(this_subgroup(), own, place % cols);
-    const auto y = static_cast<Sum>(element<B>(b, place % depth<A>));
-    Sum& sum = sums[place / depth<A>];
-    if constexpr (std::is_integral_v<Sum>) {
-      sum += x * y;
-    } else {
-      sum = sycl::fma(x, y, sum);
-    }
-  }
-}
-
-#else
-
-#define MATLOOM_XMX_UNROLL _Pragma("unroll")
 
 /// SYCL's name for one of our types.
 template <class T>
@@ -86,37 +53,102 @@ using Matrix = std::conditional_t<
     matrix::joint_matrix<sycl::sub_group, Named<T>, Use, Use == use::a ? rows : depth<T>,
                          Use == use::a ? depth<T> : cols, matrix::layout::row_major>>;
 
-template <class T, use Use>
-MATLOOM_INLINE void find_places(Place* places) {
-  Matrix<T, Use> any;
-  matrix::joint_matrix_fill(this_subgroup(), any, 0);
-  int i = 0;
-  sycl::ext::intel::experimental::matrix::joint_matrix_apply(
-      this_subgroup(), any, [&](auto& /*element*/, unsigned row, unsigned col) {
-        places[i++] = {row, col};
-      });
+/// A lane's elements, by number. `joint_matrix_apply` is a loop over these that also writes each
+/// one back, which crashes the compiler of the CPU's runtime.
+template <class JointMatrix>
+MATLOOM_INLINE auto elements_of(JointMatrix& all) {
+  return sycl::ext::oneapi::detail::get_wi_data(this_subgroup(), all);
 }
 
-/// Sets the lane's elements to those of `words`, in the order of `find_places`.
-template <class JointMatrix>
+// A lane's element `i` is at `lane_place() + place(i)`. Every `run` of them are neighbours along K.
+
+#if defined(MATLOOM_FOR_CPU) && !defined(MATLOOM_ENGINE_MODEL)
+
+// On AMX the compiler chooses the places, so it is asked.
+
+template <class T, use Use>
+inline constexpr unsigned run = 1;
+
+template <class T, use Use>
+MATLOOM_INLINE Place lane_place() {
+  return {0, 0};
+}
+
+template <class T, use Use>
+MATLOOM_INLINE Place place(unsigned i) {
+  Matrix<T, Use> any;
+  matrix::joint_matrix_fill(this_subgroup(), any, 0);
+  const auto [row, col] = elements_of(any)[i].get_coord();
+  return {static_cast<unsigned>(row), static_cast<unsigned>(col)};
+}
+
+#else
+
+// On a GPU the places are those of cl_intel_subgroup_matrix_multiply_accumulate: a lane has a
+// column of B and of the sums, and each row of A is dealt out evenly. Its compiler turns the
+// question above into a call, and has no answer for tf32. probe.hpp checks these places on each
+// device.
+
+template <class T, use Use>
+inline constexpr unsigned run = Use == use::b ? 4 / sizeof(T)
+                                              : (Use == use::a ? max(depth<T> / cols, 1) : 1);
+
+template <class T, use Use>
+MATLOOM_INLINE Place lane_place() {
+  if (Use != use::a) return {0, lane_id()};
+  return {lane_id() * run<T, Use> / depth<T>, lane_id() * run<T, Use> % depth<T>};
+}
+
+template <class T, use Use>
+MATLOOM_INLINE constexpr Place place(unsigned i) {
+  if (Use != use::a) return {i, 0};
+  return {i / run<T, Use> * (cols * run<T, Use> / depth<T>), i % run<T, Use>};
+}
+
+#endif
+
+#ifdef MATLOOM_ENGINE_MODEL
+
+template <class A, class B, class Sum>
+MATLOOM_INLINE void multiply(Sum* sums, const std::uint32_t* a, const std::uint32_t* b) {
+  // The lanes' registers, side by side, hold A row by row in pieces of this many elements.
+  constexpr unsigned piece = max(depth<A> / cols, 1);
+#pragma nounroll
+  for (unsigned at = 0; at < rows * depth<A>; ++at) {
+    const auto own = static_cast<Sum>(element<A>(a, at / (piece * cols) * piece + at % piece));
+    const Sum x = sycl::group_broadcast(this_subgroup(), own, at / piece % cols);
+    const auto y = static_cast<Sum>(element<B>(b, at % depth<A>));
+    Sum& sum = sums[at / depth<A>];
+    if constexpr (std::is_integral_v<Sum>) {
+      sum += x * y;
+    } else {
+      sum = sycl::fma(x, y, sum);
+    }
+  }
+}
+
+#else
+
+/// Sets the lane's `Count` elements to those of `words`.
+template <class Stored, int Count, class JointMatrix>
 MATLOOM_INLINE void fill(JointMatrix& to, const std::uint32_t* words) {
-  matrix::joint_matrix_fill(this_subgroup(), to, 0);
-  int i = 0;
-  matrix::joint_matrix_apply(this_subgroup(), to,
-                             [&]<class T>(T& x) { x = element<T>(words, i++); });
+  matrix::joint_matrix_fill(this_subgroup(), to, element<Stored>(words, 0));
+#pragma unroll
+  for (int i = 0; i < Count; ++i) elements_of(to)[i] = element<Stored>(words, i);
 }
 
 template <class A, class B, class Sum>
 MATLOOM_INLINE void multiply(Sum* sums, const std::uint32_t* a, const std::uint32_t* b) {
+  using Total = std::conditional_t<sizeof(A) == 1, std::int32_t, float>;
   Matrix<A, use::a> x;
   Matrix<B, use::b> y;
   Matrix<A, use::accumulator> z;
-  fill(x, a);
-  fill(y, b);
-  fill(z, reinterpret_cast<const std::uint32_t*>(sums));
+  fill<std::conditional_t<sizeof(A) == 4, float, Named<A>>, share<A, use::a>>(x, a);
+  fill<std::conditional_t<sizeof(B) == 4, float, Named<B>>, share<B, use::b>>(y, b);
+  fill<Total, rows>(z, reinterpret_cast<const std::uint32_t*>(sums));
   matrix::joint_matrix_mad(this_subgroup(), z, x, y, z);
-  matrix::joint_matrix_apply(this_subgroup(), z,
-                             [&](auto& sum) { *sums++ = static_cast<Sum>(sum); });
+#pragma unroll
+  for (int i = 0; i < rows; ++i) sums[i] = static_cast<Sum>(static_cast<Total>(elements_of(z)[i]));
 }
 
 #endif
