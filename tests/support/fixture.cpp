@@ -8,6 +8,8 @@
 #include "selftest/compare.hpp"
 #include "support/digest.hpp"
 
+#include "support/refusal.hpp"
+
 namespace matloom::test {
 namespace {
 
@@ -16,6 +18,16 @@ testing::AssertionResult failure(const std::string& fault, const Target& target,
   return testing::AssertionFailure() << fault << "\nwith " << variant.name << "\n"
                                      << describe(call) << "\n"
                                      << target.explain(*variant.backend, call).describe() << "\n";
+}
+
+/// Whether a GPU without f64 must refuse the call, which it does unless C is empty.
+bool needs_f64(const Call& call) {
+  const DType a = call.sparse_a ? call.sparse_a->dtype : call.a.dtype;
+  const DType b = call.sparse_b ? call.sparse_b->dtype : call.b.dtype;
+  const std::array types{a, b, call.c.dtype, call.options.dtype.value_or(a),
+                         arithmetic_type(a, b, call.c.dtype, call.options.dtype)};
+  return std::ranges::count(call.c.shape, 0) == 0 &&
+         std::ranges::any_of(types, [](DType x) { return x == DType::f64 || x == DType::c128; });
 }
 
 /// These cases are about sizes that take an emulated GPU minutes, or about the host's threads.
@@ -57,6 +69,10 @@ testing::AssertionResult OnTarget::is_right(const Call& call) const {
 
 testing::AssertionResult OnTarget::is_right(const Call& call,
                                             const std::vector<Variant>& variants) {
+  if (target().is_gpu() && !target().facts().has_f64 && needs_f64(call)) {
+    return is_refused([&] { target().run(*variants[0].backend, call); }, {"double precision"},
+                      Error::Kind::type);
+  }
   const Judge judge(call);
   for (const Variant& variant : variants) {
     judge.restore();

@@ -165,6 +165,33 @@ TEST_P(OnQueue, RefusesMemoryThatIsNotTheQueues) {
   EXPECT_TRUE(all_are(c, 7));
 }
 
+TEST_P(OnQueue, DoublesAreRefusedWhereThereAreNone) {
+  const View a = filled<double>({4, 4}, 1), c = filled<double>({4, 4}, 7);
+  const View narrow = filled({4, 4}, 7.F);
+  if (describe_machine().find("no f64") == std::string::npos) {
+    matmul(queue(), a, narrow, c).wait();
+    EXPECT_TRUE(all_are(c, 28));
+    return;
+  }
+  const auto is_lacking = [](auto call, const char* name) {
+    return is_refused(call, {name, "f64", "no double precision"}, Error::Kind::type);
+  };
+  EXPECT_TRUE(is_lacking([&] { matmul(queue(), a, a, c); }, "A"));
+  EXPECT_TRUE(is_lacking([&] { matmul(queue(), narrow, narrow, c); }, "C"));
+  EXPECT_TRUE(is_lacking([&] { matmul(queue(), narrow, a, c); }, "B"));
+  EXPECT_TRUE(all_are(c, 7));
+}
+
+TEST_P(OnQueue, ALongIntegerIsRoundedOnceToSixteenBits) {
+  // As a float it would lie halfway between two bf16, and then round down.
+  const std::int64_t x = (std::int64_t{257} << 32) + 1;
+  const View c = filled({1, 1}, 0.F);
+  matmul(queue(), filled<std::int64_t>({1, 1}, -x), filled({1, 1}, bf16(1)), c,
+         {.dtype = DType::bf16})
+      .wait();
+  EXPECT_TRUE(all_are(c, -0x102p32F));
+}
+
 TEST_P(OnQueue, AFailedAllocationLeavesC) {
   const View c = filled({1, 1}, 7.F), one = filled({1}, 1.F);
   // A lies over C, and so must be copied, but is 4 TiB long.
