@@ -32,8 +32,12 @@ endfunction()
 function(matloom_compile list name)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "SOURCES;COMMAND")
   set(base ${CMAKE_CURRENT_BINARY_DIR}/objects/${name})
-  list(TRANSFORM arg_SOURCES REPLACE ".+" "#include \"\\0\"\n")
-  string(JOIN "" lines ${arg_SOURCES})
+  set(lines "")
+  foreach(source IN LISTS arg_SOURCES)
+    # Relative paths let ccache serve another checkout.
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR}/src)
+    string(APPEND lines "#include \"${source}\"\n")
+  endforeach()
   file(CONFIGURE OUTPUT ${base}.cpp CONTENT "${lines}")
   add_custom_command(OUTPUT ${base}.o
     COMMAND ${CMAKE_CXX_COMPILER_LAUNCHER} ${arg_COMMAND} -MD -MF ${base}.d -c ${base}.cpp -o ${base}.o

@@ -92,7 +92,8 @@ if(MATLOOM_SANITIZE STREQUAL "thread")
   foreach(route nothing split_k small borrowed prepared)
     string(APPEND filter ":*Threads*/portable_force_${route}")
   endforeach()
-  add_filtered_test(threaded ${filter})
+  # Stores around the caches are ordered by fences, which it ignores, and need large cases.
+  add_filtered_test(threaded ${filter}-*ThreadsStream*)
   # ThreadSanitizer has a thread of its own, and allows none in a forked child.
   set(process_filter --gtest_filter=-*Fork*:*Parents*:*Start*)
 endif()

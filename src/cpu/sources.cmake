@@ -10,6 +10,7 @@ endforeach()
 
 # -O2 even in debug builds, where register tiles would otherwise be too slow to test. GCC
 # regroups and reorders unrolled integer sums until they spill, unless told not to.
+set(MATLOOM_ISA_LEVEL -O2 CACHE STRING "How the kernels are optimised; -O0 for a build that only checks them")
 function(matloom_isa target name)
   # An instruction set that MATLOOM_NATIVE leaves out gets a table with its name and no kernels.
   string(REPLACE _sparse "" isa ${name})
@@ -21,7 +22,7 @@ constinit const matloom::cpu::Isa matloom::cpu::${isa}_isa{"${isa}", nullptr};
     target_sources(${target} PRIVATE ${PROJECT_BINARY_DIR}/without_${isa}.cpp)
     return()
   endif()
-  set(level -O2)
+  set(level ${MATLOOM_ISA_LEVEL})
   if(MATLOOM_SANITIZE AND NOT target STREQUAL "matloom_isas")
     set(level -O1)  # instrumented, they take twice as long to compile at -O2
   endif()

@@ -55,6 +55,20 @@ TEST_P(EveryGpuRoute, TakesTheForcedRoute) {
   }
 }
 
+// Some matrix instructions would take them as zero.
+TEST_P(EveryGpuRoute, SubnormalHalvesCount) {
+  for (const Sizes sizes : {Sizes{16, 16, 16}, {40, 56, 64}}) {
+    Call product = aligned_call(*this, {DType::f16, DType::f16, f32}, {sizes, {}}, 2);
+    product.options = {};
+    product.a.with({0x1p-20});
+    product.b.with({0x1p-16});
+    for (const int tile : {0, 5}) {
+      target().run(*target().gpu_variant(tile, 1).backend, product);
+      EXPECT_TRUE(all_are(product.c, 0x1p-36 * static_cast<double>(sizes.k)));
+    }
+  }
+}
+
 TEST_P(EveryGpuRoute, EveryKernelBriefly) {
   const GpuRoute route = target().gpu_route;
   // Few blocks, and enough steps of K to use each stage of a pipeline again.

@@ -20,7 +20,7 @@ WMMA = {"f16": "v_wmma_f32_16x16x16_f16", "bf16": "v_wmma_f32_16x16x16_bf16"}
 WMMA["bytes"] = "v_wmma_i32_16x16x16_iu8"
 INSTRUCTIONS = {
     "gfx90a": {
-        "f16": "v_mfma_f32_16x16x16f16",
+        "f16": "v_mfma_f32_16x16x4f32",  # its own would drop subnormal values
         "bf16": "v_mfma_f32_16x16x16bf16_1k",
         "bytes": "v_mfma_i32_16x16x16i8",
         "f64": "v_mfma_f64_16x16x4f64",

@@ -1,6 +1,6 @@
 # Tests of the SYCL plug-in's interface. The conformance suite and the vendor's tests cover its kernels.
 if(NOT TARGET matloom_sycl)
-  add_test(NAME sycl_queues COMMAND ${CMAKE_COMMAND} -E echo "skipped: needs icpx")
+  add_test(NAME sycl_queues COMMAND ${CMAKE_COMMAND} -E echo "skipped: needs icpx, and MATLOOM_SYCL")
   set_tests_properties(sycl_queues PROPERTIES SKIP_REGULAR_EXPRESSION skipped)
   return()
 endif()

@@ -42,14 +42,34 @@ struct Engine : EngineTypes<T, WordDepth> {
                                       const typename Types::Word (&a)[words],
                                       const typename Types::Word (&b)[words]) {
     static_assert(Instruction::lanes == subgroup_lanes);
+    if constexpr (family == detail::amd::Family::cdna2 && std::is_same_v<T, f16>) {
+      multiply_widened(sums, a, b);
+    } else {
 #pragma unroll
-    for (int first = 0; first < words; first += Instruction::words) {
-      Instruction::template multiply<(Use & signed_a) != 0, (Use & signed_b) != 0>(sums, a + first,
-                                                                                   b + first);
+      for (int first = 0; first < words; first += Instruction::words) {
+        Instruction::template multiply<(Use & signed_a) != 0, (Use & signed_b) != 0>(
+            sums, a + first, b + first);
+      }
     }
   }
 
  private:
+  /// gfx90a's instruction for f16 takes all values below 2^-14 as zero. That for f32 has the same
+  /// sums, and takes one of a lane's elements at a time.
+  static MATLOOM_INLINE void multiply_widened(float* sums, const std::uint32_t* a,
+                                              const std::uint32_t* b) {
+#pragma unroll
+    for (int i = 0; i < 2 * words; ++i) {
+      const auto element = [&](const std::uint32_t* pairs) {
+        const auto bits = static_cast<std::uint16_t>(pairs[i / 2] >> i % 2 * 16);
+        return detail::bit_cast<std::uint32_t>(widen(detail::bit_cast<f16>(bits)));
+      };
+      const std::uint32_t x = element(a), y = element(b);
+      detail::amd::Instruction<family, std::conditional_t<sizeof(T) == 2, float, T>>::multiply(
+          sums, &x, &y);
+    }
+  }
+
   static MATLOOM_INLINE constexpr Spot spot_of(unsigned line, unsigned step) {
     return {line, step / Types::word_elements};
   }

@@ -21,7 +21,7 @@ namespace matloom::gpu::MATLOOM_TARGET {
 
 inline constexpr int subgroup_lanes = MATLOOM_LANES;
 inline constexpr bool has_engine = subgroup_lanes <= 16;
-inline constexpr int shared_bytes_limit = 1 << 20;
+inline constexpr int shared_bytes_limit = 64 * 1024;
 inline constexpr int resident_threads_limit = 1024;
 inline constexpr bool has_fixed_fragments = false;
 inline constexpr bool has_subgroup_barriers = false;
