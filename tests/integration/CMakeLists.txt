@@ -39,8 +39,12 @@ add_test(NAME vendor_refusals COMMAND matloom_vendor_tests --gtest_filter=Vendor
 # Left out: cases of types that BLAS lacks, and those about our own kernels.
 set(left_out "*.MixedTypes/*:*.InputsAreCast/*:*.Integer*:*.NarrowSums*:*ForcedRoute*:*PaddingLanes*")
 foreach(device cpu cuda sycl)
+  set(cut "*/${device}_small_blocks")
+  if(device STREQUAL "sycl")  # each block takes several launches, which are slow on a CPU
+    set(cut "*Transpose*/sycl_small_blocks")
+  endif()
   add_test(NAME vendor_${device} COMMAND matloom_vendor_tests --gtest_brief=1
-    --gtest_filter=*/${device}:*/${device}_small_blocks-${left_out})
+    --gtest_filter=*/${device}:${cut}-${left_out})
   set_tests_properties(vendor_${device} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
 

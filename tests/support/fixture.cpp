@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <cstring>
 #include <string_view>
 
@@ -32,6 +33,7 @@ bool needs_f64(const Call& call) {
 
 /// These cases are about sizes that take an emulated GPU minutes, or about the host's threads.
 bool is_too_large_to_emulate() {
+  if (std::getenv("MATLOOM_TEST_LARGE") != nullptr) return false;
   const std::string_view name = testing::UnitTest::GetInstance()->current_test_info()->name();
   const auto is_in_name = [&](const char* part) {
     return name.find(part) != std::string_view::npos;
@@ -54,8 +56,7 @@ testing::AssertionResult all_are(const Array& c, double value) {
 
 void OnTarget::SetUp() {
   if (target().is_gpu() && target().platform == nullptr) GTEST_SKIP() << "no GPU";
-  const bool on_fibers = target().is_emulated() && target().device.kind != Device::Kind::sycl;
-  if (on_fibers && is_too_large_to_emulate()) GTEST_SKIP() << "too large to emulate";
+  if (target().is_emulated() && is_too_large_to_emulate()) GTEST_SKIP() << "too large to emulate";
   if (target().is_gpu()) favour_aligned_lines();
   variants_ = target().variants();
   kernel_types_ = target().kernel_types();

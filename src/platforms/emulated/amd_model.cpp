@@ -31,6 +31,9 @@ struct MfmaHalves : Mfma {
 struct MfmaXf32 : Mfma {
   static Place input(int i, int k) { return place(16 * (k / 2) + i, k % 2); }
 };
+struct MfmaFloats : Mfma {
+  static Place input(int i, int k) { return place(16 * k + i, 0); }
+};
 struct MfmaBytes16 : Mfma {
   static Place input(int i, int k) { return place(16 * (k / 4) + i, 0, k % 4); }
 };
@@ -89,7 +92,7 @@ float flushed(float x, float least_normal = 0x1p-126F) {
   return std::abs(x) < least_normal ? std::copysign(0.0F, x) : x;
 }
 
-/// The value of the input of type `In` at `bytes`. A float is xf32, which has 10 bits of fraction.
+/// The value of the input of type `In` at `bytes`. A word is xf32, which has 10 bits of fraction.
 template <class In>
 auto value_of(const char* bytes, bool is_signed, bool flushes) {
   In x;
@@ -98,8 +101,8 @@ auto value_of(const char* bytes, bool is_signed, bool flushes) {
     return is_signed ? (x ^ 0x80U) - 0x80U : x;
   } else if constexpr (sizeof x == 2) {
     return flushes ? flushed(x, std::is_same_v<In, f16> ? 0x1p-14F : 0x1p-126F) : float{x};
-  } else if constexpr (sizeof x == 4) {
-    return std::bit_cast<float>(std::bit_cast<std::uint32_t>(x) & 0xffffe000U);
+  } else if constexpr (std::is_same_v<In, std::uint32_t>) {
+    return std::bit_cast<float>(x & 0xffffe000U);
   } else {
     return x;
   }
@@ -162,13 +165,14 @@ void execute(AmdInstruction instruction, AmdOperands operands) {
     using enum AmdInstruction;
     case mfma_f16: return run<MfmaHalves, f16, 16>(all);
     case mfma_bf16: return run<MfmaHalves, bf16, 16>(all);
-    case mfma_xf32: return run<MfmaXf32, float, 8>(all);
+    case mfma_xf32: return run<MfmaXf32, std::uint32_t, 8>(all);
+    case mfma_f32: return run<MfmaFloats, float, 4>(all);
     case mfma_f64: return run<MfmaDoubles, double, 4>(all);
     case mfma_i8_16: return run<MfmaBytes16, std::uint8_t, 16>(all);
     case mfma_i8_32: return run<MfmaBytes32, std::uint8_t, 32>(all);
     case wide_f16: return run_wide<WideHalves, f16, 8>(all);
     case wide_bf16: return run_wide<WideHalves, bf16, 8>(all);
-    case wide_xf32: return run_wide<WideXf32, float, 4>(all);
+    case wide_xf32: return run_wide<WideXf32, std::uint32_t, 4>(all);
     case wide_i8_8: return run_wide<WideBytes8, std::uint8_t, 8>(all);
     case wide_i8_16: return run_wide<WideBytes16, std::uint8_t, 16>(all);
     case gfx11_f16: return run<Gfx11Halves, f16, 16>(all);

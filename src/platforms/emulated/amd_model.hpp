@@ -11,6 +11,7 @@ enum class AmdInstruction : std::uint8_t {
   mfma_f16,
   mfma_bf16,
   mfma_xf32,
+  mfma_f32,
   mfma_f64,
   mfma_i8_16,
   mfma_i8_32,

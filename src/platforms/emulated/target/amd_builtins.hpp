@@ -46,6 +46,7 @@ Sums model(gpu::emulated::AmdInstruction instruction, Inputs a, Inputs b, Sums s
 MATLOOM_MFMA(f32_16x16x16f16, mfma_f16, Words<2>, Floats<4>)
 MATLOOM_MFMA(f32_16x16x16bf16_1k, mfma_bf16, Words<2>, Floats<4>)
 MATLOOM_MFMA(f32_16x16x8_xf32, mfma_xf32, Words<2>, Floats<4>)
+MATLOOM_MFMA(f32_16x16x4f32, mfma_f32, Floats<1>, Floats<4>)
 MATLOOM_MFMA(f64_16x16x4f64, mfma_f64, Doubles<1>, Doubles<4>)
 MATLOOM_MFMA(i32_16x16x16i8, mfma_i8_16, Words<1>, Words<4>)
 MATLOOM_MFMA(i32_16x16x32_i8, mfma_i8_32, Words<2>, Words<4>)
