@@ -38,8 +38,8 @@ sycl::event submit(sycl::queue& queue, const A& a, const B& b, const Output& c, 
 /// event is complete; a `SparseMatrix` need not. A refused call throws `Error` and leaves C
 /// untouched.
 ///
-/// It waits only to check the indices of a borrowed sparse matrix that is not `trusted`, and on a
-/// GPU to make a layout of a `SparseMatrix`.
+/// It waits for `depends` if a borrowed sparse matrix is not `trusted`, so that it can throw for a
+/// bad index. docs/sycl.md lists the few other waits.
 inline sycl::event matmul(sycl::queue& queue, const Operand& a, const Operand& b, const Output& c,
                           const Options& options = {},
                           const std::vector<sycl::event>& depends = {}) {

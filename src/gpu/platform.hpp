@@ -56,6 +56,9 @@ class Platform {
   /// Refuses a pointer that a kernel on the stream could not use. A kernel that faulted on it might
   /// end all use of the GPU in this process.
   virtual void check_memory(const char* name, const void* pointer, const Stream& stream) const = 0;
+  /// The same for memory from `allocate_lasting`, if not all of a device's streams share theirs.
+  virtual void check_context(const char* /*name*/, const void* /*pointer*/,
+                             const Stream& /*stream*/) const {}
   /// Memory aligned to 256 bytes, whose release is ordered on the stream. `bytes` is not 0.
   [[nodiscard]] virtual Buffer allocate(std::size_t bytes, const Stream& stream) const = 0;
   /// Memory that belongs to no stream or graph. It outlasts the work that may still use it when it

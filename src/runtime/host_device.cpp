@@ -12,10 +12,19 @@ namespace {
 
 thread_local const HandlingTaskErrors::Handler* task_errors = nullptr;
 
+void finish(const gpu::Stream& stream) {
+  const gpu::DeviceScope scope(stream.platform, stream.device);
+  stream.platform.wait_for_stream(stream.handle);
+}
+
 /// Runs `work(backend)` in the stream's order, with the calling thread's floating-point modes and
 /// cap on threads.
 template <class Work>
 void submit(const gpu::Plugin& plugin, const gpu::Stream& stream, Work work) {
+  if (stream.handle == nullptr) {  // the caller has no queue through which to learn of an error
+    finish(stream);
+    return work(cpu::backend());
+  }
   std::fenv_t modes{};
   std::fegetenv(&modes);
   const std::shared_ptr<const Backend> backend = cpu::make_backend(cpu::this_machine(), {});
@@ -34,11 +43,6 @@ void submit(const gpu::Plugin& plugin, const gpu::Stream& stream, Work work) {
     if (failure) handler ? handler(failure) : std::rethrow_exception(failure);
   };
   plugin.queues->run_on_host(task, stream);
-}
-
-void finish(const gpu::Stream& stream) {
-  const gpu::DeviceScope scope(stream.platform, stream.device);
-  stream.platform.wait_for_stream(stream.handle);
 }
 
 Scalar value_of(const Scalar& scalar) {

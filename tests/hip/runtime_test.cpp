@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <deque>
+#include <filesystem>
 #include <span>
 
 #include "core/allocator.hpp"
@@ -318,6 +319,21 @@ TEST_F(Emulated, WhatIsMissingIsNamed) {
   const Mixed y = mixed(0);
   EXPECT_TRUE(is_refused([&] { matmul(y.a, y.b, y.c, {.backend = Options::Backend::vendor}); },
                          {"vendor", "hip:0"}));
+}
+
+TEST_F(Emulated, ASecondRuntimeIsRefused) {
+  const Mixed x = mixed(0);
+  Dl_info stand_in{};
+  ASSERT_NE(dladdr(dlsym(RTLD_DEFAULT, "hip_stand_in_controls"), &stand_in), 0);
+  const std::string copy = testing::TempDir() + "/libamdhip64.so." + std::to_string(getpid());
+  std::filesystem::copy_file(stand_in.dli_fname, copy);
+  // It stays loaded, so only a child may have it.
+  const auto refuses = [&] {
+    dlopen(copy.c_str(), RTLD_NOW | RTLD_LOCAL);
+    _exit(is_refused([&] { x.run(); }, {"two HIP runtimes", copy}, Error::Kind::runtime) ? 0 : 1);
+  };
+  EXPECT_EXIT(refuses(), testing::ExitedWithCode(0), "");
+  std::filesystem::remove(copy);
 }
 
 TEST_F(Emulated, DevicesAreDescribed) {

@@ -132,6 +132,24 @@ TEST_P(OnQueue, ASparseMatrixMayBeDroppedBeforeItsProductRuns) {
   EXPECT_TRUE(all_are(c, 10));
 }
 
+TEST_P(OnQueue, ASparseMatrixInAGpusMemoryStaysInItsContext) {
+  if (plan(filled({1}, 0.F), filled({1}, 0.F), filled({}, 0.F)).describe().find("host task") !=
+      std::string::npos) {
+    GTEST_SKIP() << "a CPU's matrix belongs to no context";
+  }
+  SparseMatrix prepared(two_diagonals(4), &queue());
+  sycl::queue foreign = make_queue(sycl::context(queue().get_device()));
+  float* const data = sycl::malloc_shared<float>(8, foreign);
+  const auto at = [&](int first, int size) {
+    return View{data + first, {size}, {1}, prepared.device()};
+  };
+  EXPECT_TRUE(is_refused([&] { matmul(foreign, prepared, at(0, 4), at(4, 4)); },
+                         {"SparseMatrix", "context"}));
+  EXPECT_TRUE(
+      is_refused([&] { prepared.set_values(at(0, 8), &foreign); }, {"SparseMatrix", "context"}));
+  sycl::free(data, foreign);
+}
+
 TEST_P(OnQueue, BadIndicesAreThrown) {
   const CooView s = two_diagonals(30);
   const View b = filled({30, 4}, 1.F), c = filled({30, 4}, 7.F);

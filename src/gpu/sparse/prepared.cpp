@@ -50,6 +50,7 @@ void PreparedMatrix::set_values(const std::byte* values, Index stride, void* han
   const DeviceScope scope(platform_, s.device);
   const Stream stream{platform_, s.device, handle};
   stream.check_memory("the array of values", values);
+  platform_.check_context("the SparseMatrix", s.row_data, stream);
   const bool captured = stream.is_capturing();
   const std::lock_guard lock(mutex_);
   if (!captured && !values_set_) values_set_ = platform_.make_event(s.device);

@@ -45,6 +45,7 @@ void multiply_sparse(SparseProblem problem, const Gpu& gpu, const Force& force,
     stream.check_memory(s);
     if (!s.trusted) s.trusted = check_indices(s, stream);
   }
+  if (s.prepared != nullptr) stream.platform.check_context("the SparseMatrix", s.row_data, stream);
   drop_unread_matrix(problem);
   fold_vectors(problem.dense);
   const auto [copy_b, strips] = plan_strips(p, s.entries);

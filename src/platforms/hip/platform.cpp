@@ -1,6 +1,10 @@
 #include "platforms/hip/platform.hpp"
 
+#include <link.h>
+
 #include <algorithm>
+#include <atomic>
+#include <cstring>
 
 #include "gpu/plugin.hpp"
 #include "gpu/stream.hpp"
@@ -26,11 +30,42 @@ int swap_capture_mode(hipStreamCaptureMode mode) {
 
 /// The runtime would start one device's code on another.
 void check_stream(const Stream& stream) {
+  // The default, legacy and per-thread streams are small numbers, which the query would follow.
+  if (reinterpret_cast<std::uintptr_t>(stream.handle) <= 2) return;
   const int owner = hipGetStreamDeviceId(as_stream(stream.handle));
   if (owner < 0) refuse(stream.handle, " is not a stream of HIP's");
   if (owner != stream.device.index) {
     refuse("the operands are on ", stream.device, " but the stream is of ", Device::hip(owner));
   }
+}
+
+/// PyTorch's wheels bring a runtime of their own. If ours is another, the two know nothing of each
+/// other's streams, and a product would race with its inputs.
+void check_one_runtime() {
+  struct Search {
+    unsigned long long loads;  ///< of any library, when there was last only one runtime
+    std::string first{};
+    std::string second{};
+  };
+  static std::atomic<unsigned long long> checked{0};
+  Search search{checked};
+  dl_iterate_phdr(
+      [](dl_phdr_info* library, std::size_t, void* data) {
+        auto& found = *static_cast<Search*>(data);
+        if (library->dlpi_adds == checked) return 1;
+        found.loads = library->dlpi_adds;
+        if (std::strstr(library->dlpi_name, "/libamdhip64") != nullptr) {
+          (found.first.empty() ? found.first : found.second) = library->dlpi_name;
+        }
+        return 0;
+      },
+      &search);
+  if (!search.second.empty()) {
+    fail(Error::Kind::runtime, "this process has two HIP runtimes, ", search.first, " and ",
+         search.second,
+         ": build matloom with the release of ROCm that the program uses, and load that first");
+  }
+  checked = search.loads;
 }
 
 class HipPlatform final : public Platform {
@@ -44,6 +79,7 @@ class HipPlatform final : public Platform {
 
   // A thread's device is only a number to HIP, and that is what a binding holds.
   [[nodiscard]] Binding bind(Device device) const override {
+    check_one_runtime();
     check_present(device);
     int current = 0;
     check(hipGetDevice(&current), "find the current GPU");

@@ -242,8 +242,10 @@ std::string describe_device(State& state) {
     const Facts facts = state.is_cpu ? examine(state.device, state.number) : state.facts();
     const std::string kernels =
         text(facts.gpu.lanes, " lanes with ", facts.engine, facts.gpu.has_f64 ? "" : ", no f64");
-    return state.is_cpu ? text(start, ", a CPU, whose own kernels run by default; GPU kernels of ",
-                               kernels, "; run on hardware\n")
+    return state.is_cpu ? text(start,
+                               ", a CPU, whose own kernels run by default; run on hardware. It can "
+                               "emulate a GPU of ",
+                               kernels, "\n")
                         : text(start, ", ", kernels,
                                "; only compiled for Intel's GPUs, and run emulated on a CPU\n");
   } catch (const Error& error) {

@@ -52,6 +52,11 @@ class Pool {
     busy_.splice(busy_.end(), blocks);
   }
 
+  std::size_t busy_bytes() {
+    const std::lock_guard lock(mutex_);
+    return busy_bytes_;
+  }
+
   /// Every kernel has a block for its arguments, so these cover all that may still be running.
   std::vector<sycl::event> pending() {
     const std::lock_guard lock(mutex_);
@@ -71,7 +76,7 @@ class Pool {
       int misses = 0;
       for (auto next = busy_.begin(); next != busy_.end() && (misses < 8 || kept == 0);) {
         const auto block = next++;
-        std::erase_if(block->uses, is_complete);
+        std::erase_if(block->uses, has_ended);
         misses += block->uses.empty() ? 0 : 1;
         if (!block->uses.empty()) continue;
         busy_bytes_ -= block->bytes;
@@ -105,11 +110,6 @@ class Pool {
     return found;
   }
 
-  std::size_t busy_bytes() {
-    const std::lock_guard lock(mutex_);
-    return busy_bytes_;
-  }
-
   void drain() {
     std::vector<sycl::event> events;
     {
@@ -141,9 +141,8 @@ Buffer own(Blocks blocks, Uses uses) {
               Block& block = blocks.front();
               sycl::queue queue = block.queue;
               const std::vector<sycl::event> events = block.uses = uses(block);
-              const bool is_large = block.bytes > most_idle_bytes;
               pool().give(blocks);
-              if (!is_large) return;
+              if (pool().busy_bytes() <= most_idle_bytes) return;
               // There may be no later call to free it.
               queue.submit([&](sycl::handler& handler) {
                 handler.depends_on(events);
@@ -178,6 +177,11 @@ void SyclPlatform::check_memory(const char* name, const void* pointer, const Str
       refuse(name, " is said to be on ", stream.device, " but ", pointer, " is memory of ", other);
     }
   });
+}
+
+void SyclPlatform::check_context(const char* name, const void* pointer,
+                                 const Stream& stream) const {
+  check_memory(name, pointer, stream);
 }
 
 Buffer SyclPlatform::allocate(std::size_t bytes, const Stream& stream) const {

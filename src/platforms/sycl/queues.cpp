@@ -49,7 +49,9 @@ sycl::event& as_event(void* handle) { return *static_cast<sycl::event*>(handle);
 
 void await(sycl::event event) {
   using namespace std::chrono;
-  for (const auto start = steady_clock::now(); !is_complete(event);) {
+  // A command that has reached the device is held back by nothing, and only `wait` tells of a
+  // fault.
+  for (const auto start = steady_clock::now(); status_of(event) == Status::submitted;) {
     std::this_thread::sleep_for(std::min<nanoseconds>((steady_clock::now() - start) / 16, 1ms));
   }
   event.wait();
@@ -143,7 +145,7 @@ void SyclPlatform::wait_for_event(void* event) const {
 
 bool SyclPlatform::has_happened(void* event, Device /*device*/) const noexcept {
   try {
-    return is_complete(as_event(event));
+    return has_ended(as_event(event));
   } catch (const std::exception&) {
     return false;
   }

@@ -33,6 +33,7 @@ class SyclPlatform final : public Platform, public EventQueues {
 
   /// Accepts USM memory of any kind in the queue's context, but not another device's own.
   void check_memory(const char* name, const void* pointer, const Stream& stream) const override;
+  void check_context(const char* name, const void* pointer, const Stream& stream) const override;
   [[nodiscard]] Buffer allocate(std::size_t bytes, const Stream& stream) const override;
   [[nodiscard]] Buffer allocate_lasting(std::size_t bytes, const Stream& like) const override;
   void copy(void* to, const void* from, std::size_t bytes, void* stream) const override;
@@ -89,9 +90,16 @@ MATLOOM_SHARED sycl::event in_order(sycl::queue& queue, const Command& command);
 /// An event for all that is in the stream's order so far.
 sycl::event end_of(sycl::queue& queue);
 
-inline bool is_complete(const sycl::event& event) {
-  return event.get_info<sycl::info::event::command_execution_status>() ==
-         sycl::info::event_command_status::complete;
+using Status = sycl::info::event_command_status;
+
+inline Status status_of(const sycl::event& event) {
+  return event.get_info<sycl::info::event::command_execution_status>();
+}
+
+/// A command that has failed has none of SYCL's named states.
+inline bool has_ended(const sycl::event& event) {
+  const Status status = status_of(event);
+  return status != Status::submitted && status != Status::running;
 }
 
 /// Waits by asking now and then. While `event::wait` waits for a command that a host task holds
