@@ -20,7 +20,7 @@ void finish(const gpu::Stream& stream) {
 /// Runs `work(backend)` in the stream's order, with the calling thread's floating-point modes and
 /// cap on threads.
 template <class Work>
-void submit(const gpu::Plugin& plugin, const gpu::Stream& stream, Work work) {
+void submit(const gpu::Plugin& plugin, const gpu::Stream& stream, const Work& work) {
   if (stream.handle == nullptr) {  // the caller has no queue through which to learn of an error
     finish(stream);
     return work(cpu::backend());
