@@ -160,9 +160,9 @@ def _preparation(machines: list[Machine], columns: dict[Place, str]) -> list[str
     return [f"{lead}: {'; '.join(parts)}."] if parts else []
 
 
-def kernels(machines: list[Machine], *, on_gpu: bool) -> list[str]:
+def kernels(machines: list[Machine], *, device: str) -> list[str]:
     def on_this_device(lines: Iterable[Line]) -> list[Line]:
-        return [x for x in lines if any((place.threads == 0) == on_gpu for place in x.figures)]
+        return [x for x in lines if x.name.startswith(f"{device}-")]
 
     if not (lines := on_this_device(digest.kernel_lines(machines))):
         return []
@@ -203,7 +203,6 @@ PARTS: dict[str, Callable[[list[Machine]], list[str]]] = {
     "programs": programs,
     "calls": calls,
     "setting": setting,
-    "cpu": partial(kernels, on_gpu=False),
-    "gpu": partial(kernels, on_gpu=True),
+    **{device: partial(kernels, device=device) for device in ("cpu", "gpu", "sycl")},
     "scaling": growth,
 }
