@@ -27,6 +27,8 @@ def _kind_of(value: object) -> str | None:
 
 def read_device(device: Any) -> tuple[str, Any]:
     """Its name, and the `dpctl.SyclQueue` that it is or has, if any."""
+    if _is_a(device, "dpctl", "SyclDevice"):  # the queue that dpnp gives arrays on that device
+        device = sys.modules["dpctl"].get_device_cached_queue(device)
     queue = getattr(device, "sycl_queue", device)
     kind = _kind_of(queue)
     if kind == "sycl":

@@ -16,8 +16,8 @@ PlanSummary named(const Platform& platform, PlanSummary summary) {
   return summary;
 }
 
-void check_type(const char* name, DType type, const Gpu& gpu, Device device) {
-  if (gpu.has_f64 || (type != DType::f64 && type != DType::c128)) return;
+void check_type(const char* name, DType type, bool has_f64, Device device) {
+  if (has_f64 || (type != DType::f64 && type != DType::c128)) return;
   fail(Error::Kind::type, name, " is ", type, ", but ", device, " has no double precision");
 }
 
@@ -62,7 +62,8 @@ class GpuBackend final : public Backend {
   [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(const SparseOperand& matrix,
                                                                 void* stream) const override {
     const DeviceScope scope(platform_, matrix.device);
-    check_type("the sparse matrix", matrix.dtype, platform_.find_gpu(matrix.device), matrix.device);
+    check_type("the sparse matrix", matrix.dtype, platform_.find_gpu(matrix.device).has_f64,
+               matrix.device);
     return std::make_shared<PreparedMatrix>(matrix, Stream{platform_, matrix.device, stream});
   }
 
@@ -85,7 +86,7 @@ class GpuBackend final : public Backend {
  private:
   [[nodiscard]] Gpu gpu_for(const Problem& p) const {
     Gpu facts = platform_.find_gpu(p.device);
-    check_types(p, facts);
+    check_types(p, facts.has_f64);
     if (force_.multiprocessors != 0) facts.multiprocessors = force_.multiprocessors;
     return facts;
   }
@@ -96,12 +97,12 @@ class GpuBackend final : public Backend {
 
 }  // namespace
 
-void check_types(const Problem& p, const Gpu& gpu) {
-  check_type(p.transposed ? "B" : "A", p.a.type, gpu, p.device);
-  check_type(p.transposed ? "A" : "B", p.b.type, gpu, p.device);
-  check_type("C", p.c.type, gpu, p.device);
+void check_types(const Problem& p, bool has_f64) {
+  check_type(p.transposed ? "B" : "A", p.a.type, has_f64, p.device);
+  check_type(p.transposed ? "A" : "B", p.b.type, has_f64, p.device);
+  check_type("C", p.c.type, has_f64, p.device);
   for (const DType type : {p.a.cast, p.b.cast, p.arithmetic}) {
-    check_type("the arithmetic", type, gpu, p.device);
+    check_type("the arithmetic", type, has_f64, p.device);
   }
 }
 

@@ -8,7 +8,7 @@
 namespace matloom::gpu {
 
 /// Refuses a type that the GPU lacks.
-void check_types(const Problem& problem, const Gpu& gpu);
+void check_types(const Problem& problem, bool has_f64);
 
 /// `platform` must outlive it, and is not called until the back end is used.
 std::unique_ptr<Backend> make_backend(const Platform& platform, const Force& force = {});

@@ -31,7 +31,7 @@ SparseProblem product(Index rows, Index entries, const Operand& b, const Options
   return make_problem(s, b, array(b.dtype, result_shape({s.rows, s.cols}, b.shape)), options);
 }
 
-DenseSide side(const SparseProblem& p) { return plan_strips(p.dense, p.matrix.entries); }
+DenseSide side(const SparseProblem& p) { return plan_strips(p.dense, p.matrix.entries, h100); }
 
 BundlePlan plan(const SparseProblem& p, Force force = {}) {
   const auto found = plan_bundles(p, side(p).strips, h100, force);

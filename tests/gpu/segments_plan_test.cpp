@@ -53,7 +53,7 @@ Planned planned(const Case& x) {
     return Operand{memory, x.type, shape, detail::row_major_strides(shape), Device::cuda()};
   };
   const SparseProblem problem = make_problem(s, dense(x.k), dense(x.m), x.options);
-  const Strips strips = plan_strips(problem.dense, x.entries).strips;
+  const Strips strips = plan_strips(problem.dense, x.entries, h100).strips;
   return {problem, strips, plan_segments(problem, strips, h100, x.force)};
 }
 

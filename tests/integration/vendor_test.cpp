@@ -165,7 +165,7 @@ TEST_P(Vendor, AMatrixTimesItsTransposeIsSyrkWhereThereIsOne) {
         const Plan planned =
             checked({a, transposed(a), result(type, join(batch, {13, 13}), {}, {}), {}});
         EXPECT_EQ(planned.describe().find(" syrk ") != std::string::npos,
-                  library()->traits().has_syrk);
+                  library()->traits().has_syrk && batch.empty());
       }
     }
   }

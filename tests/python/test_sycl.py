@@ -226,12 +226,19 @@ def test_new_values_copies_and_pickles(rng, make):
         assert_dpnp(matrix @ dpnp.asarray(b), 2 * dense @ b)
 
 
+def test_a_dpctl_device_names_a_device():
+    x = dpnp.ones(2)
+    s = matloom.SparseMatrix(scipy.sparse.csr_array(3 * np.eye(2)), device=x.sycl_device)
+    assert_dpnp(s @ x, np.full(2, 3.0))
+    assert matloom.Queue(x.sycl_device).device == s.device
+
+
 def test_what_a_sparse_matrix_refuses():
     source = scipy.sparse.csr_array(np.eye(2))
     s = matloom.SparseMatrix(source, device=DEVICE)
     with pytest.raises(ValueError, match="values are on cpu"):
         s.set_values(source.data)
-    with pytest.raises(ValueError, match="only one on the CPU can be put"):
+    with pytest.raises(ValueError, match="only one on the CPU can"):
         matloom.SparseMatrix(s, device="cpu")
     with pytest.raises(TypeError, match="not a dense"):
         matloom.SparseMatrix(np.eye(2), device=DEVICE)

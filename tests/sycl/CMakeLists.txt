@@ -25,7 +25,7 @@ set_tests_properties(sycl_queues_on_gpu_kernels PROPERTIES ENVIRONMENT MATLOOM_S
 
 if(8 IN_LIST MATLOOM_SYCL_LANES)
   add_test(NAME sycl_without_f64 COMMAND ${CMAKE_CURRENT_BINARY_DIR}/matloom_sycl_tests --gtest_brief=1
-    --gtest_filter=*Doubles*:*LongInteger*:*Scalars*)
+    --gtest_filter=*Doubles*:*LongInteger*:*Scalars*:*SparseBytes*)
   set_tests_properties(sycl_without_f64 PROPERTIES SKIP_RETURN_CODE 77
     ENVIRONMENT "MATLOOM_SYCL_KERNELS=gpu;MATLOOM_SYCL_LANES=8")
 endif()

@@ -210,6 +210,21 @@ TEST_P(OnQueue, ALongIntegerIsRoundedOnceToSixteenBits) {
   EXPECT_TRUE(all_are(c, -0x102p32F));
 }
 
+TEST_P(OnQueue, SparseBytesGiveFloats) {
+  const CooView floats = two_diagonals(8);
+  const CooView s{8,
+                  8,
+                  16,
+                  floats.row_indices,
+                  floats.col_indices,
+                  filled<std::int8_t>({16}, -3).data,
+                  0,
+                  floats.device};
+  const View c = filled({8}, 0.F);
+  matmul(queue(), s, filled<std::int8_t>({8}, 100), c).wait();
+  EXPECT_TRUE(all_are(c, -600));
+}
+
 TEST_P(OnQueue, AFailedAllocationLeavesC) {
   const View c = filled({1, 1}, 7.F), one = filled({1}, 1.F);
   // A lies over C, and so must be copied, but is 4 TiB long.

@@ -99,8 +99,8 @@ nb::object placed(nb::object matrix, nb::handle name, nb::object queue) {
   const Device device = to_device(name);
   if (!x.sparse || x.view.device == device) return matrix;
   if (x.view.device != Device::cpu()) {
-    refuse("the matrix is on ", x.view.device,
-           ", and only one on the CPU can be put on another device, such as ", device);
+    refuse("the matrix is on ", x.view.device, " and cannot be copied to ", device,
+           ": only one on the CPU can");
   }
   return nb::cast(upload("the matrix", matrix, name, std::move(queue)));
 }

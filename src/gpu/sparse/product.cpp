@@ -48,7 +48,7 @@ void multiply_sparse(SparseProblem problem, const Gpu& gpu, const Force& force,
   if (s.prepared != nullptr) stream.platform.check_context("the SparseMatrix", s.row_data, stream);
   drop_unread_matrix(problem);
   fold_vectors(problem.dense);
-  const auto [copy_b, strips] = plan_strips(p, s.entries);
+  const auto [copy_b, strips] = plan_strips(p, s.entries, gpu);
   const auto plan = plan_for(problem, strips, gpu, force);
   const auto* const prepared = static_cast<const PreparedMatrix*>(s.prepared);
   const Layout* const layout = plan ? &prepared->layout(plan->key, stream) : nullptr;
@@ -73,7 +73,7 @@ PlanSummary summarize_sparse(SparseProblem problem, const Gpu& gpu, const Force&
                              const Kernels& kernels) {
   drop_unread_matrix(problem);
   fold_vectors(problem.dense);
-  const auto [copy_b, strips] = plan_strips(problem.dense, problem.matrix.entries);
+  const auto [copy_b, strips] = plan_strips(problem.dense, problem.matrix.entries, gpu);
   const auto plan = plan_for(problem, strips, gpu, force);
   PlanSummary summary = plan ? summarize(problem, strips, *plan)
                              : summarize_segments(problem, strips, gpu, force, kernels);

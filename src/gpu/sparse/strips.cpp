@@ -16,10 +16,11 @@ bool has_words(const Matrix& x, Index rows, const Problem& p, Index BatchAxis::*
 
 }  // namespace
 
-DenseSide plan_strips(const Problem& problem, Index entries) {
+DenseSide plan_strips(const Problem& problem, Index entries, const Gpu& gpu) {
   Problem p = problem;
   p.k = entries;  // the most terms that a sum can have
-  const DType sum = rounds_bytes(p) ? DType::f64 : sum_type(p);
+  const DType for_bytes = gpu.has_f64 ? DType::f64 : DType::f32;
+  const DType sum = rounds_bytes(p) ? for_bytes : sum_type(p);
   p.k = problem.k;
   const bool half = sum == DType::f32 && (p.b.cast == DType::f16 || p.b.cast == DType::bf16);
   const DType format = half ? p.b.cast : sum;

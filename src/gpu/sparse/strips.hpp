@@ -49,6 +49,6 @@ struct ValueArguments {
 };
 
 /// With `entries` zero, or a K of zero, B is not read.
-DenseSide plan_strips(const Problem& problem, Index entries);
+DenseSide plan_strips(const Problem& problem, Index entries, const Gpu& gpu);
 
 }  // namespace matloom::gpu

@@ -42,7 +42,9 @@ foreach(lanes IN LISTS MATLOOM_SYCL_LANES)
     compile_copy(objects sycl${lanes}_model ${lanes} "${mma}" -DMATLOOM_FOR_CPU -DMATLOOM_ENGINE=model -DMATLOOM_ENGINE_MODEL)
   endif()
   if(lanes EQUAL 16)
-    compile_copy(objects sycl16_amx 16 "${mma}" -DMATLOOM_FOR_CPU -DMATLOOM_ENGINE=amx)
+    # The CPU's runtime makes code that crashes from a joint_matrix in a function that is not inlined.
+    compile_copy(objects sycl16_amx 16 "${mma}" -DMATLOOM_FOR_CPU -DMATLOOM_ENGINE=amx
+      -mllvm -inline-threshold=100000)
   endif()
 endforeach()
 list(JOIN MATLOOM_SYCL_LANES "," listed)

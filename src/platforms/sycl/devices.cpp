@@ -218,7 +218,7 @@ std::deque<State>& states() {
 
 constexpr const char* no_device =
     "SYCL finds no device: it needs a GPU's driver, or Intel's OpenCL runtime for CPUs named in "
-    "OCL_ICD_VENDORS or OCL_ICD_FILENAMES";
+    "OCL_ICD_VENDORS, with its libraries on LD_LIBRARY_PATH";
 
 State& state_of(Device device) {
   const auto count = static_cast<int>(states().size());

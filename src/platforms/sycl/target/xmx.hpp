@@ -77,7 +77,8 @@ MATLOOM_INLINE Place lane_place() {
 template <class T, use Use>
 MATLOOM_INLINE Place place(unsigned i) {
   Matrix<T, Use> any;
-  matrix::joint_matrix_fill(this_subgroup(), any, 0);
+  using Stored = std::conditional_t<Use == use::accumulator || sizeof(T) == 4, int, Named<T>>;
+  matrix::joint_matrix_fill(this_subgroup(), any, Stored{});
   const auto [row, col] = elements_of(any)[i].get_coord();
   return {static_cast<unsigned>(row), static_cast<unsigned>(col)};
 }
