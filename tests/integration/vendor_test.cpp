@@ -121,7 +121,9 @@ TEST_P(Vendor, EveryOrderRunsInPlaceWithPaddingAndExtentsZeroAndOne) {
       const Plan p = checked({array(type, {m, k}, order(1)), array(same, {k, n}, order(2)),
                               result(result_type, {m, n}, order(4), options), options});
       if (m * n * k > 0) {
-        ASSERT_TRUE(says(p, "A in place, B in place, C in place"));
+        const bool buffered = size_of(result_type) == 2 && !library()->traits().has_narrow_results;
+        ASSERT_TRUE(says(p, buffered ? "A in place, B in place, C buffered"
+                                     : "A in place, B in place, C in place"));
       }
       ASSERT_FALSE(HasFailure());
     }
