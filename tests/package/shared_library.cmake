@@ -1,6 +1,6 @@
 # The shared library must load on a machine without a CUDA driver or toolkit, and must export nothing
-# of the CUDA runtime within it. Its public symbols are those of the manual, and its insides have a
-# version of their own.
+# of the CUDA runtime within it. Its public symbols are those of the manual, with the two that
+# <matloom/sycl.hpp> calls, and its insides have a version of their own.
 execute_process(COMMAND ${READELF} --dynamic ${LIBRARY}
   OUTPUT_VARIABLE dynamic COMMAND_ERROR_IS_FATAL ANY)
 if(NOT dynamic MATCHES "\\[libc\\.so" OR dynamic MATCHES "\\[lib(cu|nv|gomp)")
@@ -9,7 +9,7 @@ endif()
 
 execute_process(COMMAND ${NM} --dynamic --demangle --defined-only ${LIBRARY}
   OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
-set(functions "matmul|plan|tile_shapes|[gs]et_num_threads|describe_machine")
+set(functions "matmul|plan|tile_shapes|[gs]et_num_threads|describe_machine|detail::(submit_to_sycl|sycl_device_of)")
 set(classes "Plan|SparseMatrix|Queue|Event")
 set(others "${symbols}")
 foreach(expected

@@ -43,6 +43,12 @@ sycl::event submit_task(sycl::queue& queue, std::function<void()> task) {
   });
 }
 
+/// `queue::ext_oneapi_submit_barrier` first asks whether the queue is empty. In oneAPI 2025.3 that
+/// reads an event which another thread's command may have just freed.
+sycl::event submit_barrier(sycl::queue& queue) {
+  return queue.submit([](sycl::handler& handler) { handler.ext_oneapi_barrier(); });
+}
+
 sycl::event& as_event(void* handle) { return *static_cast<sycl::event*>(handle); }
 
 }  // namespace
@@ -73,14 +79,14 @@ sycl::event in_order(sycl::queue& queue, const Command& command) {
       chain->depends = {*chain->last};
       return *chain->last;
     }
-    return queue.is_in_order() ? command({}) : command({queue.ext_oneapi_submit_barrier()});
+    return queue.is_in_order() ? command({}) : command({submit_barrier(queue)});
   });
 }
 
 sycl::event end_of(sycl::queue& queue) {
   const Chain* const chain = Chain::on(queue);
   if (chain == nullptr) {
-    return checked("mark a queue", [&] { return queue.ext_oneapi_submit_barrier(); });
+    return checked("mark a queue", [&] { return submit_barrier(queue); });
   }
   return chain->last && chain->depends.size() == 1 ? *chain->last : submit_task(queue, [] {});
 }
