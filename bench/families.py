@@ -86,7 +86,7 @@ class Case:
         terms = (
             self.entries * math.prod(self.b[1:]) if self.matrix else math.prod(self.c) * self.a[-1]
         )
-        return (8 if self.types[2].startswith("c") else 2) * terms
+        return 2 * terms * math.prod(2 if x.startswith("c") else 1 for x in self.types[:2])
 
     @property
     def traffic(self) -> int:
@@ -187,10 +187,12 @@ def expand(table: dict[str, Any]) -> Iterator[Case]:
 
 
 def expand_sparse(table: dict[str, Any], matrices: Sequence[Matrix]) -> Iterator[Case]:
-    """The cases that a sparse family's table stands for. At a width of 1, B is a vector."""
-    matrices = [*matrices, *map(generated_matrix, table.get("generated", []))]
-    for matrix, text, n in itertools.product(matrices, table["types"], table["widths"]):
-        if (DTYPES[text].kind == "c") == matrix.is_complex:
+    """The cases that a table with a sparse A stands for. At a width of 1, B is a vector."""
+    generated = [generated_matrix(x, table.get("scale", 1)) for x in table.get("generated", [])]
+    for matrix, text, n in itertools.product(
+        [*matrices, *generated], table["types"], table["widths"]
+    ):
+        if "*" in text or (DTYPES[text].kind == "c") == matrix.is_complex:
             b = (matrix.shape[1], n) if n > 1 else (matrix.shape[1],)
             name = f"{text} {matrix.name} N={n}"
             yield Case(name, _types(text), matrix.shape, b, form=table["form"], matrix=matrix)
@@ -199,10 +201,11 @@ def expand_sparse(table: dict[str, Any], matrices: Sequence[Matrix]) -> Iterator
 def load_families(matrices: Sequence[Matrix] = ()) -> dict[str, Family]:
     families: dict[str, Family] = {}
     for name, table in tomllib.loads(Path(__file__).with_suffix(".toml").read_text()).items():
+        files = matrices if table.get("sparse") else ()
         cases = [
             case
             for each in table.pop("cases", ())
-            for case in (expand_sparse(each, matrices) if table.get("sparse") else expand(each))
+            for case in (expand_sparse(each, files) if "widths" in each else expand(each))
         ]
         if "cases_of" in table:
             cases += families[table.pop("cases_of")].cases

@@ -29,6 +29,7 @@ LOADERS: list[tuple[str, Callable[[Libraries], Peer]]] = [
     ("matloom cpu", sycl.WithoutQueue),
     (tiles.DIRECT, partial(tiles.AmxLayer, name=tiles.DIRECT)),
     ("NumPy", python.NumPy),
+    ("SciPy", sparse_python.SciPy),
     ("PyTorch", python.PyTorch),
     ("dpnp", sycl.Dpnp),
     ("OpenBLAS", partial(blas.OpenBlas, bundled=False)),
@@ -57,5 +58,5 @@ def matloom_loader(family: Family) -> Callable[[Libraries], Peer]:
     if family.interface == "torch":
         return python.OnTensors
     if family.interface == "python":
-        return sparse_python.Package if family.sparse else python.Package
+        return sparse_python.Package
     return sparse_native.Matloom if family.sparse else ours.Matloom

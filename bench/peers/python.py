@@ -57,7 +57,7 @@ class NumPy:
         self.description = f"{np.__version__}, with {blas['name']} {blas['version']}"
 
     def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
-        if len(set(work.case.types)) == 1:
+        if not work.case.matrix and np.result_type(work.a, work.b) == work.c.dtype:
             prepare = partial(self.blas.limit, limits=threads)
             yield replace(_contender("NumPy", work, np.matmul), prepare=prepare, starts_warm=True)
 

@@ -33,6 +33,9 @@ def _allocating(peer: str, work: Workload, product: str, **names: Any) -> Conten
 
 class Package(python.Package):
     def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
+        if not work.case.matrix:
+            yield from super().contenders(work, threads)
+            return
         contender = _allocating(OURS, work, "matmul(a, b)", matmul=self.matloom.matmul)
         yield replace(contender, prepare=partial(self.matloom.set_num_threads, threads))
 
@@ -44,6 +47,8 @@ class SciPy:
         self.description = scipy.__version__
 
     def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
+        if not work.case.matrix:
+            return
         if work.case.form == "allocating":
             yield _allocating("SciPy", work, "a @ b")
             return

@@ -74,6 +74,7 @@ def test_operations_and_traffic():
     case = one_case("c64", "2x3x5")
     assert (case.a, case.b, case.c) == ((2, 5), (5, 3), (2, 3))
     assert (case.operations, case.traffic) == (240, 248)
+    assert one_case("f32*c128>c128", "2x3x5").operations == 120
     assert one_case("i8>i32", "2x3x5").traffic == 49
     assert one_case("f32", "4", footprints=["3KiB"]).c == (16, 4, 4)
 

@@ -194,7 +194,8 @@ def test_every_published_case_is_printed(published):
             lines = {(row[0].strip(" `"), row[1].strip()): " ".join(row) for row in table}
             for row in record["rows"]:
                 # A sparse matrix has one line for all its widths.
-                line = lines[row["case"].partition(" N=")[0], str(row["threads"] or "GPU")]
+                name = row["case"].partition(" N=")[0] if family.sparse else row["case"]
+                line = lines[name, str(row["threads"] or "GPU")]
                 seconds = row["times"]["matloom"]["seconds"]
                 assert score.duration(seconds) in line or f"({score.rate(row, seconds)}," in line
         text = cases.every_case([machine], set(cases.family_names()))
