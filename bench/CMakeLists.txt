@@ -13,7 +13,9 @@ add_custom_target(bench)
 bench_module(loops native/repeat.cpp native/limits.cpp)
 target_link_libraries(bench_loops PRIVATE OpenMP::OpenMP_CXX)
 
-bench_module(matloom native/matloom.cpp native/matloom_sparse.cpp)
+bench_module(matloom native/matloom.cpp native/matloom_forced.cpp native/matloom_sparse.cpp)
+# Forcing a route takes the library's private functions, which it exports for the Python extension.
+target_include_directories(bench_matloom PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(bench_matloom PRIVATE matloom::matloom)
 add_dependencies(bench matloom_blas)
 

@@ -4,23 +4,25 @@ import argparse
 import fnmatch
 import math
 import os
+import random
 import re
 import signal
 import sys
 from pathlib import Path
 
 from bench import cluster, machine, scaling
-from bench.families import load_families
+from bench.families import DTYPES, load_families
 from bench.matrices import list_matrices
 from bench.native import Libraries
 from bench.report.command import report
-from bench.results import Results, merge_programs
-from bench.run import Run
+from bench.results import Results, merge_results
+from bench.run import Choice, Run
 from bench.whole import command as programs
 from bench.whole.catalogue import CONTENDERS
 
 ROOT = Path(__file__).parent.parent
 RESULTS = ROOT / "bench/results"
+SEEDS = 10**9
 
 
 def count(text: str) -> int:
@@ -62,6 +64,9 @@ def make_parser() -> argparse.ArgumentParser:
     add = commands.add_parser("run", help="measure matloom and its peers").add_argument
     add("--family", nargs="+", action="extend", help="names or globs such as 'cpu-*' (all)")
     add("--match", type=pattern, default="", metavar="REGEX", help="only cases so named")
+    add("--types", nargs="+", choices=DTYPES, metavar="TYPE", help="only these types of A (all)")
+    add("--seed", type=int, help="what a census draws its cases from (a new one)")
+    add("--cases", type=count, help="only the first so many of a census, for each type (all)")
     add("--threads", type=thread_list, default="1,all", help="thread counts (1,all)")
     add("--rounds", type=count, default=5, help="samples of each contender (5)")
     add("--build", type=Path, default=ROOT / "build/bench", help="CMake's folder (build/bench)")
@@ -82,8 +87,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("--workers", type=count, default=2, help="processes, which share all CPUs (2)")
     add("--rounds", type=count, default=5, help="samples of each contender (5)")
     add("--build", type=Path, default=ROOT / "build/bench", help="CMake's folder (build/bench)")
-    add = commands.add_parser("merge", help="add programs' results to bench/results").add_argument
-    add("files", type=Path, nargs="+", metavar="FILE", help="written by `programs -o`")
+    add = commands.add_parser("merge", help="add results to those in bench/results").add_argument
+    add("files", type=Path, nargs="+", metavar="FILE", help="written by `programs` or `run`")
     add = commands.add_parser(
         "report",
         help="print every case in bench/results, and rewrite docs/performance.md",
@@ -92,6 +97,8 @@ def make_parser() -> argparse.ArgumentParser:
     ).add_argument
     add("--family", nargs="+", action="extend", help="names or globs such as 'gpu-*' (all)")
     add("--machine", nargs="+", action="extend", help="results files' names or globs (all)")
+    add("--results", type=Path, metavar="PATH", help="a results file or folder (bench/results)")
+    add("--plot", type=Path, metavar="FILE", help="draw each census there, as .svg or .png")
     return parser
 
 
@@ -110,8 +117,9 @@ def open_results(path: Path | None, note: str = "") -> Results:
 
 
 def run(options: argparse.Namespace) -> bool:
+    seed = random.randrange(SEEDS) if options.seed is None else options.seed
     try:
-        families = load_families(list_matrices(options.matrices) if options.matrices else ())
+        families = load_families(list_matrices(options.matrices) if options.matrices else (), seed)
     except (OSError, ValueError) as error:
         sys.exit(f"{options.matrices}: {error}")
     chosen = {}
@@ -119,12 +127,13 @@ def run(options: argparse.Namespace) -> bool:
         if not (names := fnmatch.filter(families, glob)):
             sys.exit(f"no family is named {glob}; there are {', '.join(families)}")
         chosen.update({name: families[name] for name in names})
-    cases = [case for family in chosen.values() for case in family.cases]
-    if cases and not any(options.match.search(case.name) for case in cases):
-        sys.exit(f"no case matches {options.match.pattern}")
+    choice = Choice(options.match, options.types, options.cases)
+    if any(x.cases for x in chosen.values()) and not any(map(choice.of, chosen.values())):
+        kinds = f" in {' or '.join(options.types)}" if options.types else ""
+        sys.exit(f"no case{kinds} matches {options.match.pattern or 'these families'}")
     libraries = find_build(options.build, *options.peers)
     results, isa = open_results(options.output), os.environ.get("MATLOOM_ISA")
-    job = Run(libraries, results, options.threads, options.rounds, options.match, isa)
+    job = Run(libraries, results, options.threads, options.rounds, choice, isa)
     return job.all(list(chosen.values()))
 
 
@@ -140,7 +149,7 @@ def measure_programs(options: argparse.Namespace) -> bool:
 def merge(files: list[Path]) -> None:
     for file in files:
         try:
-            print(f"{file} -> {merge_programs(file, RESULTS)}")
+            print(f"{file} -> {merge_results(file, RESULTS)}")
         except (OSError, ValueError) as error:
             sys.exit(f"{file}: {error}")
 
@@ -157,7 +166,9 @@ def main() -> None:
     options = make_parser().parse_args()
     if options.command == "report":
         signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # so that a pager may stop reading
-        report(RESULTS, ROOT / "docs/performance.md", options.family, options.machine)
+        families = options.family or (["*"] if options.results or options.plot else None)
+        page = ROOT / "docs/performance.md"
+        report(options.results or RESULTS, page, families, options.machine, options.plot)
     elif options.command == "scaling":
         measure_scaling(options)
     elif options.command == "dask":

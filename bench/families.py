@@ -2,9 +2,10 @@
 
 import itertools
 import math
+import random
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -50,6 +51,12 @@ Shape = tuple[int, ...]
 
 INDEX_BYTES = 4
 LARGE_BYTES = 2**22  # beyond a core's own caches
+LOSS = 0.9  # a case under this figure counts as lost
+
+# What every census draws from.
+SHORTEST_SIDE, ROUND_SIDE = 8, 64
+BATCHES = (1, 12, 96)
+LEAST_OPERATIONS, MOST_DRAWN_BYTES = 2 * 10**6, 2**31
 
 
 @dataclass(frozen=True)
@@ -115,6 +122,7 @@ class Comparison:
     must: float | None = None
     floor: float | None = None
     goal: float | None = None
+    lost: float | None = None  # the share of its cases that the must allows under LOSS
     floors: dict[str, float] = field(default_factory=dict)
 
     def covers(self, case_name: str) -> bool:
@@ -130,12 +138,21 @@ class Family:
     title: str
     cases: list[Case]
     comparisons: list[Comparison]
-    interface: Literal["c++", "blas", "python", "torch", "sycl", "cuda"] = "c++"
+    interface: Literal["c++", "blas", "python", "tensors", "torch", "sycl", "cuda"] = "c++"
     requires: str | None = None
     isa: str | None = None
     serial: bool = False
     sparse: bool = False
     peer_layouts: list[str] = field(default_factory=list)
+    seed: int | None = None  # if its cases were drawn
+
+    @property
+    def drawn(self) -> bool:
+        return self.seed is not None
+
+    @property
+    def eager(self) -> bool:
+        return self.interface == "cuda" and any(case.form == "allocating" for case in self.cases)
 
     @property
     def tiles(self) -> bool:
@@ -158,7 +175,9 @@ def _types(text: str) -> tuple[str, str, str]:
 
 def _shapes(table: dict[str, Any], item_bytes: int) -> Iterator[tuple[str, Shape, Shape, Shape]]:
     """Names, with the shapes of A and B and the steps of A."""
-    for size, footprint in itertools.product(table.get("sizes", []), table.get("footprints", [""])):
+    layers = [f"{m}x{nk}" for nk in table.get("weights", []) for m in table["rows"]]
+    sizes = table.get("sizes", layers)
+    for size, footprint in itertools.product(sizes, table.get("footprints", [""])):
         m, n, k = map(int, size.split("x") if "x" in size else [size] * 3)
         batch: Shape = ()
         if footprint:
@@ -198,7 +217,35 @@ def expand_sparse(table: dict[str, Any], matrices: Sequence[Matrix]) -> Iterator
             yield Case(name, _types(text), matrix.shape, b, form=table["form"], matrix=matrix)
 
 
-def load_families(matrices: Sequence[Matrix] = ()) -> dict[str, Family]:
+def _draw_case(uniform: Callable[[], float], table: dict[str, Any], text: str, index: int) -> Case:
+    span, form = table["longest"] / SHORTEST_SIDE, table.get("form", "plain")
+    step = ROUND_SIDE if index % 2 else 1
+    m, n, k = (step * max(round(SHORTEST_SIDE * span ** uniform() / step), 1) for _ in range(3))
+    items = BATCHES[int(uniform() * len(BATCHES))]
+    layout = "".join("rc"[uniform() < 0.5] for _ in range(2)) + "r"
+    batch = (items,) if items > 1 else ()
+    words = (text, f"{m}x{n}x{k}", layout, f"batch {items}" * len(batch), form * (form != "plain"))
+    name = " ".join(filter(None, words))
+    return Case(name, _types(text), (*batch, m, k), (*batch, k, n), layout, form=form)
+
+
+def draw(table: dict[str, Any], seed: int) -> Iterator[Case]:
+    """The cases that a `draws` table stands for. Fewer of them are the first of more.
+
+    Results hold only the seed, so a change here makes the published ones unreadable.
+    """
+    for text in table["types"]:
+        uniform = random.Random(f"{seed} {text}").random  # the same in every release of Python
+        cases: dict[str, Case] = {}
+        while len(cases) < table["count"]:
+            case = _draw_case(uniform, table, text, len(cases))
+            if case.operations >= LEAST_OPERATIONS and case.traffic <= MOST_DRAWN_BYTES:
+                cases[case.name] = case
+        yield from cases.values()
+
+
+def load_families(matrices: Sequence[Matrix] = (), seed: int | None = None) -> dict[str, Family]:
+    """Without a seed a census has no cases, as a sparse family has none without matrices."""
     families: dict[str, Family] = {}
     for name, table in tomllib.loads(Path(__file__).with_suffix(".toml").read_text()).items():
         files = matrices if table.get("sparse") else ()
@@ -207,6 +254,9 @@ def load_families(matrices: Sequence[Matrix] = ()) -> dict[str, Family]:
             for each in table.pop("cases", ())
             for case in (expand_sparse(each, files) if "widths" in each else expand(each))
         ]
+        if (draws := table.pop("draws", ())) and seed is not None:
+            cases += [case for each in draws for case in draw(each, seed)]
+            table["seed"] = seed
         if "cases_of" in table:
             cases += families[table.pop("cases_of")].cases
         comparisons = [Comparison(**each) for each in table.pop("compare")]

@@ -6,14 +6,14 @@ import importlib
 import statistics
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from bench.families import DTYPES, Case, Family
 from bench.gpu_workload import GpuWorkload, in_order
 from bench.native import Array, Libraries, text_from
 from bench.peers import cublas, tiles
-from bench.peers.ours import Matloom, job_for
+from bench.peers.ours import Job, Matloom, job_for
 from bench.timing import FEWEST_ROUNDS, OURS, Outcome
 
 CUBLAS = "cuBLAS"
@@ -36,6 +36,8 @@ class Entrant(Outcome):
 
 
 class Gpu:
+    device = "cuda"  # tests put the CPU in its place
+
     def __init__(self, libraries: Libraries) -> None:
         self.torch = torch = importlib.import_module("torch")
         if not torch.cuda.is_available():
@@ -43,7 +45,7 @@ class Gpu:
         self.libraries, self.matloom = libraries, Matloom(libraries)
         self.stream = torch.cuda.Stream()
         torch.cuda.set_stream(self.stream)
-        self.filler = torch.rand(FLUSH_BYTES // 4, device="cuda")
+        self.filler = torch.rand(FLUSH_BYTES // 4, device=self.device)
 
     def descriptions(self, family: Family) -> dict[str, str]:
         card = self.torch.cuda.get_device_name()
@@ -52,19 +54,35 @@ class Gpu:
             CUBLAS: f"through PyTorch {self.torch.__version__}, on {card}",
         } | ({tiles.DIRECT: "loops in `mma`"} if family.tiles else {})
 
+    @cached_property
+    def multiprocessors(self) -> int:
+        return int(self.torch.cuda.get_device_properties(self.device).multi_processor_count)
+
+    @cached_property
     def copy_bandwidth(self) -> float:
         target = self.torch.empty_like(self.filler)
         copies = (self.time(lambda: target.copy_(self.filler)) for _ in range(COPIES))
         return 2 * FLUSH_BYTES / statistics.median(copies)
 
+    def workload(self, family: Family, case: Case) -> GpuWorkload:
+        return GpuWorkload(self.torch, case, self.device, sampled=family.drawn)
+
     def race(self, family: Family, case: Case, rounds: int) -> list[Entrant]:
-        work = GpuWorkload(self.torch, case)
+        work = self.workload(family, case)
         rivals = {peer for group in family.groups(case) for peer in group}
-        entrants = [*self._layers(work)] if case.form == "layer" else [self._ours(OURS, work, case)]
+        entrants = [*self._layers(work)] if case.form == "layer" else [self.ours(OURS, work, case)]
         if DEFAULT in rivals:
-            entrants.append(self._ours(DEFAULT, work, replace(case, form="plain")))
+            entrants.append(self.ours(DEFAULT, work, replace(case, form="plain")))
         if CUBLAS in rivals:
             entrants.append(self._best_cublas(work, family.peer_layouts))
+        self.sample(work, entrants, rounds)
+        if any(comparison.of == "error" for comparison in family.comparisons):
+            for each in entrants:
+                each.error = work.error(each.c)
+        return entrants
+
+    def sample(self, work: GpuWorkload, entrants: list[Entrant], rounds: int) -> None:
+        """Times them in turn, and checks their results."""
         for each in entrants:  # so that what is checked comes from the replays
             work.poison(each.c)
         for _ in range(rounds * REPLAYS_A_ROUND):
@@ -72,9 +90,6 @@ class Gpu:
                 each.samples.append(self.time(each.graph.replay))
         for each in entrants:
             each.fault = work.fault(each.c, product_only=each.peer == CUBLAS)
-            if any(comparison.of == "error" for comparison in family.comparisons):
-                each.error = work.error(each.c)
-        return entrants
 
     def time(self, launch: Callable[[], object]) -> float:
         start, end = (self.torch.cuda.Event(enable_timing=True) for _ in range(2))
@@ -94,10 +109,14 @@ class Gpu:
         graph.replay()  # the first replay uploads the graph
         return Entrant(peer, c, launch, graph)
 
+    def job(self, work: GpuWorkload, case: Case, c: Any) -> Job:
+        job = job_for(case, map(describe_tensor, (work.a, work.b, c), case.types))
+        job.on_gpu, job.stream = c.is_cuda, self.stream.cuda_stream
+        return job
+
     def prepare_ours(self, work: GpuWorkload, case: Case, c: Any) -> tuple[Callable[[], None], str]:
         """What launches our product into `c`, and its plan."""
-        job = job_for(case, map(describe_tensor, (work.a, work.b, c), case.types))
-        job.on_gpu, job.stream = True, self.stream.cuda_stream
+        job = self.job(work, case, c)
 
         def launch() -> None:
             self.matloom.module.multiply(ctypes.byref(job))
@@ -105,7 +124,7 @@ class Gpu:
 
         return launch, text_from(self.matloom.module.describe_plan, ctypes.byref(job))
 
-    def _ours(self, name: str, work: GpuWorkload, case: Case) -> Entrant:
+    def ours(self, name: str, work: GpuWorkload, case: Case) -> Entrant:
         c = work.result(case.types[2])
         launch, plan = self.prepare_ours(work, case, c)
         return replace(self.capture(name, c, launch), kernel=plan)

@@ -14,6 +14,7 @@ CANCELLED_BITS = 10
 HEAD_BITS = 12
 # A longer K is cut into parts to occupy the GPU, so errors grow no further.
 LONGEST_SUM = 2**16
+SAMPLED_ELEMENTS = 2**28  # of A, B and C together, in a reference for some of a batch's items
 TF32_ERROR = 2.0**-7  # many deviations of a sum whose inputs are truncated to 11 bits
 
 
@@ -33,11 +34,27 @@ def first_fault(c: Any, expected: Any, tolerance: Any) -> str | None:
     )
 
 
-class GpuWorkload:
-    """`a` and `b` of one case, which all its contenders share."""
+def _some_items(case: Case) -> list[int] | None:
+    """Evenly spread, the first and the last among them. None stands for all."""
+    elements = sum(map(math.prod, (case.a, case.b, case.c)))
+    if elements <= SAMPLED_ELEMENTS or (len(case.a), len(case.b)) != (3, 3):
+        return None
+    count = max(case.c[0] * SAMPLED_ELEMENTS // elements, 2)
+    return [(case.c[0] - 1) * index // (count - 1) for index in range(count)]
 
-    def __init__(self, torch: Any, case: Case, device: str = "cuda") -> None:
+
+class GpuWorkload:
+    """`a` and `b` of one case, which all its contenders share.
+
+    If it is `sampled`, only some items of a large batch are compared, and the rest must be written.
+    """
+
+    def __init__(
+        self, torch: Any, case: Case, device: str = "cuda", *, sampled: bool = False
+    ) -> None:
         self.torch, self.case, self.device = torch, case, device
+        self._items = _some_items(case) if sampled else None
+        self._tolerances: dict[tuple[Any, bool], Any] = {}
         self.generator = torch.Generator(device).manual_seed(0)
         steps = case.steps or (1,) * len(case.a)
         whole = tuple(extent * step for extent, step in zip(case.a, steps, strict=True))
@@ -64,15 +81,21 @@ class GpuWorkload:
 
         `product_only` is for cuBLAS, which has no layer and may round the parts of K to C's type.
         """
-        expected = self._product
-        tolerance = self._tolerance(c.dtype, rounds_parts=product_only)
+        if self._items and (missing := c.isnan()).any():
+            return f"{int(missing.count_nonzero())} elements are NaN or were not written"
+        expected, key = self._product, (c.dtype, product_only)
+        if key not in self._tolerances:
+            self._tolerances[key] = self._tolerance(c.dtype, rounds_parts=product_only)
         if self.case.form == "layer" and not product_only:
             expected = (expected + self.bias).relu()
-        return first_fault(c, expected, tolerance)
+        return first_fault(self._compared(c), expected, self._tolerances[key])
 
     def error(self, c: Any) -> float:
         """Relative, in the Frobenius norm."""
-        return float((c - self._product).norm() / self._product.norm())
+        return float((self._compared(c) - self._product).norm() / self._product.norm())
+
+    def _compared(self, x: Any) -> Any:
+        return x[self._items] if self._items else x
 
     def _dtype(self, type_name: str) -> Any:
         return getattr(self.torch, DTYPES[type_name].name)
@@ -100,7 +123,7 @@ class GpuWorkload:
     @cached_property
     def _wide(self) -> tuple[Any, Any]:
         wide = self._dtype("c128" if self.case.types[2].startswith("c") else "f64")
-        return self.a.to(wide), self.b.to(wide)
+        return self._compared(self.a).to(wide), self._compared(self.b).to(wide)
 
     def _head(self, x: Any) -> Any:
         if x.is_complex():

@@ -81,6 +81,8 @@ def floor_seconds(case: Case, limits: Limits, isa: str | None) -> float | None:
     """The time that the limits allow, or None where none of them describes the case."""
     if isa == "avx2":
         limits = {name: limits[name] for name in ("memory", "fma256")}
+    if isa == "avx512_bf16":
+        limits = {name: rate for name, rate in limits.items() if not name.startswith("amx")}
     fma = limits.get("fma512", limits.get("fma256", 0.0))
     peak = {
         **dict.fromkeys(("f16", "f32", "c64"), fma),

@@ -56,6 +56,11 @@ class Libraries:
         """One of the modules of CMakeLists.txt."""
         return ctypes.CDLL(str(self.build.resolve() / "bench" / f"bench_{name}.so"))
 
+    def package(self) -> Any:
+        """The build's `matloom` for Python."""
+        sys.path.insert(0, str(self.build.resolve() / "python"))
+        return importlib.import_module("matloom")
+
     def find(self, *names: str) -> ctypes.CDLL:
         """The first of these that loads from the given folders, Python's, or the system's."""
         errors = []

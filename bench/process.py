@@ -17,13 +17,21 @@ from bench.worker import Record, Worker
 
 # Pools spin for a millisecond or two after a call: hot within a timing loop, soon asleep after it.
 SPIN_TIMES = {"GOMP_SPINCOUNT": "50000", "KMP_BLOCKTIME": "2", "OPENBLAS_THREAD_TIMEOUT": "22"}
-AVX2_CAPS = {
-    "OPENBLAS_CORETYPE": "Haswell",
-    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
-    "ONEDNN_MAX_CPU_ISA": "AVX2",
-    "ATEN_CPU_CAPABILITY": "avx2",
-    "LIBXSMM_TARGET": "hsw",
+# What holds the peers to one of our instruction sets.
+ISA_CAPS = {
+    "avx2": {
+        "OPENBLAS_CORETYPE": "Haswell",
+        "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+        "ONEDNN_MAX_CPU_ISA": "AVX2",
+        "ATEN_CPU_CAPABILITY": "avx2",
+        "LIBXSMM_TARGET": "hsw",
+    },
+    "avx512_bf16": {
+        "MKL_ENABLE_INSTRUCTIONS": "AVX512_E3",
+        "ONEDNN_MAX_CPU_ISA": "AVX512_CORE_BF16",
+    },
 }
+ISA_CAP_NAMES = {name for caps in ISA_CAPS.values() for name in caps}
 THREAD_CAPS = [
     f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "BLIS", "MATLOOM")
 ]
@@ -31,9 +39,13 @@ THREAD_CAPS = [
 
 def set_environment(isa: str | None) -> None:
     """Replaces whatever inherited settings would hold a contender back."""
-    for name in ("MATLOOM_ISA", *AVX2_CAPS, *THREAD_CAPS):
+    for name in (
+        "MATLOOM_ISA",
+        *ISA_CAP_NAMES,
+        *THREAD_CAPS,
+    ):
         os.environ.pop(name, None)
-    os.environ.update(SPIN_TIMES | (AVX2_CAPS if isa == "avx2" else {}))
+    os.environ.update(SPIN_TIMES | ISA_CAPS.get(isa or "", {}))
     if isa:
         os.environ["MATLOOM_ISA"] = isa
 

@@ -6,10 +6,17 @@ import time
 from pathlib import Path
 from typing import Any
 
-from bench.families import Family
+from bench.families import Family, load_families
+from bench.matrices import Matrix
 from bench.score import Row
 
 SAVE_SECONDS = 1.0  # saving after each of many short cases would slow the run
+
+
+def as_measured(name: str, record: dict[str, Any]) -> Family:
+    """The family with the matrices or the seed that its record names."""
+    matrices = [Matrix(*each) for each in record.get("matrices", {}).items()]
+    return load_families(matrices, record.get("seed"))[name]
 
 
 class Results:
@@ -25,7 +32,8 @@ class Results:
     def add(self, family: Family, setup: dict[str, Any], row: Row) -> None:
         """Replaces the same case's row, drops cases that the family no longer has."""
         order = {case.name: place for place, case in enumerate(family.cases)}
-        rows = self.data["families"].get(family.name, {"rows": []})["rows"]
+        old = self.data["families"].get(family.name, {"rows": []})
+        rows = old["rows"] if old.get("seed") == setup.get("seed") else []
         latest = {(each["case"], each["threads"]): each for each in (*rows, row)}
         kept = [each for each in latest.values() if each["case"] in order]
         kept.sort(key=lambda each: (order[each["case"]], each["threads"]))
@@ -56,15 +64,22 @@ class Results:
             partial.replace(self.path)
 
 
-def merge_programs(source: Path, folder: Path) -> Path:
-    """Adds the programs in `source` to its machine's file in `folder`, or starts such a file."""
+def merge_results(source: Path, folder: Path) -> Path:
+    """Adds the programs and families in `source` to its machine's file in `folder`."""
     data = json.loads(source.read_text())
-    if not data.get("programs"):
-        raise ValueError("it holds no results of programs")
+    if not (data.get("programs") or data.get("families")):
+        raise ValueError("it holds no results of programs or families")
+    if unknown := data.get("families", {}).keys() - load_families().keys():
+        raise ValueError(f"no family is named {min(unknown)}")
     files = {json.loads(file.read_text())["machine"]: file for file in folder.glob("*.json")}
     new_name = "-".join(re.findall(r"[a-z0-9]+", data["machine"].lower().replace("(r)", "")))
     path = files.get(data["machine"], folder / f"{new_name}.json")
     results = Results(path, data["machine"])
-    for row in data["programs"]:
+    for row in data.get("programs", ()):
         results.add_program(row)
+    for name, record in data.get("families", {}).items():
+        family = as_measured(name, record)
+        for row in record["rows"]:
+            results.add(family, record, row)
+    results.save()
     return path

@@ -3,11 +3,12 @@
 import datetime
 import re
 import time
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from bench import machine, score
-from bench.families import Case, Family
+from bench import causes, machine, score
+from bench.families import LOSS, Case, Family
 from bench.native import Libraries
 from bench.process import FamilyProcess, MatloomCrashError, set_environment
 from bench.results import Results
@@ -39,9 +40,39 @@ def summary_line(family: Family, figure: score.Figure) -> str:
         f"{family.name} / {figure.comparison.label} / {figure.where}: {figure.mean:.2f}, "
         f"worst {figure.worst.value:.2f} ({figure.worst.case})"
     )
+    if figure.comparison.lost is not None:
+        line += f", {figure.lost:.0%} under {LOSS}"
     if figure.under_floor:
         line += f", {len(figure.under_floor)} under the floor"
     return f"{line} [{figure.target}] {figure.verdict}" if figure.target else line
+
+
+def summary_lines(family: Family, rows: list[score.Row]) -> list[str]:
+    lines = []
+    for figure in score.figures(family, rows):
+        lines.append(summary_line(family, figure))
+        lines += [f"    {line}" for line in causes.explain(family, figure, rows)]
+    return lines
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which of a family's cases run."""
+
+    match: re.Pattern[str]
+    types: list[str] | None = None  # of A
+    drawn: int | None = None  # the most of a census's, for each type
+
+    def of(self, family: Family) -> list[Case]:
+        seen: Counter[str] = Counter()
+        cases = []
+        for case in family.cases:
+            kind = case.types[0]
+            if self.match.search(case.name) and kind in (self.types or [kind]):
+                seen[kind] += 1
+                if not (family.drawn and self.drawn and seen[kind] > self.drawn):
+                    cases.append(case)
+        return cases
 
 
 @dataclass
@@ -50,7 +81,7 @@ class Run:
     results: Results
     thread_counts: list[int]
     rounds: int
-    match: re.Pattern[str]
+    choice: Choice
     isa: str | None
     process: FamilyProcess | None = None  # that of the latest family
 
@@ -67,10 +98,11 @@ class Run:
                 failures.append(f"FAILED: {family.name}, after {len(rows)} results: {error}")
             wrong = dict.fromkeys(row["case"] for row in rows if score.failure(row))
             failures += [f"FAILED: {family.name}: {name}" for name in wrong]
-            lines = [summary_line(family, figure) for figure in score.figures(family, rows)]
+            lines = summary_lines(family, rows)
             if lines:
                 lines += score.preparation_summary(rows)
-                lines.append(f"{family.name} took {time.perf_counter() - start:.0f} s")
+                seed = f", with --seed {family.seed}" * family.drawn
+                lines.append(f"{family.name} took {time.perf_counter() - start:.0f} s{seed}")
                 say("\n".join(lines))
             summary += lines
         self._close()
@@ -91,7 +123,7 @@ class Run:
         self.process = None
 
     def _family(self, family: Family, rows: list[score.Row]) -> None:
-        cases = [case for case in family.cases if self.match.search(case.name)]
+        cases = self.choice.of(family)
         files = [case.matrix for case in family.cases if case.matrix and case.matrix.path]
         if family.sparse and not files:
             say(f"\n== {family.name}")
@@ -108,12 +140,13 @@ class Run:
             return
         isa = family.isa or self.isa
         set_environment(isa)
+        chosen = replace(family, cases=cases) if family.drawn else family
         if self.process and self.process.family.interface == family.interface == "cuda":
-            self.process.switch_to(family)
+            self.process.switch_to(chosen)
         else:
             self._close()
         limits = {} if family.interface == "cuda" else self._limits
-        process = self.process = self.process or FamilyProcess(family, self.libraries)
+        process = self.process = self.process or FamilyProcess(chosen, self.libraries)
         try:
             setup = process.setup
             if "skipped" in setup:
@@ -124,6 +157,10 @@ class Run:
                 say(f"copy bandwidth: {limits[0]['memory'] / 1e9:.0f} GB/s")
             if family.interface == "sycl":
                 limits = {machine.cpu_count(): limits[machine.cpu_count()]}
+            if family.drawn:
+                limits = {max(limits): limits[max(limits)]}
+                setup["seed"] = family.seed
+                say(f"seed: {family.seed}")
             setup.update(date=datetime.date.today().isoformat(), isa=isa, limits=limits)
             if family.sparse:  # a report has no folder to find the cases in
                 setup["matrices"] = {each.name: each.is_complex for each in files}
@@ -150,7 +187,10 @@ class Run:
         rates: machine.Limits,
         isa: str | None,
     ) -> score.Row:
-        record = process.measure(case, threads, self.rounds)
+        try:
+            record = process.measure(case, threads, self.rounds)
+        except MatloomCrashError as error:
+            raise MatloomCrashError(f"{error}, in {case.name}") from None
         case = replace(case, entries=record.get("entries", 0))
         row = {"case": case.name, "threads": threads, "operations": case.operations}
         return row | record | {"floor_seconds": machine.floor_seconds(case, rates, isa)}

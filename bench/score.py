@@ -4,7 +4,7 @@ import statistics
 from dataclasses import dataclass
 from typing import Any
 
-from bench.families import Comparison, Family
+from bench.families import LOSS, Comparison, Family
 from bench.timing import OURS
 
 Row = dict[str, Any]  # one case at one thread count, as the results file holds it
@@ -67,6 +67,11 @@ class Figure:
         return [x for x in self.ratios if x.value < (self.comparison.floor_of(x.case) or 0)]
 
     @property
+    def lost(self) -> float:
+        """The share of the cases under LOSS."""
+        return sum(each.value < LOSS for each in self.ratios) / len(self.ratios)
+
+    @property
     def where(self) -> str:
         return place(self.threads)
 
@@ -76,6 +81,9 @@ class Figure:
         notes = {
             "floor": "".join(f" ({x:g} at {word})" for word, x in self.comparison.floors.items())
         }
+        if (lost := self.comparison.lost) is not None:
+            notes["must"] = f" with {lost:.0%} under {LOSS}" * (lost < 1)
+            notes["goal"] = f" with 0% under {LOSS}"
         return ", ".join(f"{name} {x:g}{notes.get(name, '')}" for name, x in bounds if x)
 
     @property
@@ -83,11 +91,12 @@ class Figure:
         must, floor, goal = self.comparison.must, self.comparison.floor, self.comparison.goal
         if len(self.ratios) < self.expected_cases:
             return f"only {len(self.ratios)} of {self.expected_cases} cases"
-        if must and self.mean < must:
+        lost = self.comparison.lost
+        if (must and self.mean < must) or (lost is not None and self.lost > lost):
             return "missed"
         if self.under_floor:
             return "under floor"
-        if goal and self.mean >= goal:
+        if goal and self.mean >= goal and (lost is None or not self.lost):
             return "goal met"
         return "met" if must or floor else ""
 

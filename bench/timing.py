@@ -7,13 +7,15 @@ import statistics
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 
 from bench.workload import Workload
 
 OURS = "matloom"
+FORCED = "matloom forced"  # each plan that the planner did not choose
 
 SETTLE_SECONDS = 0.2  # longer than any pool spins
+SET_UP_SECONDS = 0.05  # a first call under this may have gone to generating a kernel
 STAT_BYTES = 64  # of a thread's status line: enough for its number, name and state
 
 # A peer stops being repeated once, after so many rounds, even its best time is this many times
@@ -34,6 +36,7 @@ class Pace:
     long_call: float = 0.025  # a call this long gains nothing from warming
     long_first_call: float = HOPELESS_SECONDS  # is a sample, for a contender that starts warm
     enough: float = math.inf  # a race this old ends once it has had the fewest rounds
+    plenty: float = math.inf  # and one whose samples add up to this ends after any round
     warm_up_confirms: bool = False  # a slow first sample, which then needs no second
     threaded: bool = True  # otherwise a turn leaves no threads for the next to wait for
 
@@ -48,6 +51,8 @@ BRISK = Pace(
     enough=0.06,
     warm_up_confirms=True,
 )
+# A few of a census's cases would take most of its time, and long calls vary the least.
+CENSUS = replace(BRISK, enough=0.04, plenty=0.15)
 
 
 def _nothing() -> None:
@@ -132,6 +137,8 @@ def _take_sample(contender: Contender, pace: Pace) -> None:
         contender.samples.append(estimate)
     else:
         if first:
+            if not contender.starts_warm and pace.long_call <= estimate < SET_UP_SECONDS:
+                estimate = contender.run(1)
             contender.work.poison_sample()
         if estimate < pace.long_call:
             contender.warm_up_seconds = _warm(contender, pace)
@@ -178,6 +185,8 @@ def race(
     start = time.perf_counter()
     for turn in range(rounds):
         if turn >= FEWEST_ROUNDS and time.perf_counter() - start > pace.enough:
+            break
+        if sum(sum(each.samples) for each in contenders) > pace.plenty:
             break
         running = [
             each

@@ -8,14 +8,16 @@ from typing import Any
 from bench import peers, timing
 from bench.families import Case, Family
 from bench.gpu import Gpu
+from bench.gpu_eager import EagerRace
+from bench.gpu_routes import race_routes
 from bench.gpu_sparse import SparseRace
 from bench.gpu_sparse_workload import GpuSparseWorkload
 from bench.native import Libraries
 from bench.peers import sycl
 from bench.peers.peer import Peer
 from bench.sparse_workload import SparseWorkload
-from bench.timing import OURS, Contender, Outcome
-from bench.workload import Workload, aligned
+from bench.timing import FORCED, OURS, Contender, Outcome
+from bench.workload import CENSUS_SIDE, Workload, aligned, reserve
 
 Record = dict[str, Any]
 
@@ -27,6 +29,7 @@ class Worker:
     loaded: list[tuple[str, Peer]] = field(default_factory=list)
     gpu: Gpu | None = None
     sparse_race: SparseRace | None = None
+    eager_race: EagerRace | None = None
     work: Workload | None = None
     family: Family = field(init=False)
 
@@ -38,12 +41,13 @@ class Worker:
             try:
                 self.gpu = self.gpu or Gpu(self.libraries)
                 self.sparse_race = SparseRace(self.gpu) if family.sparse else None
+                self.eager_race = EagerRace(self.gpu) if family.eager else None
             except (ImportError, OSError) as error:
                 return {"skipped": str(error)}
-            race = self.sparse_race
+            race = self.sparse_race or self.eager_race
             return {
                 "peers": race.descriptions() if race else self.gpu.descriptions(family),
-                "copy_bandwidth": self.gpu.copy_bandwidth(),
+                "copy_bandwidth": self.gpu.copy_bandwidth,
             }
         try:
             self.loaded.append((OURS, peers.matloom_loader(self.family)(self.libraries)))
@@ -75,11 +79,10 @@ class Worker:
             work = GpuSparseWorkload(self.sparse_race.gpu.torch, case)
             return _record(*self.sparse_race.race(work, rounds)) | {"entries": work.case.entries}
         if self.gpu:
-            return _record(self.gpu.race(self.family, case, rounds), {})
+            return self._on_gpu(self.gpu, case, rounds)
         if self.work is None or self.work.case != case:
             self.announce(OURS)  # no peer is to blame for a file that cannot be read
-            allocate = sycl.shared if self.family.interface == "sycl" else aligned
-            self.work = SparseWorkload(case) if case.matrix else Workload(case, allocate)
+            self.work = self._workload(case)
         groups = self.family.groups(case)
         contenders: list[Contender] = []
         refused = {}
@@ -91,7 +94,8 @@ class Worker:
                 except (RuntimeError, TypeError, ValueError) as error:
                     refused[name] = f"raised {error}"
         if not case.matrix:
-            timing.race(contenders, groups, rounds, self.announce)
+            pace = timing.CENSUS if self.family.drawn else timing.THOROUGH
+            timing.race(contenders, groups, rounds, self.announce, pace)
             return _record(contenders, refused)
         for contender in contenders:
             contender.starts_warm = self.work.case.large
@@ -99,6 +103,29 @@ class Worker:
             contenders, groups, rounds, self.announce, replace(timing.BRISK, threaded=threads > 1)
         )
         return _record(contenders, refused) | {"entries": self.work.case.entries}
+
+    def _workload(self, case: Case) -> Workload:
+        if case.matrix:
+            return SparseWorkload(case)
+        if not self.family.drawn:
+            return Workload(case, sycl.shared if self.family.interface == "sycl" else aligned)
+        if self.work is None or self.work.case.types != case.types:
+            reserve([each for each in self.family.cases if each.types == case.types])
+        return Workload(case, side=CENSUS_SIDE)
+
+    def _on_gpu(self, gpu: Gpu, case: Case, rounds: int) -> Record:
+        outcomes: Sequence[Outcome]
+        try:
+            if self.eager_race:
+                outcomes = self.eager_race.race(self.family, case, rounds)
+            elif FORCED in self.family.peers:
+                outcomes = race_routes(gpu, gpu.workload(self.family, case), rounds)
+            else:
+                outcomes = gpu.race(self.family, case, rounds)
+        except RuntimeError as error:
+            gpu.torch.cuda.synchronize()  # raises again unless the next case can run
+            return _record([], {OURS: f"the case raised {error}"})
+        return _record(outcomes, {}) | {"multiprocessors": gpu.multiprocessors}
 
 
 def _rounded(value: float) -> float:

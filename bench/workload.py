@@ -1,15 +1,15 @@
 """The arrays of a case, and the check of a result against a higher-precision one."""
 
 import math
-from collections.abc import Callable
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.families import DTYPES, Case, Shape
+from bench.families import DTYPES, MOST_DRAWN_BYTES, Case, Shape
 
 Array = NDArray[Any]
 Allocate = Callable[[int, np.dtype[Any]], Array]
@@ -18,7 +18,7 @@ ALIGNMENT = 64
 RANDOM_PERIOD = 1_000_003  # a prime, so that rows and batch items do not repeat in step with it
 SAMPLED_PRODUCTS = 2**23  # multiplications in a reference: tens of milliseconds in long double
 SAMPLED_SIDE = 96  # rows, and columns, of one matrix
-SAMPLED_ELEMENTS = SAMPLED_SIDE**2
+CENSUS_SIDE = 24  # in its place, where a reference must take only milliseconds
 POISON = 0xFF  # in every byte: NaN in each floating-point type, -1 in an integer
 
 _pools: dict[tuple[int, str, Allocate], Array] = {}
@@ -40,6 +40,28 @@ def random_values(count: int, dtype: np.dtype[Any], seed: int) -> Array:
     return generator.uniform(-1, 1, count).astype(dtype)
 
 
+def _filled(pool: Array, role: int) -> Array:
+    if role < 2:
+        period = random_values(min(len(pool), RANDOM_PERIOD), pool.dtype, seed=role)
+        for start in range(0, len(pool), RANDOM_PERIOD):
+            pool[start : start + RANDOM_PERIOD] = period[: len(pool) - start]
+    return pool
+
+
+@cache
+def _room(role: int) -> Array:
+    """Only the pages that are used take memory."""
+    return aligned(MOST_DRAWN_BYTES, DTYPES["u8"])
+
+
+def reserve(cases: Sequence[Case]) -> None:
+    """Makes the pools for drawn cases of one type at once, in the memory of the type before."""
+    _pools.clear()
+    for role, name in enumerate(cases[0].types):
+        count = max(math.prod((case.a, case.b, case.c)[role]) for case in cases)
+        _pools[role, name, aligned] = _filled(_room(role).view(DTYPES[name])[:count], role)
+
+
 def operand(
     role: int, type_name: str, shape: Shape, order: str, allocate: Allocate = aligned
 ) -> Array:
@@ -47,12 +69,10 @@ def operand(
     count, dtype = math.prod(shape), DTYPES[type_name]
     key = role, type_name, allocate
     if len(_pools.get(key, ())) < count:
-        pool = _pools[key] = allocate(count, dtype)
-        if role < 2:
-            period = random_values(min(count, RANDOM_PERIOD), dtype, seed=role)
-            for start in range(0, count, RANDOM_PERIOD):
-                pool[start : start + RANDOM_PERIOD] = period[: count - start]
-    return _pools[key][:count].reshape(shape, order="F" if order == "c" else "C")
+        _pools[key] = _filled(allocate(count, dtype), role)
+    if order == "c" and len(shape) > 1:
+        return _pools[key][:count].reshape(*shape[:-2], shape[-1], shape[-2]).swapaxes(-1, -2)
+    return _pools[key][:count].reshape(shape)
 
 
 def sample(extent: int, count: int) -> Array:
@@ -61,11 +81,20 @@ def sample(extent: int, count: int) -> Array:
     return np.union1d(chosen, [0, extent - 1])
 
 
+def _may_hold_nan(x: Array) -> bool:
+    """Several times as fast as `isnan`, and more so for the types that NumPy converts singly."""
+    if x.itemsize > 2:
+        return x.dtype.kind == "c" or bool(np.isnan(x.max()))
+    # The bits of a NaN are above those of the infinity of its sign.
+    ends = ((np.int16, np.inf), (np.uint16, -np.inf))
+    return any(x.view(bits).max() > np.array(end, x.dtype).view(bits) for bits, end in ends)
+
+
 class Workload:
     """`a`, `b` and `c` of one case, which all its contenders share."""
 
-    def __init__(self, case: Case, allocate: Allocate = aligned) -> None:
-        self.case = case
+    def __init__(self, case: Case, allocate: Allocate = aligned, side: int = SAMPLED_SIDE) -> None:
+        self.case, self._side = case, side
         steps = case.steps or (1,) * len(case.a)
         whole = tuple(extent * abs(step) for extent, step in zip(case.a, steps, strict=True))
         slices = tuple(slice(None, None, step) for step in steps)
@@ -101,7 +130,7 @@ class Workload:
                 f"{wrong.sum()} of {wrong.size} sampled elements are wrong, such as "
                 f"{actual[wrong][0]:.9g} for {expected[wrong][0]:.9g}"
             )
-        if whole and self._inexact:
+        if whole and self._inexact and _may_hold_nan(self.c):
             missing = np.isnan(self.c)
             count = np.count_nonzero(np.tril(missing) if self.case.form == "triangle" else missing)
             if count:
@@ -122,7 +151,7 @@ class Workload:
     @cached_property
     def _indices(self) -> tuple[Array, ...]:
         items, m, n = self._batches()[2].shape
-        elements = max(1, min(SAMPLED_ELEMENTS, SAMPLED_PRODUCTS // self.a.shape[-1]))
+        elements = max(1, min(self._side**2, SAMPLED_PRODUCTS // self.a.shape[-1]))
         rows, columns = (sample(extent, math.isqrt(elements)) for extent in (m, n))
         return np.ix_(sample(items, elements // (len(rows) * len(columns))), rows, columns)
 

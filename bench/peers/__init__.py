@@ -17,6 +17,7 @@ from bench.peers import (
     tiles,
 )
 from bench.peers.peer import Peer
+from bench.timing import FORCED
 
 # In the order of loading. Names are bound at load time, and MKL puts its BLAS and OpenMP names in
 # the global scope, where they would capture the calls of any library loaded after it.
@@ -25,6 +26,7 @@ LOADERS: list[tuple[str, Callable[[Libraries], Peer]]] = [
     ("matloom default", ours.Default),
     ("matloom f32", ours.Float32),
     ("matloom direct", ours.Direct),
+    (FORCED, ours.Forced),
     ("matloom plain", partial(python.OnTensors, name="matloom plain")),
     ("matloom cpu", sycl.WithoutQueue),
     (tiles.DIRECT, partial(tiles.AmxLayer, name=tiles.DIRECT)),
@@ -55,6 +57,8 @@ def matloom_loader(family: Family) -> Callable[[Libraries], Peer]:
         return blas.DropIn
     if family.interface == "sycl":
         return sycl.OnQueue
+    if family.interface == "tensors":
+        return python.Tensors
     if family.interface == "torch":
         return python.OnTensors
     if family.interface == "python":

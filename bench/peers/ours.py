@@ -4,17 +4,19 @@ import ctypes
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from bench.families import Case
 from bench.native import Array, Libraries, describe_array, text_from
-from bench.timing import OURS, Contender
+from bench.timing import FORCED, OURS, Contender
 from bench.workload import Workload
 
 PRECISIONS = {"tf32": 1, "split": 2}  # the values of matloom::Precision
+MOST_ADDED_WORKSPACE = 2**30  # bytes, beyond the chosen plan's, of a forced one that is tried
 
 
 class Job(ctypes.Structure):
-    """Mirrors `Job` in native/matloom.cpp."""
+    """Mirrors `Job` in native/dense_job.hpp."""
 
     _fields_ = (
         ("a", Array),
@@ -42,6 +44,12 @@ def job_for(case: Case, arrays: Iterable[Array]) -> Job:
     )
 
 
+class ForcedPlan(NamedTuple):
+    number: int  # which `multiply_forced` takes
+    added_workspace: int
+    text: str
+
+
 class Matloom:
     def __init__(self, libraries: Libraries) -> None:
         self.libraries = libraries
@@ -50,6 +58,17 @@ class Matloom:
 
     def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
         yield self._contender(OURS, work, threads)
+
+    def forced_plans(self, job: Job) -> list[ForcedPlan]:
+        """Those that differ from the chosen one. Their numbers hold until the next call of this."""
+        lines = text_from(self.module.list_plans, ctypes.byref(job)).splitlines()
+        job.raise_error()
+        listed = [line.split(" ", 1) for line in lines]
+        plans = [
+            ForcedPlan(number, int(workspace) - int(listed[0][0]), text)
+            for number, (workspace, text) in enumerate(listed)
+        ]
+        return [plan for plan in plans[1:] if plan.added_workspace <= MOST_ADDED_WORKSPACE]
 
     def _contender(self, name: str, work: Workload, threads: int) -> Contender:
         job = job_for(work.case, map(describe_array, (work.a, work.b, work.c)))
@@ -64,6 +83,15 @@ class Matloom:
 class Direct(Matloom):
     def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
         yield self._contender("matloom direct", work, threads)
+
+
+class Forced(Matloom):
+    def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
+        job = job_for(work.case, map(describe_array, (work.a, work.b, work.c)))
+        self.module.set_threads(threads)
+        for plan in self.forced_plans(job):
+            run = self.libraries.loop(self.module.multiply_forced, job, plan.number)
+            yield Contender(FORCED, work, run, variant=plan.text, finish=job.raise_error)
 
 
 class Serial(Matloom):

@@ -1,7 +1,6 @@
 """The contenders that are called from Python: matloom's package, NumPy and PyTorch."""
 
 import importlib
-import sys
 import timeit
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -35,8 +34,7 @@ def _contender(
 
 class Package:
     def __init__(self, libraries: Libraries) -> None:
-        sys.path.insert(0, str(libraries.build.resolve() / "python"))
-        self.matloom = importlib.import_module("matloom")
+        self.matloom = libraries.package()
         self.blas = ThreadpoolController().select(user_api="blas")
         self.description = f"{self.matloom.__version__}, from Python"
 
@@ -86,6 +84,25 @@ class PyTorch:
         prepare = partial(self.torch.set_num_threads, threads)
         contender = _contender("PyTorch", work, matmul, partial(tensor_of, self.torch))
         yield replace(contender, prepare=prepare, variant=variant)
+
+
+class Tensors(Package):
+    """`matloom.matmul` on PyTorch's own operands, so that both sides pay for a call from Python."""
+
+    def __init__(self, libraries: Libraries) -> None:
+        self.torch = importlib.import_module("torch")
+        super().__init__(libraries)
+
+    def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
+        def prepare() -> None:
+            self.matloom.set_num_threads(threads)
+            self.torch.set_num_threads(threads)  # whose threads our tasks run on
+
+        prepare()
+        wrap = partial(tensor_of, self.torch)
+        plan = str(self.matloom.explain(wrap(work.a), wrap(work.b), out=wrap(work.c)))
+        contender = _contender(OURS, work, self.matloom.matmul, wrap)
+        yield replace(contender, prepare=prepare, kernel=plan)
 
 
 class OnTensors(Package):

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from bench import scaling, score
-from bench.families import Comparison, Family, load_families
+from bench import causes, scaling, score
+from bench.families import LOSS, Comparison, Family, load_families
 from bench.markdown import aligned, marked
 from bench.report.machines import Machine, Record
 from bench.timing import OURS
@@ -28,9 +28,18 @@ def _verdicts(family: Family, record: Record) -> str:
     for figure in score.figures(family, record["rows"]):
         loss, worst = score.LIMIT not in figure.comparison.against, figure.worst
         cells = [figure.comparison.label, figure.where, marked(figure.mean, loss=loss)]
+        if figure.comparison.lost is not None:
+            cells[-1] += f", {figure.lost:.0%} under {LOSS}"
         cells += [f"{marked(worst.value, loss=loss)} `{worst.case}`"]
         rows.append([*cells, figure.target, figure.verdict])
     return aligned(["Against", "On", "Figure", "Worst case", "Target", "Verdict"], rows)
+
+
+def _explanations(family: Family, record: Record) -> Iterator[str]:
+    for figure in score.figures(family, record["rows"]):
+        if lines := causes.explain(family, figure, record["rows"], most=None):
+            yield f"Against {figure.comparison.label}, on {figure.where}:"
+            yield "\n".join(f"- {line}" for line in lines)
 
 
 def _limits(record: Record) -> str:
@@ -135,9 +144,11 @@ def _family(family: Family, record: Record) -> list[str]:
     return [
         f"## {family.name}",
         f"{family.title}. Measured on {record['date']}."
+        + (f" Seed: {family.seed}." if family.drawn else "")
         + (f" Peers: {peers}." if peers else "")
         + (f" Absent: {absent}." if absent else ""),
         _verdicts(family, record),
+        *_explanations(family, record),
         (_sparse_table if family.sparse else _dense_table)(family, record["rows"]),
         *(("Left out as wrong:", "\n".join(dict.fromkeys(faults))) if faults else ()),
         *([_limits(record)] if record["limits"] else ()),

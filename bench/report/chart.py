@@ -1,5 +1,6 @@
-"""The manual's chart: each program, and each family that races another library, on all threads."""
+"""The manual's charts: one of every program and family, and one of each census's cases."""
 
+import math
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -7,6 +8,8 @@ import matplotlib
 from matplotlib.figure import Figure as Canvas
 from matplotlib.lines import Line2D
 
+from bench import score
+from bench.families import LOSS
 from bench.report import digest
 from bench.report.machines import Machine, Place
 from bench.whole import tables
@@ -78,7 +81,39 @@ def _draw_panel(axes: Any, rows: Rows, styles: dict[str, tuple[str, str]]) -> No
     axes.spines[["left", "right", "top"]].set_visible(False)
 
 
+def _draw_census(axes: Any, census: digest.Census) -> None:
+    sizes = {case.name: case.operations // 2 for case in census.family.cases}
+    for index, figure in enumerate(census.figures):
+        colour, marker = STYLES[index % len(STYLES)]
+        x, y = zip(*((sizes[each.case], each.value) for each in figure.ratios), strict=True)
+        label = f"{figure.comparison.label}: {figure.mean:.2f}, {figure.lost:.0%} under {LOSS}"
+        axes.plot(x, y, marker, color=colour, markersize=2.5, markeredgewidth=0, label=label)
+    axes.axhline(1, color="black", linewidth=0.8, zorder=1)
+    axes.axhline(LOSS, color="black", linewidth=0.8, linestyle=":", zorder=1)
+    axes.set_xscale("log")
+    axes.set_yscale("log", base=2)
+    axes.yaxis.set_major_formatter("{x:g}")
+    hardware, threads = census.place
+    where = f"{hardware}, {score.place(threads)}" if threads else hardware
+    axes.set_title(f"{census.family.name}: {where}", fontsize="medium", fontweight="bold")
+    axes.set(xlabel="Multiply-adds", ylabel="Times as fast with matloom")
+    axes.spines[["right", "top"]].set_visible(False)
+    axes.legend(fontsize="small", markerscale=2)
+
+
+def draw_censuses(censuses: list[digest.Census], path: Path) -> None:
+    """A panel for each, with every case's figure against its size."""
+    columns = min(len(censuses), 2)
+    rows = math.ceil(len(censuses) / columns)
+    with matplotlib.rc_context(SETTINGS):
+        canvas = Canvas((5 * columns, 3.4 * rows), layout="constrained")
+        for index, census in enumerate(censuses):
+            _draw_census(canvas.add_subplot(rows, columns, index + 1), census)
+        canvas.savefig(path, metadata={"Date": None})
+
+
 def draw_chart(machines: list[Machine], path: Path) -> None:
+    """Each program, and each family that races another library, on all threads."""
     panels = {
         "Programs under matloom run": program_marks(machines),
         "Kernels: mean, and line to worst case": family_marks(machines),

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from bench import score
 from bench.families import Comparison, Family, load_families
 from bench.report.machines import Machine, Place
 from bench.score import Figure, Row
-from bench.timing import OURS
+from bench.timing import FORCED, OURS
 from bench.whole import catalogue, tables
 
 MISSES = ("missed", "under floor")
@@ -47,7 +48,8 @@ def headline(family: Family) -> Comparison:
     if not same:
         return first
     match = "|".join(f"(?:{each.match})" for each in (first, *same))
-    return Comparison(", ".join(first.against).replace(OURS, "our"), first.against, match)
+    peers = ", ".join(first.against).replace(OURS, "our")
+    return Comparison("our best plan" if FORCED in first.against else peers, first.against, match)
 
 
 def _add(line: Line, machine: Machine, family: Family, shown: Comparison, rows: list[Row]) -> None:
@@ -79,6 +81,27 @@ def other_races(machines: list[Machine]) -> Iterator[Line]:
         for race in _races(family):
             if race.against != headline(family).against:
                 yield _line(machines, family, race)
+
+
+class Census(NamedTuple):
+    """A family with drawn cases, as one place measured it."""
+
+    family: Family
+    place: Place
+    figures: list[Figure]
+
+
+def censuses(machines: list[Machine]) -> list[Census]:
+    """Those against another library."""
+    found = []
+    for machine in machines:
+        for family, record in machine.families:
+            if family.drawn and FORCED not in family.peers:
+                figures = score.figures(family, record["rows"])
+                for threads in sorted({each.threads for each in figures}):
+                    here = [each for each in figures if each.threads == threads]
+                    found.append(Census(family, machine.place(threads), here))
+    return found
 
 
 def program_lines(machines: list[Machine]) -> list[Line]:

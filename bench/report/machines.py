@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bench.families import Family, load_families
-from bench.matrices import Matrix
+from bench.results import as_measured
 from bench.scaling import Series
 from bench.score import Row
 from bench.whole.catalogue import CASES
@@ -36,10 +36,6 @@ class Machine:
         return Place(self.cpu if threads else self.gpu, threads)
 
 
-def _as_measured(name: str, record: Record) -> Family:
-    return load_families([Matrix(*each) for each in record.get("matrices", {}).items()])[name]
-
-
 def _read(file: Path, names: dict[str, str]) -> Machine:
     """Leaves out the families and programs that the benchmark no longer has."""
     data = json.loads(file.read_text())
@@ -51,13 +47,16 @@ def _read(file: Path, names: dict[str, str]) -> Machine:
         data["machine"],
         names.get("cpu", file.stem),
         names.get("gpu", f"{file.stem} GPU"),
-        [(_as_measured(x, records[x]), records[x]) for x in load_families() if x in records],
+        [(as_measured(x, records[x]), records[x]) for x in load_families() if x in records],
         sorted(programs, key=lambda row: (-row["threads"], order[row["group"], row["case"]])),
         data.get("scaling", []),
     )
 
 
 def load_machines(folder: Path) -> list[Machine]:
+    """`folder` may also be a single file."""
+    if folder.is_file():
+        return [_read(folder, {})]
     listing = folder / "names.toml"
     names = tomllib.loads(listing.read_text()) if listing.exists() else {}
     files = {file.stem: file for file in sorted(folder.glob("*.json"))}

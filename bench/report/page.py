@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
+from bench.report.digest import censuses
 from bench.report.machines import Machine
-from bench.report.summary import PARTS
+from bench.report.summary import CENSUS_CHART, PARTS
 
 BEGIN = "<!-- python -m bench report: {} -->"
 END = "<!-- end -->"
@@ -20,8 +21,10 @@ def rewritten(text: str, machines: list[Machine]) -> str:
 
 
 def write_page(page: Path, machines: list[Machine]) -> None:
-    """Also draws the chart beside it."""
-    from bench.report.chart import draw_chart  # nothing else needs Matplotlib
+    """Also draws the charts beside it."""
+    from bench.report.chart import draw_censuses, draw_chart  # nothing else needs Matplotlib
 
     page.write_text(rewritten(page.read_text(), machines))
     draw_chart(machines, page.with_suffix(".svg"))
+    if found := censuses(machines):
+        draw_censuses(found, page.with_name(CENSUS_CHART))

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from bench import scaling, score
+from bench.families import LOSS
 from bench.markdown import marked, table
 from bench.report import digest
 from bench.report.digest import Line
@@ -19,6 +20,7 @@ from bench.whole import tables
 from bench.whole.catalogue import BARE_TWIN, CONTENDERS, PASSED_ON, PROGRAMS, RUN, SETTING, TWIN
 
 WIDTH = 120  # of the manual's prose
+CENSUS_CHART = "census.svg"
 
 
 def _name(place: Place) -> str:
@@ -176,6 +178,23 @@ def kernels(machines: list[Machine], *, device: str) -> list[str]:
     return [_family_table(machines, lines), *map(_prose, notes)]
 
 
+def census(machines: list[Machine]) -> list[str]:
+    rows = [
+        [
+            *(each.family.name, figure.comparison.label, _name(each.place)),
+            *(str(each.family.seed), str(len(figure.ratios))),
+            marked(figure.mean, loss=True) + " †" * (figure.verdict in digest.MISSES),
+            f"{figure.lost:.0%}",
+            f"{marked(figure.worst.value, loss=True)} `{figure.worst.case}`",
+        ]
+        for each in digest.censuses(machines)
+        for figure in each.figures
+    ]
+    header = ["Family", "Against", "On", "Seed", "Cases", "Mean", f"Under {LOSS}", "Worst case"]
+    chart = f"![Each case's figure against its size]({CENSUS_CHART})"
+    return [table(header, rows), chart] if rows else []
+
+
 def _growth(series: scaling.Series | None) -> str:
     if not series:
         return ""
@@ -204,5 +223,6 @@ PARTS: dict[str, Callable[[list[Machine]], list[str]]] = {
     "calls": calls,
     "setting": setting,
     **{device: partial(kernels, device=device) for device in ("cpu", "gpu", "sycl")},
+    "census": census,
     "scaling": growth,
 }

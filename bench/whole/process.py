@@ -8,11 +8,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from bench.process import AVX2_CAPS, SPIN_TIMES, THREAD_CAPS
+from bench.process import ISA_CAP_NAMES, SPIN_TIMES, THREAD_CAPS
 from bench.whole.catalogue import BARE_TWIN, OPENBLAS_SETTING, RUN, SETTING, TWIN
 
 ROOT = Path(__file__).parents[2]
-NOT_INHERITED = {*AVX2_CAPS, *SPIN_TIMES, *THREAD_CAPS, "OPENBLAS_L2_SIZE", "OMP_WAIT_POLICY"}
+NOT_INHERITED = {*ISA_CAP_NAMES, *SPIN_TIMES, *THREAD_CAPS, "OPENBLAS_L2_SIZE", "OMP_WAIT_POLICY"}
 
 
 class WorkerError(Exception):

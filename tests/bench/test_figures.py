@@ -9,7 +9,7 @@ from bench.machine import floor_seconds
 from bench.matrices import Matrix
 from bench.results import Results
 
-FAMILIES = load_families([Matrix("real", False), Matrix("complex", True)])
+FAMILIES = load_families([Matrix("real", False), Matrix("complex", True)], seed=1)
 TWO_CASES = list(expand({"types": ["f32", "f64"], "sizes": ["4"]}))
 SETUP = {"date": "2026-01-01", "peers": {"MKL": "1.0"}, "absent": {"BLIS": "none"}, "limits": {}}
 

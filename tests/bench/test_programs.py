@@ -9,7 +9,7 @@ import sys
 from dataclasses import replace
 
 import pytest
-from bench.results import Results, merge_programs
+from bench.results import Results, merge_results
 from bench.whole import tables, twins
 from bench.whole.catalogue import CASES, PROGRAMS
 from bench.whole.process import ROOT
@@ -155,7 +155,7 @@ def test_merged_results_reach_the_report(tmp_path, printed):
         known.add_program(row(case, ordinary=1, run=4))
     for name in ("a CPU", "Other(R) CPU"):
         Results(tmp_path / name, name).add_program(row(CASES[0], ordinary=1, run=2))
-        merge_programs(tmp_path / name, known.path.parent)
+        merge_results(tmp_path / name, known.path.parent)
     files = sorted(known.path.parent.iterdir())
     assert [file.name for file in files] == ["known.json", "other-cpu.json"]
     text = printed(known.path.parent)
