@@ -87,7 +87,7 @@ def _draw_census(axes: Any, census: digest.Census) -> None:
         colour, marker = STYLES[index % len(STYLES)]
         x, y = zip(*((sizes[each.case], each.value) for each in figure.ratios), strict=True)
         label = f"{figure.comparison.label}: {figure.mean:.2f}, {figure.lost:.0%} under {LOSS}"
-        axes.plot(x, y, marker, color=colour, markersize=2.5, markeredgewidth=0, label=label)
+        axes.plot(x, y, marker, color=colour, markersize=3.5, markeredgewidth=0, label=label)
     axes.axhline(1, color="black", linewidth=0.8, zorder=1)
     axes.axhline(LOSS, color="black", linewidth=0.8, linestyle=":", zorder=1)
     axes.set_xscale("log")
@@ -98,7 +98,8 @@ def _draw_census(axes: Any, census: digest.Census) -> None:
     axes.set_title(f"{census.family.name}: {where}", fontsize="medium", fontweight="bold")
     axes.set(xlabel="Multiply-adds", ylabel="Times as fast with matloom")
     axes.spines[["right", "top"]].set_visible(False)
-    axes.legend(fontsize="small", markerscale=2)
+    below = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.2)}  # where it hides no case
+    axes.legend(fontsize="small", markerscale=2, frameon=False, **below)
 
 
 def draw_censuses(censuses: list[digest.Census], path: Path) -> None:
@@ -106,7 +107,7 @@ def draw_censuses(censuses: list[digest.Census], path: Path) -> None:
     columns = min(len(censuses), 2)
     rows = math.ceil(len(censuses) / columns)
     with matplotlib.rc_context(SETTINGS):
-        canvas = Canvas((5 * columns, 3.4 * rows), layout="constrained")
+        canvas = Canvas((5 * columns, 4 * rows), layout="constrained")
         for index, census in enumerate(censuses):
             _draw_census(canvas.add_subplot(rows, columns, index + 1), census)
         canvas.savefig(path, metadata={"Date": None})
