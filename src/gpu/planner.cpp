@@ -125,7 +125,10 @@ Plan make_plan(const Problem& p, const Gpu& gpu, const Force& force) {
   if ((on_native || on_mma) && !tiny) {
     const CopyForm form = native_form.value_or(CopyForm{format, Packing::along_k});
     Draft packed(p, form.format, form.packing, [&](const Input& x) {
-      return on_native ? gpu.native->reads(x) : mma_reads(x, precision);
+      if (on_native) return gpu.native->reads(x);
+      const Index other_lines = x.batch_stride == &BatchAxis::a ? p.n : p.m;
+      return mma_reads(x, precision) &&
+             (force.route == mma || !mma_gains_by_copy(x, other_lines, gpu));
     });
     const bool copies = packed.plan.copy_a || packed.plan.copy_b;
     // The copy would expand an input that is broadcast along K to its full size. That is accepted

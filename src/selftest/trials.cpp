@@ -109,7 +109,7 @@ void add_gpu_trials(std::vector<Trial>& trials, const Target& gpu, bool brief) {
   add("small, engine", small, "a sub-group on the matrix engine", 7, engine_batches, reals);
   add("skinny", skinny, "dot products", 2, vectors, all_or({f32, bf16}));
   add("skinny, engine", skinny, "skinny kernel, matrix engine", 3, thin, reals);
-  add("mma", mma, "mma kernel", gpu::narrow_mma_tiles.size(), tiled, types_of(native));
+  add("mma", mma, "mma kernel", gpu::half_mma_tiles.size(), tiled, types_of(native));
   add("mma, f64", mma, "mma kernel", gpu::real_mma_tiles.size(), tiled, {f32, f64, c64, c128});
   add("mma, tf32", mma, " in tf32", gpu::narrow_mma_tiles.size(), tiled, {f32}, Precision::tf32);
   add("hopper", native, "hopper kernel", native_tiles, tiled, types_of(native));

@@ -64,6 +64,25 @@ Array laid_out(const Array& x, const Dims& shape, const Layout& layout) {
   return copy;
 }
 
+TEST_P(EveryGpuRoute, BatchInvariantHalvesIgnoreAlignmentAndTile) {
+  if (target().gpu_route != GpuRoute::mma) GTEST_SKIP() << "only this route has two loaders";
+  const Array a = array(DType::bf16, {21, 141}, {}, Fill::wide);
+  const Array b = array(DType::bf16, {141, 19}, {}, Fill::wide);
+  const auto bits_with = [&](int tile, const Layout& order) {
+    const Call product{laid_out(a, a.shape, order),
+                       laid_out(b, b.shape, order),
+                       Array(f32, {21, 19}),
+                       {.batch_invariant = true}};
+    target().run(*target().gpu_variant(tile, 2).backend, product);
+    return product.c.bits();
+  };
+  const std::vector<std::byte> aligned = bits_with(1, {.align = line_alignment});
+  for (int tile = 0; tile < 5; ++tile) {
+    EXPECT_TRUE(bits_with(tile, {.column_major = tile % 2 != 0, .pad = tile / 2}) == aligned)
+        << tile;
+  }
+}
+
 TEST_P(OnGpu, LargeBatchInvariantRowsKeepTheirBits) {
   constexpr Index rows = 2048;
   constexpr Index n = 136;

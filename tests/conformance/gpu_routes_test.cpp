@@ -48,8 +48,8 @@ TEST_P(EveryGpuRoute, TakesTheForcedRoute) {
       const std::string text = target().explain(backend(), product).summary.text;
       EXPECT_TRUE(text.starts_with(route == GpuRoute::any ? platform : platform + name))
           << name_of(types.a) << ": " << text;
-      // The mma route copies narrow lines that end inside a chunk, as these do.
-      if (text.starts_with(platform + "mma") && size_of(types.a) <= 2) continue;
+      // The mma route copies lines of bytes that end inside a chunk, as these do.
+      if (text.starts_with(platform + "mma") && size_of(types.a) == 1) continue;
       EXPECT_EQ(text.find("repacked"), std::string::npos) << name_of(types.a) << ": " << text;
     }
   }
@@ -109,6 +109,44 @@ TEST_P(EveryGpuRoute, EveryTileWithKWholeAndInParts) {
   const std::vector<BatchedSizes> shapes = shapes_of(target());
   for (const Types types : types_of(target().gpu_route)) {
     ASSERT_TRUE(is_right(aligned_call(*this, types, pick(shapes), between(0, 7)), variants));
+  }
+}
+
+std::vector<Variant> every_half_tile(const Target& x, int parts) {
+  std::vector<Variant> variants;
+  variants.reserve(gpu::half_mma_tiles.size());
+  for (int tile = 0; tile < std::ssize(gpu::half_mma_tiles); ++tile) {
+    variants.push_back(x.gpu_variant(tile, tile % 2 == 0 ? parts : 1));
+  }
+  return variants;
+}
+
+TEST_P(EveryGpuRoute, HalvesOfAnyAlignmentInPlace) {
+  if (target().gpu_route != GpuRoute::mma || !target().facts().has_engine) {
+    GTEST_SKIP() << "other routes may copy them";
+  }
+  // An operand's last chunk holds several rows, or parts of two slabs or tiles. The others have
+  // more slabs than stages, two bands of tiles, and a batch with two axes.
+  const std::vector<BatchedSizes> shapes{{{3, 5, 1}, {}},     {{35, 2, 3}, {3}},
+                                         {{67, 131, 67}, {}}, {{13, 9, 587}, {}},
+                                         {{547, 35, 10}, {}}, {{12, 20, 36}, {2, 3}}};
+  int turn = 0;
+  for (const auto& [sizes, batch] : shapes) {
+    for (unsigned orders = 0; orders < 4; ++orders) {
+      const auto operand = [&](DType type, const Dims& matrix, bool column_major) {
+        const Layout layout{.column_major = column_major, .pad = pick({0, 0, 1, 5})};
+        return array(type, join(batch, matrix), layout);
+      };
+      const auto [m, n, k] = sizes;
+      const DType type = target().facts().has_f16_engine && one_in(3) ? DType::f16 : DType::bf16;
+      const DType c = one_in(3) ? f32 : type;
+      const Call product{operand(type, {m, k}, orders % 2 != 0), operand(type, {k, n}, orders >= 2),
+                         operand(c, {m, n}, false), one_in(3) ? scalars(c) : Options{}, true};
+      const std::vector<Variant> variants = every_half_tile(target(), ++turn % 3 + 1);
+      const std::string text = target().explain(*variants[0].backend, product).summary.text;
+      EXPECT_EQ(text.find("repacked"), std::string::npos) << text;
+      ASSERT_TRUE(is_right(product, variants));
+    }
   }
 }
 

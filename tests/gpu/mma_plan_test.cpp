@@ -74,11 +74,39 @@ TEST(MmaPlan, RepacksBytesThatRunAcrossButNotHalves) {
   EXPECT_FALSE(halves.copy_a || halves.copy_b);
 }
 
-TEST(MmaPlan, RepacksANarrowInputWhoseLastChunkMayLeaveItsAllocation) {
-  Operand a = array(bf16, {64, 72});
+TEST(MmaPlan, RepacksBytesWhoseLastChunkMayLeaveTheirAllocation) {
+  Operand a = array(i8, {64, 80});
   a.shape[1] = 68;
-  const Plan plan = make_plan(product(a, array(bf16, {68, 64}), bf16), a100, by_mma);
-  EXPECT_TRUE(plan.copy_a && !plan.copy_b);
+  EXPECT_TRUE(make_plan(product(a, array(i8, {68, 64}), i32), a100, by_mma).copy_a);
+}
+
+TEST(MmaPlan, ReadsSkewedHalvesInPlace) {
+  const Plan plan = make_plan(product(bf16, 201, 192, 113), a100, {});
+  EXPECT_FALSE(plan.copy_a || plan.copy_b);
+  const auto& x = std::get<MmaArguments>(plan.multiply);
+  EXPECT_TRUE(x.a.skewed && !x.b.skewed);
+  EXPECT_EQ(x.halves.a.tail, 201 * 113 * 2 - 2);
+  EXPECT_EQ(x.halves.a.tail_bytes, 2);
+  EXPECT_EQ(x.halves.b.tail_bytes, 0);
+  EXPECT_NE(describe(x).find("skewed rows in one input"), std::string::npos);
+}
+
+TEST(MmaPlan, RepacksSkewedHalvesThatManyTilesRead) {
+  const Problem p = product(bf16, 9001, 301, 4001);
+  const Plan plan = make_plan(p, a100, {});
+  EXPECT_TRUE(!plan.copy_a && plan.copy_b);
+  EXPECT_FALSE(make_plan(p, a100, by_mma).copy_b);
+}
+
+TEST(MmaPlan, GivesHalvesATileThatSuitsTheirShape) {
+  const auto tile = [](Index m, Index n, Index k) {
+    const MmaTile& chosen = half_mma_tiles[plan(product(bf16, m, n, k)).tile];
+    return std::pair(chosen.rows, chosen.cols);
+  };
+  EXPECT_EQ(tile(4001, 4001, 4001), std::pair(128, 128));
+  EXPECT_EQ(tile(21, 90001, 1001), std::pair(32, 128));
+  EXPECT_EQ(tile(90001, 21, 1001), std::pair(128, 32));
+  EXPECT_EQ(tile(201, 201, 101), std::pair(32, 32));
 }
 
 TEST(MmaPlan, KeepsTheSignOfEachInput) {

@@ -77,6 +77,8 @@ MATLOOM_INLINE void sync_subgroups(int threads);
 
 // What the lanes of a sub-group do together. All must make the call.
 
+/// A barrier for the lanes, which orders their accesses to shared memory.
+MATLOOM_INLINE void sync_lanes();
 /// The `word` of the lane whose number differs from this one's in the bits of `mask`.
 MATLOOM_INLINE unsigned shuffle_xor(unsigned word, int mask);
 /// The `word` of the lane `distance` below this one, or this lane's own if there is none.

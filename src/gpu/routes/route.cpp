@@ -57,6 +57,15 @@ bool Input::runs_across(int bytes) const {
          matrices_start_on(bytes);
 }
 
+Index Input::span() const {
+  const auto reach = [](Index extent, Index stride) {
+    return std::max<Index>((extent - 1) * stride, 0);
+  };
+  Index last = reach(lines, line_stride) + reach(k, k_stride);
+  for (const BatchAxis& axis : batch) last += reach(axis.extent, axis.*batch_stride);
+  return (last + 1) * size_of(type);
+}
+
 Input input_a(const Problem& p) {
   return {p.a.data, p.a.type, p.m, p.k, p.a.row, p.a.col, p.batch, &BatchAxis::a};
 }

@@ -76,6 +76,8 @@ struct Input {
   [[nodiscard]] bool runs_along_k(int bytes) const;
   /// Whether they are neighbours across the lines, and every step of K starts on such a multiple.
   [[nodiscard]] bool runs_across(int bytes) const;
+  /// The bytes from `data` to the end of the element that has the highest address.
+  [[nodiscard]] Index span() const;
   /// Whether it can be read in chunks, one way or the other.
   [[nodiscard]] bool has_chunks() const {
     return runs_along_k(chunk_bytes) || runs_across(chunk_bytes);

@@ -1,6 +1,7 @@
 // A block of the mma route sums one tile of C, and each of its sub-groups a rectangle of that.
 // Slabs of A and B stream through a ring of stages in shared memory, and the fragments of the next
-// step are loaded while this one is multiplied.
+// step are loaded while this one is multiplied. f16 and bf16 have a block of their own, in
+// half_block.hpp.
 #pragma once
 
 #include "gpu/routes/mma/formats.hpp"
@@ -167,7 +168,7 @@ class MmaBlock {
       }
     }
     sync_block();
-    staged.template store<Element>(args, operands.c, store, tile);
+    staged.store(args, operands.c, store, tile);
   }
 
  private:

@@ -15,30 +15,33 @@ struct TileOfC {
   int cols;
 };
 
+/// Whether all of a tile goes to a C that has a fast way.
+template <int Rows, int Cols>
+MATLOOM_INLINE bool is_plain(const MmaArguments& args, const TileOfC& tile) {
+  const bool off_diagonal = tile.left >= tile.top + Rows || tile.top >= tile.left + Cols;
+  return args.c.type != MmaOutput::Type::other && (args.problem.c.side == 0 || off_diagonal);
+}
+
 template <class T, int Rows, int Cols, int Threads>
 struct alignas(chunk_bytes) SumTile {
   static constexpr int pitch = staged_pitch(Cols, sizeof(T));
   T at[Rows][pitch];
 
-  /// It has a fast way for a C that has the type of the sums, or the inputs' type `Element`.
-  template <class Element>
+  /// It has a fast way for a C that has the type of the sums.
   MATLOOM_DEVICE void store(const MmaArguments& args, void* c, const ProblemStore<T>& store,
                             const TileOfC& tile) const {
-    const Result& result = args.problem.c;
-    const bool off_diagonal = tile.left >= tile.top + Rows || tile.top >= tile.left + Cols;
-    if (args.c.type != MmaOutput::Type::other && (result.side == 0 || off_diagonal)) {
-      const auto plain = [&]<class Out>(Out* matrix) {
-        constexpr int width = chunk_bytes / sizeof(T);
-        const auto [row, col] = result.strides;
-        Out* const corner = matrix + tile.item + tile.top * row + tile.left * col;
-        if (width > 1 && args.c.in_runs) return store_plain<width>(corner, {row, 1}, store, tile);
-        store_plain<1>(corner, {row, col}, store, tile);
-      };
-      if constexpr (sizeof(Element) == 2) {
-        if (args.c.type == MmaOutput::Type::halves) return plain(static_cast<Element*>(c));
-      }
-      return plain(static_cast<T*>(c));
+    if (is_plain<Rows, Cols>(args, tile)) {
+      constexpr int width = chunk_bytes / sizeof(T);
+      const auto [row, col] = args.problem.c.strides;
+      T* const corner = static_cast<T*>(c) + tile.item + tile.top * row + tile.left * col;
+      if (width > 1 && args.c.in_runs) return store_plain<width>(corner, {row, 1}, store, tile);
+      return store_plain<1>(corner, {row, col}, store, tile);
     }
+    store_each(store, tile);
+  }
+
+  /// For any C.
+  MATLOOM_DEVICE void store_each(const ProblemStore<T>& store, const TileOfC& tile) const {
     const int col = static_cast<int>(thread_id() % Cols);
     if (col >= tile.cols) return;
 #pragma unroll 1
@@ -48,10 +51,10 @@ struct alignas(chunk_bytes) SumTile {
   }
 
  private:
-  template <int Width, class Out>
-  MATLOOM_DEVICE void store_plain(Out* c, Strides strides, const Store<T>& store,
+  template <int Width>
+  MATLOOM_DEVICE void store_plain(T* c, Strides strides, const Store<T>& store,
                                   const TileOfC& tile) const {
-    using Outs = Pack<Out, Width>;
+    using Outs = Pack<T, Width>;
     constexpr int rows_at_once = Threads / (Cols / Width);
     // The loads of C that a thread has in flight.
     constexpr int depth = Rows / rows_at_once < 4 ? Rows / rows_at_once : 4;
@@ -69,7 +72,7 @@ struct alignas(chunk_bytes) SumTile {
         unpack(*reinterpret_cast<const Pack<T, Width>*>(&at[row + i * rows_at_once][col]),
                values + i * Width);
       }
-      store.template apply<Out>(
+      store.template apply<T>(
           values,
           [&](int i) {
             return Cell{tile.top + row + i / Width * rows_at_once, tile.left + col + i % Width};
@@ -83,7 +86,7 @@ struct alignas(chunk_bytes) SumTile {
           });
 #pragma unroll
       for (int i = 0; i < depth; ++i) {
-        const Outs outs = store.template round<Out, Width>(values + i * Width);
+        const Outs outs = store.template round<T, Width>(values + i * Width);
         if (is_inside(i)) *reinterpret_cast<Outs*>(c + i * step) = outs;
       }
     }

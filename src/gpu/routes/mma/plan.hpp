@@ -48,8 +48,29 @@ inline constexpr std::array real_mma_tiles{
     MmaTile{32, 32, 32, 2, 16, 65, 150}};
 inline constexpr std::array complex_mma_tiles{MmaTile{64, 64, 128, 4, 2, 95, 2200},
                                               MmaTile{32, 32, 128, 6, 4, 88, 500}};
+/// For bytes and tf32.
 inline constexpr std::array narrow_mma_tiles{MmaTile{128, 128, 256, 3, 1, 70, 4000},
                                              MmaTile{64, 64, 128, 3, 4, 55, 500}};
+/// For f16 and bf16. `stages` is the most that a plan takes. The last three are for a thin operand,
+/// and for products so small that latency limits them.
+inline constexpr std::array half_mma_tiles{
+    MmaTile{128, 128, 128, 4, 2, 70, 1000}, MmaTile{64, 64, 128, 6, 4, 50, 450},
+    MmaTile{32, 128, 128, 6, 4, 50, 500}, MmaTile{128, 32, 128, 6, 4, 50, 500},
+    MmaTile{32, 32, 256, 8, 3, 25, 400}};
+
+/// The steps of K in a slab of halves, and the most lines in one of its panels.
+inline constexpr int half_side = slab_bytes / 2;
+
+/// The shared memory of a slab of halves, in which each row has one chunk to spare.
+MATLOOM_HOST_DEVICE constexpr int half_slab_bytes(int lines) {
+  return lines < half_side ? half_side * (2 * lines + chunk_bytes)
+                           : lines * (slab_bytes + chunk_bytes);
+}
+
+/// The chunks that each of `threads` copies of a panel of that slab.
+MATLOOM_HOST_DEVICE constexpr int half_rounds(int lines, int threads) {
+  return (lines < half_side ? lines : half_side) * slab_bytes / (threads * chunk_bytes);
+}
 
 /// The sums in a row of a tile on its way to C. The padding lets the lanes of a sub-group write to
 /// different banks of shared memory.
@@ -61,16 +82,55 @@ MATLOOM_HOST_DEVICE constexpr int staged_pitch(int cols, int sum_bytes) {
 struct MmaInput {
   bool across;     ///< whether neighbouring threads copy neighbouring lines, and not steps of K
   bool is_signed;  ///< for bytes
+  bool skewed;     ///< for halves: whether some rows in memory do not start on a chunk
 };
 
 /// How it writes C.
 struct MmaOutput {
   /// Whether C has the type of the sums, or the 16-bit type of the inputs. Any other C, and a
-  /// mirrored one, is stored one element at a time.
+  /// mirrored one, is stored one element at a time. So is one of a product of halves, unless its
+  /// rows are contiguous.
   enum class Type : std::uint8_t { sums, halves, other };
 
   Type type;
-  bool in_runs;  ///< whether 16 bytes of sums can be stored at once
+  /// Whether 16 bytes of sums can be stored at once. For a product of halves: whether every row of
+  /// C starts on a chunk.
+  bool in_runs;
+};
+
+/// Blocks that run together cover a band of this many rows of tiles column by column, and so share
+/// their inputs in L2.
+inline constexpr int band_rows = 16;
+
+/// Where the kernel for f16 and bf16 finds A or B. All of these count bytes. A row is a run of
+/// neighbours in memory: a line, or if the input lies across, a step of K.
+struct HalfInput {
+  Index item_step;  ///< along the innermost batch axis
+  Index tile_step;
+  Index part_step;
+  Index slab_step;
+  Index panel_step;
+  Index round_step;  ///< see `half_rounds`
+  Index row_step;
+  /// The start of the chunk in which the input ends. Its allocation may end there too, so the
+  /// `tail_bytes` from there on are not copied as a chunk.
+  Index tail;
+  Index near_tail;  ///< a block whose corner lies below this reads none of them
+  int tail_bytes;
+};
+
+/// What only the kernel for f16 and bf16 needs.
+struct MmaHalves {
+  int stages;
+  bool is_flat;  ///< whether the batch has at most one axis, and there are fewer than 2^31 blocks
+  Divisor item_blocks;  ///< the blocks of one matrix of C
+  Divisor part_blocks;  ///< those of one part of its K
+  Divisor band_blocks;
+  Divisor last_band_rows;
+  int last_band;
+  Index c_item_step;  ///< in elements
+  HalfInput a;
+  HalfInput b;
 };
 
 struct MmaArguments {
@@ -84,6 +144,8 @@ struct MmaArguments {
   int shared_bytes;
   Index tiles_down;
   Index tiles_across;
+  MmaHalves halves;
+  float cycles;  ///< an estimate of the time, with that of adding K's parts
   DeviceProblem problem;
 };
 
@@ -92,6 +154,10 @@ bool mma_has(DType format, Precision precision, const Gpu& gpu);
 
 /// Whether it reads `input` in place. If not, it needs a copy along K.
 bool mma_reads(const Input& input, Precision precision);
+
+/// Whether an input that it reads in place is used so often that an aligned copy would save time.
+/// `other_lines` are those of the other input.
+bool mma_gains_by_copy(const Input& input, Index other_lines, const Gpu& gpu);
 
 MmaArguments plan_mma(const Problem& problem, const Gpu& gpu, const Force& force);
 

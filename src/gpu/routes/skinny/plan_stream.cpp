@@ -53,15 +53,6 @@ int longest_row(const Input& x, bool skewed) {
   return stream_producers * (skewed ? chunk_bytes : widest_copy(x)) / size_of(x.type);
 }
 
-Index span_of(const Input& x) {
-  const auto reach = [](Index extent, Index stride) {
-    return std::max<Index>((extent - 1) * stride, 0);
-  };
-  Index last = reach(x.lines, x.line_stride) + reach(x.k, x.k_stride);
-  for (const BatchAxis& axis : x.batch) last += reach(axis.extent, axis.*x.batch_stride);
-  return (last + 1) * size_of(x.type);
-}
-
 /// Places `lines` by `depth` elements at `used`, and moves that on.
 SkinnyPanel place(const Input& x, bool skewed, int lines, int depth, int& used) {
   const int bytes = size_of(x.type);
@@ -93,7 +84,7 @@ SkinnyPanel place(const Input& x, bool skewed, int lines, int depth, int& used) 
           .row_stride = row_stride,
           .rows_stride = stream_producers / lanes * row_stride,
           .step_stride = depth * x.k_stride * bytes,
-          .span = span_of(x)};
+          .span = x.span()};
 }
 
 /// Lays a stage out, and says whether the stages and every sub-group's sums then fit.

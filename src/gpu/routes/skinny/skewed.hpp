@@ -4,13 +4,10 @@
 // the row is never used.
 #pragma once
 
+#include "gpu/device/skew.hpp"
 #include "gpu/routes/skinny/panel.hpp"
 
 namespace matloom::gpu::MATLOOM_TARGET {
-
-MATLOOM_INLINE int skew_of(const void* address) {
-  return static_cast<int>(reinterpret_cast<std::uintptr_t>(address) % chunk_bytes);
-}
 
 /// Like `PanelWriter`.
 class SkewedWriter {

@@ -23,6 +23,7 @@ MATLOOM_INLINE void sync_subgroups(int threads) {
   asm volatile("barrier.sync %0, %1;" ::"n"(Barrier), "r"(threads) : "memory");
 }
 
+MATLOOM_INLINE void sync_lanes() { __syncwarp(); }
 MATLOOM_INLINE unsigned shuffle_xor(unsigned word, int mask) {
   return __shfl_xor_sync(all_lanes, word, mask);
 }

@@ -53,6 +53,8 @@ void with_all_lanes(Share& share, Combine combine) {
   if (all != nullptr) combine(AllLanes<Share>{all});
 }
 
+inline void sync_lanes() { emulated::meet_lanes(nullptr); }
+
 inline unsigned word_of_lane(unsigned word, int source) {
   struct {
     unsigned given;

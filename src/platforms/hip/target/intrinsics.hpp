@@ -54,6 +54,11 @@ MATLOOM_INLINE unsigned shuffle_xor(unsigned word, int mask) {
 MATLOOM_INLINE unsigned shuffle_up(unsigned word, int distance) {
   return word_of_lane(word, lane_id() < distance ? lane_id() : lane_id() - distance);
 }
+MATLOOM_INLINE void sync_lanes() {
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+  __builtin_amdgcn_wave_barrier();
+  __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
 MATLOOM_INLINE int uniform(int value) { return __builtin_amdgcn_readfirstlane(value); }
 MATLOOM_INLINE LaneMask ballot(bool condition) {
 #if MATLOOM_LANES == 64

@@ -69,6 +69,7 @@ MATLOOM_INLINE unsigned shuffle_up(unsigned word, int distance) {
   const auto lane = static_cast<int>(lane_id());
   return sycl::select_from_group(this_subgroup(), word, lane < distance ? lane : lane - distance);
 }
+MATLOOM_INLINE void sync_lanes() { sycl::group_barrier(this_subgroup()); }
 MATLOOM_INLINE int uniform(int value) { return sycl::group_broadcast(this_subgroup(), value); }
 MATLOOM_INLINE LaneMask ballot(bool condition) {
   LaneMask mask = 0;
