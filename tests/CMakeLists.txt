@@ -76,8 +76,8 @@ if(CMAKE_CROSSCOMPILING_EMULATOR)
   set(too_slow "*Large*:*Threads*:*ManyBlocks*:")
 endif()
 set(covered "")
-foreach(target portable avx2 avx2_vnni avx512 avx512_vnni amx emulated_amx neon cuda sycl hip
-    emulated8 emulated16 emulated32 emulated64 emulated_gfx90a emulated_gfx1100 emulated_gfx1201)
+foreach(target portable avx2 avx2_vnni avx512 avx512_vnni avx512_bf16 amx emulated_amx neon
+    cuda sycl hip emulated8 emulated16 emulated32 emulated64 emulated_gfx90a emulated_gfx1100 emulated_gfx1201)
   add_filtered_test(conformance_${target} "*/${target}_force_*-${too_slow}")
   string(APPEND covered "*/${target}_force_*:")
 endforeach()

@@ -25,11 +25,30 @@ To convert_one(const std::byte* from) {
       return To(detail::round_to_odd(static_cast<double>(value)));
     } else if constexpr (is_half<To>) {
       return To(static_cast<float>(value));
-    } else if constexpr (is_complex(dtype_of<To>) && !is_complex(dtype_of<From>)) {
-      return To(static_cast<typename To::value_type>(value));
     } else {
       return static_cast<To>(value);  // NOLINT(bugprone-signed-char-misuse): i8 is a number here
     }
+  }
+}
+
+/// A complex number is converted one component at a time. As a `std::complex` it would be put
+/// together on the stack, and reading it back from there would stall.
+template <class From, class To>
+[[gnu::always_inline]] inline void convert_element(const std::byte* from, std::byte* to) {
+  if constexpr (std::is_same_v<From, To> && !std::is_same_v<To, bool>) {
+    std::memcpy(to, from, sizeof(To));
+  } else if constexpr (is_complex(dtype_of<From>)) {
+    using Given = typename From::value_type;
+    using Wanted = typename To::value_type;
+    convert_element<Given, Wanted>(from, to);
+    convert_element<Given, Wanted>(from + sizeof(Given), to + sizeof(Wanted));
+  } else if constexpr (is_complex(dtype_of<To>)) {
+    using Wanted = typename To::value_type;
+    convert_element<From, Wanted>(from, to);
+    std::memset(to + sizeof(Wanted), 0, sizeof(Wanted));
+  } else {
+    const To value = convert_one<To, From>(from);
+    std::memcpy(to, &value, sizeof value);
   }
 }
 
@@ -38,8 +57,8 @@ void convert_strand(const std::byte* __restrict from, Index from_stride, std::by
                     Index to_stride, Index count) {
   const auto run = [&](Index from_step, Index to_step) {
     for (Index i = 0; i < count; ++i) {
-      const To value = convert_one<To, From>(from + i * from_step * Index{sizeof(From)});
-      std::memcpy(to + i * to_step * Index{sizeof(To)}, &value, sizeof value);
+      convert_element<From, To>(from + i * from_step * Index{sizeof(From)},
+                                to + i * to_step * Index{sizeof(To)});
     }
   };
   // Constant strides let the compiler vectorise the loop. A stride of 2 gets a loop of its own
@@ -97,17 +116,24 @@ Convert consecutive_conversion(const VectorKernels& vector, DType from, DType to
   if (from == DType::f32 && to == DType::f16) fast = vector.to_f16;
   if (from == DType::bf16 && to == DType::f32) fast = vector.from_bf16;
   if (from == DType::f32 && to == DType::bf16) fast = vector.to_bf16;
+  if (from == DType::f32 && to == DType::f64) fast = vector.to_f64;
   return fast != nullptr ? fast : conversion(from, to);
 }
+
+/// Consecutive complex numbers are converted as twice as many real ones.
+bool goes_by_components(DType from, DType to) { return is_complex(from) && is_complex(to); }
 
 }  // namespace
 
 Converter::Converter(const Isa& isa, DType from, DType cast, DType to)
     : first_(conversion(from, cast == from ? to : cast)),
-      consecutive_(consecutive_conversion(*isa.vector, from, to)),
+      consecutive_(goes_by_components(from, to)
+                       ? consecutive_conversion(*isa.vector, component_of(from), component_of(to))
+                       : consecutive_conversion(*isa.vector, from, to)),
       second_(cast == from ? nullptr : conversion(cast, to)),
       from_size_(size_of(from)),
-      to_size_(size_of(to)) {}
+      to_size_(size_of(to)),
+      components_(goes_by_components(from, to) ? 2 : 1) {}
 
 void Converter::in_two_steps(const std::byte* from, Index from_stride, std::byte* to,
                              Index to_stride, Index count) const {

@@ -14,6 +14,11 @@ constexpr bool same_bits(DType x, DType y) {
          (kind_of(x) == Kind::integer && kind_of(y) == Kind::integer && size_of(x) == size_of(y));
 }
 
+/// The type of a complex type's real and imaginary components. Any other type is its own.
+constexpr DType component_of(DType type) {
+  return type == DType::c64 ? DType::f32 : type == DType::c128 ? DType::f64 : type;
+}
+
 /// Whether a kernel that reads `type` can read this operand's own memory. A bool may be any byte
 /// that is not zero, so it is always converted.
 constexpr bool reads_as(const Matrix& x, DType type) {
@@ -37,8 +42,9 @@ class Converter {
   void operator()(const std::byte* from, Index from_stride, std::byte* to, Index to_stride,
                   Index count) const {
     if (second_ != nullptr) return in_two_steps(from, from_stride, to, to_stride, count);
-    (from_stride == 1 && to_stride == 1 ? consecutive_ : first_)(from, from_stride, to, to_stride,
-                                                                 count);
+    if (from_stride == 1 && to_stride == 1)
+      return consecutive_(from, 1, to, 1, count * components_);
+    first_(from, from_stride, to, to_stride, count);
   }
 
  private:
@@ -50,6 +56,7 @@ class Converter {
   Convert second_ = nullptr;
   int from_size_;
   int to_size_;
+  int components_;  ///< of an element, as `consecutive_` counts
 };
 
 }  // namespace matloom::cpu

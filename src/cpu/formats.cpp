@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "cpu/costs.hpp"
+
 namespace matloom::cpu {
 namespace {
 
@@ -38,7 +40,8 @@ const Format& plain_format(const Isa& isa, const Problem& p, Index terms) {
   }
 }
 
-const Format& tile_format(const Isa& isa, const Problem& p) {
+const Format& tile_format(const Machine& machine, const Problem& p) {
+  const Isa& isa = *machine.isa;
   if (p.arithmetic == DType::boolean && fits_i32(p, p.k)) return isa.vector->boolean;
   if (sums_integers(p) && fits_i32(p, p.k)) {
     const Format* bytes = isa.bytes[facts_of(p.a.cast).is_signed][facts_of(p.b.cast).is_signed];
@@ -47,10 +50,15 @@ const Format& tile_format(const Isa& isa, const Problem& p) {
     if (isa.pairs != nullptr && (narrow || bytes_kept(p) <= 2)) return *isa.pairs;
   }
   if (isa.bf16 != nullptr && p.arithmetic == DType::f32 && p.a.cast == DType::bf16 &&
-      p.b.cast == DType::bf16) {
+      p.b.cast == DType::bf16 && (is_engine(*isa.bf16) || !machine.slow_bf16_pairs)) {
     return *isa.bf16;
   }
   return plain_format(isa, p, p.k);
+}
+
+const Format& dot_format(const Machine& machine, const Problem& p) {
+  const Format& tiles = tile_format(machine, p);
+  return tiles.dots != nullptr ? tiles : plain_format(*machine.isa, p, p.k);
 }
 
 }  // namespace matloom::cpu

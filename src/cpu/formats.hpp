@@ -3,6 +3,7 @@
 
 #include "core/problem.hpp"
 #include "cpu/isa.hpp"
+#include "cpu/machine.hpp"
 
 namespace matloom::cpu {
 
@@ -11,7 +12,10 @@ namespace matloom::cpu {
 const Format& plain_format(const Isa& isa, const Problem& problem, Index terms);
 
 /// The fastest format for register tiles.
-const Format& tile_format(const Isa& isa, const Problem& problem);
+const Format& tile_format(const Machine& machine, const Problem& problem);
+
+/// The fastest format for dot products.
+const Format& dot_format(const Machine& machine, const Problem& problem);
 
 /// Whether each sum must have an order that depends on K and the types alone. Integer sums are the
 /// same in any order.

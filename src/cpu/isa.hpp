@@ -169,6 +169,7 @@ struct VectorKernels {
   void (*spread[3])(const Spread&);  ///< groups of 1, 2 and 4
   /// Consecutive elements only. Null where the generic conversion is as good.
   Convert from_f16 = nullptr, to_f16 = nullptr, from_bf16 = nullptr, to_bf16 = nullptr;
+  Convert to_f64 = nullptr;  ///< from f32
   /// Copies aligned cache lines to memory without reading them first or caching them. Other threads
   /// see them after a sequentially consistent fence. Null where the CPU cannot.
   void (*stream)(const std::byte* from, std::byte* to, Index lines) = nullptr;

@@ -48,6 +48,7 @@ std::vector<Candidate> candidates() {
           {&avx2_vnni_isa, avx2 && detail::has_extended_features(1, avx_vnni_bit, 0)},
           {&avx512_isa, avx512},
           {&avx512_vnni_isa, vnni},
+          {&avx512_bf16_isa, vnni && __builtin_cpu_supports("avx512bf16")},
           {&amx_isa, vnni && detail::has_amx()}};
 }
 
@@ -57,10 +58,16 @@ bool usable(const Candidate& x) {
 
 const Isa* permitted_isa(const Isa* isa) {
   if (isa != &amx_isa || detail::request_amx()) return isa;
-  const Isa* const next_best = &avx512_vnni_isa;
+  // A virtual machine may offer AMX and hide AVX512-BF16.
+  const Isa* next_best = nullptr;
+  for (const Candidate& x : candidates()) {
+    if (x.isa != isa && usable(x)) next_best = x.isa;
+  }
   chosen_isa.compare_exchange_strong(isa, next_best);
   return next_best;
 }
+
+bool has_slow_bf16_pairs() { return !__builtin_cpu_is("amd"); }
 
 #else
 
@@ -75,6 +82,8 @@ std::vector<Candidate> candidates() {
 bool usable(const Candidate& x) { return x.present && is_built(x); }
 
 const Isa* permitted_isa(const Isa* isa) { return isa; }
+
+bool has_slow_bf16_pairs() { return false; }
 
 #endif
 
@@ -174,8 +183,11 @@ thread_local int own_limit = 0;
 }  // namespace
 
 Machine this_machine() {
-  return {remembered(chosen_isa, best_isa), thread_count(), remembered(known_l2_bytes, l2_bytes),
-          permitted_isa};
+  return {.isa = remembered(chosen_isa, best_isa),
+          .threads = thread_count(),
+          .l2_bytes = remembered(known_l2_bytes, l2_bytes),
+          .request_engine = permitted_isa,
+          .slow_bf16_pairs = has_slow_bf16_pairs()};
 }
 
 std::span<const Isa* const> supported_isas() {

@@ -21,6 +21,9 @@ struct Machine {
   /// An operand larger than this leaves the last-level cache before anything reads it again. It is
   /// a typical share of that cache, and is not measured.
   Index last_cache_bytes = Index{16} << 20;
+  /// AVX512-BF16's dot product does twice the multiply-adds a cycle of f32 FMA on AMD's Zen 4 and
+  /// 5, but half of them on Intel's Golden Cove. Where it is slow, bf16 is widened to f32 instead.
+  bool slow_bf16_pairs = false;
 };
 
 /// This machine, with the best instruction set that MATLOOM_ISA allows.

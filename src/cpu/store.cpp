@@ -16,6 +16,9 @@ constexpr Index chunk = 256;
 /// quicker to write than its rows one by one.
 constexpr Index band = 16;
 
+/// A rectangle with a shorter side would fill too little of a transpose's vectors to repay it.
+constexpr Index least_turned_side = 4;
+
 /// The store is compiled once for all CPUs, so it uses the vectors that every CPU has.
 struct Baseline : Generic<Baseline> {};
 
@@ -112,8 +115,7 @@ DType wide_type(DType arithmetic) {
 /// Real factors scale both components of a complex number alike, and the loop for real numbers is
 /// faster.
 DType scaled_type(const Epilogue& epilogue, DType wide) {
-  if (epilogue.alpha.value().imag() != 0 || epilogue.beta.value().imag() != 0) return wide;
-  return wide == DType::c64 ? DType::f32 : wide == DType::c128 ? DType::f64 : wide;
+  return has_real_factors(epilogue) ? component_of(wide) : wide;
 }
 
 /// For a bool result any scalar but zero is true.
@@ -166,26 +168,57 @@ void Store::write_strand(const std::byte* sums, std::byte* c, const Copy::Axis& 
   }
 }
 
+bool Store::only_rounds(bool conjugate) const { return is_plain(scaling_) && !conjugate; }
+
+void Store::write_strands(const std::byte* sums, std::byte* c, const Block& axes,
+                          bool conjugate) const {
+  const bool direct = only_rounds(conjugate);
+  const Index sum_size = size_of(sum_), output_size = size_of(output_);
+  for_each_strand(axes, [&](Index from, Index to, const Copy::Axis& strand) {
+    const std::byte* first = sums + from * sum_size;
+    std::byte* target = c + to * output_size;
+    direct ? direct_(first, strand.from, target, strand.to, strand.extent)
+           : write_strand(first, target, strand, conjugate);
+  });
+}
+
+// Conversions are fast only for consecutive elements, so blocks of the sums are transposed first.
+void Store::write_turned(const std::byte* sums, std::byte* c, const Copy::Axis& outer,
+                         const Copy::Axis& inner, bool conjugate) const {
+  constexpr Index block_bytes = 8 << 10;
+  alignas(cache_line) std::byte block[block_bytes];
+  const Index size = size_of(sum_);
+  const Index most_rows = std::min(outer.extent, block_bytes / cache_line);
+  const Index most_cols = round_down(block_bytes / most_rows, cache_line) / size;
+  for (Index row = 0; row < outer.extent; row += most_rows) {
+    const Index rows = std::min(most_rows, outer.extent - row);
+    for (Index col = 0; col < inner.extent; col += most_cols) {
+      const Index cols = std::min(most_cols, inner.extent - col);
+      transposer(*isa_, size)(sums + (row * outer.from + col) * size, outer.from * size, block,
+                              rows * size, rows, cols);
+      write_strands(block, c + (row + col * inner.to) * size_of(output_),
+                    {{{1, 0, 0}, {cols, rows, inner.to}, {rows, 1, 1}}}, conjugate);
+    }
+  }
+}
+
 // Sum (i, j) belongs to the row `region.row + i` and the column `region.col + j`. Alpha and beta
 // are the same for all, so a strand may run along any axis, and go on into the next row or item.
 void Store::write_rectangle(const Source& sums, const Matrix& c, const Region& region,
                             const Copy::Axis& items) const {
-  const bool only_rounds = is_plain(scaling_) && !sums.conjugate;
   const Index size = size_of(sum_);
   std::byte* const corner = c.at(region.row, region.col);
   Copy::Axis outer{region.rows, sums.row, c.row}, inner{region.cols, sums.col, c.col};
   if (inner.from != 1) std::swap(outer, inner);
-  if (only_rounds && same_bits(sum_, output_) && items.extent == 1 && inner.from == 1 &&
-      outer.to == 1 && outer.extent > 1 && inner.extent > 1) {
+  const bool crossed = items.extent == 1 && inner.from == 1 && outer.to == 1;
+  const Index side = std::min(outer.extent, inner.extent);
+  if (crossed && side > 1 && only_rounds(sums.conjugate) && same_bits(sum_, output_)) {
     return transposer(*isa_, size)(sums.first, outer.from * size, corner, inner.to * size,
                                    outer.extent, inner.extent);
   }
-  for_each_strand({items, outer, inner}, [&](Index from, Index to, const Copy::Axis& strand) {
-    const std::byte* first = sums.first + from * size;
-    std::byte* target = corner + to * size_of(output_);
-    only_rounds ? direct_(first, strand.from, target, strand.to, strand.extent)
-                : write_strand(first, target, strand, sums.conjugate);
-  });
+  if (crossed && side >= least_turned_side)
+    return write_turned(sums.first, corner, outer, inner, sums.conjugate);
+  write_strands(sums.first, corner, {items, outer, inner}, sums.conjugate);
 }
 
 void Store::write_triangle(const std::byte* sums, Index sums_row, const Matrix& c,

@@ -29,6 +29,12 @@ inline bool mirrors_from_c(const Epilogue& epilogue) {
   return epilogue.only_scales() && epilogue.alpha.value().imag() == 0;
 }
 
+/// Whether the epilogue treats the two components of a complex number apart, and alike.
+inline bool has_real_factors(const Epilogue& epilogue) {
+  return epilogue.is_linear() && epilogue.alpha.value().imag() == 0 &&
+         epilogue.beta.value().imag() == 0;
+}
+
 /// For kernels that write C.
 Scaling scaling_of(const Epilogue& epilogue, DType sum);
 
@@ -98,6 +104,11 @@ class Store {
   /// Every element of C passes through here.
   void write_rectangle(const Source& sums, const Matrix& c, const Region& region,
                        const Copy::Axis& items = {1, 0, 0}) const;
+  /// For sums that are consecutive along `inner`, and a C that is consecutive along `outer`.
+  void write_turned(const std::byte* sums, std::byte* c, const Copy::Axis& outer,
+                    const Copy::Axis& inner, bool conjugate) const;
+  void write_strands(const std::byte* sums, std::byte* c, const Block& axes, bool conjugate) const;
+  [[nodiscard]] bool only_rounds(bool conjugate) const;
   void write_strand(const std::byte* sums, std::byte* c, const Copy::Axis& strand,
                     bool conjugate) const;
 

@@ -51,6 +51,7 @@ bool Target::is_emulated() const {
 }
 
 std::vector<Types> Target::kernel_types() const {
+  if (only_adds_bf16()) return {DType::bf16, {DType::bf16, DType::bf16, f32}};
   std::vector<Types> types{DType::bf16,   {DType::bf16, DType::bf16, f32},
                            {i8, i8, i32}, {u8, i8, i32},
                            {i8, u8, i32}, {u8, u8, i32}};

@@ -67,6 +67,9 @@ struct Target {
   /// For a GPU that is present.
   [[nodiscard]] const gpu::Gpu& facts() const { return platform->find_gpu(device); }
 
+  /// Whether all its kernels but those for dense bf16 are another target's, which tests them.
+  [[nodiscard]] bool only_adds_bf16() const { return name.starts_with("avx512_bf16"); }
+
   /// All do. The vendor's target, which shares some cases, hides this.
   static bool takes(Types /*types*/) { return true; }
 

@@ -45,6 +45,7 @@ void add_cpu_trials(std::vector<Trial>& trials, const cpu::Isa* isa, bool brief)
     types = types_of(GpuRoute::any);
     types.emplace_back(i16, i16, i32);
   }
+  if (target.only_adds_bf16()) types = target.kernel_types();
   for (const auto& [force, route] : cpu_routes) {
     if (force == cpu::Force::nothing) continue;  // the planner then takes one of the others
     Trial trial{text(name, " ", route), target, "", types};
@@ -58,6 +59,7 @@ void add_cpu_trials(std::vector<Trial>& trials, const cpu::Isa* isa, bool brief)
     trial.cases = swept + (brief ? 0 : 6);
     trials.push_back(trial);
   }
+  if (target.only_adds_bf16()) return;
   add_sparse(trials, {name + " sparse", target}, brief);
   target.handling = Handling::prepared;
   add_sparse(trials, {name + " SparseMatrix", target}, brief);

@@ -9,9 +9,10 @@ namespace matloom::test {
 namespace {
 
 TEST_P(EveryRoute, ThreadsKeepTheBits) {
-  const bool on_engine = target().name.find("amx") != std::string::npos ||
-                         target().gpu_route == gpu::Force::Route::native;
-  const DType type = on_engine ? DType::bf16 : DType::f32;
+  const bool for_bf16 = target().name.find("amx") != std::string::npos ||
+                        target().only_adds_bf16() ||
+                        target().gpu_route == gpu::Force::Route::native;
+  const DType type = for_bf16 ? DType::bf16 : DType::f32;
   const auto random_call = [&](Sizes sizes, const Dims& batch) {
     Call product = call({type, type, DType::f32}, sizes, Strides::blas, Fill::wide, batch);
     product.c = array(DType::f32, product.c.shape, layout(Strides::blas, false), Fill::wide);

@@ -136,7 +136,7 @@ TEST_P(EverySparseRoute, LargeSparseProductNeedsLittleMemory) {
               all_terms / 100);
   }
   // Seconds of work for the other instruction sets.
-  if (!target().is_gpu() && target().isa != cpu::supported_isas().back()) return;
+  if (!target().is_gpu() && target().isa != every_sparse_isa().back().isa) return;
   run(times(a.operand, b, c));
   EXPECT_TRUE(all_are(c, 1000));
 }

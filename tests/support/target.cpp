@@ -79,7 +79,9 @@ std::vector<Target> every_cpu_route() {
   for (const cpu::Isa* isa : isas) {
     const char* name = isa == &cpu::emulated_amx() ? "emulated_amx" : cpu::name_of(*isa);
     for (const auto& [force, route] : cpu_routes) {
-      targets.push_back({text(name, "_force_", route), isa, force});
+      const Target target{text(name, "_force_", route), isa, force};
+      // The small route widens bf16 to f32.
+      if (force != cpu::Force::small || !target.only_adds_bf16()) targets.push_back(target);
     }
   }
   return targets;
@@ -125,10 +127,16 @@ std::vector<Target> every_cpu_isa() {
   return targets;
 }
 
+std::vector<Target> every_sparse_isa() {
+  std::vector<Target> targets = every_cpu_isa();
+  std::erase_if(targets, [](const Target& x) { return x.only_adds_bf16(); });
+  return targets;
+}
+
 std::vector<Target> every_gpu_sparse_route() { return with_each_handling(every_gpu()); }
 
 std::vector<Target> every_sparse_route() {
-  std::vector<Target> places = every_cpu_isa();
+  std::vector<Target> places = every_sparse_isa();
   std::ranges::copy(every_gpu(), std::back_inserter(places));
   return with_each_handling(places);
 }

@@ -20,6 +20,8 @@ std::vector<Target> every_route();
 std::vector<Target> every_isa();
 /// The planner's choice on each instruction set of this CPU.
 std::vector<Target> every_cpu_isa();
+/// The same, without those that add no sparse kernels.
+std::vector<Target> every_sparse_isa();
 /// Each of those and each GPU platform, with each handling, as in `avx2_force_prepared`.
 std::vector<Target> every_sparse_route();
 std::vector<Target> every_gpu_sparse_route();

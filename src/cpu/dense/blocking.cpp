@@ -168,7 +168,7 @@ void choose_prefetches(BlockedPlan& plan, const Problem& p, const Machine& machi
   }
   if (reads_a_once && p.a.col == 1 && exceeds(a_bytes, l2_budget(machine)) &&
       plan.k_block * format.word_bytes < long_row_bytes) {
-    plan.a_ahead = p.m <= thin_side ? KiB : plan.tile_rows * p.a.row * format.word_bytes;
+    plan.a_ahead = p.m <= thin_side ? KiB : plan.tile_rows * p.a.row * size_of(format.a);
   }
   if (plan.dots || reads_a_once || plan.b_ahead != 0) return;
   // The rows of two thin operands are long enough for the hardware's prefetcher.

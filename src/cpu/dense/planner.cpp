@@ -13,14 +13,15 @@ namespace {
 
 /// Whether dot products are faster than tiles when `large`, of `wide` rows by K, multiplies `thin`
 /// vectors.
-bool suits_dots(const Problem& p, const Isa& isa, const Matrix& large, Index wide, Index thin) {
-  const Format& plain = plain_format(isa, p, p.k);
+bool suits_dots(const Problem& p, const Machine& machine, const Matrix& large, Index wide,
+                Index thin) {
+  const Format& plain = plain_format(*machine.isa, p, p.k);
   if (p.k < 2 * Index{plain.lanes} || thin >= std::max(plain.lanes, 2)) return false;
   if (wide < thin_side) return true;
   // Tiles win if the dot kernels would first have to copy a strided operand, or widen one that
   // tiles can read several elements at a time.
   if (reads_as(large, plain.a)) return large.col == 1 || plain.lanes < 4;
-  const Format& tiles = tile_format(isa, p);
+  const Format& tiles = tile_format(machine, p);
   return tiles.group < 4 && !is_engine(tiles);
 }
 
@@ -47,8 +48,8 @@ void choose_orientation(BlockedPlan& plan, const Problem& p, const Machine& mach
   const Matrix large = b_is_larger ? p.b.transposed() : p.a;
   const bool along_k = lies_along_rows(large, wide, p.k);
   if (thin <= max_dot_cols && !order_is_fixed(p, plain)) {
-    plan.dots = force == Force::dots || (force == Force::nothing && along_k &&
-                                         suits_dots(p, *machine.isa, large, wide, thin));
+    plan.dots = force == Force::dots ||
+                (force == Force::nothing && along_k && suits_dots(p, machine, large, wide, thin));
   }
   if (plan.dots) {
     plan.transpose = b_is_larger;
@@ -64,7 +65,7 @@ void choose_orientation(BlockedPlan& plan, const Problem& p, const Machine& mach
 }
 
 bool dots_read_a_in_place(const Format& format, const Problem& p) {
-  return reads_as(p.a, format.a) && p.a.col == 1;
+  return reads_as(p.a, format.a) && p.a.col == 1 && p.k % format.group == 0;
 }
 
 void choose_tile(BlockedPlan& plan, const Problem& p) {
@@ -146,7 +147,7 @@ void choose_depth(BlockedPlan& plan, const Problem& p, const Machine& machine, F
   const Format& format = *plan.format;
   const Index unit = Index{format.group} * format.block;
   // Cuts fall on whole vectors or cache lines of A.
-  const Index step = plan.dots                           ? format.lanes
+  const Index step = plan.dots                           ? format.lanes * unit
                      : plan.streams || is_engine(format) ? unit
                                                          : 16 * unit;
   plan.k_part = p.k;
@@ -176,7 +177,7 @@ bool needs_buffer(const BlockedPlan& plan, const Problem& p, Force force) {
 }
 
 void plan_arranged(BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
-  plan.format = plan.dots ? &plain_format(*machine.isa, p, p.k) : &tile_format(*machine.isa, p);
+  plan.format = plan.dots ? &dot_format(machine, p) : &tile_format(machine, p);
   choose_tile(plan, p);
   plan.streams = streams_b(plan, p, machine);
   choose_depth(plan, p, machine, force);

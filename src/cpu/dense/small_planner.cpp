@@ -67,7 +67,7 @@ std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Fo
   if (p.n > direct_side || p.k > direct_side || p.epilogue.triangle != Triangle::full) return {};
   const Format& format = plain_format(*machine.isa, p, p.k);
   const bool larger = p.n > small_side || p.k > small_side;
-  if ((larger || order_is_fixed(p, format)) && &tile_format(*machine.isa, p) != &format) return {};
+  if ((larger || order_is_fixed(p, format)) && &tile_format(machine, p) != &format) return {};
   if (larger && !suits_direct_tiles(p, format)) return {};
   if (!larger && p.m > small_side) {
     if (force != Force::small && p.k > 1 && !lies_along_rows(p.a, p.m, p.k)) return {};

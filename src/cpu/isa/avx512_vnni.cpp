@@ -21,11 +21,14 @@ struct Quads {
   }
 };
 
-constexpr const auto& bytes = VnniFormats<Avx512<>, Quads>::formats;
+constexpr const auto& made = VnniFormats<Avx512<>, Quads>::formats;
+constexpr const auto& bytes = avx512_vnni_bytes;
 
 }  // namespace
 
 constinit const Format avx512_vnni_pairs = pair_format<Avx512<>, Pairs>(1);
+constinit const Format avx512_vnni_bytes[2][2] = {{made[0][0], made[0][1]},
+                                                  {made[1][0], made[1][1]}};
 constinit const Isa avx512_vnni_isa{"avx512_vnni",
                                     &avx512_kernels,
                                     &avx512_vnni_pairs,

@@ -30,6 +30,20 @@ struct Avx512 : Avx2<> {
     if constexpr (Bytes == 32) _mm256_mask_storeu_epi32(to, mask, as<__m256i>(value));
     if constexpr (Bytes == 64) _mm512_mask_storeu_epi32(to, mask, as<__m512i>(value));
   }
+  /// Reads the first `used` of `Size` bytes, and gives zero for the others. `used` is below `Size`.
+  template <int Size>
+  MATLOOM_INLINE static Bits<Size> load_bytes(const std::byte* from, Index used) {
+    const std::uint64_t chosen = (std::uint64_t{1} << used) - 1;
+    if constexpr (Size == 16) return as<Bits<Size>>(_mm_maskz_loadu_epi8(chosen, from));
+    if constexpr (Size == 32) return as<Bits<Size>>(_mm256_maskz_loadu_epi8(chosen, from));
+    if constexpr (Size == 64) return as<Bits<Size>>(_mm512_maskz_loadu_epi8(chosen, from));
+  }
+  template <int Size>
+  MATLOOM_INLINE static void store_bytes(std::byte* to, Bits<Size> value, Index used) {
+    const std::uint64_t chosen = (std::uint64_t{1} << used) - 1;
+    if constexpr (Size == 32) _mm256_mask_storeu_epi8(to, chosen, as<__m256i>(value));
+    if constexpr (Size == 64) _mm512_mask_storeu_epi8(to, chosen, as<__m512i>(value));
+  }
   template <class V>
   MATLOOM_INLINE static V load_halves(const std::byte* low, const std::byte* high) {
     return as<V>(_mm512_insertf32x8(_mm512_castps256_ps512(cpu::load<__m256>(low)),
@@ -73,6 +87,19 @@ struct Avx512 : Avx2<> {
   }
   static void to_f16(const std::byte* from, std::byte* to) {
     cpu::store(to, _mm512_maskz_cvtps_ph(all, cpu::load<__m512>(from), _MM_FROUND_TO_NEAREST_INT));
+  }
+  /// AVX512-BF16 has an instruction for this, but it turns subnormal numbers into zero.
+  static void to_bf16(const std::byte* from, std::byte* to) {
+    const auto x = cpu::load<__m512i>(from);
+    const auto every = [](int value) { return _mm512_set1_epi32(value); };
+    constexpr int any_nan = 0x81;
+    const Mask odd = _mm512_test_epi32_mask(x, every(0x10000));
+    const Mask nan = _mm512_fpclass_ps_mask(as<__m512>(x), any_nan);
+    __m512i rounded =
+        _mm512_mask_add_epi32(as<__m512i>(as<Bits<64>>(x) + 0x7fffU), odd, x, every(0x8000));
+    rounded = _mm512_mask_or_epi32(rounded, nan, x, every(0x400000));
+    const auto halves = as<Vector<std::uint16_t, 64>>(rounded);
+    cpu::store(to, low_half(shuffle<32>(halves, halves, [](int i) { return 2 * i % 32 + 1; })));
   }
 };
 

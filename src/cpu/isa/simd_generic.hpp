@@ -18,7 +18,8 @@ struct Generic {
   /// Whether to build the kernels that only add speed to small matrices. They need `pick_lanes`
   /// and `stream` as in simd_avx2.hpp.
   static constexpr bool tuned = false;
-  /// Whether a masked access costs about as much as a whole one.
+  /// Whether a masked access costs about as much as a whole one. If so, the traits also have
+  /// `load_bytes` and `store_bytes`, as in simd_avx512.hpp.
   static constexpr bool cheap_masks = false;
   static constexpr bool converts_f16 = false;
   /// The same instruction set at a narrower width.

@@ -74,6 +74,17 @@ void transpose_words(const std::byte* from, Index from_row, std::byte* to, Index
   }
 }
 
+/// Fills `to` with `used` bytes, fewer than it holds, and then zeros.
+template <class Simd, int Size>
+MATLOOM_INLINE void read_padded(std::byte (&to)[Size], const std::byte* from, Index used) {
+  if constexpr (Simd::cheap_masks) {
+    store(to, Simd::template load_bytes<Size>(from, used));
+  } else {
+    __builtin_memset(to, 0, Size);
+    __builtin_memcpy(to, from, used);
+  }
+}
+
 /// One vector of words, each made of the elements that `Group` rows have in one column.
 template <class Simd, int Group>
 MATLOOM_INLINE Bits<Simd::bytes> interleave(const std::byte* from, Index from_row) {
@@ -113,9 +124,10 @@ void spread_rows(const Spread& given) {
     if constexpr (Group == 1) {
       store(panel + within, Simd::load(from, Simd::mask(rest)));
     } else {
-      std::byte padded[Group][bytes / Group] = {};
+      std::byte padded[Group][bytes / Group];
+      MATLOOM_UNROLL
       for (int r = 0; r < Group; ++r)
-        __builtin_memcpy(padded[r], from + r * s.from_row, rest / Group);
+        read_padded<Simd>(padded[r], from + r * s.from_row, rest / Group);
       store(panel + within, interleave<Simd, Group>(padded[0], bytes / Group));
     }
   }
@@ -128,19 +140,23 @@ void stream_lines(const std::byte* from, std::byte* to, Index lines) {
 }
 
 /// Converts consecutive elements a vector at a time; `Step` does one vector.
-template <int Lanes, int FromBytes, int ToBytes, void (*Step)(const std::byte*, std::byte*)>
+template <class Simd, int FromBytes, int ToBytes, void (*Step)(const std::byte*, std::byte*)>
 void convert_vectors(const std::byte* from, Index /*unit*/, std::byte* to, Index /*unit*/,
                      Index count) {
-  for (; count >= Lanes;
-       count -= Lanes, from += Lanes * Index{FromBytes}, to += Lanes * Index{ToBytes}) {
+  constexpr Index lanes = Simd::bytes / (FromBytes > ToBytes ? FromBytes : ToBytes);
+  for (; count >= lanes; count -= lanes, from += lanes * FromBytes, to += lanes * ToBytes) {
     Step(from, to);
   }
   if (count == 0) return;
-  std::byte in[Lanes * FromBytes] = {};
-  std::byte out[Lanes * ToBytes];
-  __builtin_memcpy(in, from, count * FromBytes);
+  std::byte in[lanes * FromBytes];
+  std::byte out[lanes * ToBytes];
+  read_padded<Simd>(in, from, count * FromBytes);
   Step(in, out);
-  __builtin_memcpy(to, out, count * ToBytes);
+  if constexpr (Simd::cheap_masks) {
+    Simd::template store_bytes<sizeof out>(to, load<Bits<sizeof out>>(out), count * ToBytes);
+  } else {
+    __builtin_memcpy(to, out, count * ToBytes);
+  }
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ MATLOOM_INLINE const std::byte* moved(const std::byte* address, Index bytes) {
 }
 
 /// How much of a strip's last vector is in use.
-enum class Fill : std::uint8_t { whole, masked, one_word };
+enum class Fill : std::uint8_t { whole, masked, one_word, two_words };
 
 /// Holds the strides of B and C, and does the steps of a row's running sums: clearing them, adding
 /// an entry, and writing them to C.
@@ -27,6 +27,10 @@ class Strip {
   using Simd = typename Math::Simd;
   using Row = V[Vectors][Math::components];
   static constexpr int word_bytes = Math::word_bytes;
+  /// The bytes of the last vector that are in use, or if it is masked the most.
+  static constexpr int last_bytes = Last == Fill::one_word    ? word_bytes
+                                    : Last == Fill::two_words ? 2 * word_bytes
+                                                              : Simd::bytes;
   static constexpr int registers = Vectors * Math::components;
   static constexpr int lines = (Vectors * Simd::bytes + cache_line - 1) / cache_line;
 
@@ -117,7 +121,7 @@ class Strip {
 
   MATLOOM_INLINE V read(const std::byte* row, int v) const {
     const std::byte* at = row + v * Simd::bytes;
-    if constexpr (Last == Fill::one_word) return as<V>(load_prefix<Simd::bytes, word_bytes>(at));
+    if constexpr (last_bytes < Simd::bytes) return as<V>(load_prefix<Simd::bytes, last_bytes>(at));
     if constexpr (Last == Fill::masked) {
       if (v == Vectors - 1) return as<V>(Simd::load(at, mask_));
     }
@@ -125,7 +129,7 @@ class Strip {
   }
   MATLOOM_INLINE void write(std::byte* row, int v, Bits<Simd::bytes> value) const {
     std::byte* at = row + v * Simd::bytes;
-    if constexpr (Last == Fill::one_word) return store_prefix<Simd::bytes, word_bytes>(at, value);
+    if constexpr (last_bytes < Simd::bytes) return store_prefix<Simd::bytes, last_bytes>(at, value);
     if constexpr (Last == Fill::masked) {
       if (v == Vectors - 1) return Simd::store(at, value, mask_);
     }

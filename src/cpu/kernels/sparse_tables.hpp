@@ -14,7 +14,7 @@ template <class Math, int Vectors, Fill Last>
 constexpr void add_width(SparseFormat& format) {
   using S = Strip<Math, Vectors, Last>;
   format.widths[format.count++] = {
-      Last == Fill::one_word ? Math::word_bytes : Vectors * Math::Simd::bytes,
+      (Vectors - 1) * Math::Simd::bytes + S::last_bytes,
       Last == Fill::masked,
       {rows_kernel<S, std::int32_t>, rows_kernel<S, std::int64_t>},
       {slices_kernel<S, std::uint16_t>, slices_kernel<S, std::uint32_t>}};
@@ -38,6 +38,9 @@ constexpr SparseFormat sparse_format() {
     format.widths[0].rows[0] = rows_vector_kernel<Math, Word, std::int32_t>;
     format.widths[0].rows[1] = rows_vector_kernel<Math, Word, std::int64_t>;
   }
+  // Two words are one complex number, for a real matrix times a complex vector.
+  if constexpr (tuned && Math::components == 1 && 2 * Math::word_bytes < Simd::bytes / 2)
+    add_width<Smallest, 1, Fill::two_words>(format);
   if constexpr (tuned && Simd::bytes > 16) {
     using Half = typename Math::template On<typename Simd::template Width<Simd::bytes / 2>>;
     add_width<Half, 1, Fill::whole>(format);

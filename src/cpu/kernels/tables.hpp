@@ -35,25 +35,32 @@ constexpr Format plain_format(const char* name, DType type, int cycles) {
 }
 
 template <class Simd>
-struct HalfConversions {
+struct Conversions {
   using Words = Bits<Simd::bytes>;
-  static constexpr int lanes = Simd::bytes / 4;
 
   static void from_bf16(const std::byte* from, std::byte* to) {
     store(to, Simd::template widen<2>(from) << 16);
   }
   static void to_bf16(const std::byte* from, std::byte* to) {
+    if constexpr (requires { Simd::to_bf16; }) return Simd::to_bf16(from, to);
     const auto x = load<Words>(from);
     const Words rounded =
         (x & 0x7fffffffU) > 0x7f800000U ? x | 0x400000U : x + 0x7fffU + (x >> 16 & 1U);
     store(to, __builtin_convertvector(rounded >> 16, Vector<std::uint16_t, Simd::bytes / 2>));
+  }
+  static void to_f64(const std::byte* from, std::byte* to) {
+    // Written element by element, because GCC 12 does `__builtin_convertvector` in two halves.
+    using Wide = Vector<double, Simd::bytes>;
+    const auto x = load<Vector<float, Simd::bytes / 2>>(from);
+    [&]<int... I>(std::integer_sequence<int, I...>) { store(to, Wide{x[I]...}); }
+    (std::make_integer_sequence<int, lane_count<Wide>>{});
   }
 };
 
 /// `Wide` is the arithmetic for 64-bit integers.
 template <class Simd, class Wide = Plain<Simd, std::uint64_t>>
 constexpr VectorKernels vector_kernels(const SparseKernels& sparse) {
-  using Half = HalfConversions<Simd>;
+  using Steps = Conversions<Simd>;
   VectorKernels kernels{
       plain_format<Plain<Simd, float>>("f32", DType::f32, 1),
       plain_format<Plain<Simd, double>>("f64", DType::f64, 1),
@@ -66,12 +73,13 @@ constexpr VectorKernels vector_kernels(const SparseKernels& sparse) {
       {spread_rows<Simd, 1>, spread_rows<Simd, 2>, spread_rows<Simd, 4>},
   };
   kernels.sparse = &sparse;
-  kernels.from_bf16 = convert_vectors<Half::lanes, 2, 4, Half::from_bf16>;
-  kernels.to_bf16 = convert_vectors<Half::lanes, 4, 2, Half::to_bf16>;
+  kernels.from_bf16 = convert_vectors<Simd, 2, 4, Steps::from_bf16>;
+  kernels.to_bf16 = convert_vectors<Simd, 4, 2, Steps::to_bf16>;
+  kernels.to_f64 = convert_vectors<Simd, 4, 8, Steps::to_f64>;
   if constexpr (Simd::tuned) kernels.stream = stream_lines<Simd>;
   if constexpr (Simd::converts_f16) {
-    kernels.from_f16 = convert_vectors<Half::lanes, 2, 4, Simd::from_f16>;
-    kernels.to_f16 = convert_vectors<Half::lanes, 4, 2, Simd::to_f16>;
+    kernels.from_f16 = convert_vectors<Simd, 2, 4, Simd::from_f16>;
+    kernels.to_f16 = convert_vectors<Simd, 4, 2, Simd::to_f16>;
   }
   return kernels;
 }

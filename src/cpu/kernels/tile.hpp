@@ -25,6 +25,7 @@ void tile_kernel(const Tile& t) {
   const std::byte* const* ahead = t.ahead;
   Index ahead_left = t.ahead_count;
 
+  constexpr bool fetches = Math::group == 1 || std::is_same_v<V, Vector<float, vector_bytes>>;
   constexpr bool crowded = Rows > 4 || Math::Simd::registers > 16;
   for_each_tile<crowded>(t, [&](auto* a, auto* b, std::byte* c) MATLOOM_LAMBDA {
     Sums<Math, Rows, Vectors> sums;
@@ -60,7 +61,7 @@ void tile_kernel(const Tile& t) {
         for (int u = 0; u < 4; ++u) step();
       }
       steps %= 4;
-    } else if (Math::group == 1 && (t.a_ahead | t.b_ahead) != 0) {
+    } else if (fetches && (t.a_ahead | t.b_ahead) != 0) {
       constexpr Index line_steps = cache_line / Math::word_bytes;
       const Index b_ahead = t.b_ahead;
       while (steps > 0) {

@@ -94,7 +94,8 @@ SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine) {
 
   plan.fetch_b = exceeds(bytes_of(p.k, plan.strip_cols, plan.type), 2 * machine.l2_bytes);
   // On CPUs before those with AMX, microcode that guards against a leak can make gathers slow.
-  plan.gather = machine.isa->bf16 != nullptr && p.k < std::numeric_limits<std::int32_t>::max();
+  const bool has_amx = machine.isa->bf16 != nullptr && is_engine(*machine.isa->bf16);
+  plan.gather = has_amx && p.k < std::numeric_limits<std::int32_t>::max();
   // A C that cannot stay in the threads' own caches is not worth reading just to overwrite it.
   const Index caches = machine.l2_bytes * machine.threads;
   plan.bypass = !plan.buffered && p.epilogue.only_scales() && p.n * size % cache_line == 0 &&

@@ -82,7 +82,7 @@ struct StripKernels {
 struct SparseFormat {
   int count = 0;
   bool reads_runs = false;  ///< in slices, times a consecutive vector and not `in_order`
-  StripKernels widths[12] = {};
+  StripKernels widths[13] = {};
 };
 
 struct IndexChecks {
