@@ -27,6 +27,8 @@ set_source_files_properties(support/fixture.cpp PROPERTIES COMPILE_OPTIONS -O0 S
 
 # Needs no file and no shared library of ours, so it can be copied to a machine with a GPU.
 add_executable(matloom_tests
+  conformance/bf16_test.cpp
+  conformance/components_test.cpp
   conformance/gpu_bits_test.cpp
   conformance/gpu_long_sums_test.cpp
   conformance/gpu_precision_test.cpp

@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "cpu/copy.hpp"
 #include "cpu/costs.hpp"
+#include "cpu/dense/components.hpp"
 #include "cpu/dense/plan.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/sparse/driver.hpp"
@@ -40,16 +41,36 @@ class KeptPlan final : public BackendPlan {
   Force force_;
 };
 
+/// The kept plan of a problem that is computed by components.
+class ComponentsPlan final : public BackendPlan {
+ public:
+  ComponentsPlan(const Problem& p, const Machine& machine, Force force)
+      : real_(by_components(p), machine, force) {}
+  void run(const Problem& p) const override { real_.run(by_components(p)); }
+  [[nodiscard]] PlanSummary summary() const override {
+    const PlanSummary real = real_.summary();
+    return {real.text + ", by components", real.workspace_bytes};
+  }
+
+ private:
+  KeptPlan real_;
+};
+
 class CpuBackend final : public Backend {
  public:
   CpuBackend(std::optional<Machine> machine, Force force) : machine_(machine), force_(force) {}
 
   void multiply(const Problem& p) const override {
     const Machine m = machine();
-    run_plan(make_plan(p, m, force_), p, m, force_);
+    const auto plan_and_run = [&](const Problem& x) {
+      run_plan(make_plan(x, m, force_), x, m, force_);
+    };
+    suits_components(p, *m.isa) ? plan_and_run(by_components(p)) : plan_and_run(p);
   }
   [[nodiscard]] std::unique_ptr<BackendPlan> prepare(const Problem& p) const override {
-    return std::make_unique<KeptPlan>(p, machine(), force_);
+    const Machine m = machine();
+    if (suits_components(p, *m.isa)) return std::make_unique<ComponentsPlan>(p, m, force_);
+    return std::make_unique<KeptPlan>(p, m, force_);
   }
 
   void multiply(const SparseProblem& p) const override { multiply_sparse(p, machine()); }

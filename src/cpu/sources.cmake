@@ -2,8 +2,9 @@
 # made at run time.
 set(cpu_dir ${CMAKE_CURRENT_LIST_DIR})
 foreach(name backend caches convert copy formats machine scratch store watch
-    dense/blocked dense/blocking dense/pack dense/partition dense/planner dense/small dense/small_planner dense/strip
-    dense/summary executor/affinity executor/executor executor/pool executor/quota executor/team
+    dense/blocked dense/blocking dense/components dense/pack dense/partition dense/planner dense/small
+    dense/small_planner dense/strip dense/summary
+    executor/affinity executor/executor executor/pool executor/quota executor/team
     sparse/driver sparse/in_place sparse/plan sparse/prepared sparse/rows sparse/scatter sparse/sliced sparse/source)
   target_sources(matloom_internal PRIVATE ${cpu_dir}/${name}.cpp)
 endforeach()

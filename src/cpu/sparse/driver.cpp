@@ -96,7 +96,7 @@ class Driver {
       const Index first = task == 0 ? 0 : source_.share_start(task, tasks);
       const Index last = task + 1 == tasks ? items : source_.share_start(task + 1, tasks);
       multiply_rows(first, std::min(last, p_.m), strip, c, scratch);
-      multiply_pieces(std::max(first, p_.m), last, strip);
+      multiply_pieces(std::max(first, p_.m), last, strip, scratch);
       Watch::report(task_work_ * static_cast<double>(cols));
     });
     const Index long_rows = std::ssize(source_.long_rows().rows());
@@ -128,7 +128,7 @@ class Driver {
                      std::byte* scratch) const {
     for_each_run(first, last, [&](Index start, Index end) {
       strip.c = plan_.buffered ? scratch : c.at(start);
-      source_.multiply(start, end, *plan_.format, strip);
+      source_.multiply(start, end, *plan_.format, strip, scratch + plan_.buffer_bytes);
       if (!plan_.buffered) return;
       source_.long_rows().for_each_gap(start, end, [&](Index row, Index count) {
         store_->write(scratch + (row - start) * strip.c_row, strip.c_row / size_, c.matrix,
@@ -138,13 +138,13 @@ class Driver {
     if (strip.bypass) std::atomic_thread_fence(std::memory_order_seq_cst);
   }
 
-  void multiply_pieces(Index first, Index last, DenseStrip strip) const {
+  void multiply_pieces(Index first, Index last, DenseStrip strip, std::byte* scratch) const {
     strip.c_row = plan_.strip_row;
     strip.bypass = false;
     strip.scaling = unscaled;
     for_each_run(first, last, [&](Index start, Index end) {
       strip.c = piece_sums_ + (start - p_.m) * strip.c_row;
-      source_.multiply(start, end, *plan_.format, strip);
+      source_.multiply(start, end, *plan_.format, strip, scratch + plan_.buffer_bytes);
     });
   }
 

@@ -46,10 +46,17 @@ SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine) {
   SparsePlan plan{};
   const Format& dense = plain_format(*machine.isa, p, entries);
   plan.type = dense.sum;
-  plan.format = &format_for(*machine.isa->vector->sparse, plan.type);
+  // A real value scales both components of B's elements alike. So the kernels for real numbers
+  // serve, and take a strip of complex columns for twice as many real ones.
+  plan.value_type = is_complex(p.a.cast) || p.b.conjugate ? plan.type : component_of(plan.type);
+  plan.format = &format_for(*machine.isa->vector->sparse, plan.value_type);
   plan.piece_format = &format_for(*machine.isa->vector->sparse, piece_type(plan.type));
   plan.sliced = problem.matrix.prepared != nullptr && SlicedRows::can_hold(problem);
-  plan.buffered = !writes_in_place(p, plan.type);
+  plan.buffered = !writes_in_place(p, plan.type) ||
+                  (plan.value_type != plan.type && !has_real_factors(p.epilogue));
+  plan.buffer_bytes = plan.buffered ? buffer_bytes : 0;
+  if (!plan.sliced && !reads_as(p.a, plan.value_type))
+    plan.value_bytes = InPlaceRows::most_converted * size_of(plan.value_type);
   const Index size = size_of(plan.type);
   const auto piece_length = plan.sliced ? SlicedRows::piece_length : InPlaceRows::piece_length;
   const Index pieces = most_pieces(entries, piece_length(entries, p));
@@ -124,7 +131,7 @@ Work sparse_work(const SparsePlan& plan, Index entries, Index rows, const Machin
   const auto least =
       static_cast<Index>(std::min(cycles / longest_task, static_cast<double>(rows + entries)));
   return {threads, std::max(least, threads == 1 ? 1 : each * threads),
-          plan.buffered ? buffer_bytes : 0};
+          plan.buffer_bytes + plan.value_bytes};
 }
 
 PlanSummary summarize_sparse(const SparseProblem& problem, const Machine& machine) {
@@ -132,10 +139,11 @@ PlanSummary summarize_sparse(const SparseProblem& problem, const Machine& machin
   const SparsePlan plan = plan_sparse(problem, machine);
   const Work work = sparse_work(plan, problem.matrix.entries, problem.dense.m, machine);
   const Index sorting =
-      plan.sliced ? 0 : compress_rows_bytes(problem.matrix, problem.dense.a.cast, plan.type);
+      plan.sliced ? 0 : compress_rows_bytes(problem.matrix, problem.dense.a.cast, plan.value_type);
   return {
       text(machine.isa->name, " ", plan.type, plan.sliced ? " sparse slices" : " sparse rows",
-           ", dense operand ", plan.copy_b ? "converted" : "in place",
+           plan.value_type != plan.type ? " of real values" : "", ", dense operand ",
+           plan.copy_b ? "converted" : "in place",
            plan.buffered ? ", buffered, "
            : plan.bypass ? ", C streamed, "
                          : ", ",

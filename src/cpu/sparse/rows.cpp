@@ -276,8 +276,9 @@ Index compress_rows_bytes(const SparseOperand& s, DType cast, DType type) {
   const Index values = array_size(s.entries * size_of(type));
   const Index starts = array_size(((s.transpose ? s.cols : s.rows) + 2) * index_bytes);
   const bool in_order = is_compressed(s) || (s.trusted && !s.transpose && indices_fit(s));
-  return (converts(s, cast, type) ? values : 0) + (is_compressed(s) ? 0 : starts) +
-         (in_order ? 0 : 2 * array_size(s.entries * index_bytes) + values);
+  const Index sorting =
+      2 * array_size(s.entries * index_bytes) + (converts(s, cast, type) ? 2 : 1) * values;
+  return (is_compressed(s) ? 0 : starts) + (in_order ? 0 : sorting);
 }
 
 }  // namespace matloom::cpu

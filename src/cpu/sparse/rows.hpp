@@ -57,7 +57,7 @@ CompressedRows compress_rows(const SparseOperand& s, const Machine& machine,
 RowValues row_values(const SparseOperand& s, const CompressedRows& rows, DType cast, DType type,
                      const Machine& machine);
 
-/// The most memory that the two functions above take.
+/// The most memory that `compress_rows` takes, and `row_values` if the entries must be sorted.
 Index compress_rows_bytes(const SparseOperand& s, DType cast, DType type);
 
 }  // namespace matloom::cpu

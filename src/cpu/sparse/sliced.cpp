@@ -78,10 +78,11 @@ SlicedRows::Key SlicedRows::key_for(const SparseProblem& problem, const SparsePl
   return {
       .transpose = s.transpose,
       .cast = p.a.cast,
-      .type = plan.type,
+      .type = plan.value_type,
       .piece_length = piece_length(s.entries, p),
       .fine = p.n * size_of(plan.type) >= cache_line && s.entries < window_entries * fine_windows,
-      .runs = plan.format->reads_runs && p.n == 1 && !plan.in_order && p.b.row != 0};
+      .runs = plan.format->reads_runs && plan.value_type == plan.type && p.n == 1 &&
+              !plan.in_order && p.b.row != 0};
 }
 
 bool SlicedRows::can_hold(const SparseProblem& problem) {
@@ -259,7 +260,7 @@ const SlicedRows::Window& SlicedRows::window_at(Index item) const {
 Index SlicedRows::stop_before(Index item) const { return window_at(item).item; }
 
 void SlicedRows::multiply(Index first, Index last, const SparseFormat& format,
-                          const DenseStrip& strip) const {
+                          const DenseStrip& strip, std::byte* /*scratch*/) const {
   const Window& window = window_at(first);
   const SliceRun run{slices_.data() + window.slice,
                      window_at(last).slice - window.slice,

@@ -15,7 +15,7 @@ class SlicedRows final : public RowSource {
   struct Key {
     bool transpose;
     DType cast;
-    DType type;  ///< of the sums
+    DType type;  ///< of the values
     Index piece_length;
     bool fine;  ///< smaller windows, for products that keep many threads busy on few rows
     bool runs;  ///< a run of consecutive columns is stored as its first index alone
@@ -37,8 +37,8 @@ class SlicedRows final : public RowSource {
 
   [[nodiscard]] Index share_start(Index share, Index shares) const override;
   [[nodiscard]] Index stop_before(Index item) const override;
-  void multiply(Index first, Index last, const SparseFormat& format,
-                const DenseStrip& strip) const override;
+  void multiply(Index first, Index last, const SparseFormat& format, const DenseStrip& strip,
+                std::byte* scratch) const override;
 
  private:
   /// Where a window starts.

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "cpu/convert.hpp"
 #include "cpu/sparse/rows.hpp"
 #include "cpu/sparse/tables.hpp"
 
@@ -25,9 +26,7 @@ inline Index most_pieces(Index entries, Index length) { return 2 * (entries / le
 
 /// The type in which pieces are added, by a kernel that multiplies each by 1. Complex sums are
 /// added as pairs of reals, because a complex 1 times an infinity gives NaN.
-inline DType piece_type(DType sums) {
-  return sums == DType::c64 ? DType::f32 : sums == DType::c128 ? DType::f64 : sums;
-}
+inline DType piece_type(DType sums) { return component_of(sums); }
 
 struct Piece {
   Index first;  ///< entry
@@ -106,9 +105,9 @@ class RowSource {
   /// The last place to stop at or before `item`.
   [[nodiscard]] virtual Index stop_before(Index item) const = 0;
   /// Multiplies a run of rows, leaving out the long ones, or a run of pieces. The strip's C starts
-  /// at item `first`.
+  /// at item `first`. `scratch` has the plan's `value_bytes`.
   virtual void multiply(Index first, Index last, const SparseFormat& format,
-                        const DenseStrip& strip) const = 0;
+                        const DenseStrip& strip, std::byte* scratch) const = 0;
   /// Whether `multiply` has left out rows for a column that is out of range.
   [[nodiscard]] virtual bool met_bad_column() const { return false; }
 
