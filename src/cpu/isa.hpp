@@ -63,6 +63,10 @@ struct Tile {
   bool conjugate_b;
   /// The row after B's last holds a correction to subtract from the sums. See `flips_a`.
   bool corrected;
+  /// For `Format::has_halves`. A's rows end in the middle of their last word.
+  bool odd_k = false;
+  /// Likewise. The sums are rounded to A's type and written to C, and `scaling` is not used.
+  bool narrows = false;
   Scaling scaling;
 };
 
@@ -131,6 +135,10 @@ struct Format {
   /// packer then flips the top bit of A's bytes, which changes their sign and shifts them by 128,
   /// and the kernel subtracts what that shift adds to each sum.
   bool flips_a = false;
+
+  /// Whether register tiles can read half a word of A, and write half words of C. See `Tile::odd_k`
+  /// and `Tile::narrows`.
+  bool has_halves = false;
 
   /// A matrix engine works on blocks of this many rows of A and words of K, and reads all of them.
   int block = 1;

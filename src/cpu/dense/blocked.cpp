@@ -37,7 +37,7 @@ struct Shared {
   Problem problem;
 };
 
-/// The matrices of one batch item, and where its sums go: `sums` is the task's first element.
+/// The matrices of one batch item, and where its sums go.
 struct Item {
   Matrix a;
   Matrix b;
@@ -64,7 +64,7 @@ class Task {
         p_(shared.problem),
         triangle_(computed_triangle(p_)),
         scratch_(scratch),
-        sum_bytes_(size_of(format_.sum)),
+        sum_bytes_(written_bytes(plan_)),
         strip_(plan_, p_,
                (plan_.k_parts > 1 ? p_.n
                 : plan_.buffered  ? plan_.sums_row
@@ -85,6 +85,7 @@ class Task {
     items_ = take(batch_count(p_.batch), plan_.task_items);
     cols_ = columns_touched(
         triangle_, {rows_.first, cols_.first, rows_.last - rows_.first, cols_.last - cols_.first});
+    origin_ = {rows_.first, cols_.first};
 
     if (plan_.pack_a)
       a_packer_.emplace(*plan_.isa, format_, p_.a, format_.a, scratch + plan_.stage_offset);
@@ -101,6 +102,7 @@ class Task {
       for (k_ = depth_.first; k_ < depth_.last; k_ += plan_.k_block) {
         k_size_ = std::min(plan_.k_block, depth_.last - k_);
         tile_.k = words_of(format_, k_size_);
+        tile_.odd_k = !plan_.pack_a && k_size_ % 2 != 0;
         tile_.scaling.update = starts_chain(k_) ? first_update_ : Scaling::Update::add;
         for (Index i = first; i < first + together; ++i) {
           if (together > 1) item = locate(i);
@@ -114,9 +116,9 @@ class Task {
  private:
   [[nodiscard]] Item locate(Index index) const {
     const BatchOffset offset = batch_offset(p_.batch, index);
-    Item item{
-        p_.a.shifted(offset.a), p_.b.shifted(offset.b), p_.c.shifted(offset.c), nullptr,
-        (plan_.share_b ? index - items_.first : 0) * plan_.task_rows * plan_.sums_row * sum_bytes_};
+    Item item{p_.a.shifted(offset.a), p_.b.shifted(offset.b), p_.c.shifted(offset.c), nullptr,
+              (plan_.share_b && plan_.keep_sums ? index - items_.first : 0) * plan_.task_rows *
+                  plan_.sums_row * sum_bytes_};
     if (plan_.k_parts > 1) {
       item.sums = shared_.parts + depth_.first / plan_.k_part * plan_.part_bytes +
                   ((index * p_.m + rows_.first) * p_.n + cols_.first) * sum_bytes_;
@@ -129,7 +131,7 @@ class Task {
   }
 
   [[nodiscard]] std::byte* sums_at(const Item& item, Index row, Index col) const {
-    return item.sums + (row - rows_.first) * tile_.c_row + (col - cols_.first) * sum_bytes_;
+    return item.sums + (row - origin_.row) * tile_.c_row + (col - origin_.col) * sum_bytes_;
   }
 
   /// One block of K, for one item.
@@ -144,6 +146,7 @@ class Task {
         const Region block{row, col, std::min(plan_.block_rows, rows_.last - row), cols};
         const Span touched = columns_touched(triangle_, block);
         if (touched.first >= touched.last && !plan_.keep_a) continue;
+        if (plan_.buffered && !plan_.keep_sums) origin_ = {row, col};
         multiply(item, block, place_a(item.a.from(row, k_), block, a_is_ready), b, !a_is_ready);
         if (plan_.k_chain != 0) carry(item, block);
         if (last) store(item, block);
@@ -278,8 +281,12 @@ class Task {
           std::min(block.rows, rows_.last - next) * size);
     }
     const Span cols = columns_touched(triangle_, {row, block.col, rows, block.cols});
-    if (cols.first < cols.last)
-      add(sums_at(item, row, cols.first), rows, tile_.c_row, (cols.last - cols.first) * sum_bytes_);
+    const Index count_of_cols = cols.last - cols.first;
+    if (count_of_cols > 0 && (plan_.keep_sums || !plan_.buffered)) {
+      add(sums_at(item, row, cols.first), rows, tile_.c_row, count_of_cols * sum_bytes_);
+    } else if (const Index c_size = size_of(p_.c.type); count_of_cols > 0 && p_.c.col == 1) {
+      add(item.c.at(row, cols.first), rows, p_.c.row * c_size, count_of_cols * c_size);
+    }
     const bool last_cols = block.col + block.cols == cols_.last;
     if (const Index k = last_cols ? k_ + k_size_ : k_; plan_.prefetch_b && k < depth_.last) {
       // Each row of tiles also fetches a share of the next block of B.
@@ -306,6 +313,9 @@ class Task {
   std::byte* scratch_;
   Index sum_bytes_;
   Span rows_{}, cols_{}, depth_{}, items_{};
+  struct {
+    Index row, col;
+  } origin_{};  ///< the element whose sum is at `Item::sums`
   Index k_ = 0;
   Index k_size_ = 0;
   Strip strip_;

@@ -27,7 +27,8 @@ bool packs_a(const BlockedPlan& plan, const Problem& p, const Machine& machine, 
   const Format& format = *plan.format;
   if (!reads_as(p.a, format.a) || format.flips_a) return true;
   if (p.a.col != 1 && (plan.dots || format.group > 1)) return true;
-  if (((p.k & (format.group * format.block - 1)) | (p.m & (format.block - 1))) != 0) return true;
+  const Index k_unit = format.has_halves && !plan.dots ? 1 : format.group * format.block;
+  if (((p.k & (k_unit - 1)) | (p.m & (format.block - 1))) != 0) return true;
   if (force == Force::packed || force == Force::in_place) return force == Force::packed;
 
   const bool reused = p.n > 2 * Index{plan.tile_cols};
@@ -99,9 +100,6 @@ bool spans_blocks(const BlockedPlan& plan, const Problem& p, const Machine& mach
   return machine.threads == 1 || (plan.pack_a && plan.k_block < p.k);
 }
 
-/// Whether a task's scratch holds a number for each of its elements of C.
-bool keeps_sums(const BlockedPlan& plan) { return plan.buffered || plan.k_chain != 0; }
-
 /// The bytes that the buffer may take. Where there are totals too, each gets half.
 Index sums_budget(const BlockedPlan& plan) { return buffer_budget / (plan.k_chain != 0 ? 2 : 1); }
 
@@ -110,7 +108,7 @@ void choose_tasks(BlockedPlan& plan, const Problem& p, const Machine& machine) {
   const Index block_cols = most_block_cols(plan, p, machine);
   Index most_cols = spans_blocks(plan, p, machine) ? p.n : block_cols;
   Index most_rows = plan.pack_a && p.n > block_cols ? packed_a_budget / plan.a_row : p.m;
-  if (keeps_sums(plan)) {
+  if (plan.keep_sums) {
     most_cols = std::min(most_cols, std::max(block_cols, 4 * KiB / sum_bytes));
     most_rows =
         std::min(most_rows, sums_budget(plan) / odd_lines(std::min(most_cols, p.n) * sum_bytes));
@@ -119,8 +117,9 @@ void choose_tasks(BlockedPlan& plan, const Problem& p, const Machine& machine) {
   const Index blocks = ceil_div(plan.task_cols, block_cols);
   plan.block_cols =
       blocks == 1 ? plan.task_cols : round_up(ceil_div(plan.task_cols, blocks), plan.tile_cols);
-  const Index row_bytes = plan.task_cols * sum_bytes;
-  plan.sums_row = row_bytes < 8 * cache_line ? plan.task_cols : odd_lines(row_bytes) / sum_bytes;
+  const Index cols = plan.keep_sums ? plan.task_cols : plan.block_cols,
+              row_bytes = cols * sum_bytes;
+  plan.sums_row = row_bytes < 8 * cache_line ? cols : odd_lines(row_bytes) / sum_bytes;
 }
 
 Index choose_block_rows(const BlockedPlan& plan, const Problem& p) {
@@ -128,6 +127,14 @@ Index choose_block_rows(const BlockedPlan& plan, const Problem& p) {
   constexpr Index transposed_rows = 96;
   const bool transposes = plan.buffered || p.symmetry != Symmetry::none ||
                           (plan.pack_a && !lies_along_rows(p.a, p.m, p.k));
+  const bool stores_rows = plan.buffered && !plan.keep_sums && !plan.dots && p.c.col == 1 &&
+                           p.symmetry == Symmetry::none;
+  if (stores_rows && lies_along_rows(p.a, p.m, p.k)) {
+    // The sums stay in the L1 cache until they are stored.
+    const Index rows = l1_budget / (plan.sums_row * size_of(plan.format->sum));
+    return std::max<Index>(round_down(std::min(rows, transposed_rows), plan.tile_rows),
+                           plan.tile_rows);
+  }
   if (plan.pack_a && (plan.dots || !transposes)) return plan.tile_rows;
   return round_up(
       transposes ? transposed_rows : ceil_div(longest_stretch, plan.block_cols * plan.k_block),
@@ -142,7 +149,7 @@ void choose_sharing(BlockedPlan& plan, const Problem& p) {
   plan.keep_a = plan.pack_a && (plan.task_cols > plan.block_cols || shared_a);
   plan.share_b =
       several && p.batch.back().b == 0 && plan.pack_b && plan.task_cols == plan.block_cols;
-  if (plan.share_b && keeps_sums(plan)) {
+  if (plan.share_b && plan.keep_sums) {
     const Index item_bytes = plan.task_rows * plan.sums_row * size_of(plan.format->sum);
     plan.task_items = std::clamp<Index>(sums_budget(plan) / item_bytes, 1, plan.task_items);
   }
@@ -198,8 +205,9 @@ void lay_out_scratch(BlockedPlan& plan, const Problem& p) {
   if (plan.pack_a) plan.a_offset = layout.add(a_rows * plan.a_row);
   if (plan.pack_a || plan.pack_b) plan.stage_offset = layout.add(Packer::stage_bytes(format, side));
   const auto add_sums = [&] {
-    return layout.add(plan.task_rows * plan.sums_row * (plan.share_b ? plan.task_items : 1) *
-                      size_of(format.sum));
+    const Index rows =
+        plan.keep_sums ? plan.task_rows * (plan.share_b ? plan.task_items : 1) : plan.block_rows;
+    return layout.add(rows * plan.sums_row * size_of(format.sum));
   };
   if (plan.buffered) plan.sums_offset = add_sums();
   if (plan.k_chain != 0) plan.totals_offset = add_sums();
@@ -217,6 +225,8 @@ void choose_blocking(BlockedPlan& plan, const Problem& p, const Machine& machine
   plan.a_row = odd_lines(words * format.word_bytes);
   plan.panel_next =
       odd_lines((words + (format.flips_a ? 1 : 0)) * plan.panel_cols * format.word_bytes);
+  // If K is one block, each block of sums is stored at once, and the next takes its place.
+  plan.keep_sums = plan.k_chain != 0 || (plan.buffered && plan.k_block < p.k);
   plan.pack_a = packs_a(plan, p, machine, force);
   choose_tasks(plan, p, machine);
   plan.pack_b = packs_b(plan, p, machine, force);

@@ -45,6 +45,7 @@ struct BlockedPlan {
   bool dots;
   bool streams;   ///< a B too large for the cache is read once, a few long rows at a time
   bool buffered;  ///< sums are gathered in scratch and then stored to C
+  bool narrows;   ///< the kernels round the sums and write C themselves; see `Tile::narrows`
   Index k_block;
   Index k_parts;  ///< summed apart, then added in order
   Index k_part;
@@ -67,8 +68,9 @@ struct BlockedPlan {
   Index task_rows;
   Index task_cols;
   Index task_items;
-  bool share_b;  ///< a task's items are worked on together, against each packed block of B
-  bool keep_a;   ///< all of a task's rows stay packed
+  bool share_b;    ///< a task's items are worked on together, against each packed block of B
+  bool keep_a;     ///< all of a task's rows stay packed
+  bool keep_sums;  ///< the buffer holds all of a task's sums, and not just one block's
 
   Index a_row;                                                        ///< bytes, in packed A
   Index panel_next;                                                   ///< bytes, in packed B
@@ -91,6 +93,11 @@ std::optional<SmallPlan> plan_small(const Problem& problem, const Machine& machi
 
 /// How many of `cols` columns the small route's next panel of tiles takes.
 Index panel_cols(const Format& format, Index cols);
+
+/// The size of the numbers that the plan's kernels write.
+inline Index written_bytes(const BlockedPlan& plan) {
+  return size_of(plan.narrows ? plan.format->a : plan.format->sum);
+}
 
 /// Transposes and reverses the problem as the plan says.
 void arrange(Problem& problem, const BlockedPlan& plan);

@@ -111,6 +111,9 @@ Index choose_k_parts(const BlockedPlan& plan, const Problem& p) {
   const double tasks =
       items * area(ceil_div(p.m, thin_side), ceil_div(p.n * size_of(p.b.type), task_bytes));
   const double sums = bytes_of(p.m, p.n, plan.format->sum);
+  // Each part of a dot product ends by adding up a vector's lanes, which only a long part repays.
+  constexpr Index least_dot_bytes = 4 * KiB;
+  if (plan.dots && p.k * size_of(plan.format->a) < 2 * least_dot_bytes) return 1;
   const double parts = std::min({enough_tasks / tasks, inputs / sums / least_traffic_ratio,
                                  inputs / least_part_bytes, parts_budget / (items * sums)});
   return static_cast<Index>(std::max(1.0, parts));
@@ -165,8 +168,15 @@ void choose_depth(BlockedPlan& plan, const Problem& p, const Machine& machine, F
     plan.k_chain = plan.k_block * longest_chain;
 }
 
+/// Only finished sums may be rounded, so K must be one block.
+bool narrows(const BlockedPlan& plan, const Problem& p, Force force) {
+  return plan.format->has_halves && !plan.dots && force != Force::buffered && plan.k_block == p.k &&
+         p.epilogue.is_identity() && p.epilogue.output == plan.format->a && p.c.col == 1 &&
+         computed_triangle(p) == Triangle::full;
+}
+
 bool needs_buffer(const BlockedPlan& plan, const Problem& p, Force force) {
-  if (plan.k_parts > 1) return false;
+  if (plan.k_parts > 1 || plan.narrows) return false;
   // Kernels that write C scale each block of K, which rounds differently from the store's scaling
   // of the whole sum. Which of the two happens depends on C's layout, and under batch_invariant the
   // bits must not.
@@ -181,6 +191,7 @@ void plan_arranged(BlockedPlan& plan, const Problem& p, const Machine& machine, 
   choose_tile(plan, p);
   plan.streams = streams_b(plan, p, machine);
   choose_depth(plan, p, machine, force);
+  plan.narrows = narrows(plan, p, force);
   plan.buffered = needs_buffer(plan, p, force);
   choose_blocking(plan, p, machine, force);
 }

@@ -18,12 +18,13 @@ Strip::Strip(const BlockedPlan& plan, const Problem& p, Index c_row)
   tile.c_row = c_row;
   tile.inner.b = plan.pack_b ? plan.panel_next * ceil_div(plan.tile_cols, plan.panel_cols)
                              : plan.tile_cols * word;
-  tile.inner.c = Index{plan.tile_cols} * size_of(format_.sum);
+  tile.inner.c = plan.tile_cols * written_bytes(plan);
   tile.a_ahead = plan.a_ahead;
   tile.b_ahead = plan.b_ahead;
   tile.conjugate_a = p.a.conjugate;
   tile.conjugate_b = p.b.conjugate;
   tile.corrected = format_.flips_a;
+  tile.narrows = plan.narrows;
   const bool in_c = plan.k_parts == 1 && !plan.buffered;
   tile.scaling = in_c ? scaling_of(p.epilogue, format_.sum) : unscaled;
   const bool main_width = plan.tile_cols == format_.tile_vectors * format_.lanes;

@@ -14,6 +14,12 @@ enum class Variant {
   main,     ///< whole vectors, constant strides along K, unrolled, and fetches `Tile::ahead`
 };
 
+/// See `Format::has_halves`.
+template <class Math>
+inline constexpr bool has_halves = requires {
+  Math::broadcast_half;
+};
+
 template <class Math, int Rows, int Vectors, Variant Kind>
 void tile_kernel(const Tile& t) {
   using V = typename Math::V;
@@ -25,7 +31,7 @@ void tile_kernel(const Tile& t) {
   const std::byte* const* ahead = t.ahead;
   Index ahead_left = t.ahead_count;
 
-  constexpr bool fetches = Math::group == 1 || std::is_same_v<V, Vector<float, vector_bytes>>;
+  constexpr bool fetches = Math::group == 1 || has_halves<Math>;
   constexpr bool crowded = Rows > 4 || Math::Simd::registers > 16;
   for_each_tile<crowded>(t, [&](auto* a, auto* b, std::byte* c) MATLOOM_LAMBDA {
     Sums<Math, Rows, Vectors> sums;
@@ -42,7 +48,7 @@ void tile_kernel(const Tile& t) {
       b += b_step;
     };
 
-    Index steps = t.k;
+    Index steps = has_halves<Math> && t.odd_k ? t.k - 1 : t.k;
     if constexpr (Kind == Variant::main) {
       // One cache line for every two steps is a little less than memory can deliver.
       const Index fetching = least(steps / 4, ahead_left);
@@ -80,6 +86,17 @@ void tile_kernel(const Tile& t) {
     }
     MATLOOM_ROLLED
     for (; steps > 0; --steps) step();
+    if constexpr (has_halves<Math>) {
+      if (t.odd_k) {
+        V right[Vectors];
+        MATLOOM_UNROLL
+        for (int v = 0; v < Vectors; ++v) right[v] = access.read_padded(b, v);
+        MATLOOM_UNROLL
+        for (int i = 0; i < Rows; ++i)
+          sums.mad(
+              i, [&](int) MATLOOM_LAMBDA { return Math::broadcast_half(a + i * a_row); }, right);
+      }
+    }
 
     V results[Rows * Vectors];
     sums.finish({t.conjugate_a, t.conjugate_b}, results);
@@ -88,6 +105,11 @@ void tile_kernel(const Tile& t) {
       for (int i = 0; i < Rows * Vectors; ++i) {
         results[i] -= access.read_padded(b, i % Vectors);
       }
+    }
+    if constexpr (has_halves<Math>) {
+      if (t.narrows)
+        return Math::template write_halves<Vectors, Kind == Variant::partial>(results, t.cols, c,
+                                                                              t.c_row);
     }
     access.update(results, t.scaling, c, t.c_row);
   });
@@ -159,6 +181,7 @@ struct TileShapes {
     for (int v = 0; v < widest; ++v) format.tile_rows[v] = rows_for(v + 1);
     format.tile_vectors = main_width;
     format.tile = find;
+    format.has_halves = has_halves<Math>;
     format.main_tile = tile_kernel<Math, rows_for(main_width), main_width, Variant::main>;
     // The hardware prefetcher follows a dozen rows. Rows a whole page apart share a set of the L1
     // cache, which has eight ways on most CPUs with sixteen registers.
