@@ -44,10 +44,12 @@ struct Kernels {
   Kernel (*find)(KernelArguments arguments);
 
   // These launch several kernels of their own; device/entries.hpp describes them.
-  IndexFaults (*find_faults)(const SparseOperand& matrix, const Stream& stream);
+  IndexSurvey (*survey_indices)(const SparseOperand& matrix, const SparseCopy& copy,
+                                const Stream& stream);
   SortedEntries (*sort_by_row)(const SparseOperand& matrix, const Stream& stream);
   std::size_t (*sort_bytes)(const SparseOperand& matrix);
-  Layout (*make_layout)(const SparseOperand& matrix, const LayoutKey& key, const Stream& stream);
+  Layout (*make_layout)(const SparseOperand& matrix, Index longest_row, const LayoutKey& key,
+                        const Stream& stream);
 };
 
 }  // namespace matloom::gpu

@@ -22,6 +22,14 @@ struct Stream;
 /// A stream or an event, which any thread may drop.
 using Handle = std::shared_ptr<void>;
 
+/// Memory of the host that kernels can write. The host sees that once it has waited for them.
+struct Mailbox {
+  static constexpr std::size_t bytes = 32 << 10;
+
+  Buffer on_host;
+  void* on_device = nullptr;
+};
+
 /// Failures throw `Error`. A function that allocates, or takes or makes a stream or an event, may
 /// only be called inside a `DeviceScope` for its device, unless it says otherwise. A null stream is
 /// the device's default one.
@@ -62,8 +70,11 @@ class Platform {
   /// Memory aligned to 256 bytes, whose release is ordered on the stream. `bytes` is not 0.
   [[nodiscard]] virtual Buffer allocate(std::size_t bytes, const Stream& stream) const = 0;
   /// Memory that belongs to no stream or graph. It outlasts the work that may still use it when it
-  /// is dropped, on `like` or on any stream that shares memory with that.
+  /// is dropped, on `like` or on any stream that shares memory with that. `like` is not being
+  /// captured, and the others may use the memory only after its work so far.
   [[nodiscard]] virtual Buffer allocate_lasting(std::size_t bytes, const Stream& like) const = 0;
+  /// Null if the platform has none. It needs a `RelaxedCapture`.
+  [[nodiscard]] virtual Mailbox borrow_mailbox() const { return {}; }
   /// In the stream's order. Either side may be the host's memory.
   virtual void copy(void* to, const void* from, std::size_t bytes, void* stream) const = 0;
   virtual void fill(void* to, int byte, std::size_t bytes, void* stream) const = 0;
@@ -76,6 +87,8 @@ class Platform {
   /// Refuses a stream that other threads cannot use.
   virtual void check_shareable(void* /*stream*/) const {}
   virtual void wait_for_stream(void* stream) const = 0;
+  /// Whether the stream, which is not being captured, is known to have finished all its work.
+  [[nodiscard]] virtual bool is_idle(void* /*stream*/) const { return false; }
   /// Whether work on `stream` goes into a graph instead of being run.
   [[nodiscard]] virtual bool is_capturing(void* stream) const = 0;
   /// The two ends of a `RelaxedCapture`. The first returns what the second needs.

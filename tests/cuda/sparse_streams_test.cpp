@@ -240,6 +240,34 @@ TEST_F(GpuSparse, ANewLayoutWaitsForValuesThatAreStillToBeSet) {
   }
 }
 
+TEST_F(GpuSparse, AFirstProductDoesNotWaitForItsStreamsEarlierWork) {
+  const Source source;
+  const Stream stream;
+  for (const Dense& x : every_dense(source)) {
+    x.multiply(SparseMatrix(source.csr()), stream);  // loading a kernel may wait for every stream
+    EXPECT_TRUE(x.holds(0));
+    const SparseMatrix s(source.csr());
+    stream.hold_during([&] { x.multiply(s, stream); });
+    EXPECT_TRUE(x.holds(0));
+  }
+}
+
+TEST_F(GpuSparse, OtherStreamsAndCapturesMayFollowAFirstProductAtOnce) {
+  const Source source;
+  const Stream stream, side;
+  const Dense first(source, 1, false), beside(source, 1, false), captured(source, 1, false);
+  const SparseMatrix s(source.csr());
+  first.multiply(s, stream);
+  beside.multiply(s, side);
+  const SparseMatrix other(source.csr());
+  stream.wait();
+  first.multiply(other, stream);
+  const Graph graph(stream, [&] { captured.multiply(other, stream); });
+  graph.replay();
+  side.wait();
+  for (const Dense* x : {&first, &beside, &captured}) EXPECT_TRUE(x->holds(0));
+}
+
 TEST_F(GpuSparse, IndicesAreCheckedAndCopiedInTheStreamsOrder) {
   const Source source;
   const Stream stream;

@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <map>
+#include <set>
 
 #define STAND_IN(name) extern "C" cudaError_t __wrap_##name
 
@@ -15,6 +16,8 @@ namespace matloom::gpu::cuda::stand_in {
 namespace {
 
 int contexts[gpus];
+/// The host's memory that kernels may use.
+std::set<const void*> registered;
 
 cudaError_t called(const char* function) {
   const std::string name = function + std::strlen("__wrap_");
@@ -96,12 +99,26 @@ STAND_IN(cudaFuncSetAttribute)() { return was_reset = false, called(__func__); }
 
 STAND_IN(cudaLaunchKernelExC)() { return was_reset ? cudaErrorInvalidValue : called(__func__); }
 
-STAND_IN(cudaPointerGetAttributes)(cudaPointerAttributes* memory) {
-  return memory->type = cudaMemoryTypeManaged, called(__func__);
+STAND_IN(cudaPointerGetAttributes)(cudaPointerAttributes* memory, void* pointer) {
+  if (was_reset) registered.clear();
+  memory->type = registered.contains(pointer) ? cudaMemoryTypeHost : cudaMemoryTypeManaged;
+  return memory->devicePointer = pointer, called(__func__);
 }
-STAND_IN(cudaMemGetInfo)() { return called(__func__); }
+// No kernel runs, so the memory is given what a check writes when it finds no fault.
+STAND_IN(cudaHostRegister)(void* memory, std::size_t bytes) {
+  std::memset(memory, 0xff, bytes);
+  registered.insert(memory);
+  return was_reset = false, called(__func__);
+}
+STAND_IN(cudaMemGetInfo)(std::size_t* /*unused*/, std::size_t* total) {
+  return *total = 64 * kept_bytes, called(__func__);
+}
 STAND_IN(cudaMemPoolCreate)(cudaMemPool_t* pool) { return make(__func__, pool); }
-STAND_IN(cudaMemPoolSetAttribute)() { return called(__func__); }
+STAND_IN(cudaMemPoolSetAttribute)(cudaMemPool_t, cudaMemPoolAttr, const std::uint64_t* value) {
+  return pool_limit = *value, called(__func__);
+}
+STAND_IN(cudaMemPoolTrimTo)() { return called(__func__); }
+STAND_IN(cudaDeviceSynchronize)() { return called(__func__); }
 STAND_IN(cudaMalloc)(void** to, std::size_t bytes) { return allocate(__func__, to, bytes); }
 STAND_IN(cudaMallocFromPoolAsync)(void** to, std::size_t bytes) {
   return allocate(__func__, to, bytes);

@@ -10,6 +10,10 @@ namespace matloom::gpu::cuda::stand_in {
 
 inline constexpr int gpus = 3;
 inline constexpr int gpu_without_pools = 2;
+/// What a pool may keep, which is a fraction of each GPU's memory.
+inline constexpr std::size_t kept_bytes = 64 << 20;
+/// The limit that a pool was last given.
+inline std::atomic<std::size_t> pool_limit;
 
 /// Whether a context was opened on each GPU. As in CUDA, `cudaSetDevice` opens one, and other calls
 /// open the first GPU's in a thread that has none.
@@ -22,7 +26,7 @@ inline thread_local std::vector<std::string> calls;
 /// The name of a function that this thread will find to be out of memory.
 inline thread_local std::string starved;
 inline thread_local bool capturing = false;
-/// Whether a launch fails because its kernel's attributes were lost, until they are set again.
+/// Whether kernels' attributes and the registrations of memory are lost, until one is made again.
 inline thread_local bool was_reset = false;
 
 }  // namespace matloom::gpu::cuda::stand_in

@@ -8,6 +8,7 @@
 
 #include "core/allocator.hpp"
 #include "matloom/matloom.hpp"
+#include "platforms/cuda/runtime.hpp"
 #include "support/refusal.hpp"
 
 namespace matloom::gpu::cuda::stand_in {
@@ -73,9 +74,19 @@ class StandIn : public testing::Test {
   static auto count(const Names& names, const char* name) {
     return std::ranges::count(names, name);
   }
+  /// Without the calls that only concern the thread, or ask a question.
+  template <class Action>
+  static Names work_of(Action action) {
+    Names names = calls_of(action);
+    std::erase_if(names, [](const std::string& name) {
+      return name.find("Get") != name.npos || name.find("Captur") != name.npos ||
+             name == "cudaSetDevice";
+    });
+    return names;
+  }
 
   const int indices_[2] = {0, 1};
-  const float value_ = 2;
+  alignas(16) const float value_ = 2;
 };
 
 TEST_F(StandIn, TheThreadGetsItsContextBack) {
@@ -104,6 +115,31 @@ TEST_F(StandIn, ASparseMatrixOpensOnlyItsGpu) {
   std::thread([&] {
     EXPECT_EQ(count(calls_of([&] { s.reset(); }), "cudaEventDestroy"), 1);
   }).join();
+}
+
+TEST_F(StandIn, ASparseMatrixTakesOneLaunchAndWaitsBeforeItsMemoryIsUsedAgain) {
+  std::optional<SparseMatrix> s(sparse());
+  EXPECT_EQ(work_of([&] { s.reset(); }),
+            (Names{"cudaMalloc", "cudaFree", "cudaFree", "cudaMemPoolTrimTo"}));
+  EXPECT_EQ(work_of([&] { s.emplace(sparse()); }),
+            (Names{"cudaMallocFromPoolAsync", "cudaLaunchKernelExC", "cudaStreamSynchronize"}));
+  starved = "cudaMalloc";
+  EXPECT_EQ(work_of([&] { s.reset(); }),
+            (Names{"cudaMalloc", "cudaDeviceSynchronize", "cudaFree", "cudaMemPoolTrimTo"}));
+  was_reset = true;
+  EXPECT_EQ(count(calls_of([&] { s.emplace(sparse()); }), "cudaHostRegister"), 1);
+}
+
+TEST_F(StandIn, LastingMemoryLeavesThePoolItsRoomForWorkspace) {
+  const DeviceScope scope(platform(), second);
+  const auto allocate = [](std::size_t bytes) {
+    return platform().allocate_lasting(bytes, {platform(), second, nullptr});
+  };
+  Buffer memory = allocate(kept_bytes);
+  EXPECT_EQ(pool_limit, 2 * kept_bytes);
+  memory.reset();
+  EXPECT_EQ(pool_limit, kept_bytes);
+  EXPECT_EQ(work_of([&] { allocate(kept_bytes + 1); }), (Names{"cudaMalloc", "cudaFree"}));
 }
 
 TEST_F(StandIn, WithoutPoolsWorkspaceIsFreedOnceTheStreamIsDone) {
@@ -153,7 +189,7 @@ TEST_F(StandIn, AllWorkspaceComesFromTheInnermostAllocator) {
   }
   EXPECT_EQ(inner.streams, (std::vector{stream, stream}));
   EXPECT_TRUE(outer.streams.empty());
-  matmul(sparse(), View{&value_, {1}, {1}, second},
+  matmul(transposed(sparse()), View{&value_, {1}, {1}, second},
          Output{const_cast<void*>(matrix(2, second).data), DType::f32, {1}, {1}, second});
   EXPECT_FALSE(outer.streams.empty());
   std::thread([] { EXPECT_EQ(UsingAllocator::allocator(), nullptr); }).join();
@@ -162,14 +198,14 @@ TEST_F(StandIn, AllWorkspaceComesFromTheInnermostAllocator) {
 TEST_F(StandIn, TheAllocatorMakesRoomOnceForWhatMustBeOurOwn) {
   Recorder allocator;
   const UsingAllocator scope(&allocator);
-  starved = "cudaMalloc";
+  starved = "cudaMallocFromPoolAsync";
   const SparseMatrix s(sparse());
   starved = "cudaLaunchKernelExC";  // as when a kernel's code finds no room
   multiply(second);
   EXPECT_EQ(allocator.released, (std::vector{second, second}));
 
   allocator.helps = false;
-  starved = "cudaMalloc";
+  starved = "cudaMallocFromPoolAsync";
   EXPECT_TRUE(test::is_refused([&] { SparseMatrix{sparse()}; }, {"allocate"}, Error::Kind::memory));
   EXPECT_EQ(allocator.released.size(), 3U);
 }

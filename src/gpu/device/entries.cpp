@@ -7,7 +7,7 @@ const Kernels& kernels() {
       [](KernelArguments arguments) {
         return std::visit([](const auto* args) { return kernel_for(*args); }, arguments);
       },
-      find_faults, sort_by_row, sort_bytes, make_layout};
+      survey_indices, sort_by_row, sort_bytes, make_layout};
   return table;
 }
 

@@ -22,15 +22,17 @@ Kernel kernel_for(const JoinArguments& args);
 Kernel kernel_for(const BundleArguments& args);
 Kernel kernel_for(const StretchArguments& args);
 
-/// Waits for the stream.
-IndexFaults find_faults(const SparseOperand& s, const Stream& stream);
+/// Also makes the `copy`, if that is not null. Waits for the stream.
+IndexSurvey survey_indices(const SparseOperand& s, const SparseCopy& copy, const Stream& stream);
 
 /// The indices must be valid. It does not wait, and a graph can capture it.
 SortedEntries sort_by_row(const SparseOperand& s, const Stream& stream);
 /// The most memory that `sort_by_row` takes.
 std::size_t sort_bytes(const SparseOperand& s);
 
-/// Analyses a matrix whose indices are valid, and waits for the stream. It copies no values.
-Layout make_layout(const SparseOperand& matrix, const LayoutKey& key, const Stream& stream);
+/// Analyses a matrix whose indices are valid, and waits for that. The layout is then filled, values
+/// and all, in the stream's order. `longest_row` is the one of the matrix's survey.
+Layout make_layout(const SparseOperand& matrix, Index longest_row, const LayoutKey& key,
+                   const Stream& stream);
 
 }  // namespace matloom::gpu::MATLOOM_TARGET

@@ -5,23 +5,24 @@
 
 namespace matloom::gpu {
 
-bool check_indices(const SparseOperand& s, const Stream& stream) {
+IndexSurvey check_indices(const SparseOperand& s, const Stream& stream, const SparseCopy& copy) {
+  constexpr IndexSurvey::Place none = IndexSurvey::none;
   const bool csr = s.format == SparseOperand::Format::csr;
-  if (!csr && s.entries == 0) return true;
+  if (!csr && s.entries == 0) return {none, none, none, 0};
   if (stream.is_capturing()) {
     refuse(
         "a sparse matrix's indices cannot be checked while the stream is being captured: make a "
         "SparseMatrix before the capture, or in C++ mark the view as trusted");
   }
   const RelaxedCapture relaxed(stream.platform);  // another thread may be capturing
-  const IndexFaults faults = stream.kernels().find_faults(s, stream);
+  const IndexSurvey faults = stream.kernels().survey_indices(s, copy, stream);
 
   const auto at = [&](const void* array, Index place) -> Index {
     const auto* index = static_cast<const std::byte*>(array) + place * size_of(s.index_dtype);
     return s.index_dtype == DType::i64 ? stream.download<std::int64_t>(index)
                                        : stream.download<std::int32_t>(index);
   };
-  const auto has = [](IndexFaults::Place fault) { return fault != IndexFaults::none; };
+  const auto has = [](IndexSurvey::Place fault) { return fault != none; };
   const auto fall = static_cast<Index>(faults.fall);
   const auto row = static_cast<Index>(faults.row);
   const auto col = static_cast<Index>(faults.col);
@@ -32,7 +33,7 @@ bool check_indices(const SparseOperand& s, const Stream& stream) {
   }
   if (has(faults.row)) refuse_index(s, "row", s.rows, row, at(s.row_data, row));
   if (has(faults.col)) refuse_index(s, "column", s.cols, col, at(s.col_indices, col));
-  return !has(faults.fall);
+  return faults;
 }
 
 }  // namespace matloom::gpu

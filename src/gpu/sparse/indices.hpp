@@ -5,20 +5,32 @@
 
 namespace matloom::gpu {
 
-/// The first place with each fault that a matrix's indices can have.
-struct IndexFaults {
+/// The first place with each fault that a matrix's indices can have, and its longest row.
+struct alignas(chunk_bytes) IndexSurvey {
   using Place = unsigned long long;
   static constexpr Place none = ~Place{0};
 
-  Place fall = none;  ///< a number in the row data that is less than the one before it
-  Place row = none;   ///< an index out of range, or a wrong end of the row pointer
-  Place col = none;
+  Place fall;  ///< a number in the row data that is less than the one before it
+  Place row;   ///< an index out of range, or a wrong end of the row pointer
+  Place col;
+  Index longest_row;  ///< as it is stored; only for CSR
+
+  /// Whether the matrix may be `trusted`, if its indices are valid.
+  [[nodiscard]] bool is_sorted_by_row() const { return fall == none; }
+};
+
+/// Room for a matrix's three arrays, each aligned to a chunk.
+struct SparseCopy {
+  void* row_data = nullptr;
+  void* col_indices = nullptr;
+  void* values = nullptr;
 };
 
 /// Refuses an index out of range or a falling row pointer, naming the first such entry. Waits for
-/// the stream, and so refuses one that is being captured. Returns whether the matrix may be
-/// `trusted`: whether it is sorted by row.
-bool check_indices(const SparseOperand& s, const Stream& stream);
+/// the stream, and so refuses one that is being captured. The same pass makes the `copy`, if there
+/// is one.
+IndexSurvey check_indices(const SparseOperand& s, const Stream& stream,
+                          const SparseCopy& copy = {});
 
 /// Whether the stored entries come by row of op(S). `s.trusted` says that they come by stored row.
 inline bool comes_by_row(const SparseOperand& s) {

@@ -1,6 +1,5 @@
 #include "gpu/sparse/prepared.hpp"
 
-#include <array>
 #include <utility>
 
 #include "core/allocator.hpp"
@@ -23,20 +22,19 @@ PreparedMatrix::PreparedMatrix(const SparseOperand& view, const Stream& stream)
   stream.check_memory(view);
   const RelaxedCapture relaxed(platform_);
   SparseOperand& s = matrix_;
-  const std::array<std::pair<const void**, Index>, 3> arrays{
-      {{&s.row_data, row_data_size(s) * size_of(s.index_dtype)},
-       {&s.col_indices, s.entries * size_of(s.index_dtype)},
-       {&s.values, s.entries * size_of(s.dtype)}}};
-  Index total = 0;
-  for (const auto& [array, bytes] : arrays) total += round_up(bytes, array_alignment);
-  arrays_ = platform_.allocate_lasting(total, stream);
-  std::byte* to = arrays_.get();
-  for (const auto& [array, bytes] : arrays) {
-    if (bytes != 0) platform_.copy(to, *array, bytes, stream.handle);
-    *array = to;
-    to += round_up(bytes, array_alignment);
-  }
-  s.trusted = check_indices(s, stream);
+  const auto room = [](Index count, DType type) {
+    return round_up(count * size_of(type), array_alignment);
+  };
+  const Index cols_at = room(row_data_size(s), s.index_dtype);
+  const Index values_at = cols_at + room(s.entries, s.index_dtype);
+  arrays_ = platform_.allocate_lasting(values_at + room(s.entries, s.dtype), stream);
+  const SparseCopy copy{arrays_.get(), arrays_.get() + cols_at, arrays_.get() + values_at};
+  const IndexSurvey survey = check_indices(view, stream, copy);
+  longest_row_ = survey.longest_row;
+  s.row_data = copy.row_data;
+  s.col_indices = copy.col_indices;
+  s.values = copy.values;
+  s.trusted = survey.is_sorted_by_row();
   s.prepared = this;
 }
 
@@ -60,8 +58,20 @@ void PreparedMatrix::set_values(const std::byte* values, Index stride, void* han
                    {.a = values, .c = own});
   if (!captured) platform_.record(values_set_.get(), handle);
   for (const Kept* kept = layouts_; kept != nullptr; kept = kept->next) {
-    if (!kept->takes_values_each_time) take_values(kept->layout, stream);
+    if (kept->takes_values_each_time) continue;
+    follow_filling(*kept, stream);
+    take_values(kept->layout, stream);
   }
+}
+
+void PreparedMatrix::follow_filling(const Kept& kept, const Stream& stream) const {
+  if (kept.is_filled) return;
+  const RelaxedCapture relaxed(platform_);
+  if (!platform_.has_happened(kept.filling.get(), matrix_.device)) {
+    if (!stream.is_capturing()) return platform_.order_after(kept.filling.get(), stream.handle);
+    platform_.wait_for_event(kept.filling.get());  // a graph cannot wait for work outside it
+  }
+  kept.is_filled = true;
 }
 
 void PreparedMatrix::take_values(const Layout& layout, const Stream& stream) const {
@@ -77,29 +87,41 @@ const PreparedMatrix::Kept* PreparedMatrix::find(const LayoutKey& key) const {
 
 const PreparedMatrix::Kept* PreparedMatrix::make(const LayoutKey& key, const Stream& like) const {
   const std::lock_guard lock(mutex_);
-  if (const Kept* const made = find(key)) return made;
+  if (const Kept* const made = find(key)) {
+    follow_filling(*made, like);
+    return made;
+  }
   const RelaxedCapture relaxed(platform_);
-  const Handle own = platform_.make_stream(like);
-  const Stream stream{platform_, matrix_.device, own.get()};
+  // The analysis must neither join a capture nor wait for the caller's other work. Making a stream
+  // takes as long as the analysis of a small matrix, so the caller's is used if it is free.
+  const bool is_free = !like.is_capturing() && platform_.is_idle(like.handle);
+  const Handle own = is_free ? nullptr : platform_.make_stream(like);
+  const Stream stream{platform_, matrix_.device, is_free ? like.handle : own.get()};
+  if (values_set_) platform_.order_after(values_set_.get(), stream.handle);
   SparseOperand oriented = matrix_;
   oriented.transpose = key.transpose;
-  std::unique_ptr<const Kept> kept(
-      new Kept{stream.kernels().make_layout(oriented, key, stream), graph_sets_values_, layouts_});
-  if (!kept->takes_values_each_time) {
-    if (values_set_) platform_.order_after(values_set_.get(), own.get());
-    take_values(kept->layout, stream);
+  std::unique_ptr<Kept> kept(
+      new Kept{stream.kernels().make_layout(oriented, longest_row_, key, stream),
+               graph_sets_values_, layouts_});
+  if (is_free) {
+    kept->filling = platform_.make_event(matrix_.device);
+    platform_.record(kept->filling.get(), stream.handle);
+  } else {
+    platform_.wait_for_stream(stream.handle);
+    kept->is_filled = true;
   }
-  // Any stream may use the layout as soon as it is listed.
-  platform_.wait_for_stream(own.get());
   return layouts_ = kept.release();
 }
 
 const Layout& PreparedMatrix::layout(const LayoutKey& key, const Stream& stream) const {
   const Kept* kept = find(key);
-  if (kept == nullptr) {
+  if (kept != nullptr) {
+    follow_filling(*kept, stream);
+  } else {
     kept = with_room(matrix_.device, [&] {
-      // The analysis runs on a short-lived stream. We use our own pool, because the caller's
-      // allocator would go on keeping memory for that stream.
+      // The analysis holds a lock, and may run on a short-lived stream. We use our own pool,
+      // because the caller's allocator may wait for another thread, and would keep memory for that
+      // stream.
       const UsingAllocator own_pool(nullptr);
       return make(key, stream);
     });

@@ -32,8 +32,13 @@ class PreparedMatrix final : public detail::PreparedSparse {
     /// graph does not update the layout, so each product must.
     bool takes_values_each_time;
     const Kept* next;
+    /// Unless it `is_filled`, an event that is recorded after the kernel that fills it.
+    Handle filling{};
+    mutable std::atomic<bool> is_filled = false;
   };
 
+  /// Makes the stream's later work follow the filling of a layout.
+  void follow_filling(const Kept& kept, const Stream& stream) const;
   /// Copies the values into a layout, in stream order. A graph can capture it.
   void take_values(const Layout& layout, const Stream& stream) const;
   [[nodiscard]] const Kept* find(const LayoutKey& key) const;
@@ -42,6 +47,7 @@ class PreparedMatrix final : public detail::PreparedSparse {
   const Platform& platform_;
   SparseOperand matrix_;
   Buffer arrays_;
+  Index longest_row_ = 0;                               ///< see `IndexSurvey`
   mutable std::atomic<const Kept*> layouts_ = nullptr;  ///< only grows, so readers need no lock
   mutable std::mutex mutex_;                            ///< for adding one, and for what follows
   bool graph_sets_values_ = false;

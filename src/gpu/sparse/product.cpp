@@ -43,7 +43,7 @@ void multiply_sparse(SparseProblem problem, const Gpu& gpu, const Force& force,
   SparseOperand& s = problem.matrix;
   if (s.prepared == nullptr && !p.epilogue.ignores_sums()) {
     stream.check_memory(s);
-    if (!s.trusted) s.trusted = check_indices(s, stream);
+    if (!s.trusted) s.trusted = check_indices(s, stream).is_sorted_by_row();
   }
   if (s.prepared != nullptr) stream.platform.check_context("the SparseMatrix", s.row_data, stream);
   drop_unread_matrix(problem);

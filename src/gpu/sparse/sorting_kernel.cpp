@@ -1,4 +1,4 @@
-// A radix sort and a running sum for platforms whose toolchain brings no library for them. Each
+// A radix sort for platforms whose toolchain brings no library for it. Each
 // thread works through a run of neighbours by itself, which keeps the sort stable.
 #include <utility>
 
@@ -95,14 +95,14 @@ std::size_t sort_pairs_bytes(Index count, int bits) {
 }
 
 template <class Word>
-Pairs<Word> sort_pairs(Pairs<Word> pairs, Pairs<Word> spare, Index count, int first_bit,
-                       int end_bit, const Stream& stream) {
-  if (count <= 1 || first_bit >= end_bit) return pairs;
-  const Buffer memory = stream.allocate(sort_pairs_bytes<Word>(count, end_bit - first_bit));
+Pairs<Word> sort_pairs(Pairs<Word> pairs, Pairs<Word> spare, Index count, int bits,
+                       const Stream& stream) {
+  if (count <= 1 || bits == 0) return pairs;
+  const Buffer memory = stream.allocate(sort_pairs_bytes<Word>(count, bits));
   auto* const places = reinterpret_cast<Word*>(memory.get());
   const Index runs = runs_in(count);
-  for (int shift = first_bit; shift < end_bit; shift += digit_bits, std::swap(pairs, spare)) {
-    const Word mask = (Word{1} << std::min(digit_bits, end_bit - shift)) - 1;
+  for (int shift = 0; shift < bits; shift += digit_bits, std::swap(pairs, spare)) {
+    const Word mask = (Word{1} << std::min(digit_bits, bits - shift)) - 1;
     stream.platform.fill(places, 0, digit_values * runs * sizeof(Word), stream.handle);
     for_each(runs, stream, Pass<Word>{pairs, {}, count, runs, shift, mask, places});
     scan(places, places, digit_values * runs, places + digit_values * runs, stream);
@@ -112,16 +112,10 @@ Pairs<Word> sort_pairs(Pairs<Word> pairs, Pairs<Word> spare, Index count, int fi
 }
 
 template Pairs<std::uint32_t> sort_pairs(Pairs<std::uint32_t>, Pairs<std::uint32_t>, Index, int,
-                                         int, const Stream&);
+                                         const Stream&);
 template Pairs<std::uint64_t> sort_pairs(Pairs<std::uint64_t>, Pairs<std::uint64_t>, Index, int,
-                                         int, const Stream&);
+                                         const Stream&);
 template std::size_t sort_pairs_bytes<std::uint32_t>(Index, int);
 template std::size_t sort_pairs_bytes<std::uint64_t>(Index, int);
-
-void exclusive_sum(const std::uint32_t* terms, std::uint32_t* sums, int count,
-                   const Stream& stream) {
-  const Buffer scratch = stream.allocate_workspace(scan_words(count) * sizeof(std::uint32_t));
-  scan(terms, sums, count, reinterpret_cast<std::uint32_t*>(scratch.get()), stream);
-}
 
 }  // namespace matloom::gpu::MATLOOM_TARGET

@@ -101,7 +101,7 @@ DeviceState examine(Device device) {
   check(cudaMemPoolCreate(&pool, &properties), "make a memory pool");
   std::uint64_t kept = total / kept_fraction;
   check(cudaMemPoolSetAttribute(pool, cudaMemPoolAttrReleaseThreshold, &kept), "size a pool");
-  return {gpu, overlaps, pool};
+  return {gpu, overlaps, pool, kept};
 }
 
 }  // namespace

@@ -1,5 +1,8 @@
 // Where a pointer lies, and where memory comes from.
 #include <algorithm>
+#include <list>
+#include <map>
+#include <mutex>
 
 #include "core/allocator.hpp"
 #include "core/fail.hpp"
@@ -33,6 +36,44 @@ Buffer allocate_without_pool(std::size_t bytes, Device device, cudaStream_t stre
   });
 }
 
+/// The driver counts memory in use towards what a pool may keep. Lasting memory therefore raises
+/// that limit, or it would leave no room for workspace. A pool grows in large steps, and so does
+/// the limit, which spares most calls the driver. Returns the limit.
+std::uint64_t count_lasting(const DeviceState& state, Index change) {
+  constexpr Index step = 32 << 20;
+  static std::mutex mutex;
+  static auto& lasting =
+      *new std::map<const DeviceState*, Index>;  // for destructors that drop some
+  const std::lock_guard lock(mutex);
+  Index& bytes = lasting[&state];
+  const Index steps_before = bytes / step;
+  bytes += change;
+  std::uint64_t limit = state.kept_bytes + bytes / step * step;
+  if (bytes / step != steps_before)
+    failed(cudaMemPoolSetAttribute(state.pool, cudaMemPoolAttrReleaseThreshold, &limit));
+  return limit;
+}
+
+/// `cudaDeviceSynchronize` ends every capture with an error, another thread's too. Freeing memory
+/// that is no pool's also waits for the device, and leaves captures alone.
+cudaError_t wait_for_device() {
+  void* memory = nullptr;
+  return failed(cudaMalloc(&memory, 1)) ? cudaDeviceSynchronize() : cudaFree(memory);
+}
+
+/// The host's side of a mailbox, in whole pages. It is our own memory and not the driver's, so that
+/// it outlives a reset of the device.
+struct alignas(4096) Pages {
+  std::byte bytes[Mailbox::bytes];
+};
+
+/// Null if the pages are not registered with the driver.
+void* device_address(const Pages& pages) {
+  cudaPointerAttributes memory{};
+  if (failed(cudaPointerGetAttributes(&memory, &pages))) return nullptr;
+  return memory.type == cudaMemoryTypeHost ? memory.devicePointer : nullptr;
+}
+
 }  // namespace
 
 void CudaPlatform::check_memory(const char* name, const void* pointer, const Stream& stream) const {
@@ -64,7 +105,43 @@ Buffer CudaPlatform::allocate(std::size_t bytes, const Stream& on) const {
 }
 
 Buffer CudaPlatform::allocate_lasting(std::size_t bytes, const Stream& like) const {
-  return own(bytes, like.device, cudaMalloc, cudaFree);
+  const DeviceState& state = state_of(like.device);
+  if (state.pool == nullptr || bytes > state.kept_bytes)
+    return own(bytes, like.device, cudaMalloc, cudaFree);
+  const auto change = static_cast<Index>(bytes);
+  return own(
+      bytes, like.device,
+      [&](void** data, std::size_t size) {
+        const cudaError_t status =
+            cudaMallocFromPoolAsync(data, size, state.pool, as_stream(like.handle));
+        if (status == cudaSuccess) count_lasting(state, change);
+        return status;
+      },
+      [&state, change](void* data) {
+        // For a pool's memory, `cudaFree` neither waits nor gives anything back to the driver.
+        failed(wait_for_device());
+        failed(cudaFree(data));
+        return cudaMemPoolTrimTo(state.pool, count_lasting(state, -change));
+      });
+}
+
+// Registering pages takes far longer than a small kernel, so they are kept for the next borrower.
+Mailbox CudaPlatform::borrow_mailbox() const {
+  static std::mutex mutex;
+  static auto& idle = *new std::list<Pages>;
+  const auto taken = std::make_shared<std::list<Pages>>();
+  if (const std::lock_guard lock(mutex); !idle.empty())
+    taken->splice(taken->end(), idle, idle.begin());
+  Pages& pages = taken->empty() ? taken->emplace_back() : taken->front();
+  const Buffer on_host(pages.bytes, [taken](std::byte* /*data*/) {
+    const std::lock_guard lock(mutex);
+    idle.splice(idle.begin(), *taken);
+  });
+  void* on_device = device_address(pages);
+  constexpr unsigned flags = cudaHostRegisterPortable | cudaHostRegisterMapped;
+  if (on_device == nullptr && !failed(cudaHostRegister(&pages, sizeof pages, flags)))
+    on_device = device_address(pages);
+  return on_device != nullptr ? Mailbox{on_host, on_device} : Mailbox{};
 }
 
 void CudaPlatform::copy(void* to, const void* from, std::size_t bytes, void* stream) const {

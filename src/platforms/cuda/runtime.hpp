@@ -28,13 +28,16 @@ class CudaPlatform final : public Platform {
   void check_memory(const char* name, const void* pointer, const Stream& stream) const override;
   /// On a GPU without pools, dropping it waits for the stream.
   [[nodiscard]] Buffer allocate(std::size_t bytes, const Stream& stream) const override;
+  /// From the pool too, unless that is more than the pool would keep.
   [[nodiscard]] Buffer allocate_lasting(std::size_t bytes, const Stream& like) const override;
+  [[nodiscard]] Mailbox borrow_mailbox() const override;
   void copy(void* to, const void* from, std::size_t bytes, void* stream) const override;
   void fill(void* to, int byte, std::size_t bytes, void* stream) const override;
 
   [[nodiscard]] Handle make_stream(const Stream& like) const override;
   void check_shareable(void* stream) const override;
   void wait_for_stream(void* stream) const override;
+  [[nodiscard]] bool is_idle(void* stream) const override;
   [[nodiscard]] bool is_capturing(void* stream) const override;
   [[nodiscard]] int relax_capture() const noexcept override;
   void restore_capture(int mode) const noexcept override;
@@ -58,6 +61,7 @@ struct DeviceState {
   /// Our own pool of stream-ordered memory, so that the settings of the default one stay the
   /// program's. Null on a GPU that has no pools.
   cudaMemPool_t pool;
+  std::uint64_t kept_bytes = 0;  ///< the unused memory that the pool may keep between calls
 };
 
 /// Refuses a device that this machine does not have.

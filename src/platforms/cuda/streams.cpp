@@ -34,6 +34,10 @@ void CudaPlatform::wait_for_stream(void* stream) const {
   check(cudaStreamSynchronize(as_stream(stream)), "finish the work on a stream");
 }
 
+bool CudaPlatform::is_idle(void* stream) const {
+  return !failed(cudaStreamQuery(as_stream(stream)));
+}
+
 bool CudaPlatform::is_capturing(void* stream) const {
   cudaStreamCaptureStatus capture{};
   check(cudaStreamIsCapturing(as_stream(stream), &capture), "query the stream");

@@ -89,6 +89,7 @@ class EmulatedPlatform final : public Platform {
     return std::make_shared<char>();
   }
   void wait_for_stream(void*) const override {}
+  [[nodiscard]] bool is_idle(void*) const override { return true; }
   [[nodiscard]] bool is_capturing(void*) const override { return false; }
   [[nodiscard]] Handle make_event(Device) const override { return std::make_shared<char>(); }
   void record(void*, void*) const override {}

@@ -1,28 +1,22 @@
 // Makes bundles from a matrix. Rows are sorted by their number of pieces, most first, so that each
-// row's pieces are an aligned run and the longest rows start first. Rows with as many pieces are
-// sorted by length only among their neighbours, which tend to read the same rows of B.
+// row's pieces are aligned and the longest rows start first; see runs.hpp. The host waits once, for
+// the size of the layout, and one kernel then fills all of it.
 #include <array>
 #include <bit>
 #include <utility>
 
-#include "gpu/device/common.hpp"
 #include "gpu/device/each.hpp"
 #include "gpu/routes/bundles/layout.hpp"
+#include "gpu/routes/bundles/runs.hpp"
 #include "gpu/sparse/indices.hpp"
-#include "gpu/sparse/sorting.hpp"
+#include "gpu/sparse/report.hpp"
 
 namespace matloom::gpu::MATLOOM_TARGET {
+namespace layouts {
 namespace {
 
-/// A *rank* holds the rows with one number of pieces. The first holds the cut rows.
-constexpr int ranks = 12;
-constexpr int rank_bits = 4;
-constexpr int length_bits = 8;
-/// log2 of the neighbouring rows that are sorted by length.
-constexpr int window_log = 12;
-/// A *grade* holds pieces whose lengths differ by at most 4 times, or are all short. That bounds
-/// the padding of a bundle, whatever its neighbours' lengths.
-constexpr int grade_bits = 2;
+constexpr int fill_threads = 256;
+constexpr int fill_subgroups = fill_threads / subgroup_lanes;
 
 /// Several arrays in one allocation.
 class Arrays {
@@ -46,253 +40,241 @@ class Arrays {
   Index bytes_ = 0;
 };
 
-/// Entries that come by row.
-struct Source {
-  SparseOperand matrix;
-  const void* order;
-
-  [[nodiscard]] MATLOOM_DEVICE int index(const void* array, int i) const {
-    return static_cast<int>(matrix.index_dtype == DType::i64
-                                ? static_cast<const std::int64_t*>(array)[i]
-                                : static_cast<const int*>(array)[i]);
-  }
-  [[nodiscard]] MATLOOM_DEVICE int col(int entry) const {
-    return index(matrix.col_indices, entry) - matrix.base;
-  }
-  [[nodiscard]] MATLOOM_DEVICE int stored_at(int entry) const {
-    return order != nullptr ? index(order, entry) : entry;
-  }
-};
-
-MATLOOM_HOST_DEVICE int split_of(const RowDivision& division, int rank) {
-  return division.max_split + 1 - (rank > 0 ? rank : 1);
-}
-
-MATLOOM_DEVICE int stretches_in(const RowDivision& division, int length) {
-  return static_cast<int>(
-      min((length + division.stretch - 1) / division.stretch, Index{max_stretches}));
-}
-
 struct FindStarts {
-  Source source;
+  IndexArray rows;
+  int entries;
   int* starts;
 
-  MATLOOM_DEVICE void operator()(int row) const {
-    const SparseOperand& s = source.matrix;
-    const auto item = [&](int i) { return source.index(s.row_data, i) - s.base; };
-    starts[row] = s.format == SparseOperand::Format::csr
-                      ? item(row)
-                      : search(static_cast<int>(s.entries), [&](int i) { return item(i) < row; });
-  }
-};
-
-struct FindLongest {
-  const int* starts;
-  int* longest;
-
   MATLOOM_DEVICE void operator()(Index row) const {
-    const int length = starts[row + 1] - starts[row];
-    if (length > load_fresh(longest)) atomic_max(longest, length);
+    starts[row] = search(entries, [&](int entry) { return rows[entry] < row; });
   }
 };
 
-/// The number of rows in each rank, followed by the number of stretches.
-using Counts = std::array<int, ranks + 1>;
+/// A block takes a window. If that is the only one, it also does the next kernel's work.
+MATLOOM_KERNEL(sort_threads)
+find_runs(const MATLOOM_IN_PLACE Given<RunArguments> args, const Operands /*operands*/,
+          const Index first_block) {
+  wait_for_earlier_kernel();
+  admit_next_kernel();
+  Window& window = shared_object<Window>();
+  const int first = static_cast<int>(first_block + block_id()) << window_log;
+  const int count = min(args.rows.count - first, +window_rows);
+  sort_window(window, args, first, count);
+  list_runs(window, args, first, count);
+  if (args.runs.windows > 1) return;
+  sync_block();
+  add_runs(args);
+}
 
-struct RankRows {
-  RowDivision division;
-  int window_bits;
-  int window;
-  const int* starts;
-  Pairs<std::uint32_t> order;
-  int* counts;
+MATLOOM_KERNEL(sort_threads)
+add_windows(const MATLOOM_IN_PLACE Given<RunArguments> args, const Operands /*operands*/,
+            const Index /*first_block*/) {
+  wait_for_earlier_kernel();
+  add_runs(args);
+}
 
-  MATLOOM_DEVICE void operator()(int row) const {
-    const int length = starts[row + 1] - starts[row];
-    int split = 0;
-    while (split < division.max_split && length > division.piece << split) ++split;
-    const int rank = length > division.stretch ? 0 : division.max_split + 1 - split;
-    const unsigned quads = (length + (quad << split) - 1) / (quad << split);
-    const unsigned grade = rank == 0 || quads > 32 ? 0 : quads > 8 ? 1 : 2;
-    const unsigned place = (rank << grade_bits | grade) << window_bits | row >> window;
-    constexpr unsigned longest = (1U << length_bits) - 1;
-    order.keys[row] = place << length_bits | (longest - min(quads, longest));
-    order.values[row] = row;
-    atomic_count(counts, rank);
-    if (rank == 0) atomic_add(counts + ranks, stretches_in(division, length));
-  }
+struct FillArguments {
+  DividedRows rows;
+  Runs runs;
+  /// For each rank and one past the last: its first bundle, which starts a panel, and how many of
+  /// those before it have rows.
+  int first_bundle[ranks + 1];
+  int used_before[ranks + 1];
+  IndexArray cols;
+  IndexArray order;  ///< where each entry's value is; null if at the entry's own place
+  const void* values;
+  int value_bytes;  ///< 0 if the values are left to a kernel that converts them
+
+  BundleHead* heads;
+  int* targets;
+  Pack<int, quad>* to_cols;
+  Pack<int, quad>* sources;
+  std::byte* to_values;
+  int* cut_row;
+  int* first_stretch;
 };
 
-/// The entries `first`, `first + (1 << split)`, and so on, below `end`.
+/// A team's part of a bundle: the entries `first`, `first + (1 << split)`, and so on, below `end`.
 struct Piece {
   int target = nowhere;
   int first = 0;
   int end = 0;
-  int split;
-
-  [[nodiscard]] MATLOOM_DEVICE int quads() const {
-    return max((end - first + (quad << split) - 1) / (quad << split), 1);
-  }
+  int first_step = 0;  ///< of the bundle
+  int steps = 0;
 };
 
-/// Which entries each piece has.
-struct Pieces {
-  RowDivision division;
-  const int* starts;
-  const std::uint32_t* sorted_rows;
-  const std::uint32_t* first_stretch;
-  int first_piece[ranks + 1];
-  int first_row[ranks + 1];  ///< among the sorted ones
+/// `used` counts only the bundles that have rows. A cut row's first piece also lists that row, if
+/// this thread `lists`.
+MATLOOM_INLINE Piece find_piece(const FillArguments& args, int rank_number, int used, int team,
+                                bool lists) {
+  const Runs& runs = args.runs;
+  const Rank rank = args.rows.rank(rank_number);
+  int run = rank_number * grades * runs.windows;
+  run += search(grades * runs.windows - 1,
+                [&](int i) { return load_constant(&runs.before[run + i + 1].bundles) <= used; });
+  const Needs before = load_constant(runs.before + run);
+  const int count = load_constant(&runs.before[run + 1].rows) - before.rows;
+  const SortedRow* const sorted = runs.sorted + load_constant(runs.firsts + run);
 
-  [[nodiscard]] MATLOOM_DEVICE Piece at(int number) const {
-    int rank = 0;
-    while (number >= first_piece[rank + 1]) ++rank;
-    Piece piece;
-    piece.split = split_of(division, rank);
-    const int run = (number - first_piece[rank]) >> piece.split;
-    const int cut_rows = first_row[1];
-    const int place = rank > 0
-                          ? first_row[rank] + run
-                          : search(cut_rows, [&](int i) { return first_stretch[i + 1] <= run; });
-    if (place >= first_row[rank + 1]) return piece;
-    const int row = sorted_rows[place];
-    piece.target = rank > 0 ? row : run;
-    piece.first = starts[row];
-    piece.end = starts[row + 1];
-    if (rank == 0) {
-      const Index length = piece.end - piece.first, part = run - first_stretch[place];
-      const int parts = stretches_in(division, length);
-      piece.end = piece.first + length * (part + 1) / parts;
-      piece.first += length * part / parts;
+  // The bundle was counted with its group's first row, the leader.
+  const int in_run = used - before.bundles;
+  const auto ends_before = [&](int i) { return load_constant(&sorted[i + 1].bundles) <= in_run; };
+  const int place = rank_number > 0 ? in_run >> rank.bundles_log << rank.units_log
+                                    : search(count - 1, ends_before);
+  const SortedRow leader = load_constant(sorted + place);
+  const int group = (in_run - leader.bundles) >> rank.bundles_log;
+  const int in_group = in_run & ((1 << rank.bundles_log) - 1);
+  const int unit = (group << rank.units_log) + (team >> rank.split);
+  const int in_unit = ((in_group << rank.teams_log) + team) & ((1 << rank.split) - 1);
+  int longest = args.rows.length(leader.row);
+
+  Piece piece;
+  if (rank_number == 0) {
+    const Index length = longest;
+    const int start = args.rows.starts[leader.row], stretches = args.rows.stretches_in(longest);
+    const int first = before.stretches + leader.stretches;
+    if (unit < stretches) {
+      piece = {first + unit, start + static_cast<int>(length * unit / stretches) + in_unit,
+               start + static_cast<int>(length * (unit + 1) / stretches)};
     }
-    piece.first += number & ((1 << piece.split) - 1);
-    return piece;
-  }
-};
-
-struct CountStretches {
-  Pieces pieces;
-  std::uint32_t* stretches;
-
-  MATLOOM_DEVICE void operator()(int cut) const {
-    const auto* start = pieces.starts + (cut < pieces.first_row[1] ? pieces.sorted_rows[cut] : 0);
-    stretches[cut] = stretches_in(pieces.division, start[1] - start[0]);
-  }
-};
-
-/// Counts each bundle's quads after its first.
-struct CountSteps {
-  Pieces pieces;
-  std::uint32_t* steps;
-
-  MATLOOM_DEVICE void operator()(int piece) const {
-    const int quads = pieces.at(piece).quads();
-    if (quads > 1)
-      atomic_max(steps + piece / pieces.division.teams, static_cast<std::uint32_t>(quads - 1));
-  }
-};
-
-struct FillPieces {
-  Pieces pieces;
-  Source source;
-  const std::uint32_t* first_step;
-  int bundles;
-  BundleHead* heads;
-  int* targets;
-  Pack<int, quad>* cols;
-  Pack<int, quad>* sources;
-  int* cut_row;
-  int* first_stretch;
-
-  MATLOOM_DEVICE void operator()(int number) const {
-    const int teams = pieces.division.teams, bundle = number / teams, team = number % teams;
-    const Piece piece = pieces.at(number);
-    const std::uint32_t rest = bundles + first_step[bundle];
-    const std::uint32_t quads = 1 + first_step[bundle + 1] - first_step[bundle];
-    if (team == 0) heads[bundle] = {rest, quads, static_cast<std::uint32_t>(piece.split)};
-    targets[number] = piece.target;
-    if (number < pieces.first_row[1]) {
-      cut_row[number] = pieces.sorted_rows[number];
-      first_stretch[number + 1] = pieces.first_stretch[number + 1];
+    if (lists && unit == 0 && in_unit == 0) {
+      args.cut_row[before.rows + place] = leader.row;
+      args.first_stretch[before.rows + place + 1] = first + stretches;
     }
-    if (number == 0) first_stretch[0] = 0;
-    for (std::uint32_t step = 0; step < quads; ++step) {
-      int col[quad], stored[quad];
+    longest = (longest - 1) / stretches + 1;
+  } else if (place + unit < count) {
+    const int row = load_constant(&sorted[place + unit].row);
+    piece = {row, args.rows.starts[row] + in_unit, args.rows.starts[row + 1]};
+  }
+  const int earlier = rank.steps(longest, in_group);
+  piece.first_step =
+      before.steps + leader.steps + group * rank.steps(longest, 1 << rank.bundles_log) + earlier;
+  piece.steps = rank.steps(longest, in_group + 1) - earlier;
+  return piece;
+}
+
+/// Writes quad `to`, whose first entry is `first`. `Bits` has the size of a value, or is void if
+/// the values are left out. An absent entry loads the matrix's first, so that no load waits in a
+/// branch.
+template <class Bits>
+MATLOOM_INLINE void fill_quad(const FillArguments& args, int first, int end, int split,
+                              std::uint32_t to) {
+  const auto is_present = [&](int j) { return first + (j << split) < end; };
+  const auto entry = [&](int j) { return is_present(j) ? first + (j << split) : 0; };
+  Pack<int, quad> cols, sources{{entry(0), entry(1), entry(2), entry(3)}};
+  if (args.order.data != nullptr) {
 #pragma unroll
-      for (int j = 0; j < quad; ++j) {
-        const Index entry = piece.first + ((Index{step} * quad + j) << piece.split);
-        col[j] = entry < piece.end ? source.col(entry) : nowhere;
-        stored[j] = entry < piece.end ? source.stored_at(entry) : nowhere;
-      }
-      const std::uint32_t at = step == 0 ? number : (rest + step - 1) * teams + team;
-      cols[at] = {col[0], col[1], col[2], col[3]};
-      sources[at] = {stored[0], stored[1], stored[2], stored[3]};
+    for (int& source : sources.at) source = args.order[source];
+  }
+#pragma unroll
+  for (int j = 0; j < quad; ++j) cols.at[j] = args.cols[entry(j)];
+  if constexpr (!std::is_void_v<Bits>) {
+    Pack<Bits, quad> values{};
+#pragma unroll
+    for (int j = 0; j < quad; ++j) {
+      const Bits* const from = static_cast<const Bits*>(args.values) + sources.at[j];
+      if (is_present(j)) values.at[j] = load_constant(from);
+    }
+    reinterpret_cast<Pack<Bits, quad>*>(args.to_values)[to] = values;
+  }
+#pragma unroll
+  for (int j = 0; j < quad; ++j) {
+    if (!is_present(j)) cols.at[j] = sources.at[j] = nowhere;
+  }
+  args.to_cols[to] = cols;
+  args.sources[to] = sources;
+}
+
+/// A sub-group fills a bundle, and each of its lanes one quad at a time.
+MATLOOM_KERNEL(fill_threads)
+fill_bundles(const MATLOOM_IN_PLACE Given<FillArguments> args, const Operands /*operands*/,
+             const Index first_block) {
+  wait_for_earlier_kernel();
+  const int bundles = args.first_bundle[ranks], teams_log = args.rows.teams_log;
+  const int bundle = static_cast<int>((first_block + block_id()) * fill_subgroups + subgroup_id());
+  if (bundle >= bundles) return;
+  int rank = 0;
+  while (bundle >= args.first_bundle[rank + 1]) ++rank;
+  const int split = args.rows.rank(rank).split;
+  const int used = args.used_before[rank] + bundle - args.first_bundle[rank];
+  const int team = lane_id() & ((1 << teams_log) - 1), first_quad = lane_id() >> teams_log;
+  const Piece piece = used < args.used_before[rank + 1]
+                          ? find_piece(args, rank, used, team, first_quad == 0)
+                          : Piece{};
+  const std::uint32_t rest = bundles + piece.first_step;
+  if (lane_id() == 0) {
+    args.heads[bundle] = {rest, static_cast<std::uint32_t>(piece.steps + 1),
+                          static_cast<std::uint32_t>(split)};
+    if (bundle == 0) args.first_stretch[0] = 0;
+  }
+  if (first_quad == 0) args.targets[(bundle << teams_log) + team] = piece.target;
+
+#pragma unroll 1
+  for (int number = first_quad; number <= piece.steps; number += subgroup_lanes >> teams_log) {
+    const int first = piece.first + (number * quad << split);
+    const std::uint32_t to = ((number == 0 ? bundle : rest + number - 1) << teams_log) + team;
+    switch (args.value_bytes) {
+      case 0: fill_quad<void>(args, first, piece.end, split, to); break;
+      case 4: fill_quad<std::uint32_t>(args, first, piece.end, split, to); break;
+      case 8: fill_quad<std::uint64_t>(args, first, piece.end, split, to); break;
+      default: fill_quad<Chunk>(args, first, piece.end, split, to);
     }
   }
-};
+}
 
-}  // namespace
+/// Threads in whole sub-groups for so many shares of work.
+int threads_for(Index shares) {
+  return static_cast<int>(std::min<Index>(round_up(shares, subgroup_lanes), sort_threads));
+}
 
-Layout make_layout(const SparseOperand& matrix, const LayoutKey& key, const Stream& stream) {
-  const auto scratch = [&](std::size_t bytes) { return stream.allocate(bytes); };
-  const auto clear = [&](void* array, Index items) {
-    stream.platform.fill(array, 0, items * sizeof(int), stream.handle);
-  };
-  const SortedEntries sorted =
-      comes_by_row(matrix) ? SortedEntries{matrix, nullptr, {}} : sort_by_row(matrix, stream);
-  const Source source{sorted.matrix, sorted.order};
-  const int rows = static_cast<int>(source.matrix.rows);
+/// Returns what the ranks before each need, and waits for that.
+std::array<Needs, ranks + 1> sort_rows(const DividedRows& rows, int longest_row, const Runs& runs,
+                                       const Stream& stream) {
+  Report<Needs> report(ranks + 1, stream);
+  const RunArguments args{rows, RowKeys(rows, longest_row), runs, report.on_device()};
+  const int threads = threads_for(ceil_div(rows.count, rows_per_thread));
+  stream.platform.launch({entry_of<find_runs>(), runs.windows, threads}, &args, {}, stream, false);
+  if (runs.windows > 1) {
+    const Kernel add{entry_of<add_windows>(), 1, threads_for(runs_in_window * runs.windows + 1)};
+    stream.platform.launch(add, &args, {}, stream, true);
+  }
+  std::array<Needs, ranks + 1> before{};
+  std::ranges::copy(report.await(), before.begin());
+  return before;
+}
 
-  int *starts = nullptr, *counts = nullptr;
-  Pairs<std::uint32_t> order{}, spare{};
-  Arrays of_rows;
-  of_rows.add(starts, rows + 1);
-  of_rows.add(counts, ranks + 2);
-  for (auto* array : {&order.keys, &order.values, &spare.keys, &spare.values})
-    of_rows.add(*array, rows + 1);
-  const Buffer row_memory = of_rows.place(scratch);
-  int* const longest = counts + ranks + 1;
-  clear(counts, ranks + 2);
-  for_each(rows + 1, stream, FindStarts{source, starts});
-  for_each(rows, stream, FindLongest{starts, longest});
-  const RowDivision division = division_for(key, stream.download<int>(longest));
-  const int row_bits = std::bit_width(static_cast<unsigned>(rows));
-  constexpr int other_bits = rank_bits + grade_bits + length_bits;
-  const int window_bits = std::clamp(row_bits - window_log, 0, 32 - other_bits);
-  for_each(rows, stream,
-           RankRows{division, window_bits, row_bits - window_bits, starts, order, counts});
-  order = sort_pairs(order, spare, rows, 0, other_bits + window_bits, stream);
-  const auto count = stream.download<Counts>(counts);
+/// Writes where each row starts among sorted COO entries. Returns the longest, and waits for that.
+Index find_starts(const SparseOperand& s, const IndexArray& rows, int* starts,
+                  const Stream& stream) {
+  for_each(s.rows + 1, stream, FindStarts{rows, static_cast<int>(s.entries), starts});
+  SparseOperand only_rows;
+  only_rows.format = SparseOperand::Format::csr;
+  only_rows.index_dtype = DType::i32;
+  only_rows.rows = s.rows;
+  only_rows.row_data = starts;
+  return survey_indices(only_rows, {}, stream).longest_row;
+}
 
-  // The keys are not needed any more.
-  Pieces pieces{division, starts, order.values, order.keys, {}, {}};
-  const int panel = division.teams * division.subgroups;
+/// Allocates a layout for the sorted rows, and starts to fill it.
+Layout fill_layout(FillArguments fill, const std::array<Needs, ranks + 1>& before,
+                   const LayoutKey& key, DType values, const Stream& stream) {
+  const RowDivision& division = fill.rows.division;
   for (int rank = 0; rank < ranks; ++rank) {
-    const Index runs = count[rank > 0 ? rank : ranks];
-    const Index in_rank = runs > 0 ? round_up(runs << split_of(division, rank), panel) : 0;
-    pieces.first_piece[rank + 1] = pieces.first_piece[rank] + static_cast<int>(in_rank);
-    pieces.first_row[rank + 1] = pieces.first_row[rank] + count[rank];
+    const int used = before[rank + 1].bundles - before[rank].bundles;
+    fill.used_before[rank + 1] = before[rank + 1].bundles;
+    fill.first_bundle[rank + 1] =
+        fill.first_bundle[rank] + static_cast<int>(round_up(used, division.subgroups));
   }
-  const int all = pieces.first_piece[ranks], bundles = all / division.teams, cut_rows = count[0];
-  if (cut_rows > 0) {
-    for_each(cut_rows + 1, stream, CountStretches{pieces, order.keys});
-    exclusive_sum(order.keys, order.keys, cut_rows + 1, stream);
-  }
-  const Buffer step_memory = scratch((bundles + 1) * sizeof(int));
-  auto* const steps = reinterpret_cast<std::uint32_t*>(step_memory.get());
-  clear(steps, bundles + 1);
-  for_each(all, stream, CountSteps{pieces, steps});
-  exclusive_sum(steps, steps, bundles + 1, stream);
-  const Index quads = all + Index{stream.download<std::uint32_t>(steps + bundles)} * division.teams;
-
-  FillPieces fill{pieces, source, steps, bundles, {}, {}, {}, {}, {}, {}};
-  std::byte* values = nullptr;
+  const int bundles = fill.first_bundle[ranks], cut_rows = before[1].rows;
+  const Index quads = (Index{bundles} + before[ranks].steps) * division.teams;
+  const bool converts = values != key.sum || key.cast != key.sum;
+  fill.value_bytes = converts ? 0 : size_of(key.sum);
 
   Arrays kept;
   kept.add(fill.heads, bundles);
-  kept.add(fill.targets, all);
-  kept.add(fill.cols, quads);
-  kept.add(values, quads * quad, size_of(key.sum));
+  kept.add(fill.targets, Index{bundles} * division.teams);
+  kept.add(fill.to_cols, quads);
+  kept.add(fill.to_values, quads * quad, size_of(key.sum));
   kept.add(fill.cut_row, cut_rows);
   kept.add(fill.first_stretch, cut_rows + 1);
   kept.add(fill.sources, quads);
@@ -300,18 +282,60 @@ Layout make_layout(const SparseOperand& matrix, const LayoutKey& key, const Stre
   layout.key = key;
   layout.memory = kept.place(
       [&](std::size_t bytes) { return stream.platform.allocate_lasting(bytes, stream); });
-  for_each(all, stream, fill);
+  const Kernel kernel{entry_of<fill_bundles>(), ceil_div(bundles, fill_subgroups), fill_threads};
+  stream.platform.launch(kernel, &fill, {}, stream, false);
   layout.bundles = {fill.heads,
                     fill.targets,
-                    fill.cols->at,
-                    values,
+                    fill.to_cols->at,
+                    fill.to_values,
                     division.subgroups,
-                    all / panel,
-                    pieces.first_piece[1] / panel,
-                    count[ranks]};
+                    bundles / division.subgroups,
+                    fill.first_bundle[1] / division.subgroups,
+                    before[ranks].stretches};
   layout.cut_rows = {cut_rows, fill.cut_row, fill.first_stretch};
-  layout.values = {matrix.dtype, key.cast, key.sum, false, fill.sources, quads * quad};
+  layout.values = {values, key.cast, key.sum, false, fill.sources, quads * quad};
+  if (converts) {
+    stream.platform.launch(kernel_for(layout.values), &layout.values,
+                           {.a = fill.values, .c = fill.to_values}, stream, true);
+  }
   return layout;
+}
+
+}  // namespace
+}  // namespace layouts
+
+Layout make_layout(const SparseOperand& matrix, Index longest_row, const LayoutKey& key,
+                   const Stream& stream) {
+  const SortedEntries sorted =
+      comes_by_row(matrix) ? SortedEntries{matrix, nullptr, {}} : sort_by_row(matrix, stream);
+  const SparseOperand& s = sorted.matrix;
+  const bool wide = s.index_dtype == DType::i64,
+             has_starts = s.format == SparseOperand::Format::csr;
+  layouts::FillArguments fill{};
+  fill.cols = {s.col_indices, wide, s.base};
+  fill.order = {sorted.order, wide, 0};
+  fill.values = s.values;
+
+  layouts::Runs& runs = fill.runs;
+  runs.windows = static_cast<int>(ceil_div(s.rows, layouts::window_rows));
+  int* starts = nullptr;
+  layouts::Arrays scratch;
+  scratch.add(runs.sorted, s.rows);
+  scratch.add(runs.firsts, Index{layouts::runs_in_window} * runs.windows);
+  scratch.add(runs.before, Index{layouts::runs_in_window} * runs.windows + 1);
+  scratch.add(starts, has_starts ? 0 : s.rows + 1);
+  const Buffer memory = scratch.place([&](std::size_t bytes) { return stream.allocate(bytes); });
+
+  layouts::IndexArray row_data{s.row_data, wide, s.base};
+  if (!has_starts) {
+    longest_row = layouts::find_starts(s, row_data, starts, stream);
+    row_data = {starts, false, 0};
+  }
+  const RowDivision division = division_for(key, longest_row);
+  fill.rows = {row_data, static_cast<int>(s.rows), division, log2_up(division.teams),
+               log2_up(division.piece)};
+  const auto before = layouts::sort_rows(fill.rows, static_cast<int>(longest_row), runs, stream);
+  return layouts::fill_layout(fill, before, key, s.dtype, stream);
 }
 
 }  // namespace matloom::gpu::MATLOOM_TARGET

@@ -17,7 +17,6 @@ constexpr int invariant_split = 5;
 /// Summing pieces of this length takes less time than a second kernel would, so a row that fits in
 /// such pieces is not cut into stretches.
 constexpr int uncut_piece = 16;
-constexpr Index longest_piece = 512;
 /// Up to these sizes of B and of the matrix, a product is limited by latency, which prefetching
 /// hides. A larger one is limited by bandwidth, which prefetching wastes.
 constexpr Index fetched_b_bytes = 1 << 20;
@@ -77,8 +76,8 @@ RowDivision divide_rows(const SparseProblem& problem, const BundlePlan& plan, co
                       : plan.team_log < wide_team_log ? usual_threads
                                                       : usual_threads / 2;
   division.subgroups = std::min(threads, usual_threads) / gpu.lanes;
-  division.piece =
-      forced ? quad * force.parts : 1 << log2_up(std::clamp<Index>(each, quad, longest_piece));
+  division.piece = forced ? quad * std::min(force.parts, longest_piece / quad)
+                          : 1 << log2_up(std::clamp<Index>(each, quad, longest_piece));
   division.max_split = log2_up(Index{division.teams} * division.subgroups);
   division.stretch = forced ? Index{division.piece} << division.max_split : stretch_of(division);
   division.stretch = std::max(division.stretch, entries / most_stretches);

@@ -13,6 +13,8 @@
 namespace matloom::gpu {
 
 inline constexpr int quad = 4;
+/// The limit of `RowDivision::piece`.
+inline constexpr int longest_piece = 512;
 
 /// A lane with two words needs more registers than a larger block could have.
 constexpr int max_bundle_threads(int words) { return words == 1 ? max_block_threads : 256; }
