@@ -156,24 +156,10 @@ template <class T>
 MATLOOM_INLINE T load_once(const T* from);
 /// The same for a long array that is read in order.
 MATLOOM_INLINE Chunk load_streamed(const Chunk* from);
-/// For memory that other blocks change with atomics.
-template <class T>
-MATLOOM_INLINE T load_fresh(const T* from);
 /// For a result that this kernel does not read again.
 template <class T>
 MATLOOM_INLINE void store_once(T* to, const T& value);
 MATLOOM_INLINE void prefetch_to_l2(const void* address);
-
-// Atomics, for integers only: floating-point ones would make the order of a sum vary.
-
-template <class T>
-MATLOOM_INLINE void atomic_add(T* to, T value);
-template <class T>
-MATLOOM_INLINE void atomic_min(T* to, T value);
-template <class T>
-MATLOOM_INLINE void atomic_max(T* to, T value);
-/// Adds 1 to `counts[which]`, in one operation for all lanes that name the same count.
-MATLOOM_INLINE void atomic_count(int* counts, int which);
 
 // Single instructions on most GPUs.
 

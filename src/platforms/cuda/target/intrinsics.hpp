@@ -148,35 +148,12 @@ MATLOOM_INLINE Chunk load_streamed(const Chunk* from) {
 }
 
 template <class T>
-MATLOOM_INLINE T load_fresh(const T* from) {
-  return __ldcv(from);
-}
-
-template <class T>
 MATLOOM_INLINE void store_once(T* to, const T& value) {
   __stcs(reinterpret_cast<Raw<T>*>(to), detail::bit_cast<Raw<T>>(value));
 }
 
 MATLOOM_INLINE void prefetch_to_l2(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
-
-template <class T>
-MATLOOM_INLINE void atomic_add(T* to, T value) {
-  atomicAdd(to, value);
-}
-template <class T>
-MATLOOM_INLINE void atomic_min(T* to, T value) {
-  atomicMin(to, value);
-}
-template <class T>
-MATLOOM_INLINE void atomic_max(T* to, T value) {
-  atomicMax(to, value);
-}
-
-MATLOOM_INLINE void atomic_count(int* counts, int which) {
-  const unsigned alike = __match_any_sync(__activemask(), which);
-  if (lowest_bit(alike) == static_cast<int>(lane_id())) atomicAdd(counts + which, __popc(alike));
 }
 
 MATLOOM_INLINE int count_bits(LaneMask mask) { return __popc(mask); }

@@ -158,32 +158,12 @@ inline T load_once(const T* from) {
 inline Chunk load_streamed(const Chunk* from) { return load_constant(from); }
 
 template <class T>
-inline T load_fresh(const T* from) {
-  return load_constant(from);
-}
-
-template <class T>
 inline void store_once(T* to, const T& value) {
   check_aligned(to);
   *to = value;
 }
 
 inline void prefetch_to_l2(const void* /*address*/) {}
-
-// Only one thread runs at a time.
-template <class T>
-inline void atomic_add(T* to, T value) {
-  *to += value;
-}
-template <class T>
-inline void atomic_min(T* to, T value) {
-  *to = std::min(*to, value);
-}
-template <class T>
-inline void atomic_max(T* to, T value) {
-  *to = std::max(*to, value);
-}
-inline void atomic_count(int* counts, int which) { ++counts[which]; }
 
 inline int count_bits(LaneMask mask) { return std::popcount(mask); }
 inline int highest_bit(LaneMask mask) { return 63 - std::countl_zero(mask); }

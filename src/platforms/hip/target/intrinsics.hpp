@@ -154,26 +154,6 @@ MATLOOM_INLINE void store_once(T* to, const T& value) {
 }
 MATLOOM_INLINE void prefetch_to_l2(const void* /*address*/) {}
 
-// An agent is one GPU.
-
-template <class T>
-MATLOOM_INLINE T load_fresh(const T* from) {
-  return __hip_atomic_load(from, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
-}
-template <class T>
-MATLOOM_INLINE void atomic_add(T* to, T value) {
-  __hip_atomic_fetch_add(to, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
-}
-template <class T>
-MATLOOM_INLINE void atomic_min(T* to, T value) {
-  __hip_atomic_fetch_min(to, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
-}
-template <class T>
-MATLOOM_INLINE void atomic_max(T* to, T value) {
-  __hip_atomic_fetch_max(to, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
-}
-MATLOOM_INLINE void atomic_count(int* counts, int which) { atomic_add(counts + which, 1); }
-
 MATLOOM_INLINE int count_bits(LaneMask mask) { return __builtin_popcountg(mask); }
 MATLOOM_INLINE int highest_bit(LaneMask mask) { return subgroup_lanes - 1 - __builtin_clzg(mask); }
 MATLOOM_INLINE int lowest_bit(unsigned word) { return __builtin_ctz(word); }

@@ -131,12 +131,6 @@ template <int Pending>
 MATLOOM_INLINE void wait_for_copy_groups() {}
 
 template <class T>
-MATLOOM_INLINE auto atomic(T* at) {
-  return sycl::atomic_ref<T, sycl::memory_order::relaxed, sycl::memory_scope::device,
-                          sycl::access::address_space::global_space>(*at);
-}
-
-template <class T>
 MATLOOM_INLINE T load_constant(const T* from) {
   return *from;
 }
@@ -146,28 +140,10 @@ MATLOOM_INLINE T load_once(const T* from) {
 }
 MATLOOM_INLINE Chunk load_streamed(const Chunk* from) { return *from; }
 template <class T>
-MATLOOM_INLINE T load_fresh(const T* from) {
-  return atomic(const_cast<T*>(from)).load();
-}
-template <class T>
 MATLOOM_INLINE void store_once(T* to, const T& value) {
   *to = value;
 }
 MATLOOM_INLINE void prefetch_to_l2(const void* /*address*/) {}
-
-template <class T>
-MATLOOM_INLINE void atomic_add(T* to, T value) {
-  atomic(to).fetch_add(value);
-}
-template <class T>
-MATLOOM_INLINE void atomic_min(T* to, T value) {
-  atomic(to).fetch_min(value);
-}
-template <class T>
-MATLOOM_INLINE void atomic_max(T* to, T value) {
-  atomic(to).fetch_max(value);
-}
-MATLOOM_INLINE void atomic_count(int* counts, int which) { atomic_add(counts + which, 1); }
 
 MATLOOM_INLINE int count_bits(LaneMask mask) { return static_cast<int>(sycl::popcount(mask)); }
 MATLOOM_INLINE int highest_bit(LaneMask mask) { return 63 - static_cast<int>(sycl::clz(mask)); }
