@@ -57,6 +57,11 @@ const Format& tile_format(const Machine& machine, const Problem& p) {
 }
 
 const Format& dot_format(const Machine& machine, const Problem& p) {
+  for (const Format* x :
+       {&machine.isa->vector->widening_f64, &machine.isa->vector->widening_c128}) {
+    if (x->dots != nullptr && x->sum == p.arithmetic && reads_as(p.a, x->a) && p.a.col == 1)
+      return *x;
+  }
   const Format& tiles = tile_format(machine, p);
   return tiles.dots != nullptr ? tiles : plain_format(*machine.isa, p, p.k);
 }

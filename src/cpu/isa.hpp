@@ -182,6 +182,9 @@ struct VectorKernels {
   /// see them after a sequentially consistent fence. Null where the CPU cannot.
   void (*stream)(const std::byte* from, std::byte* to, Index lines) = nullptr;
   const SparseKernels* sparse = nullptr;
+  /// Only dot products, in double precision, which widen an A of single precision as they read it.
+  /// Their `dots` may be null.
+  Format widening_f64{}, widening_c128{};
 };
 
 /// A format that an instruction set lacks is null, and the next wider one stands in.

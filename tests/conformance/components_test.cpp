@@ -51,6 +51,20 @@ TEST_P(EveryCpuIsa, RealTimesComplex) {
   EXPECT_GT(by_components, 30);
 }
 
+TEST_P(EveryCpuIsa, DotProductsWidenSinglePrecision) {
+  using enum DType;
+  for (const Types types : {Types{f32, f64, f64}, {c64, c128, c128}}) {
+    for (Index n = 1; n <= 4; ++n) {
+      // 15 rows take every height of kernel.
+      for (const Index k : {32, 33, 39}) {
+        const Call product = call(types, {15, n, k}, Strides::row_major, Fill::wide);
+        const cpu::Machine machine{target().isa, 1, large_l2_bytes};
+        ASSERT_TRUE(is_right(product, {{"dots", cpu::make_backend(machine, cpu::Force::dots)}}));
+      }
+    }
+  }
+}
+
 TEST_P(EveryCpuIsa, ComponentsAsItemsOfABatch) {
   using enum DType;
   for (const Triangle triangle : {Triangle::full, Triangle::lower, Triangle::upper}) {

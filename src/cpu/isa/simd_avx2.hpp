@@ -73,6 +73,8 @@ struct Avx2 {
     }
   }
 
+  MATLOOM_INLINE static __m256d to_doubles(__m128 x) { return _mm256_cvtps_pd(x); }
+
   static void from_f16(const std::byte* from, std::byte* to) {
     cpu::store(to, _mm256_cvtph_ps(cpu::load<__m128i>(from)));
   }

@@ -82,6 +82,8 @@ struct Avx512 : Avx2<> {
     }
   }
 
+  MATLOOM_INLINE static __m512d to_doubles(__m256 x) { return _mm512_maskz_cvtps_pd(0xff, x); }
+
   static void from_f16(const std::byte* from, std::byte* to) {
     cpu::store(to, _mm512_maskz_cvtph_ps(all, cpu::load<__m256i>(from)));
   }

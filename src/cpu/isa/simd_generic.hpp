@@ -44,6 +44,11 @@ struct Generic {
     return a * b + c;
   }
 
+  /// Converts half a vector of floats.
+  MATLOOM_INLINE static Vector<double, 16> to_doubles(Vector<float, 8> x) {
+    return Vector<double, 16>{x[0], x[1]};
+  }
+
   /// Zero-extends elements of 1 or 2 bytes to fill a vector of 32-bit words.
   template <int Size>
   MATLOOM_INLINE static Bits<16> widen(const std::byte* from) {

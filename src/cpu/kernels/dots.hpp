@@ -20,7 +20,8 @@ MATLOOM_INLINE auto add_words(V x) {
   }
 }
 
-template <class Math, int Rows, int Cols>
+/// If it `Widens`, A holds floats where `Math` has doubles.
+template <class Math, int Rows, int Cols, bool Widens>
 void dot_kernel(const Tile& t) {
   using Simd = typename Math::Simd;
   using V = typename Math::V;
@@ -34,28 +35,42 @@ void dot_kernel(const Tile& t) {
   const Index b_col = t.b_step;
 
   Sums<Math, Rows, Cols> sums;
-  const auto step = [&](Index at, auto read) MATLOOM_LAMBDA {
+  constexpr int a_ratio = Widens ? 2 : 1;
+  const auto step = [&](Index at, auto read_a, auto read_b) MATLOOM_LAMBDA {
     V right[Cols];
     MATLOOM_UNROLL
-    for (int j = 0; j < Cols; ++j) right[j] = read(t.b + j * b_col + at);
+    for (int j = 0; j < Cols; ++j) right[j] = read_b(t.b + j * b_col + at);
     MATLOOM_UNROLL
     for (int i = 0; i < Rows; ++i) {
-      const V words = read(t.a + i * a_row + at);
+      const V words = read_a(t.a + i * a_row + at / a_ratio);
       sums.mad(
           i, [words](int component) MATLOOM_LAMBDA { return Math::left(words, component); }, right);
     }
+  };
+  const auto whole_of_a = [](const std::byte* from) MATLOOM_LAMBDA {
+    if constexpr (Widens)
+      return Simd::to_doubles(load<Vector<float, Simd::bytes / 2>>(from));
+    else
+      return load<V>(from);
   };
   const Index a_ahead = t.a_ahead;
   for (Index at = 0; at < whole; at += Simd::bytes) {
     if (a_ahead != 0) {
       MATLOOM_UNROLL
-      for (int i = 0; i < Rows; ++i) fetch(t.a + a_ahead + i * a_row + at);
+      for (int i = 0; i < Rows; ++i) fetch(t.a + a_ahead + i * a_row + at / a_ratio);
     }
-    step(at, [](const std::byte* from) { return load<V>(from); });
+    step(at, whole_of_a, [](const std::byte* from) { return load<V>(from); });
   }
   if (rest > 0) {
-    const auto mask = Simd::mask(rest);
-    step(whole, [&](const std::byte* from) { return as<V>(Simd::load(from, mask)); });
+    const auto mask = Simd::mask(rest), a_mask = Simd::mask(rest / a_ratio);
+    const auto rest_of_a = [&](const std::byte* from) MATLOOM_LAMBDA {
+      const auto bits = Simd::load(from, a_mask);
+      if constexpr (Widens)
+        return Simd::to_doubles(low_half(as<Vector<float, Simd::bytes>>(bits)));
+      else
+        return as<V>(bits);
+    };
+    step(whole, rest_of_a, [&](const std::byte* from) { return as<V>(Simd::load(from, mask)); });
   }
 
   V lanes[Rows * Cols];
@@ -74,7 +89,7 @@ void dot_kernel(const Tile& t) {
 }
 
 /// Blocks have a power of two of rows: the others would add code and no speed.
-template <class Math>
+template <class Math, bool Widens = false>
 struct DotShapes {
   static constexpr int sums = Math::Simd::registers / 2 / Math::components;
   static constexpr int rows_for(int cols) {
@@ -89,7 +104,7 @@ struct DotShapes {
       for_constants<max_dot_cols>([&](auto j) {
         constexpr int cols = j + 1;
         for_constants<__builtin_ctz(rows_for(cols)) + 1>(
-            [&](auto log) { kernels[j][log] = dot_kernel<Math, 1 << log, cols>; });
+            [&](auto log) { kernels[j][log] = dot_kernel<Math, 1 << log, cols, Widens>; });
       });
     }
   };

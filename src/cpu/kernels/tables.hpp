@@ -34,6 +34,13 @@ constexpr Format plain_format(const char* name, DType type, int cycles) {
   return format;
 }
 
+template <class Math>
+constexpr Format widening_format(const Format& wide, DType narrow) {
+  Format format{wide.name, narrow, wide.b, wide.sum, wide.word_bytes, 1, wide.lanes, wide.rate};
+  DotShapes<Math, true>::add_to(format);
+  return format;
+}
+
 template <class Simd>
 struct Conversions {
   using Words = Bits<Simd::bytes>;
@@ -49,11 +56,7 @@ struct Conversions {
     store(to, __builtin_convertvector(rounded >> 16, Vector<std::uint16_t, Simd::bytes / 2>));
   }
   static void to_f64(const std::byte* from, std::byte* to) {
-    // Written element by element, because GCC 12 does `__builtin_convertvector` in two halves.
-    using Wide = Vector<double, Simd::bytes>;
-    const auto x = load<Vector<float, Simd::bytes / 2>>(from);
-    [&]<int... I>(std::integer_sequence<int, I...>) { store(to, Wide{x[I]...}); }
-    (std::make_integer_sequence<int, lane_count<Wide>>{});
+    store(to, Simd::to_doubles(load<Vector<float, Simd::bytes / 2>>(from)));
   }
 };
 
@@ -76,7 +79,11 @@ constexpr VectorKernels vector_kernels(const SparseKernels& sparse) {
   kernels.from_bf16 = convert_vectors<Simd, 2, 4, Steps::from_bf16>;
   kernels.to_bf16 = convert_vectors<Simd, 4, 2, Steps::to_bf16>;
   kernels.to_f64 = convert_vectors<Simd, 4, 8, Steps::to_f64>;
-  if constexpr (Simd::tuned) kernels.stream = stream_lines<Simd>;
+  if constexpr (Simd::tuned) {
+    kernels.stream = stream_lines<Simd>;
+    kernels.widening_f64 = widening_format<Plain<Simd, double>>(kernels.f64, DType::f32);
+    kernels.widening_c128 = widening_format<Complex<Simd, double>>(kernels.c128, DType::c64);
+  }
   if constexpr (Simd::converts_f16) {
     kernels.from_f16 = convert_vectors<Simd, 2, 4, Simd::from_f16>;
     kernels.to_f16 = convert_vectors<Simd, 4, 2, Simd::to_f16>;
