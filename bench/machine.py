@@ -67,6 +67,9 @@ def measure_limits(libraries: Libraries, thread_counts: list[int]) -> dict[int, 
             for lanes in (8, 16) if has_flag("avx512f") else (8,):
                 rate = peak(loops.fma_steps, values, lanes, threads)
                 limits[f"fma{32 * lanes}"] = 12 * 2 * lanes * rate
+        if has_flag("avx512_bf16"):
+            rate = peak(loops.bf16_steps, values.astype(DTYPES["bf16"]), 16, threads)
+            limits["pairs-bf16"] = 12 * 2 * 32 * rate
         if has_flag("amx_tile"):
             loops.request_amx.restype = ctypes.c_bool
             for name, size in (("bf16", 2), ("i8", 1)) if loops.request_amx() else ():
@@ -88,7 +91,7 @@ def floor_seconds(case: Case, limits: Limits, isa: str | None) -> float | None:
         **dict.fromkeys(("f16", "f32", "c64"), fma),
         **dict.fromkeys(("f64", "c128"), fma / 2),
         **dict.fromkeys(("i8", "u8"), limits.get("amx-i8", 0.0)),
-        "bf16": limits.get("amx-bf16", fma),
+        "bf16": limits.get("amx-bf16", max(fma, limits.get("pairs-bf16", 0.0))),
     }.get(case.types[2] if case.types[2].startswith("c") else case.types[0])
     arithmetic = case.operations / (2 if case.symmetric else 1) / peak if peak else 0.0
     streamed = case.matrix is not None or case.traffic >= CACHED_BYTES

@@ -51,11 +51,11 @@ BENCH_EXPORT std::uint64_t read_memory(const char* data, Word bytes, Word thread
 #if defined(__x86_64__)
 
 // Twelve independent sums cover the latency of two FMA units.
-#define FMA_LOOP(reg)                                                                            \
+#define FMA_LOOP(instruction, reg)                                                               \
   asm volatile("vzeroall\n vmovups (%1), %%" reg "14\n vmovups 64(%1), %%" reg                   \
                "15\n"                                                                            \
-               "1:\n .irp i,0,1,2,3,4,5,6,7,8,9,10,11\n"                                         \
-               "vfmadd231ps %%" reg "14, %%" reg "15, %%" reg                                    \
+               "1:\n .irp i,0,1,2,3,4,5,6,7,8,9,10,11\n" instruction " %%" reg "14, %%" reg      \
+               "15, %%" reg                                                                      \
                "\\i\n"                                                                           \
                ".endr\n dec %0\n jnz 1b\n vzeroupper"                                            \
                : "+r"(steps)                                                                     \
@@ -67,10 +67,16 @@ BENCH_EXPORT std::uint64_t read_memory(const char* data, Word bytes, Word thread
 BENCH_EXPORT void fma_steps(const float* data, Word steps, Word lanes, Word threads) {
 #pragma omp parallel num_threads(threads) firstprivate(steps)
   if (lanes == 16) {
-    FMA_LOOP("zmm");
+    FMA_LOOP("vfmadd231ps", "zmm");
   } else {
-    FMA_LOOP("ymm");
+    FMA_LOOP("vfmadd231ps", "ymm");
   }
+}
+
+/// Each step is 12 dot products of 16 pairs of bf16. `data` holds 64 of them.
+BENCH_EXPORT void bf16_steps(const void* data, Word steps, Word /*lanes*/, Word threads) {
+#pragma omp parallel num_threads(threads) firstprivate(steps)
+  FMA_LOOP("vdpbf16ps", "zmm");
 }
 
 /// Asks Linux for the tile registers, which a process must do before its first AMX instruction.

@@ -14,6 +14,7 @@ LIMIT_NAMES = {
     "memory": "Memory, GB/s",
     "fma256": "f32 on AVX2",
     "fma512": "f32 on AVX-512",
+    "pairs-bf16": "bf16 on AVX512-BF16",
     "amx-bf16": "bf16 on AMX",
     "amx-i8": "i8 on AMX",
 }
