@@ -3,6 +3,7 @@
 // and behind them element by element.
 #pragma once
 
+#include "gpu/device/engine.hpp"
 #include "gpu/device/skew.hpp"
 #include "gpu/routes/mma/output.hpp"
 
@@ -40,16 +41,16 @@ class RowMover {
     for_each_row([&](char* staged, char* c) {
       ChunkWords chunks[turns];
       if (aligned) {
-#pragma unroll
+        MATLOOM_UNROLL_ENGINE
         for (int i = 0; i < turns; ++i) {
           chunks[i] = *reinterpret_cast<const ChunkWords*>(staged + within(i));
         }
       } else {
-#pragma unroll
+        MATLOOM_UNROLL_ENGINE
         for (int i = 0; i < turns; ++i) chunks[i] = read_skewed<size>(staged + within(i), head_);
       }
       move_ends(c, staged);
-#pragma unroll
+      MATLOOM_UNROLL_ENGINE
       for (int i = 0; i < turns; ++i) {
         if (has(i)) *reinterpret_cast<ChunkWords*>(c + start(i)) = chunks[i];
       }
@@ -60,12 +61,12 @@ class RowMover {
   MATLOOM_DEVICE void read() const {
     for_each_row([&](char* staged, char* c) {
       Pack<Bits, chunk_bytes / size> chunks[turns] = {};
-#pragma unroll
+      MATLOOM_UNROLL_ENGINE
       for (int i = 0; i < turns; ++i) {
         if (has(i)) chunks[i] = *reinterpret_cast<Pack<Bits, chunk_bytes / size>*>(c + start(i));
       }
       move_ends(staged, c);
-#pragma unroll
+      MATLOOM_UNROLL_ENGINE
       for (int i = 0; i < turns; ++i) {
         if (has(i)) unpack(chunks[i], reinterpret_cast<Bits*>(staged + start(i)));
       }

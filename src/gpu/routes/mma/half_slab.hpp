@@ -6,6 +6,7 @@
 // a row shift it into place once it has arrived.
 #pragma once
 
+#include "gpu/device/engine.hpp"
 #include "gpu/device/skew.hpp"
 #include "gpu/routes/mma/plan.hpp"
 
@@ -61,7 +62,7 @@ class HalfCopier {
   MATLOOM_DEVICE void copy(unsigned slab, int steps) {
     const bool across = x_.form.across;
     const char* const tail = x_.data + x_.steps.tail;
-#pragma unroll
+    MATLOOM_UNROLL_ENGINE
     for (int panel = 0; panel < Slab::panels; ++panel) {
       if (!has(panel)) break;
       const int lines = x_.lines - panel * half_side;
@@ -76,7 +77,7 @@ class HalfCopier {
             slab + to_ + panel * Slab::panel_bytes + row * Slab::pitch(across) + further, from,
             (row < rows_left) & (further < bytes_left) & (from < tail));
       };
-#pragma unroll
+      MATLOOM_UNROLL_ENGINE
       for (int round = 0; round < rounds; ++round) start(round, 0);
       // The thread with a row's chunk `i` also copies the spare chunk of round `i`.
       if (chunk_ < rounds && skew() != 0)
@@ -93,17 +94,17 @@ class HalfCopier {
     if (!x_.form.skewed && !(is_ragged && steps % 8 != 0)) return;
     const int step = rows_at_once() * Slab::pitch(x_.form.across);
     sync_lanes();
-#pragma unroll
+    MATLOOM_UNROLL_ENGINE
     for (int panel = 0; panel < Slab::panels; ++panel) {
       if (!has(panel)) break;
       auto* const first =
           static_cast<char*>(shared_pointer(slab + to_ + panel * Slab::panel_bytes));
       ChunkWords chunks[rounds];
-#pragma unroll
+      MATLOOM_UNROLL_ENGINE
       for (int i = 0; i < rounds; ++i) chunks[i] = read_skewed<2>(first + i * step, skew());
       if (is_ragged) keep_first(steps - chunk_ * 8, chunks);
       sync_lanes();
-#pragma unroll
+      MATLOOM_UNROLL_ENGINE
       for (int i = 0; i < rounds; ++i) *reinterpret_cast<ChunkWords*>(first + i * step) = chunks[i];
     }
   }
@@ -119,10 +120,10 @@ class HalfCopier {
 
   /// Clears all but the first `count` halves of each chunk.
   static MATLOOM_DEVICE void keep_first(int count, ChunkWords (&chunks)[rounds]) {
-#pragma unroll
+    MATLOOM_UNROLL_ENGINE
     for (int word = 0; word < chunk_bytes / 4; ++word) {
       const unsigned mask = count > 2 * word + 1 ? ~0U : count > 2 * word ? 0xffffU : 0;
-#pragma unroll
+      MATLOOM_UNROLL_ENGINE
       for (ChunkWords& chunk : chunks) chunk.at[word] &= mask;
     }
   }
