@@ -36,6 +36,24 @@ def test_results_are_numpys(accelerated, rng, name, shapes, dtype):
         assert [call.split()[0] for call in ours] == [f"numpy.{name}"]
 
 
+@pytest.mark.parametrize("types", ["dD", "fF", "Fd", "Df", "FD"])
+@pytest.mark.parametrize("name", ["matmul", "dot"])
+def test_a_matrix_beside_a_wider_complex_type_is_not_converted(accelerated, rng, name, types):
+    for layout in LAYOUTS:
+        for shapes in ((5, 7), (7, 3)), ((7,), (7, 3)), ((5, 7), (7,)):
+            a, b = (layout(values(rng, *each)) for each in zip(shapes, types, strict=True))
+            result, ours = accelerated(lambda: getattr(np, name)(a, b))  # noqa: B023
+            assert_alike(result, getattr(np, name)(a, b))
+            assert len(ours) == 1
+
+
+def test_a_real_matrix_is_multiplied_as_it_is(accelerated):
+    a, x = np.ones((2, 2)), np.array([complex(np.inf, 1), 1])
+    assert accelerated(np.matmul, a, x)[0].tolist() == [complex(np.inf, 1)] * 2
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError, match="in matmul"):
+        accelerated(np.matmul, 1e200 * a, np.full(2, 1e200j))
+
+
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 def test_out_subclasses_and_empty_operands(accelerated, rng):
     a, b = values(rng, (4, 4)), values(rng, (4, 4), "f4")
@@ -143,7 +161,7 @@ def test_einsum_copies_no_sliding_windows(accelerated):
 
 @pytest.mark.parametrize("kind", ["array", "matrix"])
 @pytest.mark.parametrize("form", ["csr", "csc", "coo"])
-@pytest.mark.parametrize("types", ["dd", "fd", "bf", "ii", "??", "FF"])
+@pytest.mark.parametrize("types", ["dd", "fd", "bf", "ii", "??", "FF", "dD", "Df", "FD"])
 def test_sparse_products_are_scipys(accelerated, rng, form, kind, types):
     s = getattr(scipy.sparse, f"{form}_{kind}")(shuffled(rng, form, dtype=types[0]))
     for shape in (11,), (11, 1), (11, 5):

@@ -19,6 +19,7 @@ constexpr Verdict level{false, "the host's kernels are as fast for it"};
 constexpr Verdict bound_by_memory{false, "it is bound by memory, which the host reads as fast"};
 constexpr Verdict unmeasured{false, "matloom's kernels are not tuned for this machine"};
 constexpr const char* on_one_thread = "the host runs it on one thread";
+constexpr const char* converts_first = "the host first converts the matrix to a wider type";
 constexpr const char* no_fast_kernel = "the host has no fast kernel for this type";
 
 /// Multiply-adds that take a plain loop about as long as one of our calls takes to start.
@@ -108,6 +109,21 @@ Verdict against_blas(const Request& p, const Size& size) {
   return ours("the host spends more on packing and on its threads", seconds);
 }
 
+/// NumPy first makes a complex copy of a matrix that is real or c64, on one thread. We read it as
+/// it is, and a real one takes half the arithmetic.
+Verdict against_conversion(const Request& p, const Size& size) {
+  if (cores() == Cores::untuned) return unmeasured;
+  if (has_vector(p)) {
+    constexpr double repays_planning = 1 << 13;
+    if (size.work < repays_planning) return too_small;
+    // The copy alone takes longer than our product on one thread.
+    return ours(converts_first, p.host_spins ? 0 : core_seconds(p, size));
+  }
+  const Verdict verdict = against_blas(p, size);
+  const bool halves = !is_complex(*p.converted) && verdict.reason == level.reason;
+  return halves ? Verdict{true, converts_first} : verdict;
+}
+
 /// On Intel's CPUs MKL is at least as fast as we are, except for a layer of weights that is applied
 /// to many rows. Even there, an addend costs us an extra pass over C, which would use up the gain.
 Verdict against_tuned_mkl(const Request& p, const Size& size) {
@@ -141,6 +157,7 @@ Verdict dense_on_cpu(const Request& p, const Size& size) {
     constexpr double seconds_each = 0.2e-9;
     return ours(no_fast_kernel, size.work * seconds_each);
   }
+  if (p.converted) return against_conversion(p, size);
   if (is_half(p.type)) return against_torch_halves(p, size);
   if (p.host == Host::torch && torch::mkl_is_tuned()) return against_tuned_mkl(p, size);
   return against_blas(p, size);
@@ -154,6 +171,7 @@ Verdict against_scipy(const Request& p, const Size& size) {
   const double seconds = size.work * entry_seconds;
   const int threads = threads_of(p);
   if (size.work < 2 * least_work) return too_small;
+  if (p.n == 1 && p.converted && !is_complex(*p.converted)) return ours(converts_first, seconds);
   if (p.storage != Storage::by_row) {
     constexpr Index repays_sorting = 32;
     if (p.n >= repays_sorting && threads >= 4 && seconds > 20 * waking_seconds) {
@@ -162,6 +180,7 @@ Verdict against_scipy(const Request& p, const Size& size) {
     return {false, "matloom would have to sort the entries by row"};
   }
   if (p.n > 1) return ours("matloom keeps a row of the result in registers", seconds);
+  if (p.converted) return ours(converts_first, seconds);
   if (threads > 1 && seconds >= waking_seconds) return {true, on_one_thread};
   return bound_by_memory;
 }

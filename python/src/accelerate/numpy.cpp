@@ -101,9 +101,14 @@ bool is_hooked = false;
 /// long waits. So the state is read when the ufunc is entered, and kept here.
 thread_local bool may_ignore_underflow = false;
 
+nb::object mixed_matmul(PyObject* const* args);
+
 PyObject* enter_matmul(PyObject* ufunc, PyObject* const* args, std::size_t count,
                        PyObject* keywords) {
   return guarded([&] {
+    if (PyVectorcall_NARGS(count) == 2 && keywords == nullptr) {
+      if (nb::object result = mixed_matmul(args)) return result;
+    }
     const bool outer = std::exchange(may_ignore_underflow, underflow_is_ignored());
     PyObject* const result = host_matmul(ufunc, args, count, keywords);
     may_ignore_underflow = outer;
@@ -192,34 +197,50 @@ bool overrides(nb::handle x) {
   return !nb::getattr(x.type(), interned<"__array_function__">(), usual).is(usual);
 }
 
+/// The type of the product of two of BLAS's types, if they differ and one is complex.
+std::optional<DType> mixed_result(DType x, DType y) {
+  const auto in_blas = [](DType type) { return kind_of(type) >= Kind::real && size_of(type) >= 4; };
+  if (x == y || !in_blas(x) || !in_blas(y) || !(is_complex(x) || is_complex(y))) return {};
+  return holds(DType::c64, x) && holds(DType::c64, y) ? DType::c64 : DType::c128;
+}
+
 /// Reads two arrays for which `dot` is `matmul`. False if they are any others.
 bool read_dot(PyObject* const* args, Output& a, Output& b, Request& request) {
   if (!PyArray_CheckExact(args[0]) || !PyArray_CheckExact(args[1])) return false;
   PyArrayObject *x = as_array(args[0]), *y = as_array(args[1]);
   const int x_rank = PyArray_NDIM(x), y_rank = PyArray_NDIM(y);
   if (x_rank == 0 || y_rank == 0 || y_rank > 2 || x_rank + y_rank == 2 ||
-      PyArray_DIM(x, x_rank - 1) != PyArray_DIM(y, 0) || PyArray_TYPE(x) != PyArray_TYPE(y) ||
-      PyArray_TYPE(x) >= NPY_NTYPES_LEGACY) {
+      PyArray_DIM(x, x_rank - 1) != PyArray_DIM(y, 0) ||
+      std::max(PyArray_TYPE(x), PyArray_TYPE(y)) >= NPY_NTYPES_LEGACY) {
     return false;
   }
-  const std::optional<DType> type = numpy_type(PyArray_DESCR(x));
-  if (!type || !describe_in_place(x, *type, a) || !describe_in_place(y, *type, b)) return false;
+  const std::optional<DType> x_type = numpy_type(PyArray_DESCR(x)),
+                             y_type = numpy_type(PyArray_DESCR(y));
+  if (!x_type || !y_type) return false;
+  const auto type = PyArray_TYPE(x) == PyArray_TYPE(y) ? x_type : mixed_result(*x_type, *y_type);
+  if (!type || !describe_in_place(x, *x_type, a) || !describe_in_place(y, *y_type, b)) return false;
   request.type = *type;
   request.m = 1;
   for (int axis = 0; axis + 1 < x_rank; ++axis) request.m *= a.shape[axis];
   request.k = b.shape[0];
   request.n = y_rank == 2 ? b.shape[1] : 1;
+  if (request.m > 1 && a.dtype != *type) request.converted = a.dtype;
+  if (request.n > 1 && b.dtype != *type) request.converted = b.dtype;
   note_blas_threads(request);
   return true;
 }
 
-/// Null if the host must do it after all.
-nb::object our_dot(int threads, nb::handle like, const Output& a, const Output& b) {
+/// For what `read_dot` has read. Null if the host must do it after all. `reporter` is the name
+/// under which floating-point errors are reported, or null for none.
+nb::object our_dot(int threads, nb::handle like, const Output& a, const Output& b, DType type,
+                   const char* reporter) {
   const Dims shape = result_shape(a.shape, b.shape);
-  nb::object result =
-      checked(PyArray_SimpleNew(shape.size(), shape.begin(), PyArray_TYPE(as_array(like))));
+  const int number = type == DType::c64    ? NPY_CFLOAT
+                     : type == DType::c128 ? NPY_CDOUBLE
+                                           : PyArray_TYPE(as_array(like));
+  nb::object result = checked(PyArray_SimpleNew(shape.size(), shape.begin(), number));
   Output c = a;
-  describe_in_place(as_array(result), a.dtype, c);
+  describe_in_place(as_array(result), type, c);
   std::optional<int> flags;
   {
     const ReleasedGil released;
@@ -228,10 +249,29 @@ nb::object our_dot(int threads, nb::handle like, const Output& a, const Output& 
   if (!flags) return {};
   const int errors = ((*flags & FE_OVERFLOW) != 0 ? NPY_FPE_OVERFLOW : 0) |
                      ((*flags & FE_INVALID) != 0 ? NPY_FPE_INVALID : 0);
-  if (errors != 0 && host.dot_reports_errors &&
-      PyUFunc_GiveFloatingpointErrors("dot", errors) < 0) {
+  if (errors != 0 && reporter != nullptr && PyUFunc_GiveFloatingpointErrors(reporter, errors) < 0) {
     throw nb::python_error();
   }
+  return result;
+}
+
+/// The ufunc converts operands of two types before its loops see them, so such a product is taken
+/// at its entry. Null if it is left to the ufunc.
+nb::object mixed_matmul(PyObject* const* args) {
+  const auto is_matrix = [](PyObject* x) {
+    return PyArray_CheckExact(x) && PyArray_NDIM(as_array(x)) <= 2;
+  };
+  if (!is_matrix(args[0]) || !is_matrix(args[1]) ||
+      PyArray_TYPE(as_array(args[0])) == PyArray_TYPE(as_array(args[1])))
+    return {};
+  Request request{Host::numpy, "numpy.matmul"};
+  Output a{nullptr, DType::f64, {}, {}}, b = a;
+  if (!read_dot(args, a, b, request) || !request.converted) return {};
+  Verdict verdict = judge(request);
+  if (!verdict.ours || !underflow_is_ignored()) return {};
+  const Record record(request, verdict);
+  nb::object result = our_dot(verdict.threads_for(request), args[0], a, b, request.type, "matmul");
+  if (!result) verdict = refused;
   return result;
 }
 
@@ -251,7 +291,9 @@ PyObject* dot(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count, PyO
     const Record record(request, verdict);
     if (verdict.ours && !underflow_is_ignored()) verdict = watches_underflow;
     if (verdict.ours) {
-      if (nb::object result = our_dot(verdict.threads_for(request), args[0], a, b)) return result;
+      if (nb::object result = our_dot(verdict.threads_for(request), args[0], a, b, request.type,
+                                      host.dot_reports_errors ? "dot" : nullptr))
+        return result;
       verdict = refused;
     }
     return pass_to(host.dot);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "core/dtype.hpp"
 #include "core/integers.hpp"
@@ -33,6 +34,8 @@ struct Request {
   int threads = 1;           ///< the threads that the host may use, which is also our limit
   bool host_spins = false;   ///< the host's threads keep the cores for long after each of its calls
   void* stream = nullptr;
+  /// The type of a matrix, not a vector, that the host first converts to the complex `type`.
+  std::optional<DType> converted{};
 };
 
 /// Who runs a product, and why.

@@ -106,8 +106,8 @@ bool read(const Routine& routine, PyObject* const* args, Py_ssize_t count, Opera
       (major.type == DType::i32 ? seems_sorted<std::int32_t>(a) : seems_sorted<Index>(a))) {
     request.storage = Storage::by_row;
   }
-  // Our kernels for a real operand beside a complex one are slower than SciPy's.
-  return !is_complex(x.c.type) || (a.dtype == x.c.type && x.b.type == x.c.type);
+  if (is_complex(x.c.type) && a.dtype != x.c.type) request.converted = a.dtype;
+  return true;
 }
 
 bool multiply(const Operands& x, const Request& p, int threads) try {
