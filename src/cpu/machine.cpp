@@ -214,7 +214,10 @@ std::string cpu_features() {
 MatrixFeatures matrix_features() {
 #if defined(__x86_64__)
   constexpr unsigned amx_fp16_bit = 1U << 21;
-  return {.amx = detail::has_amx(), .amx_fp16 = detail::has_extended_features(1, amx_fp16_bit, 0)};
+  __builtin_cpu_init();
+  return {.amx = detail::has_amx(),
+          .amx_fp16 = detail::has_extended_features(1, amx_fp16_bit, 0),
+          .avx512_bf16 = __builtin_cpu_supports("avx512bf16") != 0};
 #elif defined(__aarch64__)
   constexpr unsigned long i8mm_bit = 1U << 13, bf16_bit = 1U << 14;  // old headers lack their names
   const unsigned long bits = getauxval(AT_HWCAP2);

@@ -45,6 +45,7 @@ struct MatrixFeatures {
   bool amx_fp16 = false;
   bool arm_i8mm = false;
   bool arm_bf16 = false;
+  bool avx512_bf16 = false;
 };
 
 MatrixFeatures matrix_features();

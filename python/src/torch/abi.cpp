@@ -190,8 +190,8 @@ bool runs_in_parallel(const Operand& a, const Operand& b, const Output& c,
     return !has_vector || mkl_is_tuned();
   }
   // oneDNN takes 16-bit floats on such a CPU. Elsewhere they may get a plain loop.
-  static const bool has_amx = cpu::matrix_features().amx;
-  return has_amx && (a.dtype == DType::bf16 || results >= 1 << 10);
+  static const cpu::MatrixFeatures has = cpu::matrix_features();
+  return a.dtype == DType::bf16 ? has.amx || has.avx512_bf16 : has.amx && results >= 1 << 10;
 }
 
 }  // namespace
