@@ -27,7 +27,7 @@ bool packs_a(const BlockedPlan& plan, const Problem& p, const Machine& machine, 
   const Format& format = *plan.format;
   if (!reads_as(p.a, format.a) || format.flips_a) return true;
   if (p.a.col != 1 && (plan.dots || format.group > 1)) return true;
-  const Index k_unit = format.has_halves && !plan.dots ? 1 : format.group * format.block;
+  const Index k_unit = format.has_halves ? 1 : format.group * format.block;
   if (((p.k & (k_unit - 1)) | (p.m & (format.block - 1))) != 0) return true;
   if (force == Force::packed || force == Force::in_place) return force == Force::packed;
 

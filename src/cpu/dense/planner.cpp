@@ -65,7 +65,7 @@ void choose_orientation(BlockedPlan& plan, const Problem& p, const Machine& mach
 }
 
 bool dots_read_a_in_place(const Format& format, const Problem& p) {
-  return reads_as(p.a, format.a) && p.a.col == 1 && p.k % format.group == 0;
+  return reads_as(p.a, format.a) && p.a.col == 1;
 }
 
 void choose_tile(BlockedPlan& plan, const Problem& p) {

@@ -2,7 +2,7 @@
 // A's rows are consecutive, this reads A as fast as memory gives it.
 #pragma once
 
-#include "cpu/kernels/arithmetic.hpp"
+#include "cpu/kernels/tile.hpp"
 
 namespace matloom::cpu {
 namespace {
@@ -29,8 +29,9 @@ void dot_kernel(const Tile& t) {
   using Narrow = typename Math::template On<typename Simd::template Width<16>>;
   using Word = typename Narrow::V;
   constexpr int word_bytes = Math::word_bytes;
-  const Index whole = t.k / lanes_of<Math> * Simd::bytes;
-  const auto rest = static_cast<int>(t.k * word_bytes - whole);
+  const Index bytes = t.k * word_bytes - (has_halves<Math> && t.odd_k ? word_bytes / 2 : 0);
+  const Index whole = bytes & -Simd::bytes;
+  const auto rest = static_cast<int>(bytes - whole);
   const Index a_row = t.a_row;
   const Index b_col = t.b_step;
 
@@ -61,7 +62,12 @@ void dot_kernel(const Tile& t) {
     }
     step(at, whole_of_a, [](const std::byte* from) { return load<V>(from); });
   }
-  if (rest > 0) {
+  if constexpr (has_halves<Math>) {
+    const auto rest_of = [rest](const std::byte* from) MATLOOM_LAMBDA {
+      return as<V>(Simd::template load_bytes<Simd::bytes>(from, rest));
+    };
+    if (rest > 0) step(whole, rest_of, rest_of);
+  } else if (rest > 0) {
     const auto mask = Simd::mask(rest), a_mask = Simd::mask(rest / a_ratio);
     const auto rest_of_a = [&](const std::byte* from) MATLOOM_LAMBDA {
       const auto bits = Simd::load(from, a_mask);
