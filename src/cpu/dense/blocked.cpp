@@ -66,7 +66,7 @@ class Task {
         scratch_(scratch),
         sum_bytes_(written_bytes(plan_)),
         strip_(plan_, p_,
-               (plan_.k_parts > 1 ? p_.n
+               (plan_.k_parts > 1 ? plan_.part_row
                 : plan_.buffered  ? plan_.sums_row
                                   : p_.c.row) *
                    sum_bytes_),
@@ -121,7 +121,7 @@ class Task {
                   plan_.sums_row * sum_bytes_};
     if (plan_.k_parts > 1) {
       item.sums = shared_.parts + depth_.first / plan_.k_part * plan_.part_bytes +
-                  ((index * p_.m + rows_.first) * p_.n + cols_.first) * sum_bytes_;
+                  ((index * p_.m + rows_.first) * plan_.part_row + cols_.first) * sum_bytes_;
     } else if (plan_.buffered) {
       item.sums = scratch_ + plan_.sums_offset + item.in_scratch;
     } else {
@@ -342,13 +342,13 @@ void join_parts(const Shared& shared) {
     const Index row = task / across % strips * task_rows;
     const Index col = task % across * width;
     const Region region{row, col, std::min(task_rows, p.m - row), std::min(width, p.n - col)};
-    std::byte* total = shared.parts + ((item * p.m + row) * p.n + col) * size;
+    std::byte* total = shared.parts + ((item * p.m + row) * plan.part_row + col) * size;
     for (Index i = 0; i < region.rows; ++i) {
       const Span span = columns_touched(computed_triangle(p), {row + i, col, 1, region.cols});
-      add_in_order(plan.format->sum, total + (i * p.n + span.first - col) * size, plan.part_bytes,
-                   plan.k_parts, span.last - span.first);
+      add_in_order(plan.format->sum, total + (i * plan.part_row + span.first - col) * size,
+                   plan.part_bytes, plan.k_parts, span.last - span.first);
     }
-    shared.store->write(total, p.n, p.c.shifted(batch_offset(p.batch, item).c), region);
+    shared.store->write(total, plan.part_row, p.c.shifted(batch_offset(p.batch, item).c), region);
   });
 }
 

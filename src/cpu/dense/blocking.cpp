@@ -1,6 +1,7 @@
 #include "cpu/dense/blocking.hpp"
 
 #include <algorithm>
+#include <limits>
 
 #include "cpu/costs.hpp"
 #include "cpu/dense/pack.hpp"
@@ -46,21 +47,23 @@ bool packs_a(const BlockedPlan& plan, const Problem& p, const Machine& machine, 
                  step % (8 * cache_line) == 0 ? 2 * l1_budget : l2_budget(machine) / 2);
 }
 
-bool packs_b(const BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
+/// The most rows of A that pass over B in place.
+Index rows_before_packing_b(const BlockedPlan& plan, const Problem& p, const Machine& machine,
+                            Force force) {
+  const Index always = 0, never = std::numeric_limits<Index>::max();
   const Format& format = *plan.format;
-  if (!reads_as(p.b, format.b) || format.group > 1) return true;
-  if ((plan.dots ? p.b.row : p.b.col) != 1) return true;
-  if (force == Force::packed || force == Force::in_place) return force == Force::packed;
-  if (plan.dots || plan.streams) return false;
+  if (!reads_as(p.b, format.b) || format.group > 1) return always;
+  if ((plan.dots ? p.b.row : p.b.col) != 1 || force == Force::packed) return always;
+  if (force == Force::in_place || plan.dots || plan.streams) return never;
 
   const Index step = std::abs(p.b.row) * format.word_bytes;
   const bool is_a_panel = step <= Index{plan.tile_cols} * format.word_bytes;
-  if (!is_a_panel && exceeds(area(step, plan.k_block), l2_budget(machine))) return true;
+  if (!is_a_panel && exceeds(area(step, plan.k_block), l2_budget(machine))) return always;
   // If B came from memory unpacked, each panel would wait in turn for a few bytes of each of B's
   // rows. Packing reads whole rows.
   if (!is_a_panel && has_small_caches(machine) && p.m > 2 * Index{plan.tile_rows} &&
       exceeds(area(step, p.k), machine.last_cache_bytes)) {
-    return true;
+    return always;
   }
   // B is in the cache, so a copy pays only after many passes over it. It pays sooner if B is slow
   // to read in place: a misaligned vector costs two accesses to the cache, and rows a multiple of 1
@@ -68,7 +71,7 @@ bool packs_b(const BlockedPlan& plan, const Problem& p, const Machine& machine, 
   const bool quick = rows_are_aligned(p.b, Index{format.lanes} * format.word_bytes) &&
                      !(has_small_caches(machine) && step % KiB == 0);
   const Index passes = quick ? 64 : 16;
-  return plan.task_rows > passes * plan.tile_rows;
+  return passes * plan.tile_rows;
 }
 
 Index most_block_cols(const BlockedPlan& plan, const Problem& p, const Machine& machine) {
@@ -93,7 +96,7 @@ Index most_block_cols(const BlockedPlan& plan, const Problem& p, const Machine& 
 
 /// Whether a task covers several blocks of B. It then packs A once for all of them. On a matrix
 /// engine a single thread does so in any case, so that it can prefetch the next block; several
-/// threads gain more from `split_rows`.
+/// threads gain more from short tasks that reuse one block.
 bool spans_blocks(const BlockedPlan& plan, const Problem& p, const Machine& machine) {
   if (plan.streams) return false;
   if (!is_engine(*plan.format)) return plan.pack_a;
@@ -103,7 +106,7 @@ bool spans_blocks(const BlockedPlan& plan, const Problem& p, const Machine& mach
 /// The bytes that the buffer may take. Where there are totals too, each gets half.
 Index sums_budget(const BlockedPlan& plan) { return buffer_budget / (plan.k_chain != 0 ? 2 : 1); }
 
-void choose_tasks(BlockedPlan& plan, const Problem& p, const Machine& machine) {
+void choose_tasks(BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
   const Index sum_bytes = size_of(plan.format->sum);
   const Index block_cols = most_block_cols(plan, p, machine);
   Index most_cols = spans_blocks(plan, p, machine) ? p.n : block_cols;
@@ -113,7 +116,8 @@ void choose_tasks(BlockedPlan& plan, const Problem& p, const Machine& machine) {
     most_rows =
         std::min(most_rows, sums_budget(plan) / odd_lines(std::min(most_cols, p.n) * sum_bytes));
   }
-  partition(plan, p, machine, most_rows, most_cols);
+  partition(plan, p, machine,
+            {most_rows, most_cols, block_cols, rows_before_packing_b(plan, p, machine, force)});
   const Index blocks = ceil_div(plan.task_cols, block_cols);
   plan.block_cols =
       blocks == 1 ? plan.task_cols : round_up(ceil_div(plan.task_cols, blocks), plan.tile_cols);
@@ -184,8 +188,10 @@ void choose_prefetches(BlockedPlan& plan, const Problem& p, const Machine& machi
   plan.prefetch_b =
       plan.pack_b && large_b && (p.b.col == 1 || p.b.row == 1) &&
       !exceeds(bytes_of(plan.k_block, plan.block_cols, p.b.type), machine.l2_bytes / 3);
-  if (plan.prefetch_b ||
-      (!plan.streams && exceeds(a_bytes + bytes_of(p.m, p.n, p.c.type), l2_budget(machine)))) {
+  // The threads of a single product each see only their own rows of A and their part of C.
+  const double sharers = p.batch.empty() ? plan.work.threads : 1;
+  const double own_bytes = (a_bytes + bytes_of(p.m, p.n, p.c.type)) / sharers;
+  if (plan.prefetch_b || (!plan.streams && exceeds(own_bytes, l2_budget(machine)))) {
     // Memory can deliver about two cache lines in the time that a tile takes for four words of K.
     plan.ahead_capacity =
         ceil_div(plan.block_cols, plan.tile_cols) * (words_of(format, plan.k_block) / 4);
@@ -213,8 +219,11 @@ void lay_out_scratch(BlockedPlan& plan, const Problem& p) {
   if (plan.k_chain != 0) plan.totals_offset = add_sums();
   plan.ahead_offset = layout.add(plan.ahead_capacity * Index{sizeof(void*)});
   plan.work.scratch_bytes = layout.size();
-  if (plan.k_parts > 1)
-    plan.part_bytes = round_up(batch_count(p.batch) * p.m * p.n * size_of(format.sum), cache_line);
+  if (plan.k_parts == 1) return;
+  // Where tasks lie side by side, each has whole cache lines of a row.
+  const Index sum_bytes = size_of(format.sum);
+  plan.part_row = plan.task_cols < p.n ? round_up(p.n, cache_line / sum_bytes) : p.n;
+  plan.part_bytes = round_up(batch_count(p.batch) * p.m * plan.part_row * sum_bytes, cache_line);
 }
 
 }  // namespace
@@ -228,9 +237,7 @@ void choose_blocking(BlockedPlan& plan, const Problem& p, const Machine& machine
   // If K is one block, each block of sums is stored at once, and the next takes its place.
   plan.keep_sums = plan.k_chain != 0 || (plan.buffered && plan.k_block < p.k);
   plan.pack_a = packs_a(plan, p, machine, force);
-  choose_tasks(plan, p, machine);
-  plan.pack_b = packs_b(plan, p, machine, force);
-  if (plan.k_block == p.k && plan.block_cols == plan.task_cols) split_rows(plan, p);
+  choose_tasks(plan, p, machine, force);
   plan.block_rows = std::min(choose_block_rows(plan, p), plan.task_rows);
   choose_sharing(plan, p);
   choose_prefetches(plan, p, machine);

@@ -1,86 +1,161 @@
+// Tries cuts of C into tasks, and takes the one that a model expects to end first. The model's
+// constants were fitted to random shapes on 16 virtual CPUs of an Emerald Rapids.
 #include "cpu/dense/partition.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <limits>
+#include <utility>
 
 #include "cpu/costs.hpp"
 
 namespace matloom::cpu {
 namespace {
 
-constexpr double most_tasks_per_thread = 8;
-
-/// How many tasks one thread's `cycles` of work are cut into, so that cores of different speeds
-/// finish together. A task takes at least `least` cycles, or a third of that on a matrix engine,
-/// which slows by up to four times when the other thread of its core is busy.
-Index tasks_in(double cycles, double least, const Format& format) {
-  return static_cast<Index>(
-      std::clamp(cycles / least * (is_engine(format) ? 3 : 1), 1.0, most_tasks_per_thread));
-}
+/// The share of its peak that a core keeps up beside another on the same silicon.
+constexpr double vector_use = 2.0 / 3;
+constexpr double engine_use = 0.25;
+/// Cycles for each byte that a kernel takes from beyond the L1 cache, and that it updates in C. B's
+/// rows are whole vectors, and so cost less than A's.
+constexpr double a_byte_cycles = 0.1;
+constexpr double b_byte_cycles = 0.03;
+constexpr double c_byte_cycles = 0.085;
+/// What each byte costs besides if it is packed, or if it does not stay in the L2 cache.
+constexpr double fetched_byte_cycles = 0.125;
+/// For a line of C that the task next door writes too.
+constexpr double shared_line_cycles = 30;
+constexpr double task_cycles = 1500;
+/// The slowest thread ends late by this share of a task, for each doubling of the threads.
+constexpr double lateness = 0.11;
+/// And by this much more if threads take tasks from each other, whose data is in another's cache.
+constexpr double stealing = 0.15;
+constexpr Index most_tasks_per_thread = 8;
 
 /// Cuts `extent` evenly, and returns the size of one range, in whole `step`s. The number of ranges
 /// is the smallest multiple of `cuts` that keeps their size within `most`.
 Index cut_size(Index extent, Index cuts, Index most, Index step) {
-  if (cuts == 1 && extent <= most) return extent;
-  cuts = round_up(ceil_div(extent, std::max(round_down(most, step), step)), cuts);
-  return std::min(extent, round_up(ceil_div(extent, cuts), step));
+  if (extent > most)
+    cuts = round_up(ceil_div(extent, std::max(round_down(most, step), step)), cuts);
+  return cuts == 1 ? extent : std::min(extent, round_up(ceil_div(extent, cuts), step));
 }
 
-/// The cycles that a task takes for each step of K. A counts twice if it is packed, since only
-/// reading it in place overlaps the arithmetic.
-double task_cost(const BlockedPlan& plan, Index rows, Index cols) {
-  const Format& format = *plan.format;
-  const double traffic =
-      bytes_of(2, cols, format.b) + bytes_of(plan.pack_a ? 2 : 1, rows, format.a);
-  return area(rows, plan.dots ? cols : round_up(cols, format.lanes)) / format.rate +
-         traffic / bytes_per_cycle;
+/// Keeps the best of the cuts that it is given, in the plan.
+class Search {
+ public:
+  Search(BlockedPlan& plan, const Problem& p, const Machine& machine, const TaskLimits& limits)
+      : plan_(plan),
+        p_(p),
+        format_(*plan.format),
+        limits_(limits),
+        l2_budget_(l2_budget(machine)),
+        threads_(plan.work.threads),
+        doublings_(std::bit_width(static_cast<unsigned>(plan.work.threads - 1))),
+        // Half of a triangle's tasks are empty.
+        products_(area(ceil_div(batch_count(p.batch), plan.task_items), plan.k_parts) /
+                  (computed_triangle(p) == Triangle::full ? 1 : 2)),
+        k_blocks_(static_cast<double>(ceil_div(plan.k_part, plan.k_block))) {}
+
+  void consider(Index down, Index across) {
+    // A short tile is slow, so rows are cut finer than tiles only to give each thread one equal
+    // task.
+    const bool whole_rows = plan_.dots || p_.m >= 4 * down * plan_.tile_rows ||
+                            (!is_engine(format_) && area(down, across) * products_ >= 2 * threads_);
+    const bool whole_cols = plan_.dots || p_.n >= down * across * plan_.tile_cols;
+    const Index rows =
+        cut_size(p_.m, down, limits_.rows, whole_rows ? plan_.tile_rows : format_.block);
+    const Index cols =
+        cut_size(p_.n, across, limits_.cols, whole_cols ? plan_.tile_cols : format_.lanes);
+    const auto tasks_down = static_cast<double>(ceil_div(p_.m, rows));
+    const double even =
+        tasks_down * static_cast<double>(ceil_div(p_.n, cols)) * products_ / threads_;
+    const double turns = even <= 1 ? 1 : std::max(std::ceil(even), even + stealing * doublings_);
+    // A thread's tasks lie one below the other, and a single block of B serves them all.
+    const bool keeps_b = k_blocks_ == 1 && cols <= limits_.block_cols && plan_.task_items == 1;
+    const double uses = keeps_b ? std::max(std::min(tasks_down, even) * 2 / 3, 1.0) : 1;
+    const bool packs_b =
+        uses * static_cast<double>(rows) > static_cast<double>(limits_.in_place_rows);
+    const double time = cycles(rows, cols, packs_b, uses) * (turns + lateness * doublings_);
+    if (time >= best_) return;
+    best_ = time;
+    plan_.task_rows = rows;
+    plan_.task_cols = cols;
+    plan_.pack_b = packs_b;
+  }
+
+ private:
+  /// Of one task. `uses` tasks share the cost of fetching B.
+  [[nodiscard]] double cycles(Index rows, Index cols, bool packs_b, double uses) const {
+    const double terms =
+        area((rows + format_.block - 1) & -Index{format_.block},
+             plan_.dots ? cols : (cols + format_.lanes - 1) & -Index{format_.lanes});
+    const bool fetches_b = packs_b || exceeds(bytes_of(plan_.k_part, cols, format_.b), l2_budget_);
+    const double step =
+        terms / (format_.rate * (is_engine(format_) ? engine_use : vector_use)) +
+        bytes_of(1, rows, format_.a) * (a_byte_cycles + (plan_.pack_a ? fetched_byte_cycles : 0)) +
+        bytes_of(1, cols, format_.b) * (b_byte_cycles + (fetches_b ? fetched_byte_cycles : 0)) /
+            uses;
+    const bool shares_lines = cols < p_.n && !plan_.buffered && plan_.k_parts == 1 &&
+                              p_.c.row * written_bytes(plan_) % cache_line != 0;
+    const double update = bytes_of(rows, cols, format_.sum) * c_byte_cycles +
+                          (shares_lines ? static_cast<double>(rows) * shared_line_cycles : 0);
+    return (static_cast<double>(plan_.k_part) * step + k_blocks_ * update) *
+               static_cast<double>(plan_.task_items) +
+           task_cycles;
+  }
+
+  BlockedPlan& plan_;
+  const Problem& p_;
+  const Format& format_;
+  const TaskLimits& limits_;
+  Index l2_budget_;
+  double threads_;
+  double doublings_;
+  double products_;  ///< that each have tasks of their own
+  double k_blocks_;
+  double best_ = std::numeric_limits<double>::infinity();
+};
+
+/// A large batch is cut into tasks of several items: a few for each thread, and more if each is
+/// then still long beside its start.
+Index choose_task_items(Index items, double cycles, int threads) {
+  if (threads == 1) return items;
+  constexpr double fewest = 4, most = 32, long_task = 100 * task_cycles;
+  const auto tasks = static_cast<Index>(std::clamp(cycles / threads / long_task, fewest, most));
+  return std::max<Index>(1, items / (threads * tasks));
 }
 
 }  // namespace
 
-void partition(BlockedPlan& plan, const Problem& p, const Machine& machine, Index most_rows,
-               Index most_cols) {
-  constexpr double least_cycles = 700'000;  // a task this long loses little to its own packing
-  const Format& format = *plan.format;
-  const double cycles = estimate_cycles(p, format);
-  const int threads = useful_threads(cycles, machine);
-  const Index wanted =
-      threads == 1 ? 1 : threads * tasks_in(cycles / threads, least_cycles, format);
+void partition(BlockedPlan& plan, const Problem& p, const Machine& machine,
+               const TaskLimits& limits) {
+  const double cycles = estimate_cycles(p, *plan.format);
+  const int threads = plan.work.threads = useful_threads(cycles, machine);
   const Index items = batch_count(p.batch);
-  const Index products = items * plan.k_parts;
-  plan.work.threads = threads;
-  plan.task_items = threads == 1 ? items : std::max<Index>(1, items / (4 * wanted));
-
-  Index cuts = ceil_div(wanted, products);
-  // Half of a triangle's tasks are empty and those on the diagonal are short, so it needs more of
-  // them to keep the threads equally busy.
-  if (computed_triangle(p) != Triangle::full && cuts > 1) {
-    cuts = std::max(2 * cuts, 6 * ceil_div(threads, products));
+  plan.task_items = choose_task_items(items, cycles, threads);
+  if (threads == 1) {
+    plan.task_rows = cut_size(p.m, 1, limits.rows, plan.dots ? plan.tile_rows : plan.format->block);
+    plan.task_cols = cut_size(p.n, 1, limits.cols, plan.tile_cols);
+    plan.pack_b = plan.task_rows > limits.in_place_rows;
+    return;
   }
-  const Index row_step = plan.dots ? plan.tile_rows : format.block;
-  const Index col_step = plan.dots || p.n >= cuts * plan.tile_cols ? plan.tile_cols : format.lanes;
-  double best = std::numeric_limits<double>::infinity();
-  for (Index across = 1; across <= cuts; ++across) {
-    if (cuts % across != 0) continue;
-    const Index rows = cut_size(p.m, cuts / across, most_rows, row_step);
-    const Index cols = cut_size(p.n, across, most_cols, col_step);
-    const Index rounds = ceil_div(ceil_div(p.m, rows) * ceil_div(p.n, cols) * products, threads);
-    const double time = task_cost(plan, rows, cols) * static_cast<double>(rounds);
-    if (time < best) {
-      best = time;
-      plan.task_rows = rows;
-      plan.task_cols = cols;
+  // A triangle's tasks are uneven, so it needs more of them to keep the threads equally busy.
+  const Index fewest = computed_triangle(p) == Triangle::full ? 1 : 6;
+  const Index products = items * plan.k_parts;
+  Search search(plan, p, machine, limits);
+  // Beyond this square, starting more tasks costs more than it evens out.
+  const double most_squared = cycles / threads / task_cycles;
+  Index tried = 0;
+  for (Index each = 1;
+       each == 1 || (each <= most_tasks_per_thread && area(each, each) < most_squared);
+       each += each < 4 ? 1 : 2) {
+    const Index cuts = ceil_div(threads * std::max(fewest, fewest > 1 ? 2 * each : each), products);
+    if (std::exchange(tried, cuts) == cuts) continue;
+    for (Index few = 1; few * few <= cuts; ++few) {
+      search.consider(cuts / few, few);
+      if (few != cuts / few) search.consider(few, cuts / few);
     }
   }
-}
-
-void split_rows(BlockedPlan& plan, const Problem& p) {
-  constexpr double least_cycles = 40'000;  // a run this long loses little to its edges
-  if (plan.work.threads == 1 || plan.task_items > 1) return;
-  const double cycles =
-      area(plan.task_rows, plan.task_cols) * static_cast<double>(p.k) / plan.format->rate;
-  const Index runs = tasks_in(cycles, least_cycles, *plan.format);
-  if (runs > 1) plan.task_rows = round_up(ceil_div(plan.task_rows, runs), plan.tile_rows);
 }
 
 }  // namespace matloom::cpu

@@ -5,13 +5,16 @@
 
 namespace matloom::cpu {
 
-/// Sets the plan's task sizes and its `work`, apart from the scratch. No task exceeds `most_rows`
-/// by `most_cols`.
-void partition(BlockedPlan& plan, const Problem& problem, const Machine& machine, Index most_rows,
-               Index most_cols);
+/// What the caches and the workspace allow a task.
+struct TaskLimits {
+  Index rows;
+  Index cols;
+  Index block_cols;     ///< of B, which a thread holds at a time
+  Index in_place_rows;  ///< B is packed if more rows than these pass over a block of it
+};
 
-/// Cuts tasks into shorter runs of rows, so that a slow core holds up less. For tasks with a single
-/// block of B, which a thread packs only once for all its runs.
-void split_rows(BlockedPlan& plan, const Problem& problem);
+/// Sets the plan's task sizes, its threads and `pack_b`.
+void partition(BlockedPlan& plan, const Problem& problem, const Machine& machine,
+               const TaskLimits& limits);
 
 }  // namespace matloom::cpu

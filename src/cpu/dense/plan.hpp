@@ -78,6 +78,7 @@ struct BlockedPlan {
   Index a_offset, b_offset, stage_offset, sums_offset, ahead_offset;  ///< in a thread's scratch
   Index totals_offset;  ///< also in scratch, with the same layout as the buffer
   Index part_bytes;     ///< the size of one part's sums, in scratch that all threads share
+  Index part_row;       ///< elements, in those
   Work work;
 };
 

@@ -29,7 +29,7 @@ bool suits_dots(const Problem& p, const Machine& machine, const Matrix& large, I
 double orientation_cost(const Format& format, Index m, Index n, Index k, bool b_in_order,
                         bool c_in_order) {
   constexpr double transposed_bytes_per_cycle = 8;
-  constexpr double buffer_penalty = 1.5;
+  constexpr double buffer_penalty = 2.5;
   const double transposed =
       (b_in_order ? 0 : area(k, n)) + (c_in_order ? 0 : buffer_penalty * area(m, n));
   return area(m, k) * static_cast<double>(round_up(n, format.lanes)) / format.rate +
@@ -89,24 +89,17 @@ void choose_tile(BlockedPlan& plan, const Problem& p) {
   plan.tile_rows = format.tile_rows[vectors - 1];
 }
 
-bool streams_b(const BlockedPlan& plan, const Problem& p, const Machine& machine) {
-  return !plan.dots && !order_is_fixed(p, *plan.format) &&
-         p.m <= (is_engine(*plan.format) ? thin_side : thin_side / 2) &&
-         p.n * size_of(p.b.type) > KiB && lies_along_rows(p.b, p.k, p.n) &&
-         exceeds(bytes_of(p.k, p.n, p.b.type), l2_budget(machine));
-}
-
 /// Cuts K where C is too small to share among many threads, as long as the partial sums add little
 /// to the traffic.
-Index choose_k_parts(const BlockedPlan& plan, const Problem& p) {
+Index choose_k_parts(const Problem& p, const BlockedPlan& plan, bool streams) {
   constexpr double enough_tasks = 64;
   // A streamed B can also be shared along N, so parts must gain more there.
-  const double least_traffic_ratio = plan.streams ? 128 : 32;
+  const double least_traffic_ratio = streams ? 128 : 32;
   constexpr double least_part_bytes = 128 * KiB;
   constexpr double parts_budget = 48 * MiB;  // of the 64 MiB of workspace that threads share
   const double inputs = bytes_of(p.m, p.k, p.a.type) + bytes_of(p.k, p.n, p.b.type);
   if (inputs < 2 * least_part_bytes) return 1;
-  const Index task_bytes = plan.streams ? 16 * KiB : 256;  // of a row of B
+  const Index task_bytes = streams ? 16 * KiB : 256;  // of a row of B
   const auto items = static_cast<double>(batch_count(p.batch));
   const double tasks =
       items * area(ceil_div(p.m, thin_side), ceil_div(p.n * size_of(p.b.type), task_bytes));
@@ -117,6 +110,21 @@ Index choose_k_parts(const BlockedPlan& plan, const Problem& p) {
   const double parts = std::min({enough_tasks / tasks, inputs / sums / least_traffic_ratio,
                                  inputs / least_part_bytes, parts_budget / (items * sums)});
   return static_cast<Index>(std::max(1.0, parts));
+}
+
+/// A streamed B has a call of the kernel for every few rows, which only long runs of them repay.
+/// The order of the sums must suit any number of threads, so there must be such runs for many.
+bool streams_b(const BlockedPlan& plan, const Problem& p, const Machine& machine) {
+  constexpr Index long_run_bytes = 512, many_threads = 16;
+  const bool on_engine = is_engine(*plan.format);
+  if (plan.dots || order_is_fixed(p, *plan.format) ||
+      p.m > (on_engine ? thin_side : thin_side / 2) || p.n * size_of(p.b.type) <= KiB ||
+      !lies_along_rows(p.b, p.k, p.n) ||
+      !exceeds(bytes_of(p.k, p.n, p.b.type), l2_budget(machine))) {
+    return false;
+  }
+  const Index products = batch_count(p.batch) * choose_k_parts(p, plan, true);
+  return on_engine || bytes_of(products, p.n, p.b.type) >= long_run_bytes * many_threads;
 }
 
 /// The most words of K between two updates of C.
@@ -155,7 +163,7 @@ void choose_depth(BlockedPlan& plan, const Problem& p, const Machine& machine, F
                                                          : 16 * unit;
   plan.k_part = p.k;
   if (!order_is_fixed(p, format)) {
-    const Index parts = force == Force::split_k ? 4 : choose_k_parts(plan, p);
+    const Index parts = force == Force::split_k ? 4 : choose_k_parts(p, plan, plan.streams);
     plan.k_part =
         std::min(p.k, round_up(ceil_div(p.k, parts), force == Force::split_k ? unit : step));
   }
@@ -182,8 +190,10 @@ bool needs_buffer(const BlockedPlan& plan, const Problem& p, Force force) {
   // bits must not.
   const bool scales_whole_sum = order_is_fixed(p, *plan.format) && !p.epilogue.is_identity();
   const bool mirrors_sums = p.symmetry != Symmetry::none && !mirrors_from_c(p.epilogue);
-  return force == Force::buffered || !writes_in_place(p, plan.format->sum) || mirrors_sums ||
-         plan.k_chain != 0 || scales_whole_sum;
+  // Threads that updated neighbouring sums so often in C would fight for their cache lines.
+  const bool updates_often = plan.streams && p.k > 8 * plan.k_block;
+  return force == Force::buffered || updates_often || !writes_in_place(p, plan.format->sum) ||
+         mirrors_sums || plan.k_chain != 0 || scales_whole_sum;
 }
 
 void plan_arranged(BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
