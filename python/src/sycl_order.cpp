@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include <array>
+#include <mutex>
 #include <typeinfo>
 #include <vector>
 
@@ -58,6 +59,20 @@ void* address_of(nb::handle object) { return to_pointer(attribute<"addressof_ref
 /// A `dpctl.SyclEvent` with a copy of a `sycl::event`.
 nb::object to_event(void* event) {
   return dpctl().event_class(checked(PyCapsule_New(event, "SyclEventRef", nullptr)));
+}
+
+/// The first time, dpctl lets go of the GIL while it initialises a static. A second thread would
+/// then wait for that with the GIL, for ever, so here it waits without.
+void add_to_order(nb::handle order, const nb::object& released, const nb::object& computed) {
+  static bool has_added = false;  // the GIL guards it
+  static std::mutex first;
+  std::unique_lock lock(first, std::defer_lock);
+  if (!has_added) {
+    const ReleasedGil unlocked;
+    lock.lock();
+  }
+  attribute<"add_event_pair">(order)(released, computed);
+  has_added = true;
 }
 
 struct Outcome {
@@ -144,7 +159,7 @@ void submit_in_order(nb::handle queue, const nb::object& owners,
     const std::array<const void*, 1> after{computed.get()};
     released = detail::submit_to_sycl({address, after, owner}, [] {});
   }
-  attribute<"add_event_pair">(order)(to_event(released.get()), to_event(computed.get()));
+  add_to_order(order, to_event(released.get()), to_event(computed.get()));
   if (!exiting) return;
   settle(outcome->completion);
   look_back(identity);

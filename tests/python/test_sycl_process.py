@@ -158,6 +158,7 @@ def test_threads_and_exit():
         def work(results):
             x = put(a)
             results += [matloom.matmul(matloom.matmul(x, x), x).asnumpy() for _ in range(50)]
+        put(a).asnumpy()  # dpctl can deadlock if several threads make its first copy at once
         results = []
         threads = [threading.Thread(target=work, args=[results]) for _ in range(3)]
         for thread in threads: thread.start()
