@@ -47,9 +47,10 @@ def test_a_matrix_beside_a_wider_complex_type_is_not_converted(accelerated, rng,
             assert len(ours) == 1
 
 
-def test_a_real_matrix_is_multiplied_as_it_is(accelerated):
+def test_a_real_matrix_meets_an_infinity_as_in_numpy(accelerated):
     a, x = np.ones((2, 2)), np.array([complex(np.inf, 1), 1])
-    assert accelerated(np.matmul, a, x)[0].tolist() == [complex(np.inf, 1)] * 2
+    with np.errstate(invalid="ignore"):
+        assert np.isnan(accelerated(np.matmul, a, x)[0].imag).all()
     with np.errstate(over="raise"), pytest.raises(FloatingPointError, match="in matmul"):
         accelerated(np.matmul, 1e200 * a, np.full(2, 1e200j))
 

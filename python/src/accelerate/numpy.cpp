@@ -81,13 +81,15 @@ std::optional<int> multiply(int threads, const Operand& a, const Operand& b, con
   } catch (const std::exception&) {
     flags.reset();
   }
-  // Rounding to f16 in software raises no flag. So if an f16 result is not finite, the host repeats
-  // the product and reports what it would.
-  if (flags && (*flags != 0 || c.dtype == DType::f16)) {
+  // Rounding to f16 in software raises no flag, and the host gives a real operand imaginary parts,
+  // which turn an infinity into NaN. So if such a result is not finite, the host repeats the
+  // product and reports what it would.
+  const bool differs = c.dtype == DType::f16 || is_complex(a.dtype) != is_complex(b.dtype);
+  if (flags && (*flags != 0 || differs)) {
     const int shown = visit_dtype(c.dtype, [&]<class T>(std::type_identity<T>) {
       return flags_in(static_cast<const T*>(c.data), c, 0);
     });
-    flags = c.dtype == DType::f16 && shown != 0 ? std::nullopt : std::optional(*flags & shown);
+    flags = differs && shown != 0 ? std::nullopt : std::optional(*flags & shown);
   }
   if (std::fetestexcept(watched) != inherited) std::fesetexceptflag(&before, FE_ALL_EXCEPT);
   return flags;
