@@ -24,7 +24,9 @@ std::vector<gpu::Force> gpu_forces() {
   using enum gpu::Force::Route;
   using Skinny = gpu::Force::SkinnyKernel;
   constexpr int most_tiles = 32;  // no route has more
+  constexpr int runners_up = 24;
   std::vector<gpu::Force> forces(1);
+  for (int rank = 1; rank <= runners_up; ++rank) forces.push_back({.route = native, .rank = rank});
   for (const int parts : {0, 1, 2, 3, 4, 6, 8, 16}) {
     for (const auto route : {native, mma, small, general}) {
       for (int tile = -1; tile < most_tiles; ++tile)

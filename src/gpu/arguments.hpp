@@ -33,7 +33,8 @@ struct Operands {
   const void* b = nullptr;
   void* c = nullptr;
   Factors factors{};
-  bool* redo = nullptr;  ///< for `Precision::split`; see `redo_flag`
+  bool* redo = nullptr;          ///< for `Precision::split`; see `redo_flag`
+  std::byte* scratch = nullptr;  ///< what a native step that multiplies has asked for
 };
 
 inline Operands operands_of(const Problem& p) {

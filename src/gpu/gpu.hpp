@@ -60,10 +60,10 @@ struct Force {
   Route route = Route::any;
   int tile = -1;  ///< the place in a dense route's list of tiles, modulo its length
   /// The most parts of K. For a sparse route, the steps of four entries that a team takes; its
-  /// other
-  /// cuts of rows and of the work then follow from that, and are as small.
+  /// other cuts of rows and of the work then follow from that, and are as small.
   int parts = 0;
   SkinnyKernel skinny = SkinnyKernel::any;
+  int rank = 0;  ///< the native route takes the choice that its model puts so many behind the best
   SparseBlocks segments{};
   SparseBlocks bundles{};
   int multiprocessors = 0;  ///< if not 0, the back end plans for a GPU that has only these

@@ -1,5 +1,5 @@
 // A platform may have a route of its own for instructions that only one of its chips has. The
-// planner prefers it to the mma route, and knows it through this interface alone.
+// planner knows it through this interface alone.
 #pragma once
 
 #include <memory>
@@ -18,7 +18,8 @@ struct NativeStep {
   [[nodiscard]] virtual std::string describe() const = 0;
 
   DeviceProblem problem{};  ///< of a step that multiplies
-  std::size_t bytes = 0;    ///< the size of the copy, for a step that copies an input
+  std::size_t bytes = 0;    ///< of workspace: the copy that it makes, or else its scratch
+  double cycles = 0;        ///< the route's estimate, for a step that multiplies
 };
 
 using Native = std::shared_ptr<const NativeStep>;
@@ -36,8 +37,11 @@ class NativeRoute {
                                                       Precision precision) const = 0;
   /// Whether it reads `input` in place.
   [[nodiscard]] virtual bool reads(const Input& input) const = 0;
-  /// Whether it is faster than the skinny route, for a problem that the skinny route could take.
-  [[nodiscard]] virtual bool beats_skinny(const Problem& problem) const = 0;
+  /// Whether it is faster than the skinny route's dots kernel, for a thin product of bytes.
+  [[nodiscard]] virtual bool beats_dots(const Problem& problem) const = 0;
+
+  /// `Force::tile` reaches each of its kernels as it counts up to this.
+  [[nodiscard]] virtual int forced_tiles() const = 0;
 
   /// `follows_copy` says that a kernel runs ahead of it.
   [[nodiscard]] virtual Native plan(const Problem& problem, const Gpu& gpu, const Force& force,

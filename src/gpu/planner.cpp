@@ -1,10 +1,11 @@
-// Asks the routes in turn, starting with those for problems that memory bandwidth limits and ending
-// with the general one. An input is copied if the route that takes the problem cannot read it.
+// Asks each route for its plan, and takes the one whose estimate is least. An input is copied if a
+// route cannot read it, which counts against that route. The general route takes what is left.
 #include "gpu/planner.hpp"
 
 #include <utility>
 
 #include "core/fail.hpp"
+#include "gpu/routes/cycles.hpp"
 
 namespace matloom::gpu {
 namespace {
@@ -15,10 +16,17 @@ constexpr Index longest_invariant_chain = 32;
 /// Each part of the workspace is aligned as its allocation is.
 constexpr Index workspace_alignment = 256;
 
+double cycles_of(const std::optional<Packer>& packer, bool is_second, const Gpu& gpu) {
+  if (!packer) return 0;
+  const auto& copy = std::get<RepackArguments>(*packer);
+  return cycles_to_repack(static_cast<double>(copy.bytes), as_real(copy.items * copy.rows),
+                          copy.turns, is_second, gpu);
+}
+
 /// A problem on its way to a route, and the copies that it needs so far.
 struct Draft {
   Problem problem;
-  Plan plan;
+  Plan copies;
 
   /// Copies A and B to `format` unless they have it and `reads` accepts them.
   template <class Reads>
@@ -32,7 +40,7 @@ struct Draft {
     // then right only for a bool C.
     const bool keeps_bool =
         packing == Packing::loose || (p.arithmetic == DType::boolean && p.k <= longest_byte_sum);
-    plan_copies(problem, plan, [&](Which which) -> std::optional<Packer> {
+    plan_copies(problem, copies, [&](Which which) -> std::optional<Packer> {
       const Matrix& x = which == Which::a ? p.a : p.b;
       const Input input = which == Which::a ? input_a(p) : input_b(p);
       const bool keeps_type = kind_of(format) == Kind::integer &&
@@ -47,13 +55,18 @@ struct Draft {
   }
 
   template <class Arguments>
-  Plan take(const Arguments& args, const Gpu& gpu) {
+  [[nodiscard]] Plan take(const Arguments& args, const Gpu& gpu) const {
+    Plan plan = copies;
     plan.multiply = args;
     const auto add_total = [&](const DeviceProblem& cut) {
       if (stores_parts(cut)) plan.total = plan_total(problem, cut.parts, gpu);
     };
     if constexpr (requires { args.problem; }) add_total(args.problem);
     if constexpr (requires { args->problem; }) add_total(args->problem);
+    if constexpr (requires { args.cycles; }) plan.cycles = args.cycles;
+    if constexpr (requires { args->cycles; }) plan.cycles = args->cycles;
+    plan.cycles +=
+        cycles_of(plan.copy_a, false, gpu) + cycles_of(plan.copy_b, plan.copy_a.has_value(), gpu);
     return plan;
   }
 };
@@ -80,6 +93,28 @@ std::optional<Plan> plan_split(const Problem& p, const Gpu& gpu, const Force& fo
   const Force whole{.parts = 1};
   plan->redo = in_place ? Multiply(plan_mma(p, gpu, whole)) : plan_general(p, gpu, whole);
   return plan;
+}
+
+/// The plan of the native route, which wants copies in `native_form`, or else of the mma route.
+std::optional<Plan> plan_tiled(const Problem& p, Precision precision,
+                               const std::optional<CopyForm>& native_form, const Gpu& gpu,
+                               const Force& force) {
+  const CopyForm form = native_form.value_or(CopyForm{format_of(p), Packing::along_k});
+  Draft packed(p, form.format, form.packing, [&](const Input& x) {
+    if (native_form) return gpu.native->reads(x);
+    const Index other_lines = x.batch_stride == &BatchAxis::a ? p.n : p.m;
+    return mma_reads(x, precision) &&
+           (force.route == Force::Route::mma || !mma_gains_by_copy(x, other_lines, gpu));
+  });
+  // The copy would expand an input that is broadcast along K to its full size. That is accepted
+  // only if the order of the sums is fixed, because no other route would then give the same bits.
+  const bool fills =
+      (p.a.col == 0 && packed.problem.a.col != 0) || (p.b.row == 0 && packed.problem.b.row != 0);
+  if (fills && !keeps_order(p)) return {};
+  packed.problem.precision = packed.copies.precision = precision;
+  if (!native_form) return packed.take(plan_mma(packed.problem, gpu, force), gpu);
+  const bool copies = packed.copies.copy_a || packed.copies.copy_b;
+  return packed.take(gpu.native->plan(packed.problem, gpu, force, copies), gpu);
 }
 
 std::size_t bytes_of(const std::optional<Packer>& packer) {
@@ -111,37 +146,27 @@ Plan make_plan(const Problem& p, const Gpu& gpu, const Force& force) {
   const auto native_form = !chained && gpu.native != nullptr && allows(force, native)
                                ? gpu.native->takes(p, format, precision)
                                : std::nullopt;
-  const bool on_native = native_form.has_value();
-  const bool on_mma = !chained && allows(force, mma) && mma_has(format, precision, gpu);
+  // The two routes sum in different orders, so where that is fixed only one of them serves.
+  const bool on_mma = !chained && allows(force, mma) && mma_has(format, precision, gpu) &&
+                      !(native_form && ordered);
 
-  Draft plain(p, format, Packing::loose, [](const Input&) { return true; });
-  if (allows(force, small) && !(ordered && (on_native || on_mma))) {
-    if (const auto args = plan_small(plain.problem, gpu, force)) return plain.take(*args, gpu);
+  std::optional<Plan> best;
+  const auto offer = [&](std::optional<Plan> plan) {
+    if (plan && (!best || plan->cycles < best->cycles)) best = std::move(plan);
+  };
+  const Draft plain(p, format, Packing::loose, [](const Input&) { return true; });
+  if (allows(force, small) && !(ordered && (native_form || on_mma))) {
+    if (const auto args = plan_small(plain.problem, gpu, force)) offer(plain.take(*args, gpu));
   }
   const bool tiny = force.route == any && !ordered && is_tiny(p);
   if (allows(force, skinny) && !tiny && !ordered && p.k > 0) {
-    if (const auto args = plan_skinny(plain.problem, gpu, force)) return plain.take(*args, gpu);
+    const auto args = plan_skinny(plain.problem, gpu, force);
+    if (args && !args->streams) return best ? *best : plain.take(*args, gpu);
+    if (args) offer(plain.take(*args, gpu));
   }
-  if ((on_native || on_mma) && !tiny) {
-    const CopyForm form = native_form.value_or(CopyForm{format, Packing::along_k});
-    Draft packed(p, form.format, form.packing, [&](const Input& x) {
-      if (on_native) return gpu.native->reads(x);
-      const Index other_lines = x.batch_stride == &BatchAxis::a ? p.n : p.m;
-      return mma_reads(x, precision) &&
-             (force.route == mma || !mma_gains_by_copy(x, other_lines, gpu));
-    });
-    const bool copies = packed.plan.copy_a || packed.plan.copy_b;
-    // The copy would expand an input that is broadcast along K to its full size. That is accepted
-    // only if the order of the sums is fixed, because no other route would then give the same bits.
-    const bool fills =
-        (p.a.col == 0 && packed.problem.a.col != 0) || (p.b.row == 0 && packed.problem.b.row != 0);
-    if (ordered || !fills) {
-      packed.problem.precision = packed.plan.precision = precision;
-      return on_native ? packed.take(gpu.native->plan(packed.problem, gpu, force, copies), gpu)
-                       : packed.take(plan_mma(packed.problem, gpu, force), gpu);
-    }
-  }
-  return plain.take(plan_general(plain.problem, gpu, force), gpu);
+  if (native_form && !tiny) offer(plan_tiled(p, precision, native_form, gpu, force));
+  if (on_mma && !tiny) offer(plan_tiled(p, precision, std::nullopt, gpu, force));
+  return best ? *best : plain.take(plan_general(plain.problem, gpu, force), gpu);
 }
 
 Workspace workspace_of(const Plan& plan) {
@@ -159,7 +184,9 @@ Workspace workspace_of(const Plan& plan) {
       place(split != nullptr ? ceil_div(split->m, redo_tile) * ceil_div(split->n, redo_tile) *
                                    split->batch.count()
                              : 0);
-  return {a, plan.shares_copy ? a : b, parts, redo, size};
+  const auto* const native = std::get_if<Native>(&plan.multiply);
+  const std::size_t scratch = place(native != nullptr ? (*native)->bytes : 0);
+  return {a, plan.shares_copy ? a : b, parts, redo, scratch, size};
 }
 
 PlanSummary summarize(const Problem& p, const Plan& plan) {

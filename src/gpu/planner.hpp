@@ -26,6 +26,7 @@ struct Plan {
   std::optional<TotalArguments> total;
   std::optional<Multiply> redo;  ///< the full product, for the tiles that a split one leaves
   Precision precision = Precision::full;  ///< the one that applies
+  double cycles = 0;                      ///< an estimate; see routes/cycles.hpp
 };
 
 /// Where the steps of a plan keep their results, in bytes from the start of one allocation.
@@ -34,6 +35,7 @@ struct Workspace {
   std::size_t b;
   std::size_t parts;
   std::size_t redo;
+  std::size_t scratch;
   std::size_t size;
 };
 

@@ -18,6 +18,7 @@ void run_steps(const Platform& platform, const Problem& p, const Plan& plan) {
   };
   Operands operands = operands_of(p);
   if (plan.redo) operands.redo = reinterpret_cast<bool*>(workspace + at.redo);
+  operands.scratch = workspace + at.scratch;
   const Operands given = operands;
   if (plan.copy_a) {
     run(*plan.copy_a, {.a = p.a.data, .c = workspace + at.a});

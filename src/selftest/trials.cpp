@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/fail.hpp"
+#include "gpu/native.hpp"
 #include "gpu/routes/mma/plan.hpp"
 
 namespace matloom::test {
@@ -98,7 +99,8 @@ void add_gpu_trials(std::vector<Trial>& trials, const Target& gpu, bool brief) {
   const std::vector<Types> reals{bf16, f16, {bf16, bf16, f32}, {f16, f16, f32}, f32, f64};
   std::vector<Types> mixed{{i8, f16, f32}};
   if (!brief) mixed.insert(mixed.end(), {{i8, i16, i16}, {f32, f64, f64}, {f32, c128, c128}});
-  constexpr int native_tiles = 12;
+  const gpu::NativeRoute* const own = gpu.facts().native;
+  const int native_tiles = own != nullptr ? own->forced_tiles() : 1;
 
   add("general", general, "general kernel", 3, tiled, all_or({f32, f64}));
   add("repacking", general, "repacked", 1, {{{64, 128, 64}}, tiled[1], tiled[2]}, mixed);
@@ -164,7 +166,8 @@ Call dense_call(Maker& maker, const Trial& trial, Types types, int number) {
   }
   const unsigned orders = number % 4 + (number != unscaled && maker.one_in(3) ? 4 : 0);
   Call call = aligned_call(maker, types, shape, orders, exact);
-  if (number == unscaled) call.options = {};
+  if (number == unscaled || (number == k_in_parts && trial.target.gpu_route == GpuRoute::native))
+    call.options = {};
   if (number == times_transpose && types.a == types.b) call.b = conjugated(transposed(call.a));
   if (number == one_triangle) {
     call.options.triangle = maker.pick({Triangle::lower, Triangle::upper});

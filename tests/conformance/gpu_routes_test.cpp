@@ -2,6 +2,7 @@
 // and those of `OnGpu` reach every kernel, so they are the ones to run under compute-sanitizer.
 // Its racecheck is slow enough to want only `EveryKernelBriefly`.
 #include "gpu/routes/mma/plan.hpp"
+#include "platforms/cuda/hopper/plan_tiles.hpp"
 #include "selftest/cases.hpp"
 #include "support/fixture.hpp"
 
@@ -148,6 +149,33 @@ TEST_P(EveryGpuRoute, HalvesOfAnyAlignmentInPlace) {
       ASSERT_TRUE(is_right(product, variants));
     }
   }
+}
+
+TEST_P(EveryGpuRoute, EveryFittedTileWithKWholeAndShared) {
+  if (target().gpu_route != GpuRoute::native || target().facts().native == nullptr)
+    GTEST_SKIP() << "only the hopper route has them";
+  constexpr int forms = 16;  // of a tile of one width
+  std::string plans;
+  for (unsigned orders = 0; orders < 4; ++orders) {
+    const BatchedSizes shape = orders % 3 == 0 ? BatchedSizes{{299, 360 + orders, 700}}
+                                               : BatchedSizes{{281, 71 + orders, 1001}, {3}};
+    Call product = aligned_call(*this, orders % 2 == 0 ? DType::bf16 : DType::f16, shape, orders);
+    product.options = {};
+    if (orders == 3) product.c = array(product.c.dtype, {shape.sizes.m, shape.sizes.n}, Layout{});
+    std::vector<Variant> variants;
+    for (int tile = 0; tile < forms * gpu::cuda::forced_hopper_tiles; ++tile) {
+      const gpu::Force force{.route = GpuRoute::native,
+                             .tile = tile,
+                             .parts = pick({1, 2, 3, 40}),
+                             .multiprocessors = pick({6, 14, 40, 0})};
+      Variant variant{"", gpu::make_backend(*target().platform, force)};
+      plans += variant.name = target().explain(*variant.backend, product).summary.text;
+      variants.push_back(variant);
+    }
+    ASSERT_TRUE(is_right(product, variants));
+  }
+  for (const char* words : {"x16 fitted", "x256 fitted", "transpose in pairs", "with helpers"})
+    EXPECT_NE(plans.find(words), std::string::npos) << words;
 }
 
 TEST_P(EveryGpuRoute, MirrorsAndTrianglesOverSeveralTiles) {

@@ -1,6 +1,7 @@
 // What the planner chooses on Hopper. It reads no element, so the operands here have no memory.
 #include <gtest/gtest.h>
 
+#include <map>
 #include <random>
 
 #include "gpu/planner.hpp"
@@ -37,7 +38,7 @@ TEST(HopperPlan, ReadsAlignedHalvesInPlaceInEveryLayout) {
                        array(1, DType::bf16, {3000, 5000})};
   const Wgmma expected[] = {Wgmma::bf16_kk, Wgmma::bf16_mk, Wgmma::bf16_kn, Wgmma::bf16_mn};
   for (int i = 0; i < 4; ++i) {
-    const Plan plan = make_plan(product(a[i % 2], b[i / 2], DType::bf16), h100, {});
+    const Plan plan = make_plan(product(a[i % 2], b[i / 2], DType::bf16), h100, {.tile = 0});
     EXPECT_EQ(hopper(plan).op, expected[i]);
     EXPECT_EQ(workspace_of(plan).size, 0U);
   }
@@ -53,7 +54,9 @@ TEST(HopperPlan, RepacksOnlyTheInputThatNeedsIt) {
 
 TEST(HopperPlan, CopiesNeitherABroadcastNorATransposeTwice) {
   const auto workspace = [](const Operand& a, const Operand& b) {
-    return workspace_of(make_plan(product(a, b, DType::bf16), h100, {.parts = 1})).size;
+    return workspace_of(make_plan(product(a, b, DType::bf16), h100,
+                                  {.route = Force::Route::native, .parts = 1}))
+        .size;
   };
   const Operand b = array(1, DType::bf16, {7, 301, 203});
   EXPECT_EQ(workspace(array(0, DType::bf16, {5, 1, 101, 301}), b),
@@ -80,10 +83,62 @@ TEST(HopperPlan, AMirroredProductHasAboutHalfTheTiles) {
 TEST(HopperPlan, CutsALongKUnlessItsOrderIsFixed) {
   const auto parts = [](bool invariant) {
     const Problem p = product(DType::bf16, 128, 200, 65536, {.batch_invariant = invariant});
-    return hopper(make_plan(p, h100, {})).problem.parts.count;
+    const Plan plan = make_plan(p, h100, {});
+    return std::max(hopper(plan).problem.parts.count, hopper(plan).sharing.pieces());
   };
   EXPECT_GT(parts(false), 10);
   EXPECT_EQ(parts(true), 1);
+}
+
+TEST(HopperPlan, SharedPiecesCoverKOnceAndWaitOnlyForEarlierClusters) {
+  std::mt19937 random(2);
+  const auto up_to = [&](unsigned most) { return static_cast<int>(1 + random() % most); };
+  int helped = 0;
+  for (int i = 0; i < 2000; ++i) {
+    const int clusters = up_to(140), units = up_to(3 * clusters), steps = up_to(300);
+    const Sharing s = plan_sharing(units, clusters, steps, up_to(40), i % 2 == 0);
+    ASSERT_LE(s.busy_clusters(), clusters);
+    ASSERT_LE(s.pieces() - 1, 32);
+    helped += s.helpers > 0 ? 1 : 0;
+    // For each unit, its pieces by their numbers, each with its cluster.
+    std::vector<std::map<int, std::pair<Piece, int>>> taken(units);
+    const int launched = std::min(clusters, s.first + s.busy_clusters());
+    for (int cluster = 0; cluster < launched; ++cluster) {
+      Pieces pieces(cluster);
+      Piece piece{};
+      ASSERT_TRUE(pieces.take(s, cluster, launched, steps, piece));
+      do {
+        ASSERT_TRUE(taken.at(piece.unit).try_emplace(piece.number, piece, cluster).second);
+      } while (pieces.take(s, cluster, launched, steps, piece));
+    }
+    for (int unit = 0; unit < units; ++unit) {
+      ASSERT_EQ(std::ssize(taken[unit]), unit < s.first ? 1 : s.pieces());
+      int done = 0;
+      for (const auto& [number, each] : taken[unit]) {
+        ASSERT_EQ(each.first.first_step, done);
+        ASSERT_GT(each.first.steps, 0);
+        ASSERT_TRUE(number <= 0 || each.second < taken[unit].at(0).second);
+        done += each.first.steps;
+      }
+      ASSERT_EQ(done, steps);
+    }
+  }
+  EXPECT_GT(helped, 100);
+}
+
+TEST(HopperPlan, LeavesLittleOfTheChipIdleForALayerOfAnyHeight) {
+  for (Index m = 260; m < 1500; m += 37) {
+    const Operand weights = transposed(array(1, DType::bf16, {6144, 8192}));
+    const Plan plan =
+        make_plan(product(array(0, DType::bf16, {m, 8192}), weights, DType::bf16), h100, {});
+    const HopperArguments& x = hopper(plan);
+    const int clusters = h100.multiprocessors / x.tile.cluster;
+    const Index steps = x.sharing.units > 0
+                            ? x.sharing.first / clusters * 128 + x.sharing.main_steps
+                            : ceil_div(x.units.count, clusters) * x.problem.parts.length / x.step;
+    const Index paid = steps * x.step * x.tile.rows() * x.tile.cols * h100.multiprocessors;
+    EXPECT_LT(paid, m * 6144 * 8192 * 4 / 3) << describe(x);
+  }
 }
 
 TEST(HopperPlan, OnePlaneCoordinateServesAnyBatch) {
@@ -104,7 +159,7 @@ TEST(HopperPlan, EveryPlanFitsTheChip) {
     const DType type = std::array{DType::bf16, i8, f32}[i % 3];
     const Options options{.precision = i % 2 == 0 ? Precision::tf32 : Precision::split};
     const Problem p = product(type, size(), size(), size() + 511 * (i % 2), options);
-    const Plan plan = make_plan(p, h100, {Force::Route::native, i % 17 - 1, i % 5});
+    const Plan plan = make_plan(p, h100, {Force::Route::native, i % 211 - 1, i % 5});
     const HopperArguments& x = hopper(plan);
     ASSERT_GE(x.stages, 2) << describe(p);
     ASSERT_LE((x.shared_bytes + 1024) * x.tile.resident, h100.shared_bytes + 1024) << describe(p);

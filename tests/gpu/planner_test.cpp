@@ -3,6 +3,9 @@
 
 #include <gtest/gtest.h>
 
+#include <random>
+#include <set>
+
 #include "core/fail.hpp"
 #include "gpus.hpp"
 
@@ -23,8 +26,10 @@ Problem product(const Operand& a, const Operand& b, const Options& options = {})
   return make_problem(a, b, array(a.dtype, result_shape(a.shape, b.shape)), options);
 }
 
-SmallArguments small(const Problem& p, const Gpu& on = gpu) {
-  return std::get<SmallArguments>(make_plan(p, on, Force{}).multiply);
+constexpr Force by_small{Force::Route::small};
+
+SmallArguments small(const Problem& p, const Gpu& on = gpu, const Force& force = {}) {
+  return std::get<SmallArguments>(make_plan(p, on, force).multiply);
 }
 
 GeneralArguments general(const Problem& p, Force force = Force{}) {
@@ -92,7 +97,7 @@ TEST(GpuPlanner, EveryTypeHasTheSmallRoute) {
     for (const Index side : {2, 4, 7, 16, 24}) {
       const Problem p = product(array(type, {99999, side, side}),
                                 array(type, {99999, side, side}, 16 / size_of(type)));
-      const SmallArguments x = small(p, h100);
+      const SmallArguments x = small(p, h100, side > 16 ? by_small : Force{});
       EXPECT_TRUE(moves_chunks(x) && !x.a.stalls && !x.b.stalls) << describe(p);
     }
   }
@@ -101,7 +106,7 @@ TEST(GpuPlanner, EveryTypeHasTheSmallRoute) {
 TEST(GpuPlanner, SmallMatricesUseTensorCoresWhereTheyMay) {
   const auto by_subgroup = [](DType type, Index side, const Gpu& on, const Options& options = {}) {
     const Operand x = array(type, {9999, side, side});
-    return small(product(x, x, options), on).tile.is_for_subgroup();
+    return small(product(x, x, options), on, by_small).tile.is_for_subgroup();
   };
   for (const DType type : {DType::bf16, f32, f64}) {
     EXPECT_TRUE(by_subgroup(type, 24, h100));
@@ -125,7 +130,7 @@ TEST(GpuPlanner, MiddleSizedHalvesAreStagedOnlyToSaveARepack) {
 TEST(GpuPlanner, LanesAvoidRowsThatShareBanks) {
   const auto group_step = [](Index side) {
     const Operand x = array(DType::f16, {999, side, side});
-    return small(product(x, x), h100).row_spread.within;
+    return small(product(x, x), h100, by_small).row_spread.within;
   };
   EXPECT_EQ(group_step(24), 1);
   EXPECT_EQ(group_step(63), 4);
@@ -137,6 +142,41 @@ TEST(GpuPlanner, ALongKIsStagedOnlyInALongBatch) {
   };
   EXPECT_TRUE(plan(9999));
   EXPECT_FALSE(plan(9));
+}
+
+TEST(GpuPlanner, TakesTheRouteWithTheLeastEstimate) {
+  using enum Force::Route;
+  std::mt19937 random(3);
+  const auto size = [&] { return static_cast<Index>(17 + random() % (8U << random() % 10)); };
+  std::set<std::size_t> winners;
+  for (int i = 0; i < 1000; ++i) {
+    const DType type = i % 2 == 0 ? DType::bf16 : f32;
+    const Index items = i % 3 == 0 ? 200 : 1;
+    const Index k = size();
+    const Problem p = product(array(type, {items, size(), k}), array(type, {items, k, size()}));
+    const Plan chosen = make_plan(p, h100, {});
+    winners.insert(chosen.multiply.index());
+    for (const Force::Route route : {Force::Route::small, skinny, mma, native}) {
+      const Plan forced = make_plan(p, h100, {route});
+      // Unless it is forced, the mma route may repack an input.
+      if (std::holds_alternative<GeneralArguments>(forced.multiply) ||
+          (route == mma &&
+           (mma_gains_by_copy(input_a(p), p.n, h100) || mma_gains_by_copy(input_b(p), p.m, h100))))
+        continue;
+      ASSERT_LE(chosen.cycles, forced.cycles) << describe(p);
+    }
+  }
+  EXPECT_EQ(winners.size(), 4U);
+}
+
+TEST(GpuPlanner, ACopyCountsAgainstARoute) {
+  const auto plan = [](Index side) {
+    return make_plan(product(array(DType::bf16, {side, side}), array(DType::bf16, {side, side}, 8)),
+                     h100, {});
+  };
+  EXPECT_TRUE(std::holds_alternative<Native>(plan(296).multiply));
+  EXPECT_TRUE(std::holds_alternative<MmaArguments>(plan(299).multiply));
+  EXPECT_TRUE(std::holds_alternative<Native>(plan(2999).multiply));
 }
 
 TEST(GpuPlanner, TheGeneralKernelFillsTheGpu) {

@@ -3,7 +3,7 @@
 
 #include <random>
 
-#include "gpu/routes/skinny/plan.hpp"
+#include "gpu/planner.hpp"
 #include "gpus.hpp"
 #include "support/target.hpp"
 
@@ -48,17 +48,15 @@ TEST(SkinnyPlan, StreamsOnlyWhereTheTensorCoresAreFast) {
   EXPECT_FALSE(plan(product(f16, 4, 5000, 5000), turing).streams);
 }
 
-TEST(SkinnyPlan, LeavesToTheTiledRoutesWhatTheyReadInPlaceAndDoFaster) {
-  EXPECT_FALSE(plan_skinny(product(bf16, 16, 6000, 6000), h100, {}));
-  EXPECT_FALSE(plan_skinny(product(bf16, 2000, 24, 3000), h100, {}));
-  EXPECT_TRUE(plan_skinny(product(bf16, 16, 16, 1000000), h100, {}));
-  EXPECT_TRUE(plan_skinny(product(bf16, 16, 6001, 6000), h100, {}));
-  EXPECT_TRUE(plan_skinny(product(bf16, 16, 6000, 6000), a100, {}));
-  const auto batch = [](Index k) {
-    return product(array(f32, {999, 32, k}), array(f32, {999, k, 32}, 4));
+TEST(SkinnyPlan, LeavesToTheTiledRoutesWhatTheyDoFaster) {
+  const auto streams = [](const Problem& p) {
+    return std::holds_alternative<SkinnyArguments>(make_plan(p, h100, {}).multiply);
   };
-  EXPECT_FALSE(plan_skinny(batch(128), h100, {}));
-  EXPECT_TRUE(plan_skinny(batch(4096), h100, {}));
+  EXPECT_FALSE(streams(product(bf16, 16, 6000, 6000)));
+  EXPECT_FALSE(streams(product(bf16, 3200, 32, 2560)));
+  EXPECT_TRUE(streams(product(bf16, 16, 16, 1000000)));
+  EXPECT_TRUE(streams(product(f32, 16, 6000, 6000)));
+  EXPECT_FALSE(streams(product(array(f32, {999, 32, 128}), array(f32, {999, 128, 32}, 4))));
 }
 
 TEST(SkinnyPlan, TurnsTheProductSoThatItsAIsWide) {

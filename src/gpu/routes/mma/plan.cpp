@@ -1,47 +1,45 @@
 #include "gpu/routes/mma/plan.hpp"
 
-#include <cmath>
 #include <cstdlib>
 #include <limits>
 #include <span>
 
 #include "core/fail.hpp"
+#include "gpu/routes/cycles.hpp"
 
 namespace matloom::gpu {
 namespace {
 
-/// What the kernel that adds the parts costs: to start, for each element of C, and for each byte of
-/// the parts.
-constexpr double total_cycles = 3500;
-constexpr double total_element_cycles = 0.012;
-constexpr double total_byte_cycles = 0.0007;
 /// If each block is a single sub-group, a multiprocessor needs this many to hide their latencies.
-constexpr double busy_subgroups = 12;
+constexpr double busy_subgroups = 4.33;
 /// A block that is alone on its multiprocessor leaves the matrix engine idle while it starts its
 /// copies.
-constexpr double lone_block_use = 0.8;
-/// Blocks that had to wait for room end unevenly, by this share of the resident ones' time.
-constexpr double uneven_end = 0.125;
+constexpr double lone_block_use = 0.833;
 /// Beyond so many blocks for each multiprocessor, more parts hardly even out the load.
 constexpr int most_turns = 8;
 
-// The kernel for halves. These follow from its instructions and from the H100's data sheet.
+/// From the launch to the first products, and from the last to the end.
+constexpr double wide_start_cycles = 3850;
+/// What a multiprocessor spends on copying an element by itself, and not in a chunk.
+constexpr double single_copy_cycles = 0.0604;
+/// What a block waits for each slab, if it has the multiprocessor to itself.
+constexpr double wide_slab_latency = 309;
 
+// The kernel for halves.
+
+constexpr double half_start_cycles = 3440;
 /// What a multiprocessor spends on 128 bytes: to copy them to shared memory, to shift them there if
-/// their row is skewed, and to move them from there to C.
-constexpr double copy_cycles = 2.5;
-constexpr double straighten_cycles = 2.5;
-constexpr double write_cycles = 5;
-/// The bytes of device memory that the GPU moves in a cycle, for each of its multiprocessors.
-constexpr double memory_bytes_per_cycle = 12;
+/// their row is skewed, and to move them from there to C, in chunks or in rows of any alignment.
+constexpr double copy_cycles = 3.85;
+constexpr double straighten_cycles = 3.17;
+constexpr double write_cycles = 3.04;
+constexpr double skewed_write_cycles = 3.43;
 /// What a load waits for device memory.
 constexpr double miss_cycles = 1100;
 /// What a block waits besides, in each slab for its barrier and shared memory, and once for its
 /// start and its stores. Other blocks can use that time.
-constexpr double slab_latency = 200;
-constexpr double block_latency = 1200;
-/// What one more kernel adds to a product.
-constexpr double kernel_cycles = 3500;
+constexpr double slab_latency = 197;
+constexpr double block_latency = 2990;
 /// With fewer stages, no copy is in flight when a block has waited for one.
 constexpr int least_good_stages = 3;
 
@@ -64,7 +62,7 @@ std::span<const MmaTile> tiles_of(DType format, bool tf32) {
 
 /// The terms that a multiprocessor's matrix engine adds in a cycle.
 int terms_per_cycle(DType format, bool tf32) {
-  if (!is_wide(format, tf32)) return 2048 / size_of(format);
+  if (!is_wide(format, tf32)) return 8192 / size_of(format);
   return is_complex(format) ? 32 : 128;
 }
 
@@ -150,44 +148,37 @@ struct Estimate {
   double cycles = std::numeric_limits<double>::infinity();
 };
 
-/// The time for `blocks` tiles of `k` steps each.
-double cycles_of(const MmaTile& tile, Index blocks, Index k, int terms_per_cycle, const Gpu& gpu) {
-  const auto turns = static_cast<double>(ceil_div(blocks, gpu.multiprocessors));
-  const double terms = static_cast<double>(k) * tile.rows * tile.cols;
-  const double use = tile.subgroups(gpu.lanes) == 1 ? std::min(1.0, turns / busy_subgroups)
+/// The time for `blocks` tiles of `k` steps each: that of the multiprocessors' work, of the blocks'
+/// waits, or of device memory, whichever is longest.
+double cycles_of(const Problem& p, const MmaArguments& args, const MmaTile& tile, Index blocks,
+                 Index k, const Gpu& gpu) {
+  const Index turns = ceil_div(blocks, gpu.multiprocessors);
+  const double terms = as_real(k) * tile.rows * tile.cols;
+  const double use = tile.subgroups(gpu.lanes) == 1 ? std::min(1.0, as_real(turns) / busy_subgroups)
                      : turns == 1                   ? lone_block_use
                                                     : 1;
-  const double late = turns > tile.resident ? tile.resident * uneven_end : 0;
-  return (turns + late) * (100 * terms / (tile.speed * terms_per_cycle) + tile.overhead) / use;
+  const double copies = args.chunks ? 0 : as_real(k) * (tile.rows + tile.cols) * single_copy_cycles;
+  const double block =
+      100 * terms / (tile.speed * terms_per_cycle(args.format, args.tf32)) + copies + tile.overhead;
+  const double slabs = as_real(ceil_div(k * size_of(args.format), slab_bytes));
+  const double waits = as_real(ceil_div(turns, tile.resident)) * slabs * wide_slab_latency;
+  return wide_start_cycles + overlap<2>(as_real(turns) * block / use, waits, memory_cycles(p, gpu));
 }
 
-/// The bytes that must come from device memory.
-double bytes_of(const Input& x) {
-  auto bytes = static_cast<double>(x.lines) * static_cast<double>(x.k) * size_of(x.type);
-  for (const BatchAxis& axis : x.batch) {
-    if (axis.*x.batch_stride != 0) bytes *= static_cast<double>(axis.extent);
-  }
-  return bytes;
-}
-
-double cycles_to_move(double bytes, const Gpu& gpu) {
-  return bytes / (memory_bytes_per_cycle * gpu.multiprocessors);
-}
-
-/// The time for `blocks` tiles of halves, each with `k` steps: that of the multiprocessors' work,
-/// of the blocks' waits, or of device memory, whichever is longest.
+/// The same for the kernel for halves.
 double half_cycles(const Problem& p, const MmaArguments& args, const MmaTile& tile, Index blocks,
                    Index k, const Gpu& gpu) {
   const auto load = [](const MmaInput& x, int lines, Index present) {
     const Index copied = std::min<Index>(lines, round_up(present, half_side));
-    return static_cast<double>(copied) * (copy_cycles + (x.skewed ? straighten_cycles : 0));
+    return as_real(copied) * (copy_cycles + (x.skewed ? straighten_cycles : 0));
   };
   const double area = tile.rows * tile.cols;
   const double slab = load(args.a, tile.rows, p.m) + load(args.b, tile.cols, p.n) +
                       100 * area * half_side / (tile.speed * terms_per_cycle(args.format, false));
   const int c_bytes = k < p.k ? size_of(sum_type(p)) : size_of(p.c.type);
-  const double ends = tile.overhead + area * c_bytes / slab_bytes * write_cycles;
-  const auto slabs = static_cast<double>(ceil_div(k, half_side));
+  const double write = p.n * c_bytes % chunk_bytes == 0 ? write_cycles : skewed_write_cycles;
+  const double ends = tile.overhead + area * c_bytes / slab_bytes * write;
+  const double slabs = as_real(ceil_div(k, half_side));
   const double wait = miss_cycles / (half_stages(tile, blocks, k, gpu) - 1);
   const double alone =
       ends + slab + slab_latency + (slabs - 1) * std::max(slab + slab_latency, wait);
@@ -195,28 +186,16 @@ double half_cycles(const Problem& p, const MmaArguments& args, const MmaTile& ti
   const Index turns = ceil_div(blocks, gpu.multiprocessors);
   const Index resident =
       std::clamp(gpu.shared_bytes / shared_bytes(p, tile, blocks, k, gpu), 1, tile.resident);
-  const double latency = miss_cycles + block_latency;
-  const double elements =
-      static_cast<double>(batch_count(p.batch)) * static_cast<double>(p.m * p.n);
-  const double bytes = bytes_of(input_a(p)) + bytes_of(input_b(p)) + elements * c_bytes;
-  const double work = std::max(static_cast<double>(turns) * (slabs * slab + ends) + latency,
-                               static_cast<double>(ceil_div(turns, resident)) * (alone + latency));
-  // The two never overlap perfectly.
-  return std::hypot(work - latency, cycles_to_move(bytes, gpu)) + latency;
-}
-
-double cycles_to_add(Index parts, Index elements, DType sum) {
-  if (parts == 1) return 0;
-  const auto bytes = static_cast<double>(parts * size_of(sum));
-  return total_cycles +
-         static_cast<double>(elements) * (total_element_cycles + bytes * total_byte_cycles);
+  const double waits = as_real(ceil_div(turns, resident)) * (alone + block_latency) - block_latency;
+  return half_start_cycles +
+         overlap<2>(as_real(turns) * (slabs * slab + ends), waits, memory_cycles(p, gpu));
 }
 
 Estimate best_estimate(const Problem& p, const MmaArguments& args, const Gpu& gpu,
                        const Force& force) {
   const auto tiles = tiles_of(args.format, args.tf32);
   const int count = static_cast<int>(tiles.size());
-  const int rate = terms_per_cycle(args.format, args.tf32);
+  const auto model = is_half(args.format) ? half_cycles : cycles_of;
   const Index items = batch_count(p.batch);
   // Each list has a tile that fits the shared memory of any GPU.
   const auto fits = [&](const MmaTile& tile) {
@@ -235,9 +214,7 @@ Estimate best_estimate(const Problem& p, const MmaArguments& args, const Gpu& gp
       const Index length = std::min(p.k, round_up(ceil_div(p.k, most_parts), slab));
       const Index parts = ceil_div(p.k, length);
       const double cycles =
-          (is_half(args.format) ? half_cycles(p, args, tile, blocks * parts, length, gpu)
-                                : cycles_of(tile, blocks * parts, length, rate, gpu)) +
-          cycles_to_add(parts, items * p.m * p.n, sum_type(p));
+          model(p, args, tile, blocks * parts, length, gpu) + cycles_to_add(p, parts, gpu);
       if (cycles < best.cycles) best = {i, parts, cycles};
     };
     consider(keeps_order(p) ? 1 : std::max(force.parts, 1));
@@ -316,11 +293,13 @@ bool mma_reads(const Input& input, Precision precision) {
 
 bool mma_gains_by_copy(const Input& input, Index other_lines, const Gpu& gpu) {
   if (!is_half(input.type) || input.has_chunks()) return false;
-  const double rows = static_cast<double>(input.lines) * static_cast<double>(input.k) / half_side *
-                      static_cast<double>(batch_count(input.batch));
-  const auto uses = static_cast<double>(ceil_div(other_lines, half_mma_tiles[0].cols));
+  const double rows =
+      as_real(input.lines) * as_real(input.k) / half_side * as_real(batch_count(input.batch));
+  const double uses = as_real(ceil_div(other_lines, half_mma_tiles[0].cols));
+  const double bytes = bytes_of(input);
+  const Index run = lies_along_k(input) ? input.k : input.lines;
   return rows * uses * straighten_cycles / gpu.multiprocessors >
-         kernel_cycles + cycles_to_move(2 * bytes_of(input), gpu);
+         cycles_to_repack(bytes, bytes / as_real(2 * run), false, false, gpu);
 }
 
 MmaArguments plan_mma(const Problem& p, const Gpu& gpu, const Force& force) {

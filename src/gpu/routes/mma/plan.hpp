@@ -43,20 +43,20 @@ struct MmaTile {
 /// From large products down to small ones, whose few blocks need more stages to hide their loads.
 /// The last is for batches of small matrices, where more threads would only add overhead.
 inline constexpr std::array real_mma_tiles{
-    MmaTile{128, 64, 128, 3, 2, 95, 2200}, MmaTile{64, 64, 128, 3, 4, 91, 500},
-    MmaTile{32, 64, 128, 4, 4, 82, 600}, MmaTile{32, 32, 128, 6, 4, 75, 500},
-    MmaTile{32, 32, 32, 2, 16, 65, 150}};
+    MmaTile{128, 64, 128, 3, 2, 116, 2440}, MmaTile{64, 64, 128, 3, 4, 111, 930},
+    MmaTile{32, 64, 128, 4, 4, 96, 760}, MmaTile{32, 32, 128, 6, 4, 80, 710},
+    MmaTile{32, 32, 32, 2, 16, 88, 290}};
 inline constexpr std::array complex_mma_tiles{MmaTile{64, 64, 128, 4, 2, 95, 2200},
                                               MmaTile{32, 32, 128, 6, 4, 88, 500}};
 /// For bytes and tf32.
-inline constexpr std::array narrow_mma_tiles{MmaTile{128, 128, 256, 3, 1, 70, 4000},
-                                             MmaTile{64, 64, 128, 3, 4, 55, 500}};
+inline constexpr std::array narrow_mma_tiles{MmaTile{128, 128, 256, 3, 1, 16, 2490},
+                                             MmaTile{64, 64, 128, 3, 4, 11, 740}};
 /// For f16 and bf16. `stages` is the most that a plan takes. The last three are for a thin operand,
 /// and for products so small that latency limits them.
 inline constexpr std::array half_mma_tiles{
-    MmaTile{128, 128, 128, 4, 2, 70, 1000}, MmaTile{64, 64, 128, 6, 4, 50, 450},
-    MmaTile{32, 128, 128, 6, 4, 50, 500}, MmaTile{128, 32, 128, 6, 4, 50, 500},
-    MmaTile{32, 32, 256, 8, 3, 25, 400}};
+    MmaTile{128, 128, 128, 4, 2, 50, 280}, MmaTile{64, 64, 128, 6, 4, 64, 130},
+    MmaTile{32, 128, 128, 6, 4, 34, 10}, MmaTile{128, 32, 128, 6, 4, 42, 210},
+    MmaTile{32, 32, 256, 8, 3, 8, 150}};
 
 /// The steps of K in a slab of halves, and the most lines in one of its panels.
 inline constexpr int half_side = slab_bytes / 2;

@@ -18,10 +18,6 @@ constexpr int max_dots_thin = 4;
 constexpr int min_dots_loads = 8;
 /// Neighbouring threads that read one run of memory, which then fills two cache lines.
 constexpr int run_threads = 16;
-/// Measured limits; see `prefers_tiles`.
-constexpr Index small_product_bytes = Index{96} * 1024;
-constexpr Index large_operand_bytes = Index{24} * 1024 * 1024;
-constexpr Index large_operand_lines = 256;
 
 void plan_dots(const Inputs& in, SkinnyArguments& args) {
   const Input& wide = in.wide;
@@ -52,19 +48,6 @@ void plan_dots(const Inputs& in, SkinnyArguments& args) {
   const Index parts = std::min(threads / lines / d.k_threads, wide.k / (step * min_dots_loads));
   in.cut(line_threads * line_pack, in.forced_parts > 0 ? in.forced_parts : parts, step,
          longest_chain * d.k_threads, args);
-}
-
-/// If they can read both operands in place, the tiled routes are faster for a batch of small
-/// products, and for a large f32 operand that two sub-groups of this route would each have to widen
-/// to f64.
-bool prefers_tiles(const Inputs& in, const SkinnyArguments& args) {
-  if (args.stream.tall || !in.wide.has_chunks() || !in.thin.has_chunks()) return false;
-  const Index line_bytes = in.wide.k * in.bytes;
-  if (in.items > in.gpu.multiprocessors && in.thin.lines > engine_side / 2) {
-    return in.wide.lines + in.thin.lines <= small_product_bytes / line_bytes;
-  }
-  if (in.wide.lines < std::max(large_operand_lines, large_operand_bytes / line_bytes)) return false;
-  return in.bytes == 4 && in.thin.lines > engine_side;
 }
 
 /// The streaming kernel is better with a tile's worth of sums, with short lines along K, and where
@@ -116,9 +99,10 @@ std::optional<SkinnyArguments> plan_skinny(const Problem& p, const Gpu& gpu, con
     return args;
   };
   const bool can_dot = in.thin.lines <= max_dots_thin;
-  const bool is_free = force.route == Force::Route::any;
-  const bool prefers_native = is_free && gpu.native != nullptr && gpu.native->beats_skinny(p);
-  if (prefers_native && in.bytes == 1) return {};
+  // Bytes have only the dots kernel here.
+  if (in.bytes == 1 && force.route == Force::Route::any && gpu.native != nullptr &&
+      gpu.native->beats_dots(p))
+    return {};
   if (!can_stream(in)) return can_dot ? std::optional(plan(false)) : std::nullopt;
   if (force.skinny != Force::SkinnyKernel::any) {
     return plan(!can_dot || force.skinny == Force::SkinnyKernel::stream);
@@ -128,7 +112,6 @@ std::optional<SkinnyArguments> plan_skinny(const Problem& p, const Gpu& gpu, con
     const SkinnyArguments dots = plan(false);
     if (prefers_dots(in, dots, stream)) return dots;
   }
-  if (prefers_native || (is_free && prefers_tiles(in, stream))) return {};
   return stream;
 }
 

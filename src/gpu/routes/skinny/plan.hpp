@@ -94,6 +94,7 @@ struct SkinnyArguments {
   Index shares;
   SkinnyStream stream;
   SkinnyDots dots;
+  float cycles;           ///< an estimate of the streaming kernel's time
   DeviceProblem problem;  ///< with the wide operand as A
 };
 

@@ -1,4 +1,5 @@
 // Plans the skinny route's streaming kernel, which has one block on each multiprocessor.
+#include "gpu/routes/cycles.hpp"
 #include "gpu/routes/skinny/plan_inputs.hpp"
 
 namespace matloom::gpu {
@@ -27,6 +28,22 @@ constexpr int short_line_bytes = 4096;
 constexpr double headroom = 1.4;
 constexpr double share_cost = 32 * 1024;
 constexpr double total_cost = 128 * 1024;
+
+/// The kernel's time, in cycles: to start, for each share, and at least for each step.
+constexpr double start_cycles = 4070;
+constexpr double share_cycles = 2050;
+constexpr double step_cycles = 468;
+/// In a multiprocessor: to start a copy of any width, and one of a skewed row.
+constexpr double unit_cycles = 0.253;
+constexpr double skewed_unit_cycles = 1.11;
+/// What a sub-group takes for 16 steps of K: of halves, of skewed ones, and of f32 or f64.
+constexpr double half_square_cycles = 140;
+constexpr double skewed_square_cycles = 173;
+constexpr double wide_square_cycles = 412;
+/// In a multiprocessor, for an element of C: in a pack, alone, or added across sub-groups.
+constexpr double pack_store_cycles = 0.162;
+constexpr double single_store_cycles = 0.612;
+constexpr double total_store_cycles = 1.76;
 
 /// With less shared memory than this, the steps would be too short to be worth streaming.
 constexpr int min_shared_bytes = 96 * 1024;
@@ -126,12 +143,11 @@ Cutting cut_evenly(const Inputs& in, Index parts) {
   d.lines = static_cast<int>(std::min(round_up(ceil_div(m, rounds * blocks / matrices), step), m));
   d.rounds = ceil_div(ceil_div(m, d.lines) * matrices, blocks);
 
-  const auto real = [](Index x) { return static_cast<double>(x); };
-  const double line = real(in.wide.k) * in.bytes;
-  const double share = real(d.lines + in.thin.lines) * line / real(parts) + share_cost;
-  double traffic = real(m + in.thin.lines) * line;
-  if (parts > 1) traffic += 2 * real(parts * m * in.thin.lines) * sum_bytes(in);
-  d.cost = std::max(real(d.rounds) * share, traffic * real(in.items) * headroom / blocks);
+  const double line = as_real(in.wide.k) * in.bytes;
+  const double share = as_real(d.lines + in.thin.lines) * line / as_real(parts) + share_cost;
+  double traffic = as_real(m + in.thin.lines) * line;
+  if (parts > 1) traffic += 2 * as_real(parts * m * in.thin.lines) * sum_bytes(in);
+  d.cost = std::max(as_real(d.rounds) * share, traffic * as_real(in.items) * headroom / blocks);
   if (parts > 1) d.cost += total_cost;
   return d;
 }
@@ -208,6 +224,31 @@ SkinnyStores choose_stores(const Inputs& in, const SkinnyArguments& args) {
   return p.n % 2 == 0 && has_packs(col, row, 2) ? SkinnyStores::pairs : SkinnyStores::singles;
 }
 
+double estimate_cycles(const Inputs& in, const SkinnyArguments& args) {
+  const SkinnyStream& s = args.stream;
+  const Parts& parts = args.problem.parts;
+  const double depth = as_real(std::min<Index>(s.depth, parts.length));
+  const double units =
+      depth * in.bytes * (as_real(s.lines) / s.wide.unit + as_real(in.thin.lines) / s.thin.unit);
+  const double square = in.bytes > 2 ? wide_square_cycles
+                        : s.skewed   ? skewed_square_cycles
+                                     : half_square_cycles;
+  const Index squares = ceil_div(s.lines, engine_side << s.wide_subgroups_log) *
+                        ceil_div(s.depth, engine_side << s.k_subgroups_log);
+  const double store = s.stores == SkinnyStores::totals    ? total_store_cycles
+                       : s.stores <= SkinnyStores::singles ? single_store_cycles
+                                                           : pack_store_cycles;
+  const double step =
+      step_cycles +
+      overlap<1>(units * (s.skewed ? skewed_unit_cycles : unit_cycles), as_real(squares) * square);
+  const Index steps = ceil_div(args.lines, s.lines) * ceil_div(parts.length, s.depth);
+  const double share =
+      share_cycles + as_real(steps) * step + as_real(args.lines * in.thin.lines) * store;
+  const double work = as_real(ceil_div(args.shares, s.blocks)) * share;
+  return start_cycles + overlap<2>(work, memory_cycles(in.problem, in.gpu)) +
+         cycles_to_add(in.problem, parts.count, in.gpu);
+}
+
 }  // namespace
 
 bool can_stream(const Inputs& in) {
@@ -233,6 +274,7 @@ void plan_stream(const Inputs& in, SkinnyArguments& args) {
   s.sums_pitch = (engine_side << s.thin_subgroups_log) + 1;
   const int sums = (engine_side << (s.wide_subgroups_log + s.k_subgroups_log)) * s.sums_pitch;
   s.shared_bytes = s.sums_start + (s.stores == SkinnyStores::totals ? sums * sum_bytes(in) : 0);
+  args.cycles = static_cast<float>(estimate_cycles(in, args));
 }
 
 }  // namespace matloom::gpu

@@ -198,16 +198,8 @@ SmallArguments plan_boxes(const Problem& p, const Boxing& boxing, const Gpu& gpu
     args.row_spread = choose_spread(args.a.row, args.a.col);
     args.col_spread = choose_spread(args.b.col, args.b.row);
   }
+  args.cycles = static_cast<float>(small_cycles(p, args, gpu));
   return args;
-}
-
-/// The mma route's smallest tile for the wide types is as large as a small matrix can be, and
-/// is the faster where little of it stays empty.
-bool fills_mma_tile(const Problem& p, const Gpu& gpu) {
-  const auto [least, most] = std::minmax({p.m, p.n, p.k});
-  return gpu.fast_f64 && kind_of(p.a.type) >= Kind::real && size_of(p.a.type) >= 4 &&
-         !p.batch_invariant && 8 * least > 7 * small_side && most <= small_side &&
-         batch_count(p.batch) > gpu.multiprocessors && !needs_repack(p);
 }
 
 /// Whether a kernel stores C's type: that of A and B, or that of the sum of bytes or halves.
@@ -221,7 +213,7 @@ bool has_kernel(const Problem& p) {
 }  // namespace
 
 std::optional<SmallArguments> plan_small(const Problem& p, const Gpu& gpu, const Force& force) {
-  if (!has_kernel(p) || (force.route == Force::Route::any && fills_mma_tile(p, gpu))) return {};
+  if (!has_kernel(p)) return {};
   const auto boxing = find_boxing(p, gpu);
   if (!boxing) return {};
   const SmallArguments args = plan_boxes(p, *boxing, gpu, force);

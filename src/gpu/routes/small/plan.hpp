@@ -98,6 +98,7 @@ struct SmallArguments {
   Divisor tiles_down;  ///< in one item of a box
   Divisor tiles_across;
   int shared_bytes;
+  float cycles;  ///< an estimate of the time
   Staging a;
   Staging b;
   Staging c;

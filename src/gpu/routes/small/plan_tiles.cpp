@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "gpu/routes/cycles.hpp"
 #include "gpu/routes/small/plan_staging.hpp"
 
 namespace matloom::gpu {
@@ -22,6 +23,20 @@ constexpr int read_cost = 2;
 constexpr int subgroup_tile_cost = 60;
 /// What a read adds if each lane has an item of its own, and the items are whole chunks apart.
 constexpr int conflict_cost = 6;
+
+/// The kernel's time, in cycles: to start, and what each block waits for memory and barriers.
+constexpr double start_cycles = 5010;
+constexpr double box_latency = 129;
+/// For one of those instructions: in a multiprocessor, and in a block that runs alone.
+constexpr double issue_cycles = 0.293;
+constexpr double lone_issue_cycles = 0.474;
+/// In a multiprocessor, to move a chunk and a single element; and what a block waits for each
+/// element that it cannot load asynchronously.
+constexpr double chunk_cycles = 0.485;
+constexpr double element_cycles = 0.164;
+constexpr double stall_cycles = 2.84;
+/// As many blocks as a multiprocessor's registers hold.
+constexpr int most_resident = 8;
 
 Index subgroup_instructions(const Problem& p, const Box& box, SmallTile tile, const Gpu& gpu) {
   const Index count = box.items * ceil_div(box.rows, tile.rows) * ceil_div(box.cols, tile.cols);
@@ -59,6 +74,25 @@ SmallTile choose_small_tile(const Problem& p, const Box& box, const Gpu& gpu, co
   if (force.tile >= 0) return usable[force.tile % usable.size()];
   return std::ranges::min(usable, {},
                           [&](SmallTile x) { return subgroup_instructions(p, box, x, gpu); });
+}
+
+double small_cycles(const Problem& p, const SmallArguments& args, const Gpu& gpu) {
+  double moves = 0;
+  double stalls = 0;
+  for (const Staging* x : {&args.a, &args.b, &args.c}) {
+    const double elements = as_real(x->size) / size_of(x == &args.c ? p.c.type : p.a.type);
+    moves += x->moves == Moves::elements ? elements * element_cycles
+                                         : x->size * chunk_cycles / chunk_bytes;
+    if (x->stalls && x != &args.c) stalls += elements * stall_cycles;
+  }
+  const double instructions = as_real(subgroup_instructions(p, args.box, args.tile, gpu));
+  const double work = moves + instructions * issue_cycles;
+  const double alone = box_latency + moves + stalls + instructions * lone_issue_cycles;
+  const Index turns = ceil_div(args.walk.count(), gpu.multiprocessors);
+  const int resident = std::clamp(gpu.shared_bytes / args.shared_bytes, 1, most_resident);
+  return start_cycles + overlap<2>(as_real(turns) * work,
+                                   as_real(ceil_div(turns, resident)) * alone,
+                                   memory_cycles(p, gpu));
 }
 
 Spread choose_spread(int line_stride, int k_stride) {

@@ -1,4 +1,4 @@
-// Chooses the tile in which the small kernels sum a box.
+// Chooses the tile in which the small kernels sum a box, and estimates their time.
 #pragma once
 
 #include "gpu/routes/small/plan.hpp"
@@ -10,6 +10,9 @@ bool has_wide_subgroup_tiles(const Problem& problem, const Gpu& gpu);
 
 SmallTile choose_small_tile(const Problem& problem, const Box& box, const Gpu& gpu,
                             const Force& force);
+
+/// The kernel's time; see routes/cycles.hpp.
+double small_cycles(const Problem& problem, const SmallArguments& args, const Gpu& gpu);
 
 /// For lines and steps of K that lie so many bytes apart in shared memory.
 Spread choose_spread(int line_stride, int k_stride);

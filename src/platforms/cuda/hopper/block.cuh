@@ -1,5 +1,5 @@
 // Products on Hopper's tensor cores. A block stays on its multiprocessor and takes tiles of C in
-// turn. One thread has TMA fill a ring of stages with A and B. One or two warpgroups multiply the
+// turn. One thread has TMA fill a ring of stages with A and B. Up to four warpgroups multiply the
 // stages, 64 rows each, and store their sums. The numbers of groups and stages, and the cluster,
 // are arguments, because they change no instruction of the inner loop.
 #pragma once
@@ -13,30 +13,35 @@ namespace matloom::gpu::cuda {
 inline constexpr int group_threads = 32 * group_warps;
 
 /// A kernel's `S` derives from this, and adds `compute`: what a warp does with a tile.
-template <int Cols, bool Triangles, bool Split = false>
+template <int Cols, bool Triangles, bool Split = false, int Groups = 2, int Layers = 1>
 struct Shape {
+  static constexpr int most_groups = Groups;
+  static constexpr int layers = Layers;
   static constexpr int sums = Cols / 2;
-  static constexpr int b_boxes = Cols / box_lines;
-  static constexpr bool triangles = Triangles;
+  static constexpr int b_boxes = (Cols + box_lines - 1) / box_lines;
+  using Schedule = Tiles<Triangles>;
+  using Output = OutputSlots;
   static constexpr int slices = Split ? 2 : 1;
-  /// Whether the groups need more than an even share of the registers. They then take those of a
-  /// third group, which the loading thread is part of.
-  static constexpr bool borrows = Split || Cols > 128;
+  /// Whether the groups need more than an even share of the registers. They then take those of one
+  /// more group, which the loading thread is part of.
+  static constexpr bool borrows = Split || Cols > (Groups == 2 ? 128 : 80);
+  static constexpr int group_registers = Groups == 2 ? 232 : Groups == 3 ? 160 : 112;
+  static constexpr int loader_registers = Groups == 2 ? 40 : 32;
   static constexpr int loader_threads = borrows ? group_threads : 32;
-  static constexpr int resident = Cols == 64 ? 2 : 1;
+  static constexpr int resident = Cols <= 64 && Groups == 2 ? 2 : 1;
 };
 
 template <class S>
-__global__ void __launch_bounds__(2 * group_threads + S::loader_threads, S::resident)
+__global__ void __launch_bounds__(S::most_groups* group_threads + S::loader_threads, S::resident)
     multiply_on_hopper(const __grid_constant__ HopperLaunch launch,
                        const __grid_constant__ Operands operands, Index /*first_block*/) {
   extern __shared__ __align__(1024) std::byte shared[];
   const HopperArguments& args = launch.args;
-  const int warps = args.tile.groups * group_warps;
-  const int stage_bytes = S::slices * (args.tile.groups + S::b_boxes) * box_bytes;
+  const int warps = args.tile.groups * (group_warps / S::layers);
+  const int stage_bytes = args.stage_bytes;
   std::byte* const slots = shared + args.stages * stage_bytes;
 
-  const Ring ring{shared_address(shared), shared_address(slots + warps * warp_slots * slot_bytes),
+  const Ring ring{shared_address(shared), shared_address(slots + warps * S::Output::warp_bytes),
                   stage_bytes, args.stages};
   // `uniform` lets the compiler keep wgmma's descriptors in registers that the whole warp shares.
   const int warp = uniform(static_cast<int>(subgroup_id()));
@@ -56,19 +61,19 @@ __global__ void __launch_bounds__(2 * group_threads + S::loader_threads, S::resi
   }
   // The other warps find their first tile meanwhile.
   if (warp == 0) pass_block_barrier();
-  Tiles<S::triangles> tiles(args);
+  typename S::Schedule tiles(args);
   if (warp != 0) wait_at_block_barrier();
   if (args.tile.cluster > 1) synchronize_cluster();
   admit_next_kernel();
 
   if (warp >= warps) {
-    if constexpr (S::borrows) shrink_registers<40>();
+    if constexpr (S::borrows) shrink_registers<S::loader_registers>();
     if (warp == warps && is_elected()) load_tiles<S>(launch, tiles, ring);
   } else {
-    if constexpr (S::borrows) grow_registers<232>();
+    if constexpr (S::borrows) grow_registers<S::group_registers>();
     RingReader reader{ring, warp / group_warps * box_bytes, args.tile.groups * box_bytes,
                       args.tile.cluster};
-    OutputSlots own(launch, slots + warp * warp_slots * slot_bytes, warp * slot_rows);
+    typename S::Output own(launch, slots, warp);
     wait_for_earlier_kernel();
     do {
       std::uint32_t sums[S::sums] = {};
@@ -83,7 +88,7 @@ __global__ void __launch_bounds__(2 * group_threads + S::loader_threads, S::resi
 template <class S>
 Kernel hopper_kernel(const HopperArguments& args) {
   return {reinterpret_cast<const void*>(multiply_on_hopper<S>), args.blocks,
-          args.tile.groups * group_threads + S::loader_threads, args.shared_bytes, true};
+          32 * args.tile.warps() + S::loader_threads, args.shared_bytes, true};
 }
 
 /// The kernel for `S<cols>`.

@@ -49,6 +49,7 @@ struct Split : Shape<redo_tile, true, true> {
 
 Kernel kernel_for(const HopperLaunch& launch) {
   const HopperArguments& args = launch.args;
+  if (args.tile.fitted) return fitted_kernel(args);
   if (launch.plain) return plain_kernel(args);
   return args.split ? hopper_kernel<Split>(args) : hopper_kernel<General>(args);
 }

@@ -13,7 +13,7 @@ namespace matloom::gpu::cuda {
 struct HopperLaunch {
   CUtensorMap a;
   CUtensorMap b;
-  CUtensorMap c;  ///< only set if the plan maps C
+  CUtensorMap c;  ///< only set if TMA stores C
   bool plain;     ///< whether the plain kernel serves
   HopperArguments args;
 };
@@ -22,6 +22,7 @@ HopperLaunch map_operands(const HopperArguments& args, const Operands& operands)
 
 Kernel kernel_for(const HopperLaunch& launch);
 Kernel plain_kernel(const HopperArguments& args);
+Kernel fitted_kernel(const HopperArguments& args);
 Kernel kernel_for(const SliceArguments& args);
 
 }  // namespace matloom::gpu::cuda

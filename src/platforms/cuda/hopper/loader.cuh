@@ -41,13 +41,13 @@ struct Feed {
 /// A stage holds A's boxes and then B's, and then the same for the low slices. In a pair of blocks,
 /// each loads half of B for both.
 template <class S>
-__device__ __forceinline__ void load_tiles(const HopperLaunch& launch, Tiles<S::triangles> tiles,
+__device__ __forceinline__ void load_tiles(const HopperLaunch& launch, typename S::Schedule tiles,
                                            Ring ring) {
   const HopperArguments& args = launch.args;
   const bool pair = args.tile.cluster > 1;
   const int half = args.b.across ? S::b_boxes / 2 * box_lines : S::sums;
   const int b_first = pair && blockIdx.x % 2 == 1 ? half : 0;
-  const int b_lines = pair && b_first == 0 ? half : 2 * S::sums - b_first;
+  const int b_lines = pair && b_first == 0 ? half : S::b_boxes * box_lines - b_first;
   const int a_lines = args.tile.groups * box_lines;
   do {
     const Tile& tile = tiles.current();
@@ -59,7 +59,7 @@ __device__ __forceinline__ void load_tiles(const HopperLaunch& launch, Tiles<S::
     for (int step = 0; step < tile.steps; ++step, ring.advance()) {
       wait_for_phase(ring.empty(), ring.parity ^ 1);
       expect_bytes(ring.full(), args.load_bytes);
-      a.load<2, S::slices>(launch.a, ring);
+      a.load<S::most_groups * S::layers, S::slices>(launch.a, ring);
       if (pair) {
         b.load<2, S::slices>(launch.b, ring, std::uint16_t{0b11});
       } else {

@@ -8,31 +8,6 @@
 
 namespace matloom::gpu::cuda {
 
-template <class T>
-__device__ __forceinline__ std::uint32_t as_word(T x) {
-  return detail::bit_cast<std::uint32_t>(x);
-}
-
-/// A store under a predicate. For an `if`, the compiler branches round the store and all that leads
-/// to it.
-template <class T>
-__device__ __forceinline__ void store_if(bool wanted, T* to, T value) {
-  const int test = wanted ? 1 : 0;
-  if constexpr (sizeof(T) == 1) {
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b8 [%1], %2;}" ::"r"(test),
-                 "l"(to), "r"(static_cast<int>(value))
-                 : "memory");
-  } else if constexpr (sizeof(T) == 2) {
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b16 [%1], %2;}" ::"r"(test),
-                 "l"(to), "h"(detail::bit_cast<std::uint16_t>(value))
-                 : "memory");
-  } else {
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b32 [%1], %2;}" ::"r"(test),
-                 "l"(to), "r"(as_word(value))
-                 : "memory");
-  }
-}
-
 template <int Sums>
 class TileOutput {
   using Words = std::uint32_t[Sums];

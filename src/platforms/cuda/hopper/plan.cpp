@@ -17,6 +17,7 @@ constexpr Index max_stride_bytes = Index{1} << 40;
 constexpr int stages_beside_copy = 6;
 /// CUDA keeps this much of a multiprocessor's shared memory for each block.
 constexpr int reserved_bytes = 1024;
+constexpr int barriers_bytes = 2 * max_stages * 8;
 /// With this many rows in a band, the units that run at once are about a square of C.
 constexpr int band_rows = 2048;
 
@@ -92,10 +93,12 @@ Mapping map_result(const DeviceProblem& p, const std::byte* data) {
   return mappable ? map(bytes, p.n, p.m, p.c.strides.row, planes, slot_rows) : Mapping{};
 }
 
-Units units_of(const Problem& p, const HopperTile& tile, int parts) {
+/// `p` is the problem as the kernel sees it, with its operands exchanged if they are.
+Units units_of(const Problem& p, HopperTile tile, int parts) {
+  tile.exchanged = false;
   const int rows = tile.rows() * tile.cluster;
   const auto down = static_cast<int>(ceil_div(p.m, rows));
-  const int band = band_rows / rows;
+  const auto band = static_cast<int>(std::bit_floor(static_cast<unsigned>(band_rows / rows)));
   const Index count = count_units(p, tile);
   return {.down = down,
           .per_matrix = make_divisor(count / batch_count(p.batch)),
@@ -127,21 +130,56 @@ bool stores_plainly(const HopperArguments& args, DType input) {
          args.problem.n * bytes % chunk_bytes == 0;
 }
 
-void share_memory(const Gpu& gpu, bool follows_copy, HopperArguments& args) {
-  const HopperTile& tile = args.tile;
-  const int slices = args.split ? 2 : 1;
-  const int b_boxes = tile.cols / box_lines;
-  const int stage_bytes = slices * (tile.groups + b_boxes) * box_bytes;
-  const int barriers = 2 * max_stages * 8;
-  const int room = (gpu.shared_bytes + reserved_bytes) / tile.resident - reserved_bytes - barriers;
+int slots_bytes(const HopperTile& tile) {
+  return tile.warps() * (tile.fitted ? fitted_slot_bytes : warp_slots * slot_bytes);
+}
 
-  const int all_slots = tile.groups * group_warps * warp_slots * slot_bytes;
-  args.stages =
-      std::min((room - all_slots) / stage_bytes, follows_copy ? stages_beside_copy : max_stages);
-  args.shared_bytes = args.stages * stage_bytes + all_slots + barriers;
+void share_memory(const Problem& p, const Gpu& gpu, bool follows_copy, HopperArguments& args) {
+  const HopperTile& tile = args.tile;
+  args.stage_bytes = stage_bytes(p, tile);
+  args.stages = std::min(most_stages(p, tile, gpu), follows_copy ? stages_beside_copy : max_stages);
+  args.shared_bytes = args.stages * args.stage_bytes + slots_bytes(tile) + barriers_bytes;
+  const auto b_boxes = static_cast<int>(ceil_div(tile.cols, box_lines));
   const int rows = (args.a.across ? tile.groups : 1) * args.a.box_rows +
                    (args.b.across ? b_boxes : tile.cluster) * args.b.box_rows;
-  args.load_bytes = slices * rows * box_row_bytes;
+  args.load_bytes = (args.split ? 2 : 1) * rows * box_row_bytes;
+}
+
+HopperArguments arguments_for(const Problem& given, const Gpu& gpu, const HopperChoice& chosen,
+                              bool follows_copy) {
+  Problem p = given;
+  if (chosen.tile.exchanged) transpose(p);
+  HopperArguments args;
+  args.split = p.precision == Precision::split;
+  args.tile = chosen.tile;
+  args.sharing = chosen.sharing;
+  args.cycles = chosen.cycles;
+  args.step = box_row_bytes / size_of(p.a.type);
+  // The kernel can convert integer sums to f32 itself, but only for a C of f32: any other type
+  // would be rounded a second time.
+  const bool converts =
+      rounds_bytes(p) && p.c.type == DType::f32 && chosen.parts == 1 && p.k <= longest_byte_sum;
+  args.problem = converts || args.split
+                     ? device_problem(p)
+                     : device_problem(p, chosen.parts, args.step, longest_engine_chain);
+  args.units = units_of(p, args.tile, args.problem.parts.count);
+  const int busy = args.sharing.units == 0 ? args.units.count
+                                           : args.sharing.first + args.sharing.busy_clusters();
+  args.blocks = std::min(busy, count_clusters(args.tile, gpu)) * args.tile.cluster;
+  args.a = map_input(input_a(p), args.tile.rows(), args.split);
+  args.b = map_input(input_b(p), args.tile.cols / args.tile.cluster, args.split);
+  args.c = args.tile.fitted ? Mapping{} : map_result(args.problem, p.c.data);
+  Walk& batch = args.problem.batch;
+  for (int i = 0; i < batch.rank; ++i) {
+    batch.axes[i].a /= args.a.plane_stride;
+    batch.axes[i].b /= args.b.plane_stride;
+    batch.axes[i].c /= args.c.plane_stride;
+  }
+  args.part_planes = args.problem.parts.stride / args.c.plane_stride;
+  args.op = instruction(p, args);
+  args.stores_plainly = args.tile.fitted ? writes_chunks(given) : stores_plainly(args, p.a.type);
+  share_memory(given, gpu, follows_copy, args);
+  return args;
 }
 
 }  // namespace
@@ -161,54 +199,65 @@ bool hopper_reads(const Input& x) {
   return (reads_along_k(x) || across) && planes_of(x).fit(bytes);
 }
 
+bool reads_across(const Input& x) { return !reads_along_k(x); }
+
+int stage_bytes(const Problem& p, const HopperTile& tile) {
+  const bool across = reads_across(tile.exchanged ? input_a(p) : input_b(p));
+  const auto cols = static_cast<int>(across ? round_up(tile.cols, box_lines) : tile.cols);
+  return (p.precision == Precision::split ? 2 : 1) * (tile.rows() + cols) * box_row_bytes;
+}
+
+int most_stages(const Problem& p, const HopperTile& tile, const Gpu& gpu) {
+  const int room = (gpu.shared_bytes + reserved_bytes) / tile.resident - reserved_bytes;
+  return std::min((room - barriers_bytes - slots_bytes(tile)) / stage_bytes(p, tile), max_stages);
+}
+
+bool has_fitted_kernel(const Problem& p) {
+  return size_of(p.a.type) == 2 && p.precision != Precision::split && p.c.type == p.a.type &&
+         p.epilogue.is_identity() && !is_triangular(p) && p.k <= longest_engine_chain &&
+         p.c.col == 1 && reinterpret_cast<std::uintptr_t>(p.c.data) % 2 == 0;
+}
+
+bool writes_chunks(const Problem& p) {
+  return p.n * size_of(p.c.type) % chunk_bytes == 0 &&
+         map_result(device_problem(p), p.c.data).element_bytes != 0;
+}
+
 HopperArguments plan_hopper(const Problem& p, const Gpu& gpu, const Force& force,
                             bool follows_copy) {
-  const TileEstimate chosen = choose_hopper_tile(p, gpu, force);
+  const HopperChoice chosen = choose_hopper_tile(p, gpu, force);
   if (p.symmetry != Symmetry::none && p.precision != Precision::split &&
       force.route == Force::Route::any) {
     // With a short K, summing both triangles is faster than mirroring one. They get the same bits
-    // either way.
+    // either way, as long as no tile's K is cut differently from its mirror image's.
     Problem whole = p;
     whole.symmetry = Symmetry::none;
-    if (choose_hopper_tile(whole, gpu, force).cycles < chosen.cycles)
-      return plan_hopper(whole, gpu, force, follows_copy);
+    const HopperChoice both = choose_hopper_tile(whole, gpu, force);
+    if (both.cycles < chosen.cycles && both.sharing.units == 0)
+      return arguments_for(whole, gpu, both, follows_copy);
   }
-  HopperArguments args;
-  args.split = p.precision == Precision::split;
-  args.tile = chosen.tile;
-  args.step = box_row_bytes / size_of(p.a.type);
-  // The kernel can convert integer sums to f32 itself, but only for a C of f32: any other type
-  // would be rounded a second time.
-  const bool converts =
-      rounds_bytes(p) && p.c.type == DType::f32 && chosen.parts == 1 && p.k <= longest_byte_sum;
-  args.problem = converts || args.split
-                     ? device_problem(p)
-                     : device_problem(p, chosen.parts, args.step, longest_engine_chain);
-  args.units = units_of(p, args.tile, args.problem.parts.count);
-  const int clusters = std::max(gpu.multiprocessors * args.tile.resident / args.tile.cluster, 1);
-  args.blocks = std::min(args.units.count, clusters) * args.tile.cluster;
-  args.a = map_input(input_a(p), args.tile.rows(), args.split);
-  args.b = map_input(input_b(p), args.tile.cols / args.tile.cluster, args.split);
-  args.c = map_result(args.problem, p.c.data);
-  Walk& batch = args.problem.batch;
-  for (int i = 0; i < batch.rank; ++i) {
-    batch.axes[i].a /= args.a.plane_stride;
-    batch.axes[i].b /= args.b.plane_stride;
-    batch.axes[i].c /= args.c.plane_stride;
-  }
-  args.part_planes = args.problem.parts.stride / args.c.plane_stride;
-  args.op = instruction(p, args);
-  args.stores_plainly = stores_plainly(args, p.a.type);
-  share_memory(gpu, follows_copy, args);
-  return args;
+  return arguments_for(p, gpu, chosen, follows_copy);
+}
+
+std::size_t handover_bytes(const HopperArguments& args) {
+  const HopperTile& tile = args.tile;
+  const int tiles = args.sharing.units * std::max(args.sharing.pieces() - 1, 0) * tile.cluster;
+  const std::size_t warp_bytes = sizeof(float) * slot_rows * tile.cols + sizeof(std::uint64_t);
+  return warp_bytes * tiles * tile.groups * group_warps;
 }
 
 std::string describe(const HopperArguments& args) {
   const HopperTile& tile = args.tile;
+  const Sharing& sharing = args.sharing;
   return text("hopper kernel, ", args.split ? "split f32, " : "",
-              args.op == Wgmma::tf32 ? "tf32, " : "", tile.rows(), "x", tile.cols, " tiles",
+              args.op == Wgmma::tf32 ? "tf32, " : "", tile.rows(), "x", tile.cols,
+              tile.fitted ? " fitted" : "", " tiles", tile.exchanged ? " of C's transpose" : "",
               tile.cluster > 1 ? " in pairs" : "", ", ", args.stages, " stages",
-              gpu::describe(args.problem.parts));
+              tile.resident > 1 ? text(", ", tile.resident, " blocks a multiprocessor") : "",
+              gpu::describe(args.problem.parts),
+              sharing.units > 0 ? text(", the last wave's K in ", sharing.pieces(), " parts",
+                                       sharing.helpers > 0 ? " with helpers" : "")
+                                : "");
 }
 
 }  // namespace matloom::gpu::cuda

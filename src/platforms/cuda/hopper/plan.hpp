@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpu/routes/route.hpp"
+#include "platforms/cuda/hopper/plan_sharing.hpp"
 
 namespace matloom::gpu::cuda {
 
@@ -16,6 +17,19 @@ inline constexpr int slot_bytes = slot_rows * box_row_bytes;
 inline constexpr int warp_slots = 2;
 inline constexpr int group_warps = 4;
 inline constexpr int max_stages = 12;
+/// The fitted kernels have every multiple of this as their tile's width.
+inline constexpr int fitted_step = 16;
+inline constexpr int max_tile_cols = 256;
+/// Those kernels have one smaller slot for each warp, which leaves room for more stages.
+inline constexpr int fitted_slot_bytes = 1024;
+
+/// As many as the registers hold the sums of, if each is four warps of its own.
+MATLOOM_HOST_DEVICE constexpr int most_fitted_groups(int cols) {
+  return cols <= 128 ? 4 : cols <= 192 ? 3 : 2;
+}
+/// Up to this width a fitted tile can have four groups' rows all the same: two groups then take two
+/// layers of 128 rows.
+inline constexpr int max_layered_cols = 176;
 
 /// The instructions, in fours: bit 0 is a property of A and bit 1 the same of B. 16-bit operands
 /// may run along K or across it, along M or N; the others must run along K.
@@ -49,12 +63,17 @@ struct Mapping {
 };
 
 struct HopperTile {
-  int groups;    ///< of four warps, each with 64 rows
-  int cols;      ///< 64, 128, 192 or 256
-  int cluster;   ///< blocks, one below the other, that share their loads of B
-  int resident;  ///< blocks on a multiprocessor
+  int groups;              ///< of four warps, each with 64 rows
+  int cols;                ///< a multiple of 64, or for a fitted kernel of `fitted_step`
+  int cluster;             ///< blocks, one below the other, that share their loads of B
+  int resident;            ///< blocks on a multiprocessor
+  bool fitted = false;     ///< whether it takes one of those kernels; see fitted.cu
+  bool exchanged = false;  ///< whether that computes C's transpose
 
   [[nodiscard]] constexpr int rows() const { return groups * box_lines; }
+  [[nodiscard]] constexpr int layers() const { return groups > most_fitted_groups(cols) ? 2 : 1; }
+  /// Those that multiply.
+  [[nodiscard]] constexpr int warps() const { return groups / layers() * group_warps; }
 };
 
 /// A unit is the tiles of one cluster for one part of K. Clusters take them in turn.
@@ -71,14 +90,14 @@ struct Units {
 struct HopperArguments {
   Wgmma op;
   bool split;  ///< whether A and B are slices; see plan_split.hpp
-  bool
-      stores_plainly;  ///< whether TMA can store all of C, in the type of the sums or of the inputs
+  /// Whether all of C can be stored in chunks, in the type of the sums or of the inputs.
+  bool stores_plainly;
   HopperTile tile;
   Units units;
+  Sharing sharing;
   int blocks;
-
   int stages;
-
+  int stage_bytes;
   int step;        ///< of K in a stage
   int load_bytes;  ///< that a stage receives
   int shared_bytes;
@@ -87,6 +106,7 @@ struct HopperArguments {
   Mapping c;
   Index part_planes;      ///< of C, from one part to the next
   DeviceProblem problem;  ///< the strides of its batch count planes
+  double cycles;
 };
 
 /// Whether it has a kernel for the problem in this format.
@@ -95,10 +115,34 @@ bool hopper_has(const Problem& problem, DType format, Precision precision);
 /// Whether TMA and `wgmma` read `x` in place.
 bool hopper_reads(const Input& x);
 
+/// All that the planner is free to choose.
+struct HopperChoice {
+  HopperTile tile;
+  int parts;  ///< of K, for a second kernel to add
+  Sharing sharing;
+  double cycles;  ///< the model's estimate
+};
+
+/// Whether TMA loads `x` in rows that are each one step of K.
+bool reads_across(const Input& x);
+
+/// The bytes of a stage, and the most stages that fit.
+int stage_bytes(const Problem& problem, const HopperTile& tile);
+int most_stages(const Problem& problem, const HopperTile& tile, const Gpu& gpu);
+
+/// Whether the fitted kernels can compute it.
+bool has_fitted_kernel(const Problem& problem);
+
+/// Whether each row of C is whole chunks, which TMA could store.
+bool writes_chunks(const Problem& problem);
+
 /// With `Precision::split`, A and B are the high slices. `follows_copy` says that a kernel runs
 /// ahead.
 HopperArguments plan_hopper(const Problem& problem, const Gpu& gpu, const Force& force,
                             bool follows_copy);
+
+/// The workspace through which clusters that share K pass their sums; see handover.cuh.
+std::size_t handover_bytes(const HopperArguments& args);
 
 std::string describe(const HopperArguments& args);
 

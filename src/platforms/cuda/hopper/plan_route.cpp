@@ -1,6 +1,7 @@
 #include "platforms/cuda/hopper/plan_route.hpp"
 
 #include "gpu/planner.hpp"
+#include "platforms/cuda/hopper/plan_tiles.hpp"
 
 namespace matloom::gpu::cuda {
 namespace {
@@ -21,10 +22,12 @@ class HopperRoute final : public NativeRoute {
 
   [[nodiscard]] bool reads(const Input& input) const override { return hopper_reads(input); }
 
-  [[nodiscard]] bool beats_skinny(const Problem& p) const override {
+  [[nodiscard]] bool beats_dots(const Problem& p) const override {
     return hopper_has(p, format_of(p), Precision::full) && hopper_reads(input_a(p)) &&
            hopper_reads(input_b(p)) && std::min(std::max(p.m, p.n), p.k) >= streaming_side;
   }
+
+  [[nodiscard]] int forced_tiles() const override { return forced_hopper_tiles; }
 
   [[nodiscard]] Native plan(const Problem& p, const Gpu& gpu, const Force& force,
                             bool follows_copy) const override {

@@ -10,7 +10,11 @@
 namespace matloom::gpu::cuda {
 
 struct HopperStep final : NativeStep {
-  explicit HopperStep(const HopperArguments& args) : arguments(args) { problem = args.problem; }
+  explicit HopperStep(const HopperArguments& args) : arguments(args) {
+    problem = args.problem;
+    bytes = handover_bytes(args);
+    cycles = args.cycles;
+  }
   explicit HopperStep(const SliceArguments& args) : arguments(args) { bytes = args.copy.bytes; }
 
   [[nodiscard]] std::string describe() const override;

@@ -18,6 +18,11 @@ struct Tile {
   Index c_plane;  ///< from the first matrix's
 };
 
+struct SharedTile : Tile {
+  int piece;  ///< see `Piece::number`
+  int place;  ///< among the last wave's tiles
+};
+
 struct UnitPlace {
   unsigned row;
   unsigned col;
@@ -120,6 +125,39 @@ class Tiles {
   const HopperArguments& args_;
   int unit_;
   Tile tile_;
+};
+
+/// The same where the last wave's K may be shared. The problem then has no parts.
+class SharedTiles {
+ public:
+  __device__ explicit SharedTiles(const HopperArguments& args)
+      : args_(args), pieces_(static_cast<int>(blockIdx.x >> shift())) {
+    advance();
+  }
+
+  [[nodiscard]] __device__ const SharedTile& current() const { return tile_; }
+
+  __device__ __forceinline__ bool advance() {
+    const int steps =
+        (static_cast<int>(args_.problem.k) + args_.step - 1) >> (__ffs(args_.step) - 1);
+    Piece piece;
+    if (!pieces_.take(args_.sharing, static_cast<int>(blockIdx.x >> shift()),
+                      static_cast<int>(gridDim.x >> shift()), steps, piece))
+      return false;
+    const int rank = static_cast<int>(blockIdx.x & shift());
+    tile_ = {find_tile<false>(args_, piece.unit, rank), piece.number,
+             (piece.unit - args_.sharing.first) * args_.tile.cluster + rank};
+    tile_.first_k = piece.first_step * args_.step;
+    tile_.steps = piece.steps;
+    return true;
+  }
+
+ private:
+  [[nodiscard]] __device__ int shift() const { return args_.tile.cluster - 1; }
+
+  const HopperArguments& args_;
+  Pieces pieces_;
+  SharedTile tile_{};
 };
 
 /// One thread's place in the ring. Each stage has two barriers: its loads complete `full`, and the

@@ -13,10 +13,49 @@ inline constexpr int slot_words = box_row_bytes / 4;
 
 __device__ __forceinline__ int warp_lane() { return static_cast<int>(lane_id()); }
 
+/// A byte of a row of a slot, in TMA's 128-byte swizzle.
+__device__ __forceinline__ int swizzled(int row, int byte) {
+  return row * box_row_bytes + (byte ^ (row & 7) * chunk_bytes);
+}
+
+template <class T>
+__device__ __forceinline__ std::uint32_t as_word(T x) {
+  return detail::bit_cast<std::uint32_t>(x);
+}
+
+/// A store under a predicate. For an `if`, the compiler branches round the store and all that leads
+/// to it.
+template <class T>
+__device__ __forceinline__ void store_if(bool wanted, T* to, T value) {
+  const int test = wanted ? 1 : 0;
+  if constexpr (sizeof(T) == 1) {
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b8 [%1], %2;}" ::"r"(test),
+                 "l"(to), "r"(static_cast<int>(value))
+                 : "memory");
+  } else if constexpr (sizeof(T) == 2) {
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b16 [%1], %2;}" ::"r"(test),
+                 "l"(to), "h"(detail::bit_cast<std::uint16_t>(value))
+                 : "memory");
+  } else {
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b32 [%1], %2;}" ::"r"(test),
+                 "l"(to), "r"(as_word(value))
+                 : "memory");
+  }
+}
+
+template <class Half>
+__device__ __forceinline__ std::uint32_t round_pair(std::uint32_t low, std::uint32_t high) {
+  const float pair[] = {__uint_as_float(low), __uint_as_float(high)};
+  return detail::bit_cast<std::uint32_t>(Store<float>::identity().round<Half, 2>(pair));
+}
+
 class OutputSlots {
  public:
-  __device__ OutputSlots(const HopperLaunch& launch, std::byte* memory, int first_row)
-      : launch_(launch), memory_(memory), first_row_(first_row) {}
+  static constexpr int warp_bytes = warp_slots * slot_bytes;
+
+  /// `slots` are the whole block's.
+  __device__ OutputSlots(const HopperLaunch& launch, std::byte* slots, int warp)
+      : launch_(launch), memory_(slots + warp * warp_bytes), first_row_(warp * slot_rows) {}
 
   /// The first of the warp's rows.
   [[nodiscard]] __device__ int top(const Tile& tile) const { return tile.top + first_row_; }
@@ -66,11 +105,6 @@ class OutputSlots {
   }
 
  private:
-  /// A byte of a row of a slot, in TMA's 128-byte swizzle.
-  static __device__ __forceinline__ int swizzled(int row, int byte) {
-    return row * box_row_bytes + (byte ^ (row & 7) * chunk_bytes);
-  }
-
   template <class Half, int Sums>
   static __device__ __forceinline__ void fill_halves(std::byte* slot, int i,
                                                      const std::uint32_t (&sums)[Sums]) {
@@ -80,8 +114,7 @@ class OutputSlots {
 #pragma unroll
       for (int q = 0; q < 4; ++q) {
         const int at = 32 * i + 8 * j + 2 * q;
-        const float pair[] = {__uint_as_float(sums[at]), __uint_as_float(sums[at + 1])};
-        pairs[q] = detail::bit_cast<std::uint32_t>(Store<float>::identity().round<Half, 2>(pair));
+        pairs[q] = round_pair<Half>(sums[at], sums[at + 1]);
       }
       const int byte = (2 * j + warp_lane() / 16) * chunk_bytes;
       store_matrices(__cvta_generic_to_shared(slot) + swizzled(warp_lane() % 16, byte), pairs);

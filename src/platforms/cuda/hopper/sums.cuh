@@ -25,7 +25,8 @@ struct RingReader {
     if (lane < cluster) arrive_in(lane, empty);
   }
 
-  /// Starts the products of the current stage, or of its low slices at the given offsets.
+  /// Starts the products of the current stage, or of its low slices or next layer at the given
+  /// offsets.
   template <Wgmma Op, int Sums>
   __device__ __forceinline__ void multiply(std::uint32_t (&sums)[Sums], bool adds, int a_low = 0,
                                            int b_low = 0) const {
@@ -41,16 +42,17 @@ struct RingReader {
   }
 };
 
-template <Wgmma Op, int Sums>
-__device__ __forceinline__ void sum_tile(RingReader& reader, int steps,
-                                         std::uint32_t (&sums)[Sums]) {
+/// Each of the `layers` holds the sums of rows that lie two boxes below those of the one before.
+template <Wgmma Op, class... Layers>
+__device__ __forceinline__ void sum_tile(RingReader& reader, int steps, Layers&... layers) {
   SharedAddress previous = 0;
   __builtin_assume(steps > 0);
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {
     reader.acquire();
     begin_products();
-    reader.multiply<Op>(sums, step > 0);
+    int layer = 0;
+    (reader.multiply<Op>(layers, step > 0, 2 * box_bytes * layer++), ...);
     commit_products();
     wait_for_products<1>();
     if (step > 0) reader.release(previous);
@@ -58,7 +60,7 @@ __device__ __forceinline__ void sum_tile(RingReader& reader, int steps,
     reader.ring.advance();
   }
   wait_for_products<0>();
-  pin(sums);
+  (pin(layers), ...);
   reader.release(previous);
 }
 

@@ -59,7 +59,9 @@ CUtensorMap map_of(const Mapping& x, const void* data, bool as_tf32) {
 
 HopperLaunch map_operands(const HopperArguments& args, const Operands& operands) {
   const bool as_tf32 = args.op == Wgmma::tf32;
-  return {map_of(args.a, operands.a, as_tf32), map_of(args.b, operands.b, as_tf32),
+  const bool exchanged = args.tile.exchanged;
+  return {map_of(args.a, exchanged ? operands.b : operands.a, as_tf32),
+          map_of(args.b, exchanged ? operands.a : operands.b, as_tf32),
           args.c.element_bytes != 0 ? map_of(args.c, operands.c, false) : CUtensorMap{},
           args.stores_plainly && operands.factors.is_identity, args};
 }

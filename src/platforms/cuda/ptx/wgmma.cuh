@@ -21,31 +21,42 @@ __device__ __forceinline__ std::uint64_t describe_tile(std::uint32_t address) {
 constexpr int descriptor_step_along_k = 32 / 16;
 constexpr int descriptor_step_across = 16 * box_row_bytes / 16;
 
-#define MATLOOM_SUMS_64                                                     \
-  "%3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18" \
-  ", %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31, %32, %33, %34"
-#define MATLOOM_SUMS_128                                                             \
-  MATLOOM_SUMS_64                                                                    \
-  ", %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50" \
-  ", %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63, %64, %65, %66"
-#define MATLOOM_SUMS_192                                                             \
-  MATLOOM_SUMS_128                                                                   \
-  ", %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, %80, %81, %82" \
-  ", %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95, %96, %97, %98"
-#define MATLOOM_SUMS_256                                                                   \
-  MATLOOM_SUMS_192                                                                         \
-  ", %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, %112, "  \
-  "%113, %114"                                                                             \
-  ", %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127, %128, " \
-  "%129, %130"
 // Each is named for the columns that its sums cover.
-#define MATLOOM_BIND_8(i) "+r"(d[i]), "+r"(d[i + 1]), "+r"(d[i + 2]), "+r"(d[i + 3])
-#define MATLOOM_BIND_32(i) \
-  MATLOOM_BIND_8(i), MATLOOM_BIND_8(i + 4), MATLOOM_BIND_8(i + 8), MATLOOM_BIND_8(i + 12)
-#define MATLOOM_BIND_64 MATLOOM_BIND_32(0), MATLOOM_BIND_32(16)
-#define MATLOOM_BIND_128 MATLOOM_BIND_64, MATLOOM_BIND_32(32), MATLOOM_BIND_32(48)
-#define MATLOOM_BIND_192 MATLOOM_BIND_128, MATLOOM_BIND_32(64), MATLOOM_BIND_32(80)
-#define MATLOOM_BIND_256 MATLOOM_BIND_192, MATLOOM_BIND_32(96), MATLOOM_BIND_32(112)
+#define MATLOOM_SUMS_16 "%3, %4, %5, %6, %7, %8, %9, %10"
+#define MATLOOM_SUMS_32 MATLOOM_SUMS_16 ", %11, %12, %13, %14, %15, %16, %17, %18"
+#define MATLOOM_SUMS_48 MATLOOM_SUMS_32 ", %19, %20, %21, %22, %23, %24, %25, %26"
+#define MATLOOM_SUMS_64 MATLOOM_SUMS_48 ", %27, %28, %29, %30, %31, %32, %33, %34"
+#define MATLOOM_SUMS_80 MATLOOM_SUMS_64 ", %35, %36, %37, %38, %39, %40, %41, %42"
+#define MATLOOM_SUMS_96 MATLOOM_SUMS_80 ", %43, %44, %45, %46, %47, %48, %49, %50"
+#define MATLOOM_SUMS_112 MATLOOM_SUMS_96 ", %51, %52, %53, %54, %55, %56, %57, %58"
+#define MATLOOM_SUMS_128 MATLOOM_SUMS_112 ", %59, %60, %61, %62, %63, %64, %65, %66"
+#define MATLOOM_SUMS_144 MATLOOM_SUMS_128 ", %67, %68, %69, %70, %71, %72, %73, %74"
+#define MATLOOM_SUMS_160 MATLOOM_SUMS_144 ", %75, %76, %77, %78, %79, %80, %81, %82"
+#define MATLOOM_SUMS_176 MATLOOM_SUMS_160 ", %83, %84, %85, %86, %87, %88, %89, %90"
+#define MATLOOM_SUMS_192 MATLOOM_SUMS_176 ", %91, %92, %93, %94, %95, %96, %97, %98"
+#define MATLOOM_SUMS_208 MATLOOM_SUMS_192 ", %99, %100, %101, %102, %103, %104, %105, %106"
+#define MATLOOM_SUMS_224 MATLOOM_SUMS_208 ", %107, %108, %109, %110, %111, %112, %113, %114"
+#define MATLOOM_SUMS_240 MATLOOM_SUMS_224 ", %115, %116, %117, %118, %119, %120, %121, %122"
+#define MATLOOM_SUMS_256 MATLOOM_SUMS_240 ", %123, %124, %125, %126, %127, %128, %129, %130"
+#define MATLOOM_BIND(i)                                                                       \
+  "+r"(d[i]), "+r"(d[i + 1]), "+r"(d[i + 2]), "+r"(d[i + 3]), "+r"(d[i + 4]), "+r"(d[i + 5]), \
+      "+r"(d[i + 6]), "+r"(d[i + 7])
+#define MATLOOM_BIND_16 MATLOOM_BIND(0)
+#define MATLOOM_BIND_32 MATLOOM_BIND_16, MATLOOM_BIND(8)
+#define MATLOOM_BIND_48 MATLOOM_BIND_32, MATLOOM_BIND(16)
+#define MATLOOM_BIND_64 MATLOOM_BIND_48, MATLOOM_BIND(24)
+#define MATLOOM_BIND_80 MATLOOM_BIND_64, MATLOOM_BIND(32)
+#define MATLOOM_BIND_96 MATLOOM_BIND_80, MATLOOM_BIND(40)
+#define MATLOOM_BIND_112 MATLOOM_BIND_96, MATLOOM_BIND(48)
+#define MATLOOM_BIND_128 MATLOOM_BIND_112, MATLOOM_BIND(56)
+#define MATLOOM_BIND_144 MATLOOM_BIND_128, MATLOOM_BIND(64)
+#define MATLOOM_BIND_160 MATLOOM_BIND_144, MATLOOM_BIND(72)
+#define MATLOOM_BIND_176 MATLOOM_BIND_160, MATLOOM_BIND(80)
+#define MATLOOM_BIND_192 MATLOOM_BIND_176, MATLOOM_BIND(88)
+#define MATLOOM_BIND_208 MATLOOM_BIND_192, MATLOOM_BIND(96)
+#define MATLOOM_BIND_224 MATLOOM_BIND_208, MATLOOM_BIND(104)
+#define MATLOOM_BIND_240 MATLOOM_BIND_224, MATLOOM_BIND(112)
+#define MATLOOM_BIND_256 MATLOOM_BIND_240, MATLOOM_BIND(120)
 // The inputs are bound as outputs so that their numbers come first, whatever N is.
 #define MATLOOM_WIDTH(n, types, flags)                                                             \
   if constexpr (2 * Sums == n) {                                                                   \
@@ -53,12 +64,15 @@ constexpr int descriptor_step_across = 16 * box_row_bytes / 16;
                  " {" MATLOOM_SUMS_##n "}, %0, %1, p" flags ";}"                                   \
                  : "+l"(a), "+l"(b), "+r"(adds), MATLOOM_BIND_##n);                                \
   }
-#define MATLOOM_WGMMA(name, types, flags) \
-  if constexpr (Op == Wgmma::name) {      \
-    MATLOOM_WIDTH(64, types, flags)       \
-    MATLOOM_WIDTH(128, types, flags)      \
-    MATLOOM_WIDTH(192, types, flags)      \
-    MATLOOM_WIDTH(256, types, flags)      \
+#define MATLOOM_WIDTHS(w, x, y, z, ...) \
+  MATLOOM_WIDTH(w, __VA_ARGS__)         \
+  MATLOOM_WIDTH(x, __VA_ARGS__) MATLOOM_WIDTH(y, __VA_ARGS__) MATLOOM_WIDTH(z, __VA_ARGS__)
+#define MATLOOM_WGMMA(name, types, flags)            \
+  if constexpr (Op == Wgmma::name) {                 \
+    MATLOOM_WIDTHS(16, 32, 48, 64, types, flags)     \
+    MATLOOM_WIDTHS(80, 96, 112, 128, types, flags)   \
+    MATLOOM_WIDTHS(144, 160, 176, 192, types, flags) \
+    MATLOOM_WIDTHS(208, 224, 240, 256, types, flags) \
   }
 
 /// Starts `d = a @ b`, plus `d` if `adds`. Sum `4 * g + 2 * h + e` of lane `l` of warp `w` is in
@@ -66,7 +80,7 @@ constexpr int descriptor_step_across = 16 * box_row_bytes / 16;
 template <Wgmma Op, int Sums>
 __device__ __forceinline__ void wgmma(std::uint32_t (&d)[Sums], std::uint64_t a, std::uint64_t b,
                                       int adds) {
-  static_assert(Sums % 32 == 0 && Sums <= 128);
+  static_assert(Sums % 8 == 0 && Sums <= 128);
   MATLOOM_WGMMA(f16_kk, "k16.f32.f16.f16", ", 1, 1, 0, 0")
   MATLOOM_WGMMA(f16_mk, "k16.f32.f16.f16", ", 1, 1, 1, 0")
   MATLOOM_WGMMA(f16_kn, "k16.f32.f16.f16", ", 1, 1, 0, 1")

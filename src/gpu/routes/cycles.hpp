@@ -1,0 +1,40 @@
+// What the routes' models of time share. Each estimates a multiprocessor's cycles from the launch
+// to the last store, with the operands in device memory, so that the planner can compare routes.
+// Their constants were fitted to measurements on Hopper, and memory has the speed of an H100's. A
+// cycle is one of 1.7 GHz, the clock under full load, so a short kernel can pass its nominal rate.
+#pragma once
+
+#include <cmath>
+
+#include "gpu/routes/route.hpp"
+
+namespace matloom::gpu {
+
+/// The time of activities that overlap, but never perfectly: a little more than the longest. It is
+/// their norm of order 2 ^ `Squarings`, so more squarings mean a better overlap.
+template <int Squarings, class... Times>
+double overlap(Times... times) {
+  if constexpr (Squarings == 0) {
+    return (times + ...);
+  } else {
+    return std::sqrt(overlap<Squarings - 1>(times * times...));
+  }
+}
+
+constexpr double as_real(Index count) { return static_cast<double>(count); }
+
+/// The bytes that must come from device memory.
+double bytes_of(const Input& input);
+
+double cycles_to_move(double bytes, const Gpu& gpu);
+
+/// To read A and B once, and to write C.
+double memory_cycles(const Problem& problem, const Gpu& gpu);
+
+/// What it adds to a product to store so many parts of K, and to add them in a second kernel.
+double cycles_to_add(const Problem& problem, Index parts, const Gpu& gpu);
+
+/// What it adds to make a copy of so many bytes and rows, which `turns` if it transposes them.
+double cycles_to_repack(double bytes, double rows, bool turns, bool is_second, const Gpu& gpu);
+
+}  // namespace matloom::gpu
