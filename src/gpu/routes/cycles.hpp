@@ -1,6 +1,6 @@
 // What the routes' models of time share. Each estimates a multiprocessor's cycles from the launch
 // to the last store, with the operands in device memory, so that the planner can compare routes.
-// Their constants were fitted to measurements on Hopper, and memory has the speed of an H100's. A
+// Their constants were fitted to an H200's times, but memory has the speed of an H100's. A
 // cycle is one of 1.7 GHz, the clock under full load, so a short kernel can pass its nominal rate.
 #pragma once
 
