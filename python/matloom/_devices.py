@@ -58,9 +58,3 @@ def read_stream(stream: Any, device: str) -> int | None:
     if hasattr(stream, "ptr"):  # CuPy's streams may lack that protocol
         return int(stream.ptr)
     raise TypeError(f"stream must be a CUDA stream, a HIP stream or an address, not {stream!r}")
-
-
-def join_order(queue: Any) -> None:
-    """Makes later operations of dpnp and dpctl on a SYCL queue follow all that is on it now."""
-    end = queue.submit_barrier()
-    sys.modules["dpctl"].utils.SequentialOrderManager[queue].add_event_pair(end, end)

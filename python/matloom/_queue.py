@@ -8,7 +8,7 @@ from typing import Any
 
 from matloom import _core
 from matloom._core import Event
-from matloom._devices import join_order, read_device, read_stream
+from matloom._devices import read_device, read_stream
 
 
 def _read_events(depends: Any) -> list[Event]:
@@ -99,7 +99,7 @@ class Queue:
         if submitted is None:
             return self._multiply_here(a, b, options, events)
         if self._sycl_queue is not None:
-            join_order(self._sycl_queue)
+            _core.join_order(self._sycl_queue)
         return submitted
 
     def wait(self) -> None:

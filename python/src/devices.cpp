@@ -30,6 +30,7 @@ void add_devices(nb::module_& module) {
       nb::arg().none());
   module.def("device_of_queue",
              [](nb::handle queue) { return from_device(device_of_queue(queue)); });
+  module.def("join_order", &join_order);
   module.def("device_count", [](nb::handle name) {
     const Device::Kind kind = to_device(name).kind;
     const ReleasedGil released;  // a runtime can take seconds to start

@@ -165,6 +165,11 @@ void submit_in_order(nb::handle queue, const nb::object& owners,
   look_back(identity);
 }
 
+void join_order(nb::handle queue) {
+  const nb::object end = attribute<"submit_barrier">(queue)();
+  add_to_order(dpctl().orders[queue], end, end);
+}
+
 detail::Completions work_on_sycl_queues() {
   detail::Completions all;
   for (const Submission& x : submissions) all.push_back(x.completion);

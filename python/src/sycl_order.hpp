@@ -19,6 +19,9 @@ Device device_of_queue(nb::handle queue);
 void submit_in_order(nb::handle queue, const nb::object& owners,
                      const std::function<void()>& submit);
 
+/// Makes later operations of dpnp and dpctl on the queue follow all that is on it now.
+void join_order(nb::handle queue);
+
 /// The work that may still be running, or whose error has not been thrown.
 detail::Completions work_on_sycl_queues();
 
