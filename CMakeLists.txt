@@ -52,6 +52,7 @@ add_library(matloom_internal STATIC
   src/runtime/sparse_matrix.cpp
   src/runtime/sycl_calls.cpp
   src/runtime/tile_shapes.cpp
+  src/runtime/two_steps.cpp
   src/core/allocator.cpp
   src/core/checks.cpp
   src/core/describe.cpp

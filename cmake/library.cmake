@@ -13,7 +13,7 @@ target_include_directories(matloom_tile INTERFACE
   $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 
 # Public structs cross the boundary by their layout: a release that changes one raises this number.
-set(soversion 0)
+set(soversion 1)
 
 # exports.cmake tells by visibility what is public and what is for the Python extension. It reads
 # machine code, which objects lack under link-time optimisation.

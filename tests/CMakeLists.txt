@@ -34,6 +34,7 @@ add_executable(matloom_tests
   conformance/gpu_precision_test.cpp
   conformance/gpu_routes_test.cpp
   conformance/gpu_sparse_test.cpp
+  conformance/layers_test.cpp
   conformance/layouts_test.cpp
   conformance/long_sums_test.cpp
   conformance/pitfalls_test.cpp

@@ -5,9 +5,11 @@
 #include <concepts>
 #include <cstdint>
 #include <optional>
+#include <type_traits>
 
 #include "matloom/error.hpp"
 #include "matloom/types.hpp"
+#include "matloom/view.hpp"
 
 namespace matloom {
 
@@ -61,6 +63,30 @@ enum class Triangle : std::uint8_t { full, lower, upper };
 /// runs, and the plan says so.
 enum class Precision : std::uint8_t { full, tf32, split };
 
+/// A function of each element of a real result. `swiglu` takes the first half of the product's
+/// columns as gates and the second as their factors, and gives `silu(gate) * factor`, so C has half
+/// the columns.
+enum class Activation : std::uint8_t { none, relu, gelu, gelu_tanh, silu, swiglu };
+
+namespace detail {
+/// True if `T` was deduced from an rvalue that owns its memory. Eigen's dense and sparse types own
+/// memory if they are their own `PlainObject`, which maps, blocks and transposes are not.
+template <class T>
+concept EigenTemporary = std::is_base_of_v<typename T::PlainObject, T>;
+}  // namespace detail
+
+/// A borrowed dense array, or none.
+struct Bias : std::optional<Operand> {
+  constexpr Bias() noexcept : optional(std::nullopt) {}
+  constexpr Bias(std::nullopt_t /*none*/) noexcept : Bias() {}
+  template <std::convertible_to<Operand> Array>
+  constexpr Bias(const Array& array) : optional(std::in_place, array) {}
+  /// A temporary Eigen matrix could be freed before its options are used: give it a name.
+  template <detail::EigenTemporary Array>
+  Bias(Array&& array) = delete;  // NOLINT(bugprone-forwarding-reference-overload): constrained
+};
+
+/// C = activation(alpha * A @ B + beta * C + bias), in the type of the sums and rounded once.
 struct Options {
   /// Whose kernels multiply: matloom's, or those of the system's BLAS, which is loaded on first
   /// use.
@@ -77,6 +103,8 @@ struct Options {
   /// The `cudaStream_t`, `hipStream_t` or `sycl::queue*` on which a device's product is ordered.
   void* stream = nullptr;
   Backend backend = Backend::native;
+  Bias bias{};  ///< on the operands' device, with a shape that broadcasts to the product's
+  Activation activation = Activation::none;
 };
 
 }  // namespace matloom

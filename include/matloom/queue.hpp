@@ -15,11 +15,6 @@ namespace matloom {
 namespace detail {
 class Completion;
 class JobQueue;
-
-/// True if `T` was deduced from an rvalue that owns its memory. Eigen's dense and sparse types own
-/// memory if they are their own `PlainObject`, which maps, blocks and transposes are not.
-template <class T>
-concept EigenTemporary = std::is_base_of_v<typename T::PlainObject, T>;
 }  // namespace detail
 
 /// The end of a queued product. Copies share their state, and may outlive the queue.

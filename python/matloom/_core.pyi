@@ -1,11 +1,12 @@
 import enum
 from collections.abc import Callable, Sequence
 from types import EllipsisType
-from typing import Any, Literal, Self, TypeVar, overload
+from typing import Any, Literal, Self, TypeAlias, TypeVar, overload
 
 from numpy.typing import NDArray
 
 _Array = TypeVar("_Array")
+_Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu", "swiglu"]
 
 __version__: str
 arch_names: tuple[str, ...]
@@ -22,6 +23,8 @@ def matmul(
     out_dtype: object = None,
     alpha: object = 1,
     beta: object = 0,
+    bias: object = None,
+    activation: _Activation | None = None,
     precision: Literal["full", "tf32", "split"] = "full",
     batch_invariant: bool = False,
     backend: Literal["native", "vendor"] = "native",
@@ -37,6 +40,8 @@ def matmul(
     out_dtype: object = None,
     alpha: object = 1,
     beta: object = 0,
+    bias: object = None,
+    activation: _Activation | None = None,
     precision: Literal["full", "tf32", "split"] = "full",
     batch_invariant: bool = False,
     backend: Literal["native", "vendor"] = "native",
@@ -57,6 +62,8 @@ def explain(
     out_dtype: object = None,
     alpha: object = 1,
     beta: object = 0,
+    bias: object = None,
+    activation: _Activation | None = None,
     precision: Literal["full", "tf32", "split"] = "full",
     batch_invariant: bool = False,
     backend: Literal["native", "vendor"] = "native",

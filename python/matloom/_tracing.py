@@ -17,7 +17,8 @@ def refuse_if_recorded() -> None:
     ):
         raise RuntimeError(
             "PyTorch is tracing a graph, which can hold a product of two tensors but no out, "
-            "dtype, alpha, beta, backend or array of another library: use matloom.torch.matmul"
+            "dtype, alpha, beta, bias, activation, backend or array of another library: "
+            "use matloom.torch.matmul, and PyTorch's own operators for the rest"
         )
 
 

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "core/epilogue.hpp"
 #include "core/fail.hpp"
 
 namespace matloom::python {
@@ -12,6 +13,15 @@ constexpr std::array precisions{"full", "tf32", "split"};
 
 bool says(nb::handle value, const char* word) {
   return PyUnicode_Check(value.ptr()) && PyUnicode_CompareWithASCIIString(value.ptr(), word) == 0;
+}
+
+Activation activation_named(nb::handle name) {
+  if (name.is_none()) return Activation::none;
+  for (std::size_t i = 1; i < std::size(activation_names); ++i) {
+    if (says(name, activation_names[i])) return static_cast<Activation>(i);
+  }
+  refuse("activation must be 'relu', 'gelu', 'gelu_tanh', 'silu', 'swiglu' or None, not ",
+         repr_of(name));
 }
 
 }  // namespace
@@ -48,6 +58,10 @@ void set_keyword(const char* function, Arguments& arguments, nb::handle name, nb
     arguments.alpha = value;
   } else if (says(name, "beta")) {
     arguments.beta = value;
+  } else if (says(name, "bias")) {
+    arguments.bias = value;
+  } else if (says(name, "activation")) {
+    arguments.activation = activation_named(value);
   } else if (says(name, "precision")) {
     arguments.precision = precision_named(value);
   } else if (says(name, "batch_invariant")) {

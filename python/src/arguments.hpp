@@ -12,10 +12,15 @@ struct Arguments {
   nb::handle dtype = Py_None;
   nb::handle out_dtype = Py_None;
   nb::handle alpha, beta;  ///< null if they were not given
+  nb::handle bias = Py_None;
+  Activation activation = Activation::none;
   Precision precision = Precision::full;
   Options::Backend backend = Options::Backend::native;
   bool batch_invariant = false;
   bool as_scalar = true;  ///< whether NumPy's result for two vectors is a scalar
+
+  /// Whether there is a bias or an activation.
+  [[nodiscard]] bool is_layer() const { return !bias.is_none() || activation != Activation::none; }
 };
 
 /// Reads a vector call of the function with this name.

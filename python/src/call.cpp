@@ -139,14 +139,27 @@ Call::Call(const Arguments& arguments) : arguments_(arguments) {
   if (!has_out() && !is_zero(options.beta)) {
     refuse("beta scales the values in out, so it must be 0 without out");
   }
+  if (arguments.is_layer() && !is_zero(options.beta) && c.view.dtype != result_type_) {
+    fail(Error::Kind::type, "beta with a bias or an activation needs an out of the result's type, ",
+         long_name(result_type_), ": pass out_dtype=", long_name(c.view.dtype));
+  }
+  if (!arguments.bias.is_none()) read_bias();
+  options.activation = arguments.activation;
   options.dtype = types.inputs;
   options.precision = arguments.precision;
   options.batch_invariant = arguments.batch_invariant;
   options.backend = arguments.backend;
   options.stream = stream_of(*leader_);
 
-  shape_ = result_shape(a.view.shape, b.view.shape);
+  shape_ = result_shape(a.view.shape, b.view.shape, options.activation);
   if (has_out()) add_leading_ones(c.view, shape_);
+}
+
+void Call::read_bias() {
+  Array& array = bias.emplace();
+  read("bias", arguments_.bias, Use::plain, array);
+  leader_of(std::array<Named, 2>{{{"the operands", leader_}, {"bias", &array}}});
+  options.bias = array.view;
 }
 
 Scalar Call::read_scalar(const char* what, nb::handle value, nb::object& owner) {
@@ -207,7 +220,9 @@ void Call::multiply(const Array& x, const Array& y, const Output& z, nb::handle 
                  [&](const auto& left, const auto& right) { matmul(left, right, z, settings); });
   };
   if (z.device != Device::cpu()) {
-    return library->submit(*leader_, {x.owner, y.owner, z_owner, alpha_owner_, beta_owner_},
+    return library->submit(*leader_,
+                           {x.owner, y.owner, z_owner, alpha_owner_, beta_owner_,
+                            bias ? nb::handle(bias->owner) : nb::handle()},
                            std::cref(product));
   }
   const cpu::UsingTeam threads(library->team(x, y, z));
@@ -224,8 +239,12 @@ void Call::multiply_and_cast() {
   owner.allocate(to_dims(c.owner.attr("shape")), result_type_, c, product);
   Output target = product.view;
   add_leading_ones(target, shape_);
-  multiply(a, b, target, product.owner, signed_options(unscaled(options)));
-  if (is_one(options.alpha) && is_zero(options.beta)) return owner.assign(c.owner, product.owner);
+  // Alpha comes before a bias and an activation, so with those it cannot wait for the cast.
+  const bool is_layer = arguments_.is_layer();
+  multiply(a, b, target, product.owner, signed_options(is_layer ? options : unscaled(options)));
+  if (is_layer || (is_one(options.alpha) && is_zero(options.beta))) {
+    return owner.assign(c.owner, product.owner);
+  }
 
   // A product with K = 1 scales and adds by the same rules as any other, on any device.
   Array column, one;
@@ -286,7 +305,7 @@ std::string Call::explain() {
   }
   const cpu::UsingTeam threads(target.device == Device::cpu() ? library->team(a, b, target)
                                                               : nullptr);
-  const Options settings = casts ? unscaled(options) : options;
+  const Options settings = casts && !arguments_.is_layer() ? unscaled(options) : options;
   std::string report = visit_inputs(a, b, [&](const auto& left, const auto& right) {
     const ReleasedGil released;
     const auto problem = make_problem(left, right, target, settings);
@@ -298,7 +317,7 @@ std::string Call::explain() {
 }
 
 bool Call::can_wait() const {
-  if (a.copied || b.copied || read_an_array_) return false;
+  if (a.copied || b.copied || (bias && bias->copied) || read_an_array_) return false;
   if (has_out()) return !c.copied && c.view.dtype == result_type_;
   return library != &jax_library();  // its arrays may not change once they exist
 }

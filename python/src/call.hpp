@@ -1,6 +1,7 @@
 // The one path of every product that Python asks for: read the arrays, check them, multiply.
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "arguments.hpp"
@@ -38,11 +39,13 @@ class Call {
   [[nodiscard]] Options signed_options(Options settings);
 
   Array a, b, c;
+  std::optional<Array> bias;
   const Library* library;  ///< which owns the stream and a new result
   Options options;
 
  private:
   Scalar read_scalar(const char* what, nb::handle value, nb::object& owner);
+  void read_bias();
   void multiply(const Array& x, const Array& y, const Output& z, nb::handle z_owner,
                 const Options& settings) const;
   void multiply_and_cast();

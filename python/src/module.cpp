@@ -44,10 +44,11 @@ PyObject* call_explain(PyObject* /*module*/, PyObject* const* args, Py_ssize_t c
 
 constexpr const char* matmul_doc =
     R"(matmul($module, a, b, /, out=None, *, dtype=None, out_dtype=None, alpha=1, beta=0, )"
-    R"(precision='full', batch_invariant=False, backend='native')
+    R"(bias=None, activation=None, precision='full', batch_invariant=False, backend='native')
 --
 
-Return alpha * a @ b + beta * out, with the rules of numpy.matmul.
+Return activation(alpha * a @ b + beta * out + bias), with the rules of
+numpy.matmul.
 
 Parameters
 ----------
@@ -65,6 +66,12 @@ out_dtype
     float16 to float32.
 alpha, beta
     Numbers, or 0-d arrays on the operands' GPU. A beta other than 0 needs out.
+bias
+    A dense array on the operands' device that broadcasts to the product's
+    shape. It does not change the result's type.
+activation
+    'relu', 'gelu', 'gelu_tanh', 'silu' or 'swiglu', for a real floating-point
+    result. 'swiglu' gives silu(first half of the columns) * second half.
 precision
     'full', 'tf32' or 'split': what a float32 product on a GPU may trade for
     speed. Where a mode does not apply, the full path runs.
@@ -81,7 +88,7 @@ the arrays' queue, and is not waited for.)";
 
 constexpr const char* explain_doc =
     R"(explain($module, a, b, /, out=None, *, dtype=None, out_dtype=None, alpha=1, beta=0, )"
-    R"(precision='full', batch_invariant=False, backend='native')
+    R"(bias=None, activation=None, precision='full', batch_invariant=False, backend='native')
 --
 
 Say what matmul would do with these arguments: the problem, the route and the

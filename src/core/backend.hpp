@@ -70,6 +70,14 @@ class Backend {
   [[nodiscard]] virtual std::shared_ptr<detail::PreparedSparse> prepare(const SparseOperand& matrix,
                                                                         void* stream) const = 0;
 
+  /// Whether `multiply` takes this problem's bias and activation. If not, the front door has it
+  /// leave the sums in memory, and then calls `store`.
+  [[nodiscard]] virtual bool fuses(const Problem& /*problem*/) const { return false; }
+  [[nodiscard]] virtual bool fuses(const SparseProblem& /*problem*/) const { return false; }
+  /// Applies the epilogue, whose alpha is 1, to m x n sums that `problem.a` holds in the arithmetic
+  /// type, with consecutive columns. B is not read.
+  virtual void store(const Problem& problem) const = 0;
+
   /// Memory aligned to `plan_alignment`, usable by later work on `stream`.
   [[nodiscard]] virtual Buffer allocate(std::size_t bytes, Device device, void* stream) const = 0;
   virtual void copy(const Copy& copy, Device device, void* stream) const = 0;

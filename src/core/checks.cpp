@@ -78,7 +78,7 @@ void check_operand(const char* name, const SparseOperand& operand) {
   }
 }
 
-Dims result_shape(const Dims& a, const Dims& b) {
+Dims result_shape(const Dims& a, const Dims& b, Activation activation) {
   if (a.empty() || b.empty()) {
     refuse(a.empty() ? "A" : "B", " has no axes: an operand must be at least a vector");
   }
@@ -99,21 +99,62 @@ Dims result_shape(const Dims& a, const Dims& b) {
   }
   if (a.size() > 1) shape.push_back(a[a.size() - 2]);
   if (b.size() > 1) shape.push_back(b.back());
+  if (activation == Activation::swiglu) {
+    if (b.size() == 1 || b.back() % 2 != 0) {
+      refuse("swiglu needs an even number of columns, but B has shape ", b);
+    }
+    shape.back() /= 2;
+  }
   return shape;
 }
 
-void check_result(const Dims& a, const Dims& b, const Operand& c) {
-  const Dims shape = result_shape(a, b);
+void check_result(const Dims& a, const Dims& b, const Operand& c, Activation activation) {
+  const Dims shape = result_shape(a, b, activation);
   const int matrix_rank = (a.size() > 1 ? 1 : 0) + (b.size() > 1 ? 1 : 0);
   bool fits = c.shape.size() >= shape.size();
   for (int from_end = 1; fits && from_end <= shape.size(); ++from_end) {
     const Index extent = shape[shape.size() - from_end];
     fits = extent == c.shape[c.shape.size() - from_end] || (extent == 1 && from_end > matrix_rank);
   }
-  if (!fits) refuse("C has shape ", c.shape, " but A ", a, " times B ", b, " has shape ", shape);
+  if (!fits) {
+    refuse("C has shape ", c.shape,
+           activation == Activation::swiglu ? " but swiglu of A " : " but A ", a, " times B ", b,
+           " has shape ", shape);
+  }
   if (c.conjugate && is_complex(c.dtype)) refuse("C cannot be a conjugated view");
   if (!is_empty(c.shape) && may_overlap_itself(c)) {
     refuse("C overlaps itself: shape ", c.shape, " with strides ", c.strides);
+  }
+}
+
+void check_activation(const Options& options, DType result) {
+  if (options.activation > Activation::swiglu) refuse("activation is not an Activation");
+  if (kind_of(result) != Kind::real) {
+    fail(Error::Kind::type, name_of(options.activation),
+         " needs a real floating-point result, not ", result);
+  }
+  if (options.activation != Activation::swiglu) return;
+  if (!is_zero(options.beta))
+    refuse("swiglu needs a beta of 0, since C has half the product's columns");
+  if (options.triangle != Triangle::full) refuse("swiglu takes no triangle");
+}
+
+void check_bias(const Operand& bias, const Operand& c, Activation activation) {
+  check_operand("the bias", bias);
+  if (bias.device != c.device) refuse("the bias is on ", bias.device, " but C is on ", c.device);
+  if (kind_of(bias.dtype) > kind_of(c.dtype)) {
+    fail(Error::Kind::type, "cannot cast the bias from ", bias.dtype, " to ", c.dtype);
+  }
+  Dims product = c.shape;
+  if (activation == Activation::swiglu) product.back() *= 2;
+  bool fits = bias.shape.size() <= product.size();
+  for (int from_end = 1; fits && from_end <= bias.shape.size(); ++from_end) {
+    const Index extent = bias.shape[bias.shape.size() - from_end];
+    fits = extent == 1 || extent == product[product.size() - from_end];
+  }
+  if (!fits) {
+    refuse("the bias has shape ", bias.shape, ", which does not broadcast to the product's shape ",
+           product);
   }
 }
 

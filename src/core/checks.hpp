@@ -15,9 +15,14 @@ void check_operand(const char* name, const Operand& operand);
 /// Sizes, types and pointers; not the indices themselves.
 void check_operand(const char* name, const SparseOperand& operand);
 
-/// That C has the shape of `a @ b`, or more batch axes that it broadcasts to, and that no two of
-/// its elements share an address.
-void check_result(const Dims& a, const Dims& b, const Operand& c);
+/// That C has the shape of `activation(a @ b)`, or more batch axes that it broadcasts to, and that
+/// no two of its elements share an address.
+void check_result(const Dims& a, const Dims& b, const Operand& c, Activation activation);
+
+/// That the activation suits C's type and the other options.
+void check_activation(const Options& options, DType result);
+/// For a C that has been checked.
+void check_bias(const Operand& bias, const Operand& c, Activation activation);
 
 void check_devices(Device a, Device b, Device c);
 void check_scalar(const char* name, const Scalar& scalar, DType arithmetic, Device device);

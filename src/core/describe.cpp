@@ -7,7 +7,10 @@ namespace matloom {
 std::string describe(const Problem& p) {
   std::string line =
       text(p.a.type, " @ ", p.b.type, " -> ", p.c.type, ", M=", p.m, " N=", p.n, " K=", p.k);
-  if (!p.batch.empty()) line += text(", batch ", batch_count(p.batch));
+  const Index results = batch_count(p.batch) / p.epilogue.items_per_result();
+  if (results > 1) line += text(", batch ", results);
+  if (p.epilogue.has_bias()) line += ", bias";
+  if (p.epilogue.activation != Activation::none) line += text(", ", name_of(p.epilogue.activation));
   if (p.symmetry == Symmetry::symmetric) line += ", symmetric";
   if (p.symmetry == Symmetry::hermitian) line += ", Hermitian";
   if (p.epilogue.triangle != Triangle::full) line += ", one triangle";

@@ -5,6 +5,7 @@
 
 #include <tuple>
 
+#include "core/matrix.hpp"
 #include "matloom/options.hpp"
 
 namespace matloom {
@@ -12,19 +13,36 @@ namespace matloom {
 inline bool is_zero(const Scalar& scalar) { return scalar.value() == 0.0; }
 inline bool is_one(const Scalar& scalar) { return scalar.value() == 1.0; }
 
-/// C = alpha * sum + beta * C, rounded once to `output`, for the elements in `triangle`.
+/// In the order of `Activation`.
+inline constexpr const char* activation_names[] = {"none",      "relu", "gelu",
+                                                   "gelu_tanh", "silu", "swiglu"};
+
+inline const char* name_of(Activation x) { return activation_names[static_cast<int>(x)]; }
+
+/// C = activation(alpha * sum + beta * C + bias), rounded once to `output`, for the elements in
+/// `triangle`.
 struct Epilogue {
   Scalar alpha = 1;
   Scalar beta = 0;
   DType output = DType::f32;  ///< the type of C's elements
   Triangle triangle = Triangle::full;
+  Activation activation = Activation::none;
+  Matrix bias{nullptr,    0,    0, DType::f32,
+              DType::f32, false};  ///< without data if there is none; its stride along an axis of
+                                   ///< extent 1 is 0
+
+  [[nodiscard]] bool has_bias() const { return bias.data != nullptr; }
+  /// Whether an element of C comes from two sums, a gate and its factor. See `Problem`.
+  [[nodiscard]] bool has_gate() const { return activation == Activation::swiglu; }
+  /// How many items of the batch make one matrix of C.
+  [[nodiscard]] Index items_per_result() const { return has_gate() ? 2 : 1; }
 
   /// Whether an element of C is alpha times its sum plus beta times its old value, and nothing
   /// else. Only then may code other than a store write C: a BLAS, or a kernel that adds each block
   /// of K to it.
-  [[nodiscard]] bool is_linear() const { return true; }
+  [[nodiscard]] bool is_linear() const { return !has_bias() && activation == Activation::none; }
   /// Whether all elements are treated alike, so that rows and columns may be renumbered.
-  [[nodiscard]] bool is_uniform() const { return triangle == Triangle::full; }
+  [[nodiscard]] bool is_uniform() const { return triangle == Triangle::full && !has_bias(); }
   /// Whether the sums are not needed, so that A and B must not be read.
   [[nodiscard]] bool ignores_sums() const { return is_zero(alpha); }
   /// Whether an element of C stays as it is if it gets no terms.
@@ -44,7 +62,7 @@ struct Epilogue {
     const auto of = [](const Scalar& x) {
       return std::tuple(is_zero(x), is_one(x), x.value().imag() == 0, x.pointer() == nullptr);
     };
-    return std::tuple(of(alpha), of(beta), output, triangle);
+    return std::tuple(of(alpha), of(beta), output, triangle, activation, has_bias());
   }
 
   /// Calls `visit(name, pointer, type)` for all that a kernel reads from the device's memory.
@@ -52,10 +70,12 @@ struct Epilogue {
   void for_each_pointer(Visit visit) const {
     if (alpha.pointer() != nullptr) visit("alpha", alpha.pointer(), alpha.pointee());
     if (beta.pointer() != nullptr) visit("beta", beta.pointer(), beta.pointee());
+    if (has_bias()) visit("the bias", bias.data, bias.type);
   }
 
   /// Makes it the epilogue of C's transpose.
   void transpose() {
+    bias = bias.transposed();
     if (triangle == Triangle::full) return;
     triangle = triangle == Triangle::lower ? Triangle::upper : Triangle::lower;
   }

@@ -142,10 +142,13 @@ bool may_overlap_result(const Problem& p, const void* array, DType type, Index c
 }
 
 Overlap find_overlap(const Problem& p) {
-  if (p.m == 0 || p.k == 0) return {};
+  if (p.m == 0) return {};
   const Range result = range_of(p, p.c, p.m, p.n, &BatchAxis::c);
-  return {p.a.data != nullptr && may_meet_result(p, result, p.a, p.m, p.k, &BatchAxis::a),
-          may_meet_result(p, result, p.b, p.k, p.n, &BatchAxis::b)};
+  return {
+      p.k != 0 && p.a.data != nullptr && may_meet_result(p, result, p.a, p.m, p.k, &BatchAxis::a),
+      p.k != 0 && may_meet_result(p, result, p.b, p.k, p.n, &BatchAxis::b),
+      p.epilogue.has_bias() &&
+          may_meet_result(p, result, p.epilogue.bias, p.m, p.n, &BatchAxis::bias)};
 }
 
 }  // namespace matloom

@@ -14,7 +14,8 @@ bool may_overlap_itself(const Operand& operand);
 struct Overlap {
   bool a = false;
   bool b = false;
-  [[nodiscard]] bool any() const { return a || b; }
+  bool bias = false;
+  [[nodiscard]] bool any() const { return a || b || bias; }
 };
 
 /// Which inputs may share a byte with C.

@@ -39,11 +39,13 @@ void read_call(Problem& p, const Operand& a, const Operand& b, const Operand& c,
                const Options& options) {
   check_operand("C", c);
   check_devices(a.device, b.device, c.device);
-  check_result(a.shape, b.shape, c);
+  check_result(a.shape, b.shape, c, options.activation);
+  if (options.activation != Activation::none) check_activation(options, c.dtype);
+  if (options.bias) check_bias(*options.bias, c, options.activation);
   p.arithmetic = arithmetic_type(a.dtype, b.dtype, c.dtype, options.dtype);
   check_scalar("alpha", options.alpha, p.arithmetic, c.device);
   check_scalar("beta", options.beta, p.arithmetic, c.device);
-  p.epilogue = {options.alpha, options.beta, c.dtype, options.triangle};
+  p.epilogue = {options.alpha, options.beta, c.dtype, options.triangle, options.activation};
   p.precision = options.precision;
   p.batch_invariant = options.batch_invariant;
   p.device = c.device;
@@ -53,14 +55,17 @@ void read_call(Problem& p, const Operand& a, const Operand& b, const Operand& c,
   const bool has_cols = b.shape.size() > 1;
   const int matrix_rank = (has_rows ? 1 : 0) + (has_cols ? 1 : 0);
   p.m = has_rows ? a.shape[a.shape.size() - 2] : 1;
-  p.n = has_cols ? b.shape.back() : 1;
+  p.n = has_cols ? c.shape.back() : 1;
   p.k = p.epilogue.ignores_sums() ? 0 : a.shape.back();
   if (p.epilogue.triangle != Triangle::full && p.m != p.n) {
     refuse("a triangle needs a square C, not ", p.m, " x ", p.n);
   }
   p.a = matrix_of(a, stride_at(a, 2), stride_at(a, 1));
   p.b = matrix_of(b, stride_at(b, has_cols ? 2 : 1), has_cols ? stride_at(b, 1) : 0);
-  p.c = matrix_of(c, has_rows ? stride_at(c, matrix_rank) : 0, has_cols ? stride_at(c, 1) : 0);
+  const auto like_result = [&](const Operand& x) {
+    return matrix_of(x, has_rows ? stride_at(x, matrix_rank) : 0, has_cols ? stride_at(x, 1) : 0);
+  };
+  p.c = like_result(c);
   if (options.dtype) {
     apply_cast(p.a, *options.dtype, p.arithmetic);
     apply_cast(p.b, *options.dtype, p.arithmetic);
@@ -69,14 +74,17 @@ void read_call(Problem& p, const Operand& a, const Operand& b, const Operand& c,
     p.m = 0;
     return;
   }
+  if (options.bias) p.epilogue.bias = like_result(*options.bias);
   // The strides of an empty operand are unchecked.
   if (p.k == 0) p.a.row = p.a.col = p.b.row = p.b.col = 0;
   for (int depth = c.shape.size() - matrix_rank; depth > 0; --depth) {
     const Index extent = c.shape[c.shape.size() - matrix_rank - depth];
     if (extent == 1) continue;
     p.batch.push_back({extent, p.k == 0 ? 0 : stride_at(a, depth + 2),
-                       p.k == 0 ? 0 : stride_at(b, depth + 2), stride_at(c, depth + matrix_rank)});
+                       p.k == 0 ? 0 : stride_at(b, depth + 2), stride_at(c, depth + matrix_rank),
+                       options.bias ? stride_at(*options.bias, depth + matrix_rank) : 0});
   }
+  if (p.epilogue.has_gate()) p.batch.push_back({2, 0, p.n * p.b.col, 0, p.n * p.epilogue.bias.col});
   set_unit_axes(p);
 }
 
@@ -93,23 +101,29 @@ void merge_batch(Batch& batch) {
     const BatchAxis outer = batch[i - 1];
     BatchAxis& inner = batch[i];
     if (steps_over(outer.a, inner.a, inner.extent) && steps_over(outer.b, inner.b, inner.extent) &&
-        steps_over(outer.c, inner.c, inner.extent)) {
+        steps_over(outer.c, inner.c, inner.extent) &&
+        steps_over(outer.bias, inner.bias, inner.extent)) {
       inner.extent *= outer.extent;
       batch.erase(i - 1);
     }
   }
 }
 
-/// Where B is shared along a batch axis that continues the rows of A and C, that axis is more rows.
+/// Where B is shared along a batch axis that continues the rows of A, C and the bias, that axis is
+/// more rows. The halves of a gate stay apart.
 void fold_into_rows(Problem& p) {
+  Matrix& bias = p.epilogue.bias;
   for (int i = p.batch.size() - 1; i >= 0; --i) {
     const BatchAxis axis = p.batch[i];
-    if (axis.b != 0) continue;
+    if (axis.b != 0 || axis.c == 0) continue;
     if (p.m == 1 ||
-        (steps_over(p.a.row, axis.a, axis.extent) && steps_over(p.c.row, axis.c, axis.extent))) {
+        (steps_over(p.a.row, axis.a, axis.extent) && steps_over(p.c.row, axis.c, axis.extent) &&
+         steps_over(bias.row, axis.bias, axis.extent))) {
       p.a.row = axis.a;
       p.c.row = axis.c;
-    } else if (!steps_over(axis.a, p.a.row, p.m) || !steps_over(axis.c, p.c.row, p.m)) {
+      bias.row = axis.bias;
+    } else if (!steps_over(axis.a, p.a.row, p.m) || !steps_over(axis.c, p.c.row, p.m) ||
+               !steps_over(axis.bias, bias.row, p.m)) {
       continue;
     }
     p.m *= axis.extent;
@@ -132,10 +146,12 @@ void turn_forward(Problem& p) {
   if (p.c.row < 0) {
     p.a.reverse_rows(p.m);
     p.c.reverse_rows(p.m);
+    p.epilogue.bias.reverse_rows(p.m);
   }
   if (p.c.col < 0) {
     p.b.reverse_cols(p.n);
     p.c.reverse_cols(p.n);
+    p.epilogue.bias.reverse_cols(p.n);
   }
   if (!p.batch_invariant && (p.m >= p.n ? p.a.col : p.b.row) < 0) {
     p.a.reverse_cols(p.k);
@@ -171,7 +187,8 @@ BatchOffset batch_offset(const Batch& batch, Index item) {
     const BatchAxis& axis = batch[i];
     const Index at = item % axis.extent;
     item /= axis.extent;
-    offset = {offset.a + at * axis.a, offset.b + at * axis.b, offset.c + at * axis.c};
+    offset = {offset.a + at * axis.a, offset.b + at * axis.b, offset.c + at * axis.c,
+              offset.bias + at * axis.bias};
   }
   return offset;
 }
@@ -192,9 +209,10 @@ Problem make_problem(const Operand& a, const Operand& b, const Operand& c, const
   read_call(p, a, b, c, options);
   if (p.m == 0) return p;
   merge_batch(p.batch);
-  if (p.epilogue.triangle == Triangle::full) p.symmetry = find_symmetry(p);
+  const bool whole = p.epilogue.triangle == Triangle::full;
+  if (whole && !p.epilogue.has_gate()) p.symmetry = find_symmetry(p);
   // Folding and reversing would move the diagonal.
-  if (p.epilogue.is_uniform() && p.symmetry == Symmetry::none) {
+  if (whole && p.symmetry == Symmetry::none) {
     if (!p.batch.empty()) {
       fold_into_rows(p);
       transpose(p);

@@ -7,41 +7,12 @@
 #include "core/dtype.hpp"
 #include "core/epilogue.hpp"
 #include "core/integers.hpp"
+#include "core/matrix.hpp"
 #include "matloom/options.hpp"
 #include "matloom/sparse.hpp"
 #include "matloom/view.hpp"
 
 namespace matloom {
-
-/// The first matrix of an operand. Strides count elements; that of an axis of extent 1 is 1.
-struct Matrix {
-  std::byte* data;
-  Index row;  ///< from one row to the next
-  Index col;  ///< from one column to the next
-  DType type;
-  DType cast;      ///< elements are rounded to this type as they are read; usually `type`
-  bool conjugate;  ///< only set for complex types
-
-  [[nodiscard]] std::byte* at(Index i, Index j) const {
-    return data + (i * row + j * col) * size_of(type);
-  }
-  [[nodiscard]] Matrix from(Index i, Index j) const {
-    return {at(i, j), row, col, type, cast, conjugate};
-  }
-  [[nodiscard]] Matrix shifted(Index elements) const {
-    return {data + elements * size_of(type), row, col, type, cast, conjugate};
-  }
-  [[nodiscard]] Matrix transposed() const { return {data, col, row, type, cast, conjugate}; }
-
-  void reverse_rows(Index rows) {
-    data = at(rows - 1, 0);
-    row = -row;
-  }
-  void reverse_cols(Index cols) {
-    data = at(0, cols - 1);
-    col = -col;
-  }
-};
 
 /// A batch axis, with each operand's stride along it; 0 for a broadcast operand.
 struct BatchAxis {
@@ -49,6 +20,7 @@ struct BatchAxis {
   Index a;
   Index b;
   Index c;
+  Index bias;
 };
 
 /// Where one product of a batch starts in each operand, in elements.
@@ -56,6 +28,7 @@ struct BatchOffset {
   Index a = 0;
   Index b = 0;
   Index c = 0;
+  Index bias = 0;
 };
 
 /// Outermost axis first. Every extent is above 1.
@@ -68,11 +41,14 @@ BatchOffset batch_offset(const Batch& batch, Index item);
 /// must be so bit for bit.
 enum class Symmetry : std::uint8_t { none, symmetric, hermitian };
 
-/// C (m x n) = alpha * A (m x k) @ B (k x n) + beta * C, for each item of `batch`.
+/// C (m x n) = `epilogue` of A (m x k) @ B (k x n), for each item of `batch`.
+///
+/// With a gate, the two halves of the product are the innermost batch axis, along which C's stride
+/// is 0. If the halves are rows of a sparse A, the matrix has 2m rows and no stride says so.
 ///
 /// All checks have passed. `m` is 0 if C is empty. `k` is 0 if alpha is a host zero, and then A and
 /// B must not be read and alpha must not be used. C shares no memory with itself, and back ends are
-/// only given problems where it shares none with A or B.
+/// only given problems where it shares none with A, B or the bias.
 struct Problem {
   Index m = 0;
   Index n = 0;
@@ -105,6 +81,10 @@ struct SparseProblem {
   Problem dense;         ///< everything else; `a` has S's value type and no data
 };
 
+// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)
+inline const Problem& dense_part(const Problem& problem) { return problem; }
+inline const Problem& dense_part(const SparseProblem& problem) { return problem.dense; }
+
 /// The length of `row_data`.
 constexpr Index row_data_size(const SparseOperand& s) {
   return s.format == SparseOperand::Format::csr ? s.rows + 1 : s.entries;
@@ -115,8 +95,8 @@ SparseProblem make_problem(const SparseOperand& a, const Operand& b, const Opera
 SparseProblem make_problem(const Operand& a, const SparseOperand& b, const Operand& c,
                            const Options& options);
 
-/// The shape of `a @ b`. Refuses shapes that do not multiply.
-Dims result_shape(const Dims& a, const Dims& b);
+/// The shape of `activation(a @ b)`. Refuses shapes that do not multiply.
+Dims result_shape(const Dims& a, const Dims& b, Activation activation = Activation::none);
 
 /// One line: types, sizes, batch and device.
 std::string describe(const Problem& problem);

@@ -82,6 +82,16 @@ class CpuBackend final : public Backend {
     return std::make_shared<PreparedMatrix>(matrix, machine());
   }
 
+  [[nodiscard]] bool fuses(const Problem&) const override { return true; }
+  /// The sparse driver finishes one strip before it starts another, so it has no gate's factors.
+  [[nodiscard]] bool fuses(const SparseProblem& p) const override {
+    return !p.dense.epilogue.has_gate();
+  }
+  void store(const Problem& p) const override {
+    const Machine m = machine();
+    store_sums(*m.isa, p, m.threads);
+  }
+
   [[nodiscard]] Buffer allocate(std::size_t bytes, Device, void*) const override {
     return allocate_memory(static_cast<Index>(bytes));
   }

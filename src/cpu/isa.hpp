@@ -167,6 +167,19 @@ struct Spread {
   Index ahead = 0;  ///< the prefetch distance in `from`, in bytes
 };
 
+/// Sets `to` to `activation(values + bias) * factors`, for consecutive numbers of one type.
+struct Activating {
+  const std::byte* values;
+  const std::byte* bias;     ///< may be null
+  const std::byte* factors;  ///< may be null
+  std::byte* to;             ///< may be `values`
+  Index bytes;
+};
+using Activate = void (*)(const Activating&);
+
+/// All of `Activation` but the last, `swiglu`, which is `silu` with factors.
+inline constexpr int activation_kernels = 5;
+
 struct SparseKernels;
 
 /// What all instruction sets with one vector width share.
@@ -185,6 +198,7 @@ struct VectorKernels {
   /// Only dot products, in double precision, which widen an A of single precision as they read it.
   /// Their `dots` may be null.
   Format widening_f64{}, widening_c128{};
+  Activate activate_f32[activation_kernels] = {}, activate_f64[activation_kernels] = {};
 };
 
 /// A format that an instruction set lacks is null, and the next wider one stands in.

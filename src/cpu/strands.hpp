@@ -10,6 +10,9 @@
 
 namespace matloom::cpu {
 
+/// A strand shorter than this costs more to start than a strided one costs to walk.
+inline constexpr Index short_strand = 16;
+
 /// Outermost axis first.
 using Block = std::array<Copy::Axis, 3>;
 
@@ -28,8 +31,6 @@ void for_each_strand(Block block, Visit visit) {
   join(middle, inner);
   join(outer, middle);
   join(middle, inner);
-  // A short strand costs more to start than a strided one costs to walk.
-  constexpr Index short_strand = 16;
   for (Copy::Axis* axis : {&middle, &outer}) {
     if (inner.extent < short_strand && axis->extent > inner.extent) std::swap(*axis, inner);
   }

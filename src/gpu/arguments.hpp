@@ -11,14 +11,32 @@ namespace matloom::gpu {
 /// The widest access that one thread can make.
 inline constexpr int chunk_bytes = 16;
 
+/// An axis, with a kernel's three strides along it.
+struct WalkAxis {
+  Index extent;
+  Index a;
+  Index b;
+  Index c;
+};
+
+constexpr WalkAxis walk_axis(const BatchAxis& axis) {
+  return {axis.extent, axis.a, axis.b, axis.c};
+}
+
+struct WalkOffset {
+  Index a = 0;
+  Index b = 0;
+  Index c = 0;
+};
+
 /// Numbers the cells of a grid with several axes, such as the matrices of a batch. The digits of a
 /// cell's number are its positions along the axes.
 struct Walk {
   int rank = 0;
-  BatchAxis axes[max_rank];  ///< innermost first; only `rank` of them are set
+  WalkAxis axes[max_rank];  ///< innermost first; only `rank` of them are set
 
   /// Adds an axis outside the others.
-  void push(const BatchAxis& axis) { axes[rank++] = axis; }
+  void push(const WalkAxis& axis) { axes[rank++] = axis; }
 
   [[nodiscard]] Index count() const {
     Index cells = 1;

@@ -67,6 +67,14 @@ class GpuBackend final : public Backend {
     return std::make_shared<PreparedMatrix>(matrix, Stream{platform_, matrix.device, stream});
   }
 
+  void store(const Problem& p) const override {
+    const DeviceScope scope(platform_, p.device);
+    check_types(p, platform_.find_gpu(p.device).has_f64);
+    const Stream stream{platform_, p.device, p.stream};
+    stream.check_memory_of_store(p);
+    Launcher{stream}(plan_store(p), {p.a.data, p.epilogue.bias.data, p.c.data, factors_of(p)});
+  }
+
   [[nodiscard]] Buffer allocate(std::size_t bytes, Device device, void* stream) const override {
     const DeviceScope scope(platform_, device);
     return Stream{platform_, device, stream}.allocate(bytes);
@@ -101,6 +109,7 @@ void check_types(const Problem& p, bool has_f64) {
   check_type(p.transposed ? "B" : "A", p.a.type, has_f64, p.device);
   check_type(p.transposed ? "A" : "B", p.b.type, has_f64, p.device);
   check_type("C", p.c.type, has_f64, p.device);
+  check_type("the bias", p.epilogue.bias.type, has_f64, p.device);
   for (const DType type : {p.a.cast, p.b.cast, p.arithmetic}) {
     check_type("the arithmetic", type, has_f64, p.device);
   }

@@ -39,6 +39,10 @@ void Stream::check_memory(const SparseOperand& s) const {
 
 void Stream::check_memory_but_a(const Problem& p) const {
   if (p.k != 0) check_memory(p.transposed ? "A" : "B", p.b.data);
+  check_memory_of_store(p);
+}
+
+void Stream::check_memory_of_store(const Problem& p) const {
   check_memory("C", p.c.data);
   p.epilogue.for_each_pointer([&](const char* name, const void* pointer, DType type) {
     check_memory(name, pointer);

@@ -7,13 +7,10 @@
 
 #include "core/fail.hpp"
 #include "core/overlap.hpp"
+#include "runtime/two_steps.hpp"
 
 namespace matloom {
 namespace {
-
-// NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)
-const Problem& dense_part(const Problem& problem) { return problem; }
-const Problem& dense_part(const SparseProblem& problem) { return problem.dense; }
 
 /// An input's move to contiguous memory that C does not share.
 struct Relocation {
@@ -41,7 +38,6 @@ Relocation relocate(Problem& p, Matrix& x, Index rows, Index cols, Index BatchAx
     elements *= axis.extent;
   }
   std::ranges::reverse(copy.axes);
-  x.data = nullptr;
   return {copy, static_cast<std::size_t>(elements * size_of(x.type)),
           [&x](std::byte* to) { x.data = to; }};
 }
@@ -52,6 +48,7 @@ std::vector<Relocation> relocate(Problem& p) {
   std::vector<Relocation> moves;
   if (overlap.a) moves.push_back(relocate(p, p.a, p.m, p.k, &BatchAxis::a));
   if (overlap.b) moves.push_back(relocate(p, p.b, p.k, p.n, &BatchAxis::b));
+  if (overlap.bias) moves.push_back(relocate(p, p.epilogue.bias, p.m, p.n, &BatchAxis::bias));
   return moves;
 }
 
@@ -80,6 +77,15 @@ void multiply(const Backend& backend, const Problem& p) {
 void multiply(const Backend& backend, const SparseProblem& p) { backend.multiply(p); }
 
 template <class AnyProblem>
+void run(const Backend& backend, const AnyProblem& problem) {
+  if (!takes_two_steps(backend, problem)) return multiply(backend, problem);
+  const Problem& p = dense_part(problem);
+  const Buffer sums = backend.allocate(sums_bytes(p), p.device, p.stream);
+  multiply(backend, first_step(problem, sums.get()));
+  backend.store(second_step(p, sums.get()));
+}
+
+template <class AnyProblem>
 void run_on_copies(const Backend& backend, AnyProblem problem) {
   const Problem& p = dense_part(problem);
   std::vector<Buffer> copies;
@@ -89,7 +95,7 @@ void run_on_copies(const Backend& backend, AnyProblem problem) {
     move.point_at(move.copy.to);
     backend.copy(move.copy, p.device, p.stream);
   }
-  multiply(backend, problem);
+  run(backend, problem);
 }
 
 PlanSummary summarize(const Backend& backend, const Problem& p) {
@@ -100,8 +106,16 @@ PlanSummary summarize(const Backend& backend, const SparseProblem& p) { return b
 template <class AnyProblem>
 Explanation explain_any(const Backend& backend, AnyProblem problem) {
   if (dense_part(problem).m == 0) return {describe(problem), {"nothing to do: C is empty"}};
+  // It stands for memory that a run would allocate, and is as aligned as that.
+  alignas(plan_alignment) static std::byte stand_in[1];
   const std::vector<Relocation> moves = relocate(problem);
-  PlanSummary summary = summarize(backend, problem);
+  for (const Relocation& move : moves) move.point_at(stand_in);
+  const bool two_steps = takes_two_steps(backend, problem);
+  PlanSummary summary = summarize(backend, two_steps ? first_step(problem, stand_in) : problem);
+  if (two_steps) {
+    summary.text += "; the epilogue is a second pass";
+    summary.workspace_bytes += sums_bytes(dense_part(problem));
+  }
   for (const Relocation& move : moves) summary.workspace_bytes += move.bytes;
   if (!moves.empty()) summary.text += "; inputs that C overlaps are copied first";
   return {describe(problem), summary};
@@ -111,7 +125,7 @@ Explanation explain_any(const Backend& backend, AnyProblem problem) {
 
 void dispatch(const Backend& backend, const Problem& problem) {
   if (problem.m == 0) return;
-  find_overlap(problem).any() ? run_on_copies(backend, problem) : multiply(backend, problem);
+  find_overlap(problem).any() ? run_on_copies(backend, problem) : run(backend, problem);
 }
 
 void dispatch(const Backend& backend, const SparseProblem& problem) {

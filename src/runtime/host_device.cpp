@@ -168,6 +168,16 @@ class HostDeviceBackend final : public Backend {
                                         cpu::backend().prepare(on_cpu(s), nullptr));
   }
 
+  [[nodiscard]] bool fuses(const Problem& p) const override { return cpu::backend().fuses(p); }
+  [[nodiscard]] bool fuses(const SparseProblem& p) const override {
+    return cpu::backend().fuses(p);
+  }
+  void store(const Problem& p) const override {
+    const gpu::Stream stream = stream_of(p.device, p.stream);
+    stream.check_memory_of_store(p);
+    submit(plugin_, stream, [p](const Backend& cpu) { cpu.store(on_cpu(p)); });
+  }
+
   [[nodiscard]] Buffer allocate(std::size_t bytes, Device device, void* handle) const override {
     return stream_of(device, handle).allocate(bytes);
   }

@@ -5,6 +5,7 @@
 #include "core/overlap.hpp"
 #include "matloom/matloom.hpp"
 #include "runtime/dispatch.hpp"
+#include "runtime/two_steps.hpp"
 #include "runtime/verbose.hpp"
 
 namespace matloom {
@@ -14,8 +15,9 @@ struct Plan::State {
   Options options;
   Problem problem;
   Explanation explanation;
-  std::unique_ptr<BackendPlan> plan;  ///< null if C or K is empty, or C overlaps an input
-  int threads;                        ///< the cap that `plan` was planned for
+  /// Null if C or K is empty, if C overlaps an input, or if the product takes two steps.
+  std::unique_ptr<BackendPlan> plan;
+  int threads;  ///< the cap that `plan` was planned for
 };
 
 namespace {
@@ -49,7 +51,8 @@ bool aligned_alike(const Operand& x, const Operand& planned) {
 Plan plan(const Operand& a, const Operand& b, const Output& c, const Options& options) {
   const Problem problem = make_problem(a, b, c, options);
   const Backend& backend = backend_for(c.device, options.backend);
-  const bool plain = problem.m != 0 && problem.k != 0 && !find_overlap(problem).any();
+  const bool plain = problem.m != 0 && problem.k != 0 && !find_overlap(problem).any() &&
+                     !takes_two_steps(backend, problem);
   return Plan(
       std::make_shared<const Plan::State>(Plan::State{{a, b, c},
                                                       options,

@@ -32,6 +32,7 @@ struct Call {
   std::optional<SparseOperand> sparse_a{};
   std::optional<SparseOperand> sparse_b{};
   std::shared_ptr<detail::PreparedSparse> prepared{};  ///< what either of them borrows
+  std::optional<Array> bias{};                         ///< becomes `Options::bias`
 };
 
 }  // namespace matloom::test

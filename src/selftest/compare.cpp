@@ -5,6 +5,7 @@
 #include <cstring>
 #include <iomanip>
 
+#include "core/epilogue.hpp"
 #include "core/fail.hpp"
 
 namespace matloom::test {
@@ -103,8 +104,10 @@ std::string describe(const Call& call) {
   const Options& options = call.options;
   return text("A: ", call.sparse_a ? describe(*call.sparse_a) : describe(call.a),
               "\nB: ", call.sparse_b ? describe(*call.sparse_b) : describe(call.b),
-              "\nC: ", describe(call.c), "\nalpha ", options.alpha.value(), ", beta ",
-              options.beta.value(), call.scalars_on_device ? ", both on the device" : "",
+              "\nC: ", describe(call.c), call.bias ? "\nbias: " + describe(*call.bias) : "",
+              "\nalpha ", options.alpha.value(), ", beta ", options.beta.value(),
+              call.scalars_on_device ? ", both on the device" : "",
+              options.activation != Activation::none ? text(", ", name_of(options.activation)) : "",
               options.batch_invariant ? ", batch invariant" : "",
               options.precision == Precision::tf32 ? ", tf32" : "",
               options.precision == Precision::split ? ", split" : "",

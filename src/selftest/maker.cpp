@@ -90,4 +90,36 @@ Call Maker::call(Types types, Sizes sizes, Strides strides, Fill fill, const Dim
   return call(types, join(batch, {m, k}), join(batch, {k, n}), join(batch, {m, n}), strides, fill);
 }
 
+void Maker::make_layer(Call& call, Strides strides, Fill fill) {
+  using enum Activation;
+  Options& options = call.options;
+  const DType type = call.c.dtype;
+  const bool can_gate =
+      call.b.shape.size() > 1 && call.b.shape.back() % 2 == 0 && options.triangle == Triangle::full;
+  if (kind_of(type) == Kind::real) {
+    options.activation = can_gate && one_in(2) ? swiglu : pick({none, relu, gelu, gelu_tanh, silu});
+  }
+  const Dims product = call.c.shape;
+  if (options.activation == swiglu) {
+    Dims shape = product;
+    shape.back() /= 2;
+    options.beta = 0;
+    call.c = result(type, shape, layout(strides, false), options, fill);
+  }
+  if (options.activation != none && one_in(4)) return;
+
+  // Most biases are a row.
+  const Index rank = one_in(2) ? std::min(product.size(), 1) : between(0, product.size());
+  Dims shape(product.end() - rank, product.end());
+  for (Index& extent : shape) extent = one_in(5) ? 1 : extent;
+  DType own = type;
+  // A double would be refused by a GPU that has none.
+  const auto other = static_cast<DType>(between(0, dtype_count - 1));
+  if (kind_of(other) <= kind_of(type) && other != DType::f64 && other != DType::c128 && one_in(2))
+    own = other;
+  call.bias =
+      array(own, shape, layout(strides, true), kind_of(own) == kind_of(type) ? fill : Fill::small);
+  call.bias->conjugate = one_in(3);
+}
+
 }  // namespace matloom::test

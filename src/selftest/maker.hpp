@@ -76,6 +76,10 @@ class Maker {
   Call call(Types types, Sizes sizes, Strides strides, Fill fill = Fill::small,
             const Dims& batch = {});
 
+  /// Gives a call a random bias, an activation that suits its C, or both. For `swiglu`, B is kept
+  /// and C is replaced.
+  void make_layer(Call& call, Strides strides, Fill fill = Fill::small);
+
  private:
   Place place(const Layout& layout);
 

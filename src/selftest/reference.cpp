@@ -1,6 +1,7 @@
 #include "selftest/reference.hpp"
 
 #include <cmath>
+#include <numbers>
 
 namespace matloom::test {
 namespace {
@@ -94,6 +95,35 @@ bool is_written(Triangle triangle, Index i, Index j) {
   return triangle == Triangle::full || (triangle == Triangle::lower ? j <= i : i <= j);
 }
 
+/// The bias with the product's shape.
+Array broadcast_bias(const Call& call, Index n) {
+  const Array& bias = *call.bias;
+  Dims shape = call.c.shape, strides;
+  if (call.options.activation == Activation::swiglu) shape.back() = n;
+  for (int axis = bias.shape.size() - shape.size(); axis < bias.shape.size(); ++axis) {
+    strides.push_back(axis < 0 || bias.shape[axis] == 1 ? 0 : bias.strides[axis]);
+  }
+  Array whole = bias.view(shape, strides);
+  whole.conjugate = bias.conjugate;
+  return whole;
+}
+
+/// `factor` is only used for a gate. No activation's slope is above 1.2.
+Expected activate(Activation activation, Expected x, const Expected& factor, DType c) {
+  const double before = x.number.value.real();
+  auto value = static_cast<double>(activated(activation, before));
+  if (activation != Activation::relu) {
+    x.tolerance = 1.2 * x.tolerance + summation_error(c, 2) * std::abs(before);
+  }
+  if (activation == Activation::swiglu) {
+    const double by = factor.number.value.real();
+    x.tolerance =
+        x.tolerance * (std::abs(by) + factor.tolerance) + std::abs(value) * factor.tolerance;
+    value *= by;
+  }
+  return {x.offset, value, x.tolerance};
+}
+
 template <class T>
 std::vector<Expected> reference_in(const Call& call) {
   const Options& options = call.options;
@@ -108,6 +138,11 @@ std::vector<Expected> reference_in(const Call& call) {
   const Matrices all_a = split(call.a, 1 + has_rows, batch);
   const Matrices all_b = split(call.b, 1 + has_cols, batch);
   const Matrices all_c = split(call.c, has_rows + has_cols, batch);
+  const std::optional<Array> bias =
+      call.bias ? std::optional(broadcast_bias(call, n)) : std::nullopt;
+  const Matrices all_bias = bias ? split(*bias, has_rows + has_cols, batch) : Matrices{};
+  const Index width = options.activation == Activation::swiglu ? n / 2 : n;  // of C
+  const bool exact = call.exact && options.activation <= Activation::relu;
   const double summing = summation_error(call.c.dtype, k);
   const double storing = unit_roundoff(call.c.dtype);
   const double underflow = call.c.dtype == DType::f16 ? 0x1p-25 : 0;
@@ -119,26 +154,44 @@ std::vector<Expected> reference_in(const Call& call) {
     const auto b = k == 0 ? std::vector<T>{} : read<T>(call.b, all_b, item, options.dtype);
     const auto sums = product(a, b, m, n, k);
     const auto sizes =
-        call.exact ? std::vector<double>{} : product(magnitudes(a), magnitudes(b), m, n, k);
-    for (Index at = 0; at < m * n; ++at) {
-      if (options.triangle != Triangle::full && !is_written(options.triangle, at / n, at % n)) {
-        continue;
-      }
-      const Index offset = all_c.starts[item] + all_c.elements[at];
+        exact ? std::vector<double>{} : product(magnitudes(a), magnitudes(b), m, n, k);
+    const auto terms = bias ? read<T>(*bias, all_bias, item, {}) : std::vector<T>{};
+    const auto before_activation = [&](Index at, Index offset) -> Expected {
       const T old = beta == T{} ? T{} : beta * as<T>(load(call.c.dtype, call.c.at(offset)));
-      const T result = alpha * sums[at] + old;
-      double tolerance = 0;
-      if (!call.exact) {
-        tolerance = summing * (magnitude(alpha) * sizes[at] + magnitude(old)) +
-                    storing * magnitude(result) + underflow;
+      const T term = bias ? terms[at] : T{}, linear = alpha * sums[at] + old;
+      const double size =
+          exact ? 0 : magnitude(alpha) * sizes[at] + magnitude(old) + magnitude(term);
+      return {offset, bias ? linear + term : linear, summing * size};
+    };
+    for (Index at = 0; at < m * width; ++at) {
+      const Index i = at / width, j = at % width;
+      if (!is_written(options.triangle, i, j)) continue;
+      const Index offset = all_c.starts[item] + all_c.elements[at];
+      Expected x = before_activation(i * n + j, offset);
+      if (options.activation != Activation::none) {
+        x = activate(options.activation, x, before_activation(i * n + j + n - width, offset),
+                     call.c.dtype);
       }
-      expected.push_back({offset, result, tolerance});
+      if (!exact) x.tolerance += storing * (magnitude(x.number.value) + x.tolerance) + underflow;
+      expected.push_back(x);
     }
   }
   return expected;
 }
 
 }  // namespace
+
+long double activated(Activation activation, long double x) {
+  using std::numbers::pi_v, std::numbers::sqrt2_v;
+  switch (activation) {
+    case Activation::none: return x;
+    case Activation::relu: return x < 0 ? 0 : x;
+    case Activation::gelu: return x / 2 * std::erfc(-x / sqrt2_v<long double>);
+    case Activation::gelu_tanh:
+      return x / (1 + std::exp(-std::sqrt(8 / pi_v<long double>) * (x + 0.044715L * x * x * x)));
+    default: return x / (1 + std::exp(-x));
+  }
+}
 
 std::vector<Expected> reference(const Call& call) {
   switch (kind_of(call.c.dtype)) {

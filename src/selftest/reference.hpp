@@ -13,6 +13,9 @@ struct Expected {
   double tolerance;  ///< the most that rounding can add, in any order of summation
 };
 
+/// By the standard library's functions. For `swiglu` it is the function of the gate.
+long double activated(Activation activation, long double x);
+
 /// The elements that the call must write.
 std::vector<Expected> reference(const Call& call);
 

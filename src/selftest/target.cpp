@@ -19,13 +19,15 @@ template <class Place, class Use>
 auto with_problem(const Call& call, Place place, Use use) {
   Output c = call.c;
   static_cast<Operand&>(c) = place(call.c);
+  Options options = call.options;
+  if (call.bias) options.bias = place(*call.bias);
   if (call.sparse_a) {
     const Operand& b = place(call.b);
-    return use(make_problem(place(*call.sparse_a), b, c, call.options));
+    return use(make_problem(place(*call.sparse_a), b, c, options));
   }
   const Operand& a = place(call.a);
-  if (call.sparse_b) return use(make_problem(a, place(*call.sparse_b), c, call.options));
-  return use(make_problem(a, place(call.b), c, call.options));
+  if (call.sparse_b) return use(make_problem(a, place(*call.sparse_b), c, options));
+  return use(make_problem(a, place(call.b), c, options));
 }
 
 }  // namespace
@@ -137,7 +139,8 @@ void Target::run(const Backend& backend, const Call& call) const {
     const DType type = arithmetic_type(call.sparse_a ? call.sparse_a->dtype : call.a.dtype,
                                        call.sparse_b ? call.sparse_b->dtype : call.b.dtype,
                                        call.c.dtype, options.dtype);
-    for (Scalar* scalar : {&options.alpha, &options.beta}) *scalar = gpu.upload(*scalar, type);
+    options.alpha = gpu.upload(options.alpha, type);
+    if (options.activation != Activation::swiglu) options.beta = gpu.upload(options.beta, type);
   }
   const auto upload = [&](const auto& operand) { return gpu.upload(operand); };
   try {

@@ -162,6 +162,7 @@ Call dense_call(Maker& maker, const Trial& trial, Types types, int number) {
     Call call = maker.call(types, shape.sizes, strides, Fill::wide, shape.batch);
     if (is_zero(call.options.alpha)) call.options.alpha = 1;
     call.scalars_on_device = number == device_scalars && trial.target.is_gpu();
+    if (number >= swept && trial.backend != nullptr) maker.make_layer(call, strides, Fill::wide);
     return call;
   }
   const unsigned orders = number % 4 + (number != unscaled && maker.one_in(3) ? 4 : 0);
@@ -246,7 +247,7 @@ std::vector<Trial> trials_of(const Subject& subject) {
   usual.backend = subject.usual;
   usual.types = subject.brief ? std::vector<Types>{DType::f32} : types_of(GpuRoute::any);
   usual.shapes = {{{96, 112, 128}}, {{131, 77, 90}, {2}}, {{5, 7, 6}, {99}}, {{1, 150, 333}}};
-  usual.cases = swept;
+  usual.cases = swept + 2;  // which have a bias or an activation
   trials.push_back(usual);
   usual.name = "default, sparse";
   add_sparse(trials, usual, subject.brief);

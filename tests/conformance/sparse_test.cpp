@@ -47,6 +47,17 @@ TEST_P(EverySparseRoute, SparseSweep) {
   }
 }
 
+TEST_P(EverySparseRoute, SparseLayers) {
+  for (int i = 0; i < target().sized(300, 100); ++i) {
+    const Types types = one_in(2) ? some_types() : f32;
+    auto [sparse, product] =
+        random_case(*this, types, pick({1, 2, 7, 30}), pick({0, 1, 5, 40}), pick({-1, 1, 2, 6, 70}),
+                    pick({0, 10, 200, 200, 5000}), pick({Dims{}, Dims{}, Dims{3}}));
+    make_layer(product, Strides::any);
+    ASSERT_TRUE(is_right(product));
+  }
+}
+
 TEST_P(EverySparseRoute, SparseWithMixedTypes) {
   for (const Types types : {Types{f32, f64, f64},
                             {f64, f32, f32},

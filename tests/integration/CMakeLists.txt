@@ -20,7 +20,7 @@ add_program(to_blas to_blas_test.cpp matloom_test_support GTest::gtest_main)
 add_program(example_vendor ${PROJECT_SOURCE_DIR}/examples/vendor.cpp matloom::matloom)
 
 add_executable(matloom_vendor_tests vendor_test.cpp ../support/main.cpp)
-foreach(cases layouts pitfalls shapes structure values)
+foreach(cases layers layouts pitfalls shapes structure values)
   target_sources(matloom_vendor_tests PRIVATE ../conformance/${cases}_test.cpp)
 endforeach()
 target_compile_options(matloom_vendor_tests PRIVATE

@@ -53,6 +53,11 @@ TEST_F(ManualSnippet, Views) {
   EXPECT_EQ(result.values, (Floats{7, 6, 9, 8}));
 }
 
+TEST_F(ManualSnippet, Layers) {
+#include "layers_0.inc"
+  EXPECT_EQ(result.values, (Floats{0, 2, 3, 4}));
+}
+
 TEST_F(ManualSnippet, Plans) {
   const Options options;
   Matrix other;

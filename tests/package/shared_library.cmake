@@ -14,11 +14,11 @@ set(classes "Plan|SparseMatrix|Queue|Event")
 set(others "${symbols}")
 foreach(expected
     "A MATLOOM_[^\n]*"
-    "T matloom::((${functions})[[(]|(${classes})::)[^\n]*@@MATLOOM_0"
-    "[VDR] [a-z ]+ for matloom::Error@@MATLOOM_0"
+    "T matloom::((${functions})[[(]|(${classes})::)[^\n]*@@MATLOOM_1"
+    "[VDR] [a-z ]+ for matloom::Error@@MATLOOM_1"
     ". [^\n]*matloom::[^\n]*@@MATLOOM_PRIVATE_[0-9.]+")
   string(REGEX REPLACE "[0-9a-f]+ ${expected}\n" "" others "${others}")
 endforeach()
-if(NOT symbols MATCHES "matloom::matmul[^\n]*@@MATLOOM_0\n" OR NOT others STREQUAL "")
+if(NOT symbols MATCHES "matloom::matmul[^\n]*@@MATLOOM_1\n" OR NOT others STREQUAL "")
   message(FATAL_ERROR "unexpected exports:\n${others}")
 endif()

@@ -55,6 +55,19 @@ def test_types_and_shapes(rng, dtype):
         assert_dpnp(matloom.matmul(*put(a, b)), a @ b)
 
 
+def test_a_bias_and_an_activation(rng):
+    a, b, bias = values(rng, (3, 4)), values(rng, (4, 2)), values(rng, (2,))
+    x, y, z = put(a, b, bias)
+    assert_dpnp(matloom.matmul(x, y, bias=z, activation="relu"), np.maximum(a @ b + bias, 0))
+    s = matloom.SparseMatrix(scipy.sparse.csr_array(b), device=x.device)
+    gated = matloom.matmul(x, s, bias=z, activation="swiglu")  # which takes two steps
+    np.testing.assert_allclose(
+        gated.asnumpy(), matloom.matmul(a, b, bias=bias, activation="swiglu")
+    )
+    with pytest.raises(ValueError, match="bias on cpu"):
+        matloom.matmul(x, y, bias=bias)
+
+
 def test_mixed_types(rng):
     for left, right in itertools.product(["?", "i1", "u2", "i8", "f2", "f4", "c8"], repeat=2):
         a, b = values(rng, (3, 4), left), values(rng, (4, 2), right)

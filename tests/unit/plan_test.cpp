@@ -41,6 +41,18 @@ TEST(Plan, RunsOnOtherMemory) {
   }
 }
 
+TEST(Plan, KeepsItsBiasAndActivation) {
+  Maker maker;
+  for (int i = 0; i < 30; ++i) {
+    Call call = maker.call(f32, {9, 12, 7}, Strides::any, Fill::small, {2});
+    maker.make_layer(call, Strides::any);
+    if (call.bias) call.options.bias = *call.bias;
+    const Plan p = plan_for(call);
+    for (Array* x : {&call.a, &call.b, &call.c}) *x = moved(maker, *x);
+    ASSERT_EQ(fault_of(p, call), "") << describe(call);
+  }
+}
+
 TEST(Plan, NoticesChangedAliasing) {
   Maker maker;
   const auto fresh = [&] { return maker.array(f64, {2, 16, 16}, {}).view({16, 16}, {16, 1}); };

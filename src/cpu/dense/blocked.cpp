@@ -41,10 +41,17 @@ struct Shared {
 struct Item {
   Matrix a;
   Matrix b;
-  Matrix c;
+  Destination to;
   std::byte* sums;
   Index in_scratch;  ///< bytes from the start of the buffer, or of the totals, to this item's
+  bool is_gate;      ///< its sums wait for those of the next item
 };
+
+/// The elements from a gate's sum to its factor's.
+Index gate_to_factor(const BlockedPlan& plan, const Problem& p) {
+  if (!p.epilogue.has_gate()) return 0;
+  return plan.k_parts > 1 ? p.m * plan.part_row : plan.task_rows * plan.sums_row;
+}
 
 /// Names what a scratch area holds, so that nothing is packed twice in a row.
 struct PackedBlock {
@@ -96,16 +103,16 @@ class Task {
   void run() {
     if (cols_.first >= cols_.last) return;
     if (format_.acquire != nullptr) format_.acquire();
-    const Index together = plan_.share_b ? items_.last - items_.first : 1;
+    const Index together = std::min(items_together(plan_, p_), items_.last - items_.first);
     for (Index first = items_.first; first < items_.last; first += together) {
-      Item item = locate(first);
+      Item item = locate(first, 0);
       for (k_ = depth_.first; k_ < depth_.last; k_ += plan_.k_block) {
         k_size_ = std::min(plan_.k_block, depth_.last - k_);
         tile_.k = words_of(format_, k_size_);
         tile_.odd_k = !plan_.pack_a && k_size_ % 2 != 0;
         tile_.scaling.update = starts_chain(k_) ? first_update_ : Scaling::Update::add;
-        for (Index i = first; i < first + together; ++i) {
-          if (together > 1) item = locate(i);
+        for (Index i = 0; i < together; ++i) {
+          if (together > 1) item = locate(first + i, i);
           multiply(item);
         }
       }
@@ -114,18 +121,24 @@ class Task {
   }
 
  private:
-  [[nodiscard]] Item locate(Index index) const {
+  /// `place` counts the items that are worked on together.
+  [[nodiscard]] Item locate(Index index, Index place) const {
     const BatchOffset offset = batch_offset(p_.batch, index);
-    Item item{p_.a.shifted(offset.a), p_.b.shifted(offset.b), p_.c.shifted(offset.c), nullptr,
-              (plan_.share_b && plan_.keep_sums ? index - items_.first : 0) * plan_.task_rows *
-                  plan_.sums_row * sum_bytes_};
+    Item item{p_.a.shifted(offset.a),
+              p_.b.shifted(offset.b),
+              destination_of(p_, offset),
+              nullptr,
+              plan_.keep_sums ? place * plan_.task_rows * plan_.sums_row * sum_bytes_ : 0,
+              p_.epilogue.has_gate() && place == 0};
+    // The store comes after the factors, and is given the gates.
+    if (p_.epilogue.has_gate()) item.to.bias -= place * p_.batch.back().bias;
     if (plan_.k_parts > 1) {
       item.sums = shared_.parts + depth_.first / plan_.k_part * plan_.part_bytes +
                   ((index * p_.m + rows_.first) * plan_.part_row + cols_.first) * sum_bytes_;
     } else if (plan_.buffered) {
       item.sums = scratch_ + plan_.sums_offset + item.in_scratch;
     } else {
-      item.sums = item.c.at(rows_.first, cols_.first);
+      item.sums = item.to.c.at(rows_.first, cols_.first);
     }
     return item;
   }
@@ -136,7 +149,8 @@ class Task {
 
   /// One block of K, for one item.
   void multiply(const Item& item) {
-    const bool last = k_ + k_size_ == depth_.last && shared_.store && plan_.k_parts == 1;
+    const bool last =
+        k_ + k_size_ == depth_.last && shared_.store && plan_.k_parts == 1 && !item.is_gate;
     const PackedBlock all_a{shared_.serial, item.a.at(rows_.first, k_), k_size_, 0};
     for (Index col = cols_.first; col < cols_.last; col += plan_.block_cols) {
       const Index cols = std::min(plan_.block_cols, cols_.last - col);
@@ -189,9 +203,11 @@ class Task {
   }
 
   void store(const Item& item, const Region& block) const {
-    const std::byte* sums = sums_at(item, block.row, block.col);
-    if (plan_.buffered) return shared_.store->write(sums, plan_.sums_row, item.c, block);
-    shared_.store->mirror(sums, p_.c.row, item.c, block);
+    const std::byte* sums =
+        sums_at(item, block.row, block.col) - gate_to_factor(plan_, p_) * sum_bytes_;
+    if (plan_.buffered) return shared_.store->write(sums, plan_.sums_row, item.to, block);
+    if (p_.symmetry == Symmetry::none) return shared_.store->write(sums, p_.c.row, item.to, block);
+    shared_.store->mirror(sums, p_.c.row, item.to, block);
   }
 
   const std::byte* place_a(const Matrix& a, const Region& block, bool ready) const {
@@ -285,7 +301,7 @@ class Task {
     if (count_of_cols > 0 && (plan_.keep_sums || !plan_.buffered)) {
       add(sums_at(item, row, cols.first), rows, tile_.c_row, count_of_cols * sum_bytes_);
     } else if (const Index c_size = size_of(p_.c.type); count_of_cols > 0 && p_.c.col == 1) {
-      add(item.c.at(row, cols.first), rows, p_.c.row * c_size, count_of_cols * c_size);
+      add(item.to.c.at(row, cols.first), rows, p_.c.row * c_size, count_of_cols * c_size);
     }
     const bool last_cols = block.col + block.cols == cols_.last;
     if (const Index k = last_cols ? k_ + k_size_ : k_; plan_.prefetch_b && k < depth_.last) {
@@ -337,19 +353,25 @@ void join_parts(const Shared& shared) {
   const Index strips = ceil_div(p.m, task_rows);
   constexpr Index worth_sharing = 128 * KiB;
   const int threads = plan.k_parts * plan.part_bytes > worth_sharing ? plan.work.threads : 1;
-  parallel_for({threads, batch_count(p.batch) * strips * across, 0}, [&](Index task, std::byte*) {
-    const Index item = task / across / strips;
-    const Index row = task / across % strips * task_rows;
-    const Index col = task % across * width;
-    const Region region{row, col, std::min(task_rows, p.m - row), std::min(width, p.n - col)};
-    std::byte* total = shared.parts + ((item * p.m + row) * plan.part_row + col) * size;
-    for (Index i = 0; i < region.rows; ++i) {
-      const Span span = columns_touched(computed_triangle(p), {row + i, col, 1, region.cols});
-      add_in_order(plan.format->sum, total + (i * plan.part_row + span.first - col) * size,
-                   plan.part_bytes, plan.k_parts, span.last - span.first);
-    }
-    shared.store->write(total, plan.part_row, p.c.shifted(batch_offset(p.batch, item).c), region);
-  });
+  const Index step = p.epilogue.items_per_result();
+  parallel_for(
+      {threads, batch_count(p.batch) / step * strips * across, 0}, [&](Index task, std::byte*) {
+        const Index item = task / across / strips * step;
+        const Index row = task / across % strips * task_rows;
+        const Index col = task % across * width;
+        const Region region{row, col, std::min(task_rows, p.m - row), std::min(width, p.n - col)};
+        std::byte* total = shared.parts + ((item * p.m + row) * plan.part_row + col) * size;
+        for (Index half = 0; half < step; ++half) {
+          for (Index i = 0; i < region.rows; ++i) {
+            const Span span = columns_touched(computed_triangle(p), {row + i, col, 1, region.cols});
+            add_in_order(plan.format->sum,
+                         total + ((half * p.m + i) * plan.part_row + span.first - col) * size,
+                         plan.part_bytes, plan.k_parts, span.last - span.first);
+          }
+        }
+        shared.store->write(total, plan.part_row, destination_of(p, batch_offset(p.batch, item)),
+                            region);
+      });
 }
 
 void Shared::operator()(Index task, std::byte* scratch) const { Task(*this, task, scratch).run(); }
@@ -363,9 +385,9 @@ void run(const BlockedPlan& plan, const Problem& problem) {
   if (plan.pack_b) shared.serial = ++serials;
   if (plan.k_parts > 1) shared.parts = thread_scratch(Use::shared, plan.k_parts * plan.part_bytes);
   if (plan.k_parts > 1 || plan.buffered) {
-    shared.store.emplace(*plan.isa, p, plan.format->sum);
-  } else if (p.symmetry != Symmetry::none) {
-    shared.store.emplace(*plan.isa, p, plan.format->sum).skip_epilogue();
+    shared.store.emplace(*plan.isa, p, plan.format->sum, gate_to_factor(plan, p));
+  } else if (p.symmetry != Symmetry::none || !p.epilogue.is_linear()) {
+    shared.store.emplace(*plan.isa, p, plan.format->sum).skip_scaling();
   }
   Watch::expect(multiply_adds(p));
   parallel_for(plan.work, shared);

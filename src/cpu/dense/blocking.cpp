@@ -103,8 +103,11 @@ bool spans_blocks(const BlockedPlan& plan, const Problem& p, const Machine& mach
   return machine.threads == 1 || (plan.pack_a && plan.k_block < p.k);
 }
 
-/// The bytes that the buffer may take. Where there are totals too, each gets half.
-Index sums_budget(const BlockedPlan& plan) { return buffer_budget / (plan.k_chain != 0 ? 2 : 1); }
+/// The bytes that the buffer may take. Where there are totals too, each gets half, and so do a gate
+/// and its factors.
+Index sums_budget(const BlockedPlan& plan, const Problem& p) {
+  return buffer_budget / (plan.k_chain != 0 ? 2 : 1) / p.epilogue.items_per_result();
+}
 
 void choose_tasks(BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
   const Index sum_bytes = size_of(plan.format->sum);
@@ -114,7 +117,7 @@ void choose_tasks(BlockedPlan& plan, const Problem& p, const Machine& machine, F
   if (plan.keep_sums) {
     most_cols = std::min(most_cols, std::max(block_cols, 4 * KiB / sum_bytes));
     most_rows =
-        std::min(most_rows, sums_budget(plan) / odd_lines(std::min(most_cols, p.n) * sum_bytes));
+        std::min(most_rows, sums_budget(plan, p) / odd_lines(std::min(most_cols, p.n) * sum_bytes));
   }
   partition(plan, p, machine,
             {most_rows, most_cols, block_cols, rows_before_packing_b(plan, p, machine, force)});
@@ -129,10 +132,11 @@ void choose_tasks(BlockedPlan& plan, const Problem& p, const Machine& machine, F
 Index choose_block_rows(const BlockedPlan& plan, const Problem& p) {
   // Enough for the columns of a transposed A or C to be several whole cache lines.
   constexpr Index transposed_rows = 96;
-  const bool transposes = plan.buffered || p.symmetry != Symmetry::none ||
-                          (plan.pack_a && !lies_along_rows(p.a, p.m, p.k));
-  const bool stores_rows = plan.buffered && !plan.keep_sums && !plan.dots && p.c.col == 1 &&
-                           p.symmetry == Symmetry::none;
+  const bool stores = plan.buffered || !p.epilogue.is_linear();
+  const bool transposes =
+      stores || p.symmetry != Symmetry::none || (plan.pack_a && !lies_along_rows(p.a, p.m, p.k));
+  const bool stores_rows =
+      stores && !plan.keep_sums && !plan.dots && p.c.col == 1 && p.symmetry == Symmetry::none;
   if (stores_rows && lies_along_rows(p.a, p.m, p.k)) {
     // The sums stay in the L1 cache until they are stored.
     const Index rows = l1_budget / (plan.sums_row * size_of(plan.format->sum));
@@ -151,11 +155,11 @@ void choose_sharing(BlockedPlan& plan, const Problem& p) {
   const bool shared_a =
       several && p.batch.back().a == 0 && plan.task_rows <= packed_a_budget / plan.a_row;
   plan.keep_a = plan.pack_a && (plan.task_cols > plan.block_cols || shared_a);
-  plan.share_b =
-      several && p.batch.back().b == 0 && plan.pack_b && plan.task_cols == plan.block_cols;
+  plan.share_b = several && !p.epilogue.has_gate() && p.batch.back().b == 0 && plan.pack_b &&
+                 plan.task_cols == plan.block_cols;
   if (plan.share_b && plan.keep_sums) {
     const Index item_bytes = plan.task_rows * plan.sums_row * size_of(plan.format->sum);
-    plan.task_items = std::clamp<Index>(sums_budget(plan) / item_bytes, 1, plan.task_items);
+    plan.task_items = std::clamp<Index>(sums_budget(plan, p) / item_bytes, 1, plan.task_items);
   }
 }
 
@@ -211,8 +215,7 @@ void lay_out_scratch(BlockedPlan& plan, const Problem& p) {
   if (plan.pack_a) plan.a_offset = layout.add(a_rows * plan.a_row);
   if (plan.pack_a || plan.pack_b) plan.stage_offset = layout.add(Packer::stage_bytes(format, side));
   const auto add_sums = [&] {
-    const Index rows =
-        plan.keep_sums ? plan.task_rows * (plan.share_b ? plan.task_items : 1) : plan.block_rows;
+    const Index rows = plan.keep_sums ? plan.task_rows * items_together(plan, p) : plan.block_rows;
     return layout.add(rows * plan.sums_row * size_of(format.sum));
   };
   if (plan.buffered) plan.sums_offset = add_sums();
@@ -234,8 +237,10 @@ void choose_blocking(BlockedPlan& plan, const Problem& p, const Machine& machine
   plan.a_row = odd_lines(words * format.word_bytes);
   plan.panel_next =
       odd_lines((words + (format.flips_a ? 1 : 0)) * plan.panel_cols * format.word_bytes);
-  // If K is one block, each block of sums is stored at once, and the next takes its place.
-  plan.keep_sums = plan.k_chain != 0 || (plan.buffered && plan.k_block < p.k);
+  // If K is one block, each block of sums is stored at once, and the next takes its place. Gates
+  // wait for their factors.
+  plan.keep_sums =
+      plan.k_chain != 0 || (plan.buffered && (plan.k_block < p.k || p.epilogue.has_gate()));
   plan.pack_a = packs_a(plan, p, machine, force);
   choose_tasks(plan, p, machine, force);
   plan.block_rows = std::min(choose_block_rows(plan, p), plan.task_rows);

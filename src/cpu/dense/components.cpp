@@ -52,12 +52,12 @@ Problem by_components(Problem p) {
   take_real(p.c, p.m, p.n);
   for (DType* type : {&p.a.cast, &p.b.cast, &p.c.cast, &p.arithmetic, &p.epilogue.output})
     *type = component_of(*type);
-  for (BatchAxis& axis : p.batch) axis = {axis.extent, axis.a, 2 * axis.b, 2 * axis.c};
+  for (BatchAxis& axis : p.batch) axis = {axis.extent, axis.a, 2 * axis.b, 2 * axis.c, 0};
   if (interleaved) {
     p.n *= 2;
     p.b.col = p.c.col = 1;
   } else {
-    p.batch.push_back({2, 0, 1, 1});
+    p.batch.push_back({2, 0, 1, 1, 0});
     if (!real_a) transpose(p);
   }
   return p;

@@ -131,8 +131,9 @@ void partition(BlockedPlan& plan, const Problem& p, const Machine& machine,
                const TaskLimits& limits) {
   const double cycles = estimate_cycles(p, *plan.format);
   const int threads = plan.work.threads = useful_threads(cycles, machine);
-  const Index items = batch_count(p.batch);
-  plan.task_items = choose_task_items(items, cycles, threads);
+  // A gate and its factors are in one task.
+  const Index step = p.epilogue.items_per_result(), items = batch_count(p.batch) / step;
+  plan.task_items = step * choose_task_items(items, cycles, threads);
   if (threads == 1) {
     plan.task_rows = cut_size(p.m, 1, limits.rows, plan.dots ? plan.tile_rows : plan.format->block);
     plan.task_cols = cut_size(p.n, 1, limits.cols, plan.tile_cols);

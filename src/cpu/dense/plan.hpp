@@ -100,6 +100,11 @@ inline Index written_bytes(const BlockedPlan& plan) {
   return size_of(plan.narrows ? plan.format->a : plan.format->sum);
 }
 
+/// How many items a task works on side by side, each with sums of its own.
+inline Index items_together(const BlockedPlan& plan, const Problem& p) {
+  return plan.share_b ? plan.task_items : p.epilogue.items_per_result();
+}
+
 /// Transposes and reverses the problem as the plan says.
 void arrange(Problem& problem, const BlockedPlan& plan);
 

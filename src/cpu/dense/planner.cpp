@@ -192,7 +192,7 @@ bool needs_buffer(const BlockedPlan& plan, const Problem& p, Force force) {
   const bool mirrors_sums = p.symmetry != Symmetry::none && !mirrors_from_c(p.epilogue);
   // Threads that updated neighbouring sums so often in C would fight for their cache lines.
   const bool updates_often = plan.streams && p.k > 8 * plan.k_block;
-  return force == Force::buffered || updates_often || !writes_in_place(p, plan.format->sum) ||
+  return force == Force::buffered || updates_often || !scales_in_place(p, plan.format->sum) ||
          mirrors_sums || plan.k_chain != 0 || scales_whole_sum;
 }
 

@@ -57,6 +57,7 @@ class Runner {
     a_ = p_.a.shifted(at.a);
     b_ = p_.b.shifted(at.b);
     c_ = p_.c.shifted(at.c);
+    bias_ = at.bias;
     if (plan_.stage_a && axis_.a == 0) stage(a_, 0, 1, rows_, p_.k, plan_.a_offset);
     if (plan_.stage_b && axis_.b == 0) stage(b_, 0, 1, p_.k, p_.n, plan_.b_offset);
     if (plan_.streams) return stream(count);
@@ -194,9 +195,10 @@ class Runner {
     }
     if (!plan_.stage_c) return;
     if (p_.batch.empty())
-      return store_->write_whole(out, p_.n, p_.c,
+      return store_->write_whole(out, p_.n, {p_.c, 0},
                                  {first_row_ + first * rows_, 0, count * rows_, p_.n});
-    store_->write_whole(out, p_.n, c, {0, 0, rows_, p_.n}, {count, rows_ * p_.n, axis_.c});
+    store_->write_whole(out, p_.n, {c, bias_ + first * axis_.bias}, {0, 0, rows_, p_.n},
+                        {count, rows_ * p_.n, axis_.c, axis_.bias});
   }
 
   /// Runs the shuffled kernel from item `first` on, for `vectors` vectors that hold `items` items
@@ -223,6 +225,7 @@ class Runner {
   std::byte* scratch_;
   Index word_;
   Matrix a_, b_, c_;
+  Index bias_ = 0;  ///< see `Destination`
   Index first_row_ = 0;
   Tile tile_;
   std::array<Call, 32> calls_;  ///< two heights of tile for each of at most sixteen panels
@@ -244,7 +247,7 @@ void run(const SmallPlan& plan, const Problem& p) {
     if (p.batch.empty()) {
       const auto run_rows = [&](Index row, Index rows, Index count) {
         if (rows == 0 || count == 0) return;
-        Runner(plan, p, {count, rows * p.a.row, 0, rows * p.c.row}, rows, scratch)
+        Runner(plan, p, {count, rows * p.a.row, 0, rows * p.c.row, 0}, rows, scratch)
             .run({row * p.a.row, 0, row * p.c.row}, count, row);
       };
       if (plan.rows == p.m) return run_rows(0, p.m, 1);

@@ -64,7 +64,10 @@ Index panel_cols(const Format& format, Index cols) {
 }
 
 std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Force force) {
-  if (p.n > direct_side || p.k > direct_side || p.epilogue.triangle != Triangle::full) return {};
+  if (p.n > direct_side || p.k > direct_side || p.epilogue.triangle != Triangle::full ||
+      p.epilogue.has_gate()) {
+    return {};
+  }
   const Format& format = plain_format(*machine.isa, p, p.k);
   const bool larger = p.n > small_side || p.k > small_side;
   if ((larger || order_is_fixed(p, format)) && &tile_format(machine, p) != &format) return {};
@@ -79,8 +82,8 @@ std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Fo
   plan.isa = machine.isa;
   plan.format = &format;
   plan.rows = tall ? 1 : p.m;
-  BatchAxis axis = tall              ? BatchAxis{p.m, p.a.row, 0, p.c.row}
-                   : p.batch.empty() ? BatchAxis{1, 1, 0, 1}
+  BatchAxis axis = tall              ? BatchAxis{p.m, p.a.row, 0, p.c.row, 0}
+                   : p.batch.empty() ? BatchAxis{1, 1, 0, 1, 0}
                                      : p.batch.back();
   plan.stage_a = !reads_as(p.a, format.a);
   plan.stage_b = !reads_as(p.b, format.b);
@@ -99,7 +102,7 @@ std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Fo
     if (tall) {
       plan.rows = fits ? 4 * std::min<Index>(p.k, 8)
                        : format.tile_rows[(panel_cols(format, p.n) - 1) / format.lanes];
-      axis = {ceil_div(p.m, plan.rows), plan.rows * p.a.row, 0, plan.rows * p.c.row};
+      axis = {ceil_div(p.m, plan.rows), plan.rows * p.a.row, 0, plan.rows * p.c.row, 0};
     }
   }
 

@@ -2,6 +2,7 @@
 // it is constant data: no code compiled with ISA flags runs before the CPU has been checked.
 #pragma once
 
+#include "cpu/kernels/activate.hpp"
 #include "cpu/kernels/dots.hpp"
 #include "cpu/kernels/move.hpp"
 #include "cpu/kernels/shuffled.hpp"
@@ -76,6 +77,11 @@ constexpr VectorKernels vector_kernels(const SparseKernels& sparse) {
       {spread_rows<Simd, 1>, spread_rows<Simd, 2>, spread_rows<Simd, 4>},
   };
   kernels.sparse = &sparse;
+  for_constants<activation_kernels>([&](auto number) {
+    constexpr auto activation = static_cast<Activation>(number.value);
+    kernels.activate_f32[number] = activate<Simd, float, activation>;
+    kernels.activate_f64[number] = activate<Simd, double, activation>;
+  });
   kernels.from_bf16 = convert_vectors<Simd, 2, 4, Steps::from_bf16>;
   kernels.to_bf16 = convert_vectors<Simd, 4, 2, Steps::to_bf16>;
   kernels.to_f64 = convert_vectors<Simd, 4, 8, Steps::to_f64>;

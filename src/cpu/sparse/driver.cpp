@@ -22,10 +22,10 @@ constexpr Index kept_bytes = 16 * MiB;
 
 /// The columns of one batch item's C from `col` on.
 struct StripOfC {
-  Matrix matrix;
+  Destination item;
   Index col;
 
-  [[nodiscard]] std::byte* at(Index row) const { return matrix.at(row, col); }
+  [[nodiscard]] std::byte* at(Index row) const { return item.c.at(row, col); }
 };
 
 class Driver {
@@ -58,7 +58,7 @@ class Driver {
     for (Index item = 0, items = batch_count(p_.batch); item < items; ++item) {
       const BatchOffset offset = batch_offset(p_.batch, item);
       for (Index col = 0; col < p_.n; col += plan_.strip_cols) {
-        multiply(p_.b.shifted(offset.b).from(0, col), {p_.c.shifted(offset.c), col},
+        multiply(p_.b.shifted(offset.b).from(0, col), {destination_of(p_, offset), col},
                  std::min(plan_.strip_cols, p_.n - col));
       }
     }
@@ -66,7 +66,7 @@ class Driver {
 
   /// C is written once the product has found all of the matrix's columns good.
   void run_staged(const SparseOperand& matrix) const {
-    multiply(p_.b, {{staged_c_, 1, 1, p_.c.type, p_.c.cast, false}, 0}, 1);
+    multiply(p_.b, {{{staged_c_, 1, 1, p_.c.type, p_.c.cast, false}, 0}, 0}, 1);
     if (source_.met_bad_column()) refuse_indices(matrix, machine_);
     const Converter move(*machine_.isa, plan_.type, plan_.type);
     const double cycles = static_cast<double>(plan_.c_bytes) / bytes_per_cycle;
@@ -81,7 +81,7 @@ class Driver {
     DenseStrip strip{.b = plan_.copy_b ? b_copy_ : b.data,
                      .b_row = plan_.copy_b && b.row != 0 ? plan_.strip_row : b.row * size_,
                      .c = nullptr,
-                     .c_row = plan_.buffered ? plan_.strip_row : c.matrix.row * size_,
+                     .c_row = plan_.buffered ? plan_.strip_row : c.item.c.row * size_,
                      .bytes = cols * size_,
                      .conjugate_a = p_.a.conjugate,
                      .conjugate_b = p_.b.conjugate,
@@ -131,7 +131,7 @@ class Driver {
       source_.multiply(start, end, *plan_.format, strip, scratch + plan_.buffer_bytes);
       if (!plan_.buffered) return;
       source_.long_rows().for_each_gap(start, end, [&](Index row, Index count) {
-        store_->write(scratch + (row - start) * strip.c_row, strip.c_row / size_, c.matrix,
+        store_->write(scratch + (row - start) * strip.c_row, strip.c_row / size_, c.item,
                       {row, c.col, count, strip.bytes / size_});
       });
     });
@@ -177,7 +177,7 @@ class Driver {
       strip.c = store_ ? piece_sums_ + (cut.partial_sums() + i) * strip.c_row : c.at(rows[i]);
       add_up(cut.sums(i, count), strip);
       if (store_)
-        store_->write(strip.c, strip.c_row / size_, c.matrix,
+        store_->write(strip.c, strip.c_row / size_, c.item,
                       {rows[i], c.col, count, strip.bytes / size_});
     }
   }

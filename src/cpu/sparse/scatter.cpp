@@ -185,7 +185,7 @@ void multiply_scattering(const SparseProblem& problem, const Machine& machine) {
     is_complex(p.a.cast) ? run(complex, complex) : run(complex, real);
   };
   component_of(p.arithmetic) == DType::f32 ? in_precision(float{}) : in_precision(double{});
-  Store(*machine.isa, p, p.arithmetic).write(memory.get(), 1, p.c, {0, 0, p.m, 1});
+  Store(*machine.isa, p, p.arithmetic).write(memory.get(), 1, {p.c, 0}, {0, 0, p.m, 1});
 }
 
 PlanSummary summarize_scattering(const SparseProblem& problem) {

@@ -20,11 +20,11 @@ MATLOOM_INLINE Index take_digit(Index& number, Index extent) {
 /// Where cell `number` of the axes from `first_axis` on starts. Calls `seen(axis, digit)` for
 /// each.
 template <class Seen>
-MATLOOM_INLINE BatchOffset locate(const Walk& walk, int first_axis, Index number, Seen seen) {
-  BatchOffset offset;
+MATLOOM_INLINE WalkOffset locate(const Walk& walk, int first_axis, Index number, Seen seen) {
+  WalkOffset offset;
 #pragma unroll 1
   for (int i = first_axis; i < walk.rank; ++i) {
-    const BatchAxis& axis = walk.axes[i];
+    const WalkAxis& axis = walk.axes[i];
     const Index digit = i + 1 == walk.rank ? number : take_digit(number, axis.extent);
     seen(i, digit);
     offset.a += digit * axis.a;
@@ -34,7 +34,7 @@ MATLOOM_INLINE BatchOffset locate(const Walk& walk, int first_axis, Index number
   return offset;
 }
 
-MATLOOM_INLINE BatchOffset locate(const Walk& walk, int first_axis, Index number) {
+MATLOOM_INLINE WalkOffset locate(const Walk& walk, int first_axis, Index number) {
   return locate(walk, first_axis, number, [](int, Index) {});
 }
 

@@ -85,7 +85,7 @@ DeviceProblem device_problem(const Problem& p) {
   whole.conjugate_b = p.b.conjugate;
   whole.c = result_of(p);
   whole.parts.length = p.k;
-  for (int i = p.batch.size() - 1; i >= 0; --i) whole.batch.push(p.batch[i]);
+  for (int i = p.batch.size() - 1; i >= 0; --i) whole.batch.push(walk_axis(p.batch[i]));
   return whole;
 }
 

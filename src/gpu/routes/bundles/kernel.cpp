@@ -158,7 +158,7 @@ multiply_bundles(const MATLOOM_IN_PLACE Given<BundleArguments> args, const Opera
   Index item = first_block + block_id();
   const Index strip = take_digit(item, args.plain.strips);
   const Index panel = take_digit(item, args.plain.bundles.panels);
-  const BatchOffset offset = locate(p.batch, 0, item);
+  const WalkOffset offset = locate(p.batch, 0, item);
   wait_for_earlier_kernel();
   admit_next_kernel();
   sum_panel<Element, Size, Words>(

@@ -12,7 +12,7 @@ copy_words(const Given<CopyArguments> args, const Operands operands, const Index
   const Index word = (first_block + block_id()) * copy_threads + thread_id();
   wait_for_earlier_kernel();
   if (word >= args.words) return;
-  const BatchOffset at = locate(args.walk, 0, word);
+  const WalkOffset at = locate(args.walk, 0, word);
   const auto copy = [&](auto x) {
     static_cast<decltype(x)*>(operands.c)[at.c] = static_cast<const decltype(x)*>(operands.a)[at.a];
   };

@@ -113,4 +113,28 @@ TotalArguments plan_total(const Problem& p, const Parts& parts, const Gpu& gpu) 
           parts,       device_problem(p)};
 }
 
+StoreArguments plan_store(const Problem& p) {
+  const Matrix& bias = p.epilogue.bias;
+  const DType integers = size_of(p.arithmetic) == 8 ? DType::u64 : DType::u32;
+  StoreArguments args{.sum = kind_of(p.arithmetic) >= Kind::real ? p.arithmetic : integers,
+                      .bias_type = bias.type,
+                      .conjugate_bias = bias.conjugate,
+                      .activation = p.epilogue.activation,
+                      .m = p.m,
+                      .n = p.n,
+                      .c = result_of(p),
+                      .bias = {bias.row, bias.col},
+                      .halves = {},
+                      .batch = {}};
+  for (int i = p.batch.size() - 1; i >= 0; --i) {
+    const WalkAxis axis{p.batch[i].extent, p.batch[i].a, p.batch[i].bias, p.batch[i].c};
+    if (p.epilogue.has_gate() && i == p.batch.size() - 1) {
+      args.halves = axis;
+    } else {
+      args.batch.push(axis);
+    }
+  }
+  return args;
+}
+
 }  // namespace matloom::gpu

@@ -1,4 +1,5 @@
-// The steps around a product: copies of its inputs before it, and the sum of K's parts after it.
+// The steps around a product: copies of its inputs before it, and after it the sum of K's parts,
+// or the bias and the activation.
 #pragma once
 
 #include "gpu/routes/route.hpp"
@@ -65,5 +66,21 @@ inline constexpr int total_threads = 256;
 inline constexpr int max_total_rows = 4;
 
 TotalArguments plan_total(const Problem& problem, const Parts& parts, const Gpu& gpu);
+
+/// For the kernel of `Backend::store`. Its operand `a` is the sums, and `b` the bias or null.
+struct StoreArguments {
+  DType sum;
+  DType bias_type;
+  bool conjugate_bias;
+  Activation activation;
+  Index m;
+  Index n;
+  Result c;
+  Strides bias;
+  WalkAxis halves;  ///< from a gate to its factor
+  Walk batch;       ///< the other axes
+};
+
+StoreArguments plan_store(const Problem& problem);
 
 }  // namespace matloom::gpu

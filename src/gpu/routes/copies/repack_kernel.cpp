@@ -86,7 +86,7 @@ repack_rows(const MATLOOM_IN_PLACE Given<RepackArguments> args, const Operands o
   const Index top =
       take_digit(number, (args.rows + rows_per_thread - 1) / rows_per_thread) * rows_per_thread;
   if (number < args.items && col < args.cols) {
-    const BatchOffset item = locate(args.walk, 0, number);
+    const WalkOffset item = locate(args.walk, 0, number);
     const Index run = item.a + top * args.source.row;
     const Index to = item.c + top * args.pitch + col;
     // `load_skewed` reads a little beyond the chunk. That is safe away from a row's ends, where
@@ -132,7 +132,7 @@ repack_squares(const MATLOOM_IN_PLACE Given<RepackArguments> args, const Operand
   Index number = first_block + block_id();
   const Index left = take_digit(number, (args.cols + Side - 1) / Side) * Side;
   const Index top = take_digit(number, (args.rows + Side - 1) / Side) * Side;
-  const BatchOffset item = locate(args.walk, 0, number);
+  const WalkOffset item = locate(args.walk, 0, number);
   const int thread = static_cast<int>(thread_id());
 
   ChunkOf<T> loaded[rounds] = {};

@@ -27,7 +27,7 @@ MATLOOM_INLINE Tile find_tile(const GeneralArguments& args, const Operands& oper
   const Index left = take_digit(number, (p.n + Side - 1) / Side) * Side;
   const Index top = take_digit(number, (p.m + Side - 1) / Side) * Side;
   const Index part = p.parts.count > 1 ? take_digit(number, p.parts.count) : 0;
-  const BatchOffset item = locate(p.batch, 0, number);
+  const WalkOffset item = locate(p.batch, 0, number);
   const Index k = part * p.parts.length;
   return {p.c.side * (left - top) >= 0 && !is_stored(p, operands, number, top, left),
           top,

@@ -48,7 +48,7 @@ MATLOOM_INLINE void multiply_tile(const MmaArguments& args, const Operands& oper
   const Index part = take_rare_digit(number, p.parts.count);
   const Index top = place.down * shape.rows;
   const Index left = place.across * shape.cols;
-  const BatchOffset item = locate(p.batch, 0, number);
+  const WalkOffset item = locate(p.batch, 0, number);
   const TileOfC tile{item.c + part * p.parts.stride, top, left,
                      static_cast<int>(min(p.m - top, Index{shape.rows})),
                      static_cast<int>(min(p.n - left, Index{shape.cols}))};
@@ -69,14 +69,14 @@ MATLOOM_INLINE void multiply_tile(const MmaArguments& args, const Operands& oper
 }
 
 struct ItemPlace {
-  BatchOffset bytes;  ///< but for C, whose offset counts elements
-  int block;          ///< among those of the item
+  WalkOffset bytes;  ///< but for C, whose offset counts elements
+  int block;         ///< among those of the item
 };
 
 /// For a batch that is not flat. Its code would be in the way of the others.
 [[maybe_unused]] MATLOOM_OUTLINE ItemPlace find_item(const MmaArguments& args, Index number) {
   const auto block = static_cast<int>(take_digit(number, args.halves.item_blocks.value));
-  const BatchOffset item = locate(args.problem.batch, 0, number);
+  const WalkOffset item = locate(args.problem.batch, 0, number);
   return {{2 * item.a, 2 * item.b, item.c}, block};
 }
 
@@ -94,8 +94,8 @@ MATLOOM_INLINE void multiply_half_tile(const MmaArguments& args, const Operands&
   const auto times = [](int count, Index step) {
     return Index{static_cast<unsigned>(count)} * step;
   };
-  BatchOffset item{times(matrix, halves.a.item_step), times(matrix, halves.b.item_step),
-                   times(matrix, halves.c_item_step)};
+  WalkOffset item{times(matrix, halves.a.item_step), times(matrix, halves.b.item_step),
+                  times(matrix, halves.c_item_step)};
   if (!halves.is_flat) {
     const ItemPlace place = find_item(args, number);
     item = place.bytes;

@@ -134,7 +134,7 @@ class Shares : public Indices<I> {
 /// Where a slice lies in B and C.
 template <class I>
 struct Slice {
-  BatchOffset offset;
+  WalkOffset offset;
   I first_word;
 
   /// `number` counts from the start of the pass.

@@ -24,7 +24,7 @@ struct SkinnyShare {
     const DeviceProblem& p = args.problem;
     first_line = take_digit(number, args.tiles) * args.lines;
     const Index part = take_digit(number, p.parts.count);
-    const BatchOffset offset = locate(p.batch, 0, number);
+    const WalkOffset offset = locate(p.batch, 0, number);
     const Index first_k = part * p.parts.length;
     wide = static_cast<const T*>(args.exchanged ? operands.b : operands.a) + offset.a +
            first_line * p.a.row + first_k * p.a.col;

@@ -54,7 +54,7 @@ MATLOOM_INLINE void run_box(const SmallArguments& args, const Operands& operands
   char* const shared = shared_memory();
   int shortfall = 0;
   Cell corner{};
-  const BatchOffset at = locate(args.walk, 0, number, [&](int axis, Index digit) {
+  const WalkOffset at = locate(args.walk, 0, number, [&](int axis, Index digit) {
     if (axis != args.cut_axis) return;
     if (digit + 1 == args.walk.axes[axis].extent) shortfall = args.shortfall;
     if (args.cut == Cut::rows) corner.row = digit * args.box.rows;

@@ -26,13 +26,13 @@ constexpr int min_box_bytes = 2 * 1024;
 /// The axis to cut into boxes, and how many of its steps make a box.
 struct Boxing {
   Cut cut;
-  BatchAxis axis;
+  WalkAxis axis;
   int batch_axis;  ///< its place in the batch, or -1
   Index steps;
 };
 
 /// Bytes of A, B and C that each step along the axis adds to a box.
-Index step_bytes(const Problem& p, Cut cut, const BatchAxis& axis) {
+Index step_bytes(const Problem& p, Cut cut, const WalkAxis& axis) {
   const Index in = size_of(p.a.type);
   const Index out = size_of(p.c.type);
   if (cut == Cut::rows) return p.k * in + p.n * out;
@@ -40,7 +40,7 @@ Index step_bytes(const Problem& p, Cut cut, const BatchAxis& axis) {
   return ((axis.a != 0 ? p.m : 0) + (axis.b != 0 ? p.n : 0)) * p.k * in + p.m * p.n * out;
 }
 
-Boxing cut_into_boxes(const Problem& p, const Gpu& gpu, Cut cut, const BatchAxis& axis,
+Boxing cut_into_boxes(const Problem& p, const Gpu& gpu, Cut cut, const WalkAxis& axis,
                       int batch_axis) {
   const Index bytes = step_bytes(p, cut, axis);
   const Index all_steps = batch_count(p.batch) * (cut == Cut::items ? 1 : axis.extent);
@@ -63,7 +63,7 @@ Boxing cut_batch_into_boxes(const Problem& p, const Gpu& gpu) {
   // Inner axes give the longest runs, so an outer one must make boxes twice as full to be chosen.
   Boxing best{Cut::items, {1, 0, 0, 0}, -1, 1};
   for (int i = p.batch.size() - 1; i >= 0; --i) {
-    const Boxing other = cut_into_boxes(p, gpu, Cut::items, p.batch[i], i);
+    const Boxing other = cut_into_boxes(p, gpu, Cut::items, walk_axis(p.batch[i]), i);
     if (other.steps >= 2 * best.steps) best = other;
   }
   return best;
@@ -101,22 +101,22 @@ std::optional<Boxing> find_boxing(const Problem& p, const Gpu& gpu) {
 
 /// Returns the place in `walk` of the axis that was cut.
 int walk_boxes(const Problem& p, const Boxing& boxing, Walk& walk) {
-  const BatchAxis& axis = boxing.axis;
+  const WalkAxis& axis = boxing.axis;
   const Index count = ceil_div(axis.extent, boxing.steps);
   const Index step = count > 1 ? boxing.steps : 0;
-  const BatchAxis boxes{count, axis.a * step, axis.b * step, axis.c * step};
+  const WalkAxis boxes{count, axis.a * step, axis.b * step, axis.c * step};
   if (boxing.batch_axis < 0) walk.push(boxes);
   for (int i = p.batch.size() - 1; i >= 0; --i) {
-    walk.push(i == boxing.batch_axis ? boxes : p.batch[i]);
+    walk.push(i == boxing.batch_axis ? boxes : walk_axis(p.batch[i]));
   }
   return boxing.batch_axis < 0 ? 0 : p.batch.size() - 1 - boxing.batch_axis;
 }
 
-bool starts_on_chunks(const Matrix& x, const Walk& walk, Index BatchAxis::*stride) {
+bool starts_on_chunks(const Matrix& x, const Walk& walk, Index WalkAxis::*stride) {
   const int chunk = chunk_bytes / size_of(x.type);
   return reinterpret_cast<std::uintptr_t>(x.data) % chunk_bytes == 0 &&
          std::all_of(walk.axes, walk.axes + walk.rank,
-                     [&](const BatchAxis& axis) { return axis.*stride % chunk == 0; });
+                     [&](const WalkAxis& axis) { return axis.*stride % chunk == 0; });
 }
 
 /// Whether B is the same view as A, or its transpose, and a box holds all of both.
@@ -134,13 +134,13 @@ void stage_operands(const Problem& p, const Boxing& boxing, const Gpu& gpu, Smal
   const int side = side_of(p.epilogue.triangle);
   int used = 0;
   // `lanes` says how many neighbouring places a sub-group uses at once along each axis.
-  const auto place = [&](const Matrix& x, Index BatchAxis::*stride, Box sizes, Box lanes,
+  const auto place = [&](const Matrix& x, Index WalkAxis::*stride, Box sizes, Box lanes,
                          int reads) {
-    const bool is_c = stride == &BatchAxis::c;
+    const bool is_c = stride == &WalkAxis::c;
     const BoxAxis items{sizes.items, boxing.axis.*stride, args.cut == Cut::items, lanes.items};
-    const BoxAxis rows{sizes.rows, x.row, args.cut == Cut::rows && stride != &BatchAxis::b,
+    const BoxAxis rows{sizes.rows, x.row, args.cut == Cut::rows && stride != &WalkAxis::b,
                        std::min(lanes.rows, sizes.rows), is_c ? -side : 0};
-    const BoxAxis cols{sizes.cols, x.col, args.cut == Cut::cols && stride != &BatchAxis::a,
+    const BoxAxis cols{sizes.cols, x.col, args.cut == Cut::cols && stride != &WalkAxis::a,
                        std::min(lanes.cols, sizes.cols), is_c ? side : 0};
     return stage(
         {{items, rows, cols}, size_of(x.type), reads, starts_on_chunks(x, args.walk, stride)},
@@ -157,7 +157,7 @@ void stage_operands(const Problem& p, const Boxing& boxing, const Gpu& gpu, Smal
                                       readers(1, across)};
   const int k_lanes = by_subgroup ? 4 : 1;
 
-  args.a = place(p.a, &BatchAxis::a, {box.items, box.rows, args.k},
+  args.a = place(p.a, &WalkAxis::a, {box.items, box.rows, args.k},
                  {lanes.items, lanes.rows, k_lanes}, across);
   args.twins = are_twins(p, args.cut, false) || are_twins(p, args.cut, true);
   if (args.twins) {
@@ -166,10 +166,10 @@ void stage_operands(const Problem& p, const Boxing& boxing, const Gpu& gpu, Smal
     if (!are_twins(p, args.cut, false)) std::swap(args.b.row, args.b.col);
     args.b.start = std::exchange(used, used + args.b.size);
   } else {
-    args.b = place(p.b, &BatchAxis::b, {box.items, args.k, box.cols},
+    args.b = place(p.b, &WalkAxis::b, {box.items, args.k, box.cols},
                    {lanes.items, k_lanes, lanes.cols}, down);
   }
-  args.c = place(p.c, &BatchAxis::c, box, lanes, 1);
+  args.c = place(p.c, &WalkAxis::c, box, lanes, 1);
   args.shared_bytes = used;
 }
 

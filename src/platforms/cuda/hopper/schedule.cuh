@@ -85,7 +85,7 @@ __device__ __forceinline__ Tile find_tile(const HopperArguments& args, unsigned 
   tile.c_plane = part * args.part_planes;
 #pragma unroll 1
   for (int i = 0; i < p.batch.rank; ++i) {
-    const BatchAxis& axis = p.batch.axes[i];
+    const WalkAxis& axis = p.batch.axes[i];
     const auto extent = static_cast<unsigned>(axis.extent);
     int digit = number;
     if (i + 1 < p.batch.rank) {

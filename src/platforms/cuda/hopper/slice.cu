@@ -108,7 +108,7 @@ __global__ void __launch_bounds__(block_threads<Across>)
   const Index k_count = Across ? copy.rows : copy.cols;
   const int first_own = thread % beside * own;
   const Index line = take_digit(item, (line_count + lines - 1) / lines) * lines + first_own;
-  const BatchOffset at = locate(copy.walk, 0, item);
+  const WalkOffset at = locate(copy.walk, 0, item);
   const float* const matrix = static_cast<const float*>(operands.a) + at.a;
   const auto load = [&](Index k, Quad(&quads)[depth]) {
 #pragma unroll

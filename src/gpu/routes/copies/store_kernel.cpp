@@ -1,0 +1,106 @@
+// Applies beta, the bias and the activation to sums that an earlier kernel has left in memory.
+#include "core/activation.hpp"
+#include "gpu/device/common.hpp"
+#include "gpu/device/convert.hpp"
+#include "gpu/device/entries.hpp"
+#include "gpu/device/store.hpp"
+
+namespace matloom::gpu::MATLOOM_TARGET {
+namespace {
+
+constexpr int store_threads = 256;
+/// A thread has so many elements of a column, since finding the first takes longer than storing it.
+constexpr int store_rows = 4;
+
+template <class Real>
+struct OneNumber {
+  using T = Real;
+  using V = Real;
+  MATLOOM_HOST_DEVICE static V all(T x) { return x; }
+  MATLOOM_HOST_DEVICE static V fma(V x, V y, V z) { return std::fma(x, y, z); }
+  MATLOOM_HOST_DEVICE static V if_less(V x, V y, V then, V otherwise) {
+    return x < y ? then : otherwise;
+  }
+  MATLOOM_HOST_DEVICE static V shift_bits(V x, int places) {
+    using Word = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+    return detail::bit_cast<V>(detail::bit_cast<Word>(x) << places);
+  }
+};
+
+template <class T>
+MATLOOM_INLINE T activate(Activation activation, T x) {
+  using Functions = Activations<OneNumber<T>>;
+  switch (activation) {
+    case Activation::none: return x;
+    case Activation::relu: return Functions::template apply<Activation::relu>(x);
+    case Activation::gelu: return Functions::template apply<Activation::gelu>(x);
+    case Activation::gelu_tanh: return Functions::template apply<Activation::gelu_tanh>(x);
+    default: return Functions::template apply<Activation::silu>(x);
+  }
+}
+
+template <class T>
+MATLOOM_INLINE T add_bias(T sum, const StoreArguments& args, const void* bias, Index at) {
+  if (bias == nullptr) return sum;
+  const Bits bits = encode(args.sum, decode(args.bias_type, fetch(args.bias_type, bias, at)));
+  T term;
+  if constexpr (sizeof(T) == sizeof(bits)) {
+    term = detail::bit_cast<T>(bits);
+  } else if constexpr (sizeof(T) == sizeof(bits.low)) {
+    term = detail::bit_cast<T>(bits.low);
+  } else {
+    term = detail::bit_cast<T>(static_cast<std::uint32_t>(bits.low));
+  }
+  if constexpr (is_complex_sum<T>) {
+    if (args.conjugate_bias) term.imag = -term.imag;
+  }
+  return sum + term;
+}
+
+template <class T>
+MATLOOM_KERNEL(store_threads)
+store_sums(const Given<StoreArguments> args, const Operands operands, const Index first_block) {
+  Index number = (first_block + block_id()) * store_threads + thread_id();
+  const Index j = take_digit(number, args.n);
+  const Index top = take_digit(number, (args.m + store_rows - 1) / store_rows) * store_rows;
+  Index items = 1;
+  for (int axis = 0; axis < args.batch.rank; ++axis) items *= args.batch.axes[axis].extent;
+  wait_for_earlier_kernel();
+  if (number >= items) return;
+  const WalkOffset item = locate(args.batch, 0, number);
+  const Store<T> store(args.c, operands.factors, true);
+
+#pragma unroll 1
+  for (Index i = top; i < top + store_rows && i < args.m; ++i) {
+    if (args.c.side * (j - i) < 0) continue;
+    const Index in_sums = item.a + i * args.n + j;
+    const Index in_bias = item.b + i * args.bias.row + j * args.bias.col;
+    const Index in_c = item.c + i * args.c.strides.row + j * args.c.strides.col;
+    T scaled[] = {load_as<T>(args.c.arithmetic, operands.a, in_sums)};
+    store.template apply<T>(
+        scaled,
+        [&](int) {
+          return Cell{i, j};
+        },
+        [&](T(&old)[1], int) { old[0] = load_as<T>(args.c.type, operands.c, in_c); });
+    T value = add_bias(scaled[0], args, operands.b, in_bias);
+    if constexpr (std::is_floating_point_v<T>) {
+      value = activate(args.activation, value);
+      if (args.activation == Activation::swiglu) {
+        const T factor = static_cast<const T*>(operands.a)[in_sums + args.halves.a];
+        value *= add_bias(factor, args, operands.b, in_bias + args.halves.b);
+      }
+    }
+    store_as(args.c.type, operands.c, in_c, value);
+  }
+}
+
+}  // namespace
+
+Kernel kernel_for(const StoreArguments& args) {
+  const Index threads = args.batch.count() * ceil_div(args.m, store_rows) * args.n;
+  return {with_sum(args.sum, []<class T>(T) { return entry_of<store_sums<T>>(); }),
+          ceil_div(threads, store_threads), store_threads};
+}
+
+}  // namespace matloom::gpu::MATLOOM_TARGET
