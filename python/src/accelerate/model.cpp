@@ -1,5 +1,6 @@
 // Each rule names what makes one side faster. The constants were fitted to random shapes on a Zen
-// 3, a Xeon with AMX and an H100. Where the two sides are level, the host keeps the product.
+// 3, a Zen 5, a Xeon with AMX and an H100. Where the two sides are level, the host keeps the
+// product.
 #include "accelerate/model.hpp"
 
 #include <algorithm>
@@ -46,13 +47,17 @@ Index longest_side(const Request& p) { return std::max({p.m, p.n, p.k}); }
 
 // CPUs
 
-enum class Cores : std::uint8_t { untuned, avx2, avx512, amx };
+/// `bf16_pairs` is AVX-512 on a CPU whose AVX512-BF16 is fast.
+enum class Cores : std::uint8_t { untuned, avx2, avx512, bf16_pairs, amx };
 
 Cores cores() {
   static std::atomic<int> known{-1};
   if (known.load(std::memory_order_relaxed) < 0) {
-    const std::string_view isa = cpu::name_of(*cpu::this_machine().isa);
+    const cpu::Machine machine = cpu::this_machine();
+    const std::string_view isa = cpu::name_of(*machine.isa);
+    const bool has_pairs = isa == "avx512_bf16" && !machine.slow_bf16_pairs;
     const Cores found = isa == "amx"                ? Cores::amx
+                        : has_pairs                 ? Cores::bf16_pairs
                         : isa.starts_with("avx512") ? Cores::avx512
                         : isa.starts_with("avx2")   ? Cores::avx2
                                                     : Cores::untuned;
@@ -103,6 +108,9 @@ Verdict against_blas(const Request& p, const Size& size) {
     return {false,
             "the threads of NumPy's BLAS would spin beside ours; see OPENBLAS_THREAD_TIMEOUT"};
   }
+  if (p.host == Host::torch && cores() >= Cores::avx512) {  // so MKL is not tuned for this CPU
+    return ours("the host does not use this CPU's widest vectors", seconds);
+  }
   if (shared && size.item_work > saturates_a_thread * threads && shortest_side(p) > thin_side) {
     return level;
   }
@@ -125,7 +133,7 @@ Verdict against_conversion(const Request& p, const Size& size) {
 }
 
 /// On Intel's CPUs MKL is at least as fast as we are, except for a layer of weights that is applied
-/// to many rows. Even there, an addend costs us an extra pass over C, which would use up the gain.
+/// to many rows. That gain is small, and has not been measured with an addend.
 Verdict against_tuned_mkl(const Request& p, const Size& size) {
   constexpr Index many_rows = 512, wide = 64;
   constexpr double long_product = 1 << 27;
@@ -137,17 +145,26 @@ Verdict against_tuned_mkl(const Request& p, const Size& size) {
   return level;
 }
 
-/// PyTorch gives 16-bit floats to oneDNN where the CPU has AVX-512, and to plain loops elsewhere.
+/// PyTorch gives bf16 to oneDNN where the CPU has AVX-512, and f16 where it also has instructions
+/// for that, as those with AMX do. Elsewhere they get plain loops.
 Verdict against_torch_halves(const Request& p, const Size& size) {
-  if (cores() == Cores::avx2) {
+  if (cores() == Cores::untuned) return unmeasured;
+  static const bool has_amx = cpu::matrix_features().amx;
+  if (cores() == Cores::avx2 || (p.type == DType::f16 && !has_amx)) {
     return has_vector(p) ? bound_by_memory : ours(no_fast_kernel, core_seconds(p, size));
   }
+  if (cores() < Cores::bf16_pairs || p.type != DType::bf16) return level;
   constexpr double hides_onednn_setup = 1 << 19, goes_to_onednn = 1 << 12;
-  if (cores() == Cores::amx && p.type == DType::bf16 && p.batch == 1 &&
-      size.work > goes_to_onednn && size.work < hides_onednn_setup) {
-    return ours("the host takes longer to set up than to multiply", core_seconds(p, size));
-  }
-  return cores() == Cores::untuned ? unmeasured : level;
+  const bool is_short =
+      p.batch == 1 && size.work > goes_to_onednn && size.work < hides_onednn_setup;
+  // Without AMX we stay ahead for longer, unless the time goes to writing C.
+  constexpr double hides_onednn_packing = 1 << 23;
+  constexpr Index deep = 32;
+  const bool is_middling = cores() == Cores::bf16_pairs && !has_vector(p) && p.k >= deep &&
+                           size.work < hides_onednn_packing;
+  return is_short || is_middling
+             ? ours("the host takes longer to set up than to multiply", core_seconds(p, size))
+             : level;
 }
 
 Verdict dense_on_cpu(const Request& p, const Size& size) {

@@ -216,7 +216,12 @@ void TorchCall::multiply() {
                                     : nullptr;
   const cpu::UsingTeam threads(team, team == nullptr ? verdict.threads_for(p) : p.threads);
   const UsingAllocator memory(&torch_allocator(), Pointers::trusted);
-  if (p.adds) {
+  // Only for a real, dense product on the CPU has a bias been found quicker than a copy into C.
+  if (p.adds && p.device == Device::cpu() && sparse_ == nullptr && kind_of(p.type) == Kind::real &&
+      is_one(options_.beta)) {
+    options_.bias = addend_;
+    options_.beta = 0;
+  } else if (p.adds) {
     Copy copy{static_cast<const std::byte*>(addend_.data),
               static_cast<std::byte*>(const_cast<void*>(c_.data)),
               p.type,
