@@ -38,6 +38,9 @@ Form = Literal[
     "triangle",  # the lower triangle of A @ A.T
     "mirrored",  # all of A @ A.T
     "layer",  # the tile example, which adds a bias and applies ReLU
+    "bias",  # plus a row
+    "gelu",  # the same, and then that activation
+    "swiglu",
     "prepared",  # from a sparse matrix in whatever form its library makes of CSR beforehand
     "coo",  # from a sparse matrix's row-sorted coordinates, in place
 ]
@@ -77,7 +80,13 @@ class Case:
     @property
     def c(self) -> Shape:
         columns = self.b[-1:] if len(self.b) > 1 else ()
+        if self.form == "swiglu":
+            columns = (self.b[-1] // 2,)
         return (*np.broadcast_shapes(self.a[:-2], self.b[:-2]), self.a[-2], *columns)
+
+    @property
+    def has_epilogue(self) -> bool:
+        return self.form in ("bias", "gelu", "swiglu")
 
     @property
     def symmetric(self) -> bool:
@@ -93,6 +102,8 @@ class Case:
         terms = (
             self.entries * math.prod(self.b[1:]) if self.matrix else math.prod(self.c) * self.a[-1]
         )
+        if self.form == "swiglu":
+            terms *= 2
         return 2 * terms * math.prod(2 if x.startswith("c") else 1 for x in self.types[:2])
 
     @property

@@ -19,6 +19,7 @@ RANDOM_PERIOD = 1_000_003  # a prime, so that rows and batch items do not repeat
 SAMPLED_PRODUCTS = 2**23  # multiplications in a reference: tens of milliseconds in long double
 SAMPLED_SIDE = 96  # rows, and columns, of one matrix
 CENSUS_SIDE = 24  # in its place, where a reference must take only milliseconds
+STEEPEST_ACTIVATION = 1.2  # a bound on the slope of each
 POISON = 0xFF  # in every byte: NaN in each floating-point type, -1 in an integer
 
 _pools: dict[tuple[int, str, Allocate], Array] = {}
@@ -108,7 +109,7 @@ class Workload:
 
     @cached_property
     def bias(self) -> Array:
-        return random_values(self.c.shape[-1], self.c.dtype, seed=2)
+        return random_values(self.b.shape[-1], self.c.dtype, seed=2)
 
     def poison(self) -> None:
         self.c.ravel("K").view(np.uint8).fill(POISON)
@@ -157,9 +158,29 @@ class Workload:
 
     @cached_property
     def _reference(self) -> tuple[Array, Array]:
-        """The sampled elements of the product, and how far rounding may move each."""
+        """The sampled elements of the result, and how far rounding may move each."""
+        form, columns = self.case.form, self._indices[2].ravel()
+        x, tolerance = self._product(columns)
+        if form == "layer":
+            return np.maximum(x + self.bias[columns], 0), tolerance
+        if not self.case.has_epilogue:
+            return x, tolerance
+        eps = float(ml_dtypes.finfo(self.c.dtype).eps)
+        x = x + self.bias[columns].astype(x.dtype)
+        if form == "gelu":
+            x = x / 2 * np.vectorize(math.erfc)(-x / math.sqrt(2))
+        elif form == "swiglu":
+            columns = columns + self.c.shape[-1]
+            factor, its_tolerance = self._product(columns)
+            factor = factor + self.bias[columns].astype(x.dtype)
+            x = x * (1 + np.tanh(x / 2)) / 2
+            x, tolerance = x * factor, tolerance * np.abs(factor) + its_tolerance * np.abs(x)
+        return x, STEEPEST_ACTIVATION * tolerance + 4 * eps * np.abs(x)
+
+    def _product(self, columns: Array) -> tuple[Array, Array]:
+        """The same for A @ B, in the sampled rows and these columns."""
         a, b, c = self._batches()
-        items, rows, columns = (index.ravel() for index in self._indices)
+        items, rows, _ = (index.ravel() for index in self._indices)
         left, right = a[items[:, None], rows], b.swapaxes(1, 2)[items[:, None], columns]
         if not self._inexact:
             exact = np.einsum("bik,bjk->bij", left, right, dtype=np.int64)
@@ -177,7 +198,4 @@ class Workload:
         left_norm, right_norm = (np.linalg.norm(x, axis=2) for x in (left, right))
         norms = left_norm[:, :, None] * right_norm[:, None, :]
         walk = norms + math.sqrt(a.shape[2]) * np.abs(expected)
-        tolerance = 4 * sum_eps * walk + result_eps * np.abs(expected)
-        if self.case.form == "layer":
-            expected = np.maximum(expected + self.bias[columns], 0)
-        return expected, tolerance
+        return expected, 4 * sum_eps * walk + result_eps * np.abs(expected)

@@ -28,6 +28,7 @@ LOADERS: list[tuple[str, Callable[[Libraries], Peer]]] = [
     ("matloom direct", ours.Direct),
     (FORCED, ours.Forced),
     ("matloom plain", partial(python.OnTensors, name="matloom plain")),
+    (python.Bare.name, python.Bare),
     ("matloom cpu", sycl.WithoutQueue),
     (tiles.DIRECT, partial(tiles.AmxLayer, name=tiles.DIRECT)),
     ("NumPy", python.NumPy),

@@ -16,6 +16,13 @@ from bench.timing import OURS, Contender
 from bench.workload import Array, Workload
 
 
+def _epilogue(work: Workload, wrap: Callable[[Array], Any]) -> dict[str, Any]:
+    form = work.case.form
+    if not work.case.has_epilogue:
+        return {}
+    return {"bias": wrap(work.bias), "activation": None if form == "bias" else form}
+
+
 def _contender(
     peer: str, work: Workload, matmul: Any, wrap: Callable[[Array], Any] = lambda x: x
 ) -> Contender:
@@ -25,6 +32,9 @@ def _contender(
     statement = "matmul(a, b, out=c)"
     if allocating:
         statement = "a @ b" if matmul is np.matmul else "matmul(a, b)"
+    if work.case.has_epilogue:
+        names |= _epilogue(work, wrap)
+        statement = "matmul(a, b, out=c, bias=bias, activation=activation)"
     timer = timeit.Timer(statement, "a, b, c = operands", globals=names)
     contender = Contender(peer, work, timer.timeit)
     if allocating:
@@ -89,6 +99,8 @@ class PyTorch:
 class Tensors(Package):
     """`matloom.matmul` on PyTorch's own operands, so that both sides pay for a call from Python."""
 
+    name = OURS
+
     def __init__(self, libraries: Libraries) -> None:
         self.torch = importlib.import_module("torch")
         super().__init__(libraries)
@@ -100,9 +112,19 @@ class Tensors(Package):
 
         prepare()
         wrap = partial(tensor_of, self.torch)
-        plan = str(self.matloom.explain(wrap(work.a), wrap(work.b), out=wrap(work.c)))
-        contender = _contender(OURS, work, self.matloom.matmul, wrap)
+        operands = map(wrap, (work.a, work.b, work.c))
+        plan = str(self.matloom.explain(*operands, **_epilogue(work, wrap)))
+        contender = _contender(self.name, work, self.matloom.matmul, wrap)
         yield replace(contender, prepare=prepare, kernel=plan)
+
+
+class Bare(Tensors):
+    """The same product without its bias and activation."""
+
+    name = "matloom bare"
+
+    def contenders(self, work: Workload, threads: int) -> Iterator[Contender]:
+        return super().contenders(Workload(replace(work.case, form="plain")), threads)
 
 
 class OnTensors(Package):
