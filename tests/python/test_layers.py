@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from support import TYPES, assert_same, mostly_zeros, needs_gpu, values
 
 import matloom
+from support import TYPES, assert_same, mostly_zeros, needs_gpu, values
 
 
 def silu(x):
