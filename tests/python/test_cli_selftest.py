@@ -15,7 +15,8 @@ def test_every_instruction_set_of_the_cpu_passes():
     done = run_python("-m", "matloom", "selftest", "--device", "cpu")
     assert (done.returncode, done.stderr) == (0, ""), done.stdout
     for isa in re.search(r"^cpu: +(.+)", done.stdout, re.MULTILINE)[1].split():
-        for route in ["packed", "dots", "small", "sparse", "SparseMatrix"]:
+        sparse = [] if isa == "avx512_bf16" else ["sparse", "SparseMatrix"]  # it only adds dense
+        for route in ["packed", "dots", "small", *sparse]:
             assert re.search(rf"\n  {isa} {route} +ok, \d+ products", done.stdout)
     assert re.search(r"\n  f32 1024x1024x1024 +[\d.]+ ms, ", done.stdout)
     assert re.search(r"\ncpu passed: all \d+ products are right\n$", done.stdout)
