@@ -82,12 +82,12 @@ std::function<void()> product_on(const JobQueue& queue, const Operand& a, const 
 
 std::function<void()> product_on(const JobQueue& queue, const SparseOperand& a, const Operand& b,
                                  const Output& c, Options options) {
-  return sparse_product(queue, a, b, c, options);
+  return sparse_product(queue, a, b, c, std::move(options));
 }
 
 std::function<void()> product_on(const JobQueue& queue, const Operand& a, const SparseOperand& b,
                                  const Output& c, Options options) {
-  return sparse_product(queue, a, b, c, options);
+  return sparse_product(queue, a, b, c, std::move(options));
 }
 
 }  // namespace matloom::detail

@@ -72,6 +72,7 @@ TEST_P(EveryCpuRoute, LayerOverManyBlocks) {
   for (const Sizes sizes :
        {Sizes{70, 2200, 9}, {130, 140, 1100}, {3, 260, 2100}, {2100, 6, 5}, {2, 4, 70000}}) {
     for (const DType type : {DType::f32, DType::bf16}) {
+      if (!target().takes(type)) continue;
       Call product = call(type, sizes, Strides::blas, Fill::wide);
       make_layer(product, Strides::blas, Fill::wide);
       ASSERT_TRUE(is_right(product));

@@ -24,7 +24,7 @@ double overlap(Times... times) {
 constexpr double as_real(Index count) { return static_cast<double>(count); }
 
 /// The bytes that must come from device memory.
-double bytes_of(const Input& input);
+double bytes_of(const Input& x);
 
 double cycles_to_move(double bytes, const Gpu& gpu);
 

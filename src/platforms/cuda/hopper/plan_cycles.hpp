@@ -14,7 +14,7 @@ class CycleModel {
  private:
   /// What it costs to load an operand.
   struct Loads {
-    explicit Loads(const Input& input);
+    explicit Loads(const Input& x);
 
     Index lines;
     bool across;
