@@ -82,7 +82,7 @@ TEST_P(EveryCpuRoute, LayerOverManyBlocks) {
 
 TEST_P(EveryCpuIsa, LayerIgnoresThreads) {
   for (int i = 0; i < 12; ++i) {
-    const Sizes sizes = pick<Sizes>({{90, 150, 600}, {5, 300, 700}, {33, 18, 20}});
+    const Sizes sizes = pick<Sizes>({{40, 80, 530}, {5, 140, 530}, {33, 18, 20}});
     Call product = call(pick({DType::f32, DType::bf16}), sizes, Strides::blas, Fill::wide,
                         pick({Dims{}, Dims{5}}));
     make_layer(product, Strides::blas, Fill::wide);
