@@ -14,12 +14,18 @@ struct Matrices {
   std::vector<Index> elements;  ///< offsets from a start, in row-major order
 };
 
-Matrices split(const Array& x, int matrix_rank, const Dims& batch) {
-  const int own_rank = x.shape.size() - matrix_rank;
+/// The strides with which the first `own_rank` axes of `x` broadcast to `rank` axes.
+Dims broadcast_strides(const Array& x, int own_rank, int rank) {
   Dims strides;
-  for (int axis = own_rank - batch.size(); axis < own_rank; ++axis) {
+  for (int axis = own_rank - rank; axis < own_rank; ++axis) {
     strides.push_back(axis < 0 || x.shape[axis] == 1 ? 0 : x.strides[axis]);
   }
+  return strides;
+}
+
+Matrices split(const Array& x, int matrix_rank, const Dims& batch) {
+  const int own_rank = x.shape.size() - matrix_rank;
+  const Dims strides = broadcast_strides(x, own_rank, batch.size());
   return {offsets_of(batch, strides), offsets_of({x.shape.begin() + own_rank, x.shape.end()},
                                                  {x.strides.begin() + own_rank, x.strides.end()})};
 }
@@ -98,14 +104,9 @@ bool is_written(Triangle triangle, Index i, Index j) {
 /// The bias with the product's shape.
 Array broadcast_bias(const Call& call, Index n) {
   const Array& bias = *call.bias;
-  Dims shape = call.c.shape, strides;
+  Dims shape = call.c.shape;
   if (call.options.activation == Activation::swiglu) shape.back() = n;
-  for (int axis = bias.shape.size() - shape.size(); axis < bias.shape.size(); ++axis) {
-    strides.push_back(axis < 0 || bias.shape[axis] == 1 ? 0 : bias.strides[axis]);
-  }
-  Array whole = bias.view(shape, strides);
-  whole.conjugate = bias.conjugate;
-  return whole;
+  return bias.view(shape, broadcast_strides(bias, bias.shape.size(), shape.size()));
 }
 
 /// `factor` is only used for a gate. No activation's slope is above 1.2.
@@ -172,7 +173,7 @@ std::vector<Expected> reference_in(const Call& call) {
         x = activate(options.activation, x, before_activation(i * n + j + n - width, offset),
                      call.c.dtype);
       }
-      if (!exact) x.tolerance += storing * (magnitude(x.number.value) + x.tolerance) + underflow;
+      if (!exact) x.tolerance += storing * magnitude(x.number.value) + underflow;
       expected.push_back(x);
     }
   }
