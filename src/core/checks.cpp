@@ -142,9 +142,7 @@ void check_activation(const Options& options, DType result) {
 void check_bias(const Operand& bias, const Operand& c, Activation activation) {
   check_operand("the bias", bias);
   if (bias.device != c.device) refuse("the bias is on ", bias.device, " but C is on ", c.device);
-  if (kind_of(bias.dtype) > kind_of(c.dtype)) {
-    fail(Error::Kind::type, "cannot cast the bias from ", bias.dtype, " to ", c.dtype);
-  }
+  check_kind("the bias", bias.dtype, c.dtype);
   Dims product = c.shape;
   if (activation == Activation::swiglu) product.back() *= 2;
   bool fits = bias.shape.size() <= product.size();

@@ -78,4 +78,7 @@ constexpr decltype(auto) visit_dtype(DType type, Visitor&& visit) {
   return visit(std::type_identity<std::complex<double>>{});
 }
 
+/// Refuses a cast to an earlier kind, such as from real to integer.
+void check_kind(const char* what, DType from, DType to);
+
 }  // namespace matloom

@@ -27,9 +27,8 @@ struct Epilogue {
   DType output = DType::f32;  ///< the type of C's elements
   Triangle triangle = Triangle::full;
   Activation activation = Activation::none;
-  Matrix bias{nullptr,    0,    0, DType::f32,
-              DType::f32, false};  ///< without data if there is none; its stride along an axis of
-                                   ///< extent 1 is 0
+  /// Without data if there is none. Its stride along an axis of extent 1 is 0.
+  Matrix bias{nullptr, 0, 0, DType::f32, DType::f32, false};
 
   [[nodiscard]] bool has_bias() const { return bias.data != nullptr; }
   /// Whether an element of C comes from two sums, a gate and its factor. See `Problem`.

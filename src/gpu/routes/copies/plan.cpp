@@ -115,13 +115,13 @@ TotalArguments plan_total(const Problem& p, const Parts& parts, const Gpu& gpu) 
 
 StoreArguments plan_store(const Problem& p) {
   const Matrix& bias = p.epilogue.bias;
-  const DType integers = size_of(p.arithmetic) == 8 ? DType::u64 : DType::u32;
-  StoreArguments args{.sum = kind_of(p.arithmetic) >= Kind::real ? p.arithmetic : integers,
+  StoreArguments args{.sum = sum_type(p),
                       .bias_type = bias.type,
                       .conjugate_bias = bias.conjugate,
                       .activation = p.epilogue.activation,
                       .m = p.m,
                       .n = p.n,
+                      .items = batch_count(p.batch) / p.epilogue.items_per_result(),
                       .c = result_of(p),
                       .bias = {bias.row, bias.col},
                       .halves = {},

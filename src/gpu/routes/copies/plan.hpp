@@ -75,6 +75,7 @@ struct StoreArguments {
   Activation activation;
   Index m;
   Index n;
+  Index items;  ///< matrices of C
   Result c;
   Strides bias;
   WalkAxis halves;  ///< from a gate to its factor

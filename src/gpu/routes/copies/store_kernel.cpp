@@ -42,7 +42,8 @@ MATLOOM_INLINE T activate(Activation activation, T x) {
 template <class T>
 MATLOOM_INLINE T add_bias(T sum, const StoreArguments& args, const void* bias, Index at) {
   if (bias == nullptr) return sum;
-  const Bits bits = encode(args.sum, decode(args.bias_type, fetch(args.bias_type, bias, at)));
+  const Bits bits =
+      convert(args.bias_type, args.bias_type, args.sum, fetch(args.bias_type, bias, at));
   T term;
   if constexpr (sizeof(T) == sizeof(bits)) {
     term = detail::bit_cast<T>(bits);
@@ -63,10 +64,8 @@ store_sums(const Given<StoreArguments> args, const Operands operands, const Inde
   Index number = (first_block + block_id()) * store_threads + thread_id();
   const Index j = take_digit(number, args.n);
   const Index top = take_digit(number, (args.m + store_rows - 1) / store_rows) * store_rows;
-  Index items = 1;
-  for (int axis = 0; axis < args.batch.rank; ++axis) items *= args.batch.axes[axis].extent;
   wait_for_earlier_kernel();
-  if (number >= items) return;
+  if (number >= args.items) return;
   const WalkOffset item = locate(args.batch, 0, number);
   const Store<T> store(args.c, operands.factors, true);
 
@@ -98,7 +97,7 @@ store_sums(const Given<StoreArguments> args, const Operands operands, const Inde
 }  // namespace
 
 Kernel kernel_for(const StoreArguments& args) {
-  const Index threads = args.batch.count() * ceil_div(args.m, store_rows) * args.n;
+  const Index threads = args.items * ceil_div(args.m, store_rows) * args.n;
   return {with_sum(args.sum, []<class T>(T) { return entry_of<store_sums<T>>(); }),
           ceil_div(threads, store_threads), store_threads};
 }
