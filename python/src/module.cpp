@@ -83,8 +83,8 @@ backend
 Returns
 -------
 An array of the operands' library, on their device. On a GPU the product is
-ordered on that library's current stream, or on a SYCL device in the order of
-the arrays' queue, and is not waited for.)";
+ordered on that library's current stream, or in the order of the arrays' SYCL
+queue, and is not waited for.)";
 
 constexpr const char* explain_doc =
     R"(explain($module, a, b, /, out=None, *, dtype=None, out_dtype=None, alpha=1, beta=0, )"

@@ -75,54 +75,9 @@ void add_to_order(nb::handle order, const nb::object& released, const nb::object
   has_added = true;
 }
 
-struct Outcome {
-  /// Only the first call counts. The calls come one after another, from any threads.
-  void end(std::exception_ptr error) {
-    if (completion.ends_within({})) return;
-    failure->error = std::move(error);
-    completion.end(failure->error ? failure : nullptr);
-  }
-
-  detail::HostCompletion completion;
-  /// Allocated ahead, since the failure may be a lack of memory.
-  std::shared_ptr<detail::Failure> failure = std::make_shared<detail::Failure>();
-};
-
-struct Submission {
-  Py_hash_t queue;
-  std::shared_ptr<detail::Completion> completion;
-};
-
-/// The GIL guards it. It is never destroyed, since errors are reported after `exit` began.
-auto& submissions = *new std::vector<Submission>;
-
-[[noreturn]] void throw_late(detail::Failure& failure) {
-  const char* const lead =
-      "an earlier product on this SYCL queue failed, and its result is unspecified: ";
-  try {
-    failure.report();
-  } catch (const Error& error) {
-    fail(error.kind(), lead, error.what());
-  } catch (const std::bad_alloc&) {
-    fail(Error::Kind::memory, lead, "out of memory");
-  } catch (const std::exception& error) {
-    fail(Error::Kind::runtime, lead, error.what());
-  }
-}
-
-/// Forgets the work that is over, and throws the queue's oldest error that is still unseen.
-void look_back(Py_hash_t queue) {
-  std::shared_ptr<detail::Failure> oldest;
-  std::erase_if(submissions, [&](const Submission& x) {
-    if (!x.completion->ends_within({})) return false;
-    const auto failure = x.completion->outcome();
-    if (!failure || !failure->unseen()) return true;
-    if (x.queue == queue && !oldest) oldest = failure;
-    return false;
-  });
-  release_spent();
-  if (oldest) throw_late(*oldest);
-}
+/// The work that may still be running. The GIL guards it. It is never destroyed, since it is read
+/// after `exit` began.
+auto& submissions = *new detail::Completions;
 
 }  // namespace
 
@@ -135,34 +90,35 @@ Device device_of_queue(nb::handle queue) { return detail::sycl_device_of(address
 
 void submit_in_order(nb::handle queue, const nb::object& owners,
                      const std::function<void()>& submit) {
-  const Py_hash_t identity = nb::hash(queue);
-  look_back(identity);
+  std::erase_if(submissions, [](const auto& x) { return x->ends_within({}); });
+  release_spent();
   const nb::object order = dpctl().orders[queue];
   const nb::object events = attribute<"submitted_events">(order);
   std::vector<const void*> depends;
   for (const nb::handle event : events) depends.push_back(address_of(event));
 
-  const auto outcome = std::make_shared<Outcome>();
-  const auto fail_late = [outcome](std::exception_ptr error) { outcome->end(std::move(error)); };
   void* const address = address_of(queue);
+  const Device device = detail::sycl_device_of(address);
   std::shared_ptr<void> computed, released;
+  const auto completion = std::make_shared<detail::HostCompletion>();
   {
     const std::shared_ptr<const void> owner(
-        outcome.get(), [outcome, held = share(owners)](const void* /*outcome*/) mutable {
+        completion.get(), [completion, held = share(owners)](const void* /*completion*/) mutable {
           held.reset();
-          outcome->end(nullptr);
+          completion->end();
         });
-    submissions.push_back({identity, {outcome, &outcome->completion}});
+    submissions.push_back(completion);
     const ReleasedGil unlocked;
-    computed = detail::submit_to_sycl({address, depends, {}, fail_late}, submit);
+    // dpctl reads an array after `queue::wait`. In oneAPI 2025.3 that overlooks a host task which
+    // another thread is already waiting for, so the CPU's kernels must not run as one.
+    computed = detail::submit_to_sycl({address, depends, {}, true}, submit);
+    if (platform_of(device).has_happened(computed.get(), device)) return;
     // Dropping the owner takes a host task, which later work should not wait for.
     const std::array<const void*, 1> after{computed.get()};
     released = detail::submit_to_sycl({address, after, owner}, [] {});
   }
   add_to_order(order, to_event(released.get()), to_event(computed.get()));
-  if (!exiting) return;
-  settle(outcome->completion);
-  look_back(identity);
+  if (exiting) settle(*completion);
 }
 
 void join_order(nb::handle queue) {
@@ -170,10 +126,6 @@ void join_order(nb::handle queue) {
   add_to_order(dpctl().orders[queue], end, end);
 }
 
-detail::Completions work_on_sycl_queues() {
-  detail::Completions all;
-  for (const Submission& x : submissions) all.push_back(x.completion);
-  return all;
-}
+detail::Completions work_on_sycl_queues() { return submissions; }
 
 }  // namespace matloom::python

@@ -14,15 +14,14 @@ void* address_of_queue(nb::handle queue);
 Device device_of_queue(nb::handle queue);
 
 /// Calls `submit` without the GIL. What that puts on the queue joins the queue's order, and
-/// `owners` live until it has ended. If earlier work of ours has failed there, this throws that
-/// error instead, once.
+/// `owners` live until it has ended. The CPU's own kernels have ended when this returns.
 void submit_in_order(nb::handle queue, const nb::object& owners,
                      const std::function<void()>& submit);
 
 /// Makes later operations of dpnp and dpctl on the queue follow all that is on it now.
 void join_order(nb::handle queue);
 
-/// The work that may still be running, or whose error has not been thrown.
+/// The work that may still be running.
 detail::Completions work_on_sycl_queues();
 
 }  // namespace matloom::python

@@ -21,7 +21,8 @@ void finish(const gpu::Stream& stream) {
 /// cap on threads.
 template <class Work>
 void submit(const gpu::Plugin& plugin, const gpu::Stream& stream, const Work& work) {
-  if (stream.handle == nullptr) {  // the caller has no queue through which to learn of an error
+  // Such a caller has no other way to learn of an error.
+  if (stream.handle == nullptr || (task_errors != nullptr && !*task_errors)) {
     finish(stream);
     return work(cpu::backend());
   }

@@ -10,8 +10,8 @@ namespace matloom {
 
 std::unique_ptr<Backend> make_host_device_backend(const gpu::Plugin& plugin);
 
-/// Until the end of the scope, an error of a task that this thread submits goes to `handler`,
-/// unless that is empty.
+/// Until the end of the scope, an error of a task that this thread submits goes to `handler`.
+/// Without a handler the thread waits for its turn, and does the work itself.
 class HandlingTaskErrors {
  public:
   using Handler = std::function<void(std::exception_ptr)>;

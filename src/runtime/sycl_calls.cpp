@@ -1,5 +1,7 @@
 #include "matloom/detail/sycl_calls.hpp"
 
+#include <optional>
+
 #include "gpu/stream.hpp"
 #include "runtime/devices.hpp"
 #include "runtime/host_device.hpp"
@@ -12,7 +14,9 @@ Device sycl_device_of(const void* queue) {
 
 std::shared_ptr<void> submit_to_sycl(const SyclOrder& order, const std::function<void()>& submit) {
   const gpu::Plugin& plugin = plugin_of(Device::Kind::sycl);
-  const HandlingTaskErrors handling(order.on_failure);
+  const HandlingTaskErrors::Handler none;
+  std::optional<HandlingTaskErrors> handling;
+  if (order.waits_on_cpu) handling.emplace(none);
   return plugin.queues->after(order.depends, order.queue, [&] {
     submit();
     if (!order.owner) return;

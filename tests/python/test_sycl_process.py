@@ -70,13 +70,11 @@ def run(script, status=0, **environment):
 
 
 # With its default of one thread for host tasks, SYCL would keep them in order by itself.
-@pytest.mark.parametrize(("kernels", "task_threads"), [("auto", "1"), ("auto", "3"), ("gpu", "3")])
-def test_order_and_lifetimes(kernels, task_threads):
+def test_order_and_lifetimes_of_a_gpus_kernels():
     run(
         """
         x = put(a)
-        on_host = os.environ["MATLOOM_SYCL_KERNELS"] != "gpu"
-        assert ("host task" in matloom.explain(x, x)) == on_host
+        assert "host task" not in matloom.explain(x, x)
         s = matloom.SparseMatrix(scipy.sparse.csr_array(a), device=queue)
         doubled = put(2 * scipy.sparse.csr_array(a).data)
         (s @ x).asnumpy()  # on a GPU, making a layout waits
@@ -107,15 +105,24 @@ def test_order_and_lifetimes(kernels, task_threads):
         time.sleep(0.01)
         assert all(each() is None for each in alive)
         assert (memory == 2 * a @ a + 3 * a).all()
+        """,
+        MATLOOM_SYCL_KERNELS="gpu",
+        SYCL_QUEUE_THREAD_POOL_SIZE="3",
+    )
 
-        # A Queue follows the operands' queue, and one that borrows that also joins its order.
+
+@pytest.mark.parametrize(("kernels", "task_threads"), [("auto", "1"), ("auto", "3"), ("gpu", "3")])
+def test_a_queue_follows_the_operands_queue_and_may_join_its_order(kernels, task_threads):
+    run(
+        """
+        matloom.matmul(put(a), put(a)).asnumpy()
         for device in f"sycl:{dpctl.get_devices().index(queue.sycl_device)}", queue:
             x, jobs = put(0 * a), matloom.Queue(device)
             memory = peek(x)
             with held_up(lambda: np.copyto(memory, a)):
                 square, event = jobs.matmul(x, x)
                 time.sleep(0.05)  # for the Queue to start waiting, which must block nobody
-                matloom.matmul(x, x)
+                x.copy()
                 assert not event.done()
             order.wait() if device is queue else event.wait()
             assert (peek(square) == a @ a).all()
@@ -125,17 +132,21 @@ def test_order_and_lifetimes(kernels, task_threads):
     )
 
 
-def test_a_late_error_reaches_the_next_call_on_its_queue():
-    done = run("""
-        with no_room_for_a_layout() as operands:
-            matloom.matmul(*operands)
-        apart, x = dpnp.asarray(a), put(a)
-        matloom.matmul(apart, apart)
-        with pytest.raises(MemoryError, match="an earlier product on this SYCL queue failed"):
-            matloom.matmul(x, x, x)
-        assert (x.asnumpy() == a).all()
-        assert (matloom.matmul(*operands).asnumpy() == 1000).all()
+def test_a_result_is_whole_while_another_thread_waits_for_the_queue():
+    run("""
+        x, out = put(0 * a), put(0 * a)
+        memory = peek(x)
+        hold_up(lambda: (time.sleep(0.5), np.copyto(memory, a)))
+        matloom.matmul(x, x, out)
+        other = threading.Thread(target=queue.wait)
+        other.start()
+        time.sleep(0.1)
+        assert (out.asnumpy() == a @ a).all()
+    """)
 
+
+def test_a_late_error_reaches_the_event():
+    done = run("""
         with no_room_for_a_layout() as operands:
             _, event = matloom.Queue(queue).matmul(*operands)
         with pytest.raises(MemoryError):
@@ -144,15 +155,16 @@ def test_a_late_error_reaches_the_next_call_on_its_queue():
     assert not done.stderr
 
 
-def test_a_late_error_that_no_call_has_raised_fails_the_process():
+def test_a_late_error_that_no_wait_has_raised_fails_the_process():
     script = """
         with no_room_for_a_layout() as operands:
-            matloom.matmul(*operands)
+            matloom.Queue(queue).matmul(*operands)
     """
     assert "a queued product failed, and nothing waited for it" in run(script, status=1).stderr
 
 
-def test_threads_and_exit():
+@pytest.mark.parametrize("kernels", ["auto", "gpu"])
+def test_threads_and_exit(kernels):
     """The last handler runs after matloom's and dpctl's own."""
     script = """
         def work(results):
@@ -172,7 +184,7 @@ def test_threads_and_exit():
         pending = matloom.matmul(x, x, put(0 * a))
     """
     first = "import atexit\natexit.register(lambda: last())\n"
-    done = run_python("-c", first + PRELUDE + textwrap.dedent(script))
+    done = run_python("-c", first + PRELUDE + textwrap.dedent(script), MATLOOM_SYCL_KERNELS=kernels)
     assert (done.returncode, done.stdout, done.stderr) == (0, "216.0 216.0\n", "")
 
 

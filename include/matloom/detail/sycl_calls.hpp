@@ -2,7 +2,6 @@
 // and events cross as addresses.
 #pragma once
 
-#include <exception>
 #include <functional>
 #include <memory>
 #include <span>
@@ -17,8 +16,8 @@ struct SyclOrder {
   std::span<const void* const> depends;  ///< each a `sycl::event`
   /// Dropped when the work has ended, by one of SYCL's threads.
   std::shared_ptr<const void> owner{};
-  /// If set, that thread gives it any error of the running work, in place of the queue's handler.
-  std::function<void(std::exception_ptr)> on_failure{};
+  /// Whether a device that is the CPU works inside the call, instead of in a task of the queue.
+  bool waits_on_cpu = false;
 };
 
 MATLOOM_API Device sycl_device_of(const void* queue);

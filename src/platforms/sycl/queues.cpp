@@ -88,6 +88,7 @@ sycl::event end_of(sycl::queue& queue) {
   if (chain == nullptr) {
     return checked("mark a queue", [&] { return submit_barrier(queue); });
   }
+  if (chain->depends.empty() && !queue.is_in_order()) return {};
   return chain->last && chain->depends.size() == 1 ? *chain->last : submit_task(queue, [] {});
 }
 
@@ -123,6 +124,11 @@ void SyclPlatform::check_shareable(void* stream) const { queue_of(stream); }
 void SyclPlatform::wait_for_stream(void* stream) const {
   sycl::queue& queue = queue_of(stream);
   checked("finish the work on a queue", [&] {
+    if (Chain* const chain = Chain::on(queue); chain != nullptr && !queue.is_in_order()) {
+      for (const sycl::event& event : std::exchange(chain->depends, {})) await(event);
+      chain->last.reset();
+      return;
+    }
     await(end_of(queue));
     if (Chain::on(queue) != nullptr) return;
     // The errors of a caller's queue are for its own handler.
