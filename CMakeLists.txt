@@ -38,10 +38,12 @@ find_package(Threads REQUIRED)
 # Everything, with its private headers. The shared library is made of this archive, and the tests
 # link it directly.
 add_library(matloom_internal STATIC
+  src/runtime/decoding.cpp
   src/runtime/devices.cpp
   src/runtime/dispatch.cpp
   src/runtime/host_device.cpp
   src/runtime/matmul.cpp
+  src/runtime/packed.cpp
   src/runtime/plan.cpp
   src/runtime/plan_cache.cpp
   src/runtime/plugins.cpp
@@ -57,6 +59,7 @@ add_library(matloom_internal STATIC
   src/core/checks.cpp
   src/core/describe.cpp
   src/core/dtype.cpp
+  src/core/encoding.cpp
   src/core/fail.cpp
   src/core/overlap.cpp
   src/core/problem.cpp)

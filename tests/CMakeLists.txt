@@ -29,6 +29,7 @@ set_source_files_properties(support/fixture.cpp PROPERTIES COMPILE_OPTIONS -O0 S
 add_executable(matloom_tests
   conformance/bf16_test.cpp
   conformance/components_test.cpp
+  conformance/encodings_test.cpp
   conformance/gpu_bits_test.cpp
   conformance/gpu_long_sums_test.cpp
   conformance/gpu_precision_test.cpp
@@ -56,6 +57,7 @@ add_executable(matloom_tests
   unit/errors_test.cpp
   unit/half_test.cpp
   unit/overlap_test.cpp
+  unit/packed_test.cpp
   unit/plan_test.cpp
   unit/problem_test.cpp
   unit/queue_test.cpp

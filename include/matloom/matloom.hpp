@@ -9,6 +9,7 @@
 #include "matloom/detail/export.hpp"
 #include "matloom/error.hpp"
 #include "matloom/options.hpp"
+#include "matloom/packed_matrix.hpp"
 #include "matloom/queue.hpp"
 #include "matloom/sparse.hpp"
 #include "matloom/sparse_matrix.hpp"
@@ -37,6 +38,15 @@ template <detail::EigenSparse Matrix>
 void matmul(const Operand& a, const Matrix& b, const Output& c, const Options& options = {}) {
   matmul(a, view_of(b), c, options);
 }
+
+/// Multiplies each group of the rows of `x`, T x K, by its own matrix of `w`, G x K x N, into the
+/// same rows of `c`. `offsets` holds the G ends of the groups, as i32 or i64 on the operands'
+/// device. Rows after the last end become zero. Offsets that fall or pass T are refused on a CPU,
+/// and on a GPU, where the call does not wait for them, make all of `c` NaN.
+///
+/// A bias broadcasts to the product's T x N, or is G x 1 x N. There is no beta and no triangle.
+MATLOOM_API void grouped_matmul(const Operand& x, const Operand& w, const Operand& offsets,
+                                const Output& c, const Options& options = {});
 
 /// A dense product whose checks and choices are made once. Copies share their state, and several
 /// threads may run one plan at a time.

@@ -76,17 +76,35 @@ concept EigenTemporary = std::is_base_of_v<typename T::PlainObject, T>;
 }  // namespace detail
 
 /// A borrowed dense array, or none.
-struct Bias : std::optional<Operand> {
-  constexpr Bias() noexcept : optional(std::nullopt) {}
-  constexpr Bias(std::nullopt_t /*none*/) noexcept : Bias() {}
+struct OptionalArray : std::optional<Operand> {
+  constexpr OptionalArray() noexcept : optional(std::nullopt) {}
+  constexpr OptionalArray(std::nullopt_t /*none*/) noexcept : OptionalArray() {}
   template <std::convertible_to<Operand> Array>
-  constexpr Bias(const Array& array) : optional(std::in_place, array) {}
+  constexpr OptionalArray(const Array& array) : optional(std::in_place, array) {}
   /// A temporary Eigen matrix could be freed before its options are used: give it a name.
   template <detail::EigenTemporary Array>
-  Bias(Array&& array) = delete;  // NOLINT(bugprone-forwarding-reference-overload): constrained
+  OptionalArray(Array&& array) = delete;  // NOLINT(bugprone-forwarding-reference-overload)
 };
 
-/// C = activation(alpha * A @ B + beta * C + bias), in the type of the sums and rounded once.
+/// What an operand's elements are multiplied by: nothing, a number, or a borrowed real array on the
+/// operand's device. An array has no axes, or at least two. Along each of the last two its extent
+/// is 1, the operand's, or the number of the operand's blocks of 128.
+struct Scale {
+  constexpr Scale() noexcept : number(std::nullopt) {}
+  constexpr Scale(double value) noexcept : number(value) {}
+  template <std::convertible_to<Operand> Array>
+  constexpr Scale(const Array& values) : array(values) {}
+  template <detail::EigenTemporary Array>
+  Scale(Array&& values) = delete;  // NOLINT(bugprone-forwarding-reference-overload)
+
+  constexpr explicit operator bool() const { return number || array; }
+
+  std::optional<double> number;
+  OptionalArray array;
+};
+
+/// C = activation(alpha * (scale_a * A) @ (scale_b * B) + beta * C + bias), in the type of the sums
+/// and rounded once.
 struct Options {
   /// Whose kernels multiply: matloom's, or those of the system's BLAS, which is loaded on first
   /// use.
@@ -103,8 +121,10 @@ struct Options {
   /// The `cudaStream_t`, `hipStream_t` or `sycl::queue*` on which a device's product is ordered.
   void* stream = nullptr;
   Backend backend = Backend::native;
-  Bias bias{};  ///< on the operands' device, with a shape that broadcasts to the product's
+  OptionalArray bias{};  ///< on the operands' device, with a shape that broadcasts to the product's
   Activation activation = Activation::none;
+  Scale scale_a{};
+  Scale scale_b{};
 };
 
 }  // namespace matloom

@@ -135,6 +135,7 @@ constexpr std::string_view map_to_blas(const Operand& a, const Operand& b, const
   if (!blas_has(c.dtype)) return "BLAS has only f32, f64, c64 and c128";
   if (a.device != c.device || b.device != c.device) return "A, B and C are not on one device";
   for (const Operand* x : {&a, &b, static_cast<const Operand*>(&c)}) {
+    if (x->encoding.bits != 0) return "an operand is packed";
     if (x->shape.size() != x->strides.size()) return "an operand has not one stride for each axis";
     for (const std::int64_t extent : x->shape) {
       if (extent < 0) return "an extent is negative";

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "matloom/fp8.hpp"
 #include "matloom/half.hpp"
 
 namespace matloom {
@@ -25,6 +26,8 @@ enum class DType : std::uint8_t {
   f64,
   c64,
   c128,
+  f8e4m3,  ///< the last two are only for a dense A or B
+  f8e5m2,
 };
 
 /// The C++ types that an operand may hold, const or not.
@@ -32,7 +35,8 @@ template <class T, class Plain = std::remove_cv_t<T>>
 concept Element =
     (std::is_integral_v<Plain> && sizeof(Plain) <= 8) || std::is_same_v<Plain, f16> ||
     std::is_same_v<Plain, bf16> || std::is_same_v<Plain, float> || std::is_same_v<Plain, double> ||
-    std::is_same_v<Plain, std::complex<float>> || std::is_same_v<Plain, std::complex<double>>;
+    std::is_same_v<Plain, std::complex<float>> || std::is_same_v<Plain, std::complex<double>> ||
+    std::is_same_v<Plain, f8e4m3> || std::is_same_v<Plain, f8e5m2>;
 
 namespace detail {
 
@@ -48,6 +52,8 @@ constexpr DType find_dtype() {
   }
   if (std::is_same_v<T, f16>) return DType::f16;
   if (std::is_same_v<T, bf16>) return DType::bf16;
+  if (std::is_same_v<T, f8e4m3>) return DType::f8e4m3;
+  if (std::is_same_v<T, f8e5m2>) return DType::f8e5m2;
   if (std::is_same_v<T, float>) return DType::f32;
   if (std::is_same_v<T, double>) return DType::f64;
   return sizeof(T) == 8 ? DType::c64 : DType::c128;

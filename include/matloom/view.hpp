@@ -26,6 +26,17 @@ constexpr Dims row_major_strides(const Dims& shape) {
   return strides;
 }
 
+/// How a `PackedMatrix` holds its elements, if not at strides.
+struct Encoding {
+  std::int64_t group = 0;  ///< 0 unless it is quantised
+  std::uint8_t bits = 0;   ///< of a weight; 0 for an ordinary array
+  std::uint8_t zero = 0;   ///< added to signed integers, to store them unsigned
+  bool has_offsets = false;
+  DType scales = DType::f32;  ///< the type of scales and offsets
+
+  friend constexpr bool operator==(const Encoding&, const Encoding&) = default;
+};
+
 /// arrays.hpp specialises this for the dense arrays of other libraries, to make views of them.
 template <class Array>
 struct Adapter {};
@@ -68,6 +79,7 @@ struct Operand {
   Dims strides;
   Device device;
   bool conjugate = false;
+  detail::Encoding encoding;
 
   constexpr Operand(const void* first, DType type, const Dims& extents, const Dims& steps,
                     Device where = {})

@@ -4,13 +4,23 @@ import typing as _typing
 
 from matloom import _threadpoolctl  # noqa: F401
 from matloom._accelerate import accelerate
-from matloom._core import Event, __version__, explain, get_num_threads, matmul, set_num_threads
+from matloom._core import (
+    Event,
+    __version__,
+    explain,
+    get_num_threads,
+    grouped_matmul,
+    matmul,
+    set_num_threads,
+)
+from matloom._packed import PackedMatrix
 from matloom._queue import Queue
 from matloom._sparse import SparseMatrix
 from matloom._tiles import TileShape, default_tile, tile_shapes, tile_supported
 
 __all__ = [
     "Event",
+    "PackedMatrix",
     "Queue",
     "SparseMatrix",
     "TileShape",
@@ -19,6 +29,7 @@ __all__ = [
     "default_tile",
     "explain",
     "get_num_threads",
+    "grouped_matmul",
     "matmul",
     "set_num_threads",
     "tile_shapes",

@@ -23,6 +23,8 @@ def matmul(
     out_dtype: object = None,
     alpha: object = 1,
     beta: object = 0,
+    scale_a: object = None,
+    scale_b: object = None,
     bias: object = None,
     activation: _Activation | None = None,
     precision: Literal["full", "tf32", "split"] = "full",
@@ -40,12 +42,30 @@ def matmul(
     out_dtype: object = None,
     alpha: object = 1,
     beta: object = 0,
+    scale_a: object = None,
+    scale_b: object = None,
     bias: object = None,
     activation: _Activation | None = None,
     precision: Literal["full", "tf32", "split"] = "full",
     batch_invariant: bool = False,
     backend: Literal["native", "vendor"] = "native",
 ) -> _Array: ...
+def grouped_matmul(
+    x: object,
+    w: object,
+    offsets: object,
+    /,
+    out: object = None,
+    *,
+    dtype: object = None,
+    out_dtype: object = None,
+    alpha: object = 1,
+    scale_a: object = None,
+    scale_b: object = None,
+    bias: object = None,
+    activation: _Activation | None = None,
+    batch_invariant: bool = False,
+) -> Any: ...
 def set_num_threads(n: int) -> None: ...
 def get_num_threads() -> int: ...
 def _limit_this_thread(count: int, /) -> None: ...
@@ -62,6 +82,8 @@ def explain(
     out_dtype: object = None,
     alpha: object = 1,
     beta: object = 0,
+    scale_a: object = None,
+    scale_b: object = None,
     bias: object = None,
     activation: _Activation | None = None,
     precision: Literal["full", "tf32", "split"] = "full",
@@ -99,6 +121,8 @@ class DType(enum.IntEnum):
     float64 = 12
     complex64 = 13
     complex128 = 14
+    float8_e4m3fn = 15
+    float8_e5m2 = 16
 
 def short_name(dtype: DType, /) -> str: ...
 def is_exact(dtype: DType, /) -> bool: ...
@@ -107,8 +131,12 @@ def arithmetic_type(inputs: DType, result: DType, /) -> DType: ...
 def element_type(what: str, dtype: object, /) -> DType: ...
 def requested_type(what: str, dtype: object, /) -> DType | None: ...
 def resolve(
-    a: DType, b: DType, dtype: DType | None, out_dtype: DType | None, /
+    a: DType, b: DType, dtype: DType | None, out_dtype: DType | None, quantised: bool = False, /
 ) -> tuple[DType, DType]: ...
+def pack(w: object, bits: int, group: int, device: str | None, /) -> tuple[Any, list[int], str]: ...
+def pack_parts(
+    q: object, scales: object, offsets: object, bits: int, group: int, /
+) -> tuple[Any, list[int], str]: ...
 def torch_kernel(a: Any, b: Any, /, *options: Any) -> Any: ...
 def torch_eager(a: Any, b: Any, /, *options: Any) -> Any: ...
 def torch_forward(context: Any, a: Any, b: Any, /, *options: tuple[Any, ...]) -> Any: ...
@@ -151,7 +179,14 @@ class Prepared:
     def _arrays(self) -> tuple[bool, bool, DType, bytes, bytes, bytes]: ...
     def _set_values(self, values: object, /) -> None: ...
 
+class Packed:
+    def __init__(self, memory: object, facts: Sequence[int], /) -> None: ...
+    def _dequantize(self, like: object, /) -> Any: ...
+    def _parts(self) -> tuple[bytes, bytes, bytes]: ...
+
 class RawArray:
+    @staticmethod
+    def from_buffer(values: bytes, shape: Sequence[int], dtype: DType, /) -> RawArray: ...
     @staticmethod
     def upload(what: str, array: object, device: str, queue: object = None, /) -> RawArray: ...
     @staticmethod

@@ -62,6 +62,10 @@ void set_keyword(const char* function, Arguments& arguments, nb::handle name, nb
     arguments.bias = value;
   } else if (says(name, "activation")) {
     arguments.activation = activation_named(value);
+  } else if (says(name, "scale_a")) {
+    arguments.scale_a = value;
+  } else if (says(name, "scale_b")) {
+    arguments.scale_b = value;
   } else if (says(name, "precision")) {
     arguments.precision = precision_named(value);
   } else if (says(name, "batch_invariant")) {
@@ -78,17 +82,20 @@ void set_keyword(const char* function, Arguments& arguments, nb::handle name, nb
 }
 
 Arguments parse_arguments(const char* function, PyObject* const* args, Py_ssize_t count,
-                          PyObject* keywords) {
-  if (count != 2 && count != 3) {
-    fail(Error::Kind::type, function, "() takes 2 or 3 positional arguments, not ", count);
+                          PyObject* keywords, int operands) {
+  const bool has_out = count == operands + 1;
+  if (count != operands && !has_out) {
+    fail(Error::Kind::type, function, "() takes ", operands, " or ", operands + 1,
+         " positional arguments, not ", count);
   }
   Arguments arguments;
   arguments.a = args[0];
   arguments.b = args[1];
-  if (count == 3) set_out(arguments, args[2]);
+  if (operands == 3) arguments.offsets = args[2];
+  if (has_out) set_out(arguments, args[operands]);
   for (Py_ssize_t i = 0; keywords != nullptr && i < PyTuple_GET_SIZE(keywords); ++i) {
     const nb::handle name = PyTuple_GET_ITEM(keywords, i);
-    if (count == 3 && says(name, "out")) {
+    if (has_out && says(name, "out")) {
       fail(Error::Kind::type, function, "() got multiple values for argument 'out'");
     }
     set_keyword(function, arguments, name, args[count + i]);

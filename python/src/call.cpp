@@ -3,9 +3,11 @@
 #include <span>
 
 #include "arrays/numpy.hpp"
+#include "core/checks.hpp"
 #include "core/fail.hpp"
 #include "cpu/watch.hpp"
 #include "matloom/matloom.hpp"
+#include "packed.hpp"
 #include "runtime/dispatch.hpp"
 #include "signals.hpp"
 #include "types.hpp"
@@ -119,6 +121,10 @@ nb::object wrap_for_numpy(nb::object result, const Arguments& arguments) {
 Call::Call(const Arguments& arguments) : arguments_(arguments) {
   read("A", arguments.a, Use::input, a);
   read("B", arguments.b, Use::input, b);
+  if (a.library == &packed_library()) refuse_packed("A");
+  if (a.sparse && b.library == &packed_library()) refuse_packed("B");
+  if (arguments.offsets && (a.sparse || b.sparse))
+    refuse_as_dense(a.sparse ? "x" : "w", a.sparse ? arguments.a : arguments.b);
   if (a.sparse && b.sparse) {
     fail(Error::Kind::type,
          "A and B are both sparse, and matloom has no sparse times sparse product: "
@@ -131,9 +137,11 @@ Call::Call(const Arguments& arguments) : arguments_(arguments) {
 
   const ResolvedTypes types =
       resolve(a.view.dtype, b.view.dtype, requested_type("dtype", arguments.dtype),
-              requested_type("out_dtype", arguments.out_dtype));
+              requested_type("out_dtype", arguments.out_dtype),
+              {b.view.encoding.group != 0, arguments.is_scaled()});
   result_type_ = types.result;
   if (has_out()) check_cast("the result", result_type_, c.view.dtype);
+  if (has_out() && is_fp8(c.view.dtype)) check_operand("out", c.view);
   if (arguments.alpha) options.alpha = read_scalar("alpha", arguments.alpha, alpha_owner_);
   if (arguments.beta) options.beta = read_scalar("beta", arguments.beta, beta_owner_);
   if (!has_out() && !is_zero(options.beta)) {
@@ -143,7 +151,10 @@ Call::Call(const Arguments& arguments) : arguments_(arguments) {
     fail(Error::Kind::type, "beta with a bias or an activation needs an out of the result's type, ",
          long_name(result_type_), ": pass out_dtype=", long_name(c.view.dtype));
   }
-  if (!arguments.bias.is_none()) read_bias();
+  if (!arguments.bias.is_none()) options.bias = read_other("bias", arguments.bias);
+  if (!arguments.scale_a.is_none()) options.scale_a = read_scale("scale_a", arguments.scale_a);
+  if (!arguments.scale_b.is_none()) options.scale_b = read_scale("scale_b", arguments.scale_b);
+  if (arguments.offsets) read_other("offsets", arguments.offsets);  // the last of `others`
   options.activation = arguments.activation;
   options.dtype = types.inputs;
   options.precision = arguments.precision;
@@ -151,15 +162,31 @@ Call::Call(const Arguments& arguments) : arguments_(arguments) {
   options.backend = arguments.backend;
   options.stream = stream_of(*leader_);
 
-  shape_ = result_shape(a.view.shape, b.view.shape, options.activation);
+  shape_ = (arguments.offsets ? grouped_shape : result_shape)(a.view.shape, b.view.shape,
+                                                              options.activation);
   if (has_out()) add_leading_ones(c.view, shape_);
 }
 
-void Call::read_bias() {
-  Array& array = bias.emplace();
-  read("bias", arguments_.bias, Use::plain, array);
-  leader_of(std::array<Named, 2>{{{"the operands", leader_}, {"bias", &array}}});
-  options.bias = array.view;
+const Output& Call::read_other(const char* what, nb::handle value) {
+  Array& array = others.emplace_back();
+  read(what, value, Use::plain, array);
+  leader_of(std::array<Named, 2>{{{"the operands", leader_}, {what, &array}}});
+  return array.view;
+}
+
+Scale Call::read_scale(const char* what, nb::handle value) {
+  const bool is_number = &library_of(value) == &numpy_library() && !PyArray_Check(value.ptr()) &&
+                         PySequence_Check(value.ptr()) == 0;
+  Array given;
+  if (!is_number) read(what, value, Use::plain, given);
+  // One number on the CPU serves operands on any device.
+  if (!is_number && (!given.view.shape.empty() || given.view.device != Device::cpu())) {
+    return read_other(what, value);
+  }
+  nb::object owner;
+  const std::complex<double> number = read_scalar(what, value, owner).value();
+  if (number.imag() != 0) fail(Error::Kind::type, what, " must be real, not ", repr_of(value));
+  return number.real();
 }
 
 Scalar Call::read_scalar(const char* what, nb::handle value, nb::object& owner) {
@@ -175,6 +202,7 @@ Scalar Call::read_scalar(const char* what, nb::handle value, nb::object& owner) 
     read(what, value, Use::plain, scalar);
     if (scalar.view.device != Device::cpu() && scalar.library != &jax_library()) {
       leader_of(std::array<Named, 2>{{{what, &scalar}, {"the operands", leader_}}});
+      check_operand(what, scalar.view);
       owner = scalar.owner;
       return pointing_at(scalar.view);
     }
@@ -216,13 +244,17 @@ Options Call::signed_options(Options settings) {
 void Call::multiply(const Array& x, const Array& y, const Output& z, nb::handle z_owner,
                     const Options& settings) const {
   const auto product = [&] {
+    if (arguments_.offsets) return grouped_matmul(x.view, y.view, others.back().view, z, settings);
     visit_inputs(x, y,
                  [&](const auto& left, const auto& right) { matmul(left, right, z, settings); });
   };
   if (z.device != Device::cpu()) {
+    const auto other = [&](std::size_t i) {
+      return i < others.size() ? nb::handle(others[i].owner) : nb::handle();
+    };
     return library->submit(*leader_,
-                           {x.owner, y.owner, z_owner, alpha_owner_, beta_owner_,
-                            bias ? nb::handle(bias->owner) : nb::handle()},
+                           {x.owner, y.owner, z_owner, alpha_owner_, beta_owner_, other(0),
+                            other(1), other(2), other(3)},
                            std::cref(product));
   }
   const cpu::UsingTeam threads(library->team(x, y, z));
@@ -317,7 +349,8 @@ std::string Call::explain() {
 }
 
 bool Call::can_wait() const {
-  if (a.copied || b.copied || (bias && bias->copied) || read_an_array_) return false;
+  if (a.copied || b.copied || std::ranges::any_of(others, &Array::copied) || read_an_array_)
+    return false;
   if (has_out()) return !c.copied && c.view.dtype == result_type_;
   return library != &jax_library();  // its arrays may not change once they exist
 }

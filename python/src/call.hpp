@@ -1,8 +1,8 @@
 // The one path of every product that Python asks for: read the arrays, check them, multiply.
 #pragma once
 
-#include <optional>
 #include <string>
+#include <vector>
 
 #include "arguments.hpp"
 #include "arrays/library.hpp"
@@ -39,13 +39,15 @@ class Call {
   [[nodiscard]] Options signed_options(Options settings);
 
   Array a, b, c;
-  std::optional<Array> bias;
+  /// The bias, the scales and the offsets, as far as they are arrays.
+  std::vector<Array> others;
   const Library* library;  ///< which owns the stream and a new result
   Options options;
 
  private:
   Scalar read_scalar(const char* what, nb::handle value, nb::object& owner);
-  void read_bias();
+  const Output& read_other(const char* what, nb::handle value);
+  Scale read_scale(const char* what, nb::handle value);
   void multiply(const Array& x, const Array& y, const Output& z, nb::handle z_owner,
                 const Options& settings) const;
   void multiply_and_cast();

@@ -11,6 +11,7 @@
 #include "cpu/machine.hpp"
 #include "devices.hpp"
 #include "matloom/matloom.hpp"
+#include "packed.hpp"
 #include "prepared.hpp"
 #include "queue.hpp"
 #include "selftest.hpp"
@@ -23,10 +24,12 @@
 namespace matloom::python {
 namespace {
 
+template <bool Grouped>
 PyObject* call_matmul(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
                       PyObject* keywords) {
   return guarded([&] {
-    const Arguments arguments = parse_arguments("matmul", args, count, keywords);
+    const Arguments arguments = parse_arguments(Grouped ? "grouped_matmul" : "matmul", args, count,
+                                                keywords, Grouped ? 3 : 2);
     if (is_watched(arguments)) {
       if (nb::object result = multiply_in_view(arguments)) return result;
     }
@@ -44,18 +47,20 @@ PyObject* call_explain(PyObject* /*module*/, PyObject* const* args, Py_ssize_t c
 
 constexpr const char* matmul_doc =
     R"(matmul($module, a, b, /, out=None, *, dtype=None, out_dtype=None, alpha=1, beta=0, )"
-    R"(bias=None, activation=None, precision='full', batch_invariant=False, backend='native')
+    R"(scale_a=None, scale_b=None, bias=None, activation=None, )"
+    R"(precision='full', batch_invariant=False, backend='native')
 --
 
-Return activation(alpha * a @ b + beta * out + bias), with the rules of
-numpy.matmul.
+Return activation(alpha * (scale_a * a) @ (scale_b * b) + beta * out + bias),
+with the rules of numpy.matmul.
 
 Parameters
 ----------
 a, b
     NumPy arrays or nested lists, or arrays of PyTorch, CuPy, JAX, dpnp or
     dpctl, with any strides. One of the two may be sparse: a SparseMatrix, a
-    SciPy or CuPy sparse matrix, or a PyTorch sparse tensor.
+    SciPy or CuPy sparse matrix, or a PyTorch sparse tensor. Beside a dense a,
+    b may be a PackedMatrix.
 out
     Receives the result and is returned. It may overlap a or b. Its type does
     not widen the arithmetic.
@@ -66,6 +71,10 @@ out_dtype
     float16 to float32.
 alpha, beta
     Numbers, or 0-d arrays on the operands' GPU. A beta other than 0 needs out.
+scale_a, scale_b
+    A number, or a real array with no axes or at least two. Along each of the
+    last two it has one scale, one for each of the operand's lines, or one for
+    each block of 128. With fp8, or with bytes and a scale, the result is float32.
 bias
     A dense array on the operands' device that broadcasts to the product's
     shape. It does not change the result's type.
@@ -86,9 +95,32 @@ An array of the operands' library, on their device. On a GPU the product is
 ordered on that library's current stream, or in the order of the arrays' SYCL
 queue, and is not waited for.)";
 
+constexpr const char* grouped_doc =
+    R"(grouped_matmul($module, x, w, offsets, /, out=None, *, dtype=None, out_dtype=None, alpha=1, )"
+    R"(scale_a=None, scale_b=None, bias=None, activation=None, batch_invariant=False)
+--
+
+Multiply each group of the rows of x by its own matrix of w.
+
+Parameters
+----------
+x
+    An array of the shape (T, K).
+w
+    An array or a PackedMatrix of the shape (G, K, N).
+offsets
+    The G ends of the groups, as int32 or int64 on the operands' device. Rows
+    after the last end are zero in the result. Ends that fall or pass T are
+    refused on a CPU, and on a GPU make the whole result NaN.
+bias
+    Broadcasts to (T, N), or has the shape (G, 1, N), with a row for each group.
+
+The other arguments and the result are those of matmul.)";
+
 constexpr const char* explain_doc =
     R"(explain($module, a, b, /, out=None, *, dtype=None, out_dtype=None, alpha=1, beta=0, )"
-    R"(bias=None, activation=None, precision='full', batch_invariant=False, backend='native')
+    R"(scale_a=None, scale_b=None, bias=None, activation=None, )"
+    R"(precision='full', batch_invariant=False, backend='native')
 --
 
 Say what matmul would do with these arguments: the problem, the route and the
@@ -109,8 +141,9 @@ void define(nb::module_& module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   // nanobind's own handling of arguments would cost a good part of a small product.
-  static std::array<PyMethodDef, 3> functions{
-      {fast_function("matmul", call_matmul, matmul_doc),
+  static std::array<PyMethodDef, 4> functions{
+      {fast_function("matmul", call_matmul<false>, matmul_doc),
+       fast_function("grouped_matmul", call_matmul<true>, grouped_doc),
        fast_function("explain", call_explain, explain_doc)}};
   if (PyModule_AddFunctions(module.ptr(), functions.data()) != 0) throw nb::python_error();
   module.attr("__version__") = MATLOOM_VERSION;
@@ -126,6 +159,7 @@ void define(nb::module_& module) {
   add_devices(module);
   add_types(module);
   add_raw_arrays(module);
+  add_packed(module);
   add_prepared(module);
   add_queues(module);
   add_selftest(module);

@@ -170,7 +170,7 @@ class Queue {
   nb::list owners(const Call& call) const {
     nb::list all;
     all.append(nb::find(this));
-    if (call.bias) all.append(call.bias->library->pin(call.bias->owner, lender_));
+    for (const Array& x : call.others) all.append(x.library->pin(x.owner, lender_));
     for (const Array* x : {&call.a, &call.b, &call.c}) {
       if (!x->sparse) {
         all.append(x->library->pin(x->owner, lender_));

@@ -15,8 +15,8 @@ struct Spelling {
   int numpy_number;
 };
 
-/// In the order of `DType`. bfloat16 gets its number when ml_dtypes is imported.
-constexpr std::array<Spelling, dtype_count> spellings{{
+/// In the order of `DType`. Those without a number get one when ml_dtypes is imported.
+constexpr std::array<Spelling, input_dtype_count> spellings{{
     {"bool", NPY_BOOL},
     {"int8", NPY_INT8},
     {"uint8", NPY_UINT8},
@@ -32,6 +32,8 @@ constexpr std::array<Spelling, dtype_count> spellings{{
     {"float64", NPY_FLOAT64},
     {"complex64", NPY_COMPLEX64},
     {"complex128", NPY_COMPLEX128},
+    {"float8_e4m3fn", NPY_NOTYPE},
+    {"float8_e5m2", NPY_NOTYPE},
 }};
 
 constexpr auto numpy_types = [] {
@@ -46,7 +48,12 @@ constexpr auto numpy_types = [] {
   return types;
 }();
 
-int bfloat16_number = NPY_NOTYPE;
+/// A type of ml_dtypes, whose number is noted when it is first met.
+struct AddedType {
+  DType type;
+  int number = NPY_NOTYPE;
+};
+std::array<AddedType, 3> added_types{{{DType::bf16}, {DType::f8e4m3}, {DType::f8e5m2}}};
 
 bool is_torch_type(nb::handle dtype) {
   return std::string_view(Py_TYPE(dtype.ptr())->tp_name) == "torch.dtype";
@@ -72,7 +79,7 @@ void load_numpy() {
 const char* long_name(DType type) { return spellings[static_cast<int>(type)].name; }
 
 std::optional<DType> type_named(std::string_view name) {
-  for (int i = 0; i < dtype_count; ++i) {
+  for (int i = 0; i < input_dtype_count; ++i) {
     if (spellings[i].name == name) return static_cast<DType>(i);
   }
   return std::nullopt;
@@ -82,25 +89,30 @@ std::optional<DType> numpy_type(PyArray_Descr* descriptor) {
   const int number = descriptor->type_num;
   if (number >= 0 && number < NPY_NTYPES_LEGACY) return numpy_types[number];
   if (number < NPY_USERDEF) return std::nullopt;
-  if (number != bfloat16_number) {
-    const nb::handle scalar(reinterpret_cast<PyObject*>(descriptor->typeobj));
-    if (str_of(scalar.attr("__name__")) != "bfloat16") return std::nullopt;
-    bfloat16_number = number;
-  }
-  return DType::bf16;
+  auto* found = std::ranges::find(added_types, number, &AddedType::number);
+  if (found != added_types.end()) return found->type;
+  const nb::handle scalar(reinterpret_cast<PyObject*>(descriptor->typeobj));
+  found =
+      std::ranges::find(added_types, type_named(str_of(scalar.attr("__name__"))), &AddedType::type);
+  if (found == added_types.end()) return std::nullopt;
+  found->number = number;
+  return found->type;
 }
 
 nb::object numpy_descriptor(DType type) {
-  if (type == DType::bf16 && bfloat16_number == NPY_NOTYPE) {
+  const Spelling& spelling = spellings[static_cast<int>(type)];
+  if (spelling.numpy_number != NPY_NOTYPE)
+    return checked(PyArray_DescrFromType(spelling.numpy_number));
+  const AddedType& added = *std::ranges::find(added_types, type, &AddedType::type);
+  if (added.number == NPY_NOTYPE) {
     const nb::object module = nb::steal(PyImport_ImportModule("ml_dtypes"));
     if (!module) {
       PyErr_Clear();
-      fail(Error::Kind::type, "a NumPy array of bfloat16 needs: pip install ml_dtypes");
+      fail(Error::Kind::type, "a NumPy array of ", spelling.name, " needs: pip install ml_dtypes");
     }
-    requested_type("bfloat16", module.attr("bfloat16"));  // notes its number
+    requested_type(spelling.name, module.attr(spelling.name));  // notes its number
   }
-  return checked(PyArray_DescrFromType(
-      type == DType::bf16 ? bfloat16_number : spellings[static_cast<int>(type)].numpy_number));
+  return checked(PyArray_DescrFromType(added.number));
 }
 
 DType element_type(const char* what, nb::handle dtype) {
@@ -147,20 +159,29 @@ void check_cast(const char* what, DType from, DType to) {
   }
 }
 
-ResolvedTypes resolve(DType a, DType b, std::optional<DType> dtype,
-                      std::optional<DType> out_dtype) {
-  const DType inputs = dtype ? *dtype : promote(a, b);
+ResolvedTypes resolve(DType a, DType b, std::optional<DType> dtype, std::optional<DType> out_dtype,
+                      Weighting weighting) {
+  if (weighting.quantised && kind_of(a) == Kind::real) b = a;
+  const auto widened = [](DType x, DType other) {
+    return !is_fp8(x) ? x : other == DType::f16 ? other : DType::bf16;
+  };
+  const DType inputs = dtype ? *dtype : promote(widened(a, b), widened(b, a));
   if (dtype) {
     check_cast("A", a, inputs);
     check_cast("B", b, inputs);
+    a = b = inputs;
   }
   if (out_dtype) check_cast("the product", inputs, *out_dtype);
-  return {inputs, out_dtype.value_or(inputs)};
+  const auto needs_range = [&](DType x) {
+    return is_fp8(x) || (weighting.scaled && size_of(x) == 1);
+  };
+  return {inputs, out_dtype.value_or(needs_range(a) || needs_range(b) ? promote(inputs, DType::f32)
+                                                                      : inputs)};
 }
 
 void add_types(nb::module_& module) {
   nb::enum_<DType> types(module, "DType", nb::is_arithmetic());
-  for (int i = 0; i < dtype_count; ++i) types.value(spellings[i].name, static_cast<DType>(i));
+  for (int i = 0; i < input_dtype_count; ++i) types.value(spellings[i].name, static_cast<DType>(i));
   module.def("short_name", [](DType type) { return name_of(type); });
   module.def("is_exact", [](DType type) { return kind_of(type) <= Kind::integer; });
   module.def("is_complex", [](DType type) { return is_complex(type); });
@@ -171,11 +192,12 @@ void add_types(nb::module_& module) {
   module.def("requested_type", requested_type, nb::arg(), nb::arg().none());
   module.def(
       "resolve",
-      [](DType a, DType b, std::optional<DType> dtype, std::optional<DType> out_dtype) {
-        const ResolvedTypes types = resolve(a, b, dtype, out_dtype);
+      [](DType a, DType b, std::optional<DType> dtype, std::optional<DType> out_dtype,
+         bool quantised) {
+        const ResolvedTypes types = resolve(a, b, dtype, out_dtype, {.quantised = quantised});
         return nb::make_tuple(types.inputs, types.result);
       },
-      nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none());
+      nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg() = false);
 }
 
 }  // namespace matloom::python

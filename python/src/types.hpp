@@ -30,7 +30,12 @@ struct ResolvedTypes {
   DType inputs;  ///< in which A and B are read
   DType result;
 };
-ResolvedTypes resolve(DType a, DType b, std::optional<DType> dtype, std::optional<DType> out_dtype);
+struct Weighting {
+  bool quantised = false;  ///< B is, and then follows a floating-point A
+  bool scaled = false;     ///< either operand is
+};
+ResolvedTypes resolve(DType a, DType b, std::optional<DType> dtype, std::optional<DType> out_dtype,
+                      Weighting weighting = {});
 
 void add_types(nb::module_& module);
 

@@ -75,8 +75,15 @@ class Backend {
   [[nodiscard]] virtual bool fuses(const Problem& /*problem*/) const { return false; }
   [[nodiscard]] virtual bool fuses(const SparseProblem& /*problem*/) const { return false; }
   /// Applies the epilogue, whose alpha is 1, to m x n sums that `problem.a` holds in the arithmetic
-  /// type, with consecutive columns. B is not read.
+  /// type, with consecutive columns. B is not read. With groups it also writes the rows of none.
   virtual void store(const Problem& problem) const = 0;
+
+  /// Whether `multiply` takes operands that are packed, scaled or fp8. If not, the front door first
+  /// has it `decode` them.
+  [[nodiscard]] virtual bool reads_encodings() const { return false; }
+  /// Writes the elements of B, times their scales, to C, which is k x n. It ignores A and the
+  /// epilogue, and does not conjugate.
+  virtual void decode(const Problem& problem) const = 0;
 
   /// Memory aligned to `plan_alignment`, usable by later work on `stream`.
   [[nodiscard]] virtual Buffer allocate(std::size_t bytes, Device device, void* stream) const = 0;

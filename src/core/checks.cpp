@@ -13,6 +13,10 @@ namespace {
 constexpr Index most_bytes = Index{1} << 56;
 
 void check_dtype(const char* name, DType type) {
+  if (is_fp8(type)) {
+    fail(Error::Kind::type, name, " cannot be ", type,
+         ": fp8 is for the A and B of a dense product");
+  }
   if (static_cast<int>(type) >= dtype_count) {
     fail(Error::Kind::type, name, " has the unknown element type ", static_cast<int>(type));
   }
@@ -27,9 +31,13 @@ void check_pointer(const char* name, const char* part, const void* data, DType t
 
 }  // namespace
 
-void check_operand(const char* name, const Operand& operand) {
+void check_operand(const char* name, const Operand& operand, Forms forms) {
   const Dims& shape = operand.shape;
-  check_dtype(name, operand.dtype);
+  if (forms == Forms::plain || !is_fp8(operand.dtype)) check_dtype(name, operand.dtype);
+  if (operand.encoding.bits != 0 && (forms != Forms::packed || shape.size() < 2 ||
+                                     operand.strides != detail::row_major_strides(shape))) {
+    refuse(name, " is a packed matrix, which can only be the whole B of a dense product");
+  }
   if (shape.size() != operand.strides.size()) {
     refuse(name, " has shape ", shape, " but strides ", operand.strides);
   }
@@ -121,10 +129,20 @@ void check_result(const Dims& a, const Dims& b, const Operand& c, Activation act
            activation == Activation::swiglu ? " but swiglu of A " : " but A ", a, " times B ", b,
            " has shape ", shape);
   }
+  check_writable(c);
+}
+
+void check_writable(const Operand& c) {
   if (c.conjugate && is_complex(c.dtype)) refuse("C cannot be a conjugated view");
   if (!is_empty(c.shape) && may_overlap_itself(c)) {
     refuse("C overlaps itself: shape ", c.shape, " with strides ", c.strides);
   }
+}
+
+bool broadcasts_to(const Dims& shape, const Dims& target) {
+  return shape.size() <= target.size() &&
+         std::equal(shape.begin(), shape.end(), target.end() - shape.size(),
+                    [](Index x, Index y) { return x == 1 || x == y; });
 }
 
 void check_activation(const Options& options, DType result) {
@@ -145,14 +163,42 @@ void check_bias(const Operand& bias, const Operand& c, Activation activation) {
   check_kind("the bias", bias.dtype, c.dtype);
   Dims product = c.shape;
   if (activation == Activation::swiglu) product.back() *= 2;
-  bool fits = bias.shape.size() <= product.size();
-  for (int from_end = 1; fits && from_end <= bias.shape.size(); ++from_end) {
-    const Index extent = bias.shape[bias.shape.size() - from_end];
-    fits = extent == 1 || extent == product[product.size() - from_end];
-  }
-  if (!fits) {
+  if (!broadcasts_to(bias.shape, product)) {
     refuse("the bias has shape ", bias.shape, ", which does not broadcast to the product's shape ",
            product);
+  }
+}
+
+Dims grouped_shape(const Dims& x, const Dims& w, Activation activation) {
+  if (x.size() != 2 || w.size() != 3 || x[1] != w[1]) {
+    refuse("a grouped product needs an x of (T, K) and a w of (G, K, N), not ", x, " and ", w);
+  }
+  return result_shape(x, {w[1], w[2]}, activation);
+}
+
+void check_groups(const Operand& x, const Operand& w, const Operand& offsets, const Operand& c,
+                  const Options& options) {
+  const Dims shape = grouped_shape(x.shape, w.shape, options.activation);
+  if (c.shape != shape) refuse("C has shape ", c.shape, " but the grouped product has ", shape);
+  const Index count = w.shape[0];
+  check_operand("offsets", offsets);
+  if (offsets.dtype != DType::i32 && offsets.dtype != DType::i64) {
+    fail(Error::Kind::type, "offsets must be i32 or i64, not ", offsets.dtype);
+  }
+  if (offsets.shape != Dims{count}) {
+    refuse("offsets has the shape ", offsets.shape, ", but must hold the ends of ", count,
+           " groups");
+  }
+  if (offsets.device != c.device)
+    refuse("offsets is on ", offsets.device, " but C is on ", c.device);
+  if (!is_zero(options.beta)) refuse("a grouped product takes no beta");
+  if (options.triangle != Triangle::full) refuse("a grouped product takes no triangle");
+  if (!options.bias) return;
+  check_operand("the bias", *options.bias);
+  const Dims &bias = options.bias->shape, each{count, 1, w.shape[2]}, all{shape[0], w.shape[2]};
+  if (!broadcasts_to(bias, bias.size() == 3 ? each : all)) {
+    refuse("the bias has shape ", bias, ", which broadcasts neither to the product's ", all,
+           " nor, with three axes, to a row for each group, ", each);
   }
 }
 

@@ -5,10 +5,13 @@
 namespace matloom {
 
 std::string describe(const Problem& p) {
-  std::string line =
-      text(p.a.type, " @ ", p.b.type, " -> ", p.c.type, ", M=", p.m, " N=", p.n, " K=", p.k);
+  const int bits = p.packed && p.packed->groups != 0 ? p.packed->encoding.bits : 0;
+  std::string line = text(p.a.type, " @ ", p.packed ? "packed " : "",
+                          bits != 0 ? text("int", bits) : name_of(p.b.type), " -> ", p.c.type,
+                          ", M=", p.m, " N=", p.n, " K=", p.k);
   const Index results = batch_count(p.batch) / p.epilogue.items_per_result();
-  if (results > 1) line += text(", batch ", results);
+  if (results > 1 || p.groups) line += text(p.groups ? ", groups " : ", batch ", results);
+  if (is_scaled(p)) line += ", scales";
   if (p.epilogue.has_bias()) line += ", bias";
   if (p.epilogue.activation != Activation::none) line += text(", ", name_of(p.epilogue.activation));
   if (p.symmetry == Symmetry::symmetric) line += ", symmetric";

@@ -12,6 +12,7 @@ void check_kind(const char* what, DType from, DType to) {
 
 DType arithmetic_type(DType a, DType b, DType c, std::optional<DType> cast) {
   if (cast) {
+    if (is_fp8(*cast)) fail(Error::Kind::type, "dtype cannot be ", *cast, ": fp8 is only read");
     if (static_cast<int>(*cast) >= dtype_count) fail(Error::Kind::type, "dtype is not a DType");
     check_kind("A", a, *cast);
     check_kind("B", b, *cast);

@@ -10,7 +10,11 @@
 
 namespace matloom {
 
+/// The types that any array may have. The fp8 types follow them, and are only for a dense A or B.
 inline constexpr int dtype_count = static_cast<int>(DType::c128) + 1;
+inline constexpr int input_dtype_count = static_cast<int>(DType::f8e5m2) + 1;
+
+constexpr bool is_fp8(DType type) { return type == DType::f8e4m3 || type == DType::f8e5m2; }
 
 /// In rising order: a value can be stored in its own kind or a later one.
 enum class Kind : std::uint8_t { boolean, integer, real, complex };
@@ -23,7 +27,7 @@ struct DTypeFacts {
   int digits;  ///< bits of magnitude held exactly
 };
 
-inline constexpr DTypeFacts dtype_facts[dtype_count] = {
+inline constexpr DTypeFacts dtype_facts[input_dtype_count] = {
     {"bool", 1, Kind::boolean, false, 1},  {"i8", 1, Kind::integer, true, 7},
     {"u8", 1, Kind::integer, false, 8},    {"i16", 2, Kind::integer, true, 15},
     {"u16", 2, Kind::integer, false, 16},  {"i32", 4, Kind::integer, true, 31},
@@ -31,7 +35,8 @@ inline constexpr DTypeFacts dtype_facts[dtype_count] = {
     {"u64", 8, Kind::integer, false, 64},  {"f16", 2, Kind::real, true, 11},
     {"bf16", 2, Kind::real, true, 8},      {"f32", 4, Kind::real, true, 24},
     {"f64", 8, Kind::real, true, 53},      {"c64", 8, Kind::complex, true, 24},
-    {"c128", 16, Kind::complex, true, 53},
+    {"c128", 16, Kind::complex, true, 53}, {"f8e4m3", 1, Kind::real, true, 4},
+    {"f8e5m2", 1, Kind::real, true, 3},
 };
 
 constexpr const DTypeFacts& facts_of(DType type) { return dtype_facts[static_cast<int>(type)]; }
@@ -55,7 +60,7 @@ constexpr bool holds(DType wide, DType narrow) {
 /// earlier `Kind` than an input's.
 DType arithmetic_type(DType a, DType b, DType c, std::optional<DType> cast);
 
-/// Calls `visit(std::type_identity<T>{})` with the C++ type behind `type`.
+/// Calls `visit(std::type_identity<T>{})` with the C++ type behind `type`, which is not fp8.
 template <class Visitor>
 constexpr decltype(auto) visit_dtype(DType type, Visitor&& visit) {
   switch (type) {
@@ -73,7 +78,7 @@ constexpr decltype(auto) visit_dtype(DType type, Visitor&& visit) {
     case DType::f32: return visit(std::type_identity<float>{});
     case DType::f64: return visit(std::type_identity<double>{});
     case DType::c64: return visit(std::type_identity<std::complex<float>>{});
-    case DType::c128: break;
+    default: break;
   }
   return visit(std::type_identity<std::complex<double>>{});
 }

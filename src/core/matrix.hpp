@@ -5,6 +5,7 @@
 
 #include "core/dtype.hpp"
 #include "core/integers.hpp"
+#include "matloom/view.hpp"
 
 namespace matloom {
 
@@ -37,5 +38,16 @@ struct Matrix {
     col = -col;
   }
 };
+
+inline Matrix matrix_of(const Operand& x, Index row, Index col) {
+  auto* data = static_cast<std::byte*>(const_cast<void*>(x.data));
+  // bf16 holds every fp8, so back ends that choose by the cast need not know those types.
+  return {data,
+          row,
+          col,
+          x.dtype,
+          is_fp8(x.dtype) ? DType::bf16 : x.dtype,
+          x.conjugate && is_complex(x.dtype)};
+}
 
 }  // namespace matloom

@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "core/fail.hpp"
+
 namespace matloom {
 namespace {
 
@@ -141,12 +143,33 @@ bool may_overlap_result(const Problem& p, const void* array, DType type, Index c
                          &BatchAxis::a);
 }
 
+void refuse_other_overlaps(const Problem& p) {
+  const Range result = range_of(p, p.c, p.m, p.n, &BatchAxis::c);
+  const auto check = [&](const char* name, const Matrix& x, Index rows, Index cols,
+                         Index BatchAxis::*stride) {
+    if (x.data != nullptr && may_meet_result(p, result, x, rows, cols, stride)) {
+      refuse(name, " overlaps C: pass a copy");
+    }
+  };
+  const Scales &a = p.scale_a, &b = p.scale_b;
+  const auto blocks = [](Index lines, int shift) { return ceil_div(lines, 1 << shift); };
+  check("scale_a", a.values, blocks(p.m, a.row_shift), blocks(p.k, a.col_shift),
+        &BatchAxis::scale_a);
+  check("scale_b", b.values, blocks(p.k, b.row_shift),
+        blocks(p.n * p.epilogue.items_per_result(), b.col_shift), &BatchAxis::scale_b);
+  if (const auto& groups = p.groups; groups && groups->count != 0) {
+    auto* const ends = const_cast<std::byte*>(groups->ends);
+    check("offsets", {ends, 0, groups->stride, groups->type, groups->type, false}, 1, groups->count,
+          &BatchAxis::a);
+  }
+}
+
 Overlap find_overlap(const Problem& p) {
   if (p.m == 0) return {};
   const Range result = range_of(p, p.c, p.m, p.n, &BatchAxis::c);
   return {
       p.k != 0 && p.a.data != nullptr && may_meet_result(p, result, p.a, p.m, p.k, &BatchAxis::a),
-      p.k != 0 && may_meet_result(p, result, p.b, p.k, p.n, &BatchAxis::b),
+      p.k != 0 && !p.packed && may_meet_result(p, result, p.b, p.k, p.n, &BatchAxis::b),
       p.epilogue.has_bias() &&
           may_meet_result(p, result, p.epilogue.bias, p.m, p.n, &BatchAxis::bias)};
 }

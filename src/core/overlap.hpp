@@ -24,4 +24,7 @@ Overlap find_overlap(const Problem& problem);
 /// Whether one of a sparse A's arrays, of `count` elements, may share a byte with C.
 bool may_overlap_result(const Problem& problem, const void* array, DType type, Index count);
 
+/// Scales and the ends of groups are not copied out of C's way.
+void refuse_other_overlaps(const Problem& problem);
+
 }  // namespace matloom

@@ -2,6 +2,7 @@
 #include "core/problem.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <utility>
 
@@ -17,11 +18,6 @@ Index stride_at(const Operand& x, int from_end) {
   return axis < 0 || x.shape[axis] == 1 ? 0 : x.strides[axis];
 }
 
-Matrix matrix_of(const Operand& x, Index row, Index col) {
-  auto* data = static_cast<std::byte*>(const_cast<void*>(x.data));
-  return {data, row, col, x.dtype, x.dtype, x.conjugate && is_complex(x.dtype)};
-}
-
 /// Records a cast only if it changes a value. Most do not, or are done anyway when the element is
 /// read in the arithmetic type.
 void apply_cast(Matrix& x, DType cast, DType arithmetic) {
@@ -34,7 +30,46 @@ void set_unit_axes(Problem& p) {
   if (p.k == 1) p.a.col = p.b.row = 1;
 }
 
+/// Like `stride_at`, for an array that may be absent.
+Index stride_at(const OptionalArray& x, int from_end) { return x ? stride_at(*x, from_end) : 0; }
+
+/// The same along B's batch.
+Index batch_stride_of_b(const Problem& p, const Operand& b, int from_end) {
+  const Index stride = p.k == 0 ? 0 : stride_at(b, from_end);
+  return stride != 0 && p.packed ? p.packed->matrix_bytes / size_of(b.dtype) : stride;
+}
+
+void read_encodings(Problem& p, const Operand& a, const Operand& b, const Operand& c,
+                    const Options& options, const Dims& batch_of_b) {
+  const Index k = a.shape.back();
+  if (options.scale_a) {
+    const Dims& batch = p.groups ? Dims{} : batch_of_b;
+    p.scale_a = read_scales("scale_a", options.scale_a, p.m, k, batch, c);
+  }
+  if (options.scale_b) {
+    const Index n = b.shape.size() > 1 ? b.shape.back() : 1;
+    p.scale_b = read_scales("scale_b", options.scale_b, k, n, batch_of_b, c);
+  }
+  if (b.encoding.bits == 0) return;
+  p.packed = layout_of(b);
+  p.b.row = p.b.col = 0;
+  // Quantised weights are rounded to bf16 beside an A of that type, for its faster kernels.
+  const bool in_bf16 = p.a.cast == DType::bf16 && p.arithmetic == DType::f32;
+  if (b.encoding.group != 0) p.b.cast = in_bf16 ? DType::bf16 : DType::f32;
+}
+
+/// For a K of 0. The strides of an empty operand are unchecked.
+void forget_inputs(Problem& p) {
+  p.a.row = p.a.col = p.b.row = p.b.col = 0;
+  for (Matrix* x : {&p.a, &p.b}) {
+    if (is_fp8(x->type)) x->type = x->cast;
+  }
+  p.packed.reset();
+  p.scale_a = p.scale_b = {};
+}
+
 /// The problem as it was given, with vectors promoted and axes of extent 1 left out of the batch.
+/// With groups, `b` is the first of their matrices.
 void read_call(Problem& p, const Operand& a, const Operand& b, const Operand& c,
                const Options& options) {
   check_operand("C", c);
@@ -70,21 +105,29 @@ void read_call(Problem& p, const Operand& a, const Operand& b, const Operand& c,
     apply_cast(p.a, *options.dtype, p.arithmetic);
     apply_cast(p.b, *options.dtype, p.arithmetic);
   }
+  if (options.scale_a || options.scale_b || b.encoding.bits != 0) {
+    read_encodings(
+        p, a, b, c, options,
+        p.groups ? Dims{p.groups->count} : Dims(c.shape.begin(), c.shape.end() - matrix_rank));
+  }
   if (is_empty(c.shape)) {
     p.m = 0;
     return;
   }
   if (options.bias) p.epilogue.bias = like_result(*options.bias);
-  // The strides of an empty operand are unchecked.
-  if (p.k == 0) p.a.row = p.a.col = p.b.row = p.b.col = 0;
+  if (p.k == 0) forget_inputs(p);
   for (int depth = c.shape.size() - matrix_rank; depth > 0; --depth) {
     const Index extent = c.shape[c.shape.size() - matrix_rank - depth];
     if (extent == 1) continue;
-    p.batch.push_back({extent, p.k == 0 ? 0 : stride_at(a, depth + 2),
-                       p.k == 0 ? 0 : stride_at(b, depth + 2), stride_at(c, depth + matrix_rank),
-                       options.bias ? stride_at(*options.bias, depth + matrix_rank) : 0});
+    const auto of_input = [&](const auto& x) { return p.k == 0 ? 0 : stride_at(x, depth + 2); };
+    p.batch.push_back({extent, of_input(a), batch_stride_of_b(p, b, depth + 2),
+                       stride_at(c, depth + matrix_rank),
+                       stride_at(options.bias, depth + matrix_rank),
+                       of_input(options.scale_a.array), of_input(options.scale_b.array)});
   }
-  if (p.epilogue.has_gate()) p.batch.push_back({2, 0, p.n * p.b.col, 0, p.n * p.epilogue.bias.col});
+  if (p.epilogue.has_gate()) {
+    p.batch.push_back({2, 0, p.n * p.b.col, 0, p.n * p.epilogue.bias.col, 0, 0});
+  }
   set_unit_axes(p);
 }
 
@@ -100,30 +143,38 @@ void merge_batch(Batch& batch) {
   for (int i = batch.size() - 1; i > 0; --i) {
     const BatchAxis outer = batch[i - 1];
     BatchAxis& inner = batch[i];
-    if (steps_over(outer.a, inner.a, inner.extent) && steps_over(outer.b, inner.b, inner.extent) &&
-        steps_over(outer.c, inner.c, inner.extent) &&
-        steps_over(outer.bias, inner.bias, inner.extent)) {
+    const auto continues = [&](Index BatchAxis::*stride) {
+      return steps_over(outer.*stride, inner.*stride, inner.extent);
+    };
+    if (std::ranges::all_of(std::array{&BatchAxis::a, &BatchAxis::b, &BatchAxis::c,
+                                       &BatchAxis::bias, &BatchAxis::scale_a, &BatchAxis::scale_b},
+                            continues)) {
       inner.extent *= outer.extent;
       batch.erase(i - 1);
     }
   }
 }
 
-/// Where B is shared along a batch axis that continues the rows of A, C and the bias, that axis is
-/// more rows. The halves of a gate stay apart.
+/// Where B is shared along a batch axis that continues the rows of all else, that axis is more
+/// rows. The halves of a gate stay apart.
 void fold_into_rows(Problem& p) {
-  Matrix& bias = p.epilogue.bias;
+  if (p.scale_a.row_shift != 0) return;
   for (int i = p.batch.size() - 1; i >= 0; --i) {
     const BatchAxis axis = p.batch[i];
-    if (axis.b != 0 || axis.c == 0) continue;
-    if (p.m == 1 ||
-        (steps_over(p.a.row, axis.a, axis.extent) && steps_over(p.c.row, axis.c, axis.extent) &&
-         steps_over(bias.row, axis.bias, axis.extent))) {
-      p.a.row = axis.a;
-      p.c.row = axis.c;
-      bias.row = axis.bias;
-    } else if (!steps_over(axis.a, p.a.row, p.m) || !steps_over(axis.c, p.c.row, p.m) ||
-               !steps_over(axis.bias, bias.row, p.m)) {
+    if (axis.b != 0 || axis.scale_b != 0 || axis.c == 0) continue;
+    struct Strides {
+      Index& row;
+      Index item;
+    };
+    const Strides all[] = {{p.a.row, axis.a},
+                           {p.c.row, axis.c},
+                           {p.epilogue.bias.row, axis.bias},
+                           {p.scale_a.values.row, axis.scale_a}};
+    const auto is_inside = [&](const Strides& x) { return steps_over(x.row, x.item, axis.extent); };
+    const auto is_outside = [&](const Strides& x) { return steps_over(x.item, x.row, p.m); };
+    if (p.m == 1 || std::ranges::all_of(all, is_inside)) {
+      for (const Strides& x : all) x.row = x.item;
+    } else if (!std::ranges::all_of(all, is_outside)) {
       continue;
     }
     p.m *= axis.extent;
@@ -167,9 +218,10 @@ Operand outline(const SparseOperand& x) {
   return operand;
 }
 
-void finish(SparseProblem& problem) {
+void finish(SparseProblem& problem, const Options& options) {
   if (problem.dense.epilogue.triangle != Triangle::full)
     refuse("a sparse product takes no triangle");
+  if (options.scale_a || options.scale_b) refuse("a sparse product takes no scales: use alpha");
   merge_batch(problem.dense.batch);
 }
 
@@ -187,8 +239,12 @@ BatchOffset batch_offset(const Batch& batch, Index item) {
     const BatchAxis& axis = batch[i];
     const Index at = item % axis.extent;
     item /= axis.extent;
-    offset = {offset.a + at * axis.a, offset.b + at * axis.b, offset.c + at * axis.c,
-              offset.bias + at * axis.bias};
+    offset = {offset.a + at * axis.a,
+              offset.b + at * axis.b,
+              offset.c + at * axis.c,
+              offset.bias + at * axis.bias,
+              offset.scale_a + at * axis.scale_a,
+              offset.scale_b + at * axis.scale_b};
   }
   return offset;
 }
@@ -198,18 +254,26 @@ void transpose(Problem& p) {
   std::swap(p.m, p.n);
   p.a = std::exchange(p.b, p.a.transposed()).transposed();
   p.c = p.c.transposed();
-  for (BatchAxis& axis : p.batch) std::swap(axis.a, axis.b);
+  if (is_scaled(p)) p.scale_a = std::exchange(p.scale_b, p.scale_a.transposed()).transposed();
+  for (BatchAxis& axis : p.batch) {
+    std::swap(axis.a, axis.b);
+    std::swap(axis.scale_a, axis.scale_b);
+  }
   p.epilogue.transpose();
 }
 
 Problem make_problem(const Operand& a, const Operand& b, const Operand& c, const Options& options) {
-  check_operand("A", a);
-  check_operand("B", b);
+  check_operand("A", a, Forms::fp8);
+  check_operand("B", b, Forms::packed);
   Problem p;
   read_call(p, a, b, c, options);
   if (p.m == 0) return p;
   merge_batch(p.batch);
   const bool whole = p.epilogue.triangle == Triangle::full;
+  if (is_encoded(p)) {
+    if (whole) fold_into_rows(p);
+    return p;
+  }
   if (whole && !p.epilogue.has_gate()) p.symmetry = find_symmetry(p);
   // Folding and reversing would move the diagonal.
   if (whole && p.symmetry == Symmetry::none) {
@@ -225,13 +289,57 @@ Problem make_problem(const Operand& a, const Operand& b, const Operand& c, const
   return p;
 }
 
+Problem make_grouped_problem(const Operand& x, const Operand& w, const Operand& offsets,
+                             const Operand& c, const Options& options) {
+  check_operand("x", x, Forms::fp8);
+  check_operand("w", w, Forms::packed);
+  check_groups(x, w, offsets, c, options);
+  const Index count = w.shape[0];
+  const auto first_of = [](Operand array) {
+    array.shape.erase(0);
+    array.strides.erase(0);
+    return array;
+  };
+  Options of_first = options;
+  const bool has_own_bias = options.bias && options.bias->shape.size() == 3;
+  if (has_own_bias) of_first.bias = first_of(*options.bias);
+  if (count == 0)
+    of_first = {.alpha = 0, .stream = options.stream, .activation = options.activation};
+
+  Problem p;
+  p.groups = {static_cast<const std::byte*>(offsets.data), offsets.dtype, offsets.strides[0],
+              count};
+  read_call(p, x, first_of(w), c, of_first);
+  if (p.scale_a.row_shift != 0) refuse("a grouped product takes no scale_a by blocks of rows");
+  p.batch.push_back({std::max<Index>(count, 1), 0, batch_stride_of_b(p, w, 3), 0,
+                     stride_at(options.bias, 3), 0,
+                     p.k == 0 ? 0 : stride_at(options.scale_b.array, 3)});
+  std::ranges::reverse(p.batch);  // the halves of a gate are innermost
+  return p;
+}
+
+Problem group_of(Problem p, Index group, Index first_row, Index rows) {
+  const BatchAxis axis = p.batch[0];
+  p.batch.erase(0);
+  p.groups.reset();
+  p.m = rows;
+  p.a = p.a.from(first_row, 0);
+  p.b = p.b.shifted(group * axis.b);
+  p.c = p.c.from(first_row, 0);
+  p.epilogue.bias = p.epilogue.bias.from(first_row, 0).shifted(group * axis.bias);
+  p.scale_a.values = p.scale_a.values.from(first_row, 0);
+  p.scale_b.values = p.scale_b.values.shifted(group * axis.scale_b);
+  set_unit_axes(p);
+  return p;
+}
+
 SparseProblem make_problem(const SparseOperand& a, const Operand& b, const Operand& c,
                            const Options& options) {
   check_operand("A", a);
   check_operand("B", b);
   SparseProblem problem{a, {}};
   read_call(problem.dense, outline(a), b, c, options);
-  finish(problem);
+  finish(problem, options);
   return problem;
 }
 
@@ -242,7 +350,7 @@ SparseProblem make_problem(const Operand& a, const SparseOperand& b, const Opera
   SparseProblem problem{transposed(b), {}};
   read_call(problem.dense, a, outline(b), c, options);
   if (problem.dense.m != 0) transpose(problem.dense);
-  finish(problem);
+  finish(problem, options);
   return problem;
 }
 

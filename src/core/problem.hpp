@@ -2,9 +2,11 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 
 #include "core/dtype.hpp"
+#include "core/encoding.hpp"
 #include "core/epilogue.hpp"
 #include "core/integers.hpp"
 #include "core/matrix.hpp"
@@ -21,6 +23,8 @@ struct BatchAxis {
   Index b;
   Index c;
   Index bias;
+  Index scale_a;
+  Index scale_b;
 };
 
 /// Where one product of a batch starts in each operand, in elements.
@@ -29,9 +33,11 @@ struct BatchOffset {
   Index b = 0;
   Index c = 0;
   Index bias = 0;
+  Index scale_a = 0;
+  Index scale_b = 0;
 };
 
-/// Outermost axis first. Every extent is above 1.
+/// Outermost axis first. Every extent is above 1, but perhaps that of `Groups`.
 using Batch = detail::InlineVector<BatchAxis>;
 
 Index batch_count(const Batch& batch);
@@ -41,7 +47,18 @@ BatchOffset batch_offset(const Batch& batch, Index item);
 /// must be so bit for bit.
 enum class Symmetry : std::uint8_t { none, symmetric, hermitian };
 
+/// The items of the outermost batch axis share A and C, and each has a range of their rows.
+struct Groups {
+  const std::byte* ends;  ///< of the ranges, in the device's memory; they are unchecked
+  DType type;             ///< i32 or i64
+  Index stride;
+  Index count;  ///< the axis's extent, which is 1 if this is 0
+};
+
 /// C (m x n) = `epilogue` of A (m x k) @ B (k x n), for each item of `batch`.
+///
+/// A problem that is packed, scaled or grouped is never made transposed. With a gate, B's scales
+/// and a packed B have 2n columns, and their strides along the halves are 0.
 ///
 /// With a gate, the two halves of the product are the innermost batch axis, along which C's stride
 /// is 0. If the halves are rows of a sparse A, the matrix has 2m rows and no stride says so.
@@ -64,15 +81,28 @@ struct Problem {
   Epilogue epilogue;
   Device device;
   void* stream = nullptr;
+  Scales scale_a, scale_b;
+  /// If it is set, `b` has only its address, its types and its strides along the batch.
+  std::optional<PackedLayout> packed;
+  std::optional<Groups> groups;
   Batch batch;
 };
+
+inline bool is_scaled(const Problem& p) { return p.scale_a.given || p.scale_b.given; }
+inline bool is_encoded(const Problem& p) { return p.packed || is_scaled(p); }
 
 /// Checks a call and simplifies it: batch axes are merged, and folded into M or N where the other
 /// operand is shared; the problem is transposed where that gives C its smaller stride along N;
 /// reversed axes are turned forward where they can be; and `A @ A.T` is recognised.
 Problem make_problem(const Operand& a, const Operand& b, const Operand& c, const Options& options);
 
-/// Rewrites the problem as C^T = B^T @ A^T.
+Problem make_grouped_problem(const Operand& x, const Operand& w, const Operand& offsets,
+                             const Operand& c, const Options& options);
+
+/// The ordinary problem of one group, which has these rows.
+Problem group_of(Problem problem, Index group, Index first_row, Index rows);
+
+/// Rewrites the problem as C^T = B^T @ A^T. B is not packed.
 void transpose(Problem& problem);
 
 /// C = alpha * S @ B + beta * C. Dense times sparse is transposed into this form.
@@ -97,6 +127,9 @@ SparseProblem make_problem(const Operand& a, const SparseOperand& b, const Opera
 
 /// The shape of `activation(a @ b)`. Refuses shapes that do not multiply.
 Dims result_shape(const Dims& a, const Dims& b, Activation activation = Activation::none);
+
+/// The same for `grouped_matmul`.
+Dims grouped_shape(const Dims& x, const Dims& w, Activation activation);
 
 /// One line: types, sizes, batch and device.
 std::string describe(const Problem& problem);

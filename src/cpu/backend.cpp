@@ -6,6 +6,8 @@
 #include "cpu/copy.hpp"
 #include "cpu/costs.hpp"
 #include "cpu/dense/components.hpp"
+#include "cpu/dense/decoder.hpp"
+#include "cpu/dense/groups.hpp"
 #include "cpu/dense/plan.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/sparse/driver.hpp"
@@ -56,12 +58,27 @@ class ComponentsPlan final : public BackendPlan {
   KeptPlan real_;
 };
 
+/// Groups are planned when their ends are read.
+class GroupsPlan final : public BackendPlan {
+ public:
+  GroupsPlan(const Problem& p, const Machine& machine, Force force)
+      : summary_(summarize_groups(p, machine, force)), machine_(machine), force_(force) {}
+  void run(const Problem& p) const override { multiply_groups(p, machine_, force_); }
+  [[nodiscard]] PlanSummary summary() const override { return summary_; }
+
+ private:
+  PlanSummary summary_;
+  Machine machine_;
+  Force force_;
+};
+
 class CpuBackend final : public Backend {
  public:
   CpuBackend(std::optional<Machine> machine, Force force) : machine_(machine), force_(force) {}
 
   void multiply(const Problem& p) const override {
     const Machine m = machine();
+    if (p.groups) return multiply_groups(p, m, force_);
     const auto plan_and_run = [&](const Problem& x) {
       run_plan(make_plan(x, m, force_), x, m, force_);
     };
@@ -69,6 +86,7 @@ class CpuBackend final : public Backend {
   }
   [[nodiscard]] std::unique_ptr<BackendPlan> prepare(const Problem& p) const override {
     const Machine m = machine();
+    if (p.groups) return std::make_unique<GroupsPlan>(p, m, force_);
     if (suits_components(p, *m.isa)) return std::make_unique<ComponentsPlan>(p, m, force_);
     return std::make_unique<KeptPlan>(p, m, force_);
   }
@@ -90,6 +108,12 @@ class CpuBackend final : public Backend {
   void store(const Problem& p) const override {
     const Machine m = machine();
     store_sums(*m.isa, p, m.threads);
+  }
+
+  [[nodiscard]] bool reads_encodings() const override { return true; }
+  void decode(const Problem& p) const override {
+    const Machine m = machine();
+    cpu::decode(*m.isa, p, m.threads);
   }
 
   [[nodiscard]] Buffer allocate(std::size_t bytes, Device, void*) const override {

@@ -102,7 +102,28 @@ constexpr auto conversions = [] {
   return table;
 }();
 
+template <class From>
+void widen_fp8(const std::byte* from, Index from_stride, std::byte* to, Index to_stride,
+               Index count) {
+  static constexpr auto table = [] {
+    std::array<bf16, 256> values{};
+    for (int bits = 0; bits < 256; ++bits) {
+      values[bits] = bf16(std::bit_cast<From>(static_cast<std::uint8_t>(bits)));
+    }
+    return values;
+  }();
+  for (Index i = 0; i < count; ++i) {
+    std::memcpy(to + 2 * i * to_stride, &table[static_cast<std::uint8_t>(from[i * from_stride])],
+                2);
+  }
+}
+
+/// fp8 is only copied, or widened to bf16.
 Convert conversion(DType from, DType to) {
+  if (is_fp8(from)) {
+    if (to == from) return convert_strand<std::uint8_t, std::uint8_t>;
+    return from == DType::f8e4m3 ? widen_fp8<f8e4m3> : widen_fp8<f8e5m2>;
+  }
   return conversions[static_cast<int>(from)][static_cast<int>(to)];
 }
 
@@ -130,7 +151,7 @@ Converter::Converter(const Isa& isa, DType from, DType cast, DType to)
       consecutive_(goes_by_components(from, to)
                        ? consecutive_conversion(*isa.vector, component_of(from), component_of(to))
                        : consecutive_conversion(*isa.vector, from, to)),
-      second_(cast == from ? nullptr : conversion(cast, to)),
+      second_(cast == from || (is_fp8(from) && cast == to) ? nullptr : conversion(cast, to)),
       from_size_(size_of(from)),
       to_size_(size_of(to)),
       components_(goes_by_components(from, to) ? 2 : 1) {}

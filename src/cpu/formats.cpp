@@ -12,7 +12,7 @@ bool is_byte(const Matrix& x) { return size_of(x.cast) == 1; }
 /// Bytes are summed as integers whatever the result, since that is both exact and fast.
 bool sums_integers(const Problem& p) {
   return kind_of(p.arithmetic) <= Kind::integer ||
-         (is_byte(p.a) && is_byte(p.b) && !is_complex(p.arithmetic));
+         (is_byte(p.a) && is_byte(p.b) && !is_complex(p.arithmetic) && !scales_inputs(p));
 }
 
 /// How many low bytes of a sum reach the result.
@@ -28,6 +28,16 @@ bool fits_i32(const Problem& p, Index terms) {
 }
 
 }  // namespace
+
+bool scales_sums(const Problem& p) {
+  const auto can_wait = [](const Scales& scales, Index along_k, const Matrix& x) {
+    return !scales.given || (along_k == 0 && size_of(x.type) == 1);
+  };
+  return is_scaled(p) && p.arithmetic == DType::f32 &&
+         can_wait(p.scale_a, p.scale_a.values.col, p.a) &&
+         can_wait(p.scale_b, p.scale_b.values.row, p.b) &&
+         (!is_byte(p.a) || !is_byte(p.b) || fits_i32(p, p.k));
+}
 
 const Format& plain_format(const Isa& isa, const Problem& p, Index terms) {
   const VectorKernels& kernels = *isa.vector;
@@ -50,7 +60,8 @@ const Format& tile_format(const Machine& machine, const Problem& p) {
     if (isa.pairs != nullptr && (narrow || bytes_kept(p) <= 2)) return *isa.pairs;
   }
   if (isa.bf16 != nullptr && p.arithmetic == DType::f32 && p.a.cast == DType::bf16 &&
-      p.b.cast == DType::bf16 && (is_engine(*isa.bf16) || !machine.slow_bf16_pairs)) {
+      p.b.cast == DType::bf16 && !scales_inputs(p) &&
+      (is_engine(*isa.bf16) || !machine.slow_bf16_pairs)) {
     return *isa.bf16;
   }
   return plain_format(isa, p, p.k);

@@ -7,6 +7,12 @@
 
 namespace matloom::cpu {
 
+/// Whether the scales wait for the sums, so that narrow operands keep their fast formats. That
+/// takes scales that are the same all along K, on operands of one byte, whose sums cannot overflow.
+bool scales_sums(const Problem& problem);
+/// Whether the operands are scaled instead, as they are packed.
+inline bool scales_inputs(const Problem& p) { return is_scaled(p) && !scales_sums(p); }
+
 /// The narrowest kernels, among those whose words are single elements, that give the exact or
 /// correctly accumulated sums. `terms` is the most products in one sum.
 const Format& plain_format(const Isa& isa, const Problem& problem, Index terms);

@@ -92,6 +92,46 @@ struct Shuffled {
 
 inline constexpr int max_shuffled_k = 4;
 
+/// Where packed words go.
+struct Panels {
+  std::byte* data;
+  Index cols;  ///< of one panel
+  Index next;  ///< bytes from one panel to the next
+};
+
+/// What the words of a packed matrix hold. Each has half the bits of the one before.
+enum class Code : std::uint8_t { f32, bf16, int8, int4 };
+inline constexpr int code_count = 4;
+
+/// A block of a packed matrix; see `PackedLayout`. The pointers are to its first row and its first
+/// group in the matrix's first panel.
+struct Weights {
+  const std::byte* words;
+  const std::byte* scales;
+  const std::byte* offsets;  ///< may be null
+  Index panel_bytes;
+  Index run_bytes;  ///< of the block's words in one panel
+  Index first_col;  ///< a multiple of a vector's lanes
+  Index cols;
+  Index depth;
+  Index group;
+  Index first_run;  ///< what is left of the first group
+  DType scale_type;
+  float zero;
+};
+
+inline constexpr int max_weight_rows = 8;
+
+struct WeightKernels {
+  int rows = 0;  ///< the most that one kernel takes
+  /// By the number of rows, less one. They use the tile's A, C, rows and scaling, and go through
+  /// all the block's columns, `cols` at a time.
+  void (*multiply[max_weight_rows])(const Tile&, const Weights&) = {};
+  int cols[max_weight_rows] = {};
+  void (*expand)(const Weights&, const Panels&) = nullptr;        ///< to f32
+  void (*expand_pairs)(const Weights&, const Panels&) = nullptr;  ///< to bf16, if quantised
+};
+
 inline constexpr int max_tile_vectors = 4;
 inline constexpr int max_dot_cols = 4;
 
@@ -139,6 +179,9 @@ struct Format {
   /// Whether register tiles can read half a word of A, and write half words of C. See `Tile::odd_k`
   /// and `Tile::narrows`.
   bool has_halves = false;
+
+  /// For a packed B, by its `Code`. Null where there are none. They count K in this format's words.
+  const WeightKernels* weights[code_count] = {};
 
   /// A matrix engine works on blocks of this many rows of A and words of K, and reads all of them.
   int block = 1;

@@ -51,6 +51,15 @@ Memory allocate_array(Index count, Index item_bytes) {
   return allocate(bytes, large_array);
 }
 
+Memory allocate_exactly(Index bytes) {
+  void* memory = nullptr;
+  if (posix_memalign(&memory, alignment_for(bytes, huge_page), std::max<Index>(bytes, 1)) != 0) {
+    fail(Error::Kind::memory, "cannot allocate ", bytes, " bytes");
+  }
+  if (bytes >= huge_page) madvise(memory, round_down(bytes, huge_page), MADV_HUGEPAGE);
+  return Memory(static_cast<std::byte*>(memory));
+}
+
 std::byte* thread_scratch(Use use, Index bytes) {
   if (areas == nullptr) {
     static const pthread_key_t key = [] {

@@ -27,6 +27,9 @@ Index allocation_size(Index bytes);
 Memory allocate_array(Index count, Index item_bytes);
 Index array_size(Index bytes);
 
+/// The same without any rounding, for a large array that lasts.
+Memory allocate_exactly(Index bytes);
+
 class Scratch {
  public:
   /// At least `bytes`; earlier contents may be lost.

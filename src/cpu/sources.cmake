@@ -1,8 +1,9 @@
 # The CPU back end. Only the files under isa/ get instruction-set flags; the choice among them is
 # made at run time.
 set(cpu_dir ${CMAKE_CURRENT_LIST_DIR})
-foreach(name backend caches convert copy formats machine scratch store watch
-    dense/blocked dense/blocking dense/components dense/pack dense/partition dense/planner dense/small
+foreach(name backend caches convert copy formats machine packed scratch store watch
+    dense/blocked dense/blocking dense/components dense/decoder dense/groups
+    dense/pack dense/partition dense/planner dense/small
     dense/small_planner dense/strip dense/summary
     executor/affinity executor/executor executor/pool executor/quota executor/team
     sparse/driver sparse/in_place sparse/plan sparse/prepared sparse/rows sparse/scatter sparse/sliced sparse/source)

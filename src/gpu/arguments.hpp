@@ -59,6 +59,10 @@ inline Operands operands_of(const Problem& p) {
   return {p.a.data, p.b.data, p.c.data, factors_of(p)};
 }
 
+inline Groups groups_of(const Problem& p) {
+  return p.groups.value_or(Groups{nullptr, DType::i32, 0, -1});
+}
+
 /// A product in `Precision::split` works in square tiles of this side. It either stores a tile, or
 /// leaves it to a second kernel that computes it in full precision.
 inline constexpr int redo_tile = 128;

@@ -75,6 +75,14 @@ class GpuBackend final : public Backend {
     Launcher{stream}(plan_store(p), {p.a.data, p.epilogue.bias.data, p.c.data, factors_of(p)});
   }
 
+  void decode(const Problem& p) const override {
+    const DeviceScope scope(platform_, p.device);
+    check_types(p, platform_.find_gpu(p.device).has_f64);
+    const Stream stream{platform_, p.device, p.stream};
+    stream.check_memory_of_decoding(p);
+    Launcher{stream}(plan_decode(p), {p.b.data, p.scale_b.values.data, p.c.data});
+  }
+
   [[nodiscard]] Buffer allocate(std::size_t bytes, Device device, void* stream) const override {
     const DeviceScope scope(platform_, device);
     return Stream{platform_, device, stream}.allocate(bytes);
@@ -110,6 +118,9 @@ void check_types(const Problem& p, bool has_f64) {
   check_type(p.transposed ? "A" : "B", p.b.type, has_f64, p.device);
   check_type("C", p.c.type, has_f64, p.device);
   check_type("the bias", p.epilogue.bias.type, has_f64, p.device);
+  for (const Scales* x : {&p.scale_a, &p.scale_b}) {
+    check_type("a scale", x->values.type, has_f64, p.device);
+  }
   for (const DType type : {p.a.cast, p.b.cast, p.arithmetic}) {
     check_type("the arithmetic", type, has_f64, p.device);
   }

@@ -35,9 +35,9 @@ struct Kernel {
 using KernelArguments =
     std::variant<const GeneralArguments*, const SmallArguments*, const SkinnyArguments*,
                  const MmaArguments*, const CopyArguments*, const RepackArguments*,
-                 const TotalArguments*, const StoreArguments*, const ValueArguments*,
-                 const EdgeArguments*, const SegmentArguments*, const JoinArguments*,
-                 const BundleArguments*, const StretchArguments*>;
+                 const TotalArguments*, const StoreArguments*, const DecodeArguments*,
+                 const ValueArguments*, const EdgeArguments*, const SegmentArguments*,
+                 const JoinArguments*, const BundleArguments*, const StretchArguments*>;
 
 struct Kernels {
   /// The instance of a kernel that these arguments need.

@@ -117,6 +117,14 @@ std::optional<Plan> plan_tiled(const Problem& p, Precision precision,
   return packed.take(gpu.native->plan(packed.problem, gpu, force, copies), gpu);
 }
 
+/// Only the general route reads the ends of groups. It cannot cut their K into parts, so bytes with
+/// a real result are summed as floats.
+Plan plan_groups(Problem p, const Gpu& gpu, const Force& force) {
+  if (has_integer_parts(p)) p.a.cast = p.b.cast = DType::bf16;
+  const Draft plain(p, format_of(p), Packing::loose, [](const Input&) { return true; });
+  return plain.take(plan_general(plain.problem, gpu, force), gpu);
+}
+
 std::size_t bytes_of(const std::optional<Packer>& packer) {
   if (!packer) return 0;
   const auto* native = std::get_if<Native>(&*packer);
@@ -135,6 +143,7 @@ std::string describe(const char* name, const std::optional<Packer>& packer) {
 
 Plan make_plan(const Problem& p, const Gpu& gpu, const Force& force) {
   using enum Force::Route;
+  if (p.groups) return plan_groups(p, gpu, force);
   if (const auto plan = plan_split(p, gpu, force)) return *plan;
   const DType format = format_of(p);
   const bool ordered = keeps_order(p);

@@ -6,6 +6,15 @@
 #include "core/fail.hpp"
 
 namespace matloom::gpu {
+namespace {
+
+void check_scales(const Stream& stream, const Problem& p) {
+  for (const Scales* x : {&p.scale_a, &p.scale_b}) {
+    if (x->values.data != nullptr) stream.check_memory("a scale", x->values.data);
+  }
+}
+
+}  // namespace
 
 Buffer Stream::allocate(std::size_t bytes) const {
   bytes = std::max<std::size_t>(bytes, 1);
@@ -25,6 +34,8 @@ void Stream::check_memory(const char* name, const void* pointer) const {
 
 void Stream::check_memory(const Problem& p) const {
   if (p.k != 0) check_memory(p.transposed ? "B" : "A", p.a.data);
+  check_scales(*this, p);
+  if (p.groups && p.groups->count != 0) check_memory("offsets", p.groups->ends);
   check_memory_but_a(p);
 }
 
@@ -40,6 +51,12 @@ void Stream::check_memory(const SparseOperand& s) const {
 void Stream::check_memory_but_a(const Problem& p) const {
   if (p.k != 0) check_memory(p.transposed ? "A" : "B", p.b.data);
   check_memory_of_store(p);
+}
+
+void Stream::check_memory_of_decoding(const Problem& p) const {
+  check_memory(p.transposed ? "A" : "B", p.b.data);
+  check_scales(*this, p);
+  check_memory("the result", p.c.data);
 }
 
 void Stream::check_memory_of_store(const Problem& p) const {

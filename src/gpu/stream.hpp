@@ -36,6 +36,7 @@ struct Stream {
   void check_memory(const SparseOperand& s) const;
   /// For a problem whose A is sparse.
   void check_memory_but_a(const Problem& problem) const;
+  void check_memory_of_decoding(const Problem& problem) const;
   /// For C and what the epilogue reads.
   void check_memory_of_store(const Problem& problem) const;
 };

@@ -7,6 +7,7 @@
 
 #include "core/fail.hpp"
 #include "core/overlap.hpp"
+#include "runtime/decoding.hpp"
 #include "runtime/two_steps.hpp"
 
 namespace matloom {
@@ -70,19 +71,41 @@ std::vector<Relocation> relocate(SparseProblem& problem) {
 /// Only a GPU's plans are cached, because each takes a microsecond to make. The CPU's take a tenth
 /// of that, so a cache would cost as much time as it saves, and would also allocate memory.
 void multiply(const Backend& backend, const Problem& p) {
-  PlanCache* const plans = plans_of(backend, p.device);
+  PlanCache* const plans = p.groups ? nullptr : plans_of(backend, p.device);
   plans != nullptr ? plans->multiply(p) : backend.multiply(p);
 }
 
 void multiply(const Backend& backend, const SparseProblem& p) { backend.multiply(p); }
 
+/// Makes the problem read plain operands, each at the address that `decode(decoding)` returns.
+template <class Decode>
+void decode_operands(Problem& p, Decode decode) {
+  if (auto decoding = plan_decoding_of_a(p)) p.a.data = decode(*decoding);
+  if (auto decoding = plan_decoding_of_b(p)) p.b.data = decode(*decoding);
+}
+
+void run_decoded(const Backend& backend, Problem p);
+
 template <class AnyProblem>
 void run(const Backend& backend, const AnyProblem& problem) {
+  if (needs_decoding(backend, dense_part(problem)))
+    return run_decoded(backend, dense_part(problem));
   if (!takes_two_steps(backend, problem)) return multiply(backend, problem);
   const Problem& p = dense_part(problem);
   const Buffer sums = backend.allocate(sums_bytes(p), p.device, p.stream);
   multiply(backend, first_step(problem, sums.get()));
   backend.store(second_step(p, sums.get()));
+}
+
+void run_decoded(const Backend& backend, Problem p) {
+  std::vector<Buffer> copies;
+  decode_operands(p, [&](Decoding& decoding) {
+    copies.push_back(backend.allocate(decoding.bytes, p.device, p.stream));
+    decoding.step.c.data = copies.back().get();
+    backend.decode(decoding.step);
+    return decoding.step.c.data;
+  });
+  run(backend, p);
 }
 
 template <class AnyProblem>
@@ -110,21 +133,34 @@ Explanation explain_any(const Backend& backend, AnyProblem problem) {
   alignas(plan_alignment) static std::byte stand_in[1];
   const std::vector<Relocation> moves = relocate(problem);
   for (const Relocation& move : moves) move.point_at(stand_in);
+  const std::string described = describe(problem);
+  std::size_t decoded_bytes = 0;
+  if constexpr (std::is_same_v<AnyProblem, Problem>) {
+    if (needs_decoding(backend, problem)) {
+      decode_operands(problem, [&](const Decoding& decoding) {
+        decoded_bytes += decoding.bytes;
+        return stand_in;
+      });
+    }
+  }
   const bool two_steps = takes_two_steps(backend, problem);
   PlanSummary summary = summarize(backend, two_steps ? first_step(problem, stand_in) : problem);
   if (two_steps) {
     summary.text += "; the epilogue is a second pass";
     summary.workspace_bytes += sums_bytes(dense_part(problem));
   }
+  if (decoded_bytes != 0) summary.text += "; operands are decoded first";
+  summary.workspace_bytes += decoded_bytes;
   for (const Relocation& move : moves) summary.workspace_bytes += move.bytes;
   if (!moves.empty()) summary.text += "; inputs that C overlaps are copied first";
-  return {describe(problem), summary};
+  return {described, summary};
 }
 
 }  // namespace
 
 void dispatch(const Backend& backend, const Problem& problem) {
   if (problem.m == 0) return;
+  if (is_scaled(problem) || problem.groups) refuse_other_overlaps(problem);
   find_overlap(problem).any() ? run_on_copies(backend, problem) : run(backend, problem);
 }
 

@@ -179,6 +179,13 @@ class HostDeviceBackend final : public Backend {
     submit(plugin_, stream, [p](const Backend& cpu) { cpu.store(on_cpu(p)); });
   }
 
+  [[nodiscard]] bool reads_encodings() const override { return true; }
+  void decode(const Problem& p) const override {
+    const gpu::Stream stream = stream_of(p.device, p.stream);
+    stream.check_memory_of_decoding(p);
+    submit(plugin_, stream, [p](const Backend& cpu) { cpu.decode(p); });
+  }
+
   [[nodiscard]] Buffer allocate(std::size_t bytes, Device device, void* handle) const override {
     return stream_of(device, handle).allocate(bytes);
   }

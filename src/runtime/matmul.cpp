@@ -8,26 +8,31 @@
 namespace matloom {
 namespace {
 
-template <class A, class B>
-void multiply(const A& a, const B& b, const Output& c, const Options& options) {
-  const auto problem = make_problem(a, b, c, options);
-  const Backend& backend = backend_for(c.device, options.backend);
+template <class AnyProblem>
+void multiply(const AnyProblem& problem, const Options& options) {
+  const Device device = dense_part(problem).device;
+  const Backend& backend = backend_for(device, options.backend);
   logged(
-      c.device, [&] { return explain(backend, problem); }, [&] { dispatch(backend, problem); });
+      device, [&] { return explain(backend, problem); }, [&] { dispatch(backend, problem); });
 }
 
 }  // namespace
 
 void matmul(const Operand& a, const Operand& b, const Output& c, const Options& options) {
-  multiply(a, b, c, options);
+  multiply(make_problem(a, b, c, options), options);
 }
 
 void matmul(const SparseOperand& a, const Operand& b, const Output& c, const Options& options) {
-  multiply(a, b, c, options);
+  multiply(make_problem(a, b, c, options), options);
 }
 
 void matmul(const Operand& a, const SparseOperand& b, const Output& c, const Options& options) {
-  multiply(a, b, c, options);
+  multiply(make_problem(a, b, c, options), options);
+}
+
+void grouped_matmul(const Operand& x, const Operand& w, const Operand& offsets, const Output& c,
+                    const Options& options) {
+  multiply(make_grouped_problem(x, w, offsets, c, options), options);
 }
 
 void set_num_threads(int count) { cpu::set_thread_count(count); }

@@ -4,6 +4,7 @@
 #include "core/fail.hpp"
 #include "core/overlap.hpp"
 #include "matloom/matloom.hpp"
+#include "runtime/decoding.hpp"
 #include "runtime/dispatch.hpp"
 #include "runtime/two_steps.hpp"
 #include "runtime/verbose.hpp"
@@ -15,7 +16,8 @@ struct Plan::State {
   Options options;
   Problem problem;
   Explanation explanation;
-  /// Null if C or K is empty, if C overlaps an input, or if the product takes two steps.
+  /// Null if C or K is empty, if C overlaps an input, if there are scales, or if the product takes
+  /// several steps.
   std::unique_ptr<BackendPlan> plan;
   int threads;  ///< the cap that `plan` was planned for
 };
@@ -25,14 +27,14 @@ namespace {
 void check_fits(const char* name, const Operand& given, const Operand& planned) {
   bool fits = given.dtype == planned.dtype && given.device == planned.device &&
               given.conjugate == planned.conjugate && given.shape == planned.shape &&
-              given.strides.size() == planned.strides.size();
+              given.encoding == planned.encoding && given.strides.size() == planned.strides.size();
   for (int axis = 0; fits && axis < given.shape.size(); ++axis) {
     fits = given.shape[axis] <= 1 || given.strides[axis] == planned.strides[axis];
   }
   if (fits) return;
   const auto layout = [](const Operand& x) {
-    return text(x.conjugate ? "conjugated " : "", x.dtype, " ", x.shape, " with strides ",
-                x.strides, " on ", x.device);
+    return text(x.conjugate ? "conjugated " : "", x.encoding.bits != 0 ? "packed " : "", x.dtype,
+                " ", x.shape, " with strides ", x.strides, " on ", x.device);
   };
   refuse(name, " does not fit the plan: it is ", layout(given), ", planned as ", layout(planned));
 }
@@ -52,7 +54,8 @@ Plan plan(const Operand& a, const Operand& b, const Output& c, const Options& op
   const Problem problem = make_problem(a, b, c, options);
   const Backend& backend = backend_for(c.device, options.backend);
   const bool plain = problem.m != 0 && problem.k != 0 && !find_overlap(problem).any() &&
-                     !takes_two_steps(backend, problem);
+                     !takes_two_steps(backend, problem) && !is_scaled(problem) &&
+                     !needs_decoding(backend, problem);
   return Plan(
       std::make_shared<const Plan::State>(Plan::State{{a, b, c},
                                                       options,

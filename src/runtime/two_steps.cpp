@@ -7,7 +7,7 @@ namespace {
 void point_at_sums(Problem& p, Matrix& x, Index BatchAxis::*stride, std::byte* sums) {
   x = {sums, p.m == 1 ? 1 : p.n, 1, p.arithmetic, p.arithmetic, false};
   Index elements = p.m * p.n;
-  for (int i = p.batch.size() - 1; i >= 0; --i) {
+  for (int i = p.batch.size() - 1; i >= (p.groups ? 1 : 0); --i) {
     p.batch[i].*stride = elements;
     elements *= p.batch[i].extent;
   }
@@ -16,7 +16,8 @@ void point_at_sums(Problem& p, Matrix& x, Index BatchAxis::*stride, std::byte* s
 }  // namespace
 
 std::size_t sums_bytes(const Problem& p) {
-  return static_cast<std::size_t>(batch_count(p.batch) * p.m * p.n * size_of(p.arithmetic));
+  const Index items = p.groups ? p.epilogue.items_per_result() : batch_count(p.batch);
+  return static_cast<std::size_t>(items * p.m * p.n * size_of(p.arithmetic));
 }
 
 Problem first_step(Problem p, std::byte* sums) {

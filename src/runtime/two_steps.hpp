@@ -10,7 +10,8 @@ namespace matloom {
 
 template <class AnyProblem>
 bool takes_two_steps(const Backend& backend, const AnyProblem& problem) {
-  return !dense_part(problem).epilogue.is_linear() && !backend.fuses(problem);
+  const Problem& p = dense_part(problem);
+  return (!p.epilogue.is_linear() || p.groups) && !backend.fuses(problem);
 }
 
 /// The size of the sums.

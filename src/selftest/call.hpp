@@ -19,6 +19,17 @@ struct Types {
   constexpr Types(DType left, DType right, DType result) : a(left), b(right), c(result) {}
 };
 
+/// The arrays of a call whose operands are not plain; see encoded.hpp.
+struct Given {
+  Array a;
+  Array b;
+  Array c;
+  std::optional<Array> bias;
+  std::optional<Array> scale_a;
+  std::optional<Array> scale_b;
+  std::optional<Array> offsets;  ///< of a grouped product
+};
+
 struct Call {
   Array a;
   Array b;
@@ -33,6 +44,7 @@ struct Call {
   std::optional<SparseOperand> sparse_b{};
   std::shared_ptr<detail::PreparedSparse> prepared{};  ///< what either of them borrows
   std::optional<Array> bias{};                         ///< becomes `Options::bias`
+  std::optional<Given> given{};  ///< what the library gets in place of all these arrays
 };
 
 }  // namespace matloom::test

@@ -101,6 +101,18 @@ std::string Judge::find_fault_in_result() const {
 }
 
 std::string describe(const Call& call) {
+  if (const auto& given = call.given) {
+    const auto line = [](const char* name, const std::optional<Array>& x) {
+      return x ? text("\n", name, ": ", describe(*x)) : "";
+    };
+    return text(describe(Call{.a = given->a,
+                              .b = given->b,
+                              .c = given->c,
+                              .options = call.options,
+                              .bias = given->bias}),
+                line("scale_a", given->scale_a), line("scale_b", given->scale_b),
+                line("offsets", given->offsets));
+  }
   const Options& options = call.options;
   return text("A: ", call.sparse_a ? describe(*call.sparse_a) : describe(call.a),
               "\nB: ", call.sparse_b ? describe(*call.sparse_b) : describe(call.b),

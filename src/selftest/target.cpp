@@ -18,8 +18,16 @@ constexpr int forced_parts[] = {1, 2, 1, 3, 0, 2, 5, 1, 4, 0, 7, 1, 16};
 template <class Place, class Use>
 auto with_problem(const Call& call, Place place, Use use) {
   Output c = call.c;
-  static_cast<Operand&>(c) = place(call.c);
+  static_cast<Operand&>(c) = place(call.given ? call.given->c : call.c);
   Options options = call.options;
+  if (const auto& given = call.given) {
+    if (given->bias) options.bias = place(*given->bias);
+    if (given->scale_a) options.scale_a = place(*given->scale_a);
+    if (given->scale_b) options.scale_b = place(*given->scale_b);
+    const Operand &a = place(given->a), &b = place(given->b);
+    return use(given->offsets ? make_grouped_problem(a, b, place(*given->offsets), c, options)
+                              : make_problem(a, b, c, options));
+  }
   if (call.bias) options.bias = place(*call.bias);
   if (call.sparse_a) {
     const Operand& b = place(call.b);

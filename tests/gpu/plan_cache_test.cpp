@@ -25,6 +25,7 @@ class Counter final : public Backend {
     return nullptr;
   }
   [[nodiscard]] Buffer allocate(std::size_t, Device, void*) const override { return nullptr; }
+  void decode(const Problem&) const override {}
   void store(const Problem&) const override { FAIL(); }
   void copy(const Copy&, Device, void*) const override { FAIL(); }
   [[nodiscard]] std::string describe() const override { return ""; }

@@ -28,9 +28,10 @@ static_assert(!takes<Dense, Dense&> && !takes<Dense&, Dense> && !takes<Dense&, D
 static_assert(!takes<const Dense, Dense&> && !takes<Eigen::Matrix2d, Eigen::ArrayXXd>);
 static_assert(!takes<Sparse, Dense&> && !takes<Dense&, const Sparse>);
 static_assert(!takes<Sparse&, Dense> && !takes<const Dense, SparseMatrix&>);
-static_assert(std::is_convertible_v<Dense&, Bias> &&
-              std::is_convertible_v<Eigen::Map<Dense>, Bias>);
-static_assert(!std::is_convertible_v<Dense, Bias> && !std::is_convertible_v<const Dense, Bias>);
+static_assert(std::is_convertible_v<Dense&, OptionalArray> &&
+              std::is_convertible_v<Eigen::Map<Dense>, OptionalArray>);
+static_assert(!std::is_convertible_v<Dense, OptionalArray> &&
+              !std::is_convertible_v<const Dense, OptionalArray>);
 
 TEST(Queue, BorrowsEigenMatricesBlocksAndSparseMatrices) {
   const Eigen::MatrixXd a{{1, 2, 3}, {4, 5, 6}};

@@ -1,9 +1,11 @@
-"""The product as a PyTorch operator, with gradients."""
+"""Products and layers as PyTorch operators, with gradients."""
 
 from matloom import _extras
 
 _extras.require("torch", extra="torch")
 
+from matloom.torch._converted import PackedConv1D, PackedLinear, convert  # noqa: E402
 from matloom.torch._function import matmul  # noqa: E402
+from matloom.torch._layers import grouped_matmul, linear  # noqa: E402
 
-__all__ = ["matmul"]
+__all__ = ["PackedConv1D", "PackedLinear", "convert", "grouped_matmul", "linear", "matmul"]

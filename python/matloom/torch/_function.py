@@ -22,7 +22,7 @@ def _with_handle(what: str, x: Any) -> tuple[Any, Any]:
     return x, None
 
 
-def _autocast(x: Any) -> Any:
+def autocast(x: Any) -> Any:
     """By the rule that `torch.matmul` follows."""
     castable = x.is_floating_point() and x.dtype is not torch.float64 and not x.is_meta
     if castable and torch.is_autocast_enabled(x.device.type):
@@ -58,5 +58,5 @@ def matmul(
     if torch._C._is_any_autocast_enabled() and not (
         is_sparse(a, a_handle) or is_sparse(b, b_handle)
     ):
-        a, b = _autocast(a), _autocast(b)
+        a, b = autocast(a), autocast(b)
     return product(a, b, a_handle, b_handle, False, out_dtype, precision, batch_invariant)

@@ -100,7 +100,8 @@ bool TorchCall::read_operands() {
   };
   if (!read(x.a, a_) || !read(x.b, b_) ||
       (sparse_ != nullptr && x.a.is_plain() == x.b.is_plain()) || a_.shape.size() != x.a_rank ||
-      b_.shape.size() != x.b_rank || a_.dtype != b_.dtype || a_.device != b_.device) {
+      b_.shape.size() != x.b_rank || a_.dtype != b_.dtype || is_fp8(a_.dtype) ||
+      a_.device != b_.device) {
     return false;
   }
   const int first = x.a_rank - 2;  // the first axis of a matrix

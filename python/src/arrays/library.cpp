@@ -15,6 +15,7 @@ const Library& recognise(nb::handle value) {
   };
   if (PyArray_Check(value.ptr())) return numpy_library();
   if (is_a(value, "matloom._core", "Prepared")) return prepared_library();
+  if (is_a(value, "matloom._core", "Packed")) return packed_library();
   if (is_a(value, "matloom._core", "RawArray")) return raw_library();
   if (is_sparse_of("scipy.sparse")) return scipy_library();
   if (is_a(value, "torch", "Tensor")) return torch_library();
@@ -47,7 +48,8 @@ const Library& library_of(nb::handle value) {
   if (!attribute<"__class__">(value).is(value.type())) {
     // This is a proxy, whose `__class__` is that of the object behind it. These adapters read an
     // object's memory directly, and would misread the proxy's.
-    if (&library == loaded_torch || &library == &prepared_library() || &library == &raw_library()) {
+    if (&library == loaded_torch || &library == &prepared_library() ||
+        &library == &packed_library() || &library == &raw_library()) {
       fail(Error::Kind::type, "a ", class_of(value), " only stands for a ",
            str_of(value.attr("__class__").attr("__name__")), ": pass that itself");
     }

@@ -134,6 +134,8 @@ const Library& torch_library();
 const Library& usm_library();
 /// The adapter for `SparseMatrix`.
 const Library& prepared_library();
+/// The adapter for `PackedMatrix`.
+const Library& packed_library();
 /// The adapter for the arrays that the command line and pickles bring to a GPU.
 const Library& raw_library();
 

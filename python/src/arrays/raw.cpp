@@ -12,6 +12,7 @@
 #include "runtime/dispatch.hpp"
 #include "sycl_order.hpp"
 #include "types.hpp"
+#include "work.hpp"
 
 namespace matloom::python {
 namespace {
@@ -116,28 +117,45 @@ nb::object download(const RawArray& raw) {
   return host.owner;
 }
 
+/// A vector of the elements in a buffer of bytes.
+void read_buffer(nb::handle buffer, DType element, Array& array) {
+  const char* const what = "the matrix";
+  // The copy is aligned, and NumPy need not know the element type.
+  const nb::object bytes = nb::module_::import_("numpy").attr("frombuffer")(buffer, "u1");
+  read(what, bytes.attr("copy")(), Use::plain, array);
+  if (array.view.shape[0] % size_of(element) != 0) {
+    refuse(what, " has an array of ", array.view.shape[0], " bytes, which is no whole number of ",
+           long_name(element));
+  }
+  array.view.dtype = element;
+  array.view.shape[0] /= size_of(element);
+}
+
+/// A row-major array over a buffer of bytes, whose size is checked.
+RawArray from_buffer(nb::handle buffer, nb::handle extents, DType type) {
+  RawArray raw;
+  read_buffer(buffer, type, raw.array);
+  Output& view = raw.array.view;
+  const Dims shape = to_dims(extents);
+  if (elements_of(shape) != elements_of(view.shape)) {
+    refuse("an array of the shape ", shape, " has ", view.shape[0], " elements");
+  }
+  view.shape = shape;
+  view.strides = detail::row_major_strides(shape);
+  return raw;
+}
+
 /// A sparse matrix over three buffers of bytes, whose sizes are checked.
 RawArray from_buffers(const char* form, nb::handle shape, nb::handle major, nb::handle minor,
                       nb::handle values, DType index_type, DType type) {
   const char* const what = "the matrix";
-  const auto read_array = [&](nb::handle buffer, DType element, Array& array) {
-    // The copy is aligned, and NumPy need not know the element type.
-    const nb::object bytes = nb::module_::import_("numpy").attr("frombuffer")(buffer, "u1");
-    read(what, bytes.attr("copy")(), Use::plain, array);
-    if (array.view.shape[0] % size_of(element) != 0) {
-      refuse(what, " has an array of ", array.view.shape[0], " bytes, which is no whole number of ",
-             long_name(element));
-    }
-    array.view.dtype = element;
-    array.view.shape[0] /= size_of(element);
-  };
   if (index_type != DType::i32 && index_type != DType::i64) {
     refuse(what, " has indices of the type ", long_name(index_type));
   }
   std::array<Array, 3> arrays;
-  read_array(major, index_type, arrays[0]);
-  read_array(minor, index_type, arrays[1]);
-  read_array(values, type, arrays[2]);
+  read_buffer(major, index_type, arrays[0]);
+  read_buffer(minor, index_type, arrays[1]);
+  read_buffer(values, type, arrays[2]);
   RawArray raw;
   assemble_sparse(what, form_named(form).value(), to_dims(shape), arrays[0], arrays[1], arrays[2],
                   raw.array);
@@ -155,6 +173,7 @@ const Library& raw_library() {
 void add_raw_arrays(nb::module_& module) {
   nb::class_<RawArray>(module, "RawArray")
       .def_static("upload", upload, nb::arg(), nb::arg(), nb::arg(), nb::arg() = nb::none())
+      .def_static("from_buffer", from_buffer)
       .def_static("from_buffers", from_buffers)
       .def("download", download)
       .def("transposed", [](RawArray raw) {

@@ -18,8 +18,8 @@ nb::handle forward_ad;  // torch.autograd.forward_ad
 
 [[noreturn]] void refuse_gradient(const char* what, const char* fault, const char* remedy) {
   fail(Error::Kind::runtime, what, " ", fault,
-       ", and only matloom.torch.matmul records derivatives: use that",
-       std::string_view(what) == "bias" ? " and add the bias to its result, " : ", ", remedy);
+       ", and only matloom.torch.matmul, linear and grouped_matmul record derivatives: use those, ",
+       remedy);
 }
 
 bool has_tangent(nb::handle tensor) {

@@ -59,7 +59,7 @@ struct Api {
   TensorGetter *coo_indices, *coo_values, *row_starts, *col_indices, *col_starts, *row_indices,
       *values;
 
-  std::array<std::int8_t, dtype_count> type_codes;
+  std::array<std::int8_t, input_dtype_count> type_codes;
   std::array<std::optional<DType>, 128> types;
   std::int32_t csr_layout, csc_layout;
   std::array<std::uint16_t, 3> watchers;
@@ -211,7 +211,7 @@ void load() {
       dlopen(str_of(torch.attr("_C").attr("__file__")).c_str(), RTLD_LAZY | RTLD_NOLOAD);
   find_functions();
   find_gpu_functions(torch.attr("version"));
-  for (int i = 0; i < dtype_count; ++i) {
+  for (int i = 0; i < input_dtype_count; ++i) {
     const auto type = static_cast<DType>(i);
     api.type_codes[i] = static_cast<std::int8_t>(constant(text("dtype_", long_name(type))));
     api.types.at(api.type_codes[i]) = type;

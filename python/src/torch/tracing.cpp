@@ -17,7 +17,9 @@ bool is_number(nb::handle x, double value) {
 }  // namespace
 
 bool is_watched(const Arguments& x) {
-  return std::ranges::any_of(std::array{x.a, x.b, x.out, x.alpha, x.beta, x.bias}, is_tensor) &&
+  return std::ranges::any_of(
+             std::array{x.a, x.b, x.out, x.alpha, x.beta, x.bias, x.scale_a, x.scale_b, x.offsets},
+             is_tensor) &&
          torch::is_watched();
 }
 
@@ -27,7 +29,7 @@ nb::object multiply_in_view(const Arguments& x) {
     return is_tensor(value) || &library_of(value) == &prepared_library();
   };
   if (!is_operand(x.a) || !is_operand(x.b) || !x.out.is_none() || !x.dtype.is_none() ||
-      !is_number(x.alpha, 1) || !is_number(x.beta, 0) || x.is_layer() ||
+      !is_number(x.alpha, 1) || !is_number(x.beta, 0) || x.is_layer() || x.is_scaled() ||
       x.backend != Options::Backend::native) {
     tracing.attr("refuse_if_recorded")();
     return {};

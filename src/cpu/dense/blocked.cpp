@@ -9,9 +9,10 @@
 #include <cstring>
 #include <optional>
 #include <utility>
+#include <vector>
 
 #include "cpu/costs.hpp"
-#include "cpu/dense/pack.hpp"
+#include "cpu/dense/decoder.hpp"
 #include "cpu/dense/plan.hpp"
 #include "cpu/dense/strip.hpp"
 #include "cpu/scratch.hpp"
@@ -24,9 +25,7 @@ namespace {
 /// What the tasks of one product share. It holds copies and not references, so that a worker can
 /// prefetch all of it at once.
 struct Shared {
-  Shared(const BlockedPlan& planned, const Problem& given) : plan(planned), problem(given) {
-    arrange(problem, plan);
-  }
+  Shared(const BlockedPlan& planned, const Problem& given);
   void operator()(Index task, std::byte* scratch) const;
 
   BlockedPlan plan;
@@ -40,7 +39,9 @@ struct Shared {
 /// The matrices of one batch item, and where its sums go.
 struct Item {
   Matrix a;
-  Matrix b;
+  Index scale_a;
+  Index first_row;  ///< in A's scales
+  ItemOfB b;
   Destination to;
   std::byte* sums;
   Index in_scratch;  ///< bytes from the start of the buffer, or of the totals, to this item's
@@ -59,8 +60,16 @@ struct PackedBlock {
   const std::byte* first = nullptr;
   Index depth = 0;
   Index cols = 0;
+  /// An operand that is broadcast or packed has the same address for different scales or places.
+  Index scales = 0;
+  Index k = 0;
+  Index line = 0;
   bool operator==(const PackedBlock&) const = default;
 };
+
+/// A thread's next task often needs the same block of B, for the rows below or for the next item of
+/// a broadcast B. So the thread remembers what it packed last.
+thread_local constinit PackedBlock packed_b;
 
 class Task {
  public:
@@ -97,7 +106,7 @@ class Task {
     if (plan_.pack_a)
       a_packer_.emplace(*plan_.isa, format_, p_.a, format_.a, scratch + plan_.stage_offset);
     if (plan_.pack_b)
-      b_packer_.emplace(*plan_.isa, format_, p_.b, format_.b, scratch + plan_.stage_offset);
+      b_decoder_.emplace(*plan_.isa, format_, p_, !plan_.scales_sums, scratch + plan_.stage_offset);
   }
 
   void run() {
@@ -124,8 +133,11 @@ class Task {
   /// `place` counts the items that are worked on together.
   [[nodiscard]] Item locate(Index index, Index place) const {
     const BatchOffset offset = batch_offset(p_.batch, index);
+    const Index half = p_.epilogue.has_gate() ? place : 0;
     Item item{p_.a.shifted(offset.a),
-              p_.b.shifted(offset.b),
+              offset.scale_a,
+              p_.transposed ? half * p_.m : 0,
+              {p_.b.shifted(offset.b), offset.scale_b, p_.transposed ? 0 : half * p_.n},
               destination_of(p_, offset),
               nullptr,
               plan_.keep_sums ? place * plan_.task_rows * plan_.sums_row * sum_bytes_ : 0,
@@ -149,21 +161,22 @@ class Task {
 
   /// One block of K, for one item.
   void multiply(const Item& item) {
-    const bool last =
-        k_ + k_size_ == depth_.last && shared_.store && plan_.k_parts == 1 && !item.is_gate;
-    const PackedBlock all_a{shared_.serial, item.a.at(rows_.first, k_), k_size_, 0};
+    const bool last = k_ + k_size_ == depth_.last && shared_.store && plan_.k_parts == 1;
+    const PackedBlock all_a{shared_.serial, item.a.at(rows_.first, k_), k_size_, 0,
+                            item.scale_a,   p_.scale_a.given ? k_ : 0};
     for (Index col = cols_.first; col < cols_.last; col += plan_.block_cols) {
       const Index cols = std::min(plan_.block_cols, cols_.last - col);
-      const std::byte* b = place_b(item.b.from(k_, col), cols);
+      const std::byte* b = place_b(item.b, col, cols);
       const bool a_is_ready = plan_.keep_a && packed_a_ == all_a;
       for (Index row = rows_.first; row < rows_.last; row += plan_.block_rows) {
         const Region block{row, col, std::min(plan_.block_rows, rows_.last - row), cols};
         const Span touched = columns_touched(triangle_, block);
         if (touched.first >= touched.last && !plan_.keep_a) continue;
         if (plan_.buffered && !plan_.keep_sums) origin_ = {row, col};
-        multiply(item, block, place_a(item.a.from(row, k_), block, a_is_ready), b, !a_is_ready);
+        multiply(item, block, place_a(item, block, a_is_ready), b, !a_is_ready);
         if (plan_.k_chain != 0) carry(item, block);
-        if (last) store(item, block);
+        if (last && plan_.scales_sums) scale_sums(item, block);
+        if (last && !item.is_gate) store(item, block);
         report(area(block.rows, std::max<Index>(touched.last - touched.first, 0)));
       }
       packed_a_ = all_a;
@@ -202,6 +215,20 @@ class Task {
     if (format_.acquire != nullptr) format_.acquire();
   }
 
+  /// Leaves floats in the buffer, whatever it held.
+  void scale_sums(const Item& item, const Region& block) const {
+    std::byte* const sums = sums_at(item, block.row, block.col);
+    for (Index i = 0; format_.sum == DType::i32 && i < block.rows; ++i) {
+      auto* const row = reinterpret_cast<std::int32_t*>(sums + i * tile_.c_row);
+      for (Index j = 0; j < block.cols; ++j)
+        row[j] = std::bit_cast<std::int32_t>(static_cast<float>(row[j]));
+    }
+    const Region places{item.first_row + block.row, item.b.first_col + block.col, block.rows,
+                        block.cols};
+    apply_scales(*plan_.isa, p_.scale_a, item.scale_a, places, DType::f32, sums, tile_.c_row);
+    apply_scales(*plan_.isa, p_.scale_b, item.b.scales, places, DType::f32, sums, tile_.c_row);
+  }
+
   void store(const Item& item, const Region& block) const {
     const std::byte* sums =
         sums_at(item, block.row, block.col) - gate_to_factor(plan_, p_) * sum_bytes_;
@@ -210,29 +237,38 @@ class Task {
     shared_.store->mirror(sums, p_.c.row, item.to, block);
   }
 
-  const std::byte* place_a(const Matrix& a, const Region& block, bool ready) const {
+  const std::byte* place_a(const Item& item, const Region& block, bool ready) const {
+    const Matrix a = item.a.from(block.row, k_);
     if (!plan_.pack_a) return a.data;
     std::byte* to =
         scratch_ + plan_.a_offset + (plan_.keep_a ? block.row - rows_.first : 0) * plan_.a_row;
     if (ready) return to;
     a_packer_->rows(a, block.rows, k_size_, to, plan_.a_row);
+    if (!plan_.scales_sums) {
+      apply_scales(*plan_.isa, p_.scale_a, item.scale_a, {block.row, k_, block.rows, k_size_},
+                   format_.a, to, plan_.a_row);
+    }
     const Index flipped = format_.flips_a ? block.rows * plan_.a_row : 0;
     for (Index i = 0; i < flipped; ++i) to[i] ^= std::byte{0x80};
     return to;
   }
 
-  const std::byte* place_b(const Matrix& b, Index cols) {
+  const std::byte* place_b(const ItemOfB& item, Index col, Index cols) {
+    const Matrix b = item.matrix.from(k_, col);
+    if (plan_.reads_panels) {
+      weights_ = weights_at(*p_.packed, b.data, {k_, item.first_col + col, k_size_, cols});
+      weights_.depth = tile_.k;
+      return weights_.words + weights_.first_col / PackedLayout::panel_cols * plan_.panel_next;
+    }
     if (!plan_.pack_b) return b.data;
     std::byte* to = scratch_ + plan_.b_offset;
-    // A thread's next task often needs the same block of B, for the rows below or for the next item
-    // of a broadcast B. So the thread remembers what it packed last.
-    static thread_local PackedBlock packed;
-    const PackedBlock wanted{shared_.serial, b.data, k_size_, cols};
-    if (std::exchange(packed, wanted) == wanted) return to;
+    const PackedBlock wanted{shared_.serial,      b.data, k_size_, cols, item.scales, k_,
+                             item.first_col + col};
+    if (std::exchange(packed_b, wanted) == wanted) return to;
     if (plan_.dots) {
-      b_packer_->rows(b.transposed(), cols, k_size_, to, plan_.a_row);
+      b_decoder_->packer().rows(b.transposed(), cols, k_size_, to, plan_.a_row);
     } else {
-      b_packer_->panels(b, k_size_, cols, {to, plan_.panel_cols, plan_.panel_next});
+      b_decoder_->panels(item, {k_, col, k_size_, cols}, {to, plan_.panel_cols, plan_.panel_next});
     }
     if (format_.flips_a) strip_.add_correction(to, cols);
     return to;
@@ -252,8 +288,8 @@ class Task {
                 bool packing) {
     // One kernel call can cover many rows of tiles, unless each row needs its own list of
     // prefetches or is clipped to a triangle.
-    const bool together = plan_.ahead_capacity == 0 && !plan_.dots && triangle_ == Triangle::full &&
-                          block.rows >= 3 * Index{plan_.tile_rows};
+    const bool together = plan_.ahead_capacity == 0 && !plan_.dots && plan_.weights == nullptr &&
+                          triangle_ == Triangle::full && block.rows >= 3 * Index{plan_.tile_rows};
     for (Index done = 0; done < block.rows; done += tile_.rows * tile_.outer.count) {
       const Index row = block.row + done;
       tile_.rows = next_rows(block.rows - done);
@@ -261,7 +297,9 @@ class Task {
       tile_.outer = {together && done == 0 ? block.rows / tile_.rows - 1 : 1,
                      tile_.rows * tile_.a_row, 0, tile_.rows * tile_.c_row};
       if (plan_.ahead_capacity > 0) look_ahead(item, block, row + tile_.rows, packing);
-      strip_.run({row, block.col, tile_.rows, block.cols}, b, sums_at(item, row, block.col));
+      tile_.c = sums_at(item, row, block.col);
+      plan_.weights != nullptr ? plan_.weights->multiply[tile_.rows - 1](tile_, weights_)
+                               : strip_.run({row, block.col, tile_.rows, block.cols}, b, tile_.c);
     }
   }
 
@@ -309,13 +347,22 @@ class Task {
       const Index col = last_cols ? cols_.first : block.col + block.cols;
       const Index width = std::min(plan_.block_cols, cols_.last - col);
       const Index depth = std::min(plan_.k_block, depth_.last - k);
-      const bool by_rows = p_.b.col == 1;
-      const Index strands = by_rows ? depth : width;
-      const Index from = strands * (row - tile_.rows - rows_.first) / (rows_.last - rows_.first);
-      const Index to = strands * (row - rows_.first) / (rows_.last - rows_.first);
-      const Index stride = (by_rows ? p_.b.row : p_.b.col) * size_of(p_.b.type);
-      add(item.b.at(k, col) + from * stride, to - from, stride,
-          (by_rows ? width : depth) * size_of(p_.b.type));
+      const auto add_share = [&](const std::byte* first, Index strands, Index stride, Index bytes) {
+        const Index from = strands * (row - tile_.rows - rows_.first) / (rows_.last - rows_.first);
+        const Index to = strands * (row - rows_.first) / (rows_.last - rows_.first);
+        add(first + from * stride, to - from, stride, bytes);
+      };
+      const Matrix& b = item.b.matrix;
+      if (p_.packed) {
+        const Weights next =
+            weights_at(*p_.packed, b.data, {k, item.b.first_col + col, depth, width});
+        add_share(next.words + next.first_col / PackedLayout::panel_cols * next.panel_bytes,
+                  ceil_div(width, PackedLayout::panel_cols), next.panel_bytes, next.run_bytes);
+      } else if (const Index b_size = size_of(b.type); b.col == 1) {
+        add_share(b.at(k, col), depth, b.row * b_size, width * b_size);
+      } else {
+        add_share(b.at(k, col), width, b.col * b_size, depth * b_size);
+      }
     }
     tile_.ahead = list;
     tile_.ahead_count = count;
@@ -337,7 +384,9 @@ class Task {
   Strip strip_;
   Tile& tile_;
   Scaling::Update first_update_;
-  std::optional<Packer> a_packer_, b_packer_;
+  std::optional<Packer> a_packer_;
+  std::optional<Decoder> b_decoder_;
+  Weights weights_;  ///< the block at hand, if it is read where it lies
   PackedBlock packed_a_;
 };
 
@@ -374,24 +423,51 @@ void join_parts(const Shared& shared) {
       });
 }
 
+Shared::Shared(const BlockedPlan& planned, const Problem& given) : plan(planned), problem(given) {
+  arrange(problem, plan);
+  const Problem& p = problem;
+  static std::atomic<std::uint64_t> serials{0};
+  if (plan.pack_b) serial = ++serials;
+  if (plan.k_parts > 1) parts = thread_scratch(Use::shared, plan.k_parts * plan.part_bytes);
+  if (plan.k_parts > 1 || plan.buffered) {
+    store.emplace(*plan.isa, p, plan.scales_sums ? DType::f32 : plan.format->sum,
+                  gate_to_factor(plan, p));
+  } else if (p.symmetry != Symmetry::none || !p.epilogue.is_linear()) {
+    store.emplace(*plan.isa, p, plan.format->sum).skip_scaling();
+  }
+}
+
 void Shared::operator()(Index task, std::byte* scratch) const { Task(*this, task, scratch).run(); }
 
 }  // namespace
 
 void run(const BlockedPlan& plan, const Problem& problem) {
-  Shared shared(plan, problem);
-  const Problem& p = shared.problem;
-  static std::atomic<std::uint64_t> serials{0};
-  if (plan.pack_b) shared.serial = ++serials;
-  if (plan.k_parts > 1) shared.parts = thread_scratch(Use::shared, plan.k_parts * plan.part_bytes);
-  if (plan.k_parts > 1 || plan.buffered) {
-    shared.store.emplace(*plan.isa, p, plan.format->sum, gate_to_factor(plan, p));
-  } else if (p.symmetry != Symmetry::none || !p.epilogue.is_linear()) {
-    shared.store.emplace(*plan.isa, p, plan.format->sum).skip_scaling();
-  }
-  Watch::expect(multiply_adds(p));
+  const Shared shared(plan, problem);
+  Watch::expect(multiply_adds(shared.problem));
   parallel_for(plan.work, shared);
   if (plan.k_parts > 1) join_parts(shared);
+}
+
+void run(std::span<const Planned> products, int threads) {
+  std::vector<Shared> all;
+  std::vector<Index> ends;  // of each product's tasks
+  all.reserve(products.size());
+  Work work{0, 0, 0};
+  double terms = 0;
+  for (const auto& [plan, problem] : products) {
+    all.emplace_back(plan, problem);
+    work = {std::min(threads, work.threads + plan.work.threads), work.tasks + plan.work.tasks,
+            std::max(work.scratch_bytes, plan.work.scratch_bytes)};
+    ends.push_back(work.tasks);
+    terms += multiply_adds(problem);
+  }
+  if (work.tasks == 0) return;
+  Watch::expect(terms);
+  parallel_for(work, [&](Index task, std::byte* scratch) {
+    const auto i = std::ranges::upper_bound(ends, task) - ends.begin();
+    if (!all[i].plan.pack_b) packed_b = {};  // its scratch has other uses
+    all[i](task - ends[i] + all[i].plan.work.tasks, scratch);
+  });
 }
 
 }  // namespace matloom::cpu

@@ -27,6 +27,8 @@ bool rows_are_aligned(const Matrix& x, Index bytes) {
 bool packs_a(const BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
   const Format& format = *plan.format;
   if (!reads_as(p.a, format.a) || format.flips_a) return true;
+  if (p.scale_a.given && !plan.scales_sums) return true;
+  if (plan.weights != nullptr) return p.a.col != 1 || p.k % format.group != 0;
   if (p.a.col != 1 && (plan.dots || format.group > 1)) return true;
   const Index k_unit = format.has_halves ? 1 : format.group * format.block;
   if (((p.k & (k_unit - 1)) | (p.m & (format.block - 1))) != 0) return true;
@@ -52,7 +54,9 @@ Index rows_before_packing_b(const BlockedPlan& plan, const Problem& p, const Mac
                             Force force) {
   const Index always = 0, never = std::numeric_limits<Index>::max();
   const Format& format = *plan.format;
+  if (p.packed) return plan.reads_panels ? never : always;
   if (!reads_as(p.b, format.b) || format.group > 1) return always;
+  if (p.scale_b.given && !plan.scales_sums) return always;
   if ((plan.dots ? p.b.row : p.b.col) != 1 || force == Force::packed) return always;
   if (force == Force::in_place || plan.dots || plan.streams) return never;
 
@@ -78,11 +82,13 @@ Index most_block_cols(const BlockedPlan& plan, const Problem& p, const Machine& 
   const Format& format = *plan.format;
   const Index panel_row = Index{plan.tile_cols} * format.word_bytes;
   Index panels = 0;
-  if (plan.streams) {
+  if (plan.streams || (plan.weights != nullptr && p.m <= plan.tile_rows)) {
     // A streamed B is read only once, but the block's sums are updated again and again. So the
     // block is as wide as lets those stay in the cache.
     panels =
         (is_engine(format) ? 16 : 8) * l1_budget / (p.m * plan.tile_cols * size_of(format.sum));
+  } else if (p.packed && p.m <= thin_side) {
+    panels = 1;  // so few rows soon use it up, while the next is prefetched
   } else {
     // Small pages fill the L2 cache's sets unevenly, so a block of B takes well under half of it. A
     // matrix engine needs wide blocks, and gets half. With many threads, two are likely to share a
@@ -99,6 +105,7 @@ Index most_block_cols(const BlockedPlan& plan, const Problem& p, const Machine& 
 /// threads gain more from short tasks that reuse one block.
 bool spans_blocks(const BlockedPlan& plan, const Problem& p, const Machine& machine) {
   if (plan.streams) return false;
+  if (p.packed && p.m <= thin_side) return true;
   if (!is_engine(*plan.format)) return plan.pack_a;
   return machine.threads == 1 || (plan.pack_a && plan.k_block < p.k);
 }
@@ -152,11 +159,11 @@ Index choose_block_rows(const BlockedPlan& plan, const Problem& p) {
 /// An operand that is broadcast along the innermost batch axis is packed once for a task's items.
 void choose_sharing(BlockedPlan& plan, const Problem& p) {
   const bool several = plan.task_items > 1;
-  const bool shared_a =
-      several && p.batch.back().a == 0 && plan.task_rows <= packed_a_budget / plan.a_row;
+  const bool shared_a = several && p.batch.back().a == 0 && p.batch.back().scale_a == 0 &&
+                        plan.task_rows <= packed_a_budget / plan.a_row;
   plan.keep_a = plan.pack_a && (plan.task_cols > plan.block_cols || shared_a);
-  plan.share_b = several && !p.epilogue.has_gate() && p.batch.back().b == 0 && plan.pack_b &&
-                 plan.task_cols == plan.block_cols;
+  plan.share_b = several && !p.epilogue.has_gate() && p.batch.back().b == 0 &&
+                 p.batch.back().scale_b == 0 && plan.pack_b && plan.task_cols == plan.block_cols;
   if (plan.share_b && plan.keep_sums) {
     const Index item_bytes = plan.task_rows * plan.sums_row * size_of(plan.format->sum);
     plan.task_items = std::clamp<Index>(sums_budget(plan, p) / item_bytes, 1, plan.task_items);
@@ -172,6 +179,8 @@ void choose_prefetches(BlockedPlan& plan, const Problem& p, const Machine& machi
   constexpr Index rows_that_keep_up = 4;
   constexpr Index panel_rows_ahead = 64;
   const Format& format = *plan.format;
+  // With few rows, the kernels that read a packed matrix do all the prefetching that helps.
+  if (p.packed && (plan.weights != nullptr || p.m <= thin_side)) return;
   const double a_bytes = bytes_of(p.m, p.k, p.a.type);
   const bool large_b = exceeds(bytes_of(p.k, p.n, p.b.type), l2_budget(machine));
   const bool reads_a_once =
@@ -190,7 +199,7 @@ void choose_prefetches(BlockedPlan& plan, const Problem& p, const Machine& machi
   if (has_small_caches(machine) && p.m <= thin_side && p.n <= thin_side) return;
 
   plan.prefetch_b =
-      plan.pack_b && large_b && (p.b.col == 1 || p.b.row == 1) &&
+      (p.packed || (plan.pack_b && (p.b.col == 1 || p.b.row == 1))) && large_b &&
       !exceeds(bytes_of(plan.k_block, plan.block_cols, p.b.type), machine.l2_bytes / 3);
   // The threads of a single product each see only their own rows of A and their part of C.
   const double sharers = p.batch.empty() ? plan.work.threads : 1;
@@ -236,7 +245,9 @@ void choose_blocking(BlockedPlan& plan, const Problem& p, const Machine& machine
   const Index words = words_of(format, plan.k_block);
   plan.a_row = odd_lines(words * format.word_bytes);
   plan.panel_next =
-      odd_lines((words + (format.flips_a ? 1 : 0)) * plan.panel_cols * format.word_bytes);
+      plan.reads_panels
+          ? p.packed->panel_bytes
+          : odd_lines((words + (format.flips_a ? 1 : 0)) * plan.panel_cols * format.word_bytes);
   // If K is one block, each block of sums is stored at once, and the next takes its place. Gates
   // wait for their factors.
   plan.keep_sums =

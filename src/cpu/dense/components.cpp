@@ -25,7 +25,7 @@ void take_real(Matrix& x, Index rows, Index cols) {
 bool suits_components(const Problem& p, const Isa& isa) {
   // With `batch_invariant` the layouts may not change any bits, and they decide the gain.
   if (is_complex(p.a.type) == is_complex(p.b.type) || p.k == 0 || p.a.conjugate || p.b.conjugate ||
-      p.batch_invariant || !has_real_factors(p.epilogue)) {
+      p.batch_invariant || is_encoded(p) || !has_real_factors(p.epilogue)) {
     return false;
   }
   // A single dot product would become two chains that wait for each addition.
@@ -52,12 +52,12 @@ Problem by_components(Problem p) {
   take_real(p.c, p.m, p.n);
   for (DType* type : {&p.a.cast, &p.b.cast, &p.c.cast, &p.arithmetic, &p.epilogue.output})
     *type = component_of(*type);
-  for (BatchAxis& axis : p.batch) axis = {axis.extent, axis.a, 2 * axis.b, 2 * axis.c, 0};
+  for (BatchAxis& axis : p.batch) axis = {axis.extent, axis.a, 2 * axis.b, 2 * axis.c, 0, 0, 0};
   if (interleaved) {
     p.n *= 2;
     p.b.col = p.c.col = 1;
   } else {
-    p.batch.push_back({2, 0, 1, 1, 0});
+    p.batch.push_back({2, 0, 1, 1, 0, 0, 0});
     if (!real_a) transpose(p);
   }
   return p;

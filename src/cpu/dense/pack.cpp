@@ -106,6 +106,12 @@ void Packer::panels(const Matrix& from, Index k, Index cols, const Panels& to) c
       col += count;
     }
   }
+  pad(k, cols, to);
+}
+
+void Packer::pad(Index k, Index cols, const Panels& to) const {
+  const Index panel_row = to.cols * format_.word_bytes;
+  const Index words = ceil_div(k, format_.group);
   const Index padding = (words_of(format_, k) - words) * panel_row;
   for (Index panel = 0; padding > 0 && panel * to.cols < cols; ++panel) {
     std::memset(to.data + panel * to.next + words * panel_row, 0, padding);

@@ -21,13 +21,6 @@ inline bool lies_along_rows(const Matrix& x, Index rows, Index cols) {
          (cols > 1 && x.col != 0 && (x.row == 0 || std::abs(x.col) <= std::abs(x.row)));
 }
 
-/// Where packed words go.
-struct Panels {
-  std::byte* data;
-  Index cols;  ///< of one panel
-  Index next;  ///< bytes from one panel to the next
-};
-
 class Packer {
  public:
   /// Converts blocks of `operand`'s type to the type `element`. `stage` is scratch for data that
@@ -43,6 +36,9 @@ class Packer {
 
   /// A `k` x `cols` block, as panels that each hold all its rows of words.
   void panels(const Matrix& from, Index k, Index cols, const Panels& to) const;
+
+  /// Zeroes the rows that the format reads beyond those of such a block.
+  void pad(Index k, Index cols, const Panels& to) const;
 
  private:
   void spread(const Matrix& from, Index k, Index cols, const Panels& to) const;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <variant>
 
 #include "core/backend.hpp"
@@ -43,9 +44,10 @@ struct BlockedPlan {
   bool transpose;     ///< C^T = B^T @ A^T is computed
   bool reverse_cols;  ///< then the columns of B and C are reversed
   bool dots;
-  bool streams;   ///< a B too large for the cache is read once, a few long rows at a time
-  bool buffered;  ///< sums are gathered in scratch and then stored to C
-  bool narrows;   ///< the kernels round the sums and write C themselves; see `Tile::narrows`
+  bool streams;      ///< a B too large for the cache is read once, a few long rows at a time
+  bool buffered;     ///< sums are gathered in scratch and then stored to C
+  bool narrows;      ///< the kernels round the sums and write C themselves; see `Tile::narrows`
+  bool scales_sums;  ///< see the function of that name
   Index k_block;
   Index k_parts;  ///< summed apart, then added in order
   Index k_part;
@@ -53,6 +55,9 @@ struct BlockedPlan {
   /// start again from zero.
   Index k_chain;
 
+  /// For a packed matrix that is multiplied where it lies: by these kernels, or else by an engine.
+  const WeightKernels* weights;
+  bool reads_panels;
   bool pack_a;
   bool pack_b;
   /// How many prefetches the main kernel's list holds; 0 for no list.
@@ -87,6 +92,10 @@ using Plan = std::variant<ScalePlan, SmallPlan, BlockedPlan>;
 /// A pure function: no timing, no allocation, and no memory of earlier calls.
 Plan make_plan(const Problem& problem, const Machine& machine, Force force);
 
+/// K is not 0.
+BlockedPlan plan_blocked(const Problem& problem, const Machine& machine, Force force,
+                         bool may_cut_k);
+
 PlanSummary summarize(const Plan& plan);
 
 /// Empty where the problem is not one for the small route.
@@ -110,5 +119,13 @@ void arrange(Problem& problem, const BlockedPlan& plan);
 
 void run(const SmallPlan& plan, const Problem& problem);
 void run(const BlockedPlan& plan, const Problem& problem);
+
+struct Planned {
+  BlockedPlan plan;
+  Problem problem;
+};
+
+/// Shares the tasks of several products among the threads. None has its K in parts.
+void run(std::span<const Planned> products, int threads);
 
 }  // namespace matloom::cpu

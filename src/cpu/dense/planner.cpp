@@ -4,7 +4,7 @@
 
 #include "cpu/costs.hpp"
 #include "cpu/dense/blocking.hpp"
-#include "cpu/dense/pack.hpp"
+#include "cpu/dense/decoder.hpp"
 #include "cpu/dense/plan.hpp"
 #include "cpu/formats.hpp"
 
@@ -40,7 +40,7 @@ double orientation_cost(const Format& format, Index m, Index n, Index k, bool b_
 /// the other, the problem is transposed as needed to give it the role that suits its layout, even
 /// though C must then be stored through a buffer.
 void choose_orientation(BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
-  if (computed_triangle(p) != Triangle::full) return;
+  if (computed_triangle(p) != Triangle::full || p.packed || scales_inputs(p)) return;
   const Format& plain = plain_format(*machine.isa, p, p.k);
   const bool b_is_larger = p.n > p.m;
   const Index thin = std::min(p.m, p.n);
@@ -60,16 +60,43 @@ void choose_orientation(BlockedPlan& plan, const Problem& p, const Machine& mach
     plan.transpose = orientation_cost(plain, p.n, p.m, p.k, p.a.row == 1, p.c.row == 1) <
                      orientation_cost(plain, p.m, p.n, p.k, p.b.col == 1, p.c.col == 1);
   }
-  plan.reverse_cols =
-      !plan.dots && p.epilogue.is_uniform() && (plan.transpose ? p.a.row : p.b.col) == -1;
+  plan.reverse_cols = !plan.dots && p.epilogue.is_uniform() && !is_scaled(p) &&
+                      (plan.transpose ? p.a.row : p.b.col) == -1;
 }
 
 bool dots_read_a_in_place(const Format& format, const Problem& p) {
   return reads_as(p.a, format.a) && p.a.col == 1;
 }
 
+/// Expanding a block of a packed matrix pays once enough rows pass over it. Fewer multiply it where
+/// it lies, and expand each word again for each of their tiles.
+void choose_reading(BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
+  const Format &format = *plan.format, &floats = machine.isa->vector->f32;
+  const Index lanes = std::max(format.lanes, floats.lanes);
+  if (force == Force::packed || !reads_weights_as_stored(p) || scales_inputs(p) ||
+      computed_triangle(p) != Triangle::full || (p.epilogue.has_gate() && p.n % lanes != 0)) {
+    return;
+  }
+  const Code code = code_of(*p.packed);
+  const WeightKernels* const own = format.weights[static_cast<int>(code)];
+  const WeightKernels* const as_floats = floats.weights[static_cast<int>(code)];
+  const Index passes = code == Code::f32 || code == Code::bf16 ? 4 : 2;
+  if (own != nullptr && (p.m <= passes * own->rows || force == Force::in_place)) {
+    plan.weights = own;
+  } else if (format.b == DType::bf16 && p.m <= as_floats->rows / 2 && !order_is_fixed(p, format)) {
+    plan.format = &floats;
+    plan.weights = as_floats;
+  }
+  plan.reads_panels = plan.weights != nullptr || (is_engine(format) && code == Code::bf16);
+}
+
 void choose_tile(BlockedPlan& plan, const Problem& p) {
   const Format& format = *plan.format;
+  if (plan.weights != nullptr) {
+    plan.tile_rows = static_cast<int>(std::min<Index>(p.m, plan.weights->rows));
+    plan.tile_cols = plan.panel_cols = plan.weights->cols[plan.tile_rows - 1];
+    return;
+  }
   if (plan.dots) {
     // Converted rows are long, and only this many stay in the L1 cache until they are used.
     constexpr int converted_rows = 2;
@@ -117,7 +144,7 @@ Index choose_k_parts(const Problem& p, const BlockedPlan& plan, bool streams) {
 bool streams_b(const BlockedPlan& plan, const Problem& p, const Machine& machine) {
   constexpr Index long_run_bytes = 512, many_threads = 16;
   const bool on_engine = is_engine(*plan.format);
-  if (plan.dots || order_is_fixed(p, *plan.format) ||
+  if (plan.dots || p.packed || order_is_fixed(p, *plan.format) ||
       p.m > (on_engine ? thin_side : thin_side / 2) || p.n * size_of(p.b.type) <= KiB ||
       !lies_along_rows(p.b, p.k, p.n) ||
       !exceeds(bytes_of(p.k, p.n, p.b.type), l2_budget(machine))) {
@@ -140,6 +167,8 @@ Index most_depth(const BlockedPlan& plan, const Problem& p, const Machine& machi
   Index words = (has_small_caches(machine) ? 256 : 512) / (format.word_bytes == 16 ? 2 : 1);
   if (is_engine(format)) words = p.k <= 1024 * Index{format.group} ? 1024 : 512;
   if (order_is_fixed(p, format)) return words;
+  // Nothing is read twice, so the panels are best read from end to end.
+  if (plan.weights != nullptr && p.m <= plan.tile_rows) return longest_chain / format.group;
   if (p.n <= plan.tile_cols && p.m > thin_side && lies_along_rows(p.a, p.m, p.k)) {
     // B is a single panel, so it fits the cache at a greater depth. A's rows are then read in
     // longer stretches, which suits the hardware's prefetcher.
@@ -154,18 +183,21 @@ Index most_depth(const BlockedPlan& plan, const Problem& p, const Machine& machi
   return std::clamp<Index>(l2_budget(machine) / 2 / (p.n * format.word_bytes), words, 1024);
 }
 
-void choose_depth(BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
+void choose_depth(BlockedPlan& plan, const Problem& p, const Machine& machine, Force force,
+                  bool may_cut_k) {
   const Format& format = *plan.format;
-  const Index unit = Index{format.group} * format.block;
+  // A packed matrix has up to eight weights in a word.
+  const Index unit = Index{format.group} * format.block,
+              least_cut = p.packed ? std::max<Index>(unit, 8) : unit;
   // Cuts fall on whole vectors or cache lines of A.
   const Index step = plan.dots                           ? format.lanes * unit
                      : plan.streams || is_engine(format) ? unit
                                                          : 16 * unit;
   plan.k_part = p.k;
-  if (!order_is_fixed(p, format)) {
+  if (may_cut_k && !plan.scales_sums && !order_is_fixed(p, format)) {
     const Index parts = force == Force::split_k ? 4 : choose_k_parts(p, plan, plan.streams);
     plan.k_part =
-        std::min(p.k, round_up(ceil_div(p.k, parts), force == Force::split_k ? unit : step));
+        std::min(p.k, round_up(ceil_div(p.k, parts), force == Force::split_k ? least_cut : step));
   }
   plan.k_parts = ceil_div(p.k, plan.k_part);
   const Index blocks = ceil_div(plan.k_part, most_depth(plan, p, machine) * format.group);
@@ -178,8 +210,9 @@ void choose_depth(BlockedPlan& plan, const Problem& p, const Machine& machine, F
 
 /// Only finished sums may be rounded, so K must be one block.
 bool narrows(const BlockedPlan& plan, const Problem& p, Force force) {
-  return plan.format->has_halves && !plan.dots && force != Force::buffered && plan.k_block == p.k &&
-         p.epilogue.is_identity() && p.epilogue.output == plan.format->a && p.c.col == 1 &&
+  return plan.format->has_halves && !plan.dots && !plan.reads_panels && !plan.scales_sums &&
+         force != Force::buffered && plan.k_block == p.k && p.epilogue.is_identity() &&
+         p.epilogue.output == plan.format->a && p.c.col == 1 &&
          computed_triangle(p) == Triangle::full;
 }
 
@@ -192,15 +225,19 @@ bool needs_buffer(const BlockedPlan& plan, const Problem& p, Force force) {
   const bool mirrors_sums = p.symmetry != Symmetry::none && !mirrors_from_c(p.epilogue);
   // Threads that updated neighbouring sums so often in C would fight for their cache lines.
   const bool updates_often = plan.streams && p.k > 8 * plan.k_block;
-  return force == Force::buffered || updates_often || !scales_in_place(p, plan.format->sum) ||
-         mirrors_sums || plan.k_chain != 0 || scales_whole_sum;
+  return force == Force::buffered || plan.scales_sums || updates_often ||
+         !scales_in_place(p, plan.format->sum) || mirrors_sums || plan.k_chain != 0 ||
+         scales_whole_sum;
 }
 
-void plan_arranged(BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
+void plan_arranged(BlockedPlan& plan, const Problem& p, const Machine& machine, Force force,
+                   bool may_cut_k) {
   plan.format = plan.dots ? &dot_format(machine, p) : &tile_format(machine, p);
+  plan.scales_sums = scales_sums(p);
+  if (p.packed) choose_reading(plan, p, machine, force);
   choose_tile(plan, p);
   plan.streams = streams_b(plan, p, machine);
-  choose_depth(plan, p, machine, force);
+  choose_depth(plan, p, machine, force, may_cut_k);
   plan.narrows = narrows(plan, p, force);
   plan.buffered = needs_buffer(plan, p, force);
   choose_blocking(plan, p, machine, force);
@@ -218,15 +255,19 @@ void arrange(Problem& p, const BlockedPlan& plan) {
 
 Plan make_plan(const Problem& p, const Machine& machine, Force force) {
   if (p.k == 0) return ScalePlan{machine.isa, machine.threads};
-  if (force == Force::nothing || force == Force::small) {
+  if ((force == Force::nothing || force == Force::small) && !is_encoded(p)) {
     if (const auto plan = plan_small(p, machine, force)) return *plan;
   }
+  return plan_blocked(p, machine, force, true);
+}
+
+BlockedPlan plan_blocked(const Problem& p, const Machine& machine, Force force, bool may_cut_k) {
   BlockedPlan plan{};
   plan.isa = machine.isa;
   choose_orientation(plan, p, machine, force);
   Problem arranged = p;
   arrange(arranged, plan);
-  plan_arranged(plan, arranged, machine, force);
+  plan_arranged(plan, arranged, machine, force, may_cut_k);
   return plan;
 }
 

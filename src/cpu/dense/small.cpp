@@ -247,7 +247,7 @@ void run(const SmallPlan& plan, const Problem& p) {
     if (p.batch.empty()) {
       const auto run_rows = [&](Index row, Index rows, Index count) {
         if (rows == 0 || count == 0) return;
-        Runner(plan, p, {count, rows * p.a.row, 0, rows * p.c.row, 0}, rows, scratch)
+        Runner(plan, p, {count, rows * p.a.row, 0, rows * p.c.row, 0, 0, 0}, rows, scratch)
             .run({row * p.a.row, 0, row * p.c.row}, count, row);
       };
       if (plan.rows == p.m) return run_rows(0, p.m, 1);

@@ -82,8 +82,8 @@ std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Fo
   plan.isa = machine.isa;
   plan.format = &format;
   plan.rows = tall ? 1 : p.m;
-  BatchAxis axis = tall              ? BatchAxis{p.m, p.a.row, 0, p.c.row, 0}
-                   : p.batch.empty() ? BatchAxis{1, 1, 0, 1, 0}
+  BatchAxis axis = tall              ? BatchAxis{p.m, p.a.row, 0, p.c.row, 0, 0, 0}
+                   : p.batch.empty() ? BatchAxis{1, 1, 0, 1, 0, 0, 0}
                                      : p.batch.back();
   plan.stage_a = !reads_as(p.a, format.a);
   plan.stage_b = !reads_as(p.b, format.b);
@@ -102,7 +102,7 @@ std::optional<SmallPlan> plan_small(const Problem& p, const Machine& machine, Fo
     if (tall) {
       plan.rows = fits ? 4 * std::min<Index>(p.k, 8)
                        : format.tile_rows[(panel_cols(format, p.n) - 1) / format.lanes];
-      axis = {ceil_div(p.m, plan.rows), plan.rows * p.a.row, 0, plan.rows * p.c.row, 0};
+      axis = {ceil_div(p.m, plan.rows), plan.rows * p.a.row, 0, plan.rows * p.c.row, 0, 0, 0};
     }
   }
 

@@ -10,14 +10,15 @@ Strip::Strip(const BlockedPlan& plan, const Problem& p, Index c_row)
   const Index word = format_.word_bytes;
   tile.a_row = plan.pack_a ? plan.a_row : p.a.row * size_of(format_.a);
   tile.a_step = plan.pack_a || format_.group > 1 ? word : p.a.col * word;
+  const bool in_panels = plan.pack_b || plan.reads_panels;
   if (plan.dots) {
     tile.b_step = plan.pack_b ? plan.a_row : p.b.col * word;
   } else {
-    tile.b_step = (plan.pack_b ? plan.panel_cols : p.b.row) * word;
+    tile.b_step = (in_panels ? plan.panel_cols : p.b.row) * word;
   }
   tile.c_row = c_row;
-  tile.inner.b = plan.pack_b ? plan.panel_next * ceil_div(plan.tile_cols, plan.panel_cols)
-                             : plan.tile_cols * word;
+  tile.inner.b = in_panels ? plan.panel_next * ceil_div(plan.tile_cols, plan.panel_cols)
+                           : plan.tile_cols * word;
   tile.inner.c = plan.tile_cols * written_bytes(plan);
   tile.a_ahead = plan.a_ahead;
   tile.b_ahead = plan.b_ahead;

@@ -47,6 +47,8 @@ struct Pairs : Plain<Avx512<>, float> {
 constexpr Format pairs = [] {
   Format format = tile_format<Pairs>("bf16 pairs", DType::bf16, DType::bf16, DType::f32, 1);
   DotShapes<Pairs>::add_to(format);
+  // The packed pairs are this format's words, and are read as they are.
+  format.weights[static_cast<int>(Code::bf16)] = &weight_kernels<Pairs, Code::f32>;
   return format;
 }();
 

@@ -264,5 +264,19 @@ class RowAccess {
   typename Simd::Mask mask_;
 };
 
+/// The same for sums of 4 bytes in memory, whose rows are padded to whole vectors.
+template <class Math>
+MATLOOM_INLINE void update_block(const Scaling& scaling, const std::byte* block, Index block_row,
+                                 std::byte* c, Index c_row, int rows, int cols) {
+  using V = typename Math::V;
+  for (int j = 0; j < cols; j += lanes_of<Math>) {
+    const RowAccess<Math, 1, true> access(least(lanes_of<Math>, cols - j));
+    for (int i = 0; i < rows; ++i) {
+      V sums[1] = {load<V>(block + i * block_row + j * Index{4})};
+      access.update(sums, scaling, c + i * c_row + j * Index{4}, 0);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace matloom::cpu

@@ -22,7 +22,6 @@ template <class Math>
 MATLOOM_INLINE void update_from_block(const Tile& t, const Scaling& scaling, const std::byte* block,
                                       std::byte* c) {
   using V = typename Math::V;
-  constexpr int lanes = lanes_of<Math>;
   constexpr Index block_row = 2 * engine_row_bytes;
   const Index c_row = t.c_row;
   const int rows = t.rows;
@@ -34,13 +33,7 @@ MATLOOM_INLINE void update_from_block(const Tile& t, const Scaling& scaling, con
     }
     return;
   }
-  for (int j = 0; j < t.cols; j += lanes) {
-    const RowAccess<Math, 1, true> access(least(lanes, t.cols - j));
-    for (int i = 0; i < rows; ++i) {
-      V sums[1] = {load<V>(block + i * block_row + j * Index{4})};
-      access.update(sums, scaling, c + i * c_row + j * Index{4}, 0);
-    }
-  }
+  update_block<Math>(scaling, block, block_row, c, c_row, rows, t.cols);
 }
 
 /// Each register of B comes from a panel of its own, so it is 1 KiB of consecutive memory. B is

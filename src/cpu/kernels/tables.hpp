@@ -8,6 +8,7 @@
 #include "cpu/kernels/shuffled.hpp"
 #include "cpu/kernels/small.hpp"
 #include "cpu/kernels/tile.hpp"
+#include "cpu/kernels/weights.hpp"
 
 namespace matloom::cpu {
 namespace {
@@ -77,6 +78,9 @@ constexpr VectorKernels vector_kernels(const SparseKernels& sparse) {
       {spread_rows<Simd, 1>, spread_rows<Simd, 2>, spread_rows<Simd, 4>},
   };
   kernels.sparse = &sparse;
+  for_constants<code_count>([&](auto code) {
+    kernels.f32.weights[code] = &weight_kernels<Plain<Simd, float>, static_cast<Code>(code.value)>;
+  });
   for_constants<activation_kernels>([&](auto number) {
     constexpr auto activation = static_cast<Activation>(number.value);
     kernels.activate_f32[number] = activate<Simd, float, activation>;

@@ -52,6 +52,24 @@ MATLOOM_INLINE bool is_stored(const DeviceProblem& p, const Operands& operands, 
   return operands.redo != nullptr && !*redo_flag(p, operands, item, i, j);
 }
 
+/// Calls `visit(group, first, end)` with the rows of each group, for as long as those are valid.
+/// Returns whether all are.
+template <class Visit>
+MATLOOM_INLINE bool for_each_group(const Groups& groups, Index rows, Visit visit) {
+  Index first = 0;
+#pragma unroll 1
+  for (Index group = 0; group < groups.count; ++group) {
+    const Index at = group * groups.stride;
+    const Index end = groups.type == DType::i32
+                          ? reinterpret_cast<const std::int32_t*>(groups.ends)[at]
+                          : reinterpret_cast<const std::int64_t*>(groups.ends)[at];
+    if (end < first || end > rows) return false;
+    visit(group, first, end);
+    first = end;
+  }
+  return true;
+}
+
 struct Division {
   int quotient;
   int remainder;

@@ -16,6 +16,7 @@ Kernel kernel_for(const CopyArguments& args);
 Kernel kernel_for(const RepackArguments& args);
 Kernel kernel_for(const TotalArguments& args);
 Kernel kernel_for(const StoreArguments& args);
+Kernel kernel_for(const DecodeArguments& args);
 Kernel kernel_for(const ValueArguments& args);
 Kernel kernel_for(const EdgeArguments& args);
 Kernel kernel_for(const SegmentArguments& args);

@@ -121,18 +121,46 @@ StoreArguments plan_store(const Problem& p) {
                       .activation = p.epilogue.activation,
                       .m = p.m,
                       .n = p.n,
-                      .items = batch_count(p.batch) / p.epilogue.items_per_result(),
+                      .items = p.groups ? 1 : batch_count(p.batch) / p.epilogue.items_per_result(),
                       .c = result_of(p),
                       .bias = {bias.row, bias.col},
+                      .groups = groups_of(p),
+                      .group_bias = p.groups ? p.batch[0].bias : 0,
                       .halves = {},
                       .batch = {}};
-  for (int i = p.batch.size() - 1; i >= 0; --i) {
+  for (int i = p.batch.size() - 1; i >= (p.groups ? 1 : 0); --i) {
     const WalkAxis axis{p.batch[i].extent, p.batch[i].a, p.batch[i].bias, p.batch[i].c};
     if (p.epilogue.has_gate() && i == p.batch.size() - 1) {
       args.halves = axis;
     } else {
       args.batch.push(axis);
     }
+  }
+  return args;
+}
+
+DecodeArguments plan_decode(const Problem& p) {
+  const Scales& x = p.scale_b;
+  DecodeArguments args{.from = p.b.type,
+                       .cast = p.b.cast,
+                       .to = p.c.type,
+                       .k = p.k,
+                       .n = p.n,
+                       .items = batch_count(p.batch),
+                       .source = {p.b.row, p.b.col},
+                       .result = {p.c.row, p.c.col},
+                       .packed = p.packed.value_or(PackedLayout{}),
+                       .scales = {x.given,
+                                  x.row_shift,
+                                  x.col_shift,
+                                  x.values.type,
+                                  {x.values.row, x.values.col},
+                                  std::bit_cast<std::uint64_t>(x.number),
+                                  static_cast<float>(x.number)},
+                       .batch = {}};
+  const Index unit = p.packed ? size_of(p.b.type) : 1;  // a packed matrix's place is in bytes
+  for (const BatchAxis& axis : p.batch) {
+    args.batch.push({axis.extent, axis.b * unit, axis.scale_b, axis.c});
   }
   return args;
 }

@@ -78,10 +78,38 @@ struct StoreArguments {
   Index items;  ///< matrices of C
   Result c;
   Strides bias;
-  WalkAxis halves;  ///< from a gate to its factor
-  Walk batch;       ///< the other axes
+  Groups groups;     ///< `count` is negative if there are none
+  Index group_bias;  ///< from one group's bias to the next's
+  WalkAxis halves;   ///< from a gate to its factor
+  Walk batch;        ///< the other axes
 };
 
 StoreArguments plan_store(const Problem& problem);
+
+/// For the kernel of `Backend::decode`. Its operand `a` is the source, and `b` the scales or null.
+struct DecodeArguments {
+  DType from;
+  DType cast;
+  DType to;
+  Index k;
+  Index n;
+  Index items;
+  Strides source;
+  Strides result;
+  PackedLayout packed;  ///< its encoding has no bits if the source is strided
+  /// `Scales`, without a double, which some GPUs cannot be given.
+  struct Factors {
+    bool given;
+    int row_shift;
+    int col_shift;
+    DType type;
+    Strides strides;
+    std::uint64_t number;  ///< its bits
+    float single_number;
+  } scales;
+  Walk batch;
+};
+
+DecodeArguments plan_decode(const Problem& problem);
 
 }  // namespace matloom::gpu

@@ -58,6 +58,16 @@ MATLOOM_INLINE T add_bias(T sum, const StoreArguments& args, const void* bias, I
   return sum + term;
 }
 
+/// Integers have none, and get -1.
+template <class T>
+MATLOOM_INLINE T not_a_number() {
+  struct Words {
+    std::uint32_t each[sizeof(T) / 4];
+  } words;
+  for (std::uint32_t& word : words.each) word = ~0U;
+  return detail::bit_cast<T>(words);
+}
+
 template <class T>
 MATLOOM_KERNEL(store_threads)
 store_sums(const Given<StoreArguments> args, const Operands operands, const Index first_block) {
@@ -73,8 +83,20 @@ store_sums(const Given<StoreArguments> args, const Operands operands, const Inde
   for (Index i = top; i < top + store_rows && i < args.m; ++i) {
     if (args.c.side * (j - i) < 0) continue;
     const Index in_sums = item.a + i * args.n + j;
-    const Index in_bias = item.b + i * args.bias.row + j * args.bias.col;
+    Index in_bias = item.b + i * args.bias.row + j * args.bias.col;
     const Index in_c = item.c + i * args.c.strides.row + j * args.c.strides.col;
+    if (args.groups.count >= 0) {
+      Index own = -1;
+      const bool valid =
+          for_each_group(args.groups, args.m, [&](Index group, Index first, Index end) {
+            if (first <= i && i < end) own = group;
+          });
+      if (!valid || own < 0) {
+        store_as(args.c.type, operands.c, in_c, valid ? T{} : not_a_number<T>());
+        continue;
+      }
+      in_bias += own * args.group_bias;
+    }
     T scaled[] = {load_as<T>(args.c.arithmetic, operands.a, in_sums)};
     store.template apply<T>(
         scaled,

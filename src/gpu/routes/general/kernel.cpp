@@ -25,19 +25,35 @@ MATLOOM_INLINE Tile find_tile(const GeneralArguments& args, const Operands& oper
                               Index number) {
   const DeviceProblem& p = args.problem;
   const Index left = take_digit(number, (p.n + Side - 1) / Side) * Side;
-  const Index top = take_digit(number, (p.m + Side - 1) / Side) * Side;
+  Index top = 0, bottom = p.m;
+  if (Side == narrow_tile && args.groups.count >= 0) {
+    Index slot = take_digit(number, (p.m + Side - 1) / Side + args.groups.count);
+    bottom = 0;
+    for_each_group(args.groups, p.m, [&](Index group, Index first, Index end) {
+      const Index tiles = (end - first + Side - 1) / Side;
+      if (slot >= 0 && slot < tiles) {
+        top = first + slot * Side;
+        bottom = end;
+        number += group * (p.batch.rank == 2 ? 2 : 1);  // the inner axis is a gate's halves
+      }
+      slot -= tiles;
+    });
+  } else {
+    top = take_digit(number, (p.m + Side - 1) / Side) * Side;
+  }
   const Index part = p.parts.count > 1 ? take_digit(number, p.parts.count) : 0;
   const WalkOffset item = locate(p.batch, 0, number);
   const Index k = part * p.parts.length;
-  return {p.c.side * (left - top) >= 0 && !is_stored(p, operands, number, top, left),
-          top,
-          left,
-          min(p.parts.length, p.k - k),
-          item.c + part * p.parts.stride,
-          {operands.a, args.a, p.conjugate_a, item.a + top * p.a.row + k * p.a.col, p.m - top,
-           p.a.row, p.a.col},
-          {operands.b, args.b, p.conjugate_b, item.b + left * p.b.col + k * p.b.row, p.n - left,
-           p.b.col, p.b.row}};
+  return {
+      top < bottom && p.c.side * (left - top) >= 0 && !is_stored(p, operands, number, top, left),
+      top,
+      left,
+      min(p.parts.length, p.k - k),
+      item.c + part * p.parts.stride,
+      {operands.a, args.a, p.conjugate_a, item.a + top * p.a.row + k * p.a.col, bottom - top,
+       p.a.row, p.a.col},
+      {operands.b, args.b, p.conjugate_b, item.b + left * p.b.col + k * p.b.row, p.n - left,
+       p.b.col, p.b.row}};
 }
 
 /// Has `add(count)` add the next `count` of the steps to the chains, until those hold the whole

@@ -35,6 +35,17 @@ int choose_tile(const Problem& p, const Gpu& gpu, const Force& force) {
 }  // namespace
 
 GeneralArguments plan_general(const Problem& p, const Gpu& gpu, const Force& force) {
+  if (p.groups) {
+    // Only the device knows the groups' rows. Each may end in a tile that is not full.
+    const Index slots = ceil_div(p.m, narrow_tile) + p.groups->count;
+    return {sum_type(p),
+            p.a.type,
+            p.b.type,
+            narrow_tile,
+            slots * ceil_div(p.n, narrow_tile) * (batch_count(p.batch) / p.batch[0].extent),
+            *p.groups,
+            device_problem(p)};
+  }
   const int tile = choose_tile(p, gpu, force);
   const Index tiles = count_tiles(p, tile) * batch_count(p.batch);
   const Index room = Index{gpu.multiprocessors} *
@@ -43,7 +54,7 @@ GeneralArguments plan_general(const Problem& p, const Gpu& gpu, const Force& for
                           ? force.parts
                           : std::min(room / std::max<Index>(tiles, 1), p.k / shortest_part);
   const DeviceProblem cut = device_problem(p, parts, part_step, any_chain);
-  return {sum_type(p), p.a.type, p.b.type, tile, tiles * cut.parts.count, cut};
+  return {sum_type(p), p.a.type, p.b.type, tile, tiles * cut.parts.count, groups_of(p), cut};
 }
 
 std::string describe(const GeneralArguments& args) {

@@ -14,8 +14,9 @@ struct GeneralArguments {
   DType sum;
   DType a;
   DType b;
-  int tile;     ///< `narrow_tile` or `wide_tile` for a block, or 1 for a thread
-  Index tiles;  ///< in all items and parts
+  int tile;       ///< `narrow_tile` or `wide_tile` for a block, or 1 for a thread
+  Index tiles;    ///< in all items and parts
+  Groups groups;  ///< `count` is negative if there are none
   DeviceProblem problem;
 };
 

@@ -1,0 +1,182 @@
+"""`convert`, and the layers that it leaves."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+
+import torch
+from torch import nn
+
+from matloom._homes import Home
+from matloom._packed import PackedMatrix, Quantize, read_quantize
+from matloom.torch._layers import apply_layer
+from matloom.torch._weights import PackedWeight, refuse_change
+
+
+class Converted(nn.Module):  # type: ignore[misc]
+    """A layer whose weights are a `PackedMatrix`. Its parameter `weight` only stands for them."""
+
+    _stores_transpose: bool  # whether `weight` is (N, K)
+    _matrix: PackedMatrix
+
+    def forward(self, input: Any) -> Any:
+        return apply_layer(input, self._matrix, None, self.bias, None)
+
+    def extra_repr(self) -> str:
+        return f"{self._matrix!r}, bias={self.bias is not None}"
+
+    def _hold(self, matrix: PackedMatrix) -> None:
+        turns = self._stores_transpose
+
+        def read() -> Any:
+            weights = matrix.dequantize().to(matrix.dtype)
+            return weights.T.contiguous() if turns else weights
+
+        with torch.inference_mode(False):
+            shape = matrix.shape[:: -1 if turns else 1]
+            weight = PackedWeight(read, shape, dtype=matrix.dtype, device=matrix._bytes.device)
+        weight._is_param = True
+        self._parameters["weight"] = weight
+        self._matrix = matrix
+
+    @contextlib.contextmanager
+    def _weight_hidden(self) -> Iterator[Any]:
+        """For the code of `nn.Module`, which passes over a parameter that is None."""
+        weight, self._parameters["weight"] = self._parameters["weight"], None
+        try:
+            yield weight
+        finally:
+            self._hold(self._matrix)
+
+    def _pack_like_mine(self, w: Any) -> PackedMatrix:
+        return PackedMatrix(w, self._matrix.quantize, self._matrix.group or 0)
+
+    def _apply(self, fn: Callable[[Any], Any], recurse: bool = True) -> Self:
+        old = self._matrix
+        moved = fn(old._bytes.new_empty((0, 0), dtype=old.dtype))
+        if (moved.dtype, moved.device) != (old.dtype, old._bytes.device):
+            # Quantised weights have one layout for all devices and types, and lose nothing.
+            if old.quantize and not moved.is_meta:
+                home = Home("torch", PackedMatrix(moved).device)
+                self._matrix = old._over(old._bytes.to(moved.device), old._facts, home, moved.dtype)
+            else:
+                self._matrix = PackedMatrix(fn(old.dequantize()))
+        with self._weight_hidden():
+            super()._apply(fn, recurse)
+        return self
+
+    def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
+        weight = self._parameters["weight"]
+        destination[f"{prefix}weight"] = weight if keep_vars else weight._read()
+        with self._weight_hidden():
+            super()._save_to_state_dict(destination, prefix, keep_vars)
+
+    def _load_from_state_dict(
+        self,
+        state: Any,
+        prefix: str,
+        metadata: Any,
+        strict: bool,
+        missing: Any,
+        unexpected: Any,
+        errors: Any,
+    ) -> None:
+        key, mine = f"{prefix}weight", self._parameters["weight"]
+        given = state.get(key)
+        if given is None:
+            missing += [key] if strict else []
+        elif getattr(given, "shape", None) != mine.shape:
+            errors.append(
+                f"{key} must be a tensor of the shape {tuple(mine.shape)}, not {getattr(given, 'shape', given)}"
+            )
+        else:
+            given = given._read() if isinstance(given, PackedWeight) else given.detach()
+            if not metadata.get("assign_to_params_buffers"):
+                given = given.to(mine.device, mine.dtype)
+            self._matrix = self._pack_like_mine(given.T if self._stores_transpose else given)
+        others = {name: x for name, x in state.items() if name != key}
+        with self._weight_hidden():
+            super()._load_from_state_dict(
+                others, prefix, metadata, strict, missing, unexpected, errors
+            )
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "weight":
+            refuse_change("replace")
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        if name == "weight":
+            refuse_change("remove")
+        super().__delattr__(name)
+
+    def register_parameter(self, name: str, param: Any) -> None:
+        if name == "weight":
+            refuse_change("replace")
+        super().register_parameter(name, param)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state: dict[str, Any] = super().__getstate__()
+        return state | {"_parameters": self._parameters | {"weight": None}}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._hold(self._matrix)
+
+
+class PackedLinear(Converted, nn.Linear):  # type: ignore[misc]
+    __module__ = "matloom.torch"
+    _stores_transpose = True
+
+
+class PackedConv1D(Converted):
+    """In place of the layer that `transformers` has for GPT-2."""
+
+    __module__ = "matloom.torch"
+    _stores_transpose = False
+
+
+def _converted_class(layer: Any) -> type[Converted] | None:
+    """A subclass may use its weight in any way, and a pruned layer computes it, so both are left."""
+    kind = type(layer)
+    if layer._parameters.get("weight") is None or "forward" in vars(layer):
+        return None
+    if kind in (nn.Linear, PackedLinear):
+        return PackedLinear
+    is_conv1d = kind.__name__ == "Conv1D" and kind.__module__.startswith("transformers.")
+    return PackedConv1D if is_conv1d or kind is PackedConv1D else None
+
+
+def convert(model: Any, quantize: Quantize = None, group: int = 128) -> Any:
+    """Ready a model for inference, in place, and return it.
+
+    Each `nn.Linear`, and each `Conv1D` of `transformers`, gets a `matloom.PackedMatrix` with these
+    options in place of its weight. If one cannot be packed, no layer is changed.
+    """
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"model must be a torch.nn.Module, not a {type(model).__name__}")
+    read_quantize(quantize)
+    packed: dict[tuple[int, type], PackedMatrix] = {}  # layers that share a weight go on sharing
+    changes = []
+    for name, layer in model.named_modules():
+        if (kind := _converted_class(layer)) is None:
+            continue
+        if isinstance(layer, Converted) and (layer._matrix.quantize, layer._matrix.group) == (
+            quantize,
+            quantize and group,
+        ):
+            continue
+        key = id(layer.weight), kind
+        if key not in packed:
+            weight = layer.weight._read() if isinstance(layer, Converted) else layer.weight.detach()
+            try:
+                packed[key] = PackedMatrix(
+                    weight.T if kind._stores_transpose else weight, quantize, group
+                )
+            except (TypeError, ValueError) as error:
+                raise type(error)(f"cannot convert {name or 'the layer'}: {error}") from error
+        changes.append((layer, kind, packed[key]))
+    for layer, kind, matrix in changes:
+        layer.__class__ = kind
+        layer._hold(matrix)
+    return model

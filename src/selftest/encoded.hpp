@@ -1,0 +1,19 @@
+// Calls whose operands are packed, scaled, fp8 or in groups. Each has plain operands too, with the
+// same product, by which it is judged. Their numbers are small integers, so no sum is rounded.
+#pragma once
+
+#include "selftest/maker.hpp"
+
+namespace matloom::test {
+
+struct Encodings {
+  bool packs = false;    ///< B is packed, and perhaps quantised
+  bool narrows = false;  ///< operands may be fp8 or bytes, and may have scales
+  Index groups = -1;     ///< if it is not negative, the product is grouped
+};
+
+/// `type` is the result's, and is real or complex.
+Call encoded_call(Maker& maker, DType type, Sizes sizes, Encodings encodings, Strides strides,
+                  const Dims& batch = {});
+
+}  // namespace matloom::test

@@ -1,0 +1,126 @@
+// Packed and quantised matrices, fp8, scales and groups, on every route.
+#include <cmath>
+
+#include "runtime/packed.hpp"
+#include "selftest/encoded.hpp"
+#include "selftest/mirror.hpp"
+#include "support/fixture.hpp"
+#include "support/refusal.hpp"
+
+namespace matloom::test {
+namespace {
+
+constexpr DType result_types[] = {DType::f32,  DType::f32, DType::f32, DType::bf16, DType::bf16,
+                                  DType::bf16, DType::f16, DType::f64, DType::c64};
+
+Sizes some_sizes(Maker& maker) {
+  return {maker.pick({1, 1, 2, 3, 5, 8, 13, 37}), maker.pick({1, 6, 32, 70, 136}),
+          maker.pick({0, 1, 9, 70, 135, 261})};
+}
+
+/// A GPU has one way for these, whatever route then multiplies, so its planner alone is tested.
+void sweep(OnTarget& test, int count, Encodings encodings,
+           const std::function<testing::AssertionResult(const Call&)>& judge) {
+  const bool grouped = encodings.groups >= 0;
+  for (int i = 0; i < count; ++i) {
+    Sizes sizes = some_sizes(test);
+    Encodings drawn{encodings.packs || (grouped && test.one_in(2)),
+                    encodings.narrows || test.one_in(5)};
+    if (grouped) {
+      drawn.groups = test.pick({0, 1, 3, 3, 6});
+      sizes = {test.pick({1, 9, 40, 140}), test.pick({1, 6, 32, 70}), test.pick({0, 1, 9, 40})};
+    }
+    const Dims batch =
+        grouped ? Dims{} : test.pick({Dims{}, Dims{}, Dims{}, Dims{3}, Dims{2, 1, 2}});
+    const Strides strides = test.pick({Strides::row_major, Strides::blas, Strides::any});
+    ASSERT_TRUE(judge(encoded_call(test, test.pick(result_types), sizes, drawn, strides, batch)));
+  }
+}
+
+TEST_P(EveryCpuRoute, EncodedSweeps) {
+  for (const Encodings encodings : {Encodings{.packs = true}, {.narrows = true}, {.groups = 0}}) {
+    sweep(*this, 30, encodings, [&](const Call& x) { return is_right(x); });
+  }
+}
+
+TEST_P(OnGpu, EncodedSweeps) {
+  for (const Encodings encodings : {Encodings{.packs = true}, {.narrows = true}, {.groups = 0}}) {
+    sweep(*this, static_cast<int>(target().sized(200, 20)), encodings,
+          [&](const Call& x) { return is_right(x, {target().variant(1, 0)}); });
+  }
+}
+
+TEST_P(EveryCpuRoute, EncodedOverManyBlocks) {
+  for (const Sizes sizes : {Sizes{140, 40, 1100}, {2, 64, 4300}, {20, 600, 40}}) {
+    for (const Encodings encodings : {Encodings{.packs = true}, {.narrows = true}}) {
+      const DType type = pick({DType::f32, DType::bf16});
+      ASSERT_TRUE(is_right(encoded_call(*this, type, sizes, encodings, Strides::blas)));
+    }
+  }
+}
+
+/// A call with weights and inputs whose sums are rounded.
+Call inexact_call(Maker& maker, DType type, Sizes sizes, const Packed& packed) {
+  const Array x = maker.array(type, {sizes.m, sizes.k}, {}, Fill::wide),
+              c(DType::f32, {sizes.m, sizes.n});
+  Array b = x;
+  static_cast<Operand&>(b) = packed.view;
+  return {.a = x, .b = x, .c = c, .given = Given{x, b, c, {}, {}, {}, {}}};
+}
+
+TEST_P(EveryCpuIsa, PackedIgnoresThreadsAndIfAskedRows) {
+  constexpr Index k = 1200, n = 200;
+  for (const DType type : {DType::f32, DType::bf16}) {
+    for (const Quantize quantize : {Quantize::none, Quantize::int8, Quantize::int4}) {
+      const Packed packed = pack(array(type, {k, n}, {}, Fill::wide), {quantize});
+      for (const Index m : {2, 11}) {
+        ASSERT_TRUE(ignores_thread_count(inexact_call(*this, type, {m, n, k}, packed)));
+      }
+      Call all = inexact_call(*this, type, {70, n, k}, packed);
+      all.options.batch_invariant = true;
+      run(all);
+      for (const Index m : {1, 7, 12}) {
+        Call some = all;
+        some.given->a = all.a.view({m, k}, all.a.strides);
+        some.given->c = some.c = Array(DType::f32, {m, n});
+        run(some);
+        ASSERT_EQ(some.c.bits(), all.c.view({m, n}, all.c.strides).bits());
+      }
+    }
+  }
+}
+
+TEST_P(OnGpu, BadOffsetsGiveNan) {
+  for (const std::vector<Number>& ends :
+       {std::vector<Number>{3, 2}, {-1, 5}, {2, 6}, {2, 1 << 30}}) {
+    const Array x = ones(DType::f32, {5, 4}), c = ones(DType::f32, {5, 3});
+    const Given given{x,  ones(DType::f32, {2, 4, 3}),      c, {}, {},
+                      {}, Array(DType::i32, {2}).with(ends)};
+    run({.a = x, .b = x, .c = c, .given = given});
+    for (const auto value : c.values()) ASSERT_TRUE(std::isnan(value.real()));
+  }
+}
+
+TEST_P(OnGpu, DequantizesAsTheCpuDoes) {
+  const Array weights = array(DType::f32, {2, 70, 21}, {}, Fill::wide);
+  const Packed packed = pack(weights, {Quantize::int4, 32});
+  const Array expected(DType::f32, weights.shape);
+  dequantize(cpu::backend(), packed.view, expected, nullptr);
+
+  const Array bytes(DType::u8, {packed_bytes(packed.view)});
+  std::copy_n(packed.memory.get(), bytes.shape[0], bytes.at(0));
+  const Array got(DType::f32, weights.shape, strides_for(weights.shape, {.column_major = true}));
+  Mirror gpu(target().platform, target().device);
+  Operand view = packed.view;
+  view.data = gpu.upload(bytes).data;
+  view.device = target().device;
+  Output to = got;
+  static_cast<Operand&>(to) = gpu.upload(got);
+  dequantize(backend(), view, to, nullptr);
+  gpu.download();
+  const Values x = got.values(), y = expected.values();
+  for (std::size_t i = 0; i < x.size(); ++i) ASSERT_NEAR(x[i].real(), y[i].real(), 0x1p-22);
+}
+
+}  // namespace
+}  // namespace matloom::test
