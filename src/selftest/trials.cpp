@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "gpu/native.hpp"
 #include "gpu/routes/mma/plan.hpp"
+#include "selftest/encoded.hpp"
 
 namespace matloom::test {
 namespace {
@@ -142,6 +143,10 @@ void fit_to_engine(const Call& call) {
 }
 
 Call dense_call(Maker& maker, const Trial& trial, Types types, int number) {
+  if (trial.encoded) {
+    constexpr Encodings kinds[] = {{.packs = true}, {.narrows = true}, {.groups = 3}};
+    return encoded_call(maker, types.c, trial.shapes[number % 2].sizes, kinds[number % 3], Strides::blas);
+  }
   // Small integers would hide a byte that is read with the wrong sign.
   const Fill exact = kind_of(types.c) == Kind::integer ? Fill::wide : Fill::small;
   const bool square = number == times_transpose || number == one_triangle;
@@ -249,6 +254,13 @@ std::vector<Trial> trials_of(const Subject& subject) {
   usual.shapes = {{{96, 112, 128}}, {{131, 77, 90}, {2}}, {{5, 7, 6}, {99}}, {{1, 150, 333}}};
   usual.cases = swept + 2;  // which have a bias or an activation
   trials.push_back(usual);
+  Trial encoded = usual;
+  encoded.name = "default, encoded";
+  encoded.types = {DType::f32, DType::bf16};
+  encoded.shapes = {{{2, 70, 261}}, {{37, 38, 135}}};
+  encoded.encoded = true;
+  encoded.cases = subject.brief ? 6 : 24;
+  trials.push_back(encoded);
   usual.name = "default, sparse";
   add_sparse(trials, usual, subject.brief);
   return trials;

@@ -35,6 +35,7 @@ struct Trial {
   Precision precision = Precision::full;
   const Backend* backend = nullptr;  ///< if not null, it runs every case, and nothing is forced
   int cases = 0;                     ///< for each of `types`
+  bool encoded = false;  ///< its operands are packed, scaled or in groups
 };
 
 std::vector<Trial> trials_of(const Subject& subject);

@@ -84,6 +84,10 @@ class WeightReader {
       return as<V>(word);
     } else if constexpr (bits == 16) {
       return as<V>(place == 0 ? word << 16 : word & 0xffff0000U);
+    } else if constexpr (bits == 4 && lanes == 16) {
+      // Picking a lane reads just the lowest four bits.
+      const V table = V{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} - zero;
+      return Simd::fma(as<V>(Simd::pick_lanes(as<Words>(table), word >> 4 * place)), scale, offset);
     } else {
       // The integer stays in its place, and gets the exponent at which its lowest bit is worth 1.
       // Subtracting that power of two is exact, and takes the zero point with it.
