@@ -41,6 +41,10 @@ Form = Literal[
     "bias",  # plus a row
     "gelu",  # the same, and then that activation
     "swiglu",
+    "packed",  # by weights in whatever form their library makes of them beforehand
+    "int8",  # the same, quantised
+    "int4",
+    "grouped",  # each of B's matrices multiplies some of A's rows
     "prepared",  # from a sparse matrix in whatever form its library makes of CSR beforehand
     "coo",  # from a sparse matrix's row-sorted coordinates, in place
 ]
@@ -53,6 +57,7 @@ Inputs = Literal[  # a GPU case's floating-point data
 Shape = tuple[int, ...]
 
 INDEX_BYTES = 4
+QUANTISED_GROUP = 128  # the weights that share a scale
 LARGE_BYTES = 2**22  # beyond a core's own caches
 LOSS = 0.9  # a case under this figure counts as lost
 
@@ -82,7 +87,13 @@ class Case:
         columns = self.b[-1:] if len(self.b) > 1 else ()
         if self.form == "swiglu":
             columns = (self.b[-1] // 2,)
-        return (*np.broadcast_shapes(self.a[:-2], self.b[:-2]), self.a[-2], *columns)
+        batch = () if self.form == "grouped" else np.broadcast_shapes(self.a[:-2], self.b[:-2])
+        return (*batch, self.a[-2], *columns)
+
+    @property
+    def bits(self) -> int:
+        """Of a quantised weight, or else 0."""
+        return {"int8": 8, "int4": 4}.get(self.form, 0)
 
     @property
     def has_epilogue(self) -> bool:
@@ -113,6 +124,8 @@ class Case:
             math.prod(shape) * DTYPES[name].itemsize
             for shape, name in zip((self.a, self.b, self.c), self.types, strict=True)
         )
+        if self.bits:
+            b = math.prod(self.b) * self.bits // 8
         if self.matrix:
             indices = self.entries + (self.entries if self.form == "coo" else self.a[0] + 1)
             a = self.entries * DTYPES[self.types[0]].itemsize + indices * INDEX_BYTES
@@ -149,7 +162,7 @@ class Family:
     title: str
     cases: list[Case]
     comparisons: list[Comparison]
-    interface: Literal["c++", "blas", "python", "tensors", "torch", "sycl", "cuda"] = "c++"
+    interface: Literal["c++", "blas", "python", "tensors", "layers", "torch", "sycl", "cuda"] = "c++"
     requires: str | None = None
     isa: str | None = None
     serial: bool = False

@@ -12,6 +12,7 @@ from bench.gpu_eager import EagerRace
 from bench.gpu_routes import race_routes
 from bench.gpu_sparse import SparseRace
 from bench.gpu_sparse_workload import GpuSparseWorkload
+from bench.layer_workload import GroupedWorkload, QuantisedWorkload
 from bench.native import Libraries
 from bench.peers import sycl
 from bench.peers.peer import Peer
@@ -58,7 +59,7 @@ class Worker:
         except LookupError as error:  # of a SYCL device
             return {"skipped": str(error)}
         absent = {}
-        for name, loader in peers.SPARSE_LOADERS if self.family.sparse else peers.LOADERS:
+        for name, loader in peers.loaders(self.family):
             if name in self.family.peers - banned:
                 self.announce(name)
                 try:
@@ -107,6 +108,10 @@ class Worker:
     def _workload(self, case: Case) -> Workload:
         if case.matrix:
             return SparseWorkload(case)
+        if case.bits:
+            return QuantisedWorkload(case)
+        if case.form == "grouped":
+            return GroupedWorkload(case)
         if not self.family.drawn:
             return Workload(case, sycl.shared if self.family.interface == "sycl" else aligned)
         if self.work is None or self.work.case.types != case.types:

@@ -149,6 +149,9 @@ class Workload:
         a, b = (np.broadcast_to(x, (len(c), *x.shape[-2:])) for x in (self.a, b))
         return a, b, c
 
+    def _items_of_b(self, items: Array) -> Array:
+        return items
+
     @cached_property
     def _indices(self) -> tuple[Array, ...]:
         items, m, n = self._batches()[2].shape
@@ -181,7 +184,8 @@ class Workload:
         """The same for A @ B, in the sampled rows and these columns."""
         a, b, c = self._batches()
         items, rows, _ = (index.ravel() for index in self._indices)
-        left, right = a[items[:, None], rows], b.swapaxes(1, 2)[items[:, None], columns]
+        left = a[items[:, None], rows]
+        right = b.swapaxes(1, 2)[self._items_of_b(items)[:, None], columns]
         if not self._inexact:
             exact = np.einsum("bik,bjk->bij", left, right, dtype=np.int64)
             return exact.astype(c.dtype), np.zeros(())

@@ -8,6 +8,7 @@ from bench.native import Libraries
 from bench.peers import (
     blas,
     compiled,
+    layers,
     onednn,
     ours,
     python,
@@ -19,9 +20,11 @@ from bench.peers import (
 from bench.peers.peer import Peer
 from bench.timing import FORCED
 
+Loaders = list[tuple[str, Callable[[Libraries], Peer]]]
+
 # In the order of loading. Names are bound at load time, and MKL puts its BLAS and OpenMP names in
 # the global scope, where they would capture the calls of any library loaded after it.
-LOADERS: list[tuple[str, Callable[[Libraries], Peer]]] = [
+LOADERS: Loaders = [
     ("matloom serial", ours.Serial),
     ("matloom default", ours.Default),
     ("matloom f32", ours.Float32),
@@ -43,12 +46,23 @@ LOADERS: list[tuple[str, Callable[[Libraries], Peer]]] = [
     ("oneDNN", onednn.OneDnn),
     ("MKL", blas.Mkl),
 ]
-SPARSE_LOADERS: list[tuple[str, Callable[[Libraries], Peer]]] = [
+SPARSE_LOADERS: Loaders = [
     ("SciPy", sparse_python.SciPy),
     ("PyTorch", sparse_python.PyTorch),
     ("Eigen", sparse_native.Eigen),
     ("MKL", sparse_native.Mkl),
 ]
+LAYER_LOADERS: Loaders = [
+    ("PyTorch", layers.PyTorchLayers),
+    ("oneDNN", layers.PackedOneDnn),
+    ("ONNX Runtime", layers.OnnxRuntime),
+]
+
+
+def loaders(family: Family) -> Loaders:
+    if family.interface == "layers":
+        return LAYER_LOADERS
+    return SPARSE_LOADERS if family.sparse else LOADERS
 
 
 def matloom_loader(family: Family) -> Callable[[Libraries], Peer]:
@@ -60,6 +74,8 @@ def matloom_loader(family: Family) -> Callable[[Libraries], Peer]:
         return sycl.OnQueue
     if family.interface == "tensors":
         return python.Tensors
+    if family.interface == "layers":
+        return layers.Matloom
     if family.interface == "torch":
         return python.OnTensors
     if family.interface == "python":

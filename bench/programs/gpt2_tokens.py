@@ -42,5 +42,20 @@ class Main(Program):
             return copy.deepcopy(self.model).double()(text, last=self.steps)[0]
 
 
+class OnGrid(Main):
+    """Bytes hold its weights exactly, so a quantised run writes the same text and has one check.
+
+    Each 128 neighbours include both ends of the grid.
+    """
+
+    def set_up(self) -> None:
+        super().set_up()
+        for layer in self.model.modules():
+            if isinstance(layer, torch.nn.Linear):
+                groups = layer.weight.data.view(-1, 128).mul_(2**11).round_().clamp_(-128, 127)
+                groups[:, :2] = torch.tensor([-128, 127])
+                groups /= 2**11
+
+
 if __name__ == "__main__":
     main(Main)

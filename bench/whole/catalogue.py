@@ -6,15 +6,17 @@ from typing import Any
 from bench.families import Comparison
 
 ORDINARY, RUN, TWIN, BARE_TWIN, SETTING = "ordinary", "run", "twin", "bare-twin", "setting"
+CONVERTED = "converted"
 CONTENDERS = {
     ORDINARY: "Ordinary",
     RUN: "`matloom run`",
     TWIN: "Twin",
     BARE_TWIN: "Twin, no setting",
     SETTING: "Setting alone",
+    CONVERTED: "Converted",
 }
 OPENBLAS_SETTING = {"OPENBLAS_THREAD_TIMEOUT": "18"}
-PROGRAMS, PASSED_ON = "programs", "passed-on"
+PROGRAMS, LAYERS, PASSED_ON = "programs", "programs-layers", "passed-on"
 LOOP_ROUNDS = 3  # a loop's pass is short, so it has this many for each of a program's
 
 
@@ -28,11 +30,17 @@ class Case:
     devices: tuple[str, ...] = ("cpu",)
     kind: str = "Main"  # the module's class
     arguments: tuple[Any, ...] = ()
+    conversion: str = ""  # in conversions.py
 
 
 def _program(name: str, library: str, devices: tuple[str, ...] = ("cpu", "cuda")) -> Case:
-    contenders = (ORDINARY, RUN, TWIN) if library == "PyTorch" else tuple(CONTENDERS)
+    contenders = (ORDINARY, RUN, TWIN) + (BARE_TWIN, SETTING) * (library != "PyTorch")
     return Case(name, PROGRAMS, library, name, contenders, devices)
+
+
+def _converted(module: str, conversion: str, **others: Any) -> Case:
+    name, contenders = f"{module} {conversion}", (ORDINARY, CONVERTED)
+    return Case(name, LAYERS, "PyTorch", module, contenders, conversion=conversion, **others)
 
 
 def _loop(group: str, library: str, dtype: str, side: int, count: int, form: str = "") -> Case:
@@ -63,6 +71,9 @@ CASES = [
     _program("kmeans", "NumPy"),
     _program("finite_elements", "NumPy"),
     _program("coupled_cluster", "NumPy"),
+    *(_converted(x, "convert") for x in ("gpt2_prompt", "gpt2_tokens", "minilm_f32", "minilm_bf16")),
+    _converted("gpt2_tokens", "int8", kind="OnGrid"),
+    _converted("experts", "grouped", devices=("cpu", "cuda")),
     *(
         _loop("cpu-call", "PyTorch", "float32", 4, 2000, form)
         for form in ("plain", "inference_mode", "recording", "sparse")
@@ -117,6 +128,21 @@ FAMILIES = [
         PROGRAMS,
         TWIN,
         {"cpu": [_target(floor=0.85)], "cuda": [_target(floor=0.85)]},
+    ),
+    Family(
+        LAYERS,
+        "Transformers with packed weights",
+        "the script",
+        LAYERS,
+        CONVERTED,
+        {
+            "cpu": [
+                _target("convert", "convert", must=1.15, goal=1.5),
+                _target("int8, token by token", "int8", must=1.5, goal=3),
+                _target("grouped experts", "grouped", must=1.5, goal=3),
+            ],
+            "cuda": [_target("grouped experts", "grouped", must=1.5, goal=3)],
+        },
     ),
     Family(
         "cpu-call",

@@ -14,6 +14,8 @@ from bench.score import Row
 from bench.whole import tables
 from bench.whole.catalogue import (
     BARE_TWIN,
+    CONVERTED,
+    LAYERS,
     LOOP_ROUNDS,
     ORDINARY,
     PROGRAMS,
@@ -141,6 +143,7 @@ class Race:
         )
         names = list(heat.running)
         preparations = heat.ask(names, "load", case.module, case.kind, case.arguments)
+        heat.ask([CONVERTED], "convert", case.conversion)
         times = {}
         reference = heat.ask([REFEREE], "reference")
         heat.running.pop(REFEREE, None)
@@ -149,7 +152,7 @@ class Race:
             # On a CPU, warming up all at once would set their threads against each other.
             for some in [[x] for x in names] if self.options["device"] == "cpu" else [names]:
                 heat.ask(some, "time")
-            times = _time(heat, self.rounds * (1 if case.group == PROGRAMS else LOOP_ROUNDS))
+            times = _time(heat, self.rounds * (1 if case.group in (PROGRAMS, LAYERS) else LOOP_ROUNDS))
         row = {
             "case": case.name,
             "group": case.group,

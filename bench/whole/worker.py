@@ -40,6 +40,9 @@ class Worker:
         self.program, seconds = self.twins.set_up(make) if self.twins else (make(), 0.0)
         return seconds
 
+    def convert(self, conversion: str) -> None:
+        pkgutil.resolve_name("bench.whole.conversions:CONVERSIONS")[conversion](self.program)
+
     def reference(self) -> Any:
         return self.program.expected()
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from bench import timing
 from bench.families import expand
+from bench.layer_workload import GroupedWorkload, QuantisedWorkload
 from bench.timing import OURS, Contender
 from bench.workload import Workload
 
@@ -44,6 +45,24 @@ def test_only_the_whole_product_passes(case):
     work.poison_sample()
     assert work.fault()
     multiply(work, terms=-1)
+    assert work.fault()
+
+
+@pytest.mark.parametrize("form", ["int8", "int4"])
+def test_quantised_weights_are_their_integers_times_their_scales(form):
+    case = next(expand({"types": ["bf16"], "sizes": ["2x5x256"], "forms": [form]}))
+    work = QuantisedWorkload(case)
+    assert (work.q.min(), work.q.max() + 1) == (-(2 ** (case.bits - 1)), 2 ** (case.bits - 1))
+    assert (work.b == work.q * work.scales.repeat(128, axis=0)).all()
+
+
+def test_a_row_in_the_wrong_group_is_wrong():
+    operands = [{"a": [40, 6], "b": [3, 6, 5]}]
+    work = GroupedWorkload(next(expand({"types": ["f32"], "operands": operands, "forms": ["grouped"]})))
+    for rows, results, w in zip(*(np.split(x, work.ends[:2]) for x in (work.a, work.c)), work.b, strict=True):
+        results[:] = rows @ w
+    assert work.fault() is None
+    work.c[work.ends[0]] = work.a[work.ends[0]] @ work.b[0]
     assert work.fault()
 
 

@@ -66,6 +66,21 @@ def test_a_twin_passes_its_check_unless_its_products_are_wrong(import_twin, case
         assert twin.error(twin.run(), expected) > twin.tolerance
 
 
+@pytest.mark.parametrize("case", [x for x in CASES if x.conversion], ids=lambda case: case.name)
+def test_a_converted_program_passes_its_check(import_twin, monkeypatch, case):
+    torch = pytest.importorskip("torch")
+    monkeypatch.setattr(twins.explicit, "linear", torch.nn.Linear)
+    monkeypatch.setattr(twins.explicit, "matmul", operator.matmul, raising=False)
+    program = getattr(import_twin(case.module), case.kind)(import_twin("_script").Options(small=True))
+    expected = program.expected()
+    importlib.import_module("bench.whole.conversions").CONVERSIONS[case.conversion](program)
+    with torch.utils.flop_counter.FlopCounterMode(display=False) as counter:
+        assert program.error(program.run(), expected) <= program.tolerance
+    counts = counter.get_flop_counts()["Global"]
+    assert torch.ops.aten.addmm not in counts
+    assert counts.get(torch.ops.aten.mm, 0) < 10**5  # the experts' router
+
+
 def test_every_script_is_a_case_and_none_mentions_matloom():
     scripts = {path.stem: path.read_text() for path in FOLDER.glob("*.py")}
     programs = {case.module for case in CASES if case.group == PROGRAMS}
@@ -159,6 +174,6 @@ def test_merged_results_reach_the_report(tmp_path, printed):
     files = sorted(known.path.parent.iterdir())
     assert [file.name for file in files] == ["known.json", "other-cpu.json"]
     text = printed(known.path.parent)
-    assert text.count("| `gpt2_prompt` | 16 threads | 1000 ms | **0.50** | | | | 50% |") == 2
+    assert text.count("| `gpt2_prompt` | 16 threads | 1000 ms | **0.50** | | | | | 50% |") == 2
     assert text.count("| `gpt2_tokens` | 16 threads | 1000 ms | **0.25** |") == 1
     assert "| `a product` | 3 | 25% | host: tiny |" in text

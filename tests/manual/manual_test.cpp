@@ -58,6 +58,15 @@ TEST_F(ManualSnippet, Layers) {
   EXPECT_EQ(result.values, (Floats{0, 2, 3, 4}));
 }
 
+TEST_F(ManualSnippet, Weights) {
+#include "weights_0.inc"
+  Matrix exact;
+  matmul(a, b, exact.view());
+  for (std::size_t i = 0; i < exact.values.size(); ++i) {
+    EXPECT_NEAR(result.values[i], exact.values[i], 1e-5);
+  }
+}
+
 TEST_F(ManualSnippet, Plans) {
   const Options options;
   Matrix other;

@@ -11,7 +11,7 @@ import matloom
 from support import import_dpnp, needs_gpu
 
 ROOT = Path(__file__).parents[2]
-OPTIONAL = {"torch": "torch", "da": "dask.array", "jnp": "jax.numpy"}
+OPTIONAL = {"torch": "torch", "da": "dask.array", "jnp": "jax.numpy", "gguf": "gguf"}
 
 
 def snippets():

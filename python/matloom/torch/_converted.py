@@ -17,13 +17,13 @@ class Converted(nn.Module):  # type: ignore[misc]
     """A layer whose weights are a `PackedMatrix`. Its parameter `weight` only stands for them."""
 
     _stores_transpose: bool  # whether `weight` is (N, K)
-    _matrix: PackedMatrix
+    packed: PackedMatrix
 
     def forward(self, input: Any) -> Any:
-        return apply_layer(input, self._matrix, None, self.bias, None)
+        return apply_layer(input, self.packed, None, self.bias, None)
 
     def extra_repr(self) -> str:
-        return f"{self._matrix!r}, bias={self.bias is not None}"
+        return f"{self.packed!r}, bias={self.bias is not None}"
 
     def _hold(self, matrix: PackedMatrix) -> None:
         turns = self._stores_transpose
@@ -37,7 +37,7 @@ class Converted(nn.Module):  # type: ignore[misc]
             weight = PackedWeight(read, shape, dtype=matrix.dtype, device=matrix._bytes.device)
         weight._is_param = True
         self._parameters["weight"] = weight
-        self._matrix = matrix
+        self.packed = matrix
 
     @contextlib.contextmanager
     def _weight_hidden(self) -> Iterator[Any]:
@@ -46,21 +46,21 @@ class Converted(nn.Module):  # type: ignore[misc]
         try:
             yield weight
         finally:
-            self._hold(self._matrix)
+            self._hold(self.packed)
 
     def _pack_like_mine(self, w: Any) -> PackedMatrix:
-        return PackedMatrix(w, self._matrix.quantize, self._matrix.group or 0)
+        return PackedMatrix(w, self.packed.quantize, self.packed.group or 0)
 
     def _apply(self, fn: Callable[[Any], Any], recurse: bool = True) -> Self:
-        old = self._matrix
+        old = self.packed
         moved = fn(old._bytes.new_empty((0, 0), dtype=old.dtype))
         if (moved.dtype, moved.device) != (old.dtype, old._bytes.device):
             # Quantised weights have one layout for all devices and types, and lose nothing.
             if old.quantize and not moved.is_meta:
                 home = Home("torch", PackedMatrix(moved).device)
-                self._matrix = old._over(old._bytes.to(moved.device), old._facts, home, moved.dtype)
+                self.packed = old._over(old._bytes.to(moved.device), old._facts, home, moved.dtype)
             else:
-                self._matrix = PackedMatrix(fn(old.dequantize()))
+                self.packed = PackedMatrix(fn(old.dequantize()))
         with self._weight_hidden():
             super()._apply(fn, recurse)
         return self
@@ -93,7 +93,7 @@ class Converted(nn.Module):  # type: ignore[misc]
             given = given._read() if isinstance(given, PackedWeight) else given.detach()
             if not metadata.get("assign_to_params_buffers"):
                 given = given.to(mine.device, mine.dtype)
-            self._matrix = self._pack_like_mine(given.T if self._stores_transpose else given)
+            self.packed = self._pack_like_mine(given.T if self._stores_transpose else given)
         others = {name: x for name, x in state.items() if name != key}
         with self._weight_hidden():
             super()._load_from_state_dict(
@@ -121,7 +121,7 @@ class Converted(nn.Module):  # type: ignore[misc]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._hold(self._matrix)
+        self._hold(self.packed)
 
 
 class PackedLinear(Converted, nn.Linear):  # type: ignore[misc]
@@ -161,7 +161,7 @@ def convert(model: Any, quantize: Quantize = None, group: int = 128) -> Any:
     for name, layer in model.named_modules():
         if (kind := _converted_class(layer)) is None:
             continue
-        if isinstance(layer, Converted) and (layer._matrix.quantize, layer._matrix.group) == (
+        if isinstance(layer, Converted) and (layer.packed.quantize, layer.packed.group) == (
             quantize,
             quantize and group,
         ):

@@ -6,6 +6,7 @@ import torch
 from torch.compiler import is_dynamo_compiling
 
 from matloom import _core
+from matloom._packed import PackedMatrix
 from matloom._sparse import SparseMatrix
 from matloom.torch._gradients import is_sparse, product, refuse_sparse_gradient
 
@@ -16,6 +17,7 @@ def _with_handle(what: str, x: Any) -> tuple[Any, Any]:
             return x._stand_in  # type: ignore[attr-defined, no-any-return]
         raise TypeError(
             f"{what} is a {type(x).__name__}, and must be a tensor or a matloom.SparseMatrix"
+            + ": use matloom.torch.linear" * isinstance(x, PackedMatrix)
         )
     if x.layout is not torch.strided and x.requires_grad and torch.is_grad_enabled():
         refuse_sparse_gradient(what)

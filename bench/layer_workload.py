@@ -1,0 +1,39 @@
+"""The arrays of a case whose weights are quantised, or come in groups."""
+
+import numpy as np
+
+from bench.families import DTYPES, QUANTISED_GROUP, Case
+from bench.workload import Array, Workload, random_values
+
+
+class QuantisedWorkload(Workload):
+    """`b` is `scales * q`. The scales are powers of two, so every library holds the same weights.
+
+    PyTorch has one scale for a column of bytes, so at 8 bits a column's groups all have the same.
+    """
+
+    def __init__(self, case: Case) -> None:
+        super().__init__(case)
+        (k, n), groups = case.b, case.b[0] // QUANTISED_GROUP
+        self.q = (random_values(k * n, DTYPES["i8"], seed=1) >> 8 - case.bits).reshape(n, k).T
+        shape = (groups if case.bits == 4 else 1, n)
+        exponents = np.random.default_rng(2).integers(-2, 1, shape) + 1 - case.bits
+        self.scales = np.broadcast_to(np.float32(2.0) ** np.float32(exponents), (groups, n)).copy()
+        columns = self.q.T.reshape(n, groups, -1) * self.scales.T[..., None]
+        self.b = columns.astype(self.b.dtype).reshape(n, k).T
+
+
+class GroupedWorkload(Workload):
+    """The groups' sizes are uneven, as a router leaves them. Each row is checked as an item."""
+
+    def __init__(self, case: Case) -> None:
+        super().__init__(case)
+        generator = np.random.default_rng(3)
+        sizes = generator.multinomial(case.a[0], generator.dirichlet([2] * case.b[0]))
+        self.ends = sizes.cumsum(dtype=np.int32)
+
+    def _batches(self) -> tuple[Array, Array, Array]:
+        return self.a[:, None], self.b, self.c[:, None]
+
+    def _items_of_b(self, items: Array) -> Array:
+        return np.searchsorted(self.ends, items, side="right")
