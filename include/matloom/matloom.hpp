@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <string_view>
 
 #include "matloom/arrays.hpp"
 #include "matloom/detail/export.hpp"
@@ -47,6 +48,12 @@ void matmul(const Operand& a, const Matrix& b, const Output& c, const Options& o
 /// A bias broadcasts to the product's T x N, or is G x 1 x N. There is no beta and no triangle.
 MATLOOM_API void grouped_matmul(const Operand& x, const Operand& w, const Operand& offsets,
                                 const Output& c, const Options& options = {});
+
+/// The product that `subscripts` describes in the notation of NumPy's `einsum`, such as
+/// "abk,kc->acb". `c` has the result's shape, with any strides, and a bias broadcasts to it. There
+/// is no triangle, scale or `swiglu`.
+MATLOOM_API void contract(std::string_view subscripts, const Operand& a, const Operand& b,
+                          const Output& c, const Options& options = {});
 
 /// A dense product whose checks and choices are made once. Copies share their state, and several
 /// threads may run one plan at a time.

@@ -9,6 +9,8 @@
 
 namespace matloom {
 
+struct Contraction;
+
 /// What a planner chose, for `Plan::describe` and MATLOOM_VERBOSE.
 struct PlanSummary {
   std::string text;  ///< one line that names the kernel and its blocking
@@ -63,6 +65,12 @@ class Backend {
   virtual void multiply(const Problem& problem) const = 0;
   /// Plans only. Touches no operand.
   [[nodiscard]] virtual std::unique_ptr<BackendPlan> prepare(const Problem& problem) const = 0;
+
+  /// A plan that runs the contraction's `product`, or null if an ordinary problem serves as well.
+  /// The front door then makes one, and copies operands if it must.
+  [[nodiscard]] virtual std::unique_ptr<BackendPlan> prepare_contraction(const Contraction&) const {
+    return nullptr;
+  }
 
   virtual void multiply(const SparseProblem& problem) const = 0;
   [[nodiscard]] virtual PlanSummary summary(const SparseProblem& problem) const = 0;
