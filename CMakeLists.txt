@@ -38,6 +38,7 @@ find_package(Threads REQUIRED)
 # Everything, with its private headers. The shared library is made of this archive, and the tests
 # link it directly.
 add_library(matloom_internal STATIC
+  src/runtime/contract.cpp
   src/runtime/decoding.cpp
   src/runtime/devices.cpp
   src/runtime/dispatch.cpp
@@ -57,12 +58,14 @@ add_library(matloom_internal STATIC
   src/runtime/two_steps.cpp
   src/core/allocator.cpp
   src/core/checks.cpp
+  src/core/contraction.cpp
   src/core/describe.cpp
   src/core/dtype.cpp
   src/core/encoding.cpp
   src/core/fail.cpp
   src/core/overlap.cpp
-  src/core/problem.cpp)
+  src/core/problem.cpp
+  src/core/subscripts.cpp)
 target_include_directories(matloom_internal PUBLIC include src)
 target_compile_definitions(matloom_internal PUBLIC MATLOOM_VERSION="${PROJECT_VERSION}")
 # Whether a multiply and an add are fused changes bits, so it is never left to the compiler.

@@ -80,10 +80,22 @@ class Case:
     form: Form = "plain"
     inputs: Inputs = "normal"
     matrix: Matrix | None = None  # makes A sparse
+    subscripts: str = ""  # makes it a contraction
     entries: int = field(default=0, compare=False)  # known once the matrix has been read
 
     @property
+    def terms(self) -> list[str]:
+        """A contraction's indices of A, B and C."""
+        return re.split(",|->", self.subscripts)
+
+    @property
+    def extents(self) -> dict[str, int]:
+        return dict(zip("".join(self.terms[:2]), self.a + self.b, strict=True))
+
+    @property
     def c(self) -> Shape:
+        if self.subscripts:
+            return tuple(self.extents[x] for x in self.terms[2])
         columns = self.b[-1:] if len(self.b) > 1 else ()
         if self.form == "swiglu":
             columns = (self.b[-1] // 2,)
@@ -115,6 +127,8 @@ class Case:
         )
         if self.form == "swiglu":
             terms *= 2
+        if self.subscripts:
+            terms = math.prod(self.extents.values())
         return 2 * terms * math.prod(2 if x.startswith("c") else 1 for x in self.types[:2])
 
     @property
@@ -162,7 +176,9 @@ class Family:
     title: str
     cases: list[Case]
     comparisons: list[Comparison]
-    interface: Literal["c++", "blas", "python", "tensors", "layers", "torch", "sycl", "cuda"] = "c++"
+    interface: Literal[
+        "c++", "blas", "python", "tensors", "layers", "einsum", "torch", "sycl", "cuda"
+    ] = "c++"
     requires: str | None = None
     isa: str | None = None
     serial: bool = False
@@ -216,6 +232,9 @@ def _shapes(table: dict[str, Any], item_bytes: int) -> Iterator[tuple[str, Shape
 
 def expand(table: dict[str, Any]) -> Iterator[Case]:
     """The cases that one `cases` table stands for."""
+    if "contractions" in table:
+        yield from expand_contractions(table)
+        return
     for text in table["types"]:
         types = _types(text)
         for (shape, a, b, steps), layout, form, inputs in itertools.product(
@@ -227,6 +246,18 @@ def expand(table: dict[str, Any]) -> Iterator[Case]:
             words = (text, shape, layout, "" if form == "plain" else form, inputs)
             name = " ".join(filter(None, words))
             yield Case(name, types, a, b, layout or "rrr", steps, form, inputs or "normal")
+
+
+def expand_contractions(table: dict[str, Any]) -> Iterator[Case]:
+    """The cases that a table of `contractions` stands for."""
+    for text, name in itertools.product(table["types"], table["contractions"]):
+        c, a, b = terms = [x[::-1] for x in name.split("-")]
+        elements = table["largest_mib"] * 2**20 / DTYPES["f64"].itemsize
+        side = elements ** (1 / max(map(len, terms)))
+        extents = dict.fromkeys(a + b, max(4 * round(side / 4), 4))
+        extents |= {x[-1]: 24 * math.ceil(side / 24) for x in terms} | table.get("extents", {})
+        shapes = (tuple(extents[x] for x in term) for term in (a, b))
+        yield Case(f"{text} {name}", _types(text), *shapes, subscripts=f"{a},{b}->{c}")
 
 
 def expand_sparse(table: dict[str, Any], matrices: Sequence[Matrix]) -> Iterator[Case]:

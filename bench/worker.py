@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bench import peers, timing
+from bench.contraction_workload import ContractionWorkload
 from bench.families import Case, Family
 from bench.gpu import Gpu
 from bench.gpu_eager import EagerRace
@@ -108,6 +109,8 @@ class Worker:
     def _workload(self, case: Case) -> Workload:
         if case.matrix:
             return SparseWorkload(case)
+        if case.subscripts:
+            return ContractionWorkload(case)
         if case.bits:
             return QuantisedWorkload(case)
         if case.form == "grouped":

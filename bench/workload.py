@@ -182,10 +182,15 @@ class Workload:
 
     def _product(self, columns: Array) -> tuple[Array, Array]:
         """The same for A @ B, in the sampled rows and these columns."""
-        a, b, c = self._batches()
+        a, b, _ = self._batches()
         items, rows, _ = (index.ravel() for index in self._indices)
         left = a[items[:, None], rows]
         right = b.swapaxes(1, 2)[self._items_of_b(items)[:, None], columns]
+        return self._dots(left, right)
+
+    def _dots(self, left: Array, right: Array) -> tuple[Array, Array]:
+        """The same for each row of `left` times each of `right`, item by item."""
+        c = self.c
         if not self._inexact:
             exact = np.einsum("bik,bjk->bij", left, right, dtype=np.int64)
             return exact.astype(c.dtype), np.zeros(())
@@ -201,5 +206,5 @@ class Workload:
         # norms / sqrt(K) when signs are random and near the result when they agree.
         left_norm, right_norm = (np.linalg.norm(x, axis=2) for x in (left, right))
         norms = left_norm[:, :, None] * right_norm[:, None, :]
-        walk = norms + math.sqrt(a.shape[2]) * np.abs(expected)
+        walk = norms + math.sqrt(left.shape[2]) * np.abs(expected)
         return expected, 4 * sum_eps * walk + result_eps * np.abs(expected)

@@ -29,6 +29,7 @@ set_source_files_properties(support/fixture.cpp PROPERTIES COMPILE_OPTIONS -O0 S
 add_executable(matloom_tests
   conformance/bf16_test.cpp
   conformance/components_test.cpp
+  conformance/contractions_test.cpp
   conformance/encodings_test.cpp
   conformance/gpu_bits_test.cpp
   conformance/gpu_long_sums_test.cpp

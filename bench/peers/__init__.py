@@ -8,6 +8,7 @@ from bench.native import Libraries
 from bench.peers import (
     blas,
     compiled,
+    contractions,
     layers,
     onednn,
     ours,
@@ -57,9 +58,17 @@ LAYER_LOADERS: Loaders = [
     ("oneDNN", layers.PackedOneDnn),
     ("ONNX Runtime", layers.OnnxRuntime),
 ]
+CONTRACTION_LOADERS: Loaders = [
+    (contractions.Product.name, contractions.Product),
+    ("NumPy", contractions.NumPy),
+    ("pytblis", contractions.Tblis),
+    ("PyTorch", contractions.PyTorch),
+]
 
 
 def loaders(family: Family) -> Loaders:
+    if family.interface == "einsum":
+        return CONTRACTION_LOADERS
     if family.interface == "layers":
         return LAYER_LOADERS
     return SPARSE_LOADERS if family.sparse else LOADERS
@@ -76,6 +85,8 @@ def matloom_loader(family: Family) -> Callable[[Libraries], Peer]:
         return python.Tensors
     if family.interface == "layers":
         return layers.Matloom
+    if family.interface == "einsum":
+        return contractions.Matloom
     if family.interface == "torch":
         return python.OnTensors
     if family.interface == "python":

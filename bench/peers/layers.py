@@ -117,7 +117,9 @@ class OnnxRuntime:
         q = (work.q.T.view(np.uint8) + 2 ** (bits - 1)).reshape(n, k // QUANTISED_GROUP, -1)
         arrays = {"q": q[..., ::2] | q[..., 1::2] << 4 if bits == 4 else q, "scales": work.scales.T}
         facts = {"K": k, "N": n, "bits": bits, "block_size": QUANTISED_GROUP, "accuracy_level": 1}
-        node = helper.make_node("MatMulNBits", ["x", *arrays], ["y"], domain="com.microsoft", **facts)
+        node = helper.make_node(
+            "MatMulNBits", ["x", *arrays], ["y"], domain="com.microsoft", **facts
+        )
         x, y = (
             [helper.make_tensor_value_info(name, self.onnx.TensorProto.FLOAT, array.shape)]
             for name, array in (("x", work.a), ("y", work.c))
@@ -125,4 +127,6 @@ class OnnxRuntime:
         constants = [self.onnx.numpy_helper.from_array(a, name) for name, a in arrays.items()]
         graph = helper.make_graph([node], "layer", x, y, constants)
         sets = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
-        return bytes(helper.make_model(graph, opset_imports=sets, ir_version=10).SerializeToString())
+        return bytes(
+            helper.make_model(graph, opset_imports=sets, ir_version=10).SerializeToString()
+        )

@@ -71,7 +71,10 @@ CASES = [
     _program("kmeans", "NumPy"),
     _program("finite_elements", "NumPy"),
     _program("coupled_cluster", "NumPy"),
-    *(_converted(x, "convert") for x in ("gpt2_prompt", "gpt2_tokens", "minilm_f32", "minilm_bf16")),
+    *(
+        _converted(x, "convert")
+        for x in ("gpt2_prompt", "gpt2_tokens", "minilm_f32", "minilm_bf16")
+    ),
     _converted("gpt2_tokens", "int8", kind="OnGrid"),
     _converted("experts", "grouped", devices=("cpu", "cuda")),
     *(

@@ -29,7 +29,9 @@ def _group_experts(program: Any) -> None:
         ends, tokens = torch.searchsorted(experts, numbers, right=True), order // block.active
         hidden = matloom.grouped_matmul(x[tokens], first, ends, activation="swiglu")
         hidden *= scores.softmax(-1).flatten()[order, None]
-        return torch.zeros_like(x).index_add_(0, tokens, matloom.grouped_matmul(hidden, second, ends))
+        return torch.zeros_like(x).index_add_(
+            0, tokens, matloom.grouped_matmul(hidden, second, ends)
+        )
 
     program.block = forward
 

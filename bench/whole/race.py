@@ -152,7 +152,9 @@ class Race:
             # On a CPU, warming up all at once would set their threads against each other.
             for some in [[x] for x in names] if self.options["device"] == "cpu" else [names]:
                 heat.ask(some, "time")
-            times = _time(heat, self.rounds * (1 if case.group in (PROGRAMS, LAYERS) else LOOP_ROUNDS))
+            times = _time(
+                heat, self.rounds * (1 if case.group in (PROGRAMS, LAYERS) else LOOP_ROUNDS)
+            )
         row = {
             "case": case.name,
             "group": case.group,

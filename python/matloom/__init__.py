@@ -7,12 +7,14 @@ from matloom._accelerate import accelerate
 from matloom._core import (
     Event,
     __version__,
+    einsum,
     explain,
     get_num_threads,
     grouped_matmul,
     matmul,
     set_num_threads,
 )
+from matloom._einsum import tensordot, transpose
 from matloom._packed import PackedMatrix
 from matloom._queue import Queue
 from matloom._sparse import SparseMatrix
@@ -27,13 +29,16 @@ __all__ = [
     "__version__",
     "accelerate",
     "default_tile",
+    "einsum",
     "explain",
     "get_num_threads",
     "grouped_matmul",
     "matmul",
     "set_num_threads",
+    "tensordot",
     "tile_shapes",
     "tile_supported",
+    "transpose",
 ]
 
 if _typing.TYPE_CHECKING:

@@ -1,6 +1,9 @@
 // The arguments of `matmul` and `explain`, as Python passes them.
 #pragma once
 
+#include <optional>
+#include <string_view>
+
 #include "interpreter.hpp"
 
 namespace matloom::python {
@@ -14,7 +17,8 @@ struct Arguments {
   nb::handle alpha, beta;  ///< null if they were not given
   nb::handle bias = Py_None;
   nb::handle scale_a = Py_None, scale_b = Py_None;
-  nb::handle offsets;  ///< null but in `grouped_matmul`
+  nb::handle offsets;                          ///< null but in `grouped_matmul`
+  std::optional<std::string_view> subscripts;  ///< of a step of `einsum`
   Activation activation = Activation::none;
   Precision precision = Precision::full;
   Options::Backend backend = Options::Backend::native;

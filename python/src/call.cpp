@@ -4,7 +4,9 @@
 
 #include "arrays/numpy.hpp"
 #include "core/checks.hpp"
+#include "core/contraction.hpp"
 #include "core/fail.hpp"
+#include "core/subscripts.hpp"
 #include "cpu/watch.hpp"
 #include "matloom/matloom.hpp"
 #include "packed.hpp"
@@ -101,12 +103,12 @@ bool is_long_long(const Arguments& arguments, const Array& a, const Array& b) {
   });
 }
 
-/// As a ufunc does: the subclass of the highest priority wraps the result.
+/// As a ufunc does: the subclass of the highest priority wraps the result. `einsum` is none.
 nb::object wrap_for_numpy(nb::object result, const Arguments& arguments) {
   const bool as_scalar = arguments.as_scalar && PyArray_NDIM(as_array(result)) == 0;
   nb::handle leader;
   for (const nb::handle x : {arguments.a, arguments.b}) {
-    if (PyArray_CheckExact(x.ptr()) || !PyArray_Check(x.ptr())) continue;
+    if (arguments.subscripts || PyArray_CheckExact(x.ptr()) || !PyArray_Check(x.ptr())) continue;
     if (!leader || PyArray_GetPriority(x.ptr(), 0) > PyArray_GetPriority(leader.ptr(), 0))
       leader = x;
   }
@@ -118,18 +120,48 @@ nb::object wrap_for_numpy(nb::object result, const Arguments& arguments) {
 
 }  // namespace
 
-Call::Call(const Arguments& arguments) : arguments_(arguments) {
-  read("A", arguments.a, Use::input, a);
-  read("B", arguments.b, Use::input, b);
+void read_for_einsum(const char* what, nb::handle value, Array& x) {
+  // NumPy's arrays have no lazy flags to lose.
+  read(what, value, &library_of(value) == &numpy_library() ? Use::plain : Use::input, x);
+  if (x.library == &packed_library()) refuse_packed(what);
+  if (x.sparse) refuse_as_dense(what, value);
+}
+
+void Call::read_inputs() {
+  if (arguments_.subscripts) {
+    read_for_einsum("operand 0", arguments_.a, a);
+    return read_for_einsum("operand 1", arguments_.b, b);
+  }
+  read("A", arguments_.a, Use::input, a);
+  read("B", arguments_.b, Use::input, b);
   if (a.library == &packed_library()) refuse_packed("A");
   if (a.sparse && b.library == &packed_library()) refuse_packed("B");
-  if (arguments.offsets && (a.sparse || b.sparse))
-    refuse_as_dense(a.sparse ? "x" : "w", a.sparse ? arguments.a : arguments.b);
+  if (arguments_.offsets && (a.sparse || b.sparse))
+    refuse_as_dense(a.sparse ? "x" : "w", a.sparse ? arguments_.a : arguments_.b);
   if (a.sparse && b.sparse) {
     fail(Error::Kind::type,
          "A and B are both sparse, and matloom has no sparse times sparse product: "
          "make one of them dense, with toarray() or PyTorch's to_dense()");
   }
+}
+
+void Call::find_shape() {
+  if (!arguments_.subscripts) {
+    shape_ = (arguments_.offsets ? grouped_shape : result_shape)(a.view.shape, b.view.shape,
+                                                                 options.activation);
+    return;
+  }
+  std::array<Term, 2> terms{{{&a.view.shape, {}}, {&b.view.shape, {}}}};
+  const Subscripts subscripts = read_subscripts(*arguments_.subscripts, terms);
+  shape_ = subscripts.result_shape();
+  const double depth = subscripts.multiply_adds / std::max(elements_of(shape_), 1.0);
+  Output& outline = outline_.emplace().view;
+  outline.dtype = a.view.dtype;
+  outline.shape = {2, static_cast<Index>(std::min(depth, 0x1p62))};
+}
+
+Call::Call(const Arguments& arguments) : arguments_(arguments) {
+  read_inputs();
   if (has_out()) read("out", arguments.out, Use::output, c);
   const std::array<Named, 3> operands{{{"A", &a}, {"B", &b}, {"out", &c}}};
   leader_ = &leader_of({operands.data(), has_out() ? 3U : 2U});
@@ -162,8 +194,7 @@ Call::Call(const Arguments& arguments) : arguments_(arguments) {
   options.backend = arguments.backend;
   options.stream = stream_of(*leader_);
 
-  shape_ = (arguments.offsets ? grouped_shape : result_shape)(a.view.shape, b.view.shape,
-                                                              options.activation);
+  find_shape();
   if (has_out()) add_leading_ones(c.view, shape_);
 }
 
@@ -244,6 +275,8 @@ Options Call::signed_options(Options settings) {
 void Call::multiply(const Array& x, const Array& y, const Output& z, nb::handle z_owner,
                     const Options& settings) const {
   const auto product = [&] {
+    if (arguments_.subscripts && &x == &a)
+      return contract(*arguments_.subscripts, x.view, y.view, z, settings);
     if (arguments_.offsets) return grouped_matmul(x.view, y.view, others.back().view, z, settings);
     visit_inputs(x, y,
                  [&](const auto& left, const auto& right) { matmul(left, right, z, settings); });
@@ -257,8 +290,8 @@ void Call::multiply(const Array& x, const Array& y, const Output& z, nb::handle 
                             other(1), other(2), other(3)},
                            std::cref(product));
   }
-  const cpu::UsingTeam threads(library->team(x, y, z));
-  if (work_of(x, y, z) < gil_release_work) return product();
+  const cpu::UsingTeam threads(library->team(as_matrix(x), as_matrix(y), z));
+  if (work_of(as_matrix(x), y, z) < gil_release_work) return product();
   const ReleasedGil released;
   const cpu::Watch watch(handler_raises);
   product();
@@ -335,14 +368,19 @@ std::string Call::explain() {
     void* const nowhere = reinterpret_cast<void*>(Index{1} << 60);  // NOLINT(*-no-int-to-ptr)
     target = {nowhere, result_type_, shape, detail::row_major_strides(shape), a.view.device};
   }
-  const cpu::UsingTeam threads(target.device == Device::cpu() ? library->team(a, b, target)
-                                                              : nullptr);
+  const cpu::UsingTeam threads(
+      target.device == Device::cpu() ? library->team(as_matrix(a), as_matrix(b), target) : nullptr);
   const Options settings = casts && !arguments_.is_layer() ? unscaled(options) : options;
-  std::string report = visit_inputs(a, b, [&](const auto& left, const auto& right) {
+  const auto describe = [&](const auto& problem) {
     const ReleasedGil released;
-    const auto problem = make_problem(left, right, target, settings);
     return matloom::explain(backend_for(target.device, settings.backend), problem).describe();
-  });
+  };
+  std::string report =
+      arguments_.subscripts
+          ? describe(make_contraction(*arguments_.subscripts, a.view, b.view, target, settings))
+          : visit_inputs(a, b, [&](const auto& left, const auto& right) {
+              return describe(make_problem(left, right, target, settings));
+            });
   if (!casts) return report;
   return text(report, "\nthen:      a temporary ", long_name(result_type_), " result is cast to ",
               long_name(c.view.dtype));

@@ -17,6 +17,9 @@ auto visit_inputs(const Array& a, const Array& b, Visitor visit) {
   return visit(a.view, b.view);
 }
 
+/// Reads a dense operand, which may have no axes.
+void read_for_einsum(const char* what, nb::handle value, Array& x);
+
 /// A call whose arguments have been read and checked.
 class Call {
  public:
@@ -51,11 +54,16 @@ class Call {
   void multiply(const Array& x, const Array& y, const Output& z, nb::handle z_owner,
                 const Options& settings) const;
   void multiply_and_cast();
+  void read_inputs();
+  void find_shape();
+  /// What the choices of threads take an input for.
+  [[nodiscard]] const Array& as_matrix(const Array& x) const { return outline_ ? *outline_ : x; }
 
   const Arguments& arguments_;
   const Array* leader_;  ///< one of `a`, `b` and `c`
   DType result_type_;
   Dims shape_;
+  std::optional<Array> outline_;  ///< for a contraction: a matrix whose rows have as many terms
   nb::object alpha_owner_, beta_owner_, negated_alpha_;
   bool read_an_array_ = false;  ///< for alpha or beta
 };

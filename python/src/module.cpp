@@ -10,6 +10,7 @@
 #include "core/problem.hpp"
 #include "cpu/machine.hpp"
 #include "devices.hpp"
+#include "einsum.hpp"
 #include "matloom/matloom.hpp"
 #include "packed.hpp"
 #include "prepared.hpp"
@@ -39,7 +40,8 @@ PyObject* call_matmul(PyObject* /*module*/, PyObject* const* args, Py_ssize_t co
 
 PyObject* call_explain(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
                        PyObject* keywords) {
-  return guarded([&] {
+  return guarded([&]() -> nb::object {
+    if (count > 0 && PyUnicode_Check(args[0])) return explain_einsum(args, count, keywords);
     const Arguments arguments = parse_arguments("explain", args, count, keywords);
     return nb::str(Call(arguments).explain().c_str());
   });
@@ -125,7 +127,7 @@ constexpr const char* explain_doc =
 
 Say what matmul would do with these arguments: the problem, the route and the
 workspace. Nothing is multiplied and no result is allocated. The wording is for
-people.)";
+people. If the first argument is a string of subscripts, it says the same of einsum.)";
 
 void translate(const std::exception_ptr& failure, void* /*payload*/) {
   try {
@@ -159,6 +161,7 @@ void define(nb::module_& module) {
   add_devices(module);
   add_types(module);
   add_raw_arrays(module);
+  add_einsum(module);
   add_packed(module);
   add_prepared(module);
   add_queues(module);

@@ -135,6 +135,7 @@ DType element_type(const char* what, nb::handle dtype) {
 std::optional<DType> requested_type(const char* what, nb::handle dtype) {
   if (dtype.is_none()) return std::nullopt;
   if (is_torch_type(dtype)) return element_type(what, dtype);
+  if (PyLong_Check(dtype.ptr()) && nb::isinstance<DType>(dtype)) return nb::cast<DType>(dtype);
   need_numpy();
   const bool is_class =
       PyType_Check(dtype.ptr()) &&
@@ -183,6 +184,7 @@ void add_types(nb::module_& module) {
   nb::enum_<DType> types(module, "DType", nb::is_arithmetic());
   for (int i = 0; i < input_dtype_count; ++i) types.value(spellings[i].name, static_cast<DType>(i));
   module.def("short_name", [](DType type) { return name_of(type); });
+  module.def("size_of", [](DType type) { return size_of(type); });
   module.def("is_exact", [](DType type) { return kind_of(type) <= Kind::integer; });
   module.def("is_complex", [](DType type) { return is_complex(type); });
   module.def("arithmetic_type", [](DType inputs, DType result) {

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "core/fail.hpp"
+#include "cpu/contraction/driver.hpp"
 #include "cpu/copy.hpp"
 #include "cpu/costs.hpp"
 #include "cpu/dense/components.hpp"
@@ -89,6 +90,10 @@ class CpuBackend final : public Backend {
     if (p.groups) return std::make_unique<GroupsPlan>(p, m, force_);
     if (suits_components(p, *m.isa)) return std::make_unique<ComponentsPlan>(p, m, force_);
     return std::make_unique<KeptPlan>(p, m, force_);
+  }
+  [[nodiscard]] std::unique_ptr<BackendPlan> prepare_contraction(
+      const Contraction& x) const override {
+    return plan_contraction(x, machine(), force_);
   }
 
   void multiply(const SparseProblem& p) const override { multiply_sparse(p, machine()); }

@@ -2,6 +2,7 @@
 # made at run time.
 set(cpu_dir ${CMAKE_CURRENT_LIST_DIR})
 foreach(name backend caches convert copy formats machine packed scratch store watch
+    contraction/boxes contraction/driver contraction/slices
     dense/blocked dense/blocking dense/components dense/decoder dense/groups
     dense/pack dense/partition dense/planner dense/small
     dense/small_planner dense/strip dense/summary

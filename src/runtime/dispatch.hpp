@@ -12,6 +12,7 @@ namespace matloom {
 /// Skips an empty C, and first copies any input that C overlaps.
 void dispatch(const Backend& backend, const Problem& problem);
 void dispatch(const Backend& backend, const SparseProblem& problem);
+void dispatch(const Backend& backend, const Contraction& contraction);
 
 struct Explanation {
   std::string problem;
@@ -24,5 +25,6 @@ struct Explanation {
 /// What `dispatch` would do. Touches no operand.
 Explanation explain(const Backend& backend, const Problem& problem);
 Explanation explain(const Backend& backend, const SparseProblem& problem);
+Explanation explain(const Backend& backend, const Contraction& contraction);
 
 }  // namespace matloom

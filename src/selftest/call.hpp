@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "matloom/options.hpp"
 #include "matloom/sparse.hpp"
@@ -19,7 +20,7 @@ struct Types {
   constexpr Types(DType left, DType right, DType result) : a(left), b(right), c(result) {}
 };
 
-/// The arrays of a call whose operands are not plain; see encoded.hpp.
+/// The arrays of a call whose operands are not plain; see encoded.hpp and tensors.hpp.
 struct Given {
   Array a;
   Array b;
@@ -28,6 +29,7 @@ struct Given {
   std::optional<Array> scale_a;
   std::optional<Array> scale_b;
   std::optional<Array> offsets;  ///< of a grouped product
+  std::string subscripts{};      ///< of a contraction
 };
 
 struct Call {

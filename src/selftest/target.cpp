@@ -2,6 +2,7 @@
 
 #include <functional>
 
+#include "core/contraction.hpp"
 #include "core/fail.hpp"
 #include "selftest/mirror.hpp"
 #include "selftest/sparse_array.hpp"
@@ -25,6 +26,8 @@ auto with_problem(const Call& call, Place place, Use use) {
     if (given->scale_a) options.scale_a = place(*given->scale_a);
     if (given->scale_b) options.scale_b = place(*given->scale_b);
     const Operand &a = place(given->a), &b = place(given->b);
+    if (!given->subscripts.empty())
+      return use(make_contraction(given->subscripts, a, b, c, options));
     return use(given->offsets ? make_grouped_problem(a, b, place(*given->offsets), c, options)
                               : make_problem(a, b, c, options));
   }

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from bench import timing
+from bench.contraction_workload import ContractionWorkload
 from bench.families import expand
 from bench.layer_workload import GroupedWorkload, QuantisedWorkload
 from bench.timing import OURS, Contender
@@ -58,11 +59,26 @@ def test_quantised_weights_are_their_integers_times_their_scales(form):
 
 def test_a_row_in_the_wrong_group_is_wrong():
     operands = [{"a": [40, 6], "b": [3, 6, 5]}]
-    work = GroupedWorkload(next(expand({"types": ["f32"], "operands": operands, "forms": ["grouped"]})))
-    for rows, results, w in zip(*(np.split(x, work.ends[:2]) for x in (work.a, work.c)), work.b, strict=True):
+    work = GroupedWorkload(
+        next(expand({"types": ["f32"], "operands": operands, "forms": ["grouped"]}))
+    )
+    for rows, results, w in zip(
+        *(np.split(x, work.ends[:2]) for x in (work.a, work.c)), work.b, strict=True
+    ):
         results[:] = rows @ w
     assert work.fault() is None
     work.c[work.ends[0]] = work.a[work.ends[0]] @ work.b[0]
+    assert work.fault()
+
+
+def test_a_contraction_with_two_axes_exchanged_is_wrong():
+    table = {"types": ["f64"], "contractions": ["ijk-ilk-jl"], "largest_mib": 0.01}
+    (case,) = expand(table)
+    assert (case.subscripts, case.c, case.operations) == ("kli,lj->kji", (12, 24, 24), 2 * 288**2)
+    work = ContractionWorkload(case)
+    work.c[...] = np.einsum(case.subscripts, work.a, work.b)
+    assert work.fault(whole=True) is None
+    work.c[...] = work.c.swapaxes(1, 2).copy()
     assert work.fault()
 
 

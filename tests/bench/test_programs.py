@@ -71,7 +71,9 @@ def test_a_converted_program_passes_its_check(import_twin, monkeypatch, case):
     torch = pytest.importorskip("torch")
     monkeypatch.setattr(twins.explicit, "linear", torch.nn.Linear)
     monkeypatch.setattr(twins.explicit, "matmul", operator.matmul, raising=False)
-    program = getattr(import_twin(case.module), case.kind)(import_twin("_script").Options(small=True))
+    program = getattr(import_twin(case.module), case.kind)(
+        import_twin("_script").Options(small=True)
+    )
     expected = program.expected()
     importlib.import_module("bench.whole.conversions").CONVERSIONS[case.conversion](program)
     with torch.utils.flop_counter.FlopCounterMode(display=False) as counter:

@@ -24,6 +24,20 @@ def import_dpnp():
     return pytest.importorskip("dpnp")
 
 
+def libraries():
+    """Each parameter is a function that gives two more: to a library's array, and back to NumPy."""
+
+    def torch_on(device):
+        torch = pytest.importorskip("torch")
+        return lambda x: torch.from_numpy(x).to(device), lambda x: x.cpu().numpy()
+
+    yield pytest.param(lambda: (np.asarray, np.asarray), id="numpy")
+    yield pytest.param(lambda: torch_on("cpu"), id="torch")
+    yield pytest.param(lambda: torch_on("cuda"), id="torch-cuda", marks=needs_gpu)
+    yield pytest.param(lambda: (pytest.importorskip("jax.numpy").asarray, np.asarray), id="jax")
+    yield pytest.param(lambda: (import_dpnp().asarray, lambda x: x.asnumpy()), id="dpnp")
+
+
 def values(rng, shape, dtype=np.float64):
     """Whole numbers so small that every floating-point sum of their products is exact."""
     dtype = np.dtype(dtype)

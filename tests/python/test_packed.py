@@ -11,7 +11,7 @@ import scipy.sparse
 
 import matloom
 from matloom import PackedMatrix
-from support import TYPES, assert_same, import_dpnp, needs_gpu, values
+from support import TYPES, assert_same, libraries, values
 
 SAVED = Path(__file__).with_name("data") / "packed_matrices_format_1.pickle"
 QUANTISED = ["int8", "int4"]
@@ -25,7 +25,12 @@ def normal(rng, *shape):
 def test_it_holds_any_type_exactly(rng, dtype):
     x, w = values(rng, (5, 9), np.float64).astype(dtype), values(rng, (9, 21)).astype(dtype)
     packed = PackedMatrix(w)
-    assert (packed.shape, packed.dtype, packed.quantize, packed.group) == (w.shape, dtype, None, None)
+    assert (packed.shape, packed.dtype, packed.quantize, packed.group) == (
+        w.shape,
+        dtype,
+        None,
+        None,
+    )
     assert_same(packed.dequantize(), w)
     assert_same(x @ packed, matloom.matmul(x, w))
 
@@ -77,7 +82,9 @@ def test_quantised_weights_take_the_type_of_x(rng, dtype):
     result, eps = x @ packed, float(ml_dtypes.finfo(dtype).eps)
     assert result.dtype == dtype
     exact, weights = x.astype(float), packed.dequantize()
-    assert (abs(result.astype(float) - exact @ weights) <= 4 * eps * abs(exact) @ abs(weights)).all()
+    assert (
+        abs(result.astype(float) - exact @ weights) <= 4 * eps * abs(exact) @ abs(weights)
+    ).all()
 
 
 def test_a_whole_layer_and_a_queue(rng):
@@ -135,17 +142,6 @@ def test_refusals(rng):
         with pytest.raises(kind, match=words):
             call()
     assert (out == 7).all()
-
-
-def libraries():
-    def torch_on(device):
-        torch = pytest.importorskip("torch")
-        return lambda x: torch.from_numpy(x).to(device), lambda x: x.cpu().numpy()
-
-    yield pytest.param(lambda: torch_on("cpu"), id="torch")
-    yield pytest.param(lambda: torch_on("cuda"), id="torch-cuda", marks=needs_gpu)
-    yield pytest.param(lambda: (pytest.importorskip("jax.numpy").asarray, np.asarray), id="jax")
-    yield pytest.param(lambda: (import_dpnp().asarray, lambda x: x.asnumpy()), id="dpnp")
 
 
 @pytest.mark.parametrize("library", list(libraries()))

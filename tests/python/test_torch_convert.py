@@ -41,7 +41,11 @@ def model(request):
 
 def test_it_changes_the_model_in_place_and_frees_the_weights(x):
     model = network()
-    expected, state, weight = model(x), copy.deepcopy(model.state_dict()), weakref.ref(model[0].weight)
+    expected, state, weight = (
+        model(x),
+        copy.deepcopy(model.state_dict()),
+        weakref.ref(model[0].weight),
+    )
     expected = expected.detach()
     assert convert(model) is model
     assert weight() is None
@@ -53,7 +57,9 @@ def test_it_changes_the_model_in_place_and_frees_the_weights(x):
 
 def test_gradients_reach_the_inputs(model, x):
     x.requires_grad_()
-    ours, theirs = (torch.autograd.grad(y(x).square().sum(), x) for y in (model, unconverted(model)))
+    ours, theirs = (
+        torch.autograd.grad(y(x).square().sum(), x) for y in (model, unconverted(model))
+    )
     close(ours, theirs)
 
 

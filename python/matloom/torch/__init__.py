@@ -5,7 +5,16 @@ from matloom import _extras
 _extras.require("torch", extra="torch")
 
 from matloom.torch._converted import PackedConv1D, PackedLinear, convert  # noqa: E402
+from matloom.torch._einsum import einsum  # noqa: E402
 from matloom.torch._function import matmul  # noqa: E402
 from matloom.torch._layers import grouped_matmul, linear  # noqa: E402
 
-__all__ = ["PackedConv1D", "PackedLinear", "convert", "grouped_matmul", "linear", "matmul"]
+__all__ = [
+    "PackedConv1D",
+    "PackedLinear",
+    "convert",
+    "einsum",
+    "grouped_matmul",
+    "linear",
+    "matmul",
+]

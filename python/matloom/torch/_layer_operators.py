@@ -12,7 +12,7 @@ from torch.utils import flop_counter
 
 from matloom import _core
 from matloom._packed import Facts
-from matloom.torch._operator import LIBRARY
+from matloom.torch._operator import LIBRARY, define
 
 Numbers = Sequence[int] | None
 
@@ -74,23 +74,15 @@ def _outer(x: Any, y: Any, offsets: Any) -> Any:
     return result
 
 
-def _define(name: str, schema: str, kernel: Any, fake: Any, *tags: Any) -> Any:
-    LIBRARY.define(f"{name}({schema}) -> Tensor", tags=(torch.Tag.pt2_compliant_tag, *tags))
-    LIBRARY.impl(name, torch.compiler.disable(kernel), "CompositeExplicitAutograd")
-    operator = getattr(torch.ops.matloom, name).default
-    torch.library.register_fake(operator, fake, lib=LIBRARY)
-    return operator
-
-
-LAYER = _define(
+LAYER = define(
     "layer",
     "Tensor x, Tensor w, int[]? facts, Tensor? offsets, Tensor? bias, str? activation, "
     "ScalarType? out_dtype",
     _layer,
     _fake_layer,
 )
-DEQUANTIZE = _define("dequantize", "Tensor memory, int[] facts", _dequantize, _fake_dequantize)
-OUTER = _define(
+DEQUANTIZE = define("dequantize", "Tensor memory, int[] facts", _dequantize, _fake_dequantize)
+OUTER = define(
     "grouped_outer",
     "Tensor x, Tensor y, Tensor offsets",
     _outer,

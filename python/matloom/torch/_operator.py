@@ -29,6 +29,15 @@ class Call(NamedTuple):
 LIBRARY = torch.library.Library("matloom", "DEF")
 
 
+def define(name: str, schema: str, kernel: Any, fake: Any, *tags: Any) -> Any:
+    """Adds an operator that gives one new tensor, and has one kernel for all devices."""
+    LIBRARY.define(f"{name}({schema}) -> Tensor", tags=(torch.Tag.pt2_compliant_tag, *tags))
+    LIBRARY.impl(name, torch.compiler.disable(kernel), "CompositeExplicitAutograd")
+    operator = getattr(torch.ops.matloom, name).default
+    torch.library.register_fake(operator, fake, lib=LIBRARY)
+    return operator
+
+
 def _matrix(handle: Any, transposed: bool) -> Any:
     return matrix_of(handle).T if transposed else matrix_of(handle)
 

@@ -30,7 +30,7 @@ nb::object multiply_in_view(const Arguments& x) {
   };
   if (!is_operand(x.a) || !is_operand(x.b) || !x.out.is_none() || !x.dtype.is_none() ||
       !is_number(x.alpha, 1) || !is_number(x.beta, 0) || x.is_layer() || x.is_scaled() ||
-      x.backend != Options::Backend::native) {
+      x.subscripts || x.backend != Options::Backend::native) {
     tracing.attr("refuse_if_recorded")();
     return {};
   }

@@ -448,6 +448,15 @@ void run(const BlockedPlan& plan, const Problem& problem) {
   if (plan.k_parts > 1) join_parts(shared);
 }
 
+void run_alone(const Plan& plan, const Problem& problem, std::byte* scratch) {
+  if (const auto* small = std::get_if<SmallPlan>(&plan)) {
+    for (Index task = 0; task < small->work.tasks; ++task) run_task(*small, problem, task, scratch);
+    return Watch::report(multiply_adds(problem));
+  }
+  const Shared shared(std::get<BlockedPlan>(plan), problem);
+  for (Index task = 0; task < shared.plan.work.tasks; ++task) shared(task, scratch);
+}
+
 void run(std::span<const Planned> products, int threads) {
   std::vector<Shared> all;
   std::vector<Index> ends;  // of each product's tasks

@@ -96,6 +96,12 @@ Plan make_plan(const Problem& problem, const Machine& machine, Force force);
 BlockedPlan plan_blocked(const Problem& problem, const Machine& machine, Force force,
                          bool may_cut_k);
 
+/// For a product that is one step of another route's task. K is not 0, and is not cut.
+Plan plan_alone(const Problem& problem, const Machine& machine, Force force);
+Index scratch_bytes(const Plan& plan);
+/// Runs all its tasks on this thread. They report to the `Watch`, which must expect them.
+void run_alone(const Plan& plan, const Problem& problem, std::byte* scratch);
+
 PlanSummary summarize(const Plan& plan);
 
 /// Empty where the problem is not one for the small route.
@@ -118,6 +124,7 @@ inline Index items_together(const BlockedPlan& plan, const Problem& p) {
 void arrange(Problem& problem, const BlockedPlan& plan);
 
 void run(const SmallPlan& plan, const Problem& problem);
+void run_task(const SmallPlan& plan, const Problem& problem, Index task, std::byte* scratch);
 void run(const BlockedPlan& plan, const Problem& problem);
 
 struct Planned {

@@ -243,6 +243,13 @@ void plan_arranged(BlockedPlan& plan, const Problem& p, const Machine& machine, 
   choose_blocking(plan, p, machine, force);
 }
 
+Plan choose_route(const Problem& p, const Machine& machine, Force force, bool may_cut_k) {
+  if ((force == Force::nothing || force == Force::small) && !is_encoded(p)) {
+    if (const auto plan = plan_small(p, machine, force)) return *plan;
+  }
+  return plan_blocked(p, machine, force, may_cut_k);
+}
+
 }  // namespace
 
 void arrange(Problem& p, const BlockedPlan& plan) {
@@ -255,10 +262,16 @@ void arrange(Problem& p, const BlockedPlan& plan) {
 
 Plan make_plan(const Problem& p, const Machine& machine, Force force) {
   if (p.k == 0) return ScalePlan{machine.isa, machine.threads};
-  if ((force == Force::nothing || force == Force::small) && !is_encoded(p)) {
-    if (const auto plan = plan_small(p, machine, force)) return *plan;
-  }
-  return plan_blocked(p, machine, force, true);
+  return choose_route(p, machine, force, true);
+}
+
+Plan plan_alone(const Problem& p, const Machine& machine, Force force) {
+  return choose_route(p, machine, force, false);
+}
+
+Index scratch_bytes(const Plan& plan) {
+  const auto* small = std::get_if<SmallPlan>(&plan);
+  return (small != nullptr ? small->work : std::get<BlockedPlan>(plan).work).scratch_bytes;
 }
 
 BlockedPlan plan_blocked(const Problem& p, const Machine& machine, Force force, bool may_cut_k) {

@@ -238,31 +238,35 @@ class Runner {
 
 }  // namespace
 
+void run_task(const SmallPlan& plan, const Problem& p, Index task, std::byte* scratch) {
+  const Index first = task * plan.task_items;
+  if (p.batch.empty()) {
+    const auto run_rows = [&](Index row, Index rows, Index count) {
+      if (rows == 0 || count == 0) return;
+      Runner(plan, p, {count, rows * p.a.row, 0, rows * p.c.row, 0, 0, 0}, rows, scratch)
+          .run({row * p.a.row, 0, row * p.c.row}, count, row);
+    };
+    if (plan.rows == p.m) return run_rows(0, p.m, 1);
+    const Index rows = std::min(plan.task_items * plan.rows, p.m - first * plan.rows);
+    run_rows(first * plan.rows, plan.rows, rows / plan.rows);
+    run_rows(first * plan.rows + round_down(rows, plan.rows), rows % plan.rows, 1);
+    return;
+  }
+  const BatchAxis& axis = p.batch.back();
+  Runner runner(plan, p, axis, p.m, scratch);
+  const Index last = std::min(batch_count(p.batch), first + plan.task_items);
+  for (Index item = first, count = 0; item < last; item += count) {
+    count = std::min(last - item, axis.extent - item % axis.extent);
+    runner.run(batch_offset(p.batch, item), count);
+  }
+}
+
 void run(const SmallPlan& plan, const Problem& p) {
   const bool long_enough = plan.work.tasks > plan.work.threads;
   if (long_enough) Watch::expect(multiply_adds(p));
   parallel_for(plan.work, [&](Index task, std::byte* scratch) {
     if (long_enough) Watch::report(multiply_adds(p) / static_cast<double>(plan.work.tasks));
-    const Index first = task * plan.task_items;
-    if (p.batch.empty()) {
-      const auto run_rows = [&](Index row, Index rows, Index count) {
-        if (rows == 0 || count == 0) return;
-        Runner(plan, p, {count, rows * p.a.row, 0, rows * p.c.row, 0, 0, 0}, rows, scratch)
-            .run({row * p.a.row, 0, row * p.c.row}, count, row);
-      };
-      if (plan.rows == p.m) return run_rows(0, p.m, 1);
-      const Index rows = std::min(plan.task_items * plan.rows, p.m - first * plan.rows);
-      run_rows(first * plan.rows, plan.rows, rows / plan.rows);
-      run_rows(first * plan.rows + round_down(rows, plan.rows), rows % plan.rows, 1);
-      return;
-    }
-    const BatchAxis& axis = p.batch.back();
-    Runner runner(plan, p, axis, p.m, scratch);
-    const Index last = std::min(batch_count(p.batch), first + plan.task_items);
-    for (Index item = first, count = 0; item < last; item += count) {
-      count = std::min(last - item, axis.extent - item % axis.extent);
-      runner.run(batch_offset(p.batch, item), count);
-    }
+    run_task(plan, p, task, scratch);
   });
 }
 

@@ -1,0 +1,111 @@
+"""Cuts an `einsum` of any number of operands into steps of one or two. NumPy chooses their order."""
+
+import functools
+import math
+import string
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from matloom import _core
+
+Shape = tuple[int, ...]
+
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+_MOST_SEARCHED = 5
+"""The operands up to which every order is tried. That takes milliseconds, once for each shape."""
+
+
+class Step(NamedTuple):
+    inputs: tuple[int, ...]  # the operands have the first numbers, and each step's result the next
+    terms: tuple[str, ...]  # with a letter for each axis
+    result: str
+    shape: Shape
+    multiply_adds: int
+
+    @property
+    def subscripts(self) -> str:
+        """For two operands. A single one is multiplied by a scalar."""
+        return f"{self.terms[0]},{''.join(self.terms[1:])}->{self.result}"
+
+
+def _spelled(sublist: Iterable[Any]) -> str:
+    def letter(index: Any) -> str:
+        if not hasattr(index, "__index__"):
+            raise TypeError(f"a list of subscripts holds integers and `...`, not {index!r}")
+        if not 0 <= index < len(_LETTERS):
+            raise ValueError(f"the subscript {index} is not between 0 and {len(_LETTERS) - 1}")
+        return str(_LETTERS[index])
+
+    return "".join("..." if x is Ellipsis else letter(x) for x in sublist)
+
+
+def split(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+    """The subscripts and the operands, also of a call that gives a list after each operand."""
+    if len(arguments) < 2:
+        raise ValueError("einsum needs subscripts and at least one operand")
+    if isinstance(arguments[0], str | bytes):
+        return np.str_(arguments[0]).item(), arguments[1:]
+    end = len(arguments) // 2 * 2
+    inputs = ",".join(map(_spelled, arguments[1:end:2]))
+    return inputs + "".join(f"->{_spelled(x)}" for x in arguments[end:]), arguments[:end:2]
+
+
+def hashable(optimize: Any) -> Any:
+    if not isinstance(optimize, list | tuple):
+        return optimize
+    return tuple(tuple(x) if isinstance(x, list) else x for x in optimize)
+
+
+def _path(terms: list[str], result: str, extents: dict[str, int], optimize: Any) -> list[Any]:
+    if len(terms) < 3:
+        return [range(len(terms))]
+    if optimize is None or isinstance(optimize, bool):
+        optimize = "optimal" if len(terms) <= _MOST_SEARCHED else "greedy"
+    if isinstance(optimize, str):
+        optimize = optimize, 2**62  # with less memory NumPy would stop short of pairs
+    outlines = (np.broadcast_to(False, [extents[x] for x in term]) for term in terms)
+    return np.einsum_path(f"{','.join(terms)}->{result}", *outlines, optimize=optimize)[0][1:]
+
+
+@functools.lru_cache(1024)
+def plan(subscripts: str, shapes: tuple[Shape, ...], optimize: Any = None) -> tuple[Step, ...]:
+    labels = _core.read_labels(subscripts, shapes)
+    used = sorted({x for term in labels for x in term})
+    spare = iter(x for number, x in enumerate(_LETTERS) if number not in used)
+    if len(used) > len(_LETTERS):
+        raise ValueError(f"{subscripts!r} has {len(used)} indices, of at most {len(_LETTERS)}")
+    letters = {x: _LETTERS[x] if x < len(_LETTERS) else next(spare) for x in used}
+    *terms, result = ("".join(letters[x] for x in term) for term in labels)
+    sizes, steps, live = list(shapes), [], list(range(len(terms)))
+
+    def extents_of(numbers: Iterable[int]) -> dict[str, int]:
+        pairs = [pair for x in numbers for pair in zip(terms[x], sizes[x], strict=True)]
+        return dict(pairs) | {index: extent for index, extent in pairs if extent != 1}
+
+    def contract(*inputs: int) -> int:
+        """Adds a step that sums every index that nothing else has, and gives its number."""
+        own, extents = [terms[x] for x in inputs], extents_of(inputs)
+        others = result + "".join(terms[x] for x in live if x not in inputs)
+        shared = [x for x in own[0] if x in own[-1]]
+        order = dict.fromkeys(x for x in (*shared, *own[0], *own[-1]) if x in others)
+        terms.append(result if len(live) == len(inputs) else "".join(order))
+        sizes.append(tuple(extents[x] for x in terms[-1]))
+        steps.append(Step(inputs, tuple(own), terms[-1], sizes[-1], math.prod(extents.values())))
+        live[:] = [*(x for x in live if x not in inputs), len(terms) - 1]
+        return live[-1]
+
+    # An index that only one operand has is summed before anything is multiplied.
+    waiting = list(live)
+    for place, number in enumerate(waiting if len(waiting) > 1 else ()):
+        if set(terms[number]) - set(result).union(*(terms[x] for x in live if x != number)):
+            waiting[place] = contract(number)
+    for places in _path([terms[x] for x in waiting], result, extents_of(waiting), optimize):
+        group = [waiting[x] for x in places]
+        waiting = [*(x for x in waiting if x not in group), functools.reduce(contract, group)]
+    if len(live) > 1:
+        raise ValueError(f"the path {optimize!r} leaves {len(live)} operands")
+    if not steps:
+        contract(0)
+    return tuple(steps)

@@ -1,0 +1,121 @@
+#include "cpu/contraction/slices.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "cpu/costs.hpp"
+
+namespace matloom::cpu {
+namespace {
+
+/// The roles of a matrix's rows and columns.
+std::pair<Role, Role> matrix_roles(Side side) {
+  return {side.lacks == Role::row ? Role::sum : Role::row,
+          side.lacks == Role::col ? Role::sum : Role::col};
+}
+
+/// A type of this size whose bits a `Converter` only copies.
+DType raw_type(int bytes) {
+  using enum DType;
+  return bytes == 1 ? u8 : bytes == 2 ? u16 : bytes == 4 ? u32 : bytes == 8 ? u64 : c128;
+}
+
+}  // namespace
+
+Dense::Dense(const BoxAxes& box, Side side, Index element_bytes) {
+  const auto [rows, cols] = matrix_roles(side);
+  row = box_extent(box, cols);
+  // An odd number of cache lines spreads a column over all of the cache's sets.
+  if (row * element_bytes >= 4 * cache_line)
+    row = (ceil_div(row * element_bytes, cache_line) | 1) * cache_line / element_bytes;
+  item = box_extent(box, rows) * row;
+  bytes = box_extent(box, Role::item) * item * element_bytes;
+}
+
+Slices::Slices(const BoxAxes& box, Side side, const Dense& dense) {
+  std::array<Index, 4> next{dense.item, 1, 1, 1};
+  next[static_cast<int>(matrix_roles(side).first)] = dense.row;
+  for (auto axis = box.rbegin(); axis != box.rend(); ++axis) {
+    if (axis->box == 1 || axis->role == side.lacks) continue;
+    Index& stride = next[static_cast<int>(axis->role)];
+    const StoreAxis x{axis->box, stride, *axis.*side.stride,
+                      side.lacks == Role::sum ? axis->bias : 0};
+    stride *= axis->box;
+    StoreAxis* const last = others_.empty() ? nullptr : &others_.back();
+    if (last != nullptr && x.sums == last->sums * last->extent && x.c == last->c * last->extent &&
+        x.bias == last->bias * last->extent) {
+      last->extent *= x.extent;
+    } else {
+      others_.push_back(x);
+    }
+  }
+  const auto take_first = [&] {
+    const StoreAxis first = others_.front();
+    others_.erase(others_.begin());
+    return first;
+  };
+  if (!others_.empty()) inner_ = take_first();
+  std::ranges::sort(others_, {}, [](const StoreAxis& x) { return std::abs(x.c); });
+  if (!others_.empty()) second_ = take_first();
+}
+
+template <class Visit>
+void Slices::for_each(const std::byte* operand, Index element_bytes, Visit visit) const {
+  const bool along_inner = std::abs(inner_.c) == 1;
+  const StoreAxis &run = along_inner ? inner_ : second_, &across = along_inner ? second_ : inner_;
+  const Index run_bytes = run.extent * element_bytes;
+  // The hardware finds long runs by itself.
+  const bool prefetches = run.c == 1 && run_bytes * across.extent <= 2 * l1_budget;
+  Index places[max_rank] = {};
+  for (StoreAxis at{}, next{};; at = next) {
+    std::size_t axis = 0;
+    for (; axis < others_.size(); ++axis) {
+      const StoreAxis& x = others_[axis];
+      const bool wraps = ++places[axis] == x.extent;
+      const Index steps = wraps ? 1 - x.extent : 1;
+      next = {0, next.sums + steps * x.sums, next.c + steps * x.c, next.bias + steps * x.bias};
+      if (!wraps) break;
+      places[axis] = 0;
+    }
+    if (axis == others_.size()) return visit(at);
+    for (Index i = 0; prefetches && i < across.extent; ++i) {
+      const std::byte* const first = operand + (next.c + i * across.c) * element_bytes;
+      for (Index done = 0; done < run_bytes; done += cache_line)
+        __builtin_prefetch(first + done, 0, 2);
+      __builtin_prefetch(first + run_bytes - 1, 0, 2);
+    }
+    visit(at);
+  }
+}
+
+void Slices::gather(const Isa& isa, const std::byte* from, DType type, std::byte* to) const {
+  const int size = size_of(type);
+  const Converter copy(isa, raw_type(size), raw_type(size));
+  const bool turns = size >= 4 && inner_.c != 1 && second_.c == 1;
+  for_each(from, size, [&](const StoreAxis& at) {
+    const std::byte* const source = from + at.c * size;
+    std::byte* const target = to + at.sums * size;
+    if (turns) {
+      return transposer(isa, size)(source, inner_.c * size, target, second_.sums * size,
+                                   inner_.extent, second_.extent);
+    }
+    for (Index i = 0; i < second_.extent; ++i) {
+      copy(source + i * second_.c * size, inner_.c, target + i * second_.sums * size, 1,
+           inner_.extent);
+    }
+  });
+}
+
+void Slices::store(const Isa& isa, const std::byte* sums, DType sum, Problem p) const {
+  p.c.row = second_.c;
+  p.c.col = inner_.c;
+  p.epilogue.bias.row = second_.bias;
+  p.epilogue.bias.col = inner_.bias;
+  const Store writer(isa, p, sum);
+  for_each(p.c.data, size_of(p.c.type), [&](const StoreAxis& at) {
+    writer.write_whole(sums + at.sums * size_of(sum), second_.sums, {p.c.shifted(at.c), at.bias},
+                       {0, 0, second_.extent, inner_.extent});
+  });
+}
+
+}  // namespace matloom::cpu

@@ -1,0 +1,89 @@
+// Contractions, on every route. tests/python has the notation.
+#include "matloom/matloom.hpp"
+#include "selftest/tensors.hpp"
+#include "support/fixture.hpp"
+#include "support/refusal.hpp"
+
+namespace matloom::test {
+namespace {
+
+Call some_contraction(OnTarget& test, Types types) {
+  for (;;) {
+    const auto extent = [&] { return test.pick({1, 1, 2, 3, 5, 9, 20}); };
+    const TensorSizes x{
+        test.pick({1, 1, 3, 17}),      extent(), extent(), extent(), extent(), extent(), extent(),
+        test.one_in(20) ? 0 : extent()};
+    if (x.l * x.m * x.n * x.p * x.q * (x.a * x.b * x.c + 4) > 20'000) continue;
+    return contraction_call(test, types, x, test.pick({Strides::row_major, Strides::any}));
+  }
+}
+
+TEST_P(EveryCpuRoute, ContractionSweep) {
+  for (int i = 0; i < 40; ++i) ASSERT_TRUE(is_right(some_contraction(*this, some_types())));
+}
+
+TEST_P(OnGpu, ContractionSweep) {
+  for (Index i = 0; i < target().sized(300, 12); ++i) {
+    const Types types = pick({DType::f32, DType::bf16, DType::c64, DType::i32});
+    ASSERT_TRUE(is_right(some_contraction(*this, types), {target().variant(1, 0)}));
+  }
+}
+
+TEST_P(EveryCpuIsa, ContractionsOverManyBoxes) {
+  for (const TensorSizes sizes : {TensorSizes{1, 3, 1, 1, 5, 21, 35, 19},
+                                  {1, 21, 19, 5, 17, 3, 3, 1},
+                                  {1, 9, 5, 3, 11, 7, 20, 3},
+                                  {150, 2, 3, 2, 3, 2, 3, 1}}) {
+    for (int i = 0; i < 2; ++i) {
+      const Call call = contraction_call(*this, some_types(), sizes, Strides::blas);
+      ASSERT_TRUE(is_right(call));
+    }
+  }
+}
+
+TEST_P(EveryCpuIsa, ContractionsIgnoreThreads) {
+  for (const TensorSizes sizes :
+       {TensorSizes{1, 3, 2, 1, 7, 21, 35, 19}, {2, 21, 19, 5, 17, 3, 7, 1}}) {
+    Call call =
+        contraction_call(*this, pick({DType::f32, DType::bf16}), sizes, Strides::any, Fill::wide);
+    call.options.alpha = 1;
+    EXPECT_NE(target().explain(backend(), call).summary.text.find("boxes"), std::string::npos);
+    ASSERT_TRUE(ignores_thread_count(call));
+  }
+}
+
+TEST(Contraction, BytesAreSummedExactlyOverAllBoxes) {
+  const Array a = Array(DType::u8, {900, 1000}).with({255}), c(DType::f32, {});
+  const Array b = Array(DType::u8, {1000, 900}).with({253});
+  contract("ij,ji", a, b, c, {.dtype = DType::f32});
+  EXPECT_EQ(c.values()[0].real(), static_cast<float>(9e5 * 255 * 253));
+}
+
+TEST(Contraction, TheResultMayBeAnInput) {
+  Maker maker;
+  const Array a = maker.array(DType::f64, {20, 21, 20}, {}), expected(DType::f64, a.shape);
+  const Array b = maker.array(DType::f64, {20, 20}, {});
+  contract("ijk,il->kjl", a, b, expected);
+  contract("ijk,il->kjl", a, b, a);
+  EXPECT_EQ(a.bits(), expected.bits());
+}
+
+TEST(Contraction, Refusals) {
+  const Array a = ones(DType::f32, {2, 3}), b = ones(DType::f32, {3, 2}),
+              c = ones(DType::f32, {2, 2});
+  const auto refuses = [&](const char* subscripts, std::initializer_list<std::string_view> words,
+                           const Options& options = {}) {
+    return is_refused([&] { contract(subscripts, a, b, c, options); }, words);
+  };
+  EXPECT_TRUE(refuses("ij,kj->ik", {"'j'", "3 in operand 0", "2 in operand 1"}));
+  EXPECT_TRUE(refuses("ij,jk->ij", {"C has shape", "(2, 3)"}));
+  EXPECT_TRUE(refuses("ij->ij", {"1 operand"}));
+  EXPECT_TRUE(refuses("ij,jk", {"triangle"}, {.triangle = Triangle::lower}));
+  EXPECT_TRUE(refuses("ij,jk", {"swiglu"}, {.activation = Activation::swiglu}));
+  EXPECT_TRUE(refuses("ij,jk", {"scales"}, {.scale_a = 2.0}));
+  EXPECT_TRUE(refuses("ij,jk", {"bias"}, {.bias = a}));
+  EXPECT_TRUE(all_are(c, 1));
+}
+
+}  // namespace
+}  // namespace matloom::test
