@@ -4,6 +4,7 @@ The extension's `einsum`, in python/src/einsum.cpp, runs the others itself. NumP
 the first call, through `_steps`.
 """
 
+import functools
 import importlib
 import math
 import operator
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from matloom._steps import Step
 
 _OF_EVERY_STEP = "precision", "batch_invariant", "backend"
+_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
 class Types(NamedTuple):
@@ -27,16 +29,17 @@ class Types(NamedTuple):
     result: _core.DType
 
 
-def types_of(operands: Sequence[_core.DType], dtype: Any = None, out_dtype: Any = None) -> Types:
+def types_of(
+    operands: Sequence[_core.DType],
+    dtype: _core.DType | None = None,
+    out_dtype: _core.DType | None = None,
+) -> Types:
     inputs = result = _core.DType.bool
-    asked = _core.requested_type("dtype", dtype)
     for each in operands:
-        inputs, wide = _core.resolve(inputs, each, asked, None)
+        inputs, wide = _core.resolve(inputs, each, dtype, None)
         result = _core.resolve(result, wide, None, None)[1]
     if out_dtype is not None:
-        result = _core.resolve(inputs, inputs, None, _core.requested_type("out_dtype", out_dtype))[
-            1
-        ]
+        result = _core.resolve(inputs, inputs, None, out_dtype)[1]
     return Types(inputs, _core.arithmetic_type(inputs, result), result)
 
 
@@ -53,79 +56,87 @@ def _one(like: Any, device: str) -> Any:
     return xp.ones((), dtype=xp.bool, device=like.device)
 
 
-class _Call:
-    def __init__(self, arguments: Sequence[Any], optimize: Any, options: dict[str, Any]) -> None:
-        planner = importlib.import_module("matloom._steps")
-        subscripts, operands = planner.split(arguments)
-        outlines = [_core.outline(f"operand {i}", x) for i, x in enumerate(operands)]
-        shapes, self.dtypes, devices = zip(*outlines, strict=True)
-        if len(set(devices)) > 1:
-            raise ValueError(f"the operands are on different devices: {', '.join(devices)}")
-        self.values, self.device, self.options = list(operands), devices[0], options
-        self.steps: Sequence[Step] = planner.plan(subscripts, shapes, planner.hashable(optimize))
-        self.types = types_of(self.dtypes, options.get("dtype"), options.get("out_dtype"))
+class _Program(NamedTuple):
+    """All that follows from a call's subscripts, shapes and types."""
 
-    def take(self, step: "Step") -> tuple[Any, Any]:
-        """A step's operands. Each is used once, so an intermediate is freed after its step."""
-        a, *b = (self.values[x] for x in step.inputs)
-        for number in step.inputs:
-            self.values[number] = None
-        return a, b[0] if b else _one(a, self.device)
+    steps: Sequence["Step"]
+    types: Types
+    device: str
+    rounded: list[int]  # the operands that `dtype` changes, before steps that read wider types
+    intermediate_bytes: int  # the most at one time
 
-    def intermediate_bytes(self) -> int:
-        """The most that are needed at one time."""
-        held: dict[int, int] = {}
-        most = 0
-        for number, step in enumerate(self.steps[:-1], len(self.dtypes)):
-            held[number] = math.prod(step.shape) * _core.size_of(self.types.sums)
-            most = max(most, sum(held.values()))
-            held = {x: size for x, size in held.items() if x not in step.inputs}
-        return most
 
-    def run(self) -> Any:
-        *earlier, last = self.steps
-        if not earlier:
-            return _core.contract(last.subscripts, *self.take(last), **self.options)
-        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        if self.device == "cpu" and (needed := self.intermediate_bytes()) > memory:
-            raise MemoryError(
-                f"the intermediates of this einsum need {needed:,} bytes, "
-                f"and the machine has {memory:,}"
-            )
-        inputs, sums, result = self.types
-        for number, own in enumerate(self.dtypes):
-            # The steps read in the type of the sums, so a cast that rounds comes before them.
-            if inputs != sums and _core.resolve(own, inputs, None, None)[0] != inputs:
-                x = self.values[number]
-                self.values[number] = _core.contract(
-                    "...,", x, _one(x, self.device), dtype=inputs, out=...
-                )
-        common = {x: self.options[x] for x in _OF_EVERY_STEP if x in self.options}
-        for step in earlier:
-            self.values.append(
-                _core.contract(step.subscripts, *self.take(step), dtype=sums, out=..., **common)
-            )
-        options = self.options | {"dtype": sums, "out_dtype": result}
-        return _core.contract(last.subscripts, *self.take(last), **options)
+@functools.cache
+def _planner() -> Any:
+    return importlib.import_module("matloom._steps")
+
+
+@functools.lru_cache(1024)
+def _compile(subscripts: str, outlines: Any, optimize: Any, *asked: Any) -> _Program:
+    shapes, dtypes, devices = zip(*outlines, strict=True)
+    if len(set(devices)) > 1:
+        raise ValueError(f"the operands are on different devices: {', '.join(devices)}")
+    steps, types = _planner().plan(subscripts, shapes, optimize), types_of(dtypes, *asked)
+    held: dict[int, int] = {}
+    most = 0
+    for number, step in enumerate(steps[:-1], len(shapes)):
+        held[number] = math.prod(step.shape) * _core.size_of(types.sums)
+        most = max(most, sum(held.values()))
+        held = {x: size for x, size in held.items() if x not in step.inputs}
+    narrows = [_core.resolve(x, types.inputs, None, None)[0] != types.inputs for x in dtypes]
+    rounded = [number for number, x in enumerate(narrows) if x and types.inputs != types.sums]
+    return _Program(steps, types, devices[0], rounded, most)
+
+
+def _read(arguments: Sequence[Any], optimize: Any, options: Any) -> tuple[_Program, list[Any]]:
+    subscripts, operands = _planner().split(arguments)
+    outlines = tuple(map(_core.outline, range(len(operands)), operands))
+    asked = (_core.requested_type(x, options.get(x)) for x in ("dtype", "out_dtype"))
+    return _compile(subscripts, outlines, _planner().hashable(optimize), *asked), list(operands)
+
+
+def _take(step: "Step", values: list[Any], device: str) -> tuple[str, Any, Any]:
+    """A step's arguments. Each value is used once, so an intermediate is freed after its step."""
+    first, last = step.inputs[0], step.inputs[-1]
+    a, b = values[first], values[last] if last != first else _one(values[first], device)
+    values[first] = values[last] = None
+    return step.subscripts, a, b
 
 
 def einsum(*arguments: Any, optimize: Any = None, **options: Any) -> Any:
-    return _Call(arguments, optimize, options).run()
+    ((*earlier, last), types, device, rounded, needed), values = _read(arguments, optimize, options)
+    if not earlier:
+        return _core.contract(*_take(last, values, device), **options)
+    if device == "cpu" and needed > _MEMORY:
+        raise MemoryError(
+            f"this einsum's intermediates need {needed:,} bytes, and the machine has {_MEMORY:,}"
+        )
+    for number in rounded:
+        x = values[number]
+        values[number] = _core.contract("...,", x, _one(x, device), dtype=types.inputs, out=...)
+    common = {x: options[x] for x in options if x in _OF_EVERY_STEP}
+    for step in earlier:
+        values.append(
+            _core.contract(*_take(step, values, device), dtype=types.sums, out=..., **common)
+        )
+    options.update(dtype=types.sums, out_dtype=types.result)
+    return _core.contract(*_take(last, values, device), **options)
 
 
 def explain(*arguments: Any, optimize: Any = None, **options: Any) -> str:
-    call = _Call(arguments, optimize, options)
-    if len(call.steps) == 1:
-        (step,) = call.steps
-        return _core.explain_contraction(step.subscripts, *call.take(step), **options)
-    lines = [f"problem:   {len(call.dtypes)} operands, summed in {call.types.sums.name}"]
-    for number, step in enumerate(call.steps, len(call.dtypes)):
+    program, values = _read(arguments, optimize, options)
+    if len(program.steps) == 1:
+        return _core.explain_contraction(
+            *_take(program.steps[0], values, program.device), **options
+        )
+    lines = [f"problem:   {len(values)} operands, summed in {program.types.sums.name}"]
+    for number, step in enumerate(program.steps, len(values)):
         inputs = " and ".join(f"#{x}" for x in step.inputs)
         lines.append(
             f"step:      #{number} {step.shape} is {','.join(step.terms)}->{step.result} "
             f"of {inputs}, {step.multiply_adds:,} multiply-adds"
         )
-    return "\n".join((*lines, f"workspace: {call.intermediate_bytes()} bytes of intermediates"))
+    return "\n".join((*lines, f"workspace: {program.intermediate_bytes} bytes of intermediates"))
 
 
 def _axes(name: str, axes: Any, rank: int) -> list[int]:
@@ -143,7 +154,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2, **options: Any) -> Any:
     `axes` is a count, for the last axes of `a` and the first of `b`, or a pair of axes or of lists
     of them. The options are those of `einsum`.
     """
-    left, right = (_core.outline(name, x)[0] for name, x in (("a", a), ("b", b)))
+    left, right = _core.outline(0, a)[0], _core.outline(1, b)[0]
     if not hasattr(axes, "__iter__"):
         if axes < 0:
             raise ValueError(f"axes counts the summed axes, and cannot be {axes}")

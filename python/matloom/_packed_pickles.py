@@ -1,8 +1,8 @@
 """A `PackedMatrix` as a pickle holds it, in format 1.
 
 The layout suits one device and one release, so the state has plain row-major arrays, little-endian:
-the elements, or the integers in two's complement, with scales and offsets. Integers of 4 bits lie two
-to a byte, the first in its lower half. Saved pickles must keep loading.
+the elements, or the integers in two's complement, with scales and offsets. Integers of 4 bits lie
+two to a byte, the first in its lower half. Saved pickles must keep loading.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""Cuts an `einsum` of any number of operands into steps of one or two. NumPy chooses their order."""
+"""Cuts an `einsum` into steps of one operand or two. NumPy chooses their order."""
 
 import functools
 import math
@@ -23,11 +23,7 @@ class Step(NamedTuple):
     result: str
     shape: Shape
     multiply_adds: int
-
-    @property
-    def subscripts(self) -> str:
-        """For two operands. A single one is multiplied by a scalar."""
-        return f"{self.terms[0]},{''.join(self.terms[1:])}->{self.result}"
+    subscripts: str  # for two operands: a single one is multiplied by a scalar
 
 
 def _spelled(sublist: Iterable[Any]) -> str:
@@ -45,8 +41,8 @@ def split(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
     """The subscripts and the operands, also of a call that gives a list after each operand."""
     if len(arguments) < 2:
         raise ValueError("einsum needs subscripts and at least one operand")
-    if isinstance(arguments[0], str | bytes):
-        return np.str_(arguments[0]).item(), arguments[1:]
+    if isinstance(text := arguments[0], str | bytes):
+        return text.decode() if isinstance(text, bytes) else text, arguments[1:]
     end = len(arguments) // 2 * 2
     inputs = ",".join(map(_spelled, arguments[1:end:2]))
     return inputs + "".join(f"->{_spelled(x)}" for x in arguments[end:]), arguments[:end:2]
@@ -66,7 +62,8 @@ def _path(terms: list[str], result: str, extents: dict[str, int], optimize: Any)
     if isinstance(optimize, str):
         optimize = optimize, 2**62  # with less memory NumPy would stop short of pairs
     outlines = (np.broadcast_to(False, [extents[x] for x in term]) for term in terms)
-    return np.einsum_path(f"{','.join(terms)}->{result}", *outlines, optimize=optimize)[0][1:]
+    subscripts = f"{','.join(terms)}->{result}"
+    return np.einsum_path(subscripts, *outlines, optimize=list(optimize))[0][1:]
 
 
 @functools.lru_cache(1024)
@@ -92,7 +89,8 @@ def plan(subscripts: str, shapes: tuple[Shape, ...], optimize: Any = None) -> tu
         order = dict.fromkeys(x for x in (*shared, *own[0], *own[-1]) if x in others)
         terms.append(result if len(live) == len(inputs) else "".join(order))
         sizes.append(tuple(extents[x] for x in terms[-1]))
-        steps.append(Step(inputs, tuple(own), terms[-1], sizes[-1], math.prod(extents.values())))
+        work, text = math.prod(extents.values()), f"{own[0]},{''.join(own[1:])}->{terms[-1]}"
+        steps.append(Step(inputs, tuple(own), terms[-1], sizes[-1], work, text))
         live[:] = [*(x for x in live if x not in inputs), len(terms) - 1]
         return live[-1]
 
@@ -104,8 +102,6 @@ def plan(subscripts: str, shapes: tuple[Shape, ...], optimize: Any = None) -> tu
     for places in _path([terms[x] for x in waiting], result, extents_of(waiting), optimize):
         group = [waiting[x] for x in places]
         waiting = [*(x for x in waiting if x not in group), functools.reduce(contract, group)]
-    if len(live) > 1:
-        raise ValueError(f"the path {optimize!r} leaves {len(live)} operands")
     if not steps:
         contract(0)
     return tuple(steps)

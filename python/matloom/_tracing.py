@@ -17,8 +17,8 @@ def refuse_if_recorded() -> None:
     ):
         raise RuntimeError(
             "PyTorch is tracing a graph, which can hold a product of two tensors but no out, "
-            "dtype, alpha, beta, scale, bias, activation, offsets, subscripts, backend or other kind of array: "
-            "use the functions of matloom.torch, and PyTorch's own operators for the rest"
+            "dtype, alpha, beta, scale, bias, activation, offsets, subscripts, backend or other "
+            "kind of array: use the functions of matloom.torch, and PyTorch's own for the rest"
         )
 
 

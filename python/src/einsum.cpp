@@ -76,7 +76,7 @@ nb::object einsum(PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
   static const nb::handle one =
       nb::module_::import_("numpy").attr("array")(true).release();  // kept for ever
   std::string with_one(text);
-  with_one.insert(std::min(with_one.find('-'), with_one.size()), ",");
+  with_one.insert(std::min(with_one.find('-'), with_one.size()), 1, ',');
   return in_one_step(with_one, args[1], one, args + count, keywords, false);
 }
 
@@ -109,9 +109,9 @@ std::vector<std::vector<int>> read_labels(std::string_view text, const nb::seque
 }
 
 /// An operand's shape, type and device.
-nb::tuple outline(const std::string& what, nb::handle value) {
+nb::tuple outline(int number, nb::handle value) {
   Array x;
-  read_for_einsum(what.c_str(), value, x);
+  read_for_einsum(std::string("operand ").append(std::to_string(number)).c_str(), value, x);
   return nb::make_tuple(to_tuple(x.view.shape), x.view.dtype, from_device(x.view.device));
 }
 

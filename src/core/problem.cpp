@@ -270,7 +270,8 @@ Problem make_problem(const Operand& a, const Operand& b, const Operand& c, const
   if (p.m == 0) return p;
   merge_batch(p.batch);
   const bool whole = p.epilogue.triangle == Triangle::full;
-  if (is_encoded(p)) {
+  // A back end that decodes fp8 first finds a gate's halves side by side.
+  if (is_encoded(p) || (p.epilogue.has_gate() && (is_fp8(p.a.type) || is_fp8(p.b.type)))) {
     if (whole) fold_into_rows(p);
     return p;
   }

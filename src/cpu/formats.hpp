@@ -8,7 +8,7 @@
 namespace matloom::cpu {
 
 /// Whether the scales wait for the sums, so that narrow operands keep their fast formats. That
-/// takes scales that are the same all along K, on operands of one byte, whose sums cannot overflow.
+/// takes scales that are the same all along K, on operands of one byte.
 bool scales_sums(const Problem& problem);
 /// Whether the operands are scaled instead, as they are packed.
 inline bool scales_inputs(const Problem& p) { return is_scaled(p) && !scales_sums(p); }

@@ -1,4 +1,5 @@
 // Contractions at the front door. One that a back end has no route for becomes an ordinary problem.
+#include <algorithm>
 #include <vector>
 
 #include "core/contraction.hpp"
@@ -9,10 +10,19 @@
 namespace matloom {
 namespace {
 
-/// Null if the contraction is a matrix product in disguise. If C overlaps an input, the ordinary
+/// Whether it is an ordinary batch of products, whose matrices are not interleaved.
+bool is_product(const Contraction& x) {
+  if (std::max({x.rows.size(), x.cols.size(), x.sums.size()}) > 1) return false;
+  return x.rows.empty() || x.cols.empty() || x.sums.empty() ||
+         std::ranges::none_of(x.items, [](const BatchAxis& axis) {
+           return axis.a == 1 || axis.b == 1 || axis.c == 1;
+         });
+}
+
+/// Null for a product in disguise. If C overlaps an input, the ordinary
 /// problem's copies deal with that.
 std::unique_ptr<BackendPlan> own_plan(const Backend& backend, const Contraction& x) {
-  if (std::max({x.rows.size(), x.cols.size(), x.sums.size()}) <= 1) return nullptr;
+  if (is_product(x)) return nullptr;
   std::unique_ptr<BackendPlan> plan = backend.prepare_contraction(x);
   return plan && !may_overlap_result(x) ? std::move(plan) : nullptr;
 }

@@ -90,6 +90,27 @@ TEST_P(EveryCpuIsa, PackedIgnoresThreadsAndIfAskedRows) {
   }
 }
 
+TEST_P(OnGpu, AGateOfFp8KeepsItsHalves) {
+  for (const Index columns : {2, 6}) {
+    for (const DType type : {DType::f32, DType::f8e4m3}) {
+      Call layer = call(DType::f32, {5, 8}, {3, 8, columns}, {3, 5, columns}, Strides::row_major);
+      layer.options = {.activation = Activation::swiglu};
+      const Dims shape{3, 5, columns / 2};
+      layer.c = Array(DType::f32, shape, strides_for(shape, {.reversed = 1}));
+      const auto narrowed = [](const Array& x) {
+        const Array bytes(DType::f8e4m3, x.shape);
+        Index next = 0;
+        for (const auto value : x.values())
+          *bytes.at(next++) = std::byte{f8e4m3(static_cast<float>(value.real())).bits};
+        return bytes;
+      };
+      layer.given = Given{
+          is_fp8(type) ? narrowed(layer.a) : layer.a, narrowed(layer.b), layer.c, {}, {}, {}, {}};
+      ASSERT_TRUE(is_right(layer, {target().variant(1, 0)}));
+    }
+  }
+}
+
 TEST_P(OnGpu, BadOffsetsGiveNan) {
   for (const std::vector<Number>& ends :
        {std::vector<Number>{3, 2}, {-1, 5}, {2, 6}, {2, 1 << 30}}) {

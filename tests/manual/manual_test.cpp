@@ -67,6 +67,11 @@ TEST_F(ManualSnippet, Weights) {
   }
 }
 
+TEST_F(ManualSnippet, Einsum) {
+#include "einsum_0.inc"
+  EXPECT_EQ(result.values, (Floats{8, 16, 2, 6}));
+}
+
 TEST_F(ManualSnippet, Plans) {
   const Options options;
   Matrix other;

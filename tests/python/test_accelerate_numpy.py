@@ -155,9 +155,13 @@ def test_dot_is_still_numpys_function_to_other_libraries():
         assert np.dot is bound
 
 
-def test_einsum_copies_no_sliding_windows(accelerated):
-    windows = np.lib.stride_tricks.sliding_window_view(np.ones((40, 40)), (9, 9))
-    assert accelerated(np.einsum, "ijkl,okl->ijo", windows, np.ones((8, 9, 9)))[1] == []
+def test_einsum_copies_no_sliding_windows(accelerated, rng):
+    windows = np.lib.stride_tricks.sliding_window_view(values(rng, (80, 80)), (9, 9))
+    arguments = "ijkl,okl->ijo", windows, values(rng, (8, 9, 9))
+    result, ours = accelerated(np.einsum, *arguments)
+    assert_alike(result, np.einsum(*arguments))
+    assert ours[0].startswith("numpy.einsum")
+    assert "boxes" in matloom.explain(*arguments)
 
 
 @pytest.mark.parametrize("kind", ["array", "matrix"])

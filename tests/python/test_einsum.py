@@ -114,7 +114,7 @@ def test_the_order_is_a_good_one():
 
 def test_an_intermediate_that_cannot_fit():
     x = np.broadcast_to(1.0, 10**7)
-    with pytest.raises(MemoryError, match="800,000,000,000,000 bytes"):
+    with pytest.raises(MemoryError, match="800,000,080,000,000 bytes"):
         einsum("i,j,i,j->", x, x, x, x, optimize=["einsum_path", (0, 1), (0, 2), (0, 1)])
     assert einsum("i,j,i,j->", x, x, x, x) == 10**14
 
@@ -154,8 +154,8 @@ def test_other_refusals():
         (ValueError, "shape", lambda: einsum("ij,jk", x, x, out=np.ones(2))),
         (ValueError, "52", lambda: einsum(x, [0, 52])),
         (
-            ValueError,
-            "leaves",
+            RuntimeError,
+            "path",
             lambda: einsum("ij,ij,ij", x, x, x, optimize=["einsum_path", (0, 1)]),
         ),
         (ValueError, "do not match", lambda: tensordot(x, np.ones((1, 2)), 1)),

@@ -18,13 +18,15 @@ INAPPLICABLE = {
     "test_object_loop": "matloom multiplies no objects",
     "test_einsum_views": "a result is a new array, never a view",
     "test_output_order": "there is no `order`",
+    "test_einsum_specific_errors": "there is no `order` or `casting`",
+    "test_einsum_0d_out": "a floating-point result is not cast to an integer `out`",
 }
 NAMES = [x for x in dir(theirs.TestEinsum) if x.startswith("test_")]
 
 
-def einsum(*arguments, casting=None, **options):
+def einsum(*arguments, casting="safe", **options):
     """There is no `casting`, so what only an unsafe cast could do is done around the call."""
-    if casting != "unsafe":
+    if not np.can_cast(float, int, casting):
         return matloom.einsum(*arguments, **options)
     dtype, out = options.get("dtype"), options.pop("out", None)
     cast = (x.astype(dtype) if dtype and isinstance(x, np.ndarray) else x for x in arguments)

@@ -70,8 +70,8 @@ def test_refusals():
         (ValueError, "offsets", (x, w, [1, 2, 3]), {}),
         (ValueError, "offsets", (x, w, [[1, 2]]), {}),
         (TypeError, "offsets", (x, w, [1.0, 2.0]), {}),
-        (ValueError, "shape", (x, w[0], [1, 2]), {}),
-        (ValueError, "shape", (x[:, :2], w, [1, 2]), {}),
+        (ValueError, "needs an x", (x, w[0], [1, 2]), {}),
+        (ValueError, "needs an x", (x[:, :2], w, [1, 2]), {}),
         (ValueError, "bias", (x, w, [1, 2]), {"bias": np.ones((2, 4))}),
         ((TypeError, ValueError), "beta", (x, w, [1, 2]), {"beta": 1}),
     ]:

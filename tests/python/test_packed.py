@@ -70,7 +70,7 @@ def test_no_weight_moves_by_more_than_half_a_step(rng, quantize, size):
 
 
 @pytest.mark.parametrize(("quantize", "bits"), [("int8", 8), ("int4", 4)])
-@pytest.mark.parametrize(("k", "n"), [(768, 3072), (1000, 1001), (768, 50)])
+@pytest.mark.parametrize(("k", "n"), [(768, 3072), (1000, 1001), (770, 113)])
 def test_memory(rng, quantize, bits, k, n):
     needed = k * n * bits / 8 + 2 * 4 * -(-k // 128) * n
     assert k * n * bits / 8 < PackedMatrix(normal(rng, k, n), quantize).nbytes <= 1.15 * needed
@@ -91,15 +91,16 @@ def test_a_whole_layer_and_a_queue(rng):
     x, bias, packed = normal(rng, 3, 64), normal(rng, 20), PackedMatrix(normal(rng, 64, 20), "int4")
     layer = {"alpha": 0.5, "bias": bias, "activation": "swiglu"}
     expected, out = matloom.matmul(x, packed.dequantize(), **layer), np.empty((3, 10), np.float32)
-    with matloom.Queue() as queue:
-        queue.matmul(x, packed, out=out, **layer)
+    queue = matloom.Queue()
+    queue.matmul(x, packed, out=out, **layer)
+    queue.wait()
     np.testing.assert_allclose(out, expected, rtol=1e-5, atol=1e-5)
 
 
 @pytest.mark.parametrize(("kind", "bits"), [("Q4_0", 4), ("Q4_1", 4), ("Q8_0", 8)])
 def test_weights_from_gguf(rng, kind, bits):
     gguf = pytest.importorskip("gguf")
-    (n, k), code = (37, 160), gguf.GGMLQuantizationType[kind]
+    (n, k), code = (101, 160), gguf.GGMLQuantizationType[kind]
     stored = gguf.quantize(normal(rng, n, k), code)
     blocks, factors = stored.reshape(n, k // 32, -1), 2 if kind == "Q4_1" else 1
     scales, *offsets = blocks[..., : 2 * factors].copy().view(np.float16).T
@@ -126,12 +127,12 @@ def test_refusals(rng):
         (ValueError, "finite", lambda: PackedMatrix(np.where(w > 1, np.inf, w), "int4")),
         (ValueError, "finite", lambda: PackedMatrix(np.full((32, 1), 1e300), "int8")),
         (ValueError, "shape", lambda: PackedMatrix(w[0])),
-        (TypeError, "complex", lambda: PackedMatrix(w * 1j, "int8")),
-        (TypeError, "sparse", lambda: PackedMatrix(scipy.sparse.csr_array(w))),
+        (TypeError, "real", lambda: PackedMatrix(w * 1j, "int8")),
+        (TypeError, "dense", lambda: PackedMatrix(scipy.sparse.csr_array(w))),
         (ValueError, "bits", lambda: given(q, scales, bits=3, group=32)),
         (ValueError, "scales", lambda: given(q, scales, bits=4, group=64)),
         (ValueError, "offsets", lambda: given(q, scales, scales.T, bits=4, group=32)),
-        (ValueError, "4 bits", lambda: given(q + 8, scales, bits=4, group=32)),
+        (ValueError, "4 bits", lambda: given(q + 16, scales, bits=4, group=32)),
         (ValueError, "finite", lambda: given(q, scales * np.nan, bits=4, group=32)),
         (TypeError, "integers", lambda: given(w, scales, bits=4, group=32)),
         (TypeError, "right-hand", lambda: matloom.matmul(packed, w.T)),

@@ -43,6 +43,17 @@ def test_scales_by_tensor_row_and_block(rng, dtype, of_a, of_b):
     assert_same(actual, scaled(a, scale_a) @ scaled(b, scale_b))
 
 
+@pytest.mark.parametrize("dtype", [ml_dtypes.float8_e4m3fn, np.int8])
+def test_batch_invariant(rng, dtype):
+    x, w = (values(rng, shape).astype(dtype) for shape in ((600, 256), (64, 256)))
+    by_row, by_column = (rng.random(shape, np.float32) for shape in ((600, 1), (1, 64)))
+    some, whole = (
+        matloom.matmul(x[:m], w.T, scale_a=by_row[:m], scale_b=by_column, batch_invariant=True)
+        for m in (2, 600)
+    )
+    assert_same(some, whole[:2])
+
+
 def test_numbers_as_scales_in_a_layer(rng):
     a, b, bias = (values(rng, x, np.int8) for x in ((4, 5), (5, 6), (6,)))
     actual = matloom.matmul(a, b, scale_b=0.25, bias=bias, activation="relu", out_dtype=np.float16)
@@ -70,10 +81,11 @@ def test_refusals():
         (ValueError, "scale_a", a, {"scale_a": np.ones((3, 1, 1))}),
         (ValueError, "scale_a", a, {"scale_a": out}),
         (TypeError, "real", a, {"scale_a": 1j}),
-        (TypeError, "scale", a, {"scale_a": 2, "dtype": "f4", "out_dtype": "i4"}),
-        (TypeError, "sparse", scipy.sparse.csr_array(a), {"scale_a": a}),
+        (ValueError, "sparse", scipy.sparse.csr_array(a), {"scale_a": a}),
         (TypeError, "float8|fp8", a, {"out_dtype": ml_dtypes.float8_e5m2}),
     ]:
         with pytest.raises(kind, match=words):
             matloom.matmul(left, a, out, **options)
     assert (out == 7).all()
+    with pytest.raises(TypeError, match="scale"):
+        matloom.matmul(a.astype(int), a.astype(int), scale_a=2)

@@ -10,6 +10,7 @@ import matloom
 from support import needs_gpu
 
 torch = pytest.importorskip("torch")
+prune = pytest.importorskip("torch.nn.utils.prune")
 nn, convert = torch.nn, matloom.torch.convert
 
 
@@ -67,7 +68,7 @@ def test_loading_replaces_the_weights(model, x):
     matrix = model[0].packed
     model.load_state_dict(network(3).state_dict())
     close(model(x), convert(network(3), matrix.quantize, 32)(x))
-    with pytest.raises(RuntimeError, match="0.weight"):
+    with pytest.raises(RuntimeError, match=r"0\.weight"):
         model.load_state_dict(model.state_dict() | {"0.weight": torch.ones(3)})
     assert model.load_state_dict({}, strict=False).missing_keys == list(model.state_dict())
 
@@ -109,6 +110,9 @@ def test_no_change_is_ignored(model, x):
         lambda: setattr(weight, "data", other),
         lambda: setattr(weight, "requires_grad", True),
         lambda: setattr(layer, "weight", nn.Parameter(other)),
+        lambda: weight.unsafe_chunk(2)[0].zero_(),
+        lambda: torch.func.functional_call(model, {"0.weight": other}, x),
+        lambda: prune.l1_unstructured(layer, "weight", 0.5),
         layer.reset_parameters,
         model.requires_grad_,
         torch.optim.SGD(model.parameters()).step,
@@ -116,12 +120,21 @@ def test_no_change_is_ignored(model, x):
         with pytest.raises(RuntimeError, match="converted layer"), torch.no_grad():
             change()
     assert torch.equal(model(x), before)
+    assert list(model.state_dict()) == list(network().state_dict())
+
+
+def test_an_earlier_optimizer_is_refused(x):
+    model = network()
+    optimizer = torch.optim.SGD(model.parameters())
+    convert(model)(x).sum().backward()
+    with pytest.raises(RuntimeError, match="converted layer"):
+        optimizer.step()
 
 
 def test_a_layer_that_cannot_be_packed_changes_none():
     model = network()
     model[2].weight.data[0, 0] = torch.nan
-    with pytest.raises(ValueError, match="convert 2.*finite"):
+    with pytest.raises(ValueError, match=r"convert 2.*finite"):
         convert(model, "int8")
     assert type(model[0]) is nn.Linear
 

@@ -1,4 +1,4 @@
-"""Turns an `einsum` of two arrays without `optimize` into `matmul`. NumPy runs plain loops."""
+"""Takes an `einsum` of two arrays without `optimize`, for which NumPy runs plain loops."""
 
 import math
 import re
@@ -13,7 +13,7 @@ _LEAST_WORK = 1 << 17
 """Multiply-adds that take NumPy's loops longer than this file takes."""
 
 _LEAST_REUSE = 4
-"""Multiply-adds for each element, which repay copying the operands and the result."""
+"""Multiply-adds for each element, below which NumPy's loops keep up with memory."""
 
 
 def _axes(subscripts: str, a: Any, b: Any) -> tuple[str, str, str, dict[str, int]] | None:
@@ -33,16 +33,10 @@ def _axes(subscripts: str, a: Any, b: Any) -> tuple[str, str, str, dict[str, int
     return of_a, of_b, of_c, extents
 
 
-def _repeats(x: Any) -> bool:
-    """Whether a copy would be larger than the memory that it views, as for sliding windows."""
-    span = sum((n - 1) * abs(stride) for n, stride in zip(x.shape, x.strides, strict=True))
-    return bool(x.nbytes > span + x.itemsize)
-
-
 def contract(numpy: Any, loops: Callable[..., Any], subscripts: str, a: Any, b: Any) -> Any:
     plain = a.dtype == b.dtype and a.dtype.isnative and a.dtype.char in "fdFDilq"
     axes = _axes(subscripts, a, b) if plain else None
-    if axes is None or not axes[2] or 0 in a.shape + b.shape or _repeats(a) or _repeats(b):
+    if axes is None or not axes[2] or 0 in a.shape + b.shape:
         return loops(subscripts, a, b)
     of_a, of_b, of_c, extents = axes
 
@@ -57,21 +51,8 @@ def contract(numpy: Any, loops: Callable[..., Any], subscripts: str, a: Any, b: 
     # corner of each, which has the same strides, shows that layout.
     corner = loops(subscripts, *(x[(slice(2),) * x.ndim] for x in (a, b)))
     result = numpy.empty_like(corner, shape=[extents[x] for x in of_c])
-    stored = sorted(of_c, key=lambda x: -result.strides[of_c.index(x)])
-    batch = [x for x in stored if x in of_a and x in of_b]
-    rows, cols = ([x for x in stored if x not in other] for other in (of_b, of_a))
-    summed = [x for x in of_a if x not in of_c]
-
-    def matrices(array: Any, labels: str, *groups: list[str]) -> Any:
-        order = [labels.index(x) for group in groups for x in group]
-        return array.transpose(order).reshape([size(group) for group in groups])
-
-    left, right = matrices(a, of_a, batch, rows, summed), matrices(b, of_b, batch, summed, cols)
-    order = batch + rows + cols
-    with numpy.errstate(all="ignore"):  # as NumPy's loops do
-        if order == stored:
-            numpy.matmul(left, right, out=matrices(result, of_c, batch, rows, cols))
-        else:
-            product = numpy.matmul(left, right).reshape([extents[x] for x in order])
-            result[...] = product.transpose([order.index(x) for x in of_c])
-    return result
+    batch = [x for x in of_c if x in of_a and x in of_b]
+    rows, cols = ([x for x in of_c if x not in other] for other in (of_b, of_a))
+    sizes = size(batch), size(rows), size(cols), work // size(of_c)
+    done = hooks.contract(f"{of_a},{of_b}->{of_c}", a, b, result, *sizes)
+    return result if done else loops(subscripts, a, b)

@@ -10,7 +10,7 @@ from torch import nn
 from matloom._homes import Home
 from matloom._packed import PackedMatrix, Quantize, read_quantize
 from matloom.torch._layers import apply_layer
-from matloom.torch._weights import PackedWeight, refuse_change
+from matloom.torch._weights import REPLACED, PackedWeight, refuse_change
 
 
 class Converted(nn.Module):  # type: ignore[misc]
@@ -20,6 +20,12 @@ class Converted(nn.Module):  # type: ignore[misc]
     packed: PackedMatrix
 
     def forward(self, input: Any) -> Any:
+        # `functional_call` and `swap_tensors` replace a parameter without telling its module.
+        if not (
+            torch.compiler.is_compiling()
+            or getattr(self._parameters["weight"], "_stands_for", None) is self.packed
+        ):
+            refuse_change("replace")
         return apply_layer(input, self.packed, None, self.bias, None)
 
     def extra_repr(self) -> str:
@@ -35,7 +41,7 @@ class Converted(nn.Module):  # type: ignore[misc]
         with torch.inference_mode(False):
             shape = matrix.shape[:: -1 if turns else 1]
             weight = PackedWeight(read, shape, dtype=matrix.dtype, device=matrix._bytes.device)
-        weight._is_param = True
+        weight._is_param, weight._stands_for = True, matrix
         self._parameters["weight"] = weight
         self.packed = matrix
 
@@ -86,9 +92,8 @@ class Converted(nn.Module):  # type: ignore[misc]
         if given is None:
             missing += [key] if strict else []
         elif getattr(given, "shape", None) != mine.shape:
-            errors.append(
-                f"{key} must be a tensor of the shape {tuple(mine.shape)}, not {getattr(given, 'shape', given)}"
-            )
+            found = getattr(given, "shape", given)
+            errors.append(f"{key} must be a tensor of the shape {tuple(mine.shape)}, not {found}")
         else:
             given = given._read() if isinstance(given, PackedWeight) else given.detach()
             if not metadata.get("assign_to_params_buffers"):
@@ -111,7 +116,7 @@ class Converted(nn.Module):  # type: ignore[misc]
         super().__delattr__(name)
 
     def register_parameter(self, name: str, param: Any) -> None:
-        if name == "weight":
+        if name == "weight" or isinstance(param, PackedWeight):
             refuse_change("replace")
         super().register_parameter(name, param)
 
@@ -137,7 +142,7 @@ class PackedConv1D(Converted):
 
 
 def _converted_class(layer: Any) -> type[Converted] | None:
-    """A subclass may use its weight in any way, and a pruned layer computes it, so both are left."""
+    """A subclass may use its weight in any way, and a pruned layer computes it. Both are left."""
     kind = type(layer)
     if layer._parameters.get("weight") is None or "forward" in vars(layer):
         return None
@@ -177,6 +182,9 @@ def convert(model: Any, quantize: Quantize = None, group: int = 128) -> Any:
                 raise type(error)(f"cannot convert {name or 'the layer'}: {error}") from error
         changes.append((layer, kind, packed[key]))
     for layer, kind, matrix in changes:
+        REPLACED[layer.weight] = True
         layer.__class__ = kind
         layer._hold(matrix)
+    for tied in model.parameters():
+        REPLACED.pop(tied, None)
     return model

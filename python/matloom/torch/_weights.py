@@ -7,8 +7,12 @@ from typing import Any, NoReturn, Self
 import torch
 from torch.optim.optimizer import register_optimizer_step_pre_hook
 from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils.weak import WeakIdKeyDictionary
 
 _COPIED_OUT = "__array__", "__deepcopy__", "__reduce_ex__", "__repr__", "numpy", "tolist"
+
+REPLACED = WeakIdKeyDictionary()
+"""The parameters that `convert` took out of their models, which an optimizer may still hold."""
 
 
 def refuse_change(action: str) -> NoReturn:
@@ -55,12 +59,16 @@ class PackedWeight(torch.Tensor):  # type: ignore[misc]
         arguments, kwargs = func._schema.arguments, kwargs or {}
         given = dict(zip((x.name for x in arguments), args, strict=False)) | kwargs
         for x in arguments:
-            writes = x.alias_info is not None and x.alias_info.is_write
+            # The schemas of collectives do not say what they write.
+            writes = func.namespace == "c10d" or (
+                x.alias_info is not None and x.alias_info.is_write
+            )
             if writes and any(isinstance(y, cls) for y in tree_leaves(given.get(x.name))):
                 refuse_change("change")
         plain, options = tree_map_only(cls, lambda x: x._read(), (args, kwargs))
         result = func(*plain, **options)
-        if not (func.is_view and isinstance(args[0], cls)):
+        is_view = func.is_view or func.__name__.startswith(("unsafe_split", "unsafe_chunk"))
+        if not (is_view and isinstance(args[0], cls)):
             return result
         # A change to a view would be lost as well.
         with torch.inference_mode(args[0].is_inference()):
@@ -78,9 +86,8 @@ def _guard_optimizers() -> None:
     """An optimizer would pass over a weight that has no gradient, without a word."""
 
     def check(optimizer: Any, *arguments: object) -> None:
-        if any(
-            isinstance(x, PackedWeight) for group in optimizer.param_groups for x in group["params"]
-        ):
-            refuse_change("give an optimizer")
+        for x in (x for group in optimizer.param_groups for x in group["params"]):
+            if isinstance(x, PackedWeight) or (x.grad is None and x in REPLACED):
+                refuse_change("give an optimizer")
 
     register_optimizer_step_pre_hook(check)

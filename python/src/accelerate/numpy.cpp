@@ -1,5 +1,7 @@
 // NumPy's products. `matmul` keeps its ufunc and gets other inner loops, so broadcasting, casting,
 // `out=` and subclasses all stay NumPy's work.
+#include <nanobind/stl/string.h>
+
 #include <cfenv>
 #include <cmath>
 
@@ -303,7 +305,7 @@ PyObject* dot(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count, PyO
 }
 
 /// Replaces the loops of an `einsum` without `optimize`. If its two arrays are large enough to
-/// repay running some Python, they go to `contract`, which may turn the call into a `matmul`.
+/// repay running some Python, they go to `contract`, which may call `our_einsum`.
 PyObject* einsum(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
                  PyObject* keywords) {
   constexpr npy_intp least_elements = 1 << 12;
@@ -315,6 +317,30 @@ PyObject* einsum(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
   return PyObject_Vectorcall((large ? host.contract : host.einsum).ptr(), args, count, keywords);
 }
 
+/// For three arrays of one type. False if the host must do it after all.
+bool our_einsum(const std::string& subscripts, nb::handle left, nb::handle right, nb::handle out,
+                Index batch, Index m, Index n, Index k) {
+  Request request{Host::numpy, "numpy.einsum", *numpy_type(PyArray_DESCR(as_array(out)))};
+  request.batch = batch, request.m = m, request.n = n, request.k = k;
+  Output a{nullptr, request.type, {}, {}}, b = a, c = a;
+  if (!describe_in_place(as_array(left), request.type, a) ||
+      !describe_in_place(as_array(right), request.type, b) ||
+      !describe_in_place(as_array(out), request.type, c)) {
+    return false;
+  }
+  note_blas_threads(request);
+  Verdict verdict{true, "the host runs plain loops"};
+  const Record record(request, verdict);
+  try {
+    const ReleasedGil released;
+    const cpu::UsingTeam limit(nullptr, request.threads);
+    contract(subscripts, a, b, c);
+  } catch (const std::exception&) {
+    verdict = refused;
+  }
+  return verdict.ours;
+}
+
 }  // namespace
 
 void add_numpy_hooks(nb::module_& module) {
@@ -322,6 +348,7 @@ void add_numpy_hooks(nb::module_& module) {
       {fast_function("dot", dot, nullptr), fast_function("einsum", einsum, nullptr)}};
   if (PyModule_AddFunctions(module.ptr(), functions.data()) != 0) throw nb::python_error();
   module.def("replace_loops", replace_loops);
+  module.def("contract", our_einsum);
   module.def("claims_all", [] { return claims_all.load(); });
   module.def("connect_numpy",
              [](nb::object dot, nb::object dispatch_dot, nb::object einsum, nb::object contract,

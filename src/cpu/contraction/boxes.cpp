@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstdlib>
 #include <functional>
+#include <optional>
+#include <utility>
 
 #include "cpu/costs.hpp"
 
@@ -19,7 +21,7 @@ constexpr double cycles_to_start_a_box = 1500;
 /// With a box's own product, its arrays stay within a thread's 16 MiB of workspace.
 constexpr Index largest_box = 4 * MiB;
 constexpr double parts_budget = 48 * MiB;
-constexpr double enough_tasks = 64, least_task_cycles = 1e5;
+constexpr double enough_tasks = 64, least_task_cycles = 4e4;
 /// The terms that repay a part's sums being written, read again and added.
 constexpr double least_part_depth = 2048;
 
@@ -62,7 +64,7 @@ class Model {
                    {side_b, size_of(x.b.dtype), elements_of(x, side_b.stride)},
                    {side_c, size_of(x.c.dtype), elements_of(x, side_c.stride)}}},
         sum_bytes_(size_of(sum)),
-        l2_bytes_(machine.l2_bytes) {}
+        l2_budget_(l2_budget(machine)) {}
 
   [[nodiscard]] double box_bytes(const BoxAxes& axes) const {
     double bytes = 0;
@@ -75,7 +77,7 @@ class Model {
 
   /// All that is not arithmetic.
   [[nodiscard]] double cycles(const BoxAxes& axes) const {
-    const bool spills = exceeds(box_bytes(axes), l2_bytes_);
+    const bool spills = exceeds(box_bytes(axes), l2_budget_);
     const double steps = product_over(axes, Role::sum, &BoxAxis::count);
     double all = cycles_to_start_a_box * steps * product_over(axes, side_c, &BoxAxis::count);
     for (const Tensor& x : operands_) {
@@ -83,11 +85,11 @@ class Model {
       const double bytes = product_over(axes, x.side, &BoxAxis::extent) * x.size;
       const double passes = product_over(axes, x.side.lacks, &BoxAxis::count);
       const double reads = is_result ? 1 : passes;
-      const bool cached = !exceeds(x.elements * x.size, l2_bytes_ / 4);
+      const bool cached = !exceeds(x.elements * x.size, l2_budget_ / 2);
       all += reads * bytes * (1 + bytes_to_start_a_run / (run_of(axes, x.side) * x.size)) /
              (cached ? 4 * bytes_per_cycle : memory_bytes_per_cycle);
       if (!is_matrices(axes, x.side) || (is_result && steps > 1))
-        all += passes * bytes * (spills && !cached ? 3 : 1) / bytes_per_cycle;
+        all += passes * bytes * (spills && !cached ? 2 : 1) / bytes_per_cycle;
     }
     return all;
   }
@@ -115,7 +117,7 @@ class Model {
 
   std::array<Tensor, 3> operands_;
   int sum_bytes_;
-  Index l2_bytes_;
+  Index l2_budget_;
 };
 
 /// About twice the extent, so that the boxes are even and hold whole vectors.
@@ -124,27 +126,54 @@ Index grown(const BoxAxis& axis) {
   return even <= 4 ? even : std::min(axis.extent, round_up(even, 8));
 }
 
-/// Starts from single elements, and always grows the axis that gains the most.
-Boxes grow(BoxAxes axes, const Model& model, Index budget, double least_tasks) {
-  double cycles = model.cycles(axes);
-  for (;;) {
-    BoxAxis* best = nullptr;
-    const double tasks = std::min(model.tasks(axes), least_tasks);
-    for (BoxAxis& axis : axes) {
-      const Index before = std::exchange(axis.box, grown(axis));
-      if (axis.box != before && !exceeds(model.box_bytes(axes), budget) &&
-          std::ranges::count_if(axes, &BoxAxis::is_uneven) <= most_uneven_axes &&
-          model.tasks(axes) >= tasks) {
-        if (const double now = model.cycles(axes); now < cycles) {
-          cycles = now;
-          best = &axis;
-        }
+/// A limit on a box's bytes, and the tasks that must be left for the threads.
+struct Limits {
+  Index bytes;
+  double tasks;
+};
+
+/// Always takes the step that gains the most for its growth: twice an axis, or all of it. The
+/// axis `held` stays as it is.
+Boxes grow(BoxAxes axes, const Model& model, Limits limits, std::optional<std::size_t> held = {}) {
+  for (double cycles = model.cycles(axes);;) {
+    struct {
+      BoxAxis* axis;
+      Index box;
+      double cycles, gain;
+    } best{};
+    const double tasks = std::min(model.tasks(axes), limits.tasks);
+    for (std::size_t i = 0; i < axes.size(); ++i) {
+      BoxAxis& axis = axes[i];
+      const Index before = axis.box;
+      for (const Index box : {grown(axis), axis.extent}) {
+        if (i == held || box == axis.box) continue;
+        axis.box = box;
+        if (exceeds(model.box_bytes(axes), limits.bytes) || model.tasks(axes) < tasks) break;
+        if (std::ranges::count_if(axes, &BoxAxis::is_uneven) > most_uneven_axes) continue;
+        const double now = model.cycles(axes),
+                     gain = (cycles - now) / std::log2(real(box) / real(before));
+        if (gain > best.gain) best = {&axis, box, now, gain};
       }
       axis.box = before;
     }
-    if (best == nullptr) return {axes, static_cast<Index>(model.parts(axes)), cycles};
-    best->box = grown(*best);
+    if (best.axis == nullptr) return {axes, static_cast<Index>(model.parts(axes)), cycles};
+    best.axis->box = best.box;
+    cycles = best.cycles;
   }
+}
+
+/// Growth can end far from the best box. So where the work repays it, each axis in turn gives its
+/// room to the others.
+Boxes search(const BoxAxes& axes, const Model& model, Limits limits) {
+  constexpr double worth_refining = 1e7;  // cycles
+  Boxes best = grow(axes, model, limits);
+  for (std::size_t i = 0; i < axes.size() && best.cycles > worth_refining; ++i) {
+    BoxAxes start = best.axes;
+    if (std::exchange(start[i].box, 1) == 1) continue;
+    const Boxes other = grow(grow(start, model, limits, i).axes, model, limits);
+    if (other.cycles < best.cycles) best = other;
+  }
+  return best;
 }
 
 /// The rows and the columns each lie in the order of the larger of their two operands. C is
@@ -165,6 +194,12 @@ BoxAxes ordered_axes(Contraction x) {
 
 }  // namespace
 
+double bytes_of(const Contraction& x) {
+  return elements_of(x, side_a.stride) * size_of(x.a.dtype) +
+         elements_of(x, side_b.stride) * size_of(x.b.dtype) +
+         elements_of(x, side_c.stride) * size_of(x.c.dtype);
+}
+
 Index box_extent(const BoxAxes& axes, Role role) {
   return static_cast<Index>(product_over(axes, role, &BoxAxis::box));
 }
@@ -177,6 +212,9 @@ bool is_matrices(const BoxAxes& axes, Side side) {
   const BoxAxis* outer = nullptr;
   for (const BoxAxis& axis : axes) {
     if (axis.box == 1 || axis.role == side.lacks) continue;
+    // Matrices that are interleaved with their neighbours are too slow to read.
+    if (outer != nullptr && outer->role == Role::item && std::abs(outer->*side.stride) == 1)
+      return false;
     if (outer != nullptr && outer->role == axis.role &&
         outer->*side.stride != axis.*side.stride * axis.box) {
       return false;
@@ -187,20 +225,27 @@ bool is_matrices(const BoxAxes& axes, Side side) {
 }
 
 Boxes choose_boxes(const Contraction& x, DType sum, double rate, const Machine& machine) {
-  const BoxAxes axes = ordered_axes(x);
+  BoxAxes axes = ordered_axes(x);
   const Model model(x, sum, machine);
   const double arithmetic = product_over(axes, side_c, &BoxAxis::extent) *
                             product_over(axes, Role::sum, &BoxAxis::extent) / rate;
-  const double bytes = elements_of(x, side_a.stride) * size_of(x.a.dtype) +
-                       elements_of(x, side_b.stride) * size_of(x.b.dtype) +
-                       elements_of(x, side_c.stride) * size_of(x.c.dtype);
-  const double least_tasks =
-      std::min((arithmetic + bytes / bytes_per_cycle) / least_task_cycles, enough_tasks * 0.75);
+  const double bytes = bytes_of(x);
+  // Small boxes cost a single thread time, so their number grows more slowly than the work.
+  const double least_tasks = std::min(
+      std::sqrt((arithmetic + bytes / bytes_per_cycle) / least_task_cycles), enough_tasks * 0.75);
+  if (least_tasks < 2 && !exceeds(bytes, l2_budget(machine))) {
+    for (BoxAxis& axis : axes) axis.box = axis.extent;
+    if (!exceeds(model.box_bytes(axes), largest_box)) return {axes, 1, arithmetic};
+    for (BoxAxis& axis : axes) axis.box = 1;
+  }
   // A box that stays in the L2 cache suits a contraction that is bound by memory, and a large one
   // reads its operands the fewest times.
-  Boxes best = std::min(grow(axes, model, machine.l2_bytes, least_tasks),
-                        grow(axes, model, std::min(largest_box, 8 * machine.l2_bytes), least_tasks),
-                        [](const Boxes& p, const Boxes& q) { return p.cycles < q.cycles; });
+  Boxes best = search(axes, model, {l2_budget(machine), least_tasks});
+  if (exceeds(bytes, 4 * machine.l2_bytes)) {
+    const Boxes large =
+        search(axes, model, {std::min(largest_box, 8 * machine.l2_bytes), least_tasks});
+    if (large.cycles < best.cycles) best = large;
+  }
   best.cycles += arithmetic;
   return best;
 }

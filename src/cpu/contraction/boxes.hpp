@@ -44,6 +44,9 @@ struct Boxes {
 /// `rate` is the kernels' multiply-adds in a cycle.
 Boxes choose_boxes(const Contraction& x, DType sum, double rate, const Machine& machine);
 
+/// Of A, B and C together.
+double bytes_of(const Contraction& x);
+
 /// The elements of a box, along the axes of one role.
 Index box_extent(const BoxAxes& axes, Role role);
 /// How many boxes there are along those axes.

@@ -266,9 +266,9 @@ class BoxedPlan final : public BackendPlan {
 
 /// Whether planning boxes would take longer than the ordinary problem.
 bool is_tiny(const Contraction& x, const Machine& machine) {
-  const double elements = std::max({elements_of(x, side_a.stride) * elements_of(x, side_b.stride),
-                                    elements_of(x, side_c.stride)});
-  return !exceeds(elements, machine.l2_bytes / 128);
+  // The latter may copy an operand for each term of a sum that is broadcast.
+  const auto depth = static_cast<double>(batch_count(x.sums));
+  return !exceeds(std::max(bytes_of(x), depth), machine.l2_bytes / 32);
 }
 
 }  // namespace

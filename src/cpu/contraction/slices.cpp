@@ -20,6 +20,15 @@ DType raw_type(int bytes) {
   return bytes == 1 ? u8 : bytes == 2 ? u16 : bytes == 4 ? u32 : bytes == 8 ? u64 : c128;
 }
 
+StoreAxis moved(const StoreAxis& at, const StoreAxis& axis, Index steps) {
+  return {0, at.sums + steps * axis.sums, at.c + steps * axis.c, at.bias + steps * axis.bias};
+}
+
+void prefetch(const std::byte* first, Index bytes) {
+  for (Index done = 0; done < bytes; done += cache_line) __builtin_prefetch(first + done, 0, 2);
+  __builtin_prefetch(first + bytes - 1, 0, 2);
+}
+
 }  // namespace
 
 Dense::Dense(const BoxAxes& box, Side side, Index element_bytes) {
@@ -64,27 +73,31 @@ void Slices::for_each(const std::byte* operand, Index element_bytes, Visit visit
   const bool along_inner = std::abs(inner_.c) == 1;
   const StoreAxis &run = along_inner ? inner_ : second_, &across = along_inner ? second_ : inner_;
   const Index run_bytes = run.extent * element_bytes;
-  // The hardware finds long runs by itself.
-  const bool prefetches = run.c == 1 && run_bytes * across.extent <= 2 * l1_budget;
+  // The hardware finds long runs by itself. Short ones are moved in bands, each of which asks for
+  // the next, so that memory is busy while the core is.
+  const bool prefetches = run.c == 1 && run_bytes <= KiB;
+  const Index band = prefetches ? round_up(ceil_div(4 * KiB, run_bytes), 16) : across.extent;
   Index places[max_rank] = {};
   for (StoreAxis at{}, next{};; at = next) {
     std::size_t axis = 0;
     for (; axis < others_.size(); ++axis) {
       const StoreAxis& x = others_[axis];
       const bool wraps = ++places[axis] == x.extent;
-      const Index steps = wraps ? 1 - x.extent : 1;
-      next = {0, next.sums + steps * x.sums, next.c + steps * x.c, next.bias + steps * x.bias};
+      next = moved(next, x, wraps ? 1 - x.extent : 1);
       if (!wraps) break;
       places[axis] = 0;
     }
-    if (axis == others_.size()) return visit(at);
-    for (Index i = 0; prefetches && i < across.extent; ++i) {
-      const std::byte* const first = operand + (next.c + i * across.c) * element_bytes;
-      for (Index done = 0; done < run_bytes; done += cache_line)
-        __builtin_prefetch(first + done, 0, 2);
-      __builtin_prefetch(first + run_bytes - 1, 0, 2);
+    for (Index done = 0; done < across.extent; done += band) {
+      const bool is_last = done + band >= across.extent;
+      const Index ahead = is_last ? next.c : at.c + (done + band) * across.c;
+      const Index runs = std::min(band, across.extent - (is_last ? 0 : done + band));
+      for (Index i = 0; prefetches && i < runs; ++i)
+        prefetch(operand + (ahead + i * across.c) * element_bytes, run_bytes);
+      const Index count = std::min(band, across.extent - done);
+      visit(moved(at, across, done), along_inner ? count : run.extent,
+            along_inner ? run.extent : count);
     }
-    visit(at);
+    if (axis == others_.size()) return;
   }
 }
 
@@ -92,17 +105,14 @@ void Slices::gather(const Isa& isa, const std::byte* from, DType type, std::byte
   const int size = size_of(type);
   const Converter copy(isa, raw_type(size), raw_type(size));
   const bool turns = size >= 4 && inner_.c != 1 && second_.c == 1;
-  for_each(from, size, [&](const StoreAxis& at) {
+  for_each(from, size, [&](const StoreAxis& at, Index rows, Index cols) {
     const std::byte* const source = from + at.c * size;
     std::byte* const target = to + at.sums * size;
-    if (turns) {
-      return transposer(isa, size)(source, inner_.c * size, target, second_.sums * size,
-                                   inner_.extent, second_.extent);
-    }
-    for (Index i = 0; i < second_.extent; ++i) {
-      copy(source + i * second_.c * size, inner_.c, target + i * second_.sums * size, 1,
-           inner_.extent);
-    }
+    if (turns)
+      return transposer(isa, size)(source, inner_.c * size, target, second_.sums * size, cols,
+                                   rows);
+    for (Index i = 0; i < rows; ++i)
+      copy(source + i * second_.c * size, inner_.c, target + i * second_.sums * size, 1, cols);
   });
 }
 
@@ -112,9 +122,9 @@ void Slices::store(const Isa& isa, const std::byte* sums, DType sum, Problem p) 
   p.epilogue.bias.row = second_.bias;
   p.epilogue.bias.col = inner_.bias;
   const Store writer(isa, p, sum);
-  for_each(p.c.data, size_of(p.c.type), [&](const StoreAxis& at) {
+  for_each(p.c.data, size_of(p.c.type), [&](const StoreAxis& at, Index rows, Index cols) {
     writer.write_whole(sums + at.sums * size_of(sum), second_.sums, {p.c.shifted(at.c), at.bias},
-                       {0, 0, second_.extent, inner_.extent});
+                       {0, 0, rows, cols});
   });
 }
 

@@ -30,7 +30,8 @@ class Slices {
   void store(const Isa& isa, const std::byte* sums, DType sum, Problem p) const;
 
  private:
-  /// Calls `visit(offsets)` for each slice. Meanwhile the next is prefetched from `operand`.
+  /// Calls `visit(offsets, rows, cols)` for each slice or band of one, whose columns lie along
+  /// `inner_`. Meanwhile the next is prefetched from `operand`.
   template <class Visit>
   void for_each(const std::byte* operand, Index element_bytes, Visit visit) const;
 

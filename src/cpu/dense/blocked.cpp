@@ -225,8 +225,11 @@ class Task {
     }
     const Region places{item.first_row + block.row, item.b.first_col + block.col, block.rows,
                         block.cols};
-    apply_scales(*plan_.isa, p_.scale_a, item.scale_a, places, DType::f32, sums, tile_.c_row);
-    apply_scales(*plan_.isa, p_.scale_b, item.b.scales, places, DType::f32, sums, tile_.c_row);
+    // The caller's A goes first, so that the rounding does not depend on the plan's orientation.
+    for (const bool of_a : {!p_.transposed, p_.transposed}) {
+      apply_scales(*plan_.isa, of_a ? p_.scale_a : p_.scale_b, of_a ? item.scale_a : item.b.scales,
+                   places, DType::f32, sums, tile_.c_row);
+    }
   }
 
   void store(const Item& item, const Region& block) const {
