@@ -4,8 +4,6 @@ import importlib
 import sys
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from matloom import _core
 
 _ARRAY_CLASSES = {"torch": "Tensor", "cupy": "ndarray", "jax": "Array"}
@@ -42,7 +40,7 @@ class Home(NamedTuple):
 
     def empty(self) -> Any:
         """An array without elements."""
-        xp = importlib.import_module(self.library)
+        xp, np = map(importlib.import_module, (self.library, "numpy"))
         on_cpu = self.device == "cpu"
         if self.library == "torch":
             return xp.empty(0, device="cpu" if on_cpu else f"cuda:{self._index}")
@@ -79,5 +77,5 @@ class Home(NamedTuple):
         """The array's type, if it has one that this library would show."""
         if self.library == "torch":
             return getattr(array, "dtype", getattr(sys.modules["torch"], otherwise.name))
-        dtype = getattr(array, "dtype", None)
+        np, dtype = importlib.import_module("numpy"), getattr(array, "dtype", None)
         return dtype.newbyteorder("=") if isinstance(dtype, np.dtype) else np.dtype(otherwise.name)

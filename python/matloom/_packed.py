@@ -5,7 +5,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Self
 
-from matloom import _core, _packed_pickles
+from matloom import _core
 from matloom._homes import Home
 
 _BITS = {None: 0, "int8": 8, "int4": 4}
@@ -146,7 +146,11 @@ class PackedMatrix(_core.Packed):
         return copyreg.__newobj__, (type(self),), self.__getstate__()  # type: ignore[attr-defined]
 
     def __getstate__(self) -> dict[str, Any]:
+        from matloom import _packed_pickles  # which imports NumPy
+
         return _packed_pickles.state_of(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        from matloom import _packed_pickles
+
         self._adopt(*_packed_pickles.parts_of(state))

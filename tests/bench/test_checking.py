@@ -53,7 +53,7 @@ def test_only_the_whole_product_passes(case):
 def test_quantised_weights_are_their_integers_times_their_scales(form):
     case = next(expand({"types": ["bf16"], "sizes": ["2x5x256"], "forms": [form]}))
     work = QuantisedWorkload(case)
-    assert (work.q.min(), work.q.max() + 1) == (-(2 ** (case.bits - 1)), 2 ** (case.bits - 1))
+    assert (work.q.min(), int(work.q.max()) + 1) == (-(2 ** (case.bits - 1)), 2 ** (case.bits - 1))
     assert (work.b == work.q * work.scales.repeat(128, axis=0)).all()
 
 

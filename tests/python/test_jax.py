@@ -65,8 +65,8 @@ def test_refusals():
         matloom.matmul(x, x, x)
     with pytest.raises(TypeError, match=r"float64.*jax_enable_x64"):
         matloom.matmul(x, np.ones(2))
-    with pytest.raises(TypeError, match="A has the type float8_e5m2"):
-        matloom.matmul(x.astype(jnp.float8_e5m2), x)
+    with pytest.raises(TypeError, match="A has the type float8_e5m2fnuz"):
+        matloom.matmul(x.astype(jnp.float8_e5m2fnuz), x)
     x.delete()
     with pytest.raises(RuntimeError, match="deleted"):
         matloom.matmul(x, x)

@@ -73,6 +73,12 @@ def test_pytorchs_fp8(rng, device, name):
     torch.testing.assert_close(actual, 2 * scale * a @ b, rtol=0, atol=0)
 
 
+@pytest.mark.parametrize("name", FP8)
+def test_jaxs_fp8(rng, name):
+    jnp, x = pytest.importorskip("jax.numpy"), values(rng, (4, 4), np.float32)
+    assert_same(np.asarray(matloom.matmul(jnp.asarray(x, name), jnp.asarray(x))), x @ x)
+
+
 def test_refusals():
     a, out = np.ones((4, 4), np.float32), np.full((4, 4), 7, np.float32)
     for kind, words, left, options in [

@@ -92,8 +92,8 @@ def test_refusals():
     eye = torch.eye(2)
     with pytest.raises(TypeError, match="out is a PyTorch sparse_coo tensor"):
         matmul(eye, eye, out=eye.to_sparse())
-    with pytest.raises(TypeError, match="B has the type float8_e5m2"):
-        matmul(eye, eye.to(torch.float8_e5m2))
+    with pytest.raises(TypeError, match="B has the type float8_e5m2fnuz"):
+        matmul(eye, eye.to(torch.float8_e5m2fnuz))
     with pytest.raises(ValueError, match="B is on the device meta"):
         matmul(eye, eye.to("meta"))
     with pytest.raises(ValueError, match="overlaps itself"):

@@ -36,6 +36,9 @@ enum DeviceCode {
 DType type_of(const char* what, nb::dlpack::dtype element) {
   constexpr const char* kinds[] = {"int", "uint", "float", "", "bfloat", "complex", "bool"};
   const int code = element.code, bits = element.bits;
+  constexpr int e4m3fn = 10, e5m2 = 12;
+  if (element.lanes == 1 && bits == 8 && (code == e4m3fn || code == e5m2))
+    return code == e5m2 ? DType::f8e5m2 : DType::f8e4m3;
   if (element.lanes == 1 && code < std::ssize(kinds)) {
     const std::string name = kinds[code] + std::to_string(bits);
     if (const auto type = type_named(name == "bool8" ? "bool" : name)) return *type;
