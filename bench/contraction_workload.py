@@ -21,7 +21,7 @@ class ContractionWorkload(Workload):
 
     @cached_property
     def _indices(self) -> tuple[Array, ...]:
-        return np.ix_(self._places, [0], [0])
+        return np.ix_(self._places, np.zeros(1, int), np.zeros(1, int))
 
     def _product(self, columns: Array) -> tuple[Array, Array]:
         *terms, result = self.case.terms

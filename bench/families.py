@@ -256,8 +256,8 @@ def expand_contractions(table: dict[str, Any]) -> Iterator[Case]:
         side = elements ** (1 / max(map(len, terms)))
         extents = dict.fromkeys(a + b, max(4 * round(side / 4), 4))
         extents |= {x[-1]: 24 * math.ceil(side / 24) for x in terms} | table.get("extents", {})
-        shapes = (tuple(extents[x] for x in term) for term in (a, b))
-        yield Case(f"{text} {name}", _types(text), *shapes, subscripts=f"{a},{b}->{c}")
+        left, right = (tuple(extents[x] for x in term) for term in (a, b))
+        yield Case(f"{text} {name}", _types(text), left, right, subscripts=f"{a},{b}->{c}")
 
 
 def expand_sparse(table: dict[str, Any], matrices: Sequence[Matrix]) -> Iterator[Case]:

@@ -84,7 +84,12 @@ endif()
 set(covered "")
 foreach(target portable avx2 avx2_vnni avx512 avx512_vnni avx512_bf16 amx emulated_amx neon
     cuda sycl hip emulated8 emulated16 emulated32 emulated64 emulated_gfx90a emulated_gfx1100 emulated_gfx1201)
-  add_filtered_test(conformance_${target} "*/${target}_force_*-${too_slow}")
+  set(elsewhere "")
+  if(target STREQUAL "sycl")  # its runtime takes minutes to compile the kernels, on one thread
+    set(elsewhere "*Sparse*/sycl_force_*:*Prepared*/sycl_force_*")
+    add_filtered_test(conformance_sycl_sparse ${elsewhere})
+  endif()
+  add_filtered_test(conformance_${target} "*/${target}_force_*-${too_slow}${elsewhere}")
   string(APPEND covered "*/${target}_force_*:")
 endforeach()
 add_filtered_test(unit "-${covered}${too_slow}")

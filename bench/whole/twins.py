@@ -5,17 +5,15 @@ matloom's, and a sparse matrix that the program keeps is prepared once. Attentio
 """
 
 import ast
-import math
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from importlib.machinery import FileFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator
 
@@ -37,6 +35,7 @@ class Explicit:
     """What an edited script finds under the name `explicit`."""
 
     matmul: Callable[[Any, Any], Any]
+    einsum: Callable[..., Any]
 
     def linear(self, *arguments: Any, **options: Any) -> Any:
         from torch import nn
@@ -46,18 +45,6 @@ class Explicit:
             return y if layer.bias is None else y.add_(layer.bias)
 
         return type("Linear", (nn.Linear,), {"forward": forward})(*arguments, **options)
-
-    def einsum(self, subscripts: str, a: Any, b: Any, optimize: bool = True) -> Any:
-        """A contraction without batch indices, as one product of rearranged operands."""
-        left, right, result = subscripts.replace("->", ",").split(",")
-        summed = [x for x in left if x in right]
-        rows, columns = ([x for x in side if x not in summed] for side in (left, right))
-        extents = dict(zip(left + right, a.shape + b.shape, strict=True))
-        depth = math.prod(extents[x] for x in summed)
-        a = _arranged(a, left, rows + summed).reshape(-1, depth)
-        b = _arranged(b, right, summed + columns).reshape(depth, -1)
-        c = self.matmul(a, b).reshape([extents[x] for x in rows + columns])
-        return _arranged(c, rows + columns, result)
 
     def weighted(self, edges: Any, weights: Any, x: Any) -> Any:
         """`edges.matrix(weights) @ x`. The pattern is prepared in the first pass, and then kept."""
@@ -75,11 +62,6 @@ class Explicit:
     def _operator(self, matrix: Any) -> Any:
         product = partial(self.matmul, matrix)
         return LinearOperator(matrix.shape, product, matmat=product, dtype=matrix.dtype)
-
-
-def _arranged(x: Any, indices: Sequence[str], wanted: Sequence[str]) -> Any:
-    axes = [indices.index(each) for each in wanted]
-    return x.transpose(axes) if isinstance(x, np.ndarray) else x.permute(axes)
 
 
 explicit = Explicit()
@@ -121,7 +103,7 @@ def edit_imports(folder: Path) -> None:
 
 def set_up(make: Callable[[], Any]) -> tuple[Any, float]:
     """A twin's program, and the seconds taken to prepare the sparse matrices that it holds."""
-    explicit.matmul = matloom.matmul
+    explicit.matmul, explicit.einsum = matloom.matmul, matloom.einsum
     program = make()
     if program.trains:
         explicit.matmul = matloom.torch.matmul

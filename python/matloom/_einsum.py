@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from matloom._steps import Step
 
 _OF_EVERY_STEP = "precision", "batch_invariant", "backend"
+_OF_THE_LAST_STEP = "out", "dtype", "out_dtype", "alpha", "beta", "bias", "activation"
 _MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 
@@ -33,6 +34,7 @@ def types_of(
     operands: Sequence[_core.DType],
     dtype: _core.DType | None = None,
     out_dtype: _core.DType | None = None,
+    out: _core.DType | None = None,
 ) -> Types:
     inputs = result = _core.DType.bool
     for each in operands:
@@ -40,6 +42,8 @@ def types_of(
         result = _core.resolve(result, wide, None, None)[1]
     if out_dtype is not None:
         result = _core.resolve(inputs, inputs, None, out_dtype)[1]
+    elif out is not None and dtype is None:
+        result = _core.resolve(result, out, None, None)[1]
     return Types(inputs, _core.arithmetic_type(inputs, result), result)
 
 
@@ -91,8 +95,13 @@ def _compile(subscripts: str, outlines: Any, optimize: Any, *asked: Any) -> _Pro
 def _read(arguments: Sequence[Any], optimize: Any, options: Any) -> tuple[_Program, list[Any]]:
     subscripts, operands = _planner().split(arguments)
     outlines = tuple(map(_core.outline, range(len(operands)), operands))
-    asked = (_core.requested_type(x, options.get(x)) for x in ("dtype", "out_dtype"))
-    return _compile(subscripts, outlines, _planner().hashable(optimize), *asked), list(operands)
+    asked = [_core.requested_type(x, options.get(x)) for x in ("dtype", "out_dtype")]
+    if (out := getattr(options.get("out"), "dtype", None)) is not None:
+        asked.append(_core.element_type("out", out))
+    optimize = _planner().hashable(optimize)
+    if options.get("batch_invariant") and not isinstance(optimize, tuple):
+        optimize = _planner().in_order(len(operands))
+    return _compile(subscripts, outlines, optimize, *asked), list(operands)
 
 
 def _take(step: "Step", values: list[Any], device: str) -> tuple[str, Any, Any]:
@@ -119,6 +128,8 @@ def einsum(*arguments: Any, optimize: Any = None, **options: Any) -> Any:
         values.append(
             _core.contract(*_take(step, values, device), dtype=types.sums, out=..., **common)
         )
+    if any(step.multiply_adds == 0 for step in earlier):
+        options["alpha"] = 0  # there are no terms, so no infinity may meet the zeros
     options.update(dtype=types.sums, out_dtype=types.result)
     return _core.contract(*_take(last, values, device), **options)
 
@@ -148,13 +159,8 @@ def _axes(name: str, axes: Any, rank: int) -> list[int]:
     return [x % rank for x in numbers]
 
 
-def tensordot(a: Any, b: Any, axes: Any = 2, **options: Any) -> Any:
-    """Sum the products over some axes of `a` and of `b`, with the rules of `numpy.tensordot`.
-
-    `axes` is a count, for the last axes of `a` and the first of `b`, or a pair of axes or of lists
-    of them. The options are those of `einsum`.
-    """
-    left, right = _core.outline(0, a)[0], _core.outline(1, b)[0]
+def tensordot_subscripts(left: Sequence[int], right: Sequence[int], axes: Any) -> str:
+    """For operands of these shapes."""
     if not hasattr(axes, "__iter__"):
         if axes < 0:
             raise ValueError(f"axes counts the summed axes, and cannot be {axes}")
@@ -171,7 +177,18 @@ def tensordot(a: Any, b: Any, axes: Any = 2, **options: Any) -> Any:
     first = [next(letters) for _ in left]
     second = [first[of_a[of_b.index(x)]] if x in of_b else next(letters) for x in range(len(right))]
     result = [x for x in first + second if (x in first) != (x in second)]
-    subscripts = "{},{}->{}".format(*map("".join, (first, second, result)))
+    return f"{''.join(first)},{''.join(second)}->{''.join(result)}"
+
+
+def tensordot(a: Any, b: Any, axes: Any = 2, **options: Any) -> Any:
+    """Sum the products over some axes of `a` and of `b`, with the rules of `numpy.tensordot`.
+
+    `axes` is a count, for the last axes of `a` and the first of `b`, or a pair of axes or of lists
+    of them. The options are those of `einsum`.
+    """
+    if unknown := options.keys() - {*_OF_EVERY_STEP, *_OF_THE_LAST_STEP}:
+        raise TypeError(f"tensordot() got an unexpected keyword argument {min(unknown)!r}")
+    subscripts = tensordot_subscripts(_core.outline(0, a)[0], _core.outline(1, b)[0], axes)
     return _core.contract(subscripts, a, b, **{"out": ...} | options)
 
 

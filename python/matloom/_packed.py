@@ -73,8 +73,10 @@ class PackedMatrix(_core.Packed):
         """
         if bits not in (4, 8):
             raise ValueError(f"bits must be 4 or 8, not {bits!r}")
-        arrays = map(_detached, (q, scales, offsets))
-        memory, facts, device = _core.pack_parts(*arrays, int(bits), operator.index(group))
+        q, scales, offsets = map(_detached, (q, scales, offsets))
+        memory, facts, device = _core.pack_parts(
+            q, scales, offsets, int(bits), operator.index(group)
+        )
         home = Home.of(q, device)
         return cls._over(home.bring(memory), facts, home, home.dtype_of(None, _core.DType.float32))
 

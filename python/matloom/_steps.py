@@ -49,9 +49,18 @@ def split(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
 
 
 def hashable(optimize: Any) -> Any:
+    """A path becomes a tuple in NumPy's form, which starts with a word that opt_einsum's lacks."""
     if not isinstance(optimize, list | tuple):
+        if optimize not in (None, True, False, "greedy", "optimal"):
+            raise ValueError(f"optimize must be 'greedy', 'optimal' or a path, not {optimize!r}")
         return optimize
-    return tuple(tuple(x) if isinstance(x, list) else x for x in optimize)
+    steps = tuple(tuple(x) if isinstance(x, list) else x for x in optimize)
+    return steps if steps and isinstance(steps[0], str) else ("einsum_path", *steps)
+
+
+def in_order(operands: int) -> tuple[Any, ...]:
+    """The path from left to right, which depends on no shape."""
+    return "einsum_path", (0, 1), *((0, last) for last in range(operands - 2, 0, -1))
 
 
 def _path(terms: list[str], result: str, extents: dict[str, int], optimize: Any) -> list[Any]:

@@ -172,6 +172,10 @@ Call::Call(const Arguments& arguments) : arguments_(arguments) {
               requested_type("out_dtype", arguments.out_dtype),
               {b.view.encoding.group != 0, arguments.is_scaled()});
   result_type_ = types.result;
+  // NumPy's `einsum`, unlike its `matmul`, lets `out` widen the sums.
+  if (arguments.subscripts && has_out() && arguments.dtype.is_none() &&
+      arguments.out_dtype.is_none())
+    result_type_ = resolve(result_type_, c.view.dtype, {}, {}).result;
   if (has_out()) check_cast("the result", result_type_, c.view.dtype);
   if (has_out() && is_fp8(c.view.dtype)) check_operand("out", c.view);
   if (arguments.alpha) options.alpha = read_scalar("alpha", arguments.alpha, alpha_owner_);

@@ -124,8 +124,8 @@ constexpr const char* einsum_doc =
 Evaluate a sum of products in the notation of numpy.einsum.
 
 The operands are dense arrays, as for matmul, and the other arguments are
-matmul's too. Three or more operands are contracted in pairs. optimize may name
-a method of numpy.einsum_path for their order, or be a path from it.
+matmul's too. Three or more operands are contracted in pairs. optimize may be
+'greedy', 'optimal', or a path from numpy.einsum_path or opt_einsum.
 
 The result is a new C-contiguous array, or out, which may have any strides.)";
 

@@ -7,6 +7,7 @@
 #include "gpu/native.hpp"
 #include "gpu/routes/mma/plan.hpp"
 #include "selftest/encoded.hpp"
+#include "selftest/tensors.hpp"
 
 namespace matloom::test {
 namespace {
@@ -144,8 +145,11 @@ void fit_to_engine(const Call& call) {
 
 Call dense_call(Maker& maker, const Trial& trial, Types types, int number) {
   if (trial.encoded) {
+    if (number % 4 == 3)
+      return contraction_call(maker, types, {2, 9, 5, 3, 11, 7, 12, 3}, Strides::any);
     constexpr Encodings kinds[] = {{.packs = true}, {.narrows = true}, {.groups = 3}};
-    return encoded_call(maker, types.c, trial.shapes[number % 2].sizes, kinds[number % 3], Strides::blas);
+    return encoded_call(maker, types.c, trial.shapes[number / 4 % 2].sizes, kinds[number % 4],
+                        Strides::blas);
   }
   // Small integers would hide a byte that is read with the wrong sign.
   const Fill exact = kind_of(types.c) == Kind::integer ? Fill::wide : Fill::small;
@@ -255,11 +259,11 @@ std::vector<Trial> trials_of(const Subject& subject) {
   usual.cases = swept + 2;  // which have a bias or an activation
   trials.push_back(usual);
   Trial encoded = usual;
-  encoded.name = "default, encoded";
+  encoded.name = "default, other forms";
   encoded.types = {DType::f32, DType::bf16};
   encoded.shapes = {{{2, 70, 261}}, {{37, 38, 135}}};
   encoded.encoded = true;
-  encoded.cases = subject.brief ? 6 : 24;
+  encoded.cases = subject.brief ? 7 : 32;
   trials.push_back(encoded);
   usual.name = "default, sparse";
   add_sparse(trials, usual, subject.brief);

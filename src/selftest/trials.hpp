@@ -35,7 +35,7 @@ struct Trial {
   Precision precision = Precision::full;
   const Backend* backend = nullptr;  ///< if not null, it runs every case, and nothing is forced
   int cases = 0;                     ///< for each of `types`
-  bool encoded = false;  ///< its operands are packed, scaled or in groups
+  bool encoded = false;              ///< its operands are packed, scaled, in groups or tensors
 };
 
 std::vector<Trial> trials_of(const Subject& subject);

@@ -17,6 +17,8 @@ from bench.whole.race import Race
 from bench.whole.worker import FOLDER
 from threadpoolctl import threadpool_limits
 
+import matloom
+
 FORMS = [
     pytest.param(case, torch, id=f"{case.group} {case.name}{' in PyTorch' * torch}")
     for case in CASES
@@ -54,6 +56,7 @@ def test_a_twin_passes_its_check_unless_its_products_are_wrong(import_twin, case
     kind = getattr(import_twin(case.module), case.kind)
     with threadpool_limits(1):
         twins.explicit.matmul = operator.matmul
+        twins.explicit.einsum = sys.modules["torch" if torch else "numpy"].einsum
         host = kind(options, *case.arguments)
         expected = host.expected()
         assert host.error(host.run(), expected) <= host.tolerance
@@ -63,6 +66,7 @@ def test_a_twin_passes_its_check_unless_its_products_are_wrong(import_twin, case
 
         ours, factor = twins.explicit.matmul, 1 + max(10 * twin.tolerance, 0.01)
         twins.explicit.matmul = lambda a, b: ours(a, b) * factor
+        twins.explicit.einsum = lambda *x, **options: matloom.einsum(*x, **options) * factor
         assert twin.error(twin.run(), expected) > twin.tolerance
 
 

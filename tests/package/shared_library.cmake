@@ -9,8 +9,8 @@ endif()
 
 execute_process(COMMAND ${NM} --dynamic --demangle --defined-only ${LIBRARY}
   OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
-set(functions "matmul|plan|tile_shapes|[gs]et_num_threads|describe_machine|detail::(submit_to_sycl|sycl_device_of)")
-set(classes "Plan|SparseMatrix|Queue|Event")
+set(functions "matmul|grouped_matmul|contract|plan|tile_shapes|[gs]et_num_threads|describe_machine|detail::(submit_to_sycl|sycl_device_of)")
+set(classes "Plan|PackedMatrix|SparseMatrix|Queue|Event")
 set(others "${symbols}")
 foreach(expected
     "A MATLOOM_[^\n]*"

@@ -9,6 +9,7 @@ import weakref
 import numpy as np
 import pytest
 import scipy.sparse
+from threadpoolctl import threadpool_limits
 
 import matloom
 from matloom._accelerate import report
@@ -95,6 +96,21 @@ def test_einsum(accelerated, rng, subscripts, is_product, optimize):
         result, ours = accelerated(np.einsum, subscripts, a, b, optimize=optimize)
         assert_alike(result, np.einsum(subscripts, a, b, optimize=optimize))
         assert optimize or bool(ours) == is_product
+
+
+def test_an_optimised_einsum_is_spared_its_copy_and_still_reports_overflow(rng):
+    arguments = "cbka,jk->cjab", values(rng, (30, 30, 8, 30)), values(rng, (4, 8))
+    expected = np.einsum(*arguments, optimize=True)
+    report.start()
+    with matloom.accelerate():
+        assert_alike(np.einsum(*arguments, optimize=True), expected)
+        report.stop()
+        arguments[1][-1] = np.finfo(float).max
+        # OpenBLAS loses the flags of its other threads.
+        with pytest.warns(RuntimeWarning, match="overflow|invalid"), threadpool_limits(1):
+            np.einsum(*arguments, optimize=True)
+    taken = [x.call.split()[0] for x in report.products() if x.by_matloom]
+    assert ("numpy.einsum" in taken) == hasattr(np._core.einsumfunc, "bmm_einsum")
 
 
 def test_errors_are_numpys(accelerated):

@@ -52,12 +52,30 @@ def test_mixed_types_promote_as_in_numpy(rng):
 
 def test_intermediates_neither_wrap_nor_overflow():
     big, small = np.full((2, 2), 300, np.float16), np.full(2, 2.0**-10, np.float16)
-    path = ["einsum_path", (0, 1), (0, 1)]
+    path = [(0, 1), (0, 1)]
     assert_same(einsum("ij,jk,k", big, big, small, optimize=path), np.full(2, 360_000 / 1024, "f2"))
     hundred = np.full((2, 2), 100, np.int8)
     assert einsum("ij,jk,kl->", *[hundred] * 3, out_dtype=np.int32) == 16 * 100**3
     ones = np.ones(600, ml_dtypes.bfloat16)
     assert einsum("i,j->", ones[:257], ones[:257], out_dtype=np.float32) == 257**2
+
+
+def test_a_wider_out_widens_the_sums():
+    x = np.full((3, 100), 100, np.int8)
+    for subscripts, operands in ("ij->i", [x]), ("ij,ij->i", [x, x]), ("ij,ij,ij->i", [x, x, x]):
+        ours, theirs = (
+            f(subscripts, *operands, out=np.zeros(3, "i4")) for f in (einsum, np.einsum)
+        )
+        assert_same(ours, theirs)
+
+
+def test_a_sum_without_terms_is_zero():
+    assert_same(einsum("i,j->j", np.ones(0), [np.inf]), np.zeros(1))
+
+
+def test_long_sums_stay_accurate():
+    tenths, ones = np.full((600, 2, 1), 0.1, "f4"), np.broadcast_to(np.float32(1), (2, 2 * 10**6))
+    np.testing.assert_allclose(einsum("ijk,jk->i", tenths, ones), 400_000, rtol=2e-5)
 
 
 def test_dtype_rounds_every_operand():
@@ -81,6 +99,9 @@ def test_batch_invariant(rng):
     a, b = (rng.standard_normal(x, np.float32) for x in ((50, 30, 20), (20, 7, 30)))
     whole = einsum("ijk,klj->il", a, b, batch_invariant=True)
     assert_same(einsum("ijk,klj->il", a[3:5].copy("F"), b, batch_invariant=True), whole[3:5])
+    x, w = a.reshape(1000, 30), rng.standard_normal((30, 30), np.float32)
+    some, whole = (einsum("bi,ij,jk,kl", y, w, w, w, batch_invariant=True) for y in (x[:2], x))
+    assert_same(some, whole[:2])
 
 
 def test_lists_scalars_and_bytes():
@@ -158,6 +179,8 @@ def test_other_refusals():
             "path",
             lambda: einsum("ij,ij,ij", x, x, x, optimize=["einsum_path", (0, 1)]),
         ),
+        (ValueError, "auto", lambda: einsum("ij,ij,ij", x, x, x, optimize="auto")),
+        (TypeError, "tensordot.*dims", lambda: tensordot(x, x, dims=1)),
         (ValueError, "do not match", lambda: tensordot(x, np.ones((1, 2)), 1)),
         (ValueError, "distinct", lambda: tensordot(x, x, ([0, -2], [0, 1]))),
         (ValueError, "distinct", lambda: tensordot(x, x, 3)),

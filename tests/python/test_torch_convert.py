@@ -134,7 +134,7 @@ def test_an_earlier_optimizer_is_refused(x):
 def test_a_layer_that_cannot_be_packed_changes_none():
     model = network()
     model[2].weight.data[0, 0] = torch.nan
-    with pytest.raises(ValueError, match=r"convert 2.*finite"):
+    with pytest.raises(ValueError, match=r"layer '2'.*finite"):
         convert(model, "int8")
     assert type(model[0]) is nn.Linear
 

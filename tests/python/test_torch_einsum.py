@@ -37,6 +37,13 @@ def test_second_derivatives_of_real_times_complex():
         assert check(lambda *x: matloom.torch.einsum("aba,bc->a", x), inputs, fast_mode=True)
 
 
+def test_as_a_back_end_of_opt_einsum():
+    opt_einsum, inputs = pytest.importorskip("opt_einsum"), leaves([(3, 4), (4, 5, 2), (2, 6)])
+    ours = opt_einsum.contract("ab,bcd,de->eac", *inputs, backend="matloom.torch")
+    theirs = torch.einsum("ab,bcd,de->eac", *inputs)
+    close(with_gradients(ours, inputs), with_gradients(theirs, inputs))
+
+
 def test_compiled_in_one_graph():
     inputs = leaves([(3, 4), (4, 5, 2), (2, 3)])
 

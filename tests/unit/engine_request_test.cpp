@@ -1,5 +1,6 @@
 // When a matrix engine is requested from the system, and what follows a refusal. The emulated
 // engine and a counter stand in for AMX and Linux.
+#include "core/contraction.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/isa/emulated_amx.hpp"
 #include "cpu/isa/tables.hpp"
@@ -57,6 +58,14 @@ TEST_F(EngineRequest, ComesOnlyFromAProductThatUsesIt) {
   backend_->multiply(p);
   EXPECT_EQ(requests, 2);
   EXPECT_GT(uses, 0);
+}
+
+TEST_F(EngineRequest, ComesFromAContractionWhoseBoxesAloneUseIt) {
+  // The whole sum could overflow the engine's 32 bits.
+  const Array a = ones(u8, {32, 200, 200}), b = ones(u8, {200, 200, 32}), c(f32, {32, 32});
+  dispatch(*backend_, make_contraction("ikl,lkj->ij", a, b, c, {}));
+  EXPECT_TRUE(all_are(c, 40000));
+  EXPECT_EQ(requests, 1);
 }
 
 TEST_F(EngineRequest, ARefusalLeavesTheProductToOtherKernels) {

@@ -1,8 +1,9 @@
-"""Takes an `einsum` of two arrays without `optimize`, for which NumPy runs plain loops."""
+"""Takes an `einsum` of two arrays from NumPy's plain loops, or from its copies for a BLAS."""
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from itertools import groupby
 from typing import Any
 
 from matloom._core import hooks
@@ -14,6 +15,9 @@ _LEAST_WORK = 1 << 17
 
 _LEAST_REUSE = 4
 """Multiply-adds for each element, below which NumPy's loops keep up with memory."""
+
+_MOST_REUSE = 64
+"""Multiply-adds for each element that NumPy copies, above which the BLAS's time hides the copy."""
 
 
 def _axes(subscripts: str, a: Any, b: Any) -> tuple[str, str, str, dict[str, int]] | None:
@@ -33,26 +37,44 @@ def _axes(subscripts: str, a: Any, b: Any) -> tuple[str, str, str, dict[str, int
     return of_a, of_b, of_c, extents
 
 
-def contract(numpy: Any, loops: Callable[..., Any], subscripts: str, a: Any, b: Any) -> Any:
-    plain = a.dtype == b.dtype and a.dtype.isnative and a.dtype.char in "fdFDilq"
-    axes = _axes(subscripts, a, b) if plain else None
+def _is_interleaved(x: Any, labels: str, other: str, result: str) -> bool:
+    """Whether NumPy must copy `x`, since axes of different roles alternate in its memory."""
+    stored = sorted(labels, key=lambda label: x.strides[labels.index(label)])
+    roles = [role for role, _ in groupby(stored, lambda label: (label in other, label in result))]
+    return len(roles) > len(set(roles))
+
+
+def contract(
+    numpy: Any, host: Callable[..., Any], by_blas: bool, /, *arguments: Any, **options: Any
+) -> Any:
+    """`host` is NumPy's plain loops or, `by_blas`, its optimised step for two operands."""
+    subscripts, a, b = arguments
+    plain = type(a) is type(b) is numpy.ndarray and a.dtype == b.dtype and a.dtype.isnative
+    axes = _axes(subscripts, a, b) if plain and a.dtype.char in "fdFDilq" and not options else None
     if axes is None or not axes[2] or 0 in a.shape + b.shape:
-        return loops(subscripts, a, b)
+        return host(*arguments, **options)
     of_a, of_b, of_c, extents = axes
 
-    def size(labels: list[str] | str) -> int:
+    def size(labels: Iterable[str]) -> int:
         return math.prod(extents[x] for x in labels)
 
-    work, elements = size(list(extents)), a.size + b.size + size(of_c)
-    if work < max(_LEAST_WORK, _LEAST_REUSE * elements) and not hooks.claims_all():
-        return loops(subscripts, a, b)
+    work, elements = size(extents), a.size + b.size + size(of_c)
+    if by_blas:
+        copied = a.size * _is_interleaved(a, of_a, of_b, of_c)
+        copied += b.size * _is_interleaved(b, of_b, of_a, of_c)
+        gains = copied >= _LEAST_WORK and work <= _MOST_REUSE * copied
+    else:
+        gains = work >= max(_LEAST_WORK, _LEAST_REUSE * elements)
+    if not (gains or hooks.claims_all()):
+        return host(*arguments)
 
-    # NumPy chooses the result's layout from the operands' strides. Running its loops on a tiny
-    # corner of each, which has the same strides, shows that layout.
-    corner = loops(subscripts, *(x[(slice(2),) * x.ndim] for x in (a, b)))
+    # NumPy chooses the result's layout from the operands' strides. Running it on a tiny corner of
+    # each, which has the same strides, shows that layout.
+    with numpy.errstate(all="ignore"):
+        corner = host(subscripts, *(x[(slice(2),) * x.ndim] for x in (a, b)))
     result = numpy.empty_like(corner, shape=[extents[x] for x in of_c])
     batch = [x for x in of_c if x in of_a and x in of_b]
     rows, cols = ([x for x in of_c if x not in other] for other in (of_b, of_a))
     sizes = size(batch), size(rows), size(cols), work // size(of_c)
-    done = hooks.contract(f"{of_a},{of_b}->{of_c}", a, b, result, *sizes)
-    return result if done else loops(subscripts, a, b)
+    done = hooks.contract(f"{of_a},{of_b}->{of_c}", a, b, result, by_blas, *sizes)
+    return result if done else host(*arguments)

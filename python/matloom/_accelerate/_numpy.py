@@ -1,4 +1,4 @@
-"""NumPy's products: the loops of `matmul`, the function `dot`, and the loops of `einsum`.
+"""NumPy's products: the loops of `matmul`, the function `dot`, and the pairs of `einsum`.
 
 `tensordot` calls `dot`, and an optimised `einsum` calls `tensordot` or `matmul`.
 """
@@ -109,7 +109,7 @@ def hook(numpy: Any, undo: contextlib.ExitStack) -> None:
         original,
         dot.dispatch,
         loops,
-        functools.partial(contract, numpy, loops),
+        functools.partial(contract, numpy, loops, False),
         core._multiarray_umath._extobj_contextvar,
         lambda: numpy.geterr()["under"] == "ignore",
         _dot_reports_errors(numpy),
@@ -121,6 +121,8 @@ def hook(numpy: Any, undo: contextlib.ExitStack) -> None:
     replace(undo, numpy, "dot", dot)
     replace(undo, core.numeric, "dot", dot)
     replace(undo, core.einsumfunc, "c_einsum", hooks.einsum)
+    if step := getattr(core.einsumfunc, "bmm_einsum", None):  # earlier releases call `tensordot`
+        replace(undo, core.einsumfunc, "bmm_einsum", functools.partial(contract, numpy, step, True))
 
     # A function is pickled by its name, which must lead back to it.
     kind = type(core.multiarray.dot)

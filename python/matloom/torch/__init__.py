@@ -4,8 +4,9 @@ from matloom import _extras
 
 _extras.require("torch", extra="torch")
 
+from matloom._einsum import transpose  # noqa: E402
 from matloom.torch._converted import PackedConv1D, PackedLinear, convert  # noqa: E402
-from matloom.torch._einsum import einsum  # noqa: E402
+from matloom.torch._einsum import einsum, tensordot  # noqa: E402
 from matloom.torch._function import matmul  # noqa: E402
 from matloom.torch._layers import grouped_matmul, linear  # noqa: E402
 
@@ -17,4 +18,6 @@ __all__ = [
     "grouped_matmul",
     "linear",
     "matmul",
+    "tensordot",
+    "transpose",
 ]

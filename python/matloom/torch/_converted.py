@@ -179,7 +179,7 @@ def convert(model: Any, quantize: Quantize = None, group: int = 128) -> Any:
                     weight.T if kind._stores_transpose else weight, quantize, group
                 )
             except (TypeError, ValueError) as error:
-                raise type(error)(f"cannot convert {name or 'the layer'}: {error}") from error
+                raise type(error)(f"cannot convert the layer {name!r}: {error}") from error
         changes.append((layer, kind, packed[key]))
     for layer, kind, matrix in changes:
         REPLACED[layer.weight] = True

@@ -9,7 +9,7 @@ from torch.compiler import is_dynamo_compiling
 from torch.utils import flop_counter
 
 from matloom import _core, _steps
-from matloom._einsum import types_of
+from matloom._einsum import tensordot_subscripts, types_of
 from matloom.torch._function import autocast
 from matloom.torch._operator import LIBRARY, define
 
@@ -70,7 +70,7 @@ def _flops(subscripts: str, a: Any, b: Any, *_: Any, **__: Any) -> Any:
 
 def _plain(tensors: Sequence[Any], terms: Sequence[str]) -> tuple[list[Any], list[str]]:
     """Views with diagonals taken and broadcasts expanded, whose gradients PyTorch knows."""
-    extents = {}
+    extents: dict[str, Any] = {}
     for x, term in zip(tensors, terms, strict=True):
         extents |= {index: n for index, n in zip(term, x.shape, strict=True) if n != 1}
     views, distinct = [], []
@@ -121,3 +121,8 @@ def einsum(*arguments: Any) -> Any:
     if torch._C._is_any_autocast_enabled():
         operands = tuple(map(autocast, operands))
     return (torch.ops.matloom.einsum if is_dynamo_compiling() else _einsum)(subscripts, operands)
+
+
+def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
+    """`matloom.tensordot` of tensors, with gradients."""
+    return einsum(tensordot_subscripts(a.shape, b.shape, axes), a, b)

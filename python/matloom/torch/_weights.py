@@ -18,7 +18,8 @@ REPLACED = WeakIdKeyDictionary()
 def refuse_change(action: str) -> NoReturn:
     raise RuntimeError(
         f"cannot {action} the weight of a converted layer, which is packed for inference. "
-        "load_state_dict replaces it. To train, use matloom.torch.linear or matloom.accelerate()"
+        "load_state_dict replaces it. To train it, use matloom.torch.linear or "
+        "matloom.accelerate(). To train the rest, take the parameters that require grad"
     )
 
 

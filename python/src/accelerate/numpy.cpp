@@ -68,7 +68,8 @@ int flags_in(const T* data, const Output& c, int axis) {
 /// Multiplies, and returns the floating-point flags that NumPy is to report, or nothing if the host
 /// must do it after all. Kernels also compute lanes that are not stored, which may raise flags of
 /// their own. The thread's flags stay as they were.
-std::optional<int> multiply(int threads, const Operand& a, const Operand& b, const Output& c) {
+std::optional<int> multiply(int threads, const Operand& a, const Operand& b, const Output& c,
+                            const char* subscripts = nullptr) {
   std::fexcept_t before;
   std::fegetexceptflag(&before, FE_ALL_EXCEPT);
   constexpr int reported = FE_OVERFLOW | FE_INVALID,
@@ -78,7 +79,7 @@ std::optional<int> multiply(int threads, const Operand& a, const Operand& b, con
   std::optional<int> flags;
   try {
     const cpu::UsingTeam limit(nullptr, threads);
-    matmul(a, b, c);
+    subscripts != nullptr ? contract(subscripts, a, b, c) : matmul(a, b, c);
     flags = std::fetestexcept(reported);
   } catch (const std::exception&) {
     flags.reset();
@@ -317,9 +318,10 @@ PyObject* einsum(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
   return PyObject_Vectorcall((large ? host.contract : host.einsum).ptr(), args, count, keywords);
 }
 
-/// For three arrays of one type. False if the host must do it after all.
+/// For three arrays of one type. False if the host must do it after all. `by_blas` says that the
+/// host would call `matmul`, which reports floating-point errors.
 bool our_einsum(const std::string& subscripts, nb::handle left, nb::handle right, nb::handle out,
-                Index batch, Index m, Index n, Index k) {
+                bool by_blas, Index batch, Index m, Index n, Index k) {
   Request request{Host::numpy, "numpy.einsum", *numpy_type(PyArray_DESCR(as_array(out)))};
   request.batch = batch, request.m = m, request.n = n, request.k = k;
   Output a{nullptr, request.type, {}, {}}, b = a, c = a;
@@ -329,15 +331,15 @@ bool our_einsum(const std::string& subscripts, nb::handle left, nb::handle right
     return false;
   }
   note_blas_threads(request);
-  Verdict verdict{true, "the host runs plain loops"};
+  if (by_blas && !underflow_is_ignored()) return false;
+  // The host's copy takes longer than our product on one thread, beside which its own may spin.
+  Verdict verdict =
+      by_blas ? Verdict{true, "the host copies an operand first", request.host_spins ? 1 : 0}
+              : Verdict{true, "the host runs plain loops"};
   const Record record(request, verdict);
-  try {
-    const ReleasedGil released;
-    const cpu::UsingTeam limit(nullptr, request.threads);
-    contract(subscripts, a, b, c);
-  } catch (const std::exception&) {
-    verdict = refused;
-  }
+  const ReleasedGil released;
+  const auto flags = multiply(verdict.threads_for(request), a, b, c, subscripts.c_str());
+  if (!flags || (by_blas && *flags != 0)) verdict = refused;
   return verdict.ours;
 }
 

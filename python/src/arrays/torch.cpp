@@ -18,7 +18,8 @@ nb::handle forward_ad;  // torch.autograd.forward_ad
 
 [[noreturn]] void refuse_gradient(const char* what, const char* fault, const char* remedy) {
   fail(Error::Kind::runtime, what, " ", fault,
-       ", and only matloom.torch.matmul, linear and grouped_matmul record derivatives: use those, ",
+       ", and only matloom.torch.matmul, einsum, linear and the like record derivatives: use "
+       "those, ",
        remedy);
 }
 

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <optional>
+#include <utility>
 #include <vector>
 
 #include "core/fail.hpp"
@@ -66,6 +67,10 @@ class BoxedPlan final : public BackendPlan {
     a_offset_ = layout.add(a_bytes_);
     b_offset_ = layout.add(b_bytes_);
     sums_offset_ = layout.add(parts_ == 1 ? sums_bytes_ : 0);
+    // The dense routes add to the sums after each block of K, of about this depth.
+    constexpr Index block_depth = 256, most_additions = 512;
+    chain_steps_ = ceil_div(most_additions, ceil_div(box_extent(axes_, Role::sum), block_depth));
+    chain_offset_ = layout.add(chain_steps_ < part_steps_ ? sums_bytes_ : 0);
     // Neighbouring boxes often share one of A or B, which a task then gathers only once.
     constexpr Index tasks_per_thread = 16;
     const int threads = useful_threads(boxes.cycles / 4, machine);
@@ -84,15 +89,20 @@ class BoxedPlan final : public BackendPlan {
       for (Index i = task * share; i < std::min(all, (task + 1) * share); ++i) {
         const Place result = locate(outer_, i % results_, {});
         std::byte* const sums = parts_ > 1 ? shared + i * sums_bytes_ : scratch + sums_offset_;
-        // The parts are added with their padding, whose stale bits could be slow or raise flags.
-        if (parts_ > 1) std::memset(sums, 0, sums_bytes_);
-        const Index first = i / results_ * part_steps_;
-        for (Index step = first; step < std::min(steps_, first + part_steps_); ++step)
-          multiply(p, locate(summed_, step, result), step == first, a, b, sums, scratch);
+        sum_part(p, result, i / results_, a, b, sums, scratch);
         if (parts_ == 1) store(p, result, sums);
       }
     });
     if (parts_ > 1) join_parts(p, shared);
+  }
+
+  [[nodiscard]] bool uses_engine() const {
+    const auto on_engine = [](const Plan& plan) {
+      const auto* blocked = std::get_if<BlockedPlan>(&plan);
+      return blocked != nullptr && is_engine(*blocked->format);
+    };
+    return std::ranges::any_of(
+        shapes_, [&](const Shape& x) { return on_engine(x.first) || on_engine(x.later); });
   }
 
   [[nodiscard]] PlanSummary summary() const override {
@@ -204,6 +214,21 @@ class BoxedPlan final : public BackendPlan {
     shapes_.push_back({a_slices, b_slices, c_slices, p, first, steps_ > 1 ? plan(adding) : first});
   }
 
+  /// Leaves the sums of one part of the summed boxes in `sums`. Where they are many, chains of them
+  /// are summed apart and added to totals, so that no chain of additions grows long.
+  void sum_part(const Problem& whole, const Place& result, Index part, Gathered& a, Gathered& b,
+                std::byte* sums, std::byte* scratch) const {
+    const Index first = part * part_steps_, last = std::min(steps_, first + part_steps_);
+    for (Index start = first; start < last; start += chain_steps_) {
+      std::byte* const chain = start == first ? sums : scratch + chain_offset_;
+      // Sums are added with their padding, whose stale bits could be slow or raise flags.
+      if (parts_ > 1 || chain_steps_ < part_steps_) std::memset(chain, 0, sums_bytes_);
+      for (Index step = start; step < std::min(last, start + chain_steps_); ++step)
+        multiply(whole, locate(summed_, step, result), step == start, a, b, chain, scratch);
+      if (chain != sums) add_in_order(sum_, sums, chain - sums, 2, sums_bytes_ / size_of(sum_));
+    }
+  }
+
   void multiply(const Problem& whole, const Place& place, bool is_first, Gathered& a, Gathered& b,
                 std::byte* sums, std::byte* scratch) const {
     const Shape& shape = shapes_[place.shape];
@@ -256,19 +281,24 @@ class BoxedPlan final : public BackendPlan {
   Index steps_;  ///< the boxes along the summed axes
   Index part_steps_;
   Index parts_;
+  Index chain_steps_;
   Index results_;                     ///< the boxes of C
   std::vector<Step> outer_, summed_;  ///< the axes with several boxes, the fastest first
   std::vector<Shape> shapes_;
   Index product_bytes_ = 0, a_bytes_ = 0, b_bytes_ = 0, sums_bytes_ = 0;
-  Index a_offset_, b_offset_, sums_offset_;  ///< in a thread's scratch, after the product's own
+  Index a_offset_, b_offset_, sums_offset_,
+      chain_offset_;  ///< in a thread's scratch, after the product's own
   Work work_;
 };
 
 /// Whether planning boxes would take longer than the ordinary problem.
 bool is_tiny(const Contraction& x, const Machine& machine) {
-  // The latter may copy an operand for each term of a sum that is broadcast.
-  const auto depth = static_cast<double>(batch_count(x.sums));
-  return !exceeds(std::max(bytes_of(x), depth), machine.l2_bytes / 32);
+  // The latter's copies repeat an operand along the summed axes that it lacks.
+  double repeats = 1;
+  for (const BatchAxis& axis : x.sums) {
+    if (axis.a == 0 || axis.b == 0) repeats *= static_cast<double>(axis.extent);
+  }
+  return !exceeds(bytes_of(x) * repeats, machine.l2_bytes / 32);
 }
 
 }  // namespace
@@ -284,11 +314,16 @@ std::unique_ptr<BackendPlan> plan_contraction(const Contraction& given, Machine 
   const Contraction x = turns ? exchanged(given) : given;
   Problem p = first_term_of(x);
   p.k = batch_count(x.sums);
-  if (machine.request_engine != nullptr && is_engine(tile_format(machine, p)))
-    machine.isa = machine.request_engine(machine.isa);
-  const DType sum = plain_format(*machine.isa, p, p.k).sum;
-  return std::make_unique<BoxedPlan>(x, turns, machine, force, sum,
-                                     choose_boxes(x, sum, tile_format(machine, p).rate, machine));
+  const auto make = [&] {
+    const DType sum = plain_format(*machine.isa, p, p.k).sum;
+    return std::make_unique<BoxedPlan>(x, turns, machine, force, sum,
+                                       choose_boxes(x, sum, tile_format(machine, p).rate, machine));
+  };
+  // A box may take the engine although the whole would not, since its sums are shorter and wider.
+  auto plan = make();
+  if (!plan->uses_engine() || machine.request_engine == nullptr) return plan;
+  const Isa* const asked = std::exchange(machine.isa, machine.request_engine(machine.isa));
+  return machine.isa == asked ? std::move(plan) : make();
 }
 
 }  // namespace matloom::cpu
