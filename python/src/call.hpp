@@ -57,6 +57,7 @@ class Call {
   void read_inputs();
   void find_shape();
   /// What the choices of threads take an input for.
+  // NOLINTNEXTLINE(bugprone-return-const-ref-from-parameter)
   [[nodiscard]] const Array& as_matrix(const Array& x) const { return outline_ ? *outline_ : x; }
 
   const Arguments& arguments_;

@@ -100,9 +100,11 @@ std::vector<std::vector<int>> read_labels(std::string_view text, const nb::seque
   std::vector<Dims> dims;
   for (const nb::handle shape : shapes) dims.push_back(to_dims(shape));
   std::vector<Term> terms;
+  terms.reserve(dims.size());
   for (const Dims& shape : dims) terms.push_back({&shape, {}});
   const Labels result = read_subscripts(text, terms).result;
   std::vector<std::vector<int>> labels;
+  labels.reserve(terms.size() + 1);
   for (const Term& term : terms) labels.emplace_back(term.labels.begin(), term.labels.end());
   labels.emplace_back(result.begin(), result.end());
   return labels;

@@ -130,6 +130,7 @@ class BoxedPlan final : public BackendPlan {
 
   struct Step {
     BoxAxis axis;
+    Index count;   ///< of its boxes
     unsigned bit;  ///< in `Place::shape`, or 0 for an even axis
   };
 
@@ -140,7 +141,8 @@ class BoxedPlan final : public BackendPlan {
     unsigned bit = 1;
     for (const BoxAxis& axis : axes_) {
       if (axis.count() == 1) continue;
-      (axis.role == Role::sum ? summed_ : outer_).push_back({axis, axis.is_uneven() ? bit : 0});
+      (axis.role == Role::sum ? summed_ : outer_)
+          .push_back({axis, axis.count(), axis.is_uneven() ? bit : 0});
       bit <<= axis.is_uneven() ? 1 : 0;
     }
     std::ranges::reverse(summed_);
@@ -151,8 +153,8 @@ class BoxedPlan final : public BackendPlan {
   }
 
   static Place locate(const std::vector<Step>& steps, Index number, Place place) {
-    for (const auto& [axis, bit] : steps) {
-      const Index count = axis.count(), at = number % count * axis.box;
+    for (const auto& [axis, count, bit] : steps) {
+      const Index at = number % count * axis.box;
       number /= count;
       place.offset.a += at * axis.a;
       place.offset.b += at * axis.b;

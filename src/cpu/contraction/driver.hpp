@@ -6,6 +6,7 @@
 namespace matloom::cpu {
 
 /// `Backend::prepare_contraction`.
-std::unique_ptr<BackendPlan> plan_contraction(const Contraction& x, Machine machine, Force force);
+std::unique_ptr<BackendPlan> plan_contraction(const Contraction& given, Machine machine,
+                                              Force force);
 
 }  // namespace matloom::cpu

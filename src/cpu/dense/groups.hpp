@@ -7,7 +7,7 @@
 namespace matloom::cpu {
 
 /// Refuses ends that fall or pass M.
-void multiply_groups(const Problem& problem, const Machine& machine, Force force);
+void multiply_groups(const Problem& problem, const Machine& given, Force force);
 
 /// The plan of a group of average size. It does not read the ends.
 PlanSummary summarize_groups(const Problem& problem, const Machine& machine, Force force);
