@@ -80,7 +80,8 @@ void choose_reading(BlockedPlan& plan, const Problem& p, const Machine& machine,
   const Code code = code_of(*p.packed);
   const WeightKernels* const own = format.weights[static_cast<int>(code)];
   const WeightKernels* const as_floats = floats.weights[static_cast<int>(code)];
-  const Index passes = code == Code::f32 || code == Code::bf16 ? 4 : 2;
+  // Integers cost more to expand, and still more where few registers hold their scales.
+  const Index passes = code == Code::f32 || code == Code::bf16 ? 4 : as_floats->rows / 4;
   if (own != nullptr && (p.m <= passes * own->rows || force == Force::in_place)) {
     plan.weights = own;
   } else if (format.b == DType::bf16 && p.m <= as_floats->rows / 2 && !order_is_fixed(p, format)) {
