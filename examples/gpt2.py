@@ -51,7 +51,10 @@ def main() -> None:
     for name in "original", "packed", "int8", "int4":
         model = copy.deepcopy(original)
         if name != "original":
-            matloom.torch.convert(model, None if name == "packed" else name)  # type: ignore[arg-type]
+            # Four bits would ruin the layer that scores the tokens.
+            quantize: Any = None if name == "packed" else name
+            matloom.torch.convert(model.get_output_embeddings(), quantize and "int8")
+            matloom.torch.convert(model.base_model, quantize)
         with torch.inference_mode():
             logits = model(ids).logits[0, :-1]
             perplexity = torch.nn.functional.cross_entropy(logits, ids[0, 1:]).exp()

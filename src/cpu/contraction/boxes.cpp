@@ -21,7 +21,7 @@ constexpr double cycles_to_start_a_box = 1500;
 /// With a box's own product, its arrays stay within a thread's 16 MiB of workspace.
 constexpr Index largest_box = 4 * MiB;
 constexpr double parts_budget = 48 * MiB;
-constexpr double enough_tasks = 64, least_task_cycles = 4e4;
+constexpr double enough_tasks = 48, least_task_cycles = 4e4;
 /// The terms that repay a part's sums being written, read again and added.
 constexpr double least_part_depth = 2048;
 
@@ -99,9 +99,10 @@ class Model {
     const double sums_bytes = results * product_over(axes, side_c, &BoxAxis::box) * sum_bytes_;
     const double depth = product_over(axes, Role::sum, &BoxAxis::extent);
     // Rows of sums may be padded by up to a half.
-    return std::max(1.0, std::floor(std::min({enough_tasks / results, depth / least_part_depth,
-                                              parts_budget / (1.5 * sums_bytes),
-                                              product_over(axes, Role::sum, &BoxAxis::count)})));
+    return std::max(
+        1.0, std::floor(std::min({std::ceil(enough_tasks / results), depth / least_part_depth,
+                                  parts_budget / (1.5 * sums_bytes),
+                                  product_over(axes, Role::sum, &BoxAxis::count)})));
   }
 
   [[nodiscard]] double tasks(const BoxAxes& axes) const {
@@ -231,8 +232,8 @@ Boxes choose_boxes(const Contraction& x, DType sum, double rate, const Machine& 
                             product_over(axes, Role::sum, &BoxAxis::extent) / rate;
   const double bytes = bytes_of(x);
   // Small boxes cost a single thread time, so their number grows more slowly than the work.
-  const double least_tasks = std::min(
-      std::sqrt((arithmetic + bytes / bytes_per_cycle) / least_task_cycles), enough_tasks * 0.75);
+  const double least_tasks =
+      std::min(std::sqrt((arithmetic + bytes / bytes_per_cycle) / least_task_cycles), enough_tasks);
   if (least_tasks < 2 && !exceeds(bytes, l2_budget(machine))) {
     for (BoxAxis& axis : axes) axis.box = axis.extent;
     if (!exceeds(model.box_bytes(axes), largest_box)) return {axes, 1, arithmetic};
