@@ -16,14 +16,16 @@ namespace {
 constexpr double memory_bytes_per_cycle = 4;
 /// Starting a run in memory takes as long as reading so many more bytes of it.
 constexpr double bytes_to_start_a_run = 256;
+/// Gathering or scattering takes as long as so many reads from the L2 cache.
+constexpr double moves_to_gather = 3;
 constexpr double cycles_to_start_a_box = 1500;
 
 /// With a box's own product, its arrays stay within a thread's 16 MiB of workspace.
 constexpr Index largest_box = 4 * MiB;
 constexpr double parts_budget = 48 * MiB;
-constexpr double enough_tasks = 48, least_task_cycles = 4e4;
+constexpr double enough_tasks = 48, least_task_cycles = 1e5;
 /// The terms that repay a part's sums being written, read again and added.
-constexpr double least_part_depth = 2048;
+constexpr double least_part_depth = 256;
 
 double real(Index x) { return static_cast<double>(x); }
 
@@ -89,7 +91,7 @@ class Model {
       all += reads * bytes * (1 + bytes_to_start_a_run / (run_of(axes, x.side) * x.size)) /
              (cached ? 4 * bytes_per_cycle : memory_bytes_per_cycle);
       if (!is_matrices(axes, x.side) || (is_result && steps > 1))
-        all += passes * bytes * (spills && !cached ? 2 : 1) / bytes_per_cycle;
+        all += passes * bytes * (moves_to_gather + (spills && !cached ? 1 : 0)) / bytes_per_cycle;
     }
     return all;
   }
