@@ -1,5 +1,7 @@
 """`einsum`, `tensordot` and `transpose`. tests/conformance has the routes."""
 
+import re
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -118,6 +120,13 @@ def test_no_operand_is_copied():
     explanation = matloom.explain("cbka,jk->cjab", a, b)
     assert "boxes" in explanation
     assert workspace(explanation) <= 16 << 20
+
+
+def test_a_small_result_is_not_cut_thin_to_share_it():
+    explanation = matloom.explain(
+        "lki,kjl->ji", np.empty((312, 296, 312)), np.empty((296, 296, 312))
+    )
+    assert min(map(int, re.search(r"boxes of (\d+)x(\d+)", explanation).groups())) >= 64
 
 
 def test_a_product_in_disguise_takes_its_route():
