@@ -45,7 +45,7 @@ def test_bfloat16():
     ones = np.ones((2, 1), ml_dtypes.bfloat16)
     assert_same(matloom.matmul(x, ones), np.array([[3.5]], ml_dtypes.bfloat16))
     with pytest.raises(TypeError, match=r"A has a type .* 8 bits"):
-        matloom.matmul(Foreign(x.array.to(torch.float8_e5m2)), ones)
+        matloom.matmul(Foreign(x.array.to(torch.float8_e5m2fnuz)), ones)
     run_script("""
         import sys, pytest, torch
         sys.modules["ml_dtypes"] = None
