@@ -1,4 +1,5 @@
 // Contractions, on every route. tests/python has the notation.
+#include "cpu/contraction/boxes.hpp"
 #include "matloom/matloom.hpp"
 #include "selftest/tensors.hpp"
 #include "support/fixture.hpp"
@@ -47,8 +48,24 @@ TEST_P(EveryCpuIsa, ContractionsIgnoreThreads) {
     Call call =
         contraction_call(*this, pick({DType::f32, DType::bf16}), sizes, Strides::any, Fill::wide);
     call.options.alpha = 1;
-    EXPECT_NE(target().explain(backend(), call).summary.text.find("boxes"), std::string::npos);
+    EXPECT_NE(target()
+                  .explain(*target().variant(1, tiny_l2_bytes).backend, call)
+                  .summary.text.find("boxes"),
+              std::string::npos);
     ASSERT_TRUE(ignores_thread_count(call));
+  }
+}
+
+TEST(Contraction, ASmallResultIsNotCutThinToShareIt) {
+  double unread = 0;
+  const Contraction x =
+      make_contraction("lki,kjl->ji", View{&unread, {312, 296, 312}},
+                       View{&unread, {296, 296, 312}}, View{&unread, {296, 312}}, {});
+  for (const Index l2_bytes : {large_l2_bytes / 4, large_l2_bytes}) {
+    const cpu::BoxAxes axes =
+        cpu::choose_boxes(x, DType::f64, 8, {cpu::this_machine().isa, 1, l2_bytes}).axes;
+    EXPECT_GE(cpu::box_extent(axes, cpu::Role::row), 64);
+    EXPECT_GE(cpu::box_extent(axes, cpu::Role::col), 64);
   }
 }
 
