@@ -66,7 +66,7 @@ class Backend {
   /// Plans only. Touches no operand.
   [[nodiscard]] virtual std::unique_ptr<BackendPlan> prepare(const Problem& problem) const = 0;
 
-  /// A plan that runs the contraction's `product`, or null if an ordinary problem serves as well.
+  /// A plan to run with the contraction's `first_term_of`, or null if an ordinary problem serves.
   /// The front door then makes one, and copies operands if it must.
   [[nodiscard]] virtual std::unique_ptr<BackendPlan> prepare_contraction(const Contraction&) const {
     return nullptr;
