@@ -83,25 +83,6 @@ Problem with_axes(const Contraction& x, const Batch& batch, const BatchAxis& m, 
 
 }  // namespace
 
-void sort_axes(Batch& axes, Index BatchAxis::*stride) {
-  std::ranges::sort(axes, std::greater{}, [&](const BatchAxis& x) { return std::abs(x.*stride); });
-}
-
-void merge_axes(Batch& axes) {
-  for (int i = axes.size() - 1; i >= 0; --i) {
-    if (axes[i].extent == 1) axes.erase(i);
-  }
-  for (int i = axes.size() - 1; i > 0; --i) {
-    const BatchAxis &outer = axes[i - 1], &inner = axes[i];
-    const auto continues = [&](Index BatchAxis::*x) { return outer.*x == inner.*x * inner.extent; };
-    if (continues(&BatchAxis::a) && continues(&BatchAxis::b) && continues(&BatchAxis::c) &&
-        continues(&BatchAxis::bias)) {
-      axes[i].extent *= outer.extent;
-      axes.erase(i - 1);
-    }
-  }
-}
-
 double elements_of(const Contraction& x, Index BatchAxis::*stride) {
   double count = 1;
   for (const Batch* axes : {&x.rows, &x.cols, &x.sums, &x.items}) {
@@ -162,6 +143,9 @@ Contraction make_contraction(std::string_view subscripts, const Operand& a, cons
   if (x.sums.size() > 1 && !options.batch_invariant) {
     const bool by_a = elements_of(x, &BatchAxis::a) >= elements_of(x, &BatchAxis::b);
     sort_axes(x.sums, by_a ? &BatchAxis::a : &BatchAxis::b);
+  }
+  for (int i = x.sums.size() - 1; i >= 0; --i) {
+    if (x.sums[i].extent == 1) x.sums.erase(i);
   }
   merge_axes(x.sums);
   for (Batch* axes : {&x.rows, &x.cols, &x.items}) {

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/axes.hpp"
 #include "core/problem.hpp"
 
 namespace matloom {
@@ -23,12 +24,6 @@ struct Contraction {
 /// Checks the call. The contraction refers to none of the arguments but the operands' elements.
 Contraction make_contraction(std::string_view subscripts, const Operand& a, const Operand& b,
                              const Operand& c, const Options& options);
-
-/// Puts the axes in the order of one operand's strides, the longest first.
-void sort_axes(Batch& axes, Index BatchAxis::*stride);
-
-/// Joins neighbours that one axis can walk, and drops those of extent 1.
-void merge_axes(Batch& axes);
 
 /// The number of an operand's elements.
 double elements_of(const Contraction& x, Index BatchAxis::*stride);

@@ -2,10 +2,10 @@
 #include "core/problem.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstdlib>
 #include <utility>
 
+#include "core/axes.hpp"
 #include "core/checks.hpp"
 #include "core/fail.hpp"
 
@@ -131,28 +131,11 @@ void read_call(Problem& p, const Operand& a, const Operand& b, const Operand& c,
   set_unit_axes(p);
 }
 
-bool steps_over(Index outer, Index inner, Index extent) {
-  Index span = 0;
-  return !__builtin_mul_overflow(inner, extent, &span) && span == outer;
-}
-
 /// Orders the batch as C lies in memory, then joins neighbours that one axis can walk.
 void merge_batch(Batch& batch) {
   if (batch.size() < 2) return;
-  std::ranges::sort(batch, std::greater{}, [](const BatchAxis& axis) { return std::abs(axis.c); });
-  for (int i = batch.size() - 1; i > 0; --i) {
-    const BatchAxis outer = batch[i - 1];
-    BatchAxis& inner = batch[i];
-    const auto continues = [&](Index BatchAxis::*stride) {
-      return steps_over(outer.*stride, inner.*stride, inner.extent);
-    };
-    if (std::ranges::all_of(std::array{&BatchAxis::a, &BatchAxis::b, &BatchAxis::c,
-                                       &BatchAxis::bias, &BatchAxis::scale_a, &BatchAxis::scale_b},
-                            continues)) {
-      inner.extent *= outer.extent;
-      batch.erase(i - 1);
-    }
-  }
+  sort_axes(batch, &BatchAxis::c);
+  merge_axes(batch);
 }
 
 /// Where B is shared along a batch axis that continues the rows of all else, that axis is more

@@ -22,10 +22,9 @@ namespace {
 void run(const ScalePlan& plan, const Problem& p) { scale_result(*plan.isa, p, plan.threads); }
 
 void run_plan(const Plan& plan, const Problem& p, Machine machine, Force force) {
-  const auto* blocked = std::get_if<BlockedPlan>(&plan);
-  if (blocked != nullptr && is_engine(*blocked->format) && machine.request_engine != nullptr) {
+  if (uses_engine(plan) && machine.request_engine != nullptr) {
     machine.isa = machine.request_engine(machine.isa);
-    if (machine.isa != blocked->isa)
+    if (machine.isa != std::get<BlockedPlan>(plan).isa)
       return run_plan(make_plan(p, machine, force), p, machine, force);
   }
   std::visit([&](const auto& of_route) { run(of_route, p); }, plan);

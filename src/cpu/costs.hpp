@@ -35,6 +35,10 @@ inline constexpr Index longest_chain = 4096;
 /// What a core reads from the L2 cache or beyond, and packs, in a cycle.
 inline constexpr double bytes_per_cycle = 16;
 
+/// Rounds up to an odd number of cache lines. Rows of that length spread a column over all of a
+/// cache's sets, where a power of two would crowd it into a few.
+inline Index odd_lines(Index bytes) { return (ceil_div(bytes, cache_line) | 1) * cache_line; }
+
 inline bool is_engine(const Format& format) { return format.block > 1; }
 
 /// The result is a double, because extents that belong to different operands can overflow an

@@ -97,12 +97,9 @@ class BoxedPlan final : public BackendPlan {
   }
 
   [[nodiscard]] bool uses_engine() const {
-    const auto on_engine = [](const Plan& plan) {
-      const auto* blocked = std::get_if<BlockedPlan>(&plan);
-      return blocked != nullptr && is_engine(*blocked->format);
-    };
-    return std::ranges::any_of(
-        shapes_, [&](const Shape& x) { return on_engine(x.first) || on_engine(x.later); });
+    return std::ranges::any_of(shapes_, [&](const Shape& x) {
+      return cpu::uses_engine(x.first) || cpu::uses_engine(x.later);
+    });
   }
 
   [[nodiscard]] PlanSummary summary() const override {

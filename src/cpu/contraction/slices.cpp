@@ -34,9 +34,7 @@ void prefetch(const std::byte* first, Index bytes) {
 Dense::Dense(const BoxAxes& box, Side side, Index element_bytes) {
   const auto [rows, cols] = matrix_roles(side);
   row = box_extent(box, cols);
-  // An odd number of cache lines spreads a column over all of the cache's sets.
-  if (row * element_bytes >= 4 * cache_line)
-    row = (ceil_div(row * element_bytes, cache_line) | 1) * cache_line / element_bytes;
+  if (row * element_bytes >= 4 * cache_line) row = odd_lines(row * element_bytes) / element_bytes;
   item = box_extent(box, rows) * row;
   bytes = box_extent(box, Role::item) * item * element_bytes;
 }

@@ -15,10 +15,6 @@ namespace {
 constexpr Index packed_a_budget = 4 * MiB;
 constexpr Index buffer_budget = 6 * MiB;
 
-/// Rounds up to an odd number of cache lines. Rows of that length spread a column over all of a
-/// cache's sets, where a power of two would crowd it into a few.
-Index odd_lines(Index bytes) { return (ceil_div(bytes, cache_line) | 1) * cache_line; }
-
 /// Whether every row starts on a multiple of `bytes`, a power of two.
 bool rows_are_aligned(const Matrix& x, Index bytes) {
   return ((reinterpret_cast<std::uintptr_t>(x.data) | x.row * size_of(x.type)) & (bytes - 1)) == 0;

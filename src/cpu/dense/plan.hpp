@@ -102,6 +102,9 @@ Index scratch_bytes(const Plan& plan);
 /// Runs all its tasks on this thread. They report to the `Watch`, which must expect them.
 void run_alone(const Plan& plan, const Problem& problem, std::byte* scratch);
 
+/// Whether the matrix engine must be requested before it runs.
+bool uses_engine(const Plan& plan);
+
 PlanSummary summarize(const Plan& plan);
 
 /// Empty where the problem is not one for the small route.

@@ -270,6 +270,11 @@ Plan plan_alone(const Problem& p, const Machine& machine, Force force) {
   return choose_route(p, machine, force, false);
 }
 
+bool uses_engine(const Plan& plan) {
+  const auto* blocked = std::get_if<BlockedPlan>(&plan);
+  return blocked != nullptr && is_engine(*blocked->format);
+}
+
 Index scratch_bytes(const Plan& plan) {
   const auto* small = std::get_if<SmallPlan>(&plan);
   return (small != nullptr ? small->work : std::get<BlockedPlan>(plan).work).scratch_bytes;
