@@ -44,6 +44,9 @@ Form = Literal[
     "packed",  # by weights in whatever form their library makes of them beforehand
     "int8",  # the same, quantised
     "int4",
+    "fp8",  # on a GPU, both inputs are that, with one scale each
+    "fp8-rows",  # with one for each row of A and column of B
+    "fp8-blocks",  # with one for each 128 of a row of A, and each 128 by 128 of B
     "grouped",  # each of B's matrices multiplies some of A's rows
     "prepared",  # from a sparse matrix in whatever form its library makes of CSR beforehand
     "coo",  # from a sparse matrix's row-sorted coordinates, in place
@@ -112,6 +115,14 @@ class Case:
         return self.form in ("bias", "gelu", "swiglu")
 
     @property
+    def in_fp8(self) -> bool:
+        return self.form.startswith("fp8")
+
+    @property
+    def is_layer(self) -> bool:
+        return self.has_epilogue or self.in_fp8 or self.bits > 0 or self.form == "grouped"
+
+    @property
     def symmetric(self) -> bool:
         return self.form in ("triangle", "mirrored")
 
@@ -140,6 +151,8 @@ class Case:
         )
         if self.bits:
             b = math.prod(self.b) * self.bits // 8
+        if self.in_fp8:
+            a, b = math.prod(self.a), math.prod(self.b)
         if self.matrix:
             indices = self.entries + (self.entries if self.form == "coo" else self.a[0] + 1)
             a = self.entries * DTYPES[self.types[0]].itemsize + indices * INDEX_BYTES

@@ -15,6 +15,7 @@ HEAD_BITS = 12
 # A longer K is cut into parts to occupy the GPU, so errors grow no further.
 LONGEST_SUM = 2**16
 SAMPLED_ELEMENTS = 2**28  # of A, B and C together, in a reference for some of a batch's items
+FP8_ERROR = 2.0**-8  # tensor cores keep about 14 bits of such sums, and truncate
 TF32_ERROR = 2.0**-7  # many deviations of a sum whose inputs are truncated to 11 bits
 
 
@@ -148,6 +149,8 @@ class GpuWorkload:
         # errors all have one sign.
         summing = sum_eps * (4 * math.sqrt(terms) + (terms / 8 if self.a.itemsize == 2 else 0))
         summing += TF32_ERROR * (self.case.form == "tf32") + 4 * result.eps * rounds_parts
+        summing += FP8_ERROR * self.case.in_fp8
+        summing += 1.5 * result.eps * (self.case.bits > 0)  # weights may be rounded to A's type
         # A partial sum is near this when signs are random, and near the result when they agree.
         usual = a.norm(dim=-1, keepdim=True) * b.norm(dim=-2, keepdim=True) / math.sqrt(a.shape[-1])
         size = self._product.abs()

@@ -23,14 +23,19 @@ class QuantisedWorkload(Workload):
         self.b = columns.astype(self.b.dtype).reshape(n, k).T
 
 
+def ends_of_groups(case: Case) -> Array:
+    """Their sizes are uneven, as a router leaves them."""
+    generator = np.random.default_rng(3)
+    sizes = generator.multinomial(case.a[0], generator.dirichlet([2] * case.b[0]))
+    return sizes.cumsum(dtype=np.int32)
+
+
 class GroupedWorkload(Workload):
-    """The groups' sizes are uneven, as a router leaves them. Each row is checked as an item."""
+    """Each row is checked as an item."""
 
     def __init__(self, case: Case) -> None:
         super().__init__(case)
-        generator = np.random.default_rng(3)
-        sizes = generator.multinomial(case.a[0], generator.dirichlet([2] * case.b[0]))
-        self.ends = sizes.cumsum(dtype=np.int32)
+        self.ends = ends_of_groups(case)
 
     def _batches(self) -> tuple[Array, Array, Array]:
         return self.a[:, None], self.b, self.c[:, None]

@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field, replace
 
+from bench.families import LOSS
 from bench.workload import Workload
 
 OURS = "matloom"
@@ -24,6 +25,7 @@ OUTCLASSED = {1: 2.5, 2: 1.6, 3: 1.25}
 # So does a peer that has used this many seconds and is this many times slower than matloom.
 HOPELESS_SECONDS = 0.15
 HOPELESS_RATIO = 10
+USUAL_SPREAD = 1.15
 FEWEST_ROUNDS = 3  # for a median to shed one bad sample
 
 
@@ -37,6 +39,8 @@ class Pace:
     long_first_call: float = HOPELESS_SECONDS  # is a sample, for a contender that starts warm
     enough: float = math.inf  # a race this old ends once it has had the fewest rounds
     plenty: float = math.inf  # and one whose samples add up to this ends after any round
+    # With samples on both sides of a loss, a race may take this many times its rounds and plenty.
+    overtime: int = 1
     warm_up_confirms: bool = False  # a slow first sample, which then needs no second
     threaded: bool = True  # otherwise a turn leaves no threads for the next to wait for
 
@@ -52,7 +56,7 @@ BRISK = Pace(
     warm_up_confirms=True,
 )
 # A few of a census's cases would take most of its time, and long calls vary the least.
-CENSUS = replace(BRISK, enough=0.04, plenty=0.15)
+CENSUS = replace(BRISK, enough=0.04, plenty=0.15, overtime=3)
 
 
 def _nothing() -> None:
@@ -173,6 +177,18 @@ def worth_repeating(
     )
 
 
+def is_undecided(contenders: list[Contender]) -> bool:
+    """Whether some samples would make the case a loss, and others would not."""
+    timed = [each for each in contenders if each.samples and not each.fault]
+    ours = [x for each in timed if each.peer == OURS for x in each.samples]
+    peer = min((x for x in timed if x.peer != OURS), key=lambda x: x.seconds, default=None)
+    if not ours or not peer:
+        return False
+    # One sample says nothing of the spread.
+    slack = USUAL_SPREAD if len(ours) == 1 else 1
+    return min(peer.samples) / max(ours) / slack < LOSS < max(peer.samples) / min(ours) * slack
+
+
 def race(
     contenders: list[Contender],
     groups: list[list[str]],
@@ -183,10 +199,12 @@ def race(
     """Fills in each contender's samples or fault. `announce` is told which peer runs next."""
     settle()
     start = time.perf_counter()
-    for turn in range(rounds):
-        if turn >= FEWEST_ROUNDS and time.perf_counter() - start > pace.enough:
-            break
-        if sum(sum(each.samples) for each in contenders) > pace.plenty:
+    for turn in range(rounds * pace.overtime):
+        spent = sum(sum(each.samples) for each in contenders)
+        is_old = turn >= FEWEST_ROUNDS and time.perf_counter() - start > pace.enough
+        is_over = turn >= rounds or is_old or spent > pace.plenty
+        may_go_on = pace.overtime > 1 and spent <= pace.plenty * pace.overtime
+        if is_over and not (may_go_on and is_undecided(contenders)):
             break
         running = [
             each

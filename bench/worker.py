@@ -10,6 +10,7 @@ from bench.contraction_workload import ContractionWorkload
 from bench.families import Case, Family
 from bench.gpu import Gpu
 from bench.gpu_eager import EagerRace
+from bench.gpu_layers import race_layer
 from bench.gpu_routes import race_routes
 from bench.gpu_sparse import SparseRace
 from bench.gpu_sparse_workload import GpuSparseWorkload
@@ -126,6 +127,8 @@ class Worker:
         try:
             if self.eager_race:
                 outcomes = self.eager_race.race(self.family, case, rounds)
+            elif case.is_layer:
+                outcomes = race_layer(gpu, case, rounds)
             elif FORCED in self.family.peers:
                 outcomes = race_routes(gpu, gpu.workload(self.family, case), rounds)
             else:

@@ -32,6 +32,7 @@ add_executable(matloom_tests
   conformance/contractions_test.cpp
   conformance/encodings_test.cpp
   conformance/gpu_bits_test.cpp
+  conformance/gpu_layers_test.cpp
   conformance/gpu_long_sums_test.cpp
   conformance/gpu_precision_test.cpp
   conformance/gpu_routes_test.cpp

@@ -2,8 +2,8 @@
 //
 // `Math` names the element type `T`, and the type `V` that holds one or more and has arithmetic
 // operators. Its functions are `all(T)`, `fma(a, b, c)`, `if_less(a, b, then, otherwise)` and
-// `shift_bits(x, places)`, to the left. A CPU's `Math` is in an unnamed namespace, so no function
-// here is shared between instruction sets.
+// `shift_bits(x, places)`, to the left. It may have its own `divide(a, b)`. A CPU's `Math` is in an
+// unnamed namespace, so no function here is shared between instruction sets.
 //
 // A result whose magnitude would be below about 1e-37 (f32) or 1e-298 (f64) only because an
 // exponential is so small becomes 0. That keeps subnormal numbers, which are slow, out of the
@@ -45,6 +45,14 @@ class Activations {
 
  private:
   MATLOOM_ACTIVATION_STEP V positive_part(V x) { return Math::if_less(x, V{}, V{}, x); }
+
+  MATLOOM_ACTIVATION_STEP V divide(V x, V y) {
+    if constexpr (requires { Math::divide(x, y); }) {
+      return Math::divide(x, y);
+    } else {
+      return x / y;
+    }
+  }
 
   /// `bound` if `x` is NaN.
   MATLOOM_ACTIVATION_STEP V at_most(V bound, V x) { return Math::if_less(x, bound, x, bound); }
@@ -90,7 +98,7 @@ class Activations {
     constexpr T largest = static_cast<T>(single ? 88.7 : 709.7);
     const V most = Math::all(largest), least = Math::all(-80);
     const V bounded = at_most(most, Math::if_less(least, y, y, least));
-    return Math::if_less(most, y, -V{}, x / (Math::all(1) + exp(bounded)));
+    return Math::if_less(most, y, -V{}, divide(x, Math::all(1) + exp(bounded)));
   }
 
   /// With s = |x|, gelu is max(x, 0) minus s times the normal distribution's tail beyond s. Unlike
@@ -98,7 +106,7 @@ class Activations {
   MATLOOM_ACTIVATION_STEP V gelu(V x) {
     const V most = Math::all(single ? 13 : 37), size = Math::if_less(-x, x, x, -x);
     const V s = at_most(most, size);
-    const V t = Math::all(4) / (s + Math::all(4)), st = s * t;
+    const V t = divide(Math::all(4), s + Math::all(4)), st = s * t;
     const V tail = st * tail_factor(st * Math::all(0.25F)) * exp(s * s * Math::all(-0.5F));
     return positive_part(x) - Math::if_less(size, most, tail, V{});
   }

@@ -86,9 +86,9 @@ class Backend {
   /// type, with consecutive columns. B is not read. With groups it also writes the rows of none.
   virtual void store(const Problem& problem) const = 0;
 
-  /// Whether `multiply` takes operands that are packed, scaled or fp8. If not, the front door first
-  /// has it `decode` them.
-  [[nodiscard]] virtual bool reads_encodings() const { return false; }
+  /// Whether `multiply` takes this problem's packed, scaled or fp8 operands. If not, the front door
+  /// first has it `decode` them.
+  [[nodiscard]] virtual bool reads_encodings(const Problem& /*problem*/) const { return false; }
   /// Writes the elements of B, times their scales, to C, which is k x n. It ignores A and the
   /// epilogue, and does not conjugate.
   virtual void decode(const Problem& problem) const = 0;

@@ -90,6 +90,14 @@ struct Problem {
 
 inline bool is_scaled(const Problem& p) { return p.scale_a.given || p.scale_b.given; }
 inline bool is_encoded(const Problem& p) { return p.packed || is_scaled(p); }
+/// Whether an operand is packed, scaled or fp8.
+inline bool has_encodings(const Problem& p) {
+  return is_encoded(p) || is_fp8(p.a.type) || is_fp8(p.b.type);
+}
+/// Whether it is more than `alpha * A @ B + beta * C` of plain operands.
+inline bool is_layer(const Problem& p) {
+  return has_encodings(p) || p.groups || !p.epilogue.is_linear();
+}
 
 /// Checks a call and simplifies it: batch axes are merged, and folded into M or N where the other
 /// operand is shared; the problem is transposed where that gives C its smaller stride along N;

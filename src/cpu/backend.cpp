@@ -114,7 +114,7 @@ class CpuBackend final : public Backend {
     store_sums(*m.isa, p, m.threads);
   }
 
-  [[nodiscard]] bool reads_encodings() const override { return true; }
+  [[nodiscard]] bool reads_encodings(const Problem&) const override { return true; }
   void decode(const Problem& p) const override {
     const Machine m = machine();
     cpu::decode(*m.isa, p, m.threads);

@@ -1,6 +1,7 @@
 #include "cpu/packed.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
@@ -125,13 +126,31 @@ void copy_panel(const Isa& isa, const Matrix& from, Index k, Index cols, std::by
   }
 }
 
-/// A group's least weight is its offset, and its greatest takes the highest integer.
+/// The least `T` with which `steps` reach from `low` to `high`, unless they would then pass the
+/// largest `T`. A float is only rounded to nearest.
+template <class T>
+T scale_between(double low, double high, double steps) {
+  using Bits = std::conditional_t<sizeof(T) == 2, std::uint16_t, std::uint32_t>;
+  const auto beside = [](T x, int places) {
+    return std::bit_cast<T>(static_cast<Bits>(std::bit_cast<Bits>(x) + places));
+  };
+  const auto exact = static_cast<float>((high - low) / steps);
+  T scale(exact);
+  if (scale < exact) scale = beside(scale, 1);
+  const bool overflows = low + steps * scale > beside(T(infinity), -1);
+  return overflows ? beside(scale, -1) : scale;
+}
+
+/// A group's least weight is its offset, and its greatest takes about the highest integer. `T` is
+/// the type of the scales, which holds every weight.
+template <class T>
 void quantize_group(Rows& rows, const PackedLayout& layout, Index group, const Panel& panel,
                     FiniteCheck& finite, std::byte* to) {
   const int bits = layout.encoding.bits;
   const Index first = group * layout.encoding.group,
               last = std::min(first + layout.encoding.group, layout.k);
-  Row low, high, scales;
+  Row low, high;
+  std::array<T, width> scales, offsets;
   low.fill(infinity);
   high.fill(-infinity);
   rows.for_each(first, last, [&](Index k, const Row& row) {
@@ -144,11 +163,8 @@ void quantize_group(Rows& rows, const PackedLayout& layout, Index group, const P
   const double highest = (1 << bits) - 1;
   std::array<double, width> inverses;
   for (Index j = 0; j < width; ++j) {
-    scales[j] = static_cast<float>((double{high[j]} - low[j]) / highest);
-    // A scale that was rounded up could carry the greatest weight past the largest float.
-    if (low[j] + highest * scales[j] > std::numeric_limits<float>::max()) {
-      scales[j] = std::nextafter(scales[j], 0.0F);
-    }
+    scales[j] = scale_between<T>(low[j], high[j], highest);
+    offsets[j] = T(low[j]);
     inverses[j] = scales[j] > 0 ? 1 / double{scales[j]} : 0;
   }
   rows.for_each(first, last, [&](Index k, const Row& row) {
@@ -157,7 +173,7 @@ void quantize_group(Rows& rows, const PackedLayout& layout, Index group, const P
     });
   });
   std::memcpy(to + layout.scales_at + group * Index{sizeof scales}, &scales, sizeof scales);
-  std::memcpy(to + layout.offsets_at + group * Index{sizeof low}, &low, sizeof low);
+  std::memcpy(to + layout.offsets_at + group * Index{sizeof offsets}, &offsets, sizeof offsets);
 }
 
 }  // namespace
@@ -171,9 +187,12 @@ void pack_weights(const Operand& weights, const Operand& packed) {
     if (layout.groups == 0)
       return copy_panel(isa, panel.of(weights), layout.k, panel.cols, to, stage);
     Rows rows(isa, panel, weights, stage);
-    for (Index group = 0; group < layout.groups; ++group) {
-      quantize_group(rows, layout, group, panel, finite, to);
-    }
+    const DType type = layout.encoding.scales;
+    const auto quantize = type == DType::f16    ? quantize_group<f16>
+                          : type == DType::bf16 ? quantize_group<bf16>
+                                                : quantize_group<float>;
+    for (Index group = 0; group < layout.groups; ++group)
+      quantize(rows, layout, group, panel, finite, to);
   });
   finite.report("weight", weights);
 }

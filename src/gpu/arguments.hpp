@@ -45,6 +45,12 @@ struct Walk {
   }
 };
 
+/// A scale, as it may change between runs.
+struct ScaleOperand {
+  const void* values = nullptr;
+  float number = 1;  ///< serves if there are no values
+};
+
 /// What may change between runs of one plan. A kernel that only copies reads `a` and writes `c`.
 struct Operands {
   const void* a = nullptr;
@@ -53,10 +59,20 @@ struct Operands {
   Factors factors{};
   bool* redo = nullptr;          ///< for `Precision::split`; see `redo_flag`
   std::byte* scratch = nullptr;  ///< what a native step that multiplies has asked for
+  const void* bias = nullptr;
+  ScaleOperand scale_a{}, scale_b{};
+  const std::byte* ends = nullptr;  ///< replaces that of a plan's `Groups`
 };
 
 inline Operands operands_of(const Problem& p) {
-  return {p.a.data, p.b.data, p.c.data, factors_of(p)};
+  return {.a = p.a.data,
+          .b = p.b.data,
+          .c = p.c.data,
+          .factors = factors_of(p),
+          .bias = p.epilogue.bias.data,
+          .scale_a = {p.scale_a.values.data, static_cast<float>(p.scale_a.number)},
+          .scale_b = {p.scale_b.values.data, static_cast<float>(p.scale_b.number)},
+          .ends = p.groups ? p.groups->ends : nullptr};
 }
 
 inline Groups groups_of(const Problem& p) {

@@ -67,12 +67,23 @@ class GpuBackend final : public Backend {
     return std::make_shared<PreparedMatrix>(matrix, Stream{platform_, matrix.device, stream});
   }
 
+  [[nodiscard]] bool fuses(const Problem& p) const override {
+    const NativeRoute* const route = native_route(platform_.find_gpu(p.device), force_);
+    return route != nullptr && route->takes_layer(p);
+  }
+  [[nodiscard]] bool fuses(const SparseProblem&) const override { return false; }
+
+  [[nodiscard]] bool reads_encodings(const Problem& p) const override {
+    const NativeRoute* const route = native_route(platform_.find_gpu(p.device), force_);
+    return route != nullptr && route->reads_layer(p);
+  }
+
   void store(const Problem& p) const override {
     const DeviceScope scope(platform_, p.device);
     check_types(p, platform_.find_gpu(p.device).has_f64);
     const Stream stream{platform_, p.device, p.stream};
     stream.check_memory_of_store(p);
-    Launcher{stream}(plan_store(p), {p.a.data, p.epilogue.bias.data, p.c.data, factors_of(p)});
+    Launcher{stream}(plan_store(p), operands_of(p));
   }
 
   void decode(const Problem& p) const override {

@@ -40,6 +40,12 @@ class NativeRoute {
   /// Whether it is faster than the skinny route's dots kernel, for a thin product of bytes.
   [[nodiscard]] virtual bool beats_dots(const Problem& problem) const = 0;
 
+  /// Whether it multiplies a layer's operands, with their encodings and groups, after at most a
+  /// change of their layout; and whether it also applies the epilogue. If it reads a layer, it
+  /// takes the first of that layer's two steps.
+  [[nodiscard]] virtual bool reads_layer(const Problem& problem) const = 0;
+  [[nodiscard]] virtual bool takes_layer(const Problem& problem) const = 0;
+
   /// `Force::tile` reaches each of its kernels as it counts up to this.
   [[nodiscard]] virtual int forced_tiles() const = 0;
 

@@ -28,6 +28,8 @@ struct Draft {
   Problem problem;
   Plan copies;
 
+  explicit Draft(const Problem& p) : problem(p) {}
+
   /// Copies A and B to `format` unless they have it and `reads` accepts them.
   template <class Reads>
   Draft(const Problem& p, DType format, Packing packing, Reads reads) : problem(p) {
@@ -84,7 +86,7 @@ bool allows(const Force& force, Force::Route route) {
 /// For `Precision::split` the native route multiplies f16 slices of A and B. A portable route then
 /// computes the tiles whose inputs the slices cannot represent.
 std::optional<Plan> plan_split(const Problem& p, const Gpu& gpu, const Force& force) {
-  if (gpu.native == nullptr || !allows(force, Force::Route::native)) return {};
+  if (native_route(gpu, force) == nullptr) return {};
   std::optional<Plan> plan = gpu.native->plan_split(p, gpu, force);
   if (!plan) return {};
   const bool in_place = mma_has(DType::f32, Precision::full, gpu) &&
@@ -117,8 +119,35 @@ std::optional<Plan> plan_tiled(const Problem& p, Precision precision,
   return packed.take(gpu.native->plan(packed.problem, gpu, force, copies), gpu);
 }
 
-/// Only the general route reads the ends of groups. It cannot cut their K into parts, so bytes with
-/// a real result are summed as floats.
+/// For a layer that the native route takes. A copy keeps fp8 as it is.
+Plan plan_layer(const Problem& given, const Gpu& gpu, const Force& force) {
+  Draft draft(given);
+  Problem& p = draft.problem;
+  // Both triangles are summed, which gives them the same bits if no K is cut.
+  if (std::exchange(p.symmetry, Symmetry::none) != Symmetry::none) p.batch_invariant = true;
+  p.precision = Precision::full;
+  plan_copies(p, draft.copies, [&](Which which) -> std::optional<Packer> {
+    const bool is_a = which == Which::a;
+    if (!is_a && p.packed) return {};
+    Matrix& x = is_a ? p.a : p.b;
+    const Input input = is_a ? input_a(p) : input_b(p);
+    const bool narrow = is_fp8(x.type);
+    const DType type = narrow || p.packed ? x.type : format_of(given);
+    const bool along_k = narrow || (is_a && (p.packed || p.groups));
+    if (x.type == type && (narrow || x.cast == type) && gpu.native->reads(input) &&
+        (!along_k || input.runs_along_k(chunk_bytes)))
+      return {};
+    if (narrow) x.cast = type;
+    const Packer copy = plan_repack(p, which, type, along_k ? Packing::along_k : Packing::closer);
+    if (narrow) x.cast = DType::bf16;
+    return copy;
+  });
+  const bool copies = draft.copies.copy_a || draft.copies.copy_b;
+  return draft.take(gpu.native->plan(p, gpu, force, copies), gpu);
+}
+
+/// Of the portable routes, only the general one reads the ends of groups. It cannot cut their K
+/// into parts, so bytes with a real result are summed as floats.
 Plan plan_groups(Problem p, const Gpu& gpu, const Force& force) {
   if (has_integer_parts(p)) p.a.cast = p.b.cast = DType::bf16;
   const Draft plain(p, format_of(p), Packing::loose, [](const Input&) { return true; });
@@ -141,8 +170,14 @@ std::string describe(const char* name, const std::optional<Packer>& packer) {
 
 }  // namespace
 
+const NativeRoute* native_route(const Gpu& gpu, const Force& force) {
+  return allows(force, Force::Route::native) ? gpu.native : nullptr;
+}
+
 Plan make_plan(const Problem& p, const Gpu& gpu, const Force& force) {
   using enum Force::Route;
+  const NativeRoute* const own = native_route(gpu, force);
+  if (own != nullptr && is_layer(p) && own->takes_layer(p)) return plan_layer(p, gpu, force);
   if (p.groups) return plan_groups(p, gpu, force);
   if (const auto plan = plan_split(p, gpu, force)) return *plan;
   const DType format = format_of(p);
@@ -152,9 +187,8 @@ Plan make_plan(const Problem& p, const Gpu& gpu, const Force& force) {
   const Precision precision = in_tf32 ? Precision::tf32 : Precision::full;
   const bool chained =
       p.k == 0 || (ordered && (p.k <= longest_invariant_chain || is_complex(format)));
-  const auto native_form = !chained && gpu.native != nullptr && allows(force, native)
-                               ? gpu.native->takes(p, format, precision)
-                               : std::nullopt;
+  const auto native_form =
+      !chained && own != nullptr ? own->takes(p, format, precision) : std::nullopt;
   // The two routes sum in different orders, so where that is fixed only one of them serves.
   const bool on_mma = !chained && allows(force, mma) && mma_has(format, precision, gpu) &&
                       !(native_form && ordered);

@@ -54,6 +54,9 @@ void plan_copies(Problem& p, Plan& plan, Pack pack) {
   for (BatchAxis& axis : p.batch) axis.b = axis.a;
 }
 
+/// Null if the GPU has none, or if another route is forced.
+const NativeRoute* native_route(const Gpu& gpu, const Force& force);
+
 Plan make_plan(const Problem& problem, const Gpu& gpu, const Force& force);
 
 Workspace workspace_of(const Plan& plan);

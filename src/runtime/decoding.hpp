@@ -10,8 +10,7 @@
 namespace matloom {
 
 inline bool needs_decoding(const Backend& backend, const Problem& problem) {
-  return (is_encoded(problem) || is_fp8(problem.a.type) || is_fp8(problem.b.type)) &&
-         !backend.reads_encodings();
+  return has_encodings(problem) && !backend.reads_encodings(problem);
 }
 
 struct Decoding {

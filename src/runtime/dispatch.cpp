@@ -71,7 +71,7 @@ std::vector<Relocation> relocate(SparseProblem& problem) {
 /// Only a GPU's plans are cached, because each takes a microsecond to make. The CPU's take a tenth
 /// of that, so a cache would cost as much time as it saves, and would also allocate memory.
 void multiply(const Backend& backend, const Problem& p) {
-  PlanCache* const plans = p.groups ? nullptr : plans_of(backend, p.device);
+  PlanCache* const plans = plans_of(backend, p.device);
   plans != nullptr ? plans->multiply(p) : backend.multiply(p);
 }
 

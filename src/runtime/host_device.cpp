@@ -179,7 +179,7 @@ class HostDeviceBackend final : public Backend {
     submit(plugin_, stream, [p](const Backend& cpu) { cpu.store(on_cpu(p)); });
   }
 
-  [[nodiscard]] bool reads_encodings() const override { return true; }
+  [[nodiscard]] bool reads_encodings(const Problem&) const override { return true; }
   void decode(const Problem& p) const override {
     const gpu::Stream stream = stream_of(p.device, p.stream);
     stream.check_memory_of_decoding(p);

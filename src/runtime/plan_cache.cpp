@@ -19,12 +19,30 @@ auto traits(const Problem& p) {
                     p.batch_invariant, p.transposed, p.device, p.a.data == p.b.data);
 }
 
+/// What only a layer has.
+bool layers_alike(const Problem& p, const Problem& q) {
+  const auto array = [](const Matrix& x) { return std::tuple(!x.data, x.row, x.col, x.type); };
+  const auto scales = [&](const Scales& x) {
+    return std::tuple(x.given, x.row_shift, x.col_shift, array(x.values));
+  };
+  const auto layer = [&](const Problem& x) {
+    const Groups groups = x.groups.value_or(Groups{nullptr, DType::i32, 0, -1});
+    return std::tuple(array(x.epilogue.bias), scales(x.scale_a), scales(x.scale_b),
+                      x.packed ? std::tuple(x.packed->encoding, x.packed->panel_bytes)
+                               : std::tuple(Encoding{}, Index{0}),
+                      groups.type, groups.stride, groups.count);
+  };
+  return layer(p) == layer(q) && std::ranges::equal(p.batch, q.batch, [](auto& x, auto& y) {
+           return x.bias == y.bias && x.scale_a == y.scale_a && x.scale_b == y.scale_b;
+         });
+}
+
 /// Whether they agree in all that a planner may read.
 bool plan_alike(const Problem& p, const Problem& q) {
   const auto alike = [](const auto& x, const auto& y) { return traits(x) == traits(y); };
   return alike(p, q) && alike(p.a, q.a) && alike(p.b, q.b) && alike(p.c, q.c) &&
-
-         std::ranges::equal(p.batch, q.batch, alike);
+         std::ranges::equal(p.batch, q.batch, alike) &&
+         ((!is_layer(p) && !is_layer(q)) || layers_alike(p, q));
 }
 
 /// Hashes only the fields in which a program's products most often differ.

@@ -22,6 +22,13 @@ std::size_t sums_bytes(const Problem& p) {
 
 Problem first_step(Problem p, std::byte* sums) {
   point_at_sums(p, p.c, &BatchAxis::c, sums);
+  if (p.epilogue.has_gate() && is_encoded(p)) {
+    // A back end that reads these accepts only halves that start on a panel and a block of scales.
+    BatchAxis& halves = p.batch.back();
+    halves.scale_b = (p.n >> p.scale_b.col_shift) * p.scale_b.values.col;
+    if (p.packed)
+      halves.b = p.n / PackedLayout::panel_cols * p.packed->panel_bytes / size_of(p.b.type);
+  }
   p.epilogue.beta = 0;
   p.epilogue.output = p.arithmetic;
   p.epilogue.activation = Activation::none;

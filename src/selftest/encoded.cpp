@@ -53,16 +53,18 @@ class Encoder {
   }
 
   /// No weight needs more digits than bf16 has.
-  Encoded quantized(const Dims& shape) {
+  Encoded quantized(const Dims& shape, std::optional<DType> input) {
     const PackOptions options{maker_.pick({Quantize::int4, Quantize::int8}),
-                              maker_.pick({32, 96, 128})};
+                              maker_.pick({32, 96, 128, 320})};
     const Index half = options.quantize == Quantize::int4 ? 8 : 128, rank = shape.size();
     const bool is_signed = maker_.one_in(2);
     const DType integer = maker_.pick({is_signed ? DType::i8 : DType::u8, DType::i32});
     Encoded q = strided(integer, shape, is_signed ? -half : 0, (is_signed ? half : 2 * half) - 1);
     Dims by_groups = shape;
     by_groups[rank - 2] = ceil_div(shape[rank - 2], options.group);
-    const DType type = maker_.pick({DType::f32, DType::f16, DType::bf16});
+    const DType type = input == DType::f16
+                           ? DType::f16
+                           : maker_.pick({DType::f32, DType::f16, DType::bf16, DType::bf16});
     const Encoded scales = strided(type, by_groups, -2, 2);
     std::optional<Encoded> offsets;
     if (half == 8 && maker_.one_in(2)) offsets = strided(type, by_groups);
@@ -74,7 +76,8 @@ class Encoder {
     return q;
   }
 
-  void scale(Encoded& x, bool by_blocks_of_rows) {
+  /// The scale is the same for many lines along the `coarse` axis, if that is 0 or 1.
+  void scale(Encoded& x, bool by_blocks_of_rows, int coarse) {
     const Dims& shape = x.array.shape;
     const int rank = shape.size();
     Dims extents = shape;
@@ -82,10 +85,12 @@ class Encoder {
     for (int axis = 0; axis < 2; ++axis) {
       const Index lines = std::max<Index>(shape[rank - 2 + axis], 1);
       steps[axis] = maker_.pick<Index>({1, lines, lines, axis == 1 || by_blocks_of_rows ? 128 : 1});
+      if (axis == coarse) steps[axis] = maker_.pick<Index>({lines, 128});
       extents[rank - 2 + axis] = ceil_div(shape[rank - 2 + axis], steps[axis]);
     }
+    const DType rare = coarse < 0 ? DType::i8 : DType::f32;
     const Encoded scales =
-        strided(maker_.pick({DType::f32, DType::f32, DType::bf16, DType::i8}), extents, 1, 3);
+        strided(maker_.pick({DType::f32, DType::f32, DType::bf16, rare}), extents, 1, 3);
     for_each_place(shape, extents, steps[0], steps[1], [&](std::size_t at, std::size_t factor) {
       x.values[at] *= scales.values[factor];
     });
@@ -165,28 +170,37 @@ Call encoded_call(Maker& maker, DType type, Sizes sizes, Encodings encodings, St
   const Dims b_shape = join(grouped ? Dims{encodings.groups} : shares_b ? Dims{} : batch, {k, n});
   const auto some_type = [&] {
     using enum DType;
+    if (encodings.input)
+      return is_fp8(*encodings.input) ? maker.pick({DType::f8e4m3, DType::f8e5m2})
+                                      : *encodings.input;
     if (!encodings.narrows || maker.one_in(4))
       return maker.one_in(4) ? maker.pick({DType::bf16, f32}) : type;
     return maker.pick({DType::f8e4m3, DType::f8e5m2, i8, u8});
   };
   Encoder encoder(maker, strides);
   Encoded a = encoder.strided(some_type(), a_shape);
-  Encoded b = !encodings.packs  ? encoder.strided(some_type(), b_shape)
-              : maker.one_in(2) ? encoder.packed(some_type(), b_shape)
-                                : encoder.quantized(b_shape);
-  if (encodings.narrows && maker.one_in(2)) encoder.scale(a, !grouped);
-  if (encodings.narrows && maker.one_in(2)) encoder.scale(b, true);
+  Encoded b = !encodings.packs                      ? encoder.strided(some_type(), b_shape)
+              : !encodings.input && maker.one_in(2) ? encoder.packed(some_type(), b_shape)
+                                                    : encoder.quantized(b_shape, encodings.input);
+  if (encodings.narrows && maker.one_in(2)) encoder.scale(a, !grouped, encodings.input ? 1 : -1);
+  if (encodings.narrows && maker.one_in(2)) encoder.scale(b, true, encodings.input ? 0 : -1);
 
   const DType plain = is_complex(type) ? DType::c64 : DType::f32;
   const auto dense = [&](const Encoded& x) { return array_of(plain, x.array.shape, {}, x.values); };
-  Options options = maker.scalars(type);
+  Options options = encodings.bare ? Options{} : maker.scalars(type);
   if (grouped) options.beta = 0;
   options.batch_invariant = maker.one_in(8);
   Call call{.a = dense(a),
             .b = dense(b),
             .c = maker.result(type, join(batch, {m, n}), maker.layout(strides, false), options),
             .options = options};
-  if (maker.one_in(2)) maker.make_layer(call, strides);
+  if (maker.one_in(2)) {
+    if (encodings.bare) {
+      call.bias = maker.array(type, {n}, {});
+    } else {
+      maker.make_layer(call, strides);
+    }
+  }
   if (grouped) call.options.beta = 0;
   call.given = {a.array, b.array, call.c, call.bias, a.scale, b.scale, {}};
   if (grouped) group(maker, call, b.values);

@@ -10,6 +10,10 @@ struct Encodings {
   bool packs = false;    ///< B is packed, and perhaps quantised
   bool narrows = false;  ///< operands may be fp8 or bytes, and may have scales
   Index groups = -1;     ///< if it is not negative, the product is grouped
+  /// If set, the operands are such as a matrix engine takes: A has this type, B is quantised or of
+  /// the same kind, and no scale changes with each step of K.
+  std::optional<DType> input{};
+  bool bare = false;  ///< the epilogue is at most a row as the bias
 };
 
 /// `type` is the result's, and is real or complex.

@@ -1,6 +1,7 @@
 """From a seed to cases, from their times to verdicts and causes, and from those to the report."""
 
 import json
+import itertools
 import math
 import re
 from collections import Counter
@@ -87,7 +88,7 @@ def test_a_batch_has_its_order_in_each_matrix_and_a_nan_anywhere_is_found(monkey
 
 
 @pytest.mark.parametrize(
-    ("first", "later", "samples"), [(0.02, 1e-5, 5), (0.05, 0.05, 2), (0.2, 0.2, 1)]
+    ("first", "later", "samples"), [(0.02, 1e-5, 5), (0.05, 0.05, 2), (0.2, 0.2, 2)]
 )
 def test_long_calls_get_few_rounds_and_a_slow_start_is_no_sample(first, later, samples):
     class Right:
@@ -105,6 +106,19 @@ def test_long_calls_get_few_rounds_and_a_slow_start_is_no_sample(first, later, s
     timing.race(both, [["PyTorch"]], 5, print, pace)
     assert [each.samples for each in both] == [pytest.approx([later] * samples)] * 2
     assert (counts["PyTorch"][2:3] == [1] and max(counts["PyTorch"][:10]) > 1) == (later < 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("ours", "samples"), [((1, 1.05), 5), ((2, 3), 5), ((1, 1, 2), 15), ((1, 2, 2), 15)]
+)
+def test_a_race_goes_on_while_samples_lie_on_both_sides_of_a_loss(monkeypatch, ours, samples):
+    times = {"matloom": itertools.cycle(ours), "PyTorch": itertools.repeat(1)}
+    monkeypatch.setattr(
+        timing, "_take_sample", lambda x, _: x.samples.append(next(times[x.peer]) / 1e3)
+    )
+    both = [timing.Contender(name, None, None) for name in times]
+    timing.race(both, [["PyTorch"]], 5, print, replace(timing.CENSUS, enough=math.inf))
+    assert [len(each.samples) for each in both] == [samples] * 2
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,8 @@ from bench.peers.ours import ForcedPlan
 from bench.worker import Worker
 
 torch = pytest.importorskip("torch")
-BUILD = Path(pytest.importorskip("matloom").__file__).parents[2]
+matloom = pytest.importorskip("matloom")
+BUILD = Path(matloom.__file__).parents[2]
 TABLE = {"types": ["bf16", "f32"], "operands": [{"a": [12, 70, 40], "b": [12, 40, 67]}]}
 
 
@@ -57,9 +58,9 @@ def measure(monkeypatch):
     monkeypatch.setattr(gpu_routes, "worth_trying", lambda *_: True)
     worker = Worker(Libraries(BUILD), lambda _: None)
 
-    def run(name):
+    def run(name, table=TABLE):
         family = load_families(seed=0)[name]
-        cases = list(expand(TABLE | {"layouts": ["crr"], "forms": [family.cases[0].form]}))
+        cases = list(expand({"layouts": ["crr"], "forms": [family.cases[0].form]} | table))
         assert worker.load(replace(family, cases=cases), set())["copy_bandwidth"] > 0
         return [worker.measure(case, 0, 2) | {"case": case.name} for case in cases]
 
@@ -85,6 +86,27 @@ def test_an_eager_call_that_is_wrong_or_raises_is_a_failure(measure, monkeypatch
     for call, fault in ((lambda a, b: -(a @ b), "elements are wrong"), (refuse, "raised no room")):
         monkeypatch.setattr("matloom.matmul", call)
         assert all(fault in score.failure(record) for record in measure("gpu-census-eager"))
+
+
+@pytest.mark.parametrize(
+    ("name", "forms", "b"),
+    [
+        ("gpu-epilogue", ["bias", "gelu", "swiglu"], [256, 128]),
+        ("gpu-int4", ["int4", "int8"], [256, 128]),
+        ("gpu-fp8", ["fp8", "fp8-rows", "fp8-blocks"], [256, 128]),
+        ("gpu-grouped", ["grouped"], [3, 256, 128]),
+    ],
+)
+def test_a_layer_passes_only_if_it_is_right(measure, monkeypatch, name, forms, b):
+    operands = [{"a": [20, 256], "b": b}]
+    table = {"types": ["bf16"], "operands": operands, "forms": forms, "layouts": ["rcr"]}
+    for record in measure(name, table):
+        assert all(x.startswith("raised") for x in record["faults"].values())  # as PyTorch may
+        assert "matloom" in record["times"]
+    for function in ("matmul", "grouped_matmul"):
+        right = getattr(matloom, function)
+        monkeypatch.setattr(matloom, function, lambda *x, right=right, **y: right(*x, **y) * 1.1)
+    assert all("elements are wrong" in score.failure(x) for x in measure(name, table))
 
 
 def test_every_other_plan_is_tried_and_the_best_race_again(measure):

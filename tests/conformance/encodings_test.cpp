@@ -18,7 +18,6 @@ Sizes some_sizes(Maker& maker) {
           maker.pick({0, 1, 9, 70, 135, 261})};
 }
 
-/// A GPU has one way for these, whatever route then multiplies, so its planner alone is tested.
 void sweep(OnTarget& test, int count, Encodings encodings,
            const std::function<testing::AssertionResult(const Call&)>& judge) {
   const bool grouped = encodings.groups >= 0;

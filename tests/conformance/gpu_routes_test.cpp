@@ -174,7 +174,8 @@ TEST_P(EveryGpuRoute, EveryFittedTileWithKWholeAndShared) {
     }
     ASSERT_TRUE(is_right(product, variants));
   }
-  for (const char* words : {"x16 fitted", "x256 fitted", "transpose in pairs", "with helpers"})
+  for (const char* words :
+       {"x16 fitted", "x256 fitted", "transpose in pairs", "with helpers", "within a cluster"})
     EXPECT_NE(plans.find(words), std::string::npos) << words;
 }
 

@@ -170,6 +170,52 @@ TEST(HopperPlan, EveryPlanFitsTheChip) {
   }
 }
 
+/// A layer of any kind and size.
+Problem some_layer(std::mt19937& random) {
+  const auto size = [&] { return static_cast<Index>(1 + random() % (2U << random() % 13)); };
+  const auto one_in = [&](unsigned count) { return random() % count == 0; };
+  const Index m = size(), n = one_in(2) ? 2 * size() : 256 * size(), k = 8 * (size() + 4);
+  const DType type = one_in(3) ? f8e4m3 : DType::bf16;
+  const bool grouped = one_in(3);
+  const Dims shape = grouped ? Dims{size() % 70 + 1, k, n} : Dims{k, n};
+  Operand b = array(1, type, shape);
+  if (one_in(2)) std::tie(b.strides[shape.size() - 2], b.strides.back()) = std::pair(1, k);
+  if (type != f8e4m3 && one_in(2)) {
+    const Encoding encoding{one_in(2) ? 32 : 160, static_cast<std::uint8_t>(one_in(2) ? 4 : 8), 0,
+                            true};
+    b = packed_view(f32, shape, encoding, Device::cuda());
+    b.data = array(1, f32, {}).data;
+  }
+  const bool gate = b.encoding.bits == 0 && one_in(3);
+  const Options options{.bias = array(0, f32, {n}),
+                        .activation = gate ? Activation::swiglu : Activation::gelu};
+  const Operand a = array(0, type, {m, k}), c = array(2, DType::bf16, {m, gate ? n / 2 : n});
+  return grouped ? make_grouped_problem(a, b, array(0, i32, {shape[0]}), c, options)
+                 : make_problem(a, b, c, options);
+}
+
+TEST(HopperPlan, EveryLayerPlanFitsTheChip) {
+  std::mt19937 random(3);
+  int taken = 0;
+  for (int i = 0; i < 2000; ++i) {
+    const Problem p = some_layer(random);
+    if (!hopper_route().takes_layer(p)) continue;
+    ++taken;
+    const Plan plan = make_plan(p, h100, {Force::Route::native, i % 211 - 1, i % 5});
+    const HopperArguments& x = hopper(plan);
+    ASSERT_NE(x.tile.source, Source::none) << describe(p);
+    ASSERT_GE(x.stages, 3) << describe(p);
+    ASSERT_LE(x.load_bytes, x.stage_bytes) << describe(p);
+    ASSERT_LE((x.shared_bytes + 1024) * x.tile.resident, h100.shared_bytes + 1024) << describe(p);
+    ASSERT_GT(x.blocks, 0) << describe(p);
+    ASSERT_EQ(x.blocks % (x.tile.cluster * x.tile.depth), 0) << describe(p);
+    ASSERT_LT((x.tile.depth - 1) * x.sharing.main_steps * x.step, p.k) << describe(p);
+    ASSERT_TRUE(x.tile.depth == 1 || x.tile.depth * x.sharing.main_steps * x.step >= p.k);
+    ASSERT_FALSE(plan.total) << describe(p);
+  }
+  EXPECT_GT(taken, 1500);
+}
+
 TEST(HopperPlan, LeavesTinyMatricesOfMixedTypesAnElementAThread) {
   const Problem p =
       product(array(0, f32, {100000, 3, 5}), array(1, f32, {100000, 5, 7}), DType::bf16);

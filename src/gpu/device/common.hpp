@@ -52,17 +52,21 @@ MATLOOM_INLINE bool is_stored(const DeviceProblem& p, const Operands& operands, 
   return operands.redo != nullptr && !*redo_flag(p, operands, item, i, j);
 }
 
+MATLOOM_INLINE Index end_of_group(const Groups& groups, const Operands& operands, Index group) {
+  const Index at = group * groups.stride;
+  return groups.type == DType::i32 ? reinterpret_cast<const std::int32_t*>(operands.ends)[at]
+                                   : reinterpret_cast<const std::int64_t*>(operands.ends)[at];
+}
+
 /// Calls `visit(group, first, end)` with the rows of each group, for as long as those are valid.
 /// Returns whether all are.
 template <class Visit>
-MATLOOM_INLINE bool for_each_group(const Groups& groups, Index rows, Visit visit) {
+MATLOOM_INLINE bool for_each_group(const Groups& groups, const Operands& operands, Index rows,
+                                   Visit visit) {
   Index first = 0;
 #pragma unroll 1
   for (Index group = 0; group < groups.count; ++group) {
-    const Index at = group * groups.stride;
-    const Index end = groups.type == DType::i32
-                          ? reinterpret_cast<const std::int32_t*>(groups.ends)[at]
-                          : reinterpret_cast<const std::int64_t*>(groups.ends)[at];
+    const Index end = end_of_group(groups, operands, group);
     if (end < first || end > rows) return false;
     visit(group, first, end);
     first = end;

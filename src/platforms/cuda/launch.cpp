@@ -101,7 +101,8 @@ void CudaPlatform::launch(const NativeStep& step, const Operands& operands, cons
     return start(kernel_for(*slices), 1, slices, operands, stream, follows);
   }
   const HopperLaunch mapped = map_operands(std::get<HopperArguments>(arguments), operands);
-  start(kernel_for(mapped), mapped.args.tile.cluster, &mapped, operands, stream, follows);
+  start(kernel_for(mapped), mapped.args.tile.cluster * mapped.args.tile.depth, &mapped, operands,
+        stream, follows);
 }
 
 }  // namespace matloom::gpu::cuda

@@ -67,7 +67,7 @@ inline constexpr int max_total_rows = 4;
 
 TotalArguments plan_total(const Problem& problem, const Parts& parts, const Gpu& gpu);
 
-/// For the kernel of `Backend::store`. Its operand `a` is the sums, and `b` the bias or null.
+/// For the kernel of `Backend::store`. Its operand `a` is the sums.
 struct StoreArguments {
   DType sum;
   DType bias_type;

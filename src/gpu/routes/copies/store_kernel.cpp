@@ -1,5 +1,5 @@
 // Applies beta, the bias and the activation to sums that an earlier kernel has left in memory.
-#include "core/activation.hpp"
+#include "gpu/device/activate.hpp"
 #include "gpu/device/common.hpp"
 #include "gpu/device/convert.hpp"
 #include "gpu/device/entries.hpp"
@@ -11,33 +11,6 @@ namespace {
 constexpr int store_threads = 256;
 /// A thread has so many elements of a column, since finding the first takes longer than storing it.
 constexpr int store_rows = 4;
-
-template <class Real>
-struct OneNumber {
-  using T = Real;
-  using V = Real;
-  MATLOOM_HOST_DEVICE static V all(T x) { return x; }
-  MATLOOM_HOST_DEVICE static V fma(V x, V y, V z) { return std::fma(x, y, z); }
-  MATLOOM_HOST_DEVICE static V if_less(V x, V y, V then, V otherwise) {
-    return x < y ? then : otherwise;
-  }
-  MATLOOM_HOST_DEVICE static V shift_bits(V x, int places) {
-    using Word = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
-    return detail::bit_cast<V>(detail::bit_cast<Word>(x) << places);
-  }
-};
-
-template <class T>
-MATLOOM_INLINE T activate(Activation activation, T x) {
-  using Functions = Activations<OneNumber<T>>;
-  switch (activation) {
-    case Activation::none: return x;
-    case Activation::relu: return Functions::template apply<Activation::relu>(x);
-    case Activation::gelu: return Functions::template apply<Activation::gelu>(x);
-    case Activation::gelu_tanh: return Functions::template apply<Activation::gelu_tanh>(x);
-    default: return Functions::template apply<Activation::silu>(x);
-  }
-}
 
 template <class T>
 MATLOOM_INLINE T add_bias(T sum, const StoreArguments& args, const void* bias, Index at) {
@@ -88,7 +61,7 @@ store_sums(const Given<StoreArguments> args, const Operands operands, const Inde
     if (args.groups.count >= 0) {
       Index own = -1;
       const bool valid =
-          for_each_group(args.groups, args.m, [&](Index group, Index first, Index end) {
+          for_each_group(args.groups, operands, args.m, [&](Index group, Index first, Index end) {
             if (first <= i && i < end) own = group;
           });
       if (!valid || own < 0) {
@@ -104,15 +77,15 @@ store_sums(const Given<StoreArguments> args, const Operands operands, const Inde
           return Cell{i, j};
         },
         [&](T(&old)[1], int) { old[0] = load_as<T>(args.c.type, operands.c, in_c); });
-    T value = add_bias(scaled[0], args, operands.b, in_bias);
+    T value[] = {add_bias(scaled[0], args, operands.bias, in_bias)};
     if constexpr (std::is_floating_point_v<T>) {
-      value = activate(args.activation, value);
+      activate<OneNumber<T>>(args.activation, value);
       if (args.activation == Activation::swiglu) {
         const T factor = static_cast<const T*>(operands.a)[in_sums + args.halves.a];
-        value *= add_bias(factor, args, operands.b, in_bias + args.halves.b);
+        value[0] *= add_bias(factor, args, operands.bias, in_bias + args.halves.b);
       }
     }
-    store_as(args.c.type, operands.c, in_c, value);
+    store_as(args.c.type, operands.c, in_c, value[0]);
   }
 }
 

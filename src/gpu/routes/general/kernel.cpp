@@ -29,7 +29,7 @@ MATLOOM_INLINE Tile find_tile(const GeneralArguments& args, const Operands& oper
   if (Side == narrow_tile && args.groups.count >= 0) {
     Index slot = take_digit(number, (p.m + Side - 1) / Side + args.groups.count);
     bottom = 0;
-    for_each_group(args.groups, p.m, [&](Index group, Index first, Index end) {
+    for_each_group(args.groups, operands, p.m, [&](Index group, Index first, Index end) {
       const Index tiles = (end - first + Side - 1) / Side;
       if (slot >= 0 && slot < tiles) {
         top = first + slot * Side;

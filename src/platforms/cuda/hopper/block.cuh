@@ -4,6 +4,7 @@
 // are arguments, because they change no instruction of the inner loop.
 #pragma once
 
+#include "platforms/cuda/hopper/inbox.cuh"
 #include "platforms/cuda/hopper/loader.cuh"
 #include "platforms/cuda/hopper/slots.cuh"
 #include "platforms/cuda/hopper/sums.cuh"
@@ -19,16 +20,46 @@ struct Shape {
   static constexpr int layers = Layers;
   static constexpr int sums = Cols / 2;
   static constexpr int b_boxes = (Cols + box_lines - 1) / box_lines;
+  static constexpr bool is_layer = false;
+  static constexpr bool can_be_deep = false;  ///< whether a cluster may share K
+  template <class S>
+  using Feeds = BoxFeeds<S>;
   using Schedule = Tiles<Triangles>;
   using Output = OutputSlots;
   static constexpr int slices = Split ? 2 : 1;
   /// Whether the groups need more than an even share of the registers. They then take those of one
   /// more group, which the loading thread is part of.
-  static constexpr bool borrows = Split || Cols > (Groups == 2 ? 128 : 80);
+  static constexpr bool borrows = Split || Layers > 1 || Cols > (Groups == 2 ? 128 : 80);
   static constexpr int group_registers = Groups == 2 ? 232 : Groups == 3 ? 160 : 112;
   static constexpr int loader_registers = Groups == 2 ? 40 : 32;
   static constexpr int loader_threads = borrows ? group_threads : 32;
   static constexpr int resident = Cols <= 64 && Groups == 2 ? 2 : 1;
+
+  /// What the warp after the groups does.
+  template <class S, class Tiles>
+  static __device__ __forceinline__ void load(const HopperLaunch& launch, const Operands&,
+                                              Tiles& tiles, Ring ring) {
+    if (!is_elected()) return;
+    do {
+      load_tile<typename S::template Feeds<S>>(launch, tiles.current(), ring);
+    } while (tiles.advance());
+    await_partner(launch.args, ring, ring.count);
+  }
+
+  /// What each other warp does.
+  template <class S, class Tiles>
+  static __device__ __forceinline__ void multiply(const HopperLaunch& launch,
+                                                  const Operands& operands, Tiles& tiles,
+                                                  RingReader& reader, std::byte* slots, int warp) {
+    typename S::Output own(launch, slots, warp);
+    do {
+      std::uint32_t tile_sums[sums] = {};
+      pin(tile_sums);
+      S::compute(launch.args, operands, tiles.current(), reader, own, tile_sums);
+    } while (tiles.advance());
+    // Shared memory must outlast the stores that read it.
+    wait_for_stores<0>();
+  }
 };
 
 template <class S>
@@ -57,31 +88,31 @@ __global__ void __launch_bounds__(S::most_groups* group_threads + S::loader_thre
       make_barrier(each.full(), 1);
       make_barrier(each.empty(), warps * args.tile.cluster);
     }
+    if (S::can_be_deep && args.tile.depth > 1) {
+#pragma unroll
+      for (int at = 0; at < inbox_barriers_bytes; at += barrier_bytes)
+        make_barrier(inbox_of(args) + at, 1);
+    }
     publish_barriers();
   }
   // The other warps find their first tile meanwhile.
   if (warp == 0) pass_block_barrier();
   typename S::Schedule tiles(args);
   if (warp != 0) wait_at_block_barrier();
-  if (args.tile.cluster > 1) synchronize_cluster();
+  const bool deep = S::can_be_deep && args.tile.depth > 1;
+  if (args.tile.cluster > 1 || deep) arrive_at_cluster();
+  if (args.tile.cluster > 1) wait_for_cluster();
   admit_next_kernel();
 
   if (warp >= warps) {
     if constexpr (S::borrows) shrink_registers<S::loader_registers>();
-    if (warp == warps && is_elected()) load_tiles<S>(launch, tiles, ring);
+    if (warp == warps) S::template load<S>(launch, operands, tiles, ring);
   } else {
     if constexpr (S::borrows) grow_registers<S::group_registers>();
     RingReader reader{ring, warp / group_warps * box_bytes, args.tile.groups * box_bytes,
-                      args.tile.cluster};
-    typename S::Output own(launch, slots, warp);
+                      args.tile.cluster, deep ? rank_in_cluster() : 0};
     wait_for_earlier_kernel();
-    do {
-      std::uint32_t sums[S::sums] = {};
-      pin(sums);
-      S::compute(args, operands, tiles.current(), reader, own, sums);
-    } while (tiles.advance());
-    // Shared memory must outlast the stores that read it.
-    wait_for_stores<0>();
+    S::template multiply<S>(launch, operands, tiles, reader, slots, warp);
   }
 }
 

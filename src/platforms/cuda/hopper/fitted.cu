@@ -1,6 +1,6 @@
 // The Hopper kernels that fit a product of halves to the chip, for `C = A @ B` in the inputs' type.
 // A tile has up to four groups, its width is any multiple of 16, and that may run along C's rows or
-// its columns. So little of a tile or of a wave is empty. The last wave's K may be shared.
+// its columns. So little of a tile or of a wave is empty. Blocks may share a tile's K.
 #include "platforms/cuda/hopper/block.cuh"
 #include "platforms/cuda/hopper/fitted_output.cuh"
 #include "platforms/cuda/hopper/handover.cuh"
@@ -20,20 +20,15 @@ template <int Sums>
 __device__ __forceinline__ void finish(const HopperArguments& args, const Operands& operands,
                                        const SharedTile& tile, const FittedOutput& output,
                                        int strip, std::uint32_t (&sums)[Sums]) {
-  const int top = tile.top + strip * slot_rows;
-  if (top >= args.problem.m) return;
-  if (tile.piece >= 0) {
-    const Handover<Sums> handover(args, operands.scratch, tile, strip);
-    if (tile.piece > 0) return handover.give(tile.piece, sums);
-    handover.gather(sums);
-  }
+  if (!complete<2 * Sums <= max_deep_cols>(args, operands, tile, strip, sums)) return;
   std::uint32_t pairs[Sums / 2];
   args.op < Wgmma::bf16_kk ? round_to_pairs<f16>(sums, pairs) : round_to_pairs<bf16>(sums, pairs);
-  output.store(tile, top, operands.c, pairs);
+  output.store(tile, tile.top + strip * slot_rows, operands.c, pairs);
 }
 
 template <int Cols, int Layers>
 struct Fitted : Shape<Cols, false, false, Layers == 1 ? most_fitted_groups(Cols) : 2, Layers> {
+  static constexpr bool can_be_deep = Cols <= max_deep_cols;
   using Schedule = SharedTiles;
   using Output = FittedOutput;
 

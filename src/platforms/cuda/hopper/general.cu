@@ -49,6 +49,9 @@ struct Split : Shape<redo_tile, true, true> {
 
 Kernel kernel_for(const HopperLaunch& launch) {
   const HopperArguments& args = launch.args;
+  if (args.tile.source == Source::halves) return halves_kernel(args);
+  if (args.tile.source == Source::fp8) return fp8_kernel(args);
+  if (args.tile.source == Source::quantised) return quantised_kernel(args);
   if (args.tile.fitted) return fitted_kernel(args);
   if (launch.plain) return plain_kernel(args);
   return args.split ? hopper_kernel<Split>(args) : hopper_kernel<General>(args);

@@ -5,6 +5,7 @@
 // depends on its address, and the warp that waited for it lowers it again.
 #pragma once
 
+#include "platforms/cuda/hopper/inbox.cuh"
 #include "platforms/cuda/hopper/slots.cuh"
 
 namespace matloom::gpu::cuda {
@@ -36,13 +37,15 @@ class Handover {
 
   /// Adds the sums of the other pieces, in order.
   __device__ __forceinline__ void gather(std::uint32_t (&sums)[Sums]) const {
-    if (warp_lane() < others_) {
-      std::uint64_t* const flag = flag_of(warp_lane());
-      for (std::uint64_t seen = ~raised(flag); seen != raised(flag);)
-        asm volatile("ld.acquire.gpu.global.b64 %0, [%1];" : "=l"(seen) : "l"(flag) : "memory");
-      *flag = 0;
-    }
+    // All lanes stay in the loop. Otherwise the compiler may doubt that the warp ever runs in step
+    // again, and would keep wgmma's descriptors in each lane's own registers.
+    std::uint64_t* const flag = flag_of(min(warp_lane(), others_ - 1));
+    std::uint64_t seen = 0;
+    do {
+      asm volatile("ld.acquire.gpu.global.b64 %0, [%1];" : "=l"(seen) : "l"(flag) : "memory");
+    } while (ballot(seen != raised(flag)) != 0);
     __syncwarp();
+    *flag = 0;
     // A narrow tile loads several pieces at once, so that it waits for L2 less often.
     constexpr int together = Sums <= 16 ? 4 : Sums <= 48 ? 2 : 1;
 #pragma unroll together
@@ -80,5 +83,21 @@ class Handover {
   uint4* sums_;
   std::uint64_t* flags_;
 };
+
+/// Brings together the pieces of a strip's K, if that is shared in either way. Returns whether the
+/// warp then has sums to store. `strip` counts the tile's rows in sixteens.
+template <bool CanBeDeep, int Sums>
+__device__ __forceinline__ bool complete(const HopperArguments& args, const Operands& operands,
+                                         const SharedTile& tile, int strip,
+                                         std::uint32_t (&sums)[Sums]) {
+  if (tile.top + strip * slot_rows >= args.problem.m) return false;
+  if constexpr (CanBeDeep) {
+    if (args.tile.depth > 1) return add_up_cluster(args, strip, sums);
+  }
+  if (tile.piece < 0) return true;
+  const Handover<Sums> handover(args, operands.scratch, tile, strip);
+  tile.piece > 0 ? handover.give(tile.piece, sums) : handover.gather(sums);
+  return tile.piece == 0;
+}
 
 }  // namespace matloom::gpu::cuda

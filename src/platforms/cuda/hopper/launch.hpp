@@ -13,7 +13,7 @@ namespace matloom::gpu::cuda {
 struct HopperLaunch {
   CUtensorMap a;
   CUtensorMap b;
-  CUtensorMap c;  ///< only set if TMA stores C
+  CUtensorMap c;  ///< of C, if TMA stores it; or of the scales of quantised weights
   bool plain;     ///< whether the plain kernel serves
   HopperArguments args;
 };
@@ -23,6 +23,9 @@ HopperLaunch map_operands(const HopperArguments& args, const Operands& operands)
 Kernel kernel_for(const HopperLaunch& launch);
 Kernel plain_kernel(const HopperArguments& args);
 Kernel fitted_kernel(const HopperArguments& args);
+Kernel halves_kernel(const HopperArguments& args);
+Kernel fp8_kernel(const HopperArguments& args);
+Kernel quantised_kernel(const HopperArguments& args);
 Kernel kernel_for(const SliceArguments& args);
 
 }  // namespace matloom::gpu::cuda

@@ -39,37 +39,70 @@ struct Feed {
 };
 
 /// A stage holds A's boxes and then B's, and then the same for the low slices. In a pair of blocks,
-/// each loads half of B for both.
+/// each loads half of B for both. With a gate, the second half has the factors of the first.
 template <class S>
-__device__ __forceinline__ void load_tiles(const HopperLaunch& launch, typename S::Schedule tiles,
-                                           Ring ring) {
-  const HopperArguments& args = launch.args;
-  const bool pair = args.tile.cluster > 1;
-  const int half = args.b.across ? S::b_boxes / 2 * box_lines : S::sums;
-  const int b_first = pair && blockIdx.x % 2 == 1 ? half : 0;
-  const int b_lines = pair && b_first == 0 ? half : S::b_boxes * box_lines - b_first;
-  const int a_lines = args.tile.groups * box_lines;
-  do {
-    const Tile& tile = tiles.current();
-    Feed a(args.a, tile.top, a_lines, tile.first_k, args.step, tile.a_plane, 0);
-    Feed b(args.b, tile.left + b_first, b_lines, tile.first_k, args.step, tile.b_plane,
-           (a_lines + b_first) * box_row_bytes);
-    wait_for_earlier_kernel();
-#pragma unroll 1
-    for (int step = 0; step < tile.steps; ++step, ring.advance()) {
-      wait_for_phase(ring.empty(), ring.parity ^ 1);
-      expect_bytes(ring.full(), args.load_bytes);
-      a.load<S::most_groups * S::layers, S::slices>(launch.a, ring);
-      if (pair) {
-        b.load<2, S::slices>(launch.b, ring, std::uint16_t{0b11});
-      } else {
-        b.load<S::b_boxes, S::slices>(launch.b, ring);
-      }
+class BoxFeeds {
+ public:
+  __device__ BoxFeeds(const HopperArguments& args, const Tile& tile)
+      : a_(args.a, tile.top, args.tile.rows(), tile.first_k, args.step, tile.a_plane, 0),
+        b_(feed_of_b(args, tile)) {}
+
+  __device__ __forceinline__ void load(const HopperLaunch& launch, const Ring& ring) {
+    const HopperArguments& args = launch.args;
+    a_.load<S::most_groups * S::layers, S::slices>(launch.a, ring);
+    if (args.tile.cluster > 1) return b_.load<2, S::slices>(launch.b, ring, std::uint16_t{0b11});
+    if (has_gate(args)) {
+      Feed factors = b_;
+      factors.at.z += args.layer.gate_planes;
+      factors.offset += half(args) * box_row_bytes;
+      factors.load<2, 1>(launch.b, ring);
     }
-  } while (tiles.advance());
-  // The other block's warps still arrive at this block's barriers, so this block must not end
-  // before they have.
-  for (int i = 0; pair && i < ring.count; ++i, ring.advance()) {
+    b_.load<S::b_boxes, S::slices>(launch.b, ring);
+  }
+
+ private:
+  static __device__ bool has_gate(const HopperArguments& args) {
+    return S::is_layer && args.layer.activation == Activation::swiglu;
+  }
+  static __device__ int half(const HopperArguments& args) {
+    return args.b.across ? S::b_boxes / 2 * box_lines : S::sums;
+  }
+
+  static __device__ Feed feed_of_b(const HopperArguments& args, const Tile& tile) {
+    const bool pair = args.tile.cluster > 1, gate = has_gate(args);
+    const bool second = pair && blockIdx.x % 2 == 1;
+    const int first = second ? half(args) : 0;
+    const int lines = (pair || gate) && !second ? half(args) : S::b_boxes * box_lines - first;
+    return {args.b,
+            tile.left + (gate ? 0 : first),
+            lines,
+            tile.first_k,
+            args.step,
+            tile.b_plane + (gate && second ? args.layer.gate_planes : 0),
+            (args.tile.rows() + first) * box_row_bytes};
+  }
+
+  Feed a_;
+  Feed b_;
+};
+
+template <class Feeds>
+__device__ __forceinline__ void load_tile(const HopperLaunch& launch, const Tile& tile,
+                                          Ring& ring) {
+  Feeds feeds(launch.args, tile);
+  wait_for_earlier_kernel();
+#pragma unroll 1
+  for (int step = 0; step < tile.steps; ++step, ring.advance()) {
+    wait_for_phase(ring.empty(), ring.parity ^ 1);
+    expect_bytes(ring.full(), launch.args.load_bytes);
+    feeds.load(launch, ring);
+  }
+}
+
+/// In a pair, the other block's warps still arrive at the barriers of so many stages, and this
+/// block must not end before they have.
+__device__ __forceinline__ void await_partner(const HopperArguments& args, Ring ring, int stages) {
+  for (int i = 0; args.tile.cluster > 1 && i < stages; ++i, ring.advance()) {
     wait_for_phase(ring.empty(), ring.parity ^ 1);
   }
 }

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdlib>
 #include <numeric>
+#include <utility>
 
 #include "core/fail.hpp"
 #include "platforms/cuda/hopper/plan_tiles.hpp"
@@ -17,7 +18,6 @@ constexpr Index max_stride_bytes = Index{1} << 40;
 constexpr int stages_beside_copy = 6;
 /// CUDA keeps this much of a multiprocessor's shared memory for each block.
 constexpr int reserved_bytes = 1024;
-constexpr int barriers_bytes = 2 * max_stages * 8;
 /// With this many rows in a band, the units that run at once are about a square of C.
 constexpr int band_rows = 2048;
 
@@ -79,6 +79,15 @@ Mapping map_input(const Input& x, int load_lines, bool split) {
   return mapping;
 }
 
+/// Words of packed weights, which are the A of `p`, with a panel for a row.
+Mapping map_panels(const Problem& p, Index bytes, int box_bytes_of_panel, int box_panels) {
+  constexpr int word = 4;
+  Mapping mapping = map(word, bytes / word, ceil_div(p.m, PackedLayout::panel_cols),
+                        p.packed->panel_bytes / word, planes_of(input_a(p)), box_panels);
+  mapping.box_words = box_bytes_of_panel / word;
+  return mapping;
+}
+
 Mapping map_result(const DeviceProblem& p, const std::byte* data) {
   const int bytes = size_of(p.c.type);
   Planes planes;
@@ -93,17 +102,18 @@ Mapping map_result(const DeviceProblem& p, const std::byte* data) {
   return mappable ? map(bytes, p.n, p.m, p.c.strides.row, planes, slot_rows) : Mapping{};
 }
 
-/// `p` is the problem as the kernel sees it, with its operands exchanged if they are.
-Units units_of(const Problem& p, HopperTile tile, int parts) {
-  tile.exchanged = false;
+Units units_of(Problem p, const HopperTile& tile, int parts) {
+  const bool of_groups = std::exchange(p.groups, std::nullopt).has_value();
+  if (of_groups) p.m = 1;
   const int rows = tile.rows() * tile.cluster;
-  const auto down = static_cast<int>(ceil_div(p.m, rows));
-  const auto band = static_cast<int>(std::bit_floor(static_cast<unsigned>(band_rows / rows)));
+  const auto down = static_cast<int>(ceil_div(tile.exchanged ? p.n : p.m, rows));
+  const int height = of_groups && tile.exchanged ? tile.cols : rows;
+  const auto band = static_cast<int>(std::bit_floor(static_cast<unsigned>(band_rows / height)));
   const Index count = count_units(p, tile);
   return {.down = down,
-          .per_matrix = make_divisor(count / batch_count(p.batch)),
+          .per_matrix = make_divisor(count / count_results(p)),
           .band = band,
-          .per_band = make_divisor(band * ceil_div(p.n, tile.cols)),
+          .per_band = make_divisor(band * ceil_div(tile.exchanged ? p.m : p.n, col_step(p, tile))),
           .last_height = make_divisor((down - 1) % band + 1),
           .parts = make_divisor(parts),
           .count = static_cast<int>(count * parts)};
@@ -113,7 +123,10 @@ Wgmma instruction(const Problem& p, const HopperArguments& args) {
   const auto among = [](Wgmma first, bool a, bool b) {
     return static_cast<Wgmma>(static_cast<int>(first) + (a ? 1 : 0) + (b ? 2 : 0));
   };
-  switch (p.a.type) {
+  switch (p.packed ? p.b.type : p.a.type) {
+    case DType::f8e4m3:
+    case DType::f8e5m2:
+      return among(Wgmma::e4m3_e4m3, p.a.type == DType::f8e5m2, p.b.type == DType::f8e5m2);
     case DType::f32: return Wgmma::tf32;
     case DType::f16: return among(Wgmma::f16_kk, args.a.across, args.b.across);
     case DType::bf16: return among(Wgmma::bf16_kk, args.a.across, args.b.across);
@@ -131,18 +144,69 @@ bool stores_plainly(const HopperArguments& args, DType input) {
 }
 
 int slots_bytes(const HopperTile& tile) {
+  if (tile.source != Source::none)
+    return tile.warps() * layer_slot_bytes(tile.cols) + posted_tiles * posted_tile_bytes;
   return tile.warps() * (tile.fitted ? fitted_slot_bytes : warp_slots * slot_bytes);
+}
+
+int inbox_bytes(const HopperTile& tile) {
+  if (tile.depth == 1) return 0;
+  const auto parts = static_cast<int>(round_up(tile.warps(), tile.depth));
+  return inbox_barriers_bytes + parts * slot_rows * tile.cols * static_cast<int>(sizeof(float));
+}
+
+/// The loads that bring a tile's B, if it runs along K.
+int loads_of_b(const Problem& p, const HopperTile& tile) {
+  return p.epilogue.has_gate() ? 2 : tile.cluster;
 }
 
 void share_memory(const Problem& p, const Gpu& gpu, bool follows_copy, HopperArguments& args) {
   const HopperTile& tile = args.tile;
   args.stage_bytes = stage_bytes(p, tile);
   args.stages = std::min(most_stages(p, tile, gpu), follows_copy ? stages_beside_copy : max_stages);
-  args.shared_bytes = args.stages * args.stage_bytes + slots_bytes(tile) + barriers_bytes;
+  args.inbox_at = args.stages * args.stage_bytes + slots_bytes(tile) + barriers_bytes;
+  args.shared_bytes = args.inbox_at + inbox_bytes(tile);
+  args.by_depth = make_divisor(tile.depth);
   const auto b_boxes = static_cast<int>(ceil_div(tile.cols, box_lines));
-  const int rows = (args.a.across ? tile.groups : 1) * args.a.box_rows +
-                   (args.b.across ? b_boxes : tile.cluster) * args.b.box_rows;
-  args.load_bytes = (args.split ? 2 : 1) * rows * box_row_bytes;
+  const int b_rows = (args.b.across ? b_boxes : loads_of_b(p, tile)) * args.b.box_rows;
+  if (p.packed) {
+    const int factors = p.packed->encoding.has_offsets ? 2 : 1;
+    args.load_bytes = b_rows * args.step * size_of(p.a.type) +
+                      args.a.box_rows * (args.a.box_words + factors * args.c.box_words) * 4;
+  } else {
+    const int rows = (args.a.across ? tile.groups : 1) * args.a.box_rows + b_rows;
+    args.load_bytes = (args.split ? 2 : 1) * rows * box_row_bytes;
+  }
+}
+
+/// `p` is the problem as the kernel sees it.
+void map_inputs(const Problem& p, HopperArguments& args) {
+  const HopperTile& tile = args.tile;
+  args.b = map_input(input_b(p), tile.cols / loads_of_b(p, tile), args.split);
+  if (!p.packed) {
+    args.a = map_input(input_a(p), tile.rows(), args.split);
+    return;
+  }
+  const PackedLayout& layout = *p.packed;
+  const auto panels = static_cast<int>(tile.rows() / PackedLayout::panel_cols);
+  const auto integers =
+      static_cast<int>(PackedLayout::panel_cols * args.step * layout.encoding.bits / 8);
+  args.a = map_panels(p, layout.scales_at, integers, panels);
+  args.c = map_panels(p, layout.panel_bytes, args.layer.weights.factor_bytes, panels);
+}
+
+int count_blocks(const Problem& p, const Gpu& gpu, const HopperArguments& args) {
+  const HopperTile& tile = args.tile;
+  if (tile.depth > 1 || args.is_lean) return args.units.count * tile.depth;
+  const Sharing& sharing = args.sharing;
+  Index busy = sharing.units == 0 ? args.units.count : sharing.first + sharing.busy_clusters();
+  if (p.groups) {
+    // Each group may end in a tile that is not full, and so may the rows after the last.
+    const Index height = tile.exchanged ? tile.cols : tile.rows() * tile.cluster;
+    const Index down = p.m / height + std::min(p.m, p.groups->count + 1);
+    busy = busy / p.groups->count * down;
+  }
+  return static_cast<int>(std::min<Index>(busy, count_clusters(tile, gpu))) * tile.cluster;
 }
 
 HopperArguments arguments_for(const Problem& given, const Gpu& gpu, const HopperChoice& chosen,
@@ -154,7 +218,10 @@ HopperArguments arguments_for(const Problem& given, const Gpu& gpu, const Hopper
   args.tile = chosen.tile;
   args.sharing = chosen.sharing;
   args.cycles = chosen.cycles;
-  args.step = box_row_bytes / size_of(p.a.type);
+  args.step = stage_k(given, args.tile);
+  args.col_step = col_step(given, args.tile);
+  args.layer = plan_layer_arguments(given);
+  if (p.packed) args.layer.weights = plan_quantised_stage(given, args.tile.rows(), args.tile.cols);
   // The kernel can convert integer sums to f32 itself, but only for a C of f32: any other type
   // would be rounded a second time.
   const bool converts =
@@ -162,22 +229,30 @@ HopperArguments arguments_for(const Problem& given, const Gpu& gpu, const Hopper
   args.problem = converts || args.split
                      ? device_problem(p)
                      : device_problem(p, chosen.parts, args.step, longest_engine_chain);
-  args.units = units_of(p, args.tile, args.problem.parts.count);
-  const int busy = args.sharing.units == 0 ? args.units.count
-                                           : args.sharing.first + args.sharing.busy_clusters();
-  args.blocks = std::min(busy, count_clusters(args.tile, gpu)) * args.tile.cluster;
-  args.a = map_input(input_a(p), args.tile.rows(), args.split);
-  args.b = map_input(input_b(p), args.tile.cols / args.tile.cluster, args.split);
+  args.units = units_of(given, args.tile, args.problem.parts.count);
+  args.by_down = make_divisor(args.units.down);
+  args.is_lean = is_lean(given, chosen);
+  if (args.is_lean && args.tile.depth == 1)
+    args.sharing.main_steps = static_cast<int>(count_steps(given, args.tile));
+  args.blocks = count_blocks(given, gpu, args);
   args.c = args.tile.fitted ? Mapping{} : map_result(args.problem, p.c.data);
+  const Index c_plane = args.c.plane_stride;
+  map_inputs(p, args);
   Walk& batch = args.problem.batch;
   for (int i = 0; i < batch.rank; ++i) {
     batch.axes[i].a /= args.a.plane_stride;
     batch.axes[i].b /= args.b.plane_stride;
-    batch.axes[i].c /= args.c.plane_stride;
+    batch.axes[i].c /= c_plane;
   }
-  args.part_planes = args.problem.parts.stride / args.c.plane_stride;
+  if (p.epilogue.has_gate()) {  // a tile has both halves
+    args.layer.gate_planes = static_cast<int>(batch.axes[0].b);
+    batch.axes[0].extent = 1;
+  }
+  args.part_planes = args.problem.parts.stride / c_plane;
   args.op = instruction(p, args);
-  args.stores_plainly = args.tile.fitted ? writes_chunks(given) : stores_plainly(args, p.a.type);
+  args.stores_plainly = args.tile.source != Source::none ? has_aligned_rows(given)
+                        : args.tile.fitted               ? writes_chunks(given)
+                                                         : stores_plainly(args, p.a.type);
   share_memory(given, gpu, follows_copy, args);
   return args;
 }
@@ -201,7 +276,13 @@ bool hopper_reads(const Input& x) {
 
 bool reads_across(const Input& x) { return !reads_along_k(x); }
 
+int stage_k(const Problem& p, const HopperTile& tile) {
+  return p.packed ? quantised_step(p.packed->encoding.bits, tile.cols)
+                  : box_row_bytes / size_of(p.a.type);
+}
+
 int stage_bytes(const Problem& p, const HopperTile& tile) {
+  if (p.packed) return plan_quantised_stage(p, tile.rows(), tile.cols).bytes;
   const bool across = reads_across(tile.exchanged ? input_a(p) : input_b(p));
   const auto cols = static_cast<int>(across ? round_up(tile.cols, box_lines) : tile.cols);
   return (p.precision == Precision::split ? 2 : 1) * (tile.rows() + cols) * box_row_bytes;
@@ -209,18 +290,30 @@ int stage_bytes(const Problem& p, const HopperTile& tile) {
 
 int most_stages(const Problem& p, const HopperTile& tile, const Gpu& gpu) {
   const int room = (gpu.shared_bytes + reserved_bytes) / tile.resident - reserved_bytes;
-  return std::min((room - barriers_bytes - slots_bytes(tile)) / stage_bytes(p, tile), max_stages);
+  return std::min(
+      (room - barriers_bytes - slots_bytes(tile) - inbox_bytes(tile)) / stage_bytes(p, tile),
+      max_stages);
 }
 
 bool has_fitted_kernel(const Problem& p) {
-  return size_of(p.a.type) == 2 && p.precision != Precision::split && p.c.type == p.a.type &&
-         p.epilogue.is_identity() && !is_triangular(p) && p.k <= longest_engine_chain &&
-         p.c.col == 1 && reinterpret_cast<std::uintptr_t>(p.c.data) % 2 == 0;
+  return !is_layer(p) && size_of(p.a.type) == 2 && p.precision != Precision::split &&
+         p.c.type == p.a.type && p.epilogue.is_identity() && !is_triangular(p) &&
+         p.k <= longest_engine_chain && p.c.col == 1 &&
+         reinterpret_cast<std::uintptr_t>(p.c.data) % 2 == 0;
+}
+
+bool has_aligned_rows(const Problem& p) {
+  return map_result(device_problem(p), p.c.data).element_bytes != 0;
 }
 
 bool writes_chunks(const Problem& p) {
-  return p.n * size_of(p.c.type) % chunk_bytes == 0 &&
-         map_result(device_problem(p), p.c.data).element_bytes != 0;
+  return p.n * size_of(p.c.type) % chunk_bytes == 0 && has_aligned_rows(p);
+}
+
+bool is_lean(const Problem& p, const HopperChoice& choice) {
+  const HopperTile& tile = choice.tile;
+  return tile.source == Source::quantised && tile.cols <= box_lines && tile.cluster == 1 &&
+         choice.sharing.units == 0 && has_lean_epilogue(p);
 }
 
 HopperArguments plan_hopper(const Problem& p, const Gpu& gpu, const Force& force,
@@ -249,12 +342,21 @@ std::size_t handover_bytes(const HopperArguments& args) {
 std::string describe(const HopperArguments& args) {
   const HopperTile& tile = args.tile;
   const Sharing& sharing = args.sharing;
-  return text("hopper kernel, ", args.split ? "split f32, " : "",
+  const std::string source = tile.source == Source::quantised
+                                 ? text("int", int{args.layer.weights.encoding.bits}, ", ")
+                             : tile.source == Source::fp8 ? "fp8, "
+                                                          : "";
+  return text("hopper kernel, ", source, args.split ? "split f32, " : "",
               args.op == Wgmma::tf32 ? "tf32, " : "", tile.rows(), "x", tile.cols,
-              tile.fitted ? " fitted" : "", " tiles", tile.exchanged ? " of C's transpose" : "",
+              args.is_lean                  ? " lean"
+              : tile.source != Source::none ? " layer"
+              : tile.fitted                 ? " fitted"
+                                            : "",
+              " tiles", tile.exchanged ? " of C's transpose" : "",
               tile.cluster > 1 ? " in pairs" : "", ", ", args.stages, " stages",
               tile.resident > 1 ? text(", ", tile.resident, " blocks a multiprocessor") : "",
               gpu::describe(args.problem.parts),
+              tile.depth > 1 ? text(", K in ", tile.depth, " parts within a cluster") : "",
               sharing.units > 0 ? text(", the last wave's K in ", sharing.pieces(), " parts",
                                        sharing.helpers > 0 ? " with helpers" : "")
                                 : "");

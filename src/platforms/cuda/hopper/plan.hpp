@@ -1,7 +1,8 @@
-// The route through Hopper's tensor cores, for f16, bf16, tf32, bytes and split f32.
+// The route through Hopper's tensor cores, for f16, bf16, fp8, tf32, bytes and split f32.
 #pragma once
 
 #include "gpu/routes/route.hpp"
+#include "platforms/cuda/hopper/plan_layers.hpp"
 #include "platforms/cuda/hopper/plan_sharing.hpp"
 
 namespace matloom::gpu::cuda {
@@ -17,6 +18,10 @@ inline constexpr int slot_bytes = slot_rows * box_row_bytes;
 inline constexpr int warp_slots = 2;
 inline constexpr int group_warps = 4;
 inline constexpr int max_stages = 12;
+inline constexpr int barriers_bytes = 2 * max_stages * 8;
+/// A layer kernel's loading thread is never so many tiles ahead of a warp that multiplies.
+inline constexpr int posted_tiles = 16;
+inline constexpr int posted_tile_bytes = 64;
 /// The fitted kernels have every multiple of this as their tile's width.
 inline constexpr int fitted_step = 16;
 inline constexpr int max_tile_cols = 256;
@@ -31,6 +36,28 @@ MATLOOM_HOST_DEVICE constexpr int most_fitted_groups(int cols) {
 /// layers of 128 rows.
 inline constexpr int max_layered_cols = 176;
 
+/// A cluster that shares K has at most so many blocks, as every Hopper chip allows, and tiles so
+/// wide.
+inline constexpr int max_depth = 8;
+inline constexpr int max_deep_cols = 128;
+inline constexpr int inbox_barriers_bytes = 4 * group_warps * 8;
+
+/// The widths of the layer kernels' tiles.
+inline constexpr int half_widths[] = {16, 32, 64, 96, 128, 160, 192, 224, 256};
+inline constexpr int fp8_widths[] = {16, 32, 64, 128, 192};
+inline constexpr int quantised_widths[] = {16, 32, 64, 128, 192, 256};
+
+inline constexpr int lean_widths[] = {16, 32, 64};
+
+/// As `most_fitted_groups`. A tile of fp8 that is 128 wide can also have two layers.
+MATLOOM_HOST_DEVICE constexpr int most_layer_groups(Source source, int cols) {
+  return source == Source::halves && cols > box_lines ? most_fitted_groups(cols) : 2;
+}
+/// The blocks of two groups that the registers of a multiprocessor hold.
+MATLOOM_HOST_DEVICE constexpr int most_quantised_resident(int cols) {
+  return cols <= 32 ? 3 : cols <= 64 ? 2 : 1;
+}
+
 /// The instructions, in fours: bit 0 is a property of A and bit 1 the same of B. 16-bit operands
 /// may run along K or across it, along M or N; the others must run along K.
 enum class Wgmma : std::uint8_t {
@@ -39,6 +66,7 @@ enum class Wgmma : std::uint8_t {
   bf16_kk, bf16_mk, bf16_kn, bf16_mn,
   u8_u8, i8_u8, u8_i8, i8_i8,
   tf32,
+  e4m3_e4m3, e5m2_e4m3, e4m3_e5m2, e5m2_e5m2,
   // clang-format on
 };
 
@@ -57,26 +85,32 @@ struct Mapping {
   Index plane_stride = 1;
   int first_plane;  ///< that of the first matrix; above 0 if a batch stride is negative
   int box_rows;
-  bool across;  ///< whether a row is one step of K of many lines
+  bool across;        ///< whether a row is one step of K of many lines
+  int box_words = 0;  ///< if not 0, a box has rows of so many elements, and no swizzle
 
   bool operator==(const Mapping&) const = default;
 };
 
 struct HopperTile {
-  int groups;              ///< of four warps, each with 64 rows
-  int cols;                ///< a multiple of 64, or for a fitted kernel of `fitted_step`
-  int cluster;             ///< blocks, one below the other, that share their loads of B
-  int resident;            ///< blocks on a multiprocessor
-  bool fitted = false;     ///< whether it takes one of those kernels; see fitted.cu
-  bool exchanged = false;  ///< whether that computes C's transpose
+  int groups;                    ///< of four warps, each with 64 rows
+  int cols;                      ///< a multiple of 64, or for a fitted kernel of `fitted_step`
+  int cluster;                   ///< blocks, one below the other, that share their loads of B
+  int resident;                  ///< blocks on a multiprocessor
+  bool fitted = false;           ///< whether it takes one of those kernels; see fitted.cu
+  bool exchanged = false;        ///< whether that computes C's transpose
+  Source source = Source::none;  ///< makes a fitted kernel a layer kernel
+  int depth = 1;  ///< blocks that share the tile's K, as a cluster; then there is no pair
 
-  [[nodiscard]] constexpr int rows() const { return groups * box_lines; }
-  [[nodiscard]] constexpr int layers() const { return groups > most_fitted_groups(cols) ? 2 : 1; }
+  [[nodiscard]] MATLOOM_HOST_DEVICE constexpr int rows() const { return groups * box_lines; }
+  [[nodiscard]] constexpr int layers() const {
+    return groups > (source == Source::fp8 ? 2 : most_fitted_groups(cols)) ? 2 : 1;
+  }
   /// Those that multiply.
   [[nodiscard]] constexpr int warps() const { return groups / layers() * group_warps; }
 };
 
-/// A unit is the tiles of one cluster for one part of K. Clusters take them in turn.
+/// A unit is the tiles of one cluster for one part of K. Clusters take them in turn. With groups,
+/// these are the units that there would be if each had one row.
 struct Units {
   int down;
   Divisor per_matrix;  ///< fewer for a triangle
@@ -92,6 +126,10 @@ struct HopperArguments {
   bool split;  ///< whether A and B are slices; see plan_split.hpp
   /// Whether all of C can be stored in chunks, in the type of the sums or of the inputs.
   bool stores_plainly;
+  /// Whether it takes a kernel for one tile, whose sums only get a bias and are rounded. That
+  /// serves products of a few microseconds, to which jumps over other cases would add much with a
+  /// cold L2.
+  bool is_lean;
   HopperTile tile;
   Units units;
   Sharing sharing;
@@ -99,12 +137,17 @@ struct HopperArguments {
   int stages;
   int stage_bytes;
   int step;        ///< of K in a stage
+  int col_step;    ///< from one tile to the next; with a gate, half of a tile's width
   int load_bytes;  ///< that a stage receives
   int shared_bytes;
+  int inbox_at;  ///< in shared memory; see inbox.cuh
+  Divisor by_depth;
+  Divisor by_down;
   Mapping a;
   Mapping b;
   Mapping c;
-  Index part_planes;      ///< of C, from one part to the next
+  Index part_planes;  ///< of C, from one part to the next
+  LayerArguments layer;
   DeviceProblem problem;  ///< the strides of its batch count planes
   double cycles;
 };
@@ -126,6 +169,9 @@ struct HopperChoice {
 /// Whether TMA loads `x` in rows that are each one step of K.
 bool reads_across(const Input& x);
 
+/// The steps of K in a stage.
+int stage_k(const Problem& problem, const HopperTile& tile);
+
 /// The bytes of a stage, and the most stages that fit.
 int stage_bytes(const Problem& problem, const HopperTile& tile);
 int most_stages(const Problem& problem, const HopperTile& tile, const Gpu& gpu);
@@ -133,8 +179,14 @@ int most_stages(const Problem& problem, const HopperTile& tile, const Gpu& gpu);
 /// Whether the fitted kernels can compute it.
 bool has_fitted_kernel(const Problem& problem);
 
+/// Whether each row of C starts on a chunk.
+bool has_aligned_rows(const Problem& problem);
+
 /// Whether each row of C is whole chunks, which TMA could store.
 bool writes_chunks(const Problem& problem);
+
+/// See `HopperArguments::is_lean`.
+bool is_lean(const Problem& problem, const HopperChoice& choice);
 
 /// With `Precision::split`, A and B are the high slices. `follows_copy` says that a kernel runs
 /// ahead.

@@ -56,10 +56,50 @@ constexpr double handover_cycles = 3450;
 constexpr double give_cycles = 10.4;
 constexpr double gather_cycles = 4.99;
 
+/// What a layer kernel adds to a fitted one's start, and its stores of a column of a group: bare,
+/// what an activation adds, and what it adds to store singly.
+constexpr double layer_start_cycles = 400;
+constexpr double layer_store_cycles = 9;
+constexpr double activation_cycles = 14;
+constexpr double single_store_cycles = 20;
+/// To share K within a cluster: at least, for each of its blocks, and for a column of a group.
+constexpr double deep_cycles = 900;
+constexpr double deep_block_cycles = 40;
+constexpr double deep_column_cycles = 6;
+/// To expand a weight: in a multiprocessor that is kept busy, and for a group that is alone there.
+/// That takes longer through f32.
+constexpr double expand_cycles = 0.026;
+constexpr double lone_expand_cycles = 0.05;
+constexpr double single_expand_factor = 1.35;
+/// The time of fp8 products over that of as many bytes of halves, and what a group's additions
+/// take for a column.
+constexpr double fp8_factor = 1.1;
+constexpr double fp8_add_cycles = 1.5;
+
+/// To read A and B once, and to write C.
+double traffic_cycles(const Problem& p, const Gpu& gpu) {
+  if (!p.packed && !p.groups) return memory_cycles(p, gpu);
+  double weights = bytes_of(input_b(p));
+  if (p.packed) {
+    weights *= as_real(p.packed->panel_bytes) /
+               as_real(PackedLayout::panel_cols * p.k * size_of(p.b.type));
+  }
+  const double groups = as_real(p.groups ? p.groups->count : 1);
+  const double result = as_real(count_results(p)) / groups * as_real(p.m) * as_real(p.n);
+  return cycles_to_move(bytes_of(input_a(p)) + weights * std::min(as_real(p.m) / groups, 1.0) +
+                            result * size_of(p.c.type),
+                        gpu);
+}
+
 double sharing_cycles(const HopperChoice& choice) {
+  const HopperTile& tile = choice.tile;
+  if (tile.depth > 1) {
+    return deep_cycles + tile.depth * deep_block_cycles +
+           tile.groups * tile.cols * deep_column_cycles;
+  }
   if (choice.sharing.units == 0) return 0;
-  return handover_cycles + choice.tile.groups * choice.tile.cols *
-                               (give_cycles + (choice.sharing.pieces() - 1) * gather_cycles);
+  return handover_cycles +
+         tile.groups * tile.cols * (give_cycles + (choice.sharing.pieces() - 1) * gather_cycles);
 }
 
 }  // namespace
@@ -79,10 +119,17 @@ CycleModel::CycleModel(const Problem& p, const Gpu& gpu)
       a_(input_a(p)),
       b_(input_b(p)),
       in_chunks_(p.symmetry == Symmetry::none && writes_chunks(p)),
-      memory_(memory_cycles(p, gpu)) {}
+      memory_(traffic_cycles(p, gpu)) {
+  if (p.packed) b_.across = false;
+}
 
 double CycleModel::store_cycles(const HopperTile& tile, double rows, double cols) const {
   const double columns = rows / box_lines * cols;
+  if (tile.source != Source::none) {
+    const bool activates = p_.epilogue.activation > Activation::relu;
+    return columns * (layer_store_cycles + (activates ? activation_cycles : 0) +
+                      (in_chunks_ ? 0 : single_store_cycles));
+  }
   if (tile.fitted) return columns * (in_chunks_ ? chunk_store_cycles : element_store_cycles);
   if (in_chunks_) return columns * tma_store_cycles * size_of(p_.c.type) / 2;
   return columns * general_store_cycles + tile.cols * general_column_cycles;
@@ -94,15 +141,30 @@ double CycleModel::cycles(const HopperChoice& choice) const {
   const Loads& b = tile.exchanged ? a_ : b_;
   const bool split = p_.precision == Precision::split;
   const int slices = split ? split_loads : 1;
+  // A stage of quantised weights may have two boxes of the halves, and has less of its own.
+  const double boxes = as_real(stage_k(p_, tile) * size_of(p_.a.type)) / box_row_bytes;
+  const double a_share = p_.packed ? boxes * p_.packed->encoding.bits / 16 : 1;
   const double rows = as_real(std::min<Index>(a.lines, tile.rows()));
-  const double cols = as_real(std::min<Index>(b.lines, tile.cols));
+  const double cols = as_real(std::min<Index>(b.lines * p_.epilogue.items_per_result(), tile.cols));
   // TMA loads whole boxes of an operand that it reads across.
-  const double a_lines = slices * (a.across ? tile.rows() : rows);
+  const double a_lines = slices * a_share * (a.across ? tile.rows() : rows);
   const double b_lines =
-      slices * (b.across ? as_real(round_up(tile.cols, box_lines)) : cols) / tile.cluster;
+      slices * boxes * (b.across ? as_real(round_up(tile.cols, box_lines)) : cols) / tile.cluster;
 
-  const int passes = split ? split_products : 1;
-  const double products = passes * column_cycles * tile.groups * tile.cols;
+  const double passes = split ? split_products : boxes;
+  double products = passes * column_cycles * tile.groups * tile.cols;
+  double alone = barrier_cycles;  // what a group takes that has the multiprocessor to itself
+  if (tile.source == Source::fp8) {
+    products *= fp8_factor;
+    alone += tile.layers() * tile.cols * (column_cycles + fp8_add_cycles);
+  } else if (p_.packed) {
+    const Encoding& encoding = p_.packed->encoding;
+    const bool in_pairs =
+        encoding.scales == p_.a.type && (encoding.bits == 4 || p_.a.type == DType::f16);
+    const double weights = box_lines * stage_k(p_, tile) * (in_pairs ? 1 : single_expand_factor);
+    products = overlap<1>(products, tile.groups * weights * expand_cycles);
+    alone += weights * lone_expand_cycles;
+  }
   const double accesses = shared_memory_cycles * (passes * tile.groups * (box_lines + tile.cols) +
                                                   a_lines + b_lines * tile.cluster);
   const double requests =
@@ -110,28 +172,30 @@ double CycleModel::cycles(const HopperChoice& choice) const {
   const double traffic = a_lines * a.traffic + b_lines * b.traffic;
   const double wait =
       (miss_cycles + (tile.cluster - 1) * pair_wait_cycles) / (most_stages(p_, tile, gpu_) - 1);
-  const double stores = tile_cycles + store_cycles(tile, rows, cols);
+  const double stores =
+      tile_cycles + store_cycles(tile, rows, cols) / std::min(tile.depth, tile.groups);
   const double exposed = in_chunks_ ? exposed_stores : exposed_element_stores;
   const auto wave = [&](Index clusters, Index steps) {
     if (clusters == 0) return 0.0;
     const Index blocks = clusters * tile.cluster;
     const double resident = as_real(ceil_div(blocks, gpu_.multiprocessors));
     const double stage = overlap<3>(resident * products, resident * accesses, resident * requests,
-                                    as_real(blocks) * traffic, barrier_cycles, wait);
+                                    as_real(blocks) * traffic, alone, wait);
     return as_real(steps) * stage + stores * (1 + (resident - 1) * exposed);
   };
 
   const Sharing& sharing = choice.sharing;
-  const Index units = count_units(p_, tile) * choice.parts;
+  const Index units = count_units(p_, tile) * choice.parts * tile.depth;
   const Index clusters = count_clusters(tile, gpu_);
-  const Index steps = ceil_div(count_steps(p_), choice.parts);
+  const Index steps = ceil_div(count_steps(p_, tile), choice.parts * tile.depth);
   const Index whole_waves = units / clusters;
   const double last_wave = sharing.units > 0 ? wave(sharing.busy_clusters(), sharing.main_steps)
                                              : wave(units % clusters, steps);
   const double work =
       (whole_waves > 0 ? as_real(whole_waves) * wave(clusters, steps) : 0) + last_wave;
   const double start = start_cycles + (tile.cluster - 1) * pair_start_cycles +
-                       (tile.fitted ? fitted_start_cycles : 0);
+                       (tile.fitted ? fitted_start_cycles : 0) +
+                       (tile.source != Source::none ? layer_start_cycles : 0);
   return start + overlap<2>(work, memory_) + sharing_cycles(choice) +
          cycles_to_add(p_, choice.parts, gpu_);
 }

@@ -10,6 +10,11 @@ namespace {
 /// which then streams it faster than the skinny route does.
 constexpr Index streaming_side = 512;
 
+/// Below these, a product of halves is quicker on another route, even with a second pass. With
+/// `batch_invariant` so short a K also has another order.
+constexpr Index least_layer_k = 33;
+constexpr Index least_layer_area = 2048;
+
 class HopperRoute final : public NativeRoute {
  public:
   [[nodiscard]] std::optional<CopyForm> takes(const Problem& p, DType format,
@@ -25,6 +30,20 @@ class HopperRoute final : public NativeRoute {
   [[nodiscard]] bool beats_dots(const Problem& p) const override {
     return hopper_has(p, format_of(p), Precision::full) && hopper_reads(input_a(p)) &&
            hopper_reads(input_b(p)) && std::min(std::max(p.m, p.n), p.k) >= streaming_side;
+  }
+
+  [[nodiscard]] bool reads_layer(const Problem& p) const override {
+    const Source source = source_of(p);
+    if (source != Source::halves || p.groups) return source != Source::none;
+    // The activations' last bits differ from the second pass's.
+    if (keeps_order(p)) return p.k >= least_layer_k;
+    return p.k >= least_layer_k && (count_results(p) == 1 || p.m * p.n >= least_layer_area) &&
+           p.a.type == p.b.type && size_of(p.a.type) == 2 && hopper_reads(input_a(p)) &&
+           hopper_reads(input_b(p));
+  }
+
+  [[nodiscard]] bool takes_layer(const Problem& p) const override {
+    return reads_layer(p) && applies_epilogue(p);
   }
 
   [[nodiscard]] int forced_tiles() const override { return forced_hopper_tiles; }

@@ -18,10 +18,12 @@ namespace matloom::gpu::cuda {
 inline constexpr int max_main_pieces = 32;
 
 struct Sharing {
-  int first = 0;       ///< the units before this one are not shared
-  int units = 0;       ///< that are
-  int mains = 0;       ///< for each unit
-  int main_steps = 0;  ///< stages of K; the last main piece may have fewer
+  int first = 0;  ///< the units before this one are not shared
+  int units = 0;  ///< that are
+  int mains = 0;  ///< for each unit
+  /// Stages of K; the last main piece may have fewer. Also those of each block where a cluster
+  /// shares one tile.
+  int main_steps = 0;
   int helpers = 0;
   int rest_steps = 0;
 

@@ -1,6 +1,7 @@
 #include "platforms/cuda/hopper/plan_tiles.hpp"
 
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "platforms/cuda/hopper/plan_cycles.hpp"
@@ -17,7 +18,8 @@ constexpr HopperTile split_tiles[] = {{2, 128, 2, 1}, {2, 128, 1, 1}};
 constexpr int fitted_widths = max_tile_cols / fitted_step;
 constexpr int layered_widths = 3;
 constexpr int forced_plain_tiles = std::size(tiles);
-static_assert(forced_hopper_tiles == forced_plain_tiles + fitted_widths + layered_widths);
+constexpr int forced_own_tiles = forced_plain_tiles + fitted_widths + layered_widths;
+static_assert(forced_hopper_tiles > forced_own_tiles);  // the rest are layer kernels
 
 bool has_groups(int cols, int groups) {
   return groups <= most_fitted_groups(cols) || (groups == 4 && cols <= max_layered_cols);
@@ -27,6 +29,8 @@ bool has_groups(int cols, int groups) {
 constexpr int small_resident = 3;
 bool is_small(const HopperTile& tile) { return tile.groups == 1 && tile.cols <= box_lines; }
 
+constexpr int least_stages = 3;
+
 /// Collects the cuts of K for each tile that it is given.
 class Choices {
  public:
@@ -34,11 +38,26 @@ class Choices {
       : p_(p),
         gpu_(gpu),
         forced_parts_(force.parts),
-        steps_(count_steps(p)),
-        cuts_(p.precision != Precision::split && !keeps_order(p)),
+        cuts_(p.precision != Precision::split && !keeps_order(p) && !p.groups),
         model_(p, gpu) {}
 
   void add(const HopperTile& tile) { tile.fitted ? add_shared(tile) : add_parts(tile); }
+
+  /// With K shared by a cluster, of each size that leaves no block idle and the GPU not overfull.
+  void add_deep(HopperTile tile) {
+    const Index steps = count_steps(p_, tile), units = count_units(p_, tile);
+    if (!cuts_ || forced_parts_ == 1 || tile.layers() > 1 || tile.cols > max_deep_cols) return;
+    for (tile.depth = 2; tile.depth <= max_depth; ++tile.depth) {
+      const Index each = ceil_div(steps, tile.depth);
+      if (ceil_div(steps, each) == tile.depth && units * tile.depth <= count_clusters(tile, gpu_) &&
+          has_room(tile))
+        push(tile, 1, {.main_steps = static_cast<int>(each)});
+    }
+  }
+
+  [[nodiscard]] bool has_room(const HopperTile& tile) const {
+    return most_stages(p_, tile, gpu_) >= least_stages && count_units(p_, tile) <= max_coordinate;
+  }
 
   /// In a pair each block loads half of the columns' operand, in whole boxes if it is read across.
   [[nodiscard]] bool can_pair(const HopperTile& tile) const {
@@ -55,7 +74,7 @@ class Choices {
 
   void add_parts(const HopperTile& tile) {
     const Index blocks = std::max<Index>(count_units(p_, tile) * tile.cluster, 1);
-    const Index most = cuts_ ? std::min(steps_, max_coordinate / blocks) : 1;
+    const Index most = cuts_ ? std::min(count_steps(p_, tile), max_coordinate / blocks) : 1;
     if (forced_parts_ > 0) return push(tile, std::clamp<Index>(forced_parts_, 1, most), {});
     push(tile, 1, {});
     for (Index parts = std::min(gpu_.multiprocessors / blocks, most); parts > 1; parts /= 2)
@@ -66,7 +85,7 @@ class Choices {
     const auto units = static_cast<int>(count_units(p_, tile));
     const int clusters = count_clusters(tile, gpu_);
     const auto share = [&](int mains, bool helped) {
-      return plan_sharing(units, clusters, static_cast<int>(steps_), mains, helped);
+      return plan_sharing(units, clusters, static_cast<int>(count_steps(p_, tile)), mains, helped);
     };
     if (cuts_ && forced_parts_ > 1) return push(tile, 1, share(forced_parts_ - 1, true));
     push(tile, 1, share(1, false));
@@ -81,7 +100,6 @@ class Choices {
   const Problem& p_;
   const Gpu& gpu_;
   int forced_parts_;
-  Index steps_;
   bool cuts_;
   CycleModel model_;
 };
@@ -98,9 +116,65 @@ void add_fitted(const Problem& p, Choices& choices) {
         HopperTile tile{groups, width, 1, 1, true, exchanged};
         if (!has_groups(width, groups) || count_units(p, tile) > max_coordinate) continue;
         choices.add(tile);
-        if (is_small(tile)) choices.add({groups, width, 1, small_resident, true, exchanged});
+        choices.add_deep(tile);
+        if (is_small(tile)) {
+          const HopperTile among_others{groups, width, 1, small_resident, true, exchanged};
+          choices.add(among_others);
+          choices.add_deep(among_others);
+        }
         tile.cluster = 2;
         if (rows > tile.rows() && choices.can_pair(tile)) choices.add(tile);
+      }
+    }
+  }
+}
+
+/// How many blocks of a layer kernel the registers of a multiprocessor hold.
+int most_resident(const HopperTile& tile) {
+  if (tile.cols > box_lines)
+    return tile.source != Source::halves || tile.cols > 128 || tile.groups > 1 ? 1 : 2;
+  const int of_two = tile.source == Source::quantised ? most_quantised_resident(tile.cols) : 2;
+  return tile.groups == 1 ? 2 * of_two - 1 : of_two;
+}
+
+/// A gate's halves are whole squares and whole boxes, and lie in one block of scales each.
+bool holds_halves(const Problem& p, Source source, int cols) {
+  if (!p.epilogue.has_gate()) return true;
+  if (source == Source::fp8 && cols > 128) return false;
+  return cols % (2 * (reads_across(input_b(p)) ? box_lines : square_side)) == 0;
+}
+
+void add_layer_tile(const Problem& p, HopperTile tile, Choices& choices) {
+  const bool has_two = (tile.exchanged ? p.n : p.m) > tile.rows();
+  for (tile.resident = most_resident(tile); tile.resident > 0; --tile.resident) {
+    if (!choices.has_room(tile)) continue;
+    choices.add_deep(tile);
+    choices.add(tile);
+  }
+  tile.resident = 1;
+  tile.cluster = 2;
+  if (has_two && choices.has_room(tile) && choices.can_pair(tile)) choices.add(tile);
+}
+
+void add_layers(const Problem& p, Source source, Choices& choices) {
+  using Widths = std::span<const int>;
+  const Widths widths = source == Source::halves ? Widths(half_widths)
+                        : source == Source::fp8  ? Widths(fp8_widths)
+                                                 : Widths(quantised_widths);
+  for (const bool exchanged : {false, true}) {
+    const bool can_exchange = source != Source::fp8 && !p.epilogue.has_gate();
+    if (exchanged ? !can_exchange : source == Source::quantised) continue;
+    const Index rows = exchanged ? p.n : p.m;
+    const Index cols = exchanged ? p.m : p.n * p.epilogue.items_per_result();
+    Index last_count = 0;
+    for (const int width : widths) {
+      if (!holds_halves(p, source, width)) continue;
+      const Index count = ceil_div(cols, width);
+      if (std::exchange(last_count, count) == count) continue;
+      for (int groups = 1; groups <= 4 && (groups - 1) * box_lines < rows; ++groups) {
+        const bool layered = source == Source::fp8 && width == 128 && groups == 4;
+        if (layered || groups <= most_layer_groups(source, width))
+          add_layer_tile(p, {groups, width, 1, 1, true, exchanged, source}, choices);
       }
     }
   }
@@ -129,8 +203,19 @@ std::vector<HopperChoice> hopper_choices(const Problem& p, const Gpu& gpu, const
   };
   const bool fits = has_fitted_kernel(p);
   Choices choices(p, gpu, force);
-  if (fits && force.tile % forced_hopper_tiles >= forced_plain_tiles) {
-    choices.add(forced_fitted(force.tile, choices));
+  const bool can_be_layer = is_layer(p) || (p.precision != Precision::split && !is_triangular(p) &&
+                                            size_of(p.a.type) == 2);
+  const Source source = can_be_layer ? source_of(p) : Source::none;
+  const int forced = force.tile % forced_hopper_tiles;
+  if (is_layer(p) || (source != Source::none && forced >= forced_own_tiles)) {
+    add_layers(p, source, choices);
+    if (force.tile >= 0) return {choices.list[force.tile % choices.list.size()]};
+  } else if (fits && forced >= forced_plain_tiles && forced < forced_own_tiles) {
+    const HopperTile tile = forced_fitted(force.tile, choices);
+    // Every third round takes the deepest cluster, if there is one.
+    if (force.tile / forced_hopper_tiles % 3 == 2 && tile.cluster == 1) choices.add_deep(tile);
+    if (!choices.list.empty()) return {choices.list.back()};
+    choices.add(tile);
   } else if (force.tile >= 0 && suits(list[force.tile % list.size()])) {
     choices.add(list[force.tile % list.size()]);
   } else {
@@ -138,6 +223,7 @@ std::vector<HopperChoice> hopper_choices(const Problem& p, const Gpu& gpu, const
       if (suits(tile)) choices.add(tile);
     }
     if (fits) add_fitted(p, choices);
+    if (!fits && source != Source::none) add_layers(p, source, choices);
   }
   return std::move(choices.list);
 }
@@ -145,16 +231,27 @@ std::vector<HopperChoice> hopper_choices(const Problem& p, const Gpu& gpu, const
 }  // namespace
 
 Index count_units(const Problem& p, const HopperTile& tile) {
-  const Index down = ceil_div(tile.exchanged ? p.n : p.m, Index{tile.rows()} * tile.cluster);
-  const Index across = ceil_div(tile.exchanged ? p.m : p.n, tile.cols);
-  return (is_triangular(p) ? down * (down + 1) / 2 : down * across) * batch_count(p.batch);
+  const Index rows = Index{tile.rows()} * tile.cluster, cols = col_step(p, tile);
+  const Index across = ceil_div(p.n, tile.exchanged ? rows : cols);
+  const Index height = tile.exchanged ? cols : rows;
+  if (p.groups) {
+    // A group's last tile is half full on average.
+    const Index count = p.groups->count, filled = std::min(count, p.m);
+    return std::max(p.m / height + filled / 2, filled) * across * (count_results(p) / count);
+  }
+  const Index down = ceil_div(p.m, height);
+  return (is_triangular(p) ? down * (down + 1) / 2 : down * across) * count_results(p);
 }
 
 int count_clusters(const HopperTile& tile, const Gpu& gpu) {
-  return std::max(gpu.multiprocessors * tile.resident / tile.cluster, 1);
+  // A cluster lies in one of the chip's eight divisions, where half of one may be left over.
+  const int unused = tile.depth > 2 ? 4 * tile.depth : 0;
+  return std::max((gpu.multiprocessors * tile.resident - unused) / tile.cluster, 1);
 }
 
-Index count_steps(const Problem& p) { return ceil_div(p.k * size_of(p.a.type), box_row_bytes); }
+Index count_steps(const Problem& p, const HopperTile& tile) {
+  return ceil_div(p.k, stage_k(p, tile));
+}
 
 HopperChoice choose_hopper_tile(const Problem& p, const Gpu& gpu, const Force& force) {
   std::vector<HopperChoice> choices = hopper_choices(p, gpu, force);

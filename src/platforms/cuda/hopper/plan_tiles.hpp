@@ -8,17 +8,28 @@ namespace matloom::gpu::cuda {
 /// Coordinates and counts of units are 32-bit, with room to step past an edge.
 inline constexpr Index max_coordinate = Index{1} << 30;
 
-/// `Force::tile` reaches every kernel as it counts up to this.
-inline constexpr int forced_hopper_tiles = 28;
+/// `Force::tile` reaches every kernel as it counts up to this. For a layer kernel, it is a place in
+/// the list of all choices.
+inline constexpr int forced_hopper_tiles = 31;
 
-/// The number of `Units` if K is not cut into parts.
+/// The matrices of C. Each group counts as one.
+inline Index count_results(const Problem& p) {
+  return batch_count(p.batch) / p.epilogue.items_per_result();
+}
+
+/// The columns of C in a tile.
+inline int col_step(const Problem& p, const HopperTile& tile) {
+  return p.epilogue.has_gate() ? tile.cols / 2 : tile.cols;
+}
+
+/// The number of `Units` if K is not cut into parts. With groups it is an estimate.
 Index count_units(const Problem& problem, const HopperTile& tile);
 
-/// How many run at one time.
+/// How many run at one time. Blocks that share K count singly.
 int count_clusters(const HopperTile& tile, const Gpu& gpu);
 
 /// The stages that all of K takes.
-Index count_steps(const Problem& problem);
+Index count_steps(const Problem& problem, const HopperTile& tile);
 
 HopperChoice choose_hopper_tile(const Problem& problem, const Gpu& gpu, const Force& force);
 

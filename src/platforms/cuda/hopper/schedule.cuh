@@ -67,19 +67,11 @@ __device__ __forceinline__ UnitPlace find_place(const Units& units, int side, un
   return side > 0 ? UnitPlace{place.col, place.row} : place;
 }
 
-template <bool Triangles>
-__device__ __forceinline__ Tile find_tile(const HopperArguments& args, unsigned number, int rank) {
+/// Makes the tile one of item `number` of the batch, and of a part of K.
+__device__ __forceinline__ void locate_item(const HopperArguments& args, unsigned number, int part,
+                                            Tile& tile) {
   const DeviceProblem& p = args.problem;
-  const UnitPlace place =
-      find_place(args.units, Triangles ? p.c.side : 0, take_digit(number, args.units.per_matrix));
-  const int part = take_digit(number, args.units.parts);
-  Tile tile;
-  tile.top = (place.row * args.tile.cluster + rank) * args.tile.groups * box_lines;
-  tile.left = place.col * args.tile.cols;
   tile.item = number;
-  tile.first_k = part * static_cast<int>(p.parts.length);
-  const int length = min(static_cast<int>(p.parts.length), static_cast<int>(p.k) - tile.first_k);
-  tile.steps = (length + args.step - 1) >> (__ffs(args.step) - 1);
   tile.a_plane = args.a.first_plane;
   tile.b_plane = args.b.first_plane;
   tile.c_plane = part * args.part_planes;
@@ -96,6 +88,29 @@ __device__ __forceinline__ Tile find_tile(const HopperArguments& args, unsigned 
     tile.b_plane += digit * static_cast<int>(axis.b);
     tile.c_plane += digit * axis.c;
   }
+}
+
+__device__ __forceinline__ int count_stages(const HopperArguments& args, int k) {
+  return (k + args.step - 1) >> (__ffs(args.step) - 1);
+}
+
+__device__ __forceinline__ int stages_of_k(const HopperArguments& args) {
+  return count_stages(args, static_cast<int>(args.problem.k));
+}
+
+template <bool Triangles>
+__device__ __forceinline__ Tile find_tile(const HopperArguments& args, unsigned number, int rank) {
+  const DeviceProblem& p = args.problem;
+  const UnitPlace place =
+      find_place(args.units, Triangles ? p.c.side : 0, take_digit(number, args.units.per_matrix));
+  const int part = take_digit(number, args.units.parts);
+  Tile tile;
+  tile.top = (place.row * args.tile.cluster + rank) * args.tile.groups * box_lines;
+  tile.left = place.col * args.col_step;
+  tile.first_k = part * static_cast<int>(p.parts.length);
+  tile.steps = count_stages(
+      args, min(static_cast<int>(p.parts.length), static_cast<int>(p.k) - tile.first_k));
+  locate_item(args, number, part, tile);
   return tile;
 }
 
@@ -127,28 +142,32 @@ class Tiles {
   Tile tile_;
 };
 
-/// The same where the last wave's K may be shared. The problem then has no parts.
-class SharedTiles {
+/// The same where K may be shared: the last wave's, or that of a cluster's only tile. The problem
+/// then has no parts.
+class SharedPieces {
  public:
-  __device__ explicit SharedTiles(const HopperArguments& args)
-      : args_(args), pieces_(static_cast<int>(blockIdx.x >> shift())) {
-    advance();
-  }
+  __device__ explicit SharedPieces(const HopperArguments& args)
+      : args_(args), pieces_(static_cast<int>(blockIdx.x >> shift())) {}
 
-  [[nodiscard]] __device__ const SharedTile& current() const { return tile_; }
-
-  __device__ __forceinline__ bool advance() {
-    const int steps =
-        (static_cast<int>(args_.problem.k) + args_.step - 1) >> (__ffs(args_.step) - 1);
+  /// False after the last.
+  __device__ __forceinline__ bool take(SharedTile& tile) {
+    const int steps = stages_of_k(args_);
     Piece piece;
-    if (!pieces_.take(args_.sharing, static_cast<int>(blockIdx.x >> shift()),
-                      static_cast<int>(gridDim.x >> shift()), steps, piece))
+    if (args_.tile.depth > 1) {
+      if (started_) return false;
+      started_ = true;
+      const auto [unit, rank] = divide(static_cast<int>(blockIdx.x), args_.by_depth);
+      const int first = rank * args_.sharing.main_steps;
+      piece = {unit, -1, first, min(args_.sharing.main_steps, steps - first)};
+    } else if (!pieces_.take(args_.sharing, static_cast<int>(blockIdx.x >> shift()),
+                             static_cast<int>(gridDim.x >> shift()), steps, piece)) {
       return false;
+    }
     const int rank = static_cast<int>(blockIdx.x & shift());
-    tile_ = {find_tile<false>(args_, piece.unit, rank), piece.number,
-             (piece.unit - args_.sharing.first) * args_.tile.cluster + rank};
-    tile_.first_k = piece.first_step * args_.step;
-    tile_.steps = piece.steps;
+    tile = {find_tile<false>(args_, piece.unit, rank), piece.number,
+            (piece.unit - args_.sharing.first) * args_.tile.cluster + rank};
+    tile.first_k = piece.first_step * args_.step;
+    tile.steps = piece.steps;
     return true;
   }
 
@@ -157,6 +176,39 @@ class SharedTiles {
 
   const HopperArguments& args_;
   Pieces pieces_;
+  bool started_ = false;
+};
+
+class SharedTiles {
+ public:
+  __device__ explicit SharedTiles(const HopperArguments& args) : pieces_(args) { advance(); }
+
+  [[nodiscard]] __device__ const SharedTile& current() const { return tile_; }
+  __device__ __forceinline__ bool advance() { return pieces_.take(tile_); }
+
+ private:
+  SharedPieces pieces_;
+  SharedTile tile_{};
+};
+
+/// For a launch that has a block for each tile and part of K, and neither a batch nor pairs.
+class OnlyTile {
+ public:
+  __device__ explicit OnlyTile(const HopperArguments& args) {
+    const auto [unit, rank] = divide(static_cast<int>(blockIdx.x), args.by_depth);
+    const auto [col, row] = divide(unit, args.by_down);
+    const int each = args.sharing.main_steps;
+    tile_.top = row * args.tile.rows();
+    tile_.left = col * args.tile.cols;
+    tile_.first_k = rank * each * args.step;
+    tile_.steps = min(each, stages_of_k(args) - rank * each);
+    tile_.piece = -1;
+  }
+
+  [[nodiscard]] __device__ const SharedTile& current() const { return tile_; }
+  static __device__ bool advance() { return false; }
+
+ private:
   SharedTile tile_{};
 };
 

@@ -16,13 +16,14 @@ struct RingReader {
   Ring ring;
   int a;  ///< where its operands lie in a stage
   int b;
-  int cluster;
+  int cluster;    ///< the blocks that share their loads
+  int first = 0;  ///< the rank of the first of them
 
   __device__ void acquire() const { wait_for_phase(ring.full(), ring.parity); }
 
   __device__ void release(SharedAddress empty) const {
     const int lane = static_cast<int>(threadIdx.x % 32);
-    if (lane < cluster) arrive_in(lane, empty);
+    if (lane < cluster) arrive_in(first + lane, empty);
   }
 
   /// Starts the products of the current stage, or of its low slices or next layer at the given
@@ -102,13 +103,13 @@ __device__ __forceinline__ void sum_slices(RingReader& reader, int steps,
   }
 }
 
-/// Calls `visit` with `op`, which is at most `Last`, as a constant.
+/// Calls `visit` with `op`, which is from `First` to `Last`, as a constant.
 MATLOOM_ANY_CALLEE
-template <Wgmma Last, class Visit>
+template <Wgmma Last, Wgmma First = Wgmma{}, class Visit>
 __host__ __device__ __forceinline__ auto with_instruction(Wgmma op, Visit visit) {
-  if constexpr (Last != Wgmma{}) {
+  if constexpr (Last != First) {
     if (op != Last)
-      return with_instruction<static_cast<Wgmma>(static_cast<int>(Last) - 1)>(op, visit);
+      return with_instruction<static_cast<Wgmma>(static_cast<int>(Last) - 1), First>(op, visit);
   }
   return visit(std::integral_constant<Wgmma, Last>{});
 }

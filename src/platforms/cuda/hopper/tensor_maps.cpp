@@ -20,16 +20,17 @@ CUtensorMap encode(const Mapping& x, const void* data, bool as_tf32) {
   const auto wide = [](Index value) { return static_cast<cuuint64_t>(value); };
   const cuuint64_t extents[] = {wide(x.length), wide(x.rows), wide(x.planes)};
   const cuuint64_t strides[] = {wide(x.row_stride * bytes), wide(x.plane_stride * bytes)};
-  const cuuint32_t box[] = {static_cast<cuuint32_t>(box_row_bytes / bytes),
-                            static_cast<cuuint32_t>(x.box_rows), 1};
+  const cuuint32_t box[] = {
+      static_cast<cuuint32_t>(x.box_words != 0 ? x.box_words : box_row_bytes / bytes),
+      static_cast<cuuint32_t>(x.box_rows), 1};
   const cuuint32_t steps[] = {1, 1, 1};
   auto* const lowest =
       static_cast<std::byte*>(const_cast<void*>(data)) - x.first_plane * x.plane_stride * bytes;
   CUtensorMap map;
   const CUresult status =
       encoder(&map, type, 3, lowest, extents, strides, box, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-              CU_TENSOR_MAP_SWIZZLE_128B, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-              CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+              x.box_words != 0 ? CU_TENSOR_MAP_SWIZZLE_NONE : CU_TENSOR_MAP_SWIZZLE_128B,
+              CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS) {
     fail(Error::Kind::runtime, "CUDA could not encode a tensor map: driver error ",
          static_cast<int>(status));
@@ -47,12 +48,13 @@ CUtensorMap map_of(const Mapping& x, const void* data, bool as_tf32) {
     bool as_tf32;
   };
   static Slots<Kept, 509> recent;
-  return recent.with(reinterpret_cast<std::uintptr_t>(data) + x.box_rows + x.rows, [&](Kept& kept) {
-    if (kept.data != data || kept.mapping != x || kept.as_tf32 != as_tf32) {
-      kept = {encode(x, data, as_tf32), x, data, as_tf32};
-    }
-    return kept.map;
-  });
+  return recent.with(reinterpret_cast<std::uintptr_t>(data) + x.box_rows + x.box_words + x.rows,
+                     [&](Kept& kept) {
+                       if (kept.data != data || kept.mapping != x || kept.as_tf32 != as_tf32) {
+                         kept = {encode(x, data, as_tf32), x, data, as_tf32};
+                       }
+                       return kept.map;
+                     });
 }
 
 }  // namespace
@@ -60,9 +62,10 @@ CUtensorMap map_of(const Mapping& x, const void* data, bool as_tf32) {
 HopperLaunch map_operands(const HopperArguments& args, const Operands& operands) {
   const bool as_tf32 = args.op == Wgmma::tf32;
   const bool exchanged = args.tile.exchanged;
+  const void* const third = args.tile.source == Source::quantised ? operands.b : operands.c;
   return {map_of(args.a, exchanged ? operands.b : operands.a, as_tf32),
           map_of(args.b, exchanged ? operands.a : operands.b, as_tf32),
-          args.c.element_bytes != 0 ? map_of(args.c, operands.c, false) : CUtensorMap{},
+          args.c.element_bytes != 0 ? map_of(args.c, third, false) : CUtensorMap{},
           args.stores_plainly && operands.factors.is_identity, args};
 }
 

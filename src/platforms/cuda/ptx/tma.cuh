@@ -39,8 +39,18 @@ __device__ __forceinline__ void wait_at_block_barrier() {
   asm volatile("bar.sync 0, %0;" ::"r"(blockDim.x) : "memory");
 }
 
-__device__ __forceinline__ void synchronize_cluster() {
-  asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" ::: "memory");
+/// The two halves of the cluster's barrier.
+__device__ __forceinline__ void arrive_at_cluster() {
+  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+
+__device__ __forceinline__ void wait_for_cluster() {
+  asm volatile("barrier.cluster.wait;" ::: "memory");
+}
+
+/// In a kernel without clusters, each block is one.
+__device__ __forceinline__ int rank_in_cluster() {
+  return static_cast<int>(__clusterRelativeBlockRank());
 }
 
 /// Waits until the phase of this parity is over. On a new barrier, phase 1 counts as over.

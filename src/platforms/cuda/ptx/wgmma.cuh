@@ -94,6 +94,40 @@ __device__ __forceinline__ void wgmma(std::uint32_t (&d)[Sums], std::uint64_t a,
   MATLOOM_WGMMA(u8_i8, "k32.s32.u8.s8", "")
   MATLOOM_WGMMA(i8_i8, "k32.s32.s8.s8", "")
   MATLOOM_WGMMA(tf32, "k8.f32.tf32.tf32", ", 1, 1")
+  MATLOOM_WGMMA(e4m3_e4m3, "k32.f32.e4m3.e4m3", ", 1, 1")
+  MATLOOM_WGMMA(e5m2_e4m3, "k32.f32.e5m2.e4m3", ", 1, 1")
+  MATLOOM_WGMMA(e4m3_e5m2, "k32.f32.e4m3.e5m2", ", 1, 1")
+  MATLOOM_WGMMA(e5m2_e5m2, "k32.f32.e5m2.e5m2", ", 1, 1")
+}
+
+// A's registers come after the sums, so their numbers depend on N. The second operand is unused.
+#define MATLOOM_REGISTER_WIDTH(n, registers, types)                                                \
+  if constexpr (2 * Sums == n) {                                                                   \
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; wgmma.mma_async.sync.aligned.m64n" #n types \
+                 " {" MATLOOM_SUMS_##n "}, {" registers "}, %0, p, 1, 1, 0;}"                      \
+                 : "+l"(b), "+r"(unused), "+r"(adds), MATLOOM_BIND_##n                             \
+                 : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));                                    \
+  }
+#define MATLOOM_REGISTER_WIDTHS(types)                        \
+  MATLOOM_REGISTER_WIDTH(16, "%11, %12, %13, %14", types)     \
+  MATLOOM_REGISTER_WIDTH(32, "%19, %20, %21, %22", types)     \
+  MATLOOM_REGISTER_WIDTH(64, "%35, %36, %37, %38", types)     \
+  MATLOOM_REGISTER_WIDTH(128, "%67, %68, %69, %70", types)    \
+  MATLOOM_REGISTER_WIDTH(192, "%99, %100, %101, %102", types) \
+  MATLOOM_REGISTER_WIDTH(256, "%131, %132, %133, %134", types)
+
+/// Starts `d += a @ b` for an A in four registers. Register `2 * g + h` of lane `l` has steps
+/// `8 * g + 2 * (l % 4)` and the next of row `8 * h + l / 4`. B runs along K.
+template <class Half, int Sums>
+__device__ __forceinline__ void wgmma_from_registers(std::uint32_t (&d)[Sums],
+                                                     const std::uint32_t* a, std::uint64_t b) {
+  static_assert(Sums == 96 || (Sums >= 8 && Sums <= 128 && (Sums & (Sums - 1)) == 0));
+  int unused = 0, adds = 1;
+  if constexpr (std::is_same_v<Half, f16>) {
+    MATLOOM_REGISTER_WIDTHS("k16.f32.f16.f16")
+  } else {
+    MATLOOM_REGISTER_WIDTHS("k16.f32.bf16.bf16")
+  }
 }
 
 /// Keeps the compiler from moving its own use of the sums across this point.
