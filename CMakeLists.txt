@@ -57,6 +57,7 @@ add_library(matloom_internal STATIC
   src/runtime/tile_shapes.cpp
   src/runtime/two_steps.cpp
   src/core/allocator.cpp
+  src/core/arrangement.cpp
   src/core/checks.cpp
   src/core/contraction.cpp
   src/core/describe.cpp

@@ -6,7 +6,7 @@ import random
 import re
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -312,6 +312,16 @@ def draw(table: dict[str, Any], seed: int) -> Iterator[Case]:
         yield from cases.values()
 
 
+def _in_types(cases: list[Case], types: list[str] | None) -> list[Case]:
+    if types is None:
+        return cases
+    return [
+        replace(case, name=f"{text} {case.name.partition(' ')[2]}", types=_types(text))
+        for text in types
+        for case in cases
+    ]
+
+
 def load_families(matrices: Sequence[Matrix] = (), seed: int | None = None) -> dict[str, Family]:
     """Without a seed a census has no cases, as a sparse family has none without matrices."""
     families: dict[str, Family] = {}
@@ -326,7 +336,7 @@ def load_families(matrices: Sequence[Matrix] = (), seed: int | None = None) -> d
             cases += [case for each in draws for case in draw(each, seed)]
             table["seed"] = seed
         if "cases_of" in table:
-            cases += families[table.pop("cases_of")].cases
+            cases += _in_types(families[table.pop("cases_of")].cases, table.pop("types", None))
         comparisons = [Comparison(**each) for each in table.pop("compare")]
         families[name] = Family(name, cases=cases, comparisons=comparisons, **table)
     return families

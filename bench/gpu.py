@@ -17,7 +17,7 @@ from bench.peers.ours import Job, Matloom, job_for
 from bench.timing import FEWEST_ROUNDS, OURS, Outcome
 
 CUBLAS = "cuBLAS"
-DEFAULT, BARE = "matloom default", "matloom bare"
+DEFAULT, BARE, PRODUCT = "matloom default", "matloom bare", "matloom product"
 # Many times the L2. Reading it also keeps the GPU busy until the host has queued the replay.
 FLUSH_BYTES = 2**30
 REPLAYS_A_ROUND = 2
@@ -89,7 +89,7 @@ class Gpu:
             for each in entrants:
                 each.samples.append(self.time(each.graph.replay))
         for each in entrants:
-            each.fault = work.fault(each.c, product_only=each.peer in (CUBLAS, BARE))
+            each.fault = work.fault(each.c, product_only=each.peer in (CUBLAS, BARE, PRODUCT))
 
     def time(self, launch: Callable[[], object]) -> float:
         start, end = (self.torch.cuda.Event(enable_timing=True) for _ in range(2))

@@ -1,14 +1,15 @@
-"""Times a layer on the GPU: an epilogue, quantised weights, fp8 or groups.
+"""Times a layer on the GPU: an epilogue, quantised weights, fp8 or groups; or a contraction.
 
 Both sides are called from Python, once, while a graph is captured.
 """
 
+import math
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
 from bench.families import QUANTISED_GROUP, Case
-from bench.gpu import BARE, CUBLAS, Entrant, Gpu
+from bench.gpu import BARE, CUBLAS, PRODUCT, Entrant, Gpu
 from bench.gpu_eager import PYTORCH
 from bench.gpu_workload import GpuWorkload, first_fault, in_order
 from bench.layer_workload import ends_of_groups
@@ -104,6 +105,46 @@ class Grouped(GpuWorkload):
         return self.torch.cat([x @ w.double() for x, w in zip(groups, self.b, strict=True)])
 
 
+class Contraction(GpuWorkload):
+    """Beside our product of row-major matrices with the same M, N and K, which is not checked."""
+
+    def calls(self, matloom: Any) -> Calls:
+        arguments = self.case.subscripts, self.a, self.b
+        matrices = self.a.view(-1, self._depth), self.b.view(self._depth, -1)
+        return {
+            OURS: partial(matloom.einsum, *arguments),
+            PYTORCH: partial(lambda: self.torch.einsum(*arguments).contiguous()),
+            PRODUCT: partial(matloom.matmul, *matrices),
+        }
+
+    @property
+    def _depth(self) -> int:
+        return self.case.operations // 2 // math.prod(self.case.c)
+
+    @cached_property
+    def _wide(self) -> tuple[Any, Any]:
+        """For the tolerance, a line of each serves."""
+        a, b = (x.flatten()[: self._depth].double() for x in (self.a, self.b))
+        return a[None], b[:, None]
+
+    @cached_property
+    def _product(self) -> Any:
+        return self.torch.einsum(self.case.subscripts, self.a.double(), self.b.double())
+
+    def fault(self, c: Any, *, product_only: bool = False) -> str | None:
+        return super().fault(c, product_only=True) if not product_only else None
+
+
+def _workload(gpu: Gpu, case: Case) -> Any:
+    kinds = {
+        Epilogue: case.has_epilogue,
+        Quantised: case.bits,
+        Fp8: case.in_fp8,
+        Contraction: case.subscripts,
+    }
+    return next((kind for kind in kinds if kinds[kind]), Grouped)(gpu.torch, case, gpu.device)
+
+
 def _enter(gpu: Gpu, peer: str, call: Callable[[], Any]) -> Entrant:
     """A replay writes the result that the call returned during the capture."""
     entrant = Entrant(peer, None, call, None)
@@ -112,16 +153,7 @@ def _enter(gpu: Gpu, peer: str, call: Callable[[], Any]) -> Entrant:
 
 
 def race_layer(gpu: Gpu, case: Case, rounds: int) -> list[Outcome]:
-    kind = (
-        Epilogue
-        if case.has_epilogue
-        else Quantised
-        if case.bits
-        else Fp8
-        if case.in_fp8
-        else Grouped
-    )
-    work, matloom = kind(gpu.torch, case, gpu.device), gpu.libraries.package()
+    work, matloom = _workload(gpu, case), gpu.libraries.package()
     calls = work.calls(matloom)
     ours = calls.pop(OURS)
     entrants = [_enter(gpu, OURS, ours)]

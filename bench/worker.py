@@ -127,7 +127,7 @@ class Worker:
         try:
             if self.eager_race:
                 outcomes = self.eager_race.race(self.family, case, rounds)
-            elif case.is_layer:
+            elif case.is_layer or case.subscripts:
                 outcomes = race_layer(gpu, case, rounds)
             elif FORCED in self.family.peers:
                 outcomes = race_routes(gpu, gpu.workload(self.family, case), rounds)

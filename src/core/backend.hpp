@@ -9,6 +9,7 @@
 
 namespace matloom {
 
+struct Arrangement;
 struct Contraction;
 
 /// What a planner chose, for `Plan::describe` and MATLOOM_VERBOSE.
@@ -72,13 +73,16 @@ class Backend {
     return nullptr;
   }
 
+  /// How it does so. By default with the fewest copies.
+  [[nodiscard]] virtual Arrangement arrangement_for(const Contraction& contraction) const;
+
   virtual void multiply(const SparseProblem& problem) const = 0;
   [[nodiscard]] virtual PlanSummary summary(const SparseProblem& problem) const = 0;
   /// Checks the indices, trusted or not, and copies the matrix.
   [[nodiscard]] virtual std::shared_ptr<detail::PreparedSparse> prepare(const SparseOperand& matrix,
                                                                         void* stream) const = 0;
 
-  /// Whether `multiply` takes this problem's bias and activation. If not, the front door has it
+  /// Whether `multiply` takes this layer's epilogue. If not, the front door has it
   /// leave the sums in memory, and then calls `store`.
   [[nodiscard]] virtual bool fuses(const Problem& /*problem*/) const { return false; }
   [[nodiscard]] virtual bool fuses(const SparseProblem& /*problem*/) const { return false; }

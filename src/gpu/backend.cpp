@@ -2,6 +2,7 @@
 #include "gpu/backend.hpp"
 
 #include "core/fail.hpp"
+#include "gpu/contraction.hpp"
 #include "gpu/launcher.hpp"
 #include "gpu/planner.hpp"
 #include "gpu/sparse/prepared.hpp"
@@ -46,6 +47,10 @@ class GpuBackend final : public Backend {
   }
   [[nodiscard]] std::unique_ptr<BackendPlan> prepare(const Problem& p) const override {
     return std::make_unique<KeptPlan>(platform_, p, make_plan(p, gpu_for(p), force_));
+  }
+
+  [[nodiscard]] Arrangement arrangement_for(const Contraction& x) const override {
+    return choose_arrangement(x, force_);
   }
 
   void multiply(const SparseProblem& problem) const override {
@@ -105,7 +110,10 @@ class GpuBackend final : public Backend {
     if (args.words == 0) return;
     const Stream stream{platform_, device, handle};
     stream.check_memory("an input", copy.from);
-    Launcher{stream}(args, {.a = copy.from, .c = copy.to});
+    stream.check_memory("the result", copy.to);
+    const Operands operands{.a = copy.from, .c = copy.to};
+    const auto boxes = plan_permute(copy, platform_.find_gpu(device));
+    boxes ? Launcher{stream}(*boxes, operands) : Launcher{stream}(args, operands);
   }
 
   [[nodiscard]] std::string describe() const override { return platform_.describe(); }

@@ -6,6 +6,7 @@
 
 #include "gpu/routes/bundles/layout.hpp"
 #include "gpu/routes/copies/plan.hpp"
+#include "gpu/routes/copies/plan_permute.hpp"
 #include "gpu/routes/general/plan.hpp"
 #include "gpu/routes/mma/plan.hpp"
 #include "gpu/routes/segments/plan.hpp"
@@ -32,12 +33,11 @@ struct Kernel {
   bool makes_room = false;
 };
 
-using KernelArguments =
-    std::variant<const GeneralArguments*, const SmallArguments*, const SkinnyArguments*,
-                 const MmaArguments*, const CopyArguments*, const RepackArguments*,
-                 const TotalArguments*, const StoreArguments*, const DecodeArguments*,
-                 const ValueArguments*, const EdgeArguments*, const SegmentArguments*,
-                 const JoinArguments*, const BundleArguments*, const StretchArguments*>;
+using KernelArguments = std::variant<
+    const GeneralArguments*, const SmallArguments*, const SkinnyArguments*, const MmaArguments*,
+    const CopyArguments*, const PermuteArguments*, const RepackArguments*, const TotalArguments*,
+    const StoreArguments*, const DecodeArguments*, const ValueArguments*, const EdgeArguments*,
+    const SegmentArguments*, const JoinArguments*, const BundleArguments*, const StretchArguments*>;
 
 struct Kernels {
   /// The instance of a kernel that these arguments need.

@@ -2,8 +2,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/contraction.hpp"
-#include "core/fail.hpp"
+#include "core/arrangement.hpp"
 #include "matloom/matloom.hpp"
 #include "runtime/verbose.hpp"
 
@@ -27,67 +26,56 @@ std::unique_ptr<BackendPlan> own_plan(const Backend& backend, const Contraction&
   return plan && !may_overlap_result(x) ? std::move(plan) : nullptr;
 }
 
-/// Whether an operand's summed axes can be walked as one.
-bool sums_merge(const Contraction& x, Index BatchAxis::*stride) {
-  for (int i = 1; i < x.sums.size(); ++i) {
-    if (x.sums[i - 1].*stride != x.sums[i].*stride * x.sums[i].extent) return false;
-  }
-  return true;
+/// A product in disguise takes the routes of any other, with the same bits.
+Arranged arranged_for(const Backend& backend, const Contraction& x) {
+  return arrange(x, is_product(x) ? Arrangement{} : backend.arrangement_for(x));
 }
 
-/// Leaves one summed axis. An operand in which they do not merge is read from `place(copy, bytes)`,
-/// where they are innermost and the other axes are in C's order.
-template <class Place>
-void merge_sums(Contraction& x, Place place) {
-  for (const auto& [operand, stride] : {std::pair(&x.a, &BatchAxis::a), {&x.b, &BatchAxis::b}}) {
-    if (sums_merge(x, stride)) continue;
-    Copy copy{static_cast<const std::byte*>(operand->data), nullptr, operand->dtype, {}};
-    Index bytes = size_of(copy.type);
-    for (Batch* axes : {&x.sums, &x.rows, &x.cols, &x.items}) {
-      for (int i = axes->size() - 1; i >= 0; --i) {
-        BatchAxis& axis = (*axes)[i];
-        if (axis.*stride == 0 && axes != &x.sums) continue;
-        copy.axes.push_back({axis.extent, axis.*stride, bytes / size_of(copy.type)});
-        axis.*stride = copy.axes.back().to;
-        if (__builtin_mul_overflow(bytes, axis.extent, &bytes))
-          fail(Error::Kind::memory, "a copy of an operand would not fit any memory");
-      }
-    }
-    std::ranges::reverse(copy.axes);
-    operand->data = place(copy, static_cast<std::size_t>(bytes));
-  }
-  for (Batch* axes : {&x.sums, &x.rows, &x.cols, &x.items}) merge_axes(*axes);
+/// Gives each operand that is copied the address that `allocate(bytes)` returns.
+template <class Allocate>
+void place_copies(Arranged& arranged, Allocate allocate) {
+  Contraction& x = arranged.contraction;
+  if (arranged.a) x.a.data = arranged.a->copy.to = allocate(arranged.a->bytes);
+  if (arranged.b) x.b.data = arranged.b->copy.to = allocate(arranged.b->bytes);
+  if (arranged.c) x.c.data = arranged.c->copy.from = allocate(arranged.c->bytes);
 }
 
 }  // namespace
 
 void dispatch(const Backend& backend, const Contraction& contraction) {
-  if (const auto plan = own_plan(backend, contraction))
-    return plan->run(first_term_of(contraction));
-  if (contraction.sums.size() <= 1) return dispatch(backend, problem_of(contraction));
+  if (is_product(contraction)) return dispatch(backend, problem_of(contraction));
   const Problem checked = first_term_of(contraction);
-  Contraction x = contraction;
+  if (const auto plan = own_plan(backend, contraction)) return plan->run(checked);
+  Arranged arranged = arranged_for(backend, contraction);
   std::vector<Buffer> copies;
-  merge_sums(x, [&](Copy& copy, std::size_t bytes) {
-    copy.to = copies.emplace_back(backend.allocate(bytes, checked.device, checked.stream)).get();
-    backend.copy(copy, checked.device, checked.stream);
-    return copy.to;
+  place_copies(arranged, [&](std::size_t bytes) {
+    return copies.emplace_back(backend.allocate(bytes, checked.device, checked.stream)).get();
   });
-  dispatch(backend, problem_of(x));
+  const auto copy = [&](const std::optional<Staging>& staging) {
+    if (staging) backend.copy(staging->copy, checked.device, checked.stream);
+  };
+  copy(arranged.a);
+  copy(arranged.b);
+  dispatch(backend, problem_of(arranged.contraction));
+  copy(arranged.c);
 }
 
 Explanation explain(const Backend& backend, const Contraction& contraction) {
   if (const auto plan = own_plan(backend, contraction))
     return {describe(contraction), plan->summary()};
-  Contraction x = contraction;
-  std::size_t copied = 0;
-  merge_sums(x, [&](const Copy&, std::size_t bytes) {
-    copied += bytes;
+  Arranged arranged = arranged_for(backend, contraction);
+  Index copied = 0;
+  place_copies(arranged, [&](std::size_t bytes) {
     // It is aligned, and far from any array.
-    return reinterpret_cast<std::byte*>((Index{1} << 59) + round_up(Index(copied), 64));  // NOLINT
+    const Index address = (Index{1} << 59) + round_up(copied, 64);
+    copied = round_up(copied, 64) + static_cast<Index>(bytes);
+    return reinterpret_cast<std::byte*>(address);  // NOLINT
   });
-  Explanation explanation = explain(backend, problem_of(x));
-  if (copied != 0) explanation.summary.text += "; a copy first joins the summed axes";
+  Explanation explanation = explain(backend, problem_of(arranged.contraction));
+  std::string& text = explanation.summary.text;
+  if (arranged.a) text += "; a copy first joins A's axes";
+  if (arranged.b) text += "; a copy first joins B's axes";
+  if (arranged.c) text += "; a copy then orders C's axes";
   explanation.summary.workspace_bytes += copied;
   return explanation;
 }

@@ -1,4 +1,4 @@
-// A product whose bias or activation its back end does not fuse. The first step is an ordinary
+// A layer whose epilogue its back end does not fuse. The first step is an ordinary
 // product into workspace, in the arithmetic type, and the second applies the rest of the epilogue.
 #pragma once
 
@@ -10,8 +10,7 @@ namespace matloom {
 
 template <class AnyProblem>
 bool takes_two_steps(const Backend& backend, const AnyProblem& problem) {
-  const Problem& p = dense_part(problem);
-  return (!p.epilogue.is_linear() || p.groups) && !backend.fuses(problem);
+  return is_layer(dense_part(problem)) && !backend.fuses(problem);
 }
 
 /// The size of the sums.

@@ -6,19 +6,6 @@
 namespace matloom::test {
 namespace {
 
-/// An array of this shape, which `make` is asked for with its axes in a random order.
-template <class Make>
-Array shuffled(Maker& maker, const Dims& shape, Make make) {
-  Dims order = shape, stored = shape, strides = shape;
-  std::iota(order.begin(), order.end(), 0);
-  for (int i = order.size() - 1; i > 0; --i)
-    std::swap(order[i], order[static_cast<int>(maker.between(0, i))]);
-  for (int i = 0; i < order.size(); ++i) stored[i] = shape[static_cast<int>(order[i])];
-  const Array x = make(stored);
-  for (int i = 0; i < order.size(); ++i) strides[static_cast<int>(order[i])] = x.strides[i];
-  return x.view(shape, strides);
-}
-
 /// Gives `to` the elements of `from`, both in row-major order.
 void assign(const Array& to, const Array& from) {
   const std::vector<Index> places = offsets_of(from.shape, from.strides);
@@ -28,6 +15,17 @@ void assign(const Array& to, const Array& from) {
 }
 
 }  // namespace
+
+Array shuffled(Maker& maker, const Dims& shape, const std::function<Array(const Dims&)>& make) {
+  Dims order = shape, stored = shape, strides = shape;
+  std::iota(order.begin(), order.end(), 0);
+  for (int i = order.size() - 1; i > 0; --i)
+    std::swap(order[i], order[static_cast<int>(maker.between(0, i))]);
+  for (int i = 0; i < order.size(); ++i) stored[i] = shape[static_cast<int>(order[i])];
+  const Array x = make(stored);
+  for (int i = 0; i < order.size(); ++i) strides[static_cast<int>(order[i])] = x.strides[i];
+  return x.view(shape, strides);
+}
 
 Call contraction_call(Maker& maker, Types types, TensorSizes sizes, Strides strides, Fill fill) {
   const auto [l, m, n, p, q, a, b, c] = sizes;

@@ -2,6 +2,8 @@
 // judged.
 #pragma once
 
+#include <functional>
+
 #include "selftest/maker.hpp"
 
 namespace matloom::test {
@@ -17,5 +19,8 @@ struct TensorSizes {
 /// Every array has its axes in a random order in memory.
 Call contraction_call(Maker& maker, Types types, TensorSizes sizes, Strides strides,
                       Fill fill = Fill::small);
+
+/// An array of this shape, which `make` is asked for with its axes in a random order.
+Array shuffled(Maker& maker, const Dims& shape, const std::function<Array(const Dims&)>& make);
 
 }  // namespace matloom::test

@@ -109,6 +109,14 @@ def test_a_layer_passes_only_if_it_is_right(measure, monkeypatch, name, forms, b
     assert all("elements are wrong" in score.failure(x) for x in measure(name, table))
 
 
+def test_a_contraction_passes_only_if_it_is_right(measure, monkeypatch):
+    table = {"types": ["f64", "bf16"], "largest_mib": 0.1, "contractions": ["abj-bka-kj"]}
+    for record in measure("gpu-einsum", table):
+        assert set(record["times"]) == {"matloom", "PyTorch", "matloom product"}
+    monkeypatch.setattr(matloom, "einsum", lambda *x: torch.einsum(*x) * 1.2)
+    assert all("elements are wrong" in score.failure(x) for x in measure("gpu-einsum", table))
+
+
 def test_every_other_plan_is_tried_and_the_best_race_again(measure):
     for record in measure("gpu-routes"):
         assert not record["faults"]

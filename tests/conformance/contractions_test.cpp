@@ -1,6 +1,8 @@
 // Contractions, on every route. tests/python has the notation.
 #include "cpu/contraction/boxes.hpp"
+#include "gpu/routes/copies/plan_permute.hpp"
 #include "matloom/matloom.hpp"
+#include "selftest/mirror.hpp"
 #include "selftest/tensors.hpp"
 #include "support/fixture.hpp"
 #include "support/refusal.hpp"
@@ -26,8 +28,45 @@ TEST_P(EveryCpuRoute, ContractionSweep) {
 TEST_P(OnGpu, ContractionSweep) {
   for (Index i = 0; i < target().sized(300, 12); ++i) {
     const Types types = pick({DType::f32, DType::bf16, DType::c64, DType::i32});
-    ASSERT_TRUE(is_right(some_contraction(*this, types), {target().variant(1, 0)}));
+    std::vector<Variant> variants{target().variant(1, 0)};
+    // Each is another arrangement of the axes.
+    for (int j = 0; j < 3; ++j)
+      variants.push_back(target().gpu_variant(static_cast<int>(between(0, 999)), 0));
+    ASSERT_TRUE(is_right(some_contraction(*this, types), variants));
   }
+}
+
+TEST_P(OnGpu, CopiesReorderAnyAxes) {
+  int in_boxes = 0;
+  const Index count = target().sized(400, 60);
+  for (Index i = 0; i < count; ++i) {
+    Dims shape;
+    for (Index elements = 1; elements < 6000; elements *= shape.back()) {
+      shape.push_back(i % 2 == 0 ? pick({2, 4, 24, 72, 132}) : pick({2, 3, 7, 33, 101}));
+    }
+    if (offsets_of(shape, shape).size() > 60'000) shape.back() = 4;
+    const DType type =
+        pick({DType::u8, DType::bf16, DType::bf16, DType::f32, DType::c64, DType::c128});
+    const Strides strides = pick({Strides::row_major, Strides::row_major, Strides::any});
+    const auto tensor = [&](bool is_input) {
+      return shuffled(*this, shape, [&](const Dims& stored) {
+        return array(type, stored, layout(strides, is_input), Fill::wide);
+      });
+    };
+    const Array from = tensor(true), to = tensor(false);
+    Mirror gpu(target().platform, target().device);
+    Copy copy{static_cast<const std::byte*>(gpu.upload(from).data),
+              static_cast<std::byte*>(const_cast<void*>(gpu.upload(to).data)),
+              type,
+              {}};
+    for (int axis = 0; axis < shape.size(); ++axis)
+      copy.axes.push_back({shape[axis], from.strides[axis], to.strides[axis]});
+    in_boxes += gpu::plan_permute(copy, target().facts()) ? 1 : 0;
+    backend().copy(copy, target().device, nullptr);
+    gpu.download();
+    ASSERT_EQ(to.bits(), from.bits()) << shape << " from " << from.strides << " to " << to.strides;
+  }
+  EXPECT_GT(in_boxes, count / 2);
 }
 
 TEST_P(EveryCpuIsa, ContractionsOverManyBoxes) {

@@ -20,7 +20,7 @@ class OnNativeRoute : public OnTarget {
     const bool grouped = encodings.groups >= 0;
     for (int i = 0; i < count; ++i) {
       encodings.input = inputs.begin()[i % inputs.size()];
-      Sizes sizes{pick({1, 7, 16, 40, 70, 300}), pick({6, 64, 200, 256, 330}),
+      Sizes sizes{pick({1, 7, 16, 30, 40, 70, 150, 250, 300}), pick({6, 64, 200, 256, 330}),
                   pick({40, 64, 136, 333, 1160})};
       if (sizes.m * sizes.n * sizes.k > 30'000'000) sizes.k = 264;
       if (grouped) {
@@ -80,7 +80,7 @@ TEST_P(OnNativeRoute, LayersOfHalves) {
 
 TEST_P(OnNativeRoute, QuantisedWeights) {
   sweep(150, {.packs = true}, {DType::bf16, DType::bf16, DType::f16});
-  expect_plans({"int4.*x16", "int4.*x256", "int8.*x16", "int8.*x192", "int4.*in pairs",
+  expect_plans({"int4.*x16", "int[48].*x256", "int8.*x16", "int8.*x192", "int4.*in pairs",
                 "int4.*layer.*within a cluster", "int4.*lean", "int8.*lean.*within a cluster",
                 "int8.*last wave", "int4.*second pass"});
 }

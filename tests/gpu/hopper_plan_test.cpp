@@ -205,7 +205,6 @@ TEST(HopperPlan, EveryLayerPlanFitsTheChip) {
     const HopperArguments& x = hopper(plan);
     ASSERT_NE(x.tile.source, Source::none) << describe(p);
     ASSERT_GE(x.stages, 3) << describe(p);
-    ASSERT_LE(x.load_bytes, x.stage_bytes) << describe(p);
     ASSERT_LE((x.shared_bytes + 1024) * x.tile.resident, h100.shared_bytes + 1024) << describe(p);
     ASSERT_GT(x.blocks, 0) << describe(p);
     ASSERT_EQ(x.blocks % (x.tile.cluster * x.tile.depth), 0) << describe(p);

@@ -13,6 +13,7 @@ Kernel kernel_for(const SmallArguments& args);
 Kernel kernel_for(const SkinnyArguments& args);
 Kernel kernel_for(const MmaArguments& args);
 Kernel kernel_for(const CopyArguments& args);
+Kernel kernel_for(const PermuteArguments& args);
 Kernel kernel_for(const RepackArguments& args);
 Kernel kernel_for(const TotalArguments& args);
 Kernel kernel_for(const StoreArguments& args);

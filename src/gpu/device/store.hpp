@@ -43,9 +43,10 @@ class Store {
   /// Whether A and B count. If they do not, the kernel must leave the sums at zero.
   [[nodiscard]] MATLOOM_DEVICE bool reads_inputs() const { return !is_zero(alpha_); }
   [[nodiscard]] MATLOOM_DEVICE bool reads_c() const { return !is_zero(beta_); }
-  /// Whether `apply` would change nothing.
-  [[nodiscard]] MATLOOM_DEVICE bool keeps_sums() const requires std::is_floating_point_v<T> {
-    return alpha_ == 1 && !reads_c();
+
+  /// The first step of `apply`, for a kernel that takes no beta and has read the inputs regardless.
+  [[nodiscard]] MATLOOM_INLINE T times_alpha(T sum) const {
+    return reads_inputs() ? alpha_ * sum : T{};
   }
 
   /// Turns sums into the values that C is to get, which are yet to be rounded.

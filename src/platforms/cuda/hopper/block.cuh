@@ -77,8 +77,10 @@ __global__ void __launch_bounds__(S::most_groups* group_threads + S::loader_thre
   // `uniform` lets the compiler keep wgmma's descriptors in registers that the whole warp shares.
   const int warp = uniform(static_cast<int>(subgroup_id()));
   if (warp == warps && is_elected()) {
-    prefetch_map(launch.a);
-    prefetch_map(launch.b);
+    prefetch_map(launch.a[0]);
+    prefetch_map(launch.b[0]);
+    if (args.a.edge_rows != 0) prefetch_map(launch.a[1]);
+    if (args.b.edge_rows != 0) prefetch_map(launch.b[1]);
     if (args.c.element_bytes != 0) prefetch_map(launch.c);
   }
   if (warp == 0 && is_elected()) {

@@ -39,10 +39,15 @@ __device__ __forceinline__ std::uint32_t multiply_add_pairs(std::uint32_t x, std
   return result;
 }
 
+/// Makes the compiler keep a value that it would otherwise work out again in each turn of a loop.
+__device__ __forceinline__ int kept(int value) {
+  return __shfl_sync(~0U, value, static_cast<int>(lane_id()));
+}
+
 /// The first of a lane's bytes in a word.
 template <int Bits>
 __device__ __forceinline__ std::uint32_t own_byte() {
-  return Bits == 4 ? lane_id() % 4 : lane_id() % 2 * 2;
+  return kept(Bits == 4 ? warp_lane() % 4 : warp_lane() % 2 * 2);
 }
 
 /// In pairs, for scales and offsets that are `Half` too. bf16 has too few digits to do so for

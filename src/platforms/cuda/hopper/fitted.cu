@@ -23,7 +23,8 @@ __device__ __forceinline__ void finish(const HopperArguments& args, const Operan
   if (!complete<2 * Sums <= max_deep_cols>(args, operands, tile, strip, sums)) return;
   std::uint32_t pairs[Sums / 2];
   args.op < Wgmma::bf16_kk ? round_to_pairs<f16>(sums, pairs) : round_to_pairs<bf16>(sums, pairs);
-  output.store(tile, tile.top + strip * slot_rows, operands.c, pairs);
+  output.store(tile, tile.top + strip * slot_rows, {args.problem.m, args.problem.n}, operands.c,
+               pairs);
 }
 
 template <int Cols, int Layers>

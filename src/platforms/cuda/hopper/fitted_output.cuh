@@ -17,15 +17,16 @@ class FittedOutput {
 
   [[nodiscard]] __device__ int warp() const { return warp_; }
 
-  /// `pairs` are the sums of the 16 rows from `top` on, rounded to halves.
+  /// `pairs` are the sums of the 16 rows from `top` on, rounded to halves. Nothing is stored
+  /// from the row and the column `end` on.
   template <int Pairs>
-  __device__ __forceinline__ void store(const Tile& tile, int top, void* c,
+  __device__ __forceinline__ void store(const Tile& tile, int top, Cell end, void* c,
                                         const std::uint32_t (&pairs)[Pairs]) const {
     constexpr int cols = 4 * Pairs;
     const bool exchanged = args_.tile.exchanged;
     const Strides strides = args_.problem.c.strides;
-    const int height = min(static_cast<int>(args_.problem.m) - top, slot_rows);
-    const int width = min(static_cast<int>(args_.problem.n) - tile.left, cols);
+    const int height = min(static_cast<int>(end.row) - top, slot_rows);
+    const int width = min(static_cast<int>(end.col) - tile.left, cols);
     Piece to{
         static_cast<std::uint16_t*>(c) + tile.c_plane + top * strides.row + tile.left * strides.col,
         exchanged ? strides.col : strides.row, exchanged ? width : height,
@@ -35,6 +36,7 @@ class FittedOutput {
         exchanged ? 2 * (lane / 16 * 8 + lane % 8) + lane / 8 % 2 : 4 * (lane % 16) + lane / 16;
 #pragma unroll
     for (int first = 0; first < cols; first += piece_cols) {
+      if (first > 0 && first >= width) break;
 #pragma unroll
       for (int j = 0; j < 2 && first + j * fitted_step < cols; ++j) {
         const int at = first / 4 + 4 * j;

@@ -11,8 +11,8 @@
 namespace matloom::gpu::cuda {
 
 struct HopperLaunch {
-  CUtensorMap a;
-  CUtensorMap b;
+  CUtensorMap a[2];  ///< the second is for the edge; see `Mapping::edge_rows`
+  CUtensorMap b[2];
   CUtensorMap c;  ///< of C, if TMA stores it; or of the scales of quantised weights
   bool plain;     ///< whether the plain kernel serves
   HopperArguments args;

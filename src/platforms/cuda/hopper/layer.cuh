@@ -24,7 +24,8 @@ class PostedTiles {
   unsigned taken_ = 0;
 };
 
-/// `Sum::sum(args, operands, tile, steps, reader, warp, layers...)` multiplies a tile's stages.
+/// `Sum::sum(args, operands, tile, steps, reader, warp, slot, layers...)` multiplies a tile's
+/// stages.
 template <class Sum, Source From, int Cols, int Groups, int Layers = 1>
 struct LayerShape : Shape<Cols, false, false, Groups, Layers> {
   static constexpr bool is_layer = true;
@@ -58,23 +59,26 @@ struct LayerShape : Shape<Cols, false, false, Groups, Layers> {
                                                   const Operands& operands, PostedTiles& posted,
                                                   RingReader& reader, std::byte* slots, int warp) {
     const HopperArguments& args = launch.args;
+    std::byte* const slot = slots + warp * Output::warp_bytes;
     while (true) {
       reader.acquire();
       const LayerTile& tile = posted.next(reader.ring);
       const int steps = uniform(tile.steps);
       if (steps < 0) return;
-      Output(args, operands, tile, slots, warp).prepare();
+      Output(launch, operands, tile, slot, warp).prepare();
       Words sums = {}, lower = {};
       pin(sums);
       if (steps == 0) {
         reader.release(reader.ring.empty());
         reader.ring.advance();
+#pragma unroll
+        for (int i = 0; i < Cols / 2; ++i) sums[i] = lower[i] = tile.spoilt ? ~0U : 0;  // NaN
       } else if constexpr (Layers == 1) {
-        Sum::sum(args, operands, tile, steps, reader, warp, sums);
+        Sum::sum(args, operands, tile, steps, reader, warp, slot, sums);
       } else {
-        Sum::sum(args, operands, tile, steps, reader, warp, sums, lower);
+        Sum::sum(args, operands, tile, steps, reader, warp, slot, sums, lower);
       }
-      const Output output(args, operands, tile, slots, warp);
+      const Output output(launch, operands, tile, slot, warp);
       if (tile.piece <= 0) output.load_columns();
 #pragma unroll 1
       for (int layer = 0; layer < Layers; ++layer) {

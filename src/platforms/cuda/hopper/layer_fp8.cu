@@ -6,87 +6,119 @@
 namespace matloom::gpu::cuda {
 namespace {
 
-/// A thread's scales for some lines, stage by stage. They are 1 if they do not change along K.
-template <int Count>
+/// Brings a warp's scales that change along K into its slot, several stages ahead. Each lane
+/// fetches that of one row, and the first lanes also that of a section of the columns.
 class StageScales {
  public:
-  template <class LineOf>
-  __device__ StageScales(const LayerArguments& layer, const LineValues& x, const void* values,
-                         const Tile& tile, LineOf line_of)
-      : step_(x.k_stride) {
-    const LineReader lines(layer, x, values, tile.item);
+  struct Stage {
+    float rows[32];
+    float sections[32];
+  };
+
+  __device__ StageScales(const LayerArguments& layer, const Operands& operands, const Tile& tile,
+                         int row, int col, std::byte* slot)
+      : layer_(layer),
+        stages_(reinterpret_cast<Stage*>(slot)),
+        row_(first_of(layer.scale_a, operands.scale_a, tile, row)),
+        col_(first_of(layer.scale_b, operands.scale_b, tile, col)) {
 #pragma unroll
-    for (int i = 0; i < Count; ++i) {
-      from_[i] = reinterpret_cast<const float*>(lines.address(line_of(i))) +
-                 tile.first_k / box_row_bytes * step_;
-      ahead_[i] = step_ != 0 ? __ldg(from_[i]) : 1;
-    }
+    for (int i = 0; i < depth; ++i) stages_[i].rows[lane_id()] = stages_[i].sections[lane_id()] = 1;
+    __syncwarp();
+#pragma unroll 1
+    for (int i = 0; varies() && i < depth - 1; ++i) fetch(i, tile.steps);
   }
 
-  /// Gives the current stage's, and starts to load the next one's if there are `more`.
-  __device__ __forceinline__ void take(float (&scales)[Count], bool more) {
-#pragma unroll
-    for (int i = 0; i < Count; ++i) {
-      scales[i] = ahead_[i];
-      from_[i] += step_;
-      if (step_ != 0 && more) ahead_[i] = __ldg(from_[i]);
+  /// For each step in turn.
+  __device__ __forceinline__ const Stage& take(int step, int steps) {
+    if (varies()) {
+      wait_for_copy_groups<depth - 2>();
+      __syncwarp();
+      fetch(step + depth - 1, steps);
     }
+    return stages_[step % depth];
   }
 
  private:
-  const float* from_[Count];
-  float ahead_[Count];
-  const Index& step_;
+  static constexpr unsigned depth = fitted_slot_bytes / sizeof(Stage);
+
+  [[nodiscard]] __device__ bool varies() const {
+    return (layer_.scale_a.k_stride | layer_.scale_b.k_stride) != 0;
+  }
+
+  [[nodiscard]] __device__ const float* first_of(const LineValues& x, const ScaleOperand& scale,
+                                                 const Tile& tile, int line) const {
+    const LineReader lines(layer_, x, scale.values, tile.item);
+    return reinterpret_cast<const float*>(lines.address(line)) +
+           tile.first_k / box_row_bytes * x.k_stride;
+  }
+
+  __device__ __forceinline__ void fetch(int step, int steps) {
+    Stage& to = stages_[step % depth];
+    if (step < steps && layer_.scale_a.k_stride != 0)
+      copy_async<Cache::l1>(to.rows + lane_id(), row_);
+    if (step < steps && layer_.scale_b.k_stride != 0)
+      copy_async<Cache::l1>(to.sections + lane_id(), col_);
+    close_copy_group();
+    row_ += layer_.scale_a.k_stride;
+    col_ += layer_.scale_b.k_stride;
+  }
+
+  const LayerArguments& layer_;
+  Stage* stages_;
+  const float* row_;
+  const float* col_;
 };
 
 struct SumFp8 {
   template <int Sums, class... Lower>
   static __device__ __forceinline__ void sum(const HopperArguments& args, const Operands& operands,
                                              const LayerTile& tile, int steps, RingReader& reader,
-                                             int warp, std::uint32_t (&sums)[Sums],
+                                             int warp, std::byte* slot, std::uint32_t (&sums)[Sums],
                                              Lower&... lower) {
     // No section of the columns crosses the edge of a block of scales, or of a gate's half.
     constexpr int sections = Sums > 64 ? Sums / 32 : 2;
-    constexpr int rows = 2 * (1 + sizeof...(Lower));
-    const LayerArguments& layer = args.layer;
-    StageScales<rows> of_rows(layer, layer.scale_a, operands.scale_a.values, tile, [&](int i) {
-      const int row = i / 2 * 2 * box_lines + warp * slot_rows + i % 2 * 8;
-      return min(tile.top + row + warp_lane() / 4, tile.row_end - 1);
-    });
-    StageScales<sections> of_cols(layer, layer.scale_b, operands.scale_b.values, tile, [&](int i) {
-      return product_column<2 * Sums>(args, tile.left, i * 2 * Sums / sections);
-    });
+    constexpr int layers = 1 + sizeof...(Lower);
+    const int lane = warp_lane();
+    const int row = tile.top + (warp + lane / slot_rows % layers * 2 * group_warps) * slot_rows +
+                    lane % slot_rows;
+    const int col =
+        product_column<2 * Sums>(args, tile.left, lane % sections * 2 * Sums / sections);
+    StageScales ahead(args.layer, operands, tile, min(row, tile.row_end - 1), col, slot);
     std::uint32_t part[Sums] = {};
     pin(part);
     with_instruction<Wgmma::e5m2_e5m2, Wgmma::e4m3_e4m3>(args.op, [&](auto op) {
       __builtin_assume(steps > 0);
 #pragma unroll 1
       for (int step = 0; step < steps; ++step) {
-        float row_scales[rows], col_scales[sections];
-        of_rows.take(row_scales, step + 1 < steps);
-        of_cols.take(col_scales, step + 1 < steps);
         reader.acquire();
-        int row = 0;
+        const StageScales::Stage* given = nullptr;
+        int layer = 0;
         const auto add = [&](std::uint32_t(&total)[Sums]) {
           begin_products();
-          reader.multiply<decltype(op)::value>(part, false, row * box_bytes);
+          reader.multiply<decltype(op)::value>(part, false, 2 * layer * box_bytes);
           commit_products();
+          if (layer == 0) given = &ahead.take(step, steps);
+          float scales[2][sections];
+#pragma unroll
+          for (int i = 0; i < 2 * sections; ++i)
+            scales[i % 2][i / 2] =
+                given->rows[layer * slot_rows + i % 2 * 8 + lane / 4] * given->sections[i / 2];
           wait_for_products<0>();
+          if (++layer == layers) reader.release(reader.ring.empty());
           pin(part);
-          if (row + 2 == rows) reader.release(reader.ring.empty());
 #pragma unroll
           for (int i = 0; i < Sums; ++i) {
-            const float scale = row_scales[row + i / 2 % 2] * col_scales[i / (Sums / sections)];
+            const float scale = scales[i / 2 % 2][i / (Sums / sections)];
             total[i] = as_word(fmaf(scale, __uint_as_float(part[i]), __uint_as_float(total[i])));
           }
           pin(total);
-          row += 2;
         };
         add(sums);
         (add(lower), ...);
         reader.ring.advance();
       }
     });
+    __syncwarp();  // the slot is then free
   }
 };
 

@@ -1,12 +1,11 @@
-// A layer kernel's sums leave in squares of 16 by 16. Each passes through shared memory, from where
-// a lane takes eight neighbours of a row of C, applies the epilogue and stores them. One loop
-// serves all squares, so the activations are in the code only once.
+// A layer kernel's epilogue. It works on the sums where they lie in the registers, and they then
+// leave as a fitted kernel's do. f32 results and those of quantised weights are stored directly,
+// since a store then fills whole sectors.
 #pragma once
 
 #include "gpu/device/activate.hpp"
+#include "platforms/cuda/hopper/fitted_output.cuh"
 #include "platforms/cuda/hopper/layer_schedule.cuh"
-#include "platforms/cuda/hopper/slots.cuh"
-#include "platforms/cuda/ptx/shared.cuh"
 
 namespace matloom::gpu::cuda {
 
@@ -61,30 +60,33 @@ class LineReader {
 /// with a gate has gates and then their factors.
 template <int Cols>
 __device__ __forceinline__ int product_column(const HopperArguments& args, int first, int place) {
-  const auto cols = static_cast<int>(args.tile.exchanged ? args.problem.m : args.problem.n);
+  const auto cols = static_cast<int>(args.problem.n);
   const bool factor = args.layer.activation == Activation::swiglu && place >= Cols / 2;
   return min(first + place - (factor ? Cols / 2 : 0), cols - 1) + (factor ? cols : 0);
 }
 
-/// With quantised weights, a thread's two rows of a tile are neighbours.
+/// Sum `4 * g + 2 * h + e` of a lane is in its row `h` of the tile, and in column `8 * g + e` from
+/// its first. With quantised weights the two rows are neighbours, and otherwise 8 apart.
 template <int Cols, Source From>
 class LayerOutput {
-  static constexpr int squares = Cols / square_side;
-  static constexpr int run = 8;  ///< the elements that a lane has of a square
+  static constexpr int count = Cols / 2;
+  static constexpr int row_step = From == Source::quantised ? 1 : 8;
   static constexpr bool scaled = From == Source::fp8;
-  using Words = std::uint32_t[Cols / 2];
+  using Words = std::uint32_t[count];
+  using Values = float[count];
 
  public:
   static constexpr int warp_bytes = layer_slot_bytes(Cols);
 
-  /// `slots` are the whole block's. The compiler is not told the lane, since it would then work out
+  /// The compiler is not told the lane, since it would then work out
   /// addresses ahead of the products, and keep them in registers.
-  __device__ LayerOutput(const HopperArguments& args, const Operands& operands,
-                         const LayerTile& tile, std::byte* slots, int warp)
-      : args_(args),
+  __device__ LayerOutput(const HopperLaunch& launch, const Operands& operands,
+                         const LayerTile& tile, std::byte* slot, int warp)
+      : launch_(launch),
+        args_(launch.args),
         operands_(operands),
         tile_(tile),
-        slot_(slots + warp * warp_bytes),
+        slot_(slot),
         warp_(warp) {
     asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane_));
     __builtin_assume(lane_ >= 0 && lane_ < 32);
@@ -92,246 +94,230 @@ class LayerOutput {
 
   /// Asks L2 for the bias and the scales.
   __device__ void prepare() const {
-    const LayerArguments& layer = args_.layer;
-    const int col = column(lane_ * width() / 32);
-    if (operands_.bias != nullptr)
-      prefetch_to_l2(LineReader(layer, layer.bias, operands_.bias, tile_.item).address(col));
-    if (scaled && operands_.scale_b.values != nullptr)
-      prefetch_to_l2(
-          LineReader(layer, layer.scale_b, operands_.scale_b.values, tile_.item).address(col));
+    const int col = exchanged() ? own_column(warp_, 0) : column(lane_ * Cols / 32);
+    if (operands_.bias != nullptr) prefetch_to_l2(biases().address(col));
+    if (scaled && operands_.scale_b.values != nullptr) prefetch_to_l2(column_scales().address(col));
     if (scaled && operands_.scale_a.values != nullptr) {
-      const int row = tile_.top + (warp_ + lane_ / slot_rows * 2 * group_warps) * slot_rows;
-      prefetch_to_l2(LineReader(layer, layer.scale_a, operands_.scale_a.values, tile_.item)
-                         .address(min(row + lane_ % slot_rows, tile_.row_end - 1)));
+      const int strip = warp_ + lane_ / 2 % 2 * 2 * group_warps;
+      prefetch_to_l2(row_scales().address(min(own_row(strip, lane_ % 2), tile_.row_end - 1)));
     }
   }
 
-  /// Fetches them, once for all of the warp's strips.
+  /// Brings those of the tile's columns into the warp's slot, once for all of its strips.
   __device__ __forceinline__ void load_columns() const {
-    const LayerArguments& layer = args_.layer;
+    if (exchanged()) return;
     const auto load = [&](float* to, const LineReader& from) {
-      constexpr int most = From == Source::quantised ? slot_rows : Cols;
-      float values[(most + 31) / 32];
+      float values[(Cols + 31) / 32];
 #pragma unroll
-      for (int i = 0; 32 * i < most; ++i) values[i] = from.read(column(32 * i + lane_));
+      for (int i = 0; 32 * i < Cols; ++i) values[i] = from.read(column(32 * i + lane_));
 #pragma unroll
-      for (int i = 0; 32 * i < most; ++i) {
+      for (int i = 0; 32 * i < Cols; ++i) {
         if (32 * i + lane_ < Cols) to[32 * i + lane_] = values[i];
       }
     };
-    __syncwarp();
-    if (operands_.bias != nullptr)
-      load(biases(), LineReader(layer, layer.bias, operands_.bias, tile_.item));
-    if (is_last_step(operands_.scale_b, layer.scale_b))
-      load(scales(), LineReader(layer, layer.scale_b, operands_.scale_b.values, tile_.item));
+    if (operands_.bias != nullptr) load(in_slot(0), biases());
+    if (is_last_step(operands_.scale_b, args_.layer.scale_b)) load(in_slot(1), column_scales());
     __syncwarp();
   }
 
   /// `strip` counts the tile's rows in sixteens.
   __device__ __forceinline__ void store(int strip, const Words& sums) const {
-    const int top = tile_.top + strip * slot_rows;
-    const int results = has_gate() ? squares / 2 : squares;
-    const Store<float> store(args_.problem.c, operands_.factors, true);
-    const float row_scale = scale_of_row(top + lane_ / 2);
-#pragma unroll 1
-    for (int i = 0; i < results; ++i) {
-      const int along = tile_.left + i * square_side;
-      const Cell corner = exchanged() ? Cell{along, top} : Cell{top, along};
-      if (corner.row >= tile_.row_end || corner.col >= cols()) break;
-      const Run to = run_of(corner);
-      float values[run];
-#pragma unroll 1
-      for (int square = i; square < squares; square += results) {
-        float x[run];
-        take(square, sums, x);
-        finish(store, to, (exchanged() ? 0 : square * square_side), row_scale, x);
-        if (square == i) activate<WithoutBranches>(args_.layer.activation, x);
+    if (tile_.top + strip * slot_rows >= bottom()) return;
+    Values x;
 #pragma unroll
-        for (int j = 0; j < run; ++j) values[j] = square == i ? x[j] : values[j] * x[j];
-      }
-      if (tile_.steps == 0) {
-#pragma unroll
-        for (float& x : values) x = __uint_as_float(tile_.spoilt ? ~0U : 0);
-      }
-      write(operands_.c, to, values);
+    for (int i = 0; i < count; ++i) x[i] = __uint_as_float(sums[i]);
+    if (tile_.steps != 0) {
+      scale(strip, x);
+      if (operands_.bias != nullptr) add_bias(strip, x);
+      if (args_.layer.activation != Activation::none) activate_all(x);
     }
+    args_.problem.c.type == DType::f32 ? write_words(strip, x) : write_halves(strip, x);
   }
 
  private:
-  /// A lane's elements of C.
-  struct Run {
-    Cell first;
-    Index at;
-    Index step;
-    int count;
-  };
+  /// The values that are activated side by side.
+  static constexpr int run = 8;
 
   [[nodiscard]] __device__ bool exchanged() const {
     return From == Source::quantised || (From == Source::halves && args_.tile.exchanged);
   }
   [[nodiscard]] __device__ bool has_gate() const {
-    return From != Source::quantised && args_.layer.activation == Activation::swiglu;
+    return From != Source::quantised && Cols % 32 == 0 &&
+           args_.layer.activation == Activation::swiglu;
   }
-  [[nodiscard]] __device__ int cols() const {
-    return static_cast<int>(exchanged() ? args_.problem.m : args_.problem.n);
+
+  /// Where the tile's rows and its columns of results end.
+  [[nodiscard]] __device__ int bottom() const {
+    return exchanged() ? static_cast<int>(args_.problem.m) : tile_.row_end;
+  }
+  [[nodiscard]] __device__ int right() const {
+    return exchanged() ? tile_.row_end
+                       : min(static_cast<int>(args_.problem.n), tile_.left + args_.col_step);
+  }
+
+  [[nodiscard]] __device__ int own_row(int strip, int h) const {
+    return tile_.top + strip * slot_rows + lane_ / 4 * (row_step == 1 ? 2 : 1) + h * row_step;
+  }
+  /// The product's column for such a row of an exchanged tile, and for a column of any other.
+  [[nodiscard]] __device__ int own_column(int strip, int h) const {
+    return min(own_row(strip, h), bottom() - 1);
   }
   [[nodiscard]] __device__ int column(int place) const {
-    return product_column<Cols>(args_, exchanged() ? tile_.top + warp_ * slot_rows : tile_.left,
-                                place);
+    return product_column<Cols>(args_, tile_.left, place);
   }
-  /// The columns of the product that the warp has.
-  [[nodiscard]] __device__ int width() const { return exchanged() ? slot_rows : Cols; }
-  [[nodiscard]] __device__ float* biases() const {
-    return reinterpret_cast<float*>(slot_ + square_bytes);
+
+  [[nodiscard]] __device__ LineReader biases() const {
+    return {args_.layer, args_.layer.bias, operands_.bias, tile_.item};
   }
-  [[nodiscard]] __device__ float* scales() const { return biases() + Cols; }
+  [[nodiscard]] __device__ LineReader row_scales() const {
+    return {args_.layer, args_.layer.scale_a, operands_.scale_a.values, tile_.item};
+  }
+  [[nodiscard]] __device__ LineReader column_scales() const {
+    return {args_.layer, args_.layer.scale_b, operands_.scale_b.values, tile_.item};
+  }
+  /// The columns' biases, or their scales.
+  [[nodiscard]] __device__ float* in_slot(int which) const {
+    return reinterpret_cast<float*>(slot_ + fitted_slot_bytes) + which * Cols;
+  }
 
   /// Whether a scale has values that are applied here, and not to each stage.
   static __device__ bool is_last_step(const ScaleOperand& scale, const LineValues& x) {
     return scaled && scale.values != nullptr && x.k_stride == 0;
   }
 
-  [[nodiscard]] __device__ float scale_of_row(int row) const {
-    const LayerArguments& layer = args_.layer;
-    if (!is_last_step(operands_.scale_a, layer.scale_a)) return operands_.scale_a.number;
-    return LineReader(layer, layer.scale_a, operands_.scale_a.values, tile_.item)
-        .read(min(row, tile_.row_end - 1));
+  /// Calls `change(value, x)` with the `x` of each value's column.
+  template <class Change>
+  __device__ __forceinline__ void with_columns(const float* from, Values& values,
+                                               Change change) const {
+#pragma unroll
+    for (int i = 0; i < count; i += 4) {
+      const auto pair = reinterpret_cast<const Pack<float, 2>*>(from)[i + lane_ % 4];
+#pragma unroll
+      for (int j = 0; j < 4; ++j) change(values[i + j], pair.at[j % 2]);
+    }
   }
 
-  [[nodiscard]] __device__ Run run_of(Cell corner) const {
-    const Strides given = args_.problem.c.strides;
-    const Strides strides = exchanged() ? Strides{given.col, given.row} : given;
-    const auto row = static_cast<int>(corner.row) + lane_ / 2;
-    const auto col = static_cast<int>(corner.col) + lane_ % 2 * run;
-    return {{row, col},
-            tile_.c_plane + row * strides.row + col * strides.col,
-            strides.col,
-            row < tile_.row_end ? min(cols() - col, run) : 0};
+  __device__ __forceinline__ void scale(int strip, Values& x) const {
+    if constexpr (scaled) {
+      const ScaleOperand &a = operands_.scale_a, &b = operands_.scale_b;
+      const bool by_rows = is_last_step(a, args_.layer.scale_a);
+      float rows[2];
+#pragma unroll
+      for (int h = 0; h < 2; ++h)
+        rows[h] = (by_rows ? row_scales().read(min(own_row(strip, h), bottom() - 1)) : a.number) *
+                  b.number;
+      if (is_last_step(b, args_.layer.scale_b))
+        with_columns(in_slot(1), x, [](float& value, float factor) { value *= factor; });
+#pragma unroll
+      for (int i = 0; i < count; ++i) x[i] *= rows[i / 2 % 2];
+    }
+    if (args_.layer.alpha_is_one) return;
+    const Store<float> store(args_.problem.c, operands_.factors, true);
+#pragma unroll
+    for (float& value : x) value = store.times_alpha(value);
   }
 
-  /// A square holds the left halves of its 16 rows of C, and then the right ones.
-  static __device__ int place(int row, int col) {
-    return (col / run * square_side + row) * run * 4 + col % run * 4;
+  __device__ __forceinline__ void add_bias(int strip, Values& x) const {
+    if (!exchanged())
+      return with_columns(in_slot(0), x, [](float& value, float term) { value += term; });
+    const float terms[] = {biases().read(own_column(strip, 0)),
+                           biases().read(own_column(strip, 1))};
+#pragma unroll
+    for (int i = 0; i < count; ++i) x[i] += terms[i / 2 % 2];
   }
-  [[nodiscard]] __device__ int own_place() const { return place(lane_ / 2, lane_ % 2 * run); }
 
-  /// `i` must be a constant.
-  __device__ __forceinline__ void put(SharedAddress square, int i, const Words& sums) const {
-    const int row = lane_ / 4, col = lane_ % 4 * 2;
-    const std::uint32_t* const own = sums + run * i;
-    if constexpr (From == Source::quantised) {
+  /// Registers cannot be indexed by a variable, so this searches for the code of run `i`.
+  template <int First = 0, int Runs = count / run, class Visit>
+  static __device__ __forceinline__ void with_run(int i, Visit visit) {
+    if constexpr (Runs == 1) {
+      visit(First * run);
+    } else if (i < First + Runs / 2) {
+      with_run<First, Runs / 2>(i, visit);
+    } else {
+      with_run<First + Runs / 2, Runs - Runs / 2>(i, visit);
+    }
+  }
+
+  /// In a loop, so that each activation is in the code only once.
+  __device__ __forceinline__ void activate_all(Values& x) const {
+#pragma unroll 1
+    for (int i = 0; i < (has_gate() ? count / 2 : count) / run; ++i) {
+      float some[run];
+      with_run(i, [&](int first) {
+#pragma unroll
+        for (int j = 0; j < run; ++j)
+          asm volatile("mov.b32 %0, %1;" : "=f"(some[j]) : "f"(x[first + j]));
+      });
+      activate<WithoutBranches>(args_.layer.activation, some);
+      with_run(i, [&](int first) {
+#pragma unroll
+        for (int j = 0; j < run; ++j)
+          asm volatile("mov.b32 %0, %1;" : "=f"(x[first + j]) : "f"(some[j]));
+      });
+    }
+    if (!has_gate()) return;
+#pragma unroll
+    for (int i = 0; i < count / 2; ++i) x[i] *= x[count / 2 + i];
+  }
+
+  /// Stores `value_of(i)` at the place of each sum in a C of `Element`, but not for those whose
+  /// number has the bit `Skipped`.
+  template <class Element, int Skipped, class ValueOf>
+  __device__ __forceinline__ void write_directly(int strip, ValueOf value_of) const {
+    const Strides strides = args_.problem.c.strides;
+    const int row = own_row(strip, 0), col = tile_.left + lane_ % 4 * 2;
+    const int cols[] = {row < bottom() ? right() - col : 0,
+                        row + row_step < bottom() ? right() - col : 0};
+    Element* to =
+        static_cast<Element*>(operands_.c) + tile_.c_plane + row * strides.row + col * strides.col;
+#pragma unroll
+    for (int g = 0; g < count / 4; ++g, to += 8 * strides.col) {
 #pragma unroll
       for (int j = 0; j < 4; ++j) {
-        const int at = j / 2 * 4 + j % 2;
-        store_shared(square + place(col, 2 * row) + place(j / 2 * 8 + j % 2, 0), own[at],
-                     own[at + 2]);
+        if ((j & Skipped) != 0) continue;
+        auto value = value_of(4 * g + j);
+        store_if(8 * g + j % 2 < cols[j / 2],
+                 reinterpret_cast<decltype(value)*>(to + j / 2 * row_step * strides.row +
+                                                    j % 2 * strides.col),
+                 value);
       }
-    } else if (exchanged()) {
-#pragma unroll
-      for (int j = 0; j < run; ++j)
-        store_shared(square + place(col, row) + place(j / 4 * 8 + j % 2, j / 2 % 2 * 8), own[j]);
-    } else {
-#pragma unroll
-      for (int j = 0; j < run; j += 2)
-        store_shared(square + place(row, col) + place(j / 2 % 2 * 8, j / 4 * 8), own[j],
-                     own[j + 1]);
     }
   }
 
-  /// Registers cannot be indexed by a variable, so this searches for the code of square `i`.
-  template <int First = 0, int Count = squares>
-  __device__ __forceinline__ void show(int i, const Words& sums) const {
-    if constexpr (Count == 1) {
-      put(shared_address(slot_), First, sums);
-    } else if (i < First + Count / 2) {
-      show<First, Count / 2>(i, sums);
-    } else {
-      show<First + Count / 2, Count - Count / 2>(i, sums);
+  /// From a sum to its neighbour in a row of C, where a lane has both.
+  static constexpr int neighbour = From == Source::quantised ? 2 : 1;
+
+  __device__ __forceinline__ void write_words(int strip, const Values& x) const {
+    if (args_.stores_plainly && (From == Source::quantised || !exchanged())) {
+      return write_directly<float, neighbour>(strip, [&](int i) {
+        return Pack<float, 2>{x[i], x[i + neighbour]};
+      });
     }
+    write_directly<float, 0>(strip, [&](int i) { return x[i]; });
   }
 
-  static __device__ __forceinline__ void read_run(const void* from, float (&x)[run]) {
-    unpack(static_cast<const Pack<float, 4>*>(from)[0], x);
-    unpack(static_cast<const Pack<float, 4>*>(from)[1], x + 4);
-  }
-
-  __device__ __forceinline__ void take(int i, const Words& sums, float (&x)[run]) const {
-    show(i, sums);
-    __syncwarp();
-    read_run(slot_ + own_place(), x);
-    __syncwarp();
-  }
-
-  /// All but the activation. `first` is the square's place among the warp's columns.
-  __device__ __forceinline__ void finish(const Store<float>& store, const Run& to, int first,
-                                         float row_scale, float (&x)[run]) const {
-    const int own = first + lane_ % 2 * run;
-    if constexpr (scaled) {
-      float factors[run];
+  __device__ __forceinline__ void write_halves(int strip, const Values& x) const {
+    std::uint32_t pairs[count / 2];
+    const auto round = [&](auto half) {
 #pragma unroll
-      for (float& factor : factors) factor = operands_.scale_b.number;
-      if (is_last_step(operands_.scale_b, args_.layer.scale_b)) read_run(scales() + own, factors);
-#pragma unroll
-      for (int j = 0; j < run; ++j) x[j] = x[j] * row_scale * factors[j];
-    }
-    if (!store.keeps_sums()) {
-      if (!store.reads_inputs()) {
-#pragma unroll
-        for (float& sum : x) sum = 0;
+      for (int i = 0; i < count / 2; ++i) {
+        const int first = neighbour == 1 ? 2 * i : i / 2 * 4 + i % 2;
+        pairs[i] = round_pair<decltype(half)>(as_word(x[first]), as_word(x[first + neighbour]));
       }
-      store.apply<float>(
-          x,
-          [&](int j) {
-            return Cell{to.first.row, to.first.col + j};
-          },
-          [&](float(&old)[run], int) {
-            const DType type = args_.problem.c.type;
-            const int size = type == DType::f32 ? 4 : 2;
-            const char* from =
-                static_cast<const char*>(operands_.c) + (to.count > 0 ? to.at * size : 0);
-#pragma unroll
-            for (int j = 0; j < run; ++j, from += j < to.count ? to.step * size : 0)
-              old[j] = load_real(from, type);
-          });
-    }
-    if (operands_.bias == nullptr) return;
-    float terms[run];
-    read_run(biases() + own, terms);
-#pragma unroll
-    for (int j = 0; j < run; ++j) x[j] += terms[j];
-  }
-
-  template <class Element>
-  __device__ __forceinline__ void write_as(
-      void* c, const Run& to, const Pack<Element, chunk_bytes / sizeof(Element)>* chunks) const {
-    constexpr int size = chunk_bytes / sizeof(Element);
-    Element* const first = static_cast<Element*>(c) + to.at;
-    if (args_.stores_plainly && to.count == run) {
-#pragma unroll
-      for (int i = 0; i < run / size; ++i)
-        reinterpret_cast<Chunk*>(first)[i] = detail::bit_cast<Chunk>(chunks[i]);
-    } else if (to.count > 0) {
-#pragma unroll
-      for (int j = 0; j < run; ++j)
-        store_if(j < to.count, first + j * to.step, chunks[j / size].at[j % size]);
+    };
+    args_.problem.c.type == DType::f16 ? round(f16{}) : round(bf16{});
+    if constexpr (From == Source::quantised) {
+      const auto pair_of = [&](int i) { return pairs[i / 4 * 2 + i % 2]; };
+      if (args_.stores_plainly) return write_directly<std::uint16_t, neighbour>(strip, pair_of);
+      write_directly<std::uint16_t, 0>(
+          strip, [&](int i) { return static_cast<std::uint16_t>(pair_of(i) >> (i & 2) * 8); });
+    } else {
+      FittedOutput(launch_, slot_, 0)
+          .store(tile_, tile_.top + strip * slot_rows, {bottom(), right()}, operands_.c, pairs);
     }
   }
 
-  __device__ __forceinline__ void write(void* c, const Run& to, const float (&x)[run]) const {
-    const Store<float> rounding = Store<float>::identity();
-    const DType type = args_.problem.c.type;
-    if (type == DType::f32) {
-      const Pack<float, 4> chunks[] = {rounding.round<float, 4>(x),
-                                       rounding.round<float, 4>(x + 4)};
-      return write_as<float>(c, to, chunks);
-    }
-    using Halves = Pack<std::uint16_t, run>;
-    const Halves chunk = type == DType::f16
-                             ? detail::bit_cast<Halves>(rounding.round<f16, run>(x))
-                             : detail::bit_cast<Halves>(rounding.round<bf16, run>(x));
-    write_as<std::uint16_t>(c, to, &chunk);
-  }
-
+  const HopperLaunch& launch_;
   const HopperArguments& args_;
   const Operands& operands_;
   const LayerTile& tile_;

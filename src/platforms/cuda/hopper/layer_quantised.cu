@@ -1,5 +1,6 @@
 // The layer kernels for quantised weights. They compute C's transpose, so that the weights fill
 // wgmma's 64 rows however few rows C has. Each warp expands one panel of them in its registers.
+#include "gpu/device/engine.hpp"
 #include "platforms/cuda/hopper/expand.cuh"
 #include "platforms/cuda/hopper/layer.cuh"
 
@@ -13,57 +14,112 @@ constexpr int slice_k = 32;
 
 template <int Bits, int Cols>
 class QuantisedFeeds {
+  static constexpr int step = quantised_step(Bits, Cols);
+
  public:
-  __device__ QuantisedFeeds(const HopperArguments& args, const Tile& tile)
-      : tile_(tile),
-        k_(tile.first_k),
-        first_(args.tile.cluster > 1 ? rank_in_cluster() * Cols / 2 : 0) {}
+  __device__ QuantisedFeeds(const HopperLaunch& launch, const Tile& tile)
+      : tile_(tile), k_(tile.first_k) {
+    const HopperArguments& args = launch.args;
+    const bool pair = args.tile.cluster > 1;
+    const int rows[] = {rows_to_load(args.b, tile.left, 0),
+                        pair ? rows_to_load(args.b, tile.left + Cols / 2, 0) : 0};
+    first_ = pair ? rank_in_cluster() * Cols / 2 : 0;
+    rows_ = first_ == 0 ? rows[0] : rows[1];
+    const int factors = args.layer.weights.encoding.has_offsets ? 2 : 1;
+    bytes = (rows[0] + rows[1]) * step * 2 +
+            args.a.box_rows * (args.a.box_words + factors * args.c.box_words) * 4;
+  }
 
   __device__ __forceinline__ void load(const HopperLaunch& launch, const Ring& ring) {
-    constexpr int step = quantised_step(Bits, Cols);
     const QuantisedStage& weights = launch.args.layer.weights;
     const auto load_words = [&](const CUtensorMap& map, int first_word, int to) {
       load_box(ring.stage() + to, map, {first_word, tile_.top / panel_cols, tile_.a_plane},
                ring.full());
     };
-    load_words(launch.a, k_ * Bits / 32 * panel_cols, weights.integers_at);
+    load_words(launch.a[0], k_ * Bits / 32 * panel_cols, weights.integers_at);
     const int passed = divide(k_, weights.group).quotient * panel_cols /
                        (weights.encoding.scales == DType::f32 ? 1 : 2);
     load_words(launch.c, weights.first_scale + passed, weights.scales_at);
     if (weights.encoding.has_offsets)
       load_words(launch.c, weights.first_offset + passed, weights.offsets_at);
+    const CUtensorMap& halves = launch.b[rows_ < launch.args.b.box_rows ? 1 : 0];
 #pragma unroll
     for (int box = 0; box < step / box_lines; ++box, k_ += box_lines) {
       const SharedAddress to = ring.stage() + (box * Cols + first_) * box_row_bytes;
       const Corner at{k_, tile_.left + first_, tile_.b_plane};
-      launch.args.tile.cluster > 1 ? load_box(to, launch.b, at, ring.full(), 0b11)
-                                   : load_box(to, launch.b, at, ring.full());
+      if (rows_ == 0) continue;
+      launch.args.tile.cluster > 1 ? load_box(to, halves, at, ring.full(), 0b11)
+                                   : load_box(to, halves, at, ring.full());
     }
   }
+
+  int bytes;  ///< that a stage receives
 
  private:
   const Tile& tile_;
   int k_;
   int first_;  ///< of the lines of halves that this block loads
+  int rows_;
 };
+
+/// Each multiplies a slice of weights by that half of a box of halves. This one waits only for the
+/// slice before, whose registers are then free.
+template <class Half, int Sums>
+__device__ __forceinline__ void multiply_in_group(std::uint32_t (&sums)[Sums],
+                                                  std::uint32_t (&pairs)[8], SharedAddress box,
+                                                  int half) {
+  pin(pairs);
+  begin_products();
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    wgmma_from_registers<Half>(sums, pairs + 4 * i,
+                               describe_tile(box) + (2 * half + i) * descriptor_step_along_k);
+  }
+  commit_products();
+  wait_for_products<1>();
+}
+
+/// `own_row` is what the lane names for `ldmatrix`, among the first 16 lines and steps of K.
+template <class Half, int Sums>
+__device__ __forceinline__ void multiply_in_warp(std::uint32_t (&sums)[Sums],
+                                                 const std::uint32_t (&pairs)[8], SharedAddress box,
+                                                 int own_row, int half) {
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+#pragma unroll
+    for (int first = 0; first < Sums; first += 8) {
+      std::uint32_t halves[4];
+      FragmentLoads<Engine<Half>, Half, false>::load(halves, false, [&](int) {
+        return shared_pointer(box + (own_row ^ (2 * half + i) * 32) + 2 * first * box_row_bytes);
+      });
+      Engine<Half>::multiply(reinterpret_cast<float(&)[8]>(sums[first]),
+                             reinterpret_cast<const std::uint32_t(&)[4]>(pairs[4 * i]), halves);
+    }
+  }
+}
 
 template <class Expand>
 struct SumQuantised {
   template <int Sums>
   static __device__ __forceinline__ void sum(const HopperArguments& args, const Operands&,
                                              const Tile& tile, int steps, RingReader& reader,
-                                             int warp, std::uint32_t (&sums)[Sums]) {
+                                             int warp, std::byte* /*slot*/,
+                                             std::uint32_t (&sums)[Sums]) {
     constexpr int bits = Expand::bits, step_k = quantised_step(bits, 2 * Sums);
+    constexpr bool by_warps = 2 * Sums <= max_mma_cols;
+    using Half = typename Expand::Result;
     constexpr int slices = step_k / slice_k;
     // A load gives a lane two weights each of two columns, out of eight steps of K.
     constexpr int loads = slice_k / 8, load_bytes = bits / 4 * word_row_bytes;
     const QuantisedStage& weights = args.layer.weights;
     Expand expand(weights.encoding);
     const int pair = warp_lane() / 4;
-    const int own_words = weights.integers_at + warp * slices * loads * load_bytes + pair * 8 +
-                          (bits == 8 ? warp_lane() / 2 % 2 * word_row_bytes : 0);
+    const int own_words = kept(weights.integers_at + warp * slices * loads * load_bytes + pair * 8 +
+                               (bits == 8 ? warp_lane() / 2 % 2 * word_row_bytes : 0));
     const int own_scales =
-        weights.scales_at + warp * weights.factor_bytes + 2 * pair * expand.factor_size();
+        kept(weights.scales_at + warp * weights.factor_bytes + 2 * pair * expand.factor_size());
+    const int own_row =
+        kept(swizzled(warp_lane() / 16 * 8 + warp_lane() % 8, warp_lane() / 8 % 2 * chunk_bytes));
     const auto group = static_cast<int>(weights.group.value);
     // From the start of a stage to the next start of a group.
     int ahead = group - divide(uniform(tile.first_k), weights.group).remainder;
@@ -96,26 +152,27 @@ struct SumQuantised {
           pairs[2 * i] = expand(words[slice][i].x, 0);
           pairs[2 * i + 1] = expand(words[slice][i].y, 1);
         }
-        pin(pairs);
-        begin_products();
-        const std::uint64_t halves =
-            describe_tile(stage) + slice / 2 * 2 * Sums * box_row_bytes / 16;
-#pragma unroll
-        for (int i = 0; i < 2; ++i) {
-          wgmma_from_registers<typename Expand::Result>(
-              sums, pairs + 4 * i, halves + (slice % 2 * 2 + i) * descriptor_step_along_k);
+        const SharedAddress box = stage + slice / 2 * 2 * Sums * box_row_bytes;
+        if constexpr (by_warps) {
+          multiply_in_warp<Half>(sums, pairs, box, own_row, slice % 2);
+        } else {
+          multiply_in_group<Half>(sums, pairs, box, slice % 2);
+          if (slice == 0 && step > 0) reader.release(previous);
         }
-        commit_products();
-        wait_for_products<1>();
-        if (slice == 0 && step > 0) reader.release(previous);
       }
       ahead = ahead == step_k ? group : ahead - step_k;
       previous = reader.ring.empty();
+      if constexpr (by_warps) {
+        __syncwarp();
+        reader.release(previous);
+      }
       reader.ring.advance();
     }
-    wait_for_products<0>();
-    pin(sums);
-    reader.release(previous);
+    if constexpr (!by_warps) {
+      wait_for_products<0>();
+      pin(sums);
+      reader.release(previous);
+    }
   }
 };
 
@@ -142,7 +199,7 @@ struct Lean : Shape<Cols, false> {
     const LineReader biases(args.layer, args.layer.bias, operands.bias, 0);
     const bool has_bias = operands.bias != nullptr && col < p.m;
     if (has_bias) prefetch_to_l2(biases.address(col));
-    SumQuantised<Expand>::sum(args, operands, tile, tile.steps, reader, output.warp, sums);
+    SumQuantised<Expand>::sum(args, operands, tile, tile.steps, reader, output.warp, nullptr, sums);
     const float bias[] = {has_bias ? biases.read(col) : -0.0F,
                           has_bias ? biases.read(col + 1) : -0.0F};
     if (!complete<true>(args, operands, tile, output.warp, sums)) return;

@@ -7,29 +7,43 @@
 
 namespace matloom::gpu::cuda {
 
+/// The rows of 128 bytes that bring `lines` of an operand from `first` on. None lie wholly outside
+/// it.
+__device__ __forceinline__ int rows_to_load(const Mapping& x, int first, int lines) {
+  const int left = static_cast<int>(x.across ? x.length : x.rows) - first;
+  if (left <= 0) return 0;
+  if (x.across) return (min(left, lines) + box_lines - 1) / box_lines * x.box_rows;
+  return left == x.edge_rows ? left : x.box_rows;
+}
+
 /// One block's loads of an operand, for a tile: `lines` from `first` on, to `offset` in a stage.
 struct Feed {
+  const CUtensorMap* map;
   Corner at;
   int x_step;
   int y_step;
   int offset;
-  int loads;
+  int rows;
 
-  __device__ Feed(const Mapping& x, int first, int lines, int k, int k_step, int plane, int place)
+  /// `maps` are the operand's whole one and that of its edge.
+  __device__ Feed(const Mapping& x, const CUtensorMap (&maps)[2], int first, int lines, int k,
+                  int k_step, int plane, int place)
       : at(x.across ? Corner{first, k, plane} : Corner{k, first, plane}),
         x_step(x.across ? 0 : k_step),
         y_step(x.across ? k_step : 0),
         offset(place),
-        loads(x.across ? lines / box_lines : 1) {}
+        rows(rows_to_load(x, first, lines)) {
+    map = maps + (rows < x.box_rows ? 1 : 0);
+  }
 
   /// Starts a stage's loads, of at most `Most` for each slice, and moves on along K.
   template <int Most, int Slices, class... Blocks>
-  __device__ __forceinline__ void load(const CUtensorMap& map, const Ring& ring, Blocks... blocks) {
+  __device__ __forceinline__ void load(const Ring& ring, Blocks... blocks) {
 #pragma unroll
-    for (int i = 0; i < Most && (i == 0 || i < loads); ++i) {
+    for (int i = 0; i < Most && i * box_lines < (i == 0 || y_step != 0 ? rows : 0); ++i) {
 #pragma unroll
       for (int slice = 0; slice < Slices; ++slice) {
-        load_box(ring.stage() + slice * (ring.stage_bytes / 2) + offset + i * box_bytes, map,
+        load_box(ring.stage() + slice * (ring.stage_bytes / 2) + offset + i * box_bytes, *map,
                  {at.x + i * box_lines, at.y, at.z + slice}, ring.full(), blocks...);
       }
     }
@@ -43,22 +57,32 @@ struct Feed {
 template <class S>
 class BoxFeeds {
  public:
-  __device__ BoxFeeds(const HopperArguments& args, const Tile& tile)
-      : a_(args.a, tile.top, args.tile.rows(), tile.first_k, args.step, tile.a_plane, 0),
-        b_(feed_of_b(args, tile)) {}
+  __device__ BoxFeeds(const HopperLaunch& launch, const Tile& tile)
+      : a_(launch.args.a, launch.a, tile.top, launch.args.tile.rows(), tile.first_k,
+           launch.args.step, tile.a_plane, 0),
+        b_(feed_of_b(launch, tile, launch.args.tile.cluster > 1 && blockIdx.x % 2 == 1)) {
+    const HopperArguments& args = launch.args;
+    const bool in_halves = args.tile.cluster > 1 || has_gate(args);
+    const int b_rows =
+        in_halves ? feed_of_b(launch, tile, false).rows + feed_of_b(launch, tile, true).rows
+                  : b_.rows;
+    bytes = S::slices * (a_.rows + b_rows) * box_row_bytes;
+  }
 
   __device__ __forceinline__ void load(const HopperLaunch& launch, const Ring& ring) {
     const HopperArguments& args = launch.args;
-    a_.load<S::most_groups * S::layers, S::slices>(launch.a, ring);
-    if (args.tile.cluster > 1) return b_.load<2, S::slices>(launch.b, ring, std::uint16_t{0b11});
+    a_.load<S::most_groups * S::layers, S::slices>(ring);
+    if (args.tile.cluster > 1) return b_.load<2, S::slices>(ring, std::uint16_t{0b11});
     if (has_gate(args)) {
       Feed factors = b_;
       factors.at.z += args.layer.gate_planes;
       factors.offset += half(args) * box_row_bytes;
-      factors.load<2, 1>(launch.b, ring);
+      factors.load<2, 1>(ring);
     }
-    b_.load<S::b_boxes, S::slices>(launch.b, ring);
+    b_.load<S::b_boxes, S::slices>(ring);
   }
+
+  int bytes;  ///< that a stage receives
 
  private:
   static __device__ bool has_gate(const HopperArguments& args) {
@@ -68,12 +92,13 @@ class BoxFeeds {
     return args.b.across ? S::b_boxes / 2 * box_lines : S::sums;
   }
 
-  static __device__ Feed feed_of_b(const HopperArguments& args, const Tile& tile) {
+  static __device__ Feed feed_of_b(const HopperLaunch& launch, const Tile& tile, bool second) {
+    const HopperArguments& args = launch.args;
     const bool pair = args.tile.cluster > 1, gate = has_gate(args);
-    const bool second = pair && blockIdx.x % 2 == 1;
     const int first = second ? half(args) : 0;
     const int lines = (pair || gate) && !second ? half(args) : S::b_boxes * box_lines - first;
     return {args.b,
+            launch.b,
             tile.left + (gate ? 0 : first),
             lines,
             tile.first_k,
@@ -89,12 +114,12 @@ class BoxFeeds {
 template <class Feeds>
 __device__ __forceinline__ void load_tile(const HopperLaunch& launch, const Tile& tile,
                                           Ring& ring) {
-  Feeds feeds(launch.args, tile);
+  Feeds feeds(launch, tile);
   wait_for_earlier_kernel();
 #pragma unroll 1
   for (int step = 0; step < tile.steps; ++step, ring.advance()) {
     wait_for_phase(ring.empty(), ring.parity ^ 1);
-    expect_bytes(ring.full(), launch.args.load_bytes);
+    expect_bytes(ring.full(), feeds.bytes);
     feeds.load(launch, ring);
   }
 }

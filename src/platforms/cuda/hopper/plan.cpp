@@ -72,7 +72,9 @@ Mapping map_input(const Input& x, int load_lines, bool split) {
   if (reads_along_k(x)) {
     // The rest of a short box stays stale, and only reaches sums that are not stored.
     const auto lines = static_cast<int>(std::min<Index>(x.lines, load_lines));
-    return map(bytes, x.k, x.lines, x.line_stride, planes, lines);
+    Mapping mapping = map(bytes, x.k, x.lines, x.line_stride, planes, lines);
+    mapping.edge_rows = static_cast<int>(x.lines % lines);
+    return mapping;
   }
   Mapping mapping = map(bytes, x.lines, x.k, x.k_stride, planes, box_row_bytes / bytes);
   mapping.across = true;
@@ -167,16 +169,6 @@ void share_memory(const Problem& p, const Gpu& gpu, bool follows_copy, HopperArg
   args.inbox_at = args.stages * args.stage_bytes + slots_bytes(tile) + barriers_bytes;
   args.shared_bytes = args.inbox_at + inbox_bytes(tile);
   args.by_depth = make_divisor(tile.depth);
-  const auto b_boxes = static_cast<int>(ceil_div(tile.cols, box_lines));
-  const int b_rows = (args.b.across ? b_boxes : loads_of_b(p, tile)) * args.b.box_rows;
-  if (p.packed) {
-    const int factors = p.packed->encoding.has_offsets ? 2 : 1;
-    args.load_bytes = b_rows * args.step * size_of(p.a.type) +
-                      args.a.box_rows * (args.a.box_words + factors * args.c.box_words) * 4;
-  } else {
-    const int rows = (args.a.across ? tile.groups : 1) * args.a.box_rows + b_rows;
-    args.load_bytes = (args.split ? 2 : 1) * rows * box_row_bytes;
-  }
 }
 
 /// `p` is the problem as the kernel sees it.
@@ -250,9 +242,7 @@ HopperArguments arguments_for(const Problem& given, const Gpu& gpu, const Hopper
   }
   args.part_planes = args.problem.parts.stride / c_plane;
   args.op = instruction(p, args);
-  args.stores_plainly = args.tile.source != Source::none ? has_aligned_rows(given)
-                        : args.tile.fitted               ? writes_chunks(given)
-                                                         : stores_plainly(args, p.a.type);
+  args.stores_plainly = args.tile.fitted ? writes_chunks(given) : stores_plainly(args, p.a.type);
   share_memory(given, gpu, follows_copy, args);
   return args;
 }

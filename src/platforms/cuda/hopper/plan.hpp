@@ -45,9 +45,18 @@ inline constexpr int inbox_barriers_bytes = 4 * group_warps * 8;
 /// The widths of the layer kernels' tiles.
 inline constexpr int half_widths[] = {16, 32, 64, 96, 128, 160, 192, 224, 256};
 inline constexpr int fp8_widths[] = {16, 32, 64, 128, 192};
-inline constexpr int quantised_widths[] = {16, 32, 64, 128, 192, 256};
+inline constexpr int quantised_widths[] = {16, 32, 64, 96, 128, 160, 192, 256};
 
 inline constexpr int lean_widths[] = {16, 32, 64};
+
+/// A warp's shared memory in such a kernel: a fitted one's, and each column's bias and scale.
+MATLOOM_HOST_DEVICE constexpr int layer_slot_bytes(int cols) {
+  return fitted_slot_bytes + 2 * cols * static_cast<int>(sizeof(float));
+}
+
+/// Up to this width, each warp multiplies its quantised weights by `mma`. A `wgmma` from registers
+/// takes about 26 cycles however narrow it is, and keeps the warps from expanding meanwhile.
+inline constexpr int max_mma_cols = 32;
 
 /// As `most_fitted_groups`. A tile of fp8 that is 128 wide can also have two layers.
 MATLOOM_HOST_DEVICE constexpr int most_layer_groups(Source source, int cols) {
@@ -85,7 +94,10 @@ struct Mapping {
   Index plane_stride = 1;
   int first_plane;  ///< that of the first matrix; above 0 if a batch stride is negative
   int box_rows;
-  bool across;        ///< whether a row is one step of K of many lines
+  bool across;  ///< whether a row is one step of K of many lines
+  /// Of a second map for the last box of lines along K, if that is short. TMA would fill the rest
+  /// of a whole box with zeros, but that makes a stage take as long as a miss in L2.
+  int edge_rows = 0;
   int box_words = 0;  ///< if not 0, a box has rows of so many elements, and no swizzle
 
   bool operator==(const Mapping&) const = default;
@@ -136,9 +148,8 @@ struct HopperArguments {
   int blocks;
   int stages;
   int stage_bytes;
-  int step;        ///< of K in a stage
-  int col_step;    ///< from one tile to the next; with a gate, half of a tile's width
-  int load_bytes;  ///< that a stage receives
+  int step;      ///< of K in a stage
+  int col_step;  ///< from one tile to the next; with a gate, half of a tile's width
   int shared_bytes;
   int inbox_at;  ///< in shared memory; see inbox.cuh
   Divisor by_depth;

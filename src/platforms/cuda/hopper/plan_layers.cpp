@@ -71,6 +71,9 @@ Source source_of(const Problem& p) {
 
 bool applies_epilogue(const Problem& p) {
   const Epilogue& epilogue = p.epilogue;
+  if (!is_zero(epilogue.beta) || p.c.col != 1) return false;
+  // Their last bits differ from those of a second pass.
+  if (keeps_order(p) && epilogue.activation > Activation::relu) return false;
   // A gate and its factor must be columns of one tile, so that one thread has both.
   if (epilogue.has_gate() && (p.transposed || p.packed)) return false;
   return !epilogue.has_bias() || (epilogue.bias.row == 0 && is_narrow_real(epilogue.bias.type) &&
@@ -108,6 +111,7 @@ QuantisedStage plan_quantised_stage(const Problem& p, int rows, int cols) {
 LayerArguments plan_layer_arguments(const Problem& p) {
   const bool has_inner = !p.batch.empty() && !p.epilogue.has_gate();
   return {.activation = p.epilogue.activation,
+          .alpha_is_one = is_one(p.epilogue.alpha),
           .bias = line_values(p, {.values = p.epilogue.bias.transposed()}, &BatchAxis::bias),
           .scale_a = line_values(p, p.scale_a, &BatchAxis::scale_a),
           .scale_b = line_values(p, p.scale_b.transposed(), &BatchAxis::scale_b),

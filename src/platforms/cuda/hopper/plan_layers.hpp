@@ -15,15 +15,6 @@ enum class Source : std::uint8_t {
   quantised,  ///< weights, which take the place of wgmma's A; and halves
 };
 
-/// Results leave in squares of this side.
-inline constexpr int square_side = 16;
-inline constexpr int square_bytes = square_side * square_side * sizeof(float);
-
-/// A warp's shared memory: a square, and the bias and the scale of each column.
-MATLOOM_HOST_DEVICE constexpr int layer_slot_bytes(int cols) {
-  return square_bytes + 2 * cols * static_cast<int>(sizeof(float));
-}
-
 /// The K of a stage with quantised weights. A narrow tile of 4 bits would otherwise have more
 /// barriers than bytes.
 MATLOOM_HOST_DEVICE constexpr int quantised_step(int bits, int cols) {
@@ -57,6 +48,7 @@ struct QuantisedStage {
 
 struct LayerArguments {
   Activation activation;
+  bool alpha_is_one;
   LineValues bias;
   LineValues scale_a;
   LineValues scale_b;

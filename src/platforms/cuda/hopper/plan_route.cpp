@@ -35,8 +35,6 @@ class HopperRoute final : public NativeRoute {
   [[nodiscard]] bool reads_layer(const Problem& p) const override {
     const Source source = source_of(p);
     if (source != Source::halves || p.groups) return source != Source::none;
-    // The activations' last bits differ from the second pass's.
-    if (keeps_order(p)) return p.k >= least_layer_k;
     return p.k >= least_layer_k && (count_results(p) == 1 || p.m * p.n >= least_layer_area) &&
            p.a.type == p.b.type && size_of(p.a.type) == 2 && hopper_reads(input_a(p)) &&
            hopper_reads(input_b(p));

@@ -137,11 +137,12 @@ int most_resident(const HopperTile& tile) {
   return tile.groups == 1 ? 2 * of_two - 1 : of_two;
 }
 
-/// A gate's halves are whole squares and whole boxes, and lie in one block of scales each.
+/// A gate's halves are whole steps of a tile's width or whole boxes, and lie in one block of scales
+/// each.
 bool holds_halves(const Problem& p, Source source, int cols) {
   if (!p.epilogue.has_gate()) return true;
   if (source == Source::fp8 && cols > 128) return false;
-  return cols % (2 * (reads_across(input_b(p)) ? box_lines : square_side)) == 0;
+  return cols % (2 * (reads_across(input_b(p)) ? box_lines : fitted_step)) == 0;
 }
 
 void add_layer_tile(const Problem& p, HopperTile tile, Choices& choices) {
@@ -168,7 +169,9 @@ void add_layers(const Problem& p, Source source, Choices& choices) {
     const Index cols = exchanged ? p.m : p.n * p.epilogue.items_per_result();
     Index last_count = 0;
     for (const int width : widths) {
-      if (!holds_halves(p, source, width)) continue;
+      // `mma` might add in another order than `wgmma`.
+      if (!holds_halves(p, source, width) || (p.packed && keeps_order(p) && width <= max_mma_cols))
+        continue;
       const Index count = ceil_div(cols, width);
       if (std::exchange(last_count, count) == count) continue;
       for (int groups = 1; groups <= 4 && (groups - 1) * box_lines < rows; ++groups) {
@@ -204,7 +207,7 @@ std::vector<HopperChoice> hopper_choices(const Problem& p, const Gpu& gpu, const
   const bool fits = has_fitted_kernel(p);
   Choices choices(p, gpu, force);
   const bool can_be_layer = is_layer(p) || (p.precision != Precision::split && !is_triangular(p) &&
-                                            size_of(p.a.type) == 2);
+                                            size_of(p.a.type) == 2 && applies_epilogue(p));
   const Source source = can_be_layer ? source_of(p) : Source::none;
   const int forced = force.tile % forced_hopper_tiles;
   if (is_layer(p) || (source != Source::none && forced >= forced_own_tiles)) {

@@ -36,6 +36,10 @@ __device__ __forceinline__ void store_if(bool wanted, T* to, T value) {
     asm volatile("{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b16 [%1], %2;}" ::"r"(test),
                  "l"(to), "h"(detail::bit_cast<std::uint16_t>(value))
                  : "memory");
+  } else if constexpr (sizeof(T) == 8) {
+    asm volatile("{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b64 [%1], %2;}" ::"r"(test),
+                 "l"(to), "l"(detail::bit_cast<std::uint64_t>(value))
+                 : "memory");
   } else {
     asm volatile("{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b32 [%1], %2;}" ::"r"(test),
                  "l"(to), "r"(as_word(value))

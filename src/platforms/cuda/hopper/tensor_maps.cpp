@@ -63,10 +63,17 @@ HopperLaunch map_operands(const HopperArguments& args, const Operands& operands)
   const bool as_tf32 = args.op == Wgmma::tf32;
   const bool exchanged = args.tile.exchanged;
   const void* const third = args.tile.source == Source::quantised ? operands.b : operands.c;
-  return {map_of(args.a, exchanged ? operands.b : operands.a, as_tf32),
-          map_of(args.b, exchanged ? operands.a : operands.b, as_tf32),
+  const void* const a = exchanged ? operands.b : operands.a;
+  const void* const b = exchanged ? operands.a : operands.b;
+  const auto edge_of = [&](Mapping x, const void* data) {
+    x.box_rows = x.edge_rows;
+    return x.edge_rows != 0 ? map_of(x, data, as_tf32) : CUtensorMap{};
+  };
+  return {{map_of(args.a, a, as_tf32), edge_of(args.a, a)},
+          {map_of(args.b, b, as_tf32), edge_of(args.b, b)},
           args.c.element_bytes != 0 ? map_of(args.c, third, false) : CUtensorMap{},
-          args.stores_plainly && operands.factors.is_identity, args};
+          args.stores_plainly && operands.factors.is_identity,
+          args};
 }
 
 }  // namespace matloom::gpu::cuda

@@ -109,10 +109,10 @@ __device__ __forceinline__ void wgmma(std::uint32_t (&d)[Sums], std::uint64_t a,
                  : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]));                                    \
   }
 #define MATLOOM_REGISTER_WIDTHS(types)                        \
-  MATLOOM_REGISTER_WIDTH(16, "%11, %12, %13, %14", types)     \
-  MATLOOM_REGISTER_WIDTH(32, "%19, %20, %21, %22", types)     \
   MATLOOM_REGISTER_WIDTH(64, "%35, %36, %37, %38", types)     \
+  MATLOOM_REGISTER_WIDTH(96, "%51, %52, %53, %54", types)     \
   MATLOOM_REGISTER_WIDTH(128, "%67, %68, %69, %70", types)    \
+  MATLOOM_REGISTER_WIDTH(160, "%83, %84, %85, %86", types)    \
   MATLOOM_REGISTER_WIDTH(192, "%99, %100, %101, %102", types) \
   MATLOOM_REGISTER_WIDTH(256, "%131, %132, %133, %134", types)
 
@@ -121,7 +121,7 @@ __device__ __forceinline__ void wgmma(std::uint32_t (&d)[Sums], std::uint64_t a,
 template <class Half, int Sums>
 __device__ __forceinline__ void wgmma_from_registers(std::uint32_t (&d)[Sums],
                                                      const std::uint32_t* a, std::uint64_t b) {
-  static_assert(Sums == 96 || (Sums >= 8 && Sums <= 128 && (Sums & (Sums - 1)) == 0));
+  static_assert(Sums == 128 || (Sums % 16 == 0 && Sums >= 32 && Sums <= 96));
   int unused = 0, adds = 1;
   if constexpr (std::is_same_v<Half, f16>) {
     MATLOOM_REGISTER_WIDTHS("k16.f32.f16.f16")
