@@ -97,10 +97,11 @@ class FiniteCheck {
     first_ = std::min(first_.value_or(place), place);
   }
 
-  void report(const char* name, const Operand& x) const {
+  void report(const char* name, const Operand& x,
+              const char* fault = "is not finite as a float32") const {
     if (!first_) return;
-    refuse("the ", name, " at ", Dims(first_->end() - x.shape.size(), first_->end()),
-           " is not finite as a float32, so the matrix cannot be quantised");
+    refuse("the ", name, " at ", Dims(first_->end() - x.shape.size(), first_->end()), " ", fault,
+           ", so the matrix cannot be quantised");
   }
 
  private:
@@ -225,7 +226,7 @@ void pack_integers(const Operand& q, const Operand& scales, const Operand* offse
                    const Operand& packed) {
   const PackedLayout layout = layout_of(packed);
   const Encoding& encoding = layout.encoding;
-  FiniteCheck finite_scales, finite_offsets;
+  FiniteCheck finite_scales, finite_offsets, finite_weights;
   for_each_panel(q.shape, [&](const Isa& isa, const Panel& panel, std::byte* stage) {
     std::byte* const to = panel.in(packed, layout);
     std::memset(to, 0, layout.panel_bytes);
@@ -242,9 +243,15 @@ void pack_integers(const Operand& q, const Operand& scales, const Operand* offse
       });
     };
     put(scales, layout.scales_at, finite_scales);
+    // A kernel may move a quarter of the integers' range into the scale.
+    Rows(isa, panel, scales, stage).for_each(0, layout.groups, [&](Index group, Row row) {
+      for (float& scale : row) scale *= static_cast<float>(1 << (encoding.bits - 2));
+      finite_weights.check(panel, group, row);
+    });
     if (offsets != nullptr) put(*offsets, layout.offsets_at, finite_offsets);
   });
   finite_scales.report("scale", scales);
+  finite_weights.report("scale", scales, "makes most weights overflow a float32");
   finite_offsets.report("offset", scales);
 }
 

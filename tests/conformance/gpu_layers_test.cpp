@@ -80,7 +80,7 @@ TEST_P(OnNativeRoute, LayersOfHalves) {
 
 TEST_P(OnNativeRoute, QuantisedWeights) {
   sweep(150, {.packs = true}, {DType::bf16, DType::bf16, DType::f16});
-  expect_plans({"int4.*x16", "int[48].*x256", "int8.*x16", "int8.*x192", "int4.*in pairs",
+  expect_plans({"int4.*x16", "int[48].*x256", "int8.*x16", "int[48].*x192", "int4.*in pairs",
                 "int4.*layer.*within a cluster", "int4.*lean", "int8.*lean.*within a cluster",
                 "int8.*last wave", "int4.*second pass"});
 }

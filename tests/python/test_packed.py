@@ -187,3 +187,13 @@ def test_a_damaged_pickle_is_refused(rng):
     for each in *damaged, *({x: state[x] for x in state if x != lost} for lost in state):
         with pytest.raises(ValueError, match="pickle of a PackedMatrix"):
             PackedMatrix.__new__(PackedMatrix).__setstate__(each)
+
+
+@pytest.mark.parametrize("bits", [4, 8])
+def test_a_scale_whose_weights_overflow_is_refused(bits):
+    q, largest = np.ones((32, 2), np.uint8), np.finfo(np.float32).max / 2 ** (bits - 2)
+    scales = np.array([[1, largest]], np.float32)
+    packed = matloom.PackedMatrix.from_quantized(q, scales, bits=bits, group=32)
+    assert packed.dequantize()[0, 1] == largest
+    with pytest.raises(ValueError, match=r"scale at \(0, 1\) makes most weights overflow"):
+        matloom.PackedMatrix.from_quantized(q, 2 * scales, bits=bits, group=32)

@@ -2,7 +2,8 @@
 // the f32 that `dequantize` gives, rounded once more, or else its exact value rounded once.
 //
 // An integer becomes a number by being laid into the fraction of a power of two, which is then
-// subtracted. Four lanes read each word of a panel, and each takes its own two weights.
+// subtracted, or by being read as a subnormal. Four lanes read each word of a panel, and each takes
+// its own two weights.
 #pragma once
 
 #include "platforms/cuda/hopper/slots.cuh"
@@ -40,68 +41,85 @@ __device__ __forceinline__ std::uint32_t multiply_add_pairs(std::uint32_t x, std
 }
 
 /// Makes the compiler keep a value that it would otherwise work out again in each turn of a loop.
-__device__ __forceinline__ int kept(int value) {
+template <class T>
+__device__ __forceinline__ T kept(T value) {
   return __shfl_sync(~0U, value, static_cast<int>(lane_id()));
 }
 
 /// The first of a lane's bytes in a word.
 template <int Bits>
 __device__ __forceinline__ std::uint32_t own_byte() {
-  return kept(Bits == 4 ? warp_lane() % 4 : warp_lane() % 2 * 2);
+  return Bits == 4 ? warp_lane() % 4 : warp_lane() % 2 * 2;
 }
 
-/// In pairs, for scales and offsets that are `Half` too. bf16 has too few digits to do so for
-/// bytes.
+/// A lane's scales of two columns, or their offsets, as they lie in a stage.
+using Factors = uint2;
+
+/// In pairs, for scales and offsets that are `Half` too.
+///
+/// The fraction of a bf16 has only seven bits, but its eight lowest bits count multiples of 2^-133.
+/// One product cannot bring those to integers, so the scales take on the factor that is left. A
+/// `PackedMatrix` has no scale that would then overflow.
 template <class Half, int Bits>
 class ExpandInPairs {
   static constexpr bool is_f16 = std::is_same_v<Half, f16>;
-  static_assert(is_f16 || Bits == 4);
+  static constexpr float left_over = is_f16 ? 1 : 1 << (Bits - 2);
 
  public:
   using Result = Half;
   static constexpr int bits = Bits;
 
-  __device__ explicit ExpandInPairs(const Encoding& encoding) : has_offsets_(encoding.has_offsets) {
+  __device__ explicit ExpandInPairs(const Encoding& encoding) {
     const std::uint32_t byte = own_byte<Bits>();
-    selector_ = !is_f16 ? 0x4440 + byte : Bits == 4 ? 0x4040 + byte * 0x101 : 0x4140 + byte * 0x101;
+    selector_ = kept((Bits == 4 ? 0x4040 : 0x4140) + byte * 0x101);
     const auto zero = static_cast<float>(encoding.zero);
-    const float base = is_f16 ? 1024 : 128;
-    shift_ = narrow_pair<Half>(-base - zero, (leaves_high_nibble ? -base / 16 : -base) - zero);
+    const float bases[] = {is_f16      ? 1024.0F
+                           : Bits == 4 ? 128
+                                       : 0,
+                           is_f16 ? (Bits == 4 ? 64.0F : 1024.0F) : 0};
+    shift_ =
+        kept(narrow_pair<Half>((-bases[0] - zero) / left_over, (-bases[1] - zero) / left_over));
   }
 
   [[nodiscard]] static __device__ int factor_size() { return 2; }
+  static __device__ Factors load(SharedAddress from) { return {load_shared(from), 0}; }
 
-  /// From those of the lane's two columns.
-  __device__ __forceinline__ void load(SharedAddress scales, SharedAddress offsets) {
-    const std::uint32_t both[] = {load_shared(scales), has_offsets_ ? load_shared(offsets) : 0};
-#pragma unroll
-    for (int i = 0; i < 4; ++i)
-      factors_[i] = pick_bytes(both[i / 2], 0, i % 2 == 0 ? 0x1010 : 0x3232);
+  __device__ __forceinline__ void take(Factors scales, Factors offsets) {
+    // The term is -0, which keeps the sign of a zero.
+    scales_ = is_f16 ? scales.x
+                     : multiply_add_pairs<Half>(scales.x, Bits == 4 ? 0x4080'4080 : 0x4280'4280,
+                                                0x8000'8000);
+    offsets_ = offsets.x;
   }
 
   [[nodiscard]] __device__ __forceinline__ std::uint32_t operator()(std::uint32_t word,
                                                                     int col) const {
-    std::uint32_t pair = pick_bytes(word, Bits == 8 ? 0x64 : 0, selector_);
-    if constexpr (leaves_high_nibble) pair = splice(pair, 0x00f0'000f, 0x6400'6400);
-    if constexpr (!is_f16) pair = splice(pair * 0x1001, 0x000f'000f, 0x4300'4300);
-    constexpr std::uint32_t ones = leaves_high_nibble ? 0x2c00'3c00
-                                   : is_f16           ? 0x3c00'3c00
-                                                      : 0x3f80'3f80;
-    return multiply_add_pairs<Half>(multiply_add_pairs<Half>(pair, ones, shift_), factors_[col],
-                                    factors_[2 + col]);
+    // The second of two weights in a byte stays where it is, and counts sixteens.
+    std::uint32_t pair = pick_bytes(word, is_f16 && Bits == 8 ? 0x64 : 0, selector_);
+    if constexpr (Bits == 4) pair = splice(pair, 0x00f0'000f, is_f16 ? 0x6400'6400 : 0x4300);
+    constexpr std::uint32_t units =
+        is_f16 ? (Bits == 4 ? 0x2c00'3c00 : 0x3c00'3c00) : (Bits == 4 ? 0x7f00'3e80 : 0x7f00'7f00);
+    return multiply_add_pairs<Half>(multiply_add_pairs<Half>(pair, units, shift_),
+                                    doubled(scales_, col), doubled(offsets_, col));
   }
 
  private:
-  /// Whether the second weight stays where it is in its byte, and is multiplied by a sixteenth.
-  static constexpr bool leaves_high_nibble = is_f16 && Bits == 4;
+  /// One half of a pair in both places. The instruction that uses it does that for free.
+  static __device__ __forceinline__ std::uint32_t doubled(std::uint32_t pair, int half) {
+    std::uint32_t low, high;
+    asm("{.reg .b16 x, y; mov.b32 {x, y}, %2; mov.b32 %0, {x, x}; mov.b32 %1, {y, y};}"
+        : "=r"(low), "=r"(high)
+        : "r"(pair));
+    return half == 0 ? low : high;
+  }
 
-  bool has_offsets_;
   std::uint32_t selector_;
   std::uint32_t shift_;
-  std::uint32_t factors_[4];  ///< both columns' scales, and then their offsets
+  std::uint32_t scales_;
+  std::uint32_t offsets_;
 };
 
-/// Through f32, for scales and offsets of any type.
+/// Through f32, for scales and offsets that are f16 or f32.
 template <int Bits>
 class ExpandSingly {
  public:
@@ -109,19 +127,20 @@ class ExpandSingly {
   static constexpr int bits = Bits;
 
   __device__ explicit ExpandSingly(const Encoding& encoding)
-      : encoding_(encoding),
-        selector_(0x5404 + (own_byte<Bits>() << 4)),
+      : type_(static_cast<DType>(uniform(static_cast<int>(encoding.scales)))),
+        selector_(kept(0x5404 + (own_byte<Bits>() << 4))),
         zero_(encoding.zero << 8),
-        shift_(Bits == 4 ? -(base + encoding.zero) / 16 - encoding.zero : -base - encoding.zero) {}
+        shift_(kept(Bits == 4 ? -(base + encoding.zero) / 16 - encoding.zero
+                              : -base - encoding.zero)) {}
 
-  [[nodiscard]] __device__ int factor_size() const {
-    return encoding_.scales == DType::f32 ? 4 : 2;
+  [[nodiscard]] __device__ int factor_size() const { return type_ == DType::f32 ? 4 : 2; }
+  [[nodiscard]] __device__ Factors load(SharedAddress from) const {
+    return {load_shared(from), load_shared(from + (type_ == DType::f32 ? 4 : 0))};
   }
 
-  __device__ __forceinline__ void load(SharedAddress scales, SharedAddress offsets) {
-    load_two(scales, factors_);
-    factors_[2] = factors_[3] = 0;
-    if (encoding_.has_offsets) load_two(offsets, factors_ + 2);
+  __device__ __forceinline__ void take(Factors scales, Factors offsets) {
+    widen_two(scales, factors_);
+    widen_two(offsets, factors_ + 2);
   }
 
   [[nodiscard]] __device__ __forceinline__ std::uint32_t operator()(std::uint32_t word,
@@ -146,22 +165,13 @@ class ExpandSingly {
   static constexpr float base = 0x1p15F;
   static constexpr std::uint32_t base_bytes = 0x4700;
 
-  __device__ __forceinline__ void load_two(SharedAddress from, float* to) const {
-    const std::uint32_t word = load_shared(from);
-    if (encoding_.scales == DType::f32) {
-      to[0] = __uint_as_float(word);
-      to[1] = __uint_as_float(load_shared(from + 4));
-    } else if (encoding_.scales == DType::bf16) {
-      to[0] = __uint_as_float(word << 16);
-      to[1] = __uint_as_float(word & 0xffff'0000);
-    } else {
-      const auto halves = detail::bit_cast<Pack<f16, 2>>(word);
-      to[0] = widen(halves.at[0]);
-      to[1] = widen(halves.at[1]);
-    }
+  __device__ __forceinline__ void widen_two(Factors from, float* to) const {
+    const auto halves = detail::bit_cast<Pack<f16, 2>>(from.x);
+    to[0] = type_ == DType::f32 ? __uint_as_float(from.x) : widen(halves.at[0]);
+    to[1] = type_ == DType::f32 ? __uint_as_float(from.y) : widen(halves.at[1]);
   }
 
-  const Encoding& encoding_;
+  DType type_;
   std::uint32_t selector_;
   std::uint32_t zero_;
   float shift_;

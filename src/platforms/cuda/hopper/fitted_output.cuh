@@ -34,22 +34,42 @@ class FittedOutput {
     const int lane = warp_lane();
     const int chunk =
         exchanged ? 2 * (lane / 16 * 8 + lane % 8) + lane / 8 % 2 : 4 * (lane % 16) + lane / 16;
+    const auto fill = [&](int piece) {
 #pragma unroll
-    for (int first = 0; first < cols; first += piece_cols) {
-      if (first > 0 && first >= width) break;
-#pragma unroll
-      for (int j = 0; j < 2 && first + j * fitted_step < cols; ++j) {
-        const int at = first / 4 + 4 * j;
+      for (int j = 0; j < 2 && piece * piece_cols + j * fitted_step < cols; ++j) {
+        const int at = piece * piece_cols / 4 + 4 * j;
         const std::uint32_t four[] = {pairs[at], pairs[at + 1], pairs[at + 2], pairs[at + 3]};
         const SharedAddress row = shared_address(place(chunk + j * (exchanged ? 32 : 2), to));
         exchanged ? store_transposes(row, four) : store_matrices(row, four);
       }
       __syncwarp();
-      args_.stores_plainly ? store_chunks(to) : store_elements(to);
-      __syncwarp();
+    };
+    const auto advance = [&] {
       to.rows -= exchanged ? piece_cols : 0;
       to.cols -= exchanged ? 0 : piece_cols;
       to.first += piece_cols * strides.col;
+    };
+    constexpr int pieces = (cols + piece_cols - 1) / piece_cols;
+    if (args_.stores_plainly) {
+      // Shared memory answers slowly while another group multiplies, so the warp waits only once.
+      uint4 chunks[pieces][2];
+#pragma unroll
+      for (int i = 0; i < pieces; ++i) {
+        fill(i);
+        chunks[i][0] = *reinterpret_cast<const uint4*>(place(lane, to));
+        chunks[i][1] = *reinterpret_cast<const uint4*>(place(lane + 32, to));
+        __syncwarp();
+      }
+#pragma unroll
+      for (int i = 0; i < pieces; ++i, advance()) store_chunks(to, chunks[i]);
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < pieces; ++i, advance()) {
+      if (i > 0 && i * piece_cols >= width) break;
+      fill(i);
+      store_elements(to);
+      __syncwarp();
     }
   }
 
@@ -70,17 +90,17 @@ class FittedOutput {
     return slot_ + (chunk ^ (chunk >> 3 & (1 << piece.chunks_log) - 1)) * chunk_bytes;
   }
 
-  __device__ __forceinline__ void store_chunks(const Piece& to) const {
+  static __device__ __forceinline__ void store_chunks(const Piece& to, const uint4 (&chunks)[2]) {
     const int lane = warp_lane();
     const int row = lane >> to.chunks_log;
     const int col = (lane - (row << to.chunks_log)) * 8;
     const int step = 32 >> to.chunks_log;
-    const uint4 upper = *reinterpret_cast<const uint4*>(place(lane, to));
-    const uint4 lower = *reinterpret_cast<const uint4*>(place(lane + 32, to));
     std::uint16_t* const at = to.first + row * to.pitch + col;
-    if (col < to.cols && row < to.rows) *reinterpret_cast<uint4*>(at) = upper;
-    if (col < to.cols && row + step < to.rows)
-      *reinterpret_cast<uint4*>(at + step * to.pitch) = lower;
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      store_if(col < to.cols && row + i * step < to.rows,
+               reinterpret_cast<uint4*>(at + i * step * to.pitch), chunks[i]);
+    }
   }
 
   /// For rows of any alignment.

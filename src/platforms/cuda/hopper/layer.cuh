@@ -24,7 +24,7 @@ class PostedTiles {
   unsigned taken_ = 0;
 };
 
-/// `Sum::sum(args, operands, tile, steps, reader, warp, slot, layers...)` multiplies a tile's
+/// `Sum::sum(args, operands, tile, steps, reader, warp, layers...)` multiplies a tile's
 /// stages.
 template <class Sum, Source From, int Cols, int Groups, int Layers = 1>
 struct LayerShape : Shape<Cols, false, false, Groups, Layers> {
@@ -74,12 +74,12 @@ struct LayerShape : Shape<Cols, false, false, Groups, Layers> {
 #pragma unroll
         for (int i = 0; i < Cols / 2; ++i) sums[i] = lower[i] = tile.spoilt ? ~0U : 0;  // NaN
       } else if constexpr (Layers == 1) {
-        Sum::sum(args, operands, tile, steps, reader, warp, slot, sums);
+        Sum::sum(args, operands, tile, steps, reader, warp, sums);
       } else {
-        Sum::sum(args, operands, tile, steps, reader, warp, slot, sums, lower);
+        Sum::sum(args, operands, tile, steps, reader, warp, sums, lower);
       }
       const Output output(launch, operands, tile, slot, warp);
-      if (tile.piece <= 0) output.load_columns();
+      if (tile.piece <= 0) output.load_lines();
 #pragma unroll 1
       for (int layer = 0; layer < Layers; ++layer) {
         const int strip = warp + 2 * group_warps * layer;

@@ -6,119 +6,121 @@
 namespace matloom::gpu::cuda {
 namespace {
 
-/// Brings a warp's scales that change along K into its slot, several stages ahead. Each lane
-/// fetches that of one row, and the first lanes also that of a section of the columns.
+__device__ __forceinline__ void load_if(bool wanted, float& to, const float* from) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.f32 %0, [%1];}"
+               : "+f"(to)
+               : "l"(from), "r"(wanted ? 1 : 0));
+}
+
+/// A lane's scales of one operand, if they change along K. It loads each stage's during the one
+/// before, straight into registers: shared memory answers slowly while a group multiplies.
+template <int Count>
 class StageScales {
  public:
-  struct Stage {
-    float rows[32];
-    float sections[32];
-  };
-
-  __device__ StageScales(const LayerArguments& layer, const Operands& operands, const Tile& tile,
-                         int row, int col, std::byte* slot)
-      : layer_(layer),
-        stages_(reinterpret_cast<Stage*>(slot)),
-        row_(first_of(layer.scale_a, operands.scale_a, tile, row)),
-        col_(first_of(layer.scale_b, operands.scale_b, tile, col)) {
+  /// `line(i)` is the row or column of scale `i`.
+  template <class Line>
+  __device__ StageScales(const LayerArguments& layer, const LineValues& x, const void* values,
+                         const Tile& tile, Line line)
+      : step_(x.k_stride) {
+    const LineReader lines(layer, x, values, tile.item);
+    const char* const first = lines.address(0);
+    from_ = reinterpret_cast<const float*>(first) + tile.first_k / box_row_bytes * step_;
 #pragma unroll
-    for (int i = 0; i < depth; ++i) stages_[i].rows[lane_id()] = stages_[i].sections[lane_id()] = 1;
-    __syncwarp();
+    for (int i = 0; i < Count; ++i) {
+      offsets_[i] = static_cast<int>((lines.address(line(i)) - first) / Index{sizeof(float)});
+      next[i] = 1;
+    }
 #pragma unroll 1
-    for (int i = 0; varies() && i < depth - 1; ++i) fetch(i, tile.steps);
+    for (int step = warp_lane(); step_ != 0 && step - warp_lane() < tile.steps; step += 32) {
+#pragma unroll
+      for (const int offset : offsets_)
+        prefetch_to_l2(from_ + min(step, tile.steps - 1) * step_ + offset);
+    }
+    fetch(true);
   }
 
-  /// For each step in turn.
-  __device__ __forceinline__ const Stage& take(int step, int steps) {
-    if (varies()) {
-      wait_for_copy_groups<depth - 2>();
-      __syncwarp();
-      fetch(step + depth - 1, steps);
-    }
-    return stages_[step % depth];
+  __device__ __forceinline__ void fetch(bool wanted) {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) load_if(wanted && step_ != 0, next[i], from_ + offsets_[i]);
+    from_ += step_;
   }
+
+  float next[Count];
 
  private:
-  static constexpr unsigned depth = fitted_slot_bytes / sizeof(Stage);
-
-  [[nodiscard]] __device__ bool varies() const {
-    return (layer_.scale_a.k_stride | layer_.scale_b.k_stride) != 0;
-  }
-
-  [[nodiscard]] __device__ const float* first_of(const LineValues& x, const ScaleOperand& scale,
-                                                 const Tile& tile, int line) const {
-    const LineReader lines(layer_, x, scale.values, tile.item);
-    return reinterpret_cast<const float*>(lines.address(line)) +
-           tile.first_k / box_row_bytes * x.k_stride;
-  }
-
-  __device__ __forceinline__ void fetch(int step, int steps) {
-    Stage& to = stages_[step % depth];
-    if (step < steps && layer_.scale_a.k_stride != 0)
-      copy_async<Cache::l1>(to.rows + lane_id(), row_);
-    if (step < steps && layer_.scale_b.k_stride != 0)
-      copy_async<Cache::l1>(to.sections + lane_id(), col_);
-    close_copy_group();
-    row_ += layer_.scale_a.k_stride;
-    col_ += layer_.scale_b.k_stride;
-  }
-
-  const LayerArguments& layer_;
-  Stage* stages_;
-  const float* row_;
-  const float* col_;
+  Index step_;
+  const float* from_;
+  int offsets_[Count];
 };
+
+/// Each stage begins with `start(step)`. `add(layer, i, part, total)` then gives each new total.
+template <int Sums, class Start, class Add, class... Lower>
+__device__ __forceinline__ void sum_stages(Wgmma instruction, int steps, RingReader& reader,
+                                           Start start, Add add, std::uint32_t (&sums)[Sums],
+                                           Lower&... lower) {
+  std::uint32_t part[Sums] = {};
+  pin(part);
+  with_instruction<Wgmma::e5m2_e5m2, Wgmma::e4m3_e4m3>(instruction, [&](auto op) {
+    __builtin_assume(steps > 0);
+#pragma unroll 1
+    for (int step = 0; step < steps; ++step) {
+      start(step);
+      reader.acquire();
+      int layer = 0;
+      const auto add_layer = [&](std::uint32_t(&total)[Sums]) {
+        begin_products();
+        reader.multiply<decltype(op)::value>(part, false, 2 * layer * box_bytes);
+        commit_products();
+        wait_for_products<0>();
+        if (layer == sizeof...(Lower)) reader.release(reader.ring.empty());
+        pin(part);
+#pragma unroll
+        for (int i = 0; i < Sums; ++i)
+          total[i] = as_word(add(layer, i, __uint_as_float(part[i]), __uint_as_float(total[i])));
+        pin(total);
+        ++layer;
+      };
+      add_layer(sums);
+      (add_layer(lower), ...);
+      reader.ring.advance();
+    }
+  });
+}
 
 struct SumFp8 {
   template <int Sums, class... Lower>
   static __device__ __forceinline__ void sum(const HopperArguments& args, const Operands& operands,
                                              const LayerTile& tile, int steps, RingReader& reader,
-                                             int warp, std::byte* slot, std::uint32_t (&sums)[Sums],
+                                             int warp, std::uint32_t (&sums)[Sums],
                                              Lower&... lower) {
+    const LayerArguments& layer = args.layer;
+    if ((layer.scale_a.k_stride | layer.scale_b.k_stride) == 0) {
+      return sum_stages(
+          args.op, steps, reader, [](int) {},
+          [](int, int, float part, float total) { return total + part; }, sums, lower...);
+    }
     // No section of the columns crosses the edge of a block of scales, or of a gate's half.
     constexpr int sections = Sums > 64 ? Sums / 32 : 2;
-    constexpr int layers = 1 + sizeof...(Lower);
-    const int lane = warp_lane();
-    const int row = tile.top + (warp + lane / slot_rows % layers * 2 * group_warps) * slot_rows +
-                    lane % slot_rows;
-    const int col =
-        product_column<2 * Sums>(args, tile.left, lane % sections * 2 * Sums / sections);
-    StageScales ahead(args.layer, operands, tile, min(row, tile.row_end - 1), col, slot);
-    std::uint32_t part[Sums] = {};
-    pin(part);
-    with_instruction<Wgmma::e5m2_e5m2, Wgmma::e4m3_e4m3>(args.op, [&](auto op) {
-      __builtin_assume(steps > 0);
-#pragma unroll 1
-      for (int step = 0; step < steps; ++step) {
-        reader.acquire();
-        const StageScales::Stage* given = nullptr;
-        int layer = 0;
-        const auto add = [&](std::uint32_t(&total)[Sums]) {
-          begin_products();
-          reader.multiply<decltype(op)::value>(part, false, 2 * layer * box_bytes);
-          commit_products();
-          if (layer == 0) given = &ahead.take(step, steps);
-          float scales[2][sections];
-#pragma unroll
-          for (int i = 0; i < 2 * sections; ++i)
-            scales[i % 2][i / 2] =
-                given->rows[layer * slot_rows + i % 2 * 8 + lane / 4] * given->sections[i / 2];
-          wait_for_products<0>();
-          if (++layer == layers) reader.release(reader.ring.empty());
-          pin(part);
-#pragma unroll
-          for (int i = 0; i < Sums; ++i) {
-            const float scale = scales[i / 2 % 2][i / (Sums / sections)];
-            total[i] = as_word(fmaf(scale, __uint_as_float(part[i]), __uint_as_float(total[i])));
-          }
-          pin(total);
-        };
-        add(sums);
-        (add(lower), ...);
-        reader.ring.advance();
-      }
+    constexpr int own_rows = 2 * (1 + sizeof...(Lower));
+    StageScales<own_rows> rows(layer, layer.scale_a, operands.scale_a.values, tile, [&](int i) {
+      const int strip = warp + i / 2 * 2 * group_warps;
+      return min(tile.top + strip * slot_rows + i % 2 * 8 + warp_lane() / 4, tile.row_end - 1);
     });
-    __syncwarp();  // the slot is then free
+    StageScales<sections> cols(layer, layer.scale_b, operands.scale_b.values, tile, [&](int i) {
+      return product_column<2 * Sums>(args, tile.left, i * 2 * Sums / sections);
+    });
+    float scales[own_rows][sections];
+    const auto start = [&](int step) {
+#pragma unroll
+      for (int i = 0; i < own_rows * sections; ++i)
+        scales[i % own_rows][i / own_rows] = rows.next[i % own_rows] * cols.next[i / own_rows];
+      rows.fetch(step + 1 < steps);
+      cols.fetch(step + 1 < steps);
+    };
+    const auto add = [&](int which, int i, float part, float total) {
+      return fmaf(scales[2 * which + i / 2 % 2][i / (Sums / sections)], part, total);
+    };
+    sum_stages(args.op, steps, reader, start, add, sums, lower...);
   }
 };
 

@@ -8,7 +8,7 @@ struct SumHalves {
   template <class Words>
   static __device__ __forceinline__ void sum(const HopperArguments& args, const Operands&,
                                              const LayerTile&, int steps, RingReader& reader,
-                                             int /*warp*/, std::byte* /*slot*/, Words& sums) {
+                                             int /*warp*/, Words& sums) {
     with_instruction<Wgmma::bf16_mn>(
         args.op, [&](auto op) { sum_tile<decltype(op)::value>(reader, steps, sums); });
   }

@@ -76,7 +76,7 @@ class LayerOutput {
   using Values = float[count];
 
  public:
-  static constexpr int warp_bytes = layer_slot_bytes(Cols);
+  static constexpr int warp_bytes = layer_slot_bytes(From, Cols);
 
   /// The compiler is not told the lane, since it would then work out
   /// addresses ahead of the products, and keep them in registers.
@@ -97,26 +97,34 @@ class LayerOutput {
     const int col = exchanged() ? own_column(warp_, 0) : column(lane_ * Cols / 32);
     if (operands_.bias != nullptr) prefetch_to_l2(biases().address(col));
     if (scaled && operands_.scale_b.values != nullptr) prefetch_to_l2(column_scales().address(col));
-    if (scaled && operands_.scale_a.values != nullptr) {
-      const int strip = warp_ + lane_ / 2 % 2 * 2 * group_warps;
-      prefetch_to_l2(row_scales().address(min(own_row(strip, lane_ % 2), tile_.row_end - 1)));
-    }
+    if (scaled && operands_.scale_a.values != nullptr)
+      prefetch_to_l2(row_scales().address(lane_row()));
   }
 
-  /// Brings those of the tile's columns into the warp's slot, once for all of its strips.
-  __device__ __forceinline__ void load_columns() const {
+  /// Brings them into the warp's slot, for all of its strips. It waits for L2 only once.
+  __device__ __forceinline__ void load_lines() const {
     if (exchanged()) return;
-    const auto load = [&](float* to, const LineReader& from) {
-      float values[(Cols + 31) / 32];
+    constexpr int turns = (Cols + 31) / 32;
+    float terms[turns] = {}, factors[turns] = {};
+    const auto load = [&](float(&to)[turns], const LineReader& from) {
 #pragma unroll
-      for (int i = 0; 32 * i < Cols; ++i) values[i] = from.read(column(32 * i + lane_));
+      for (int i = 0; i < turns; ++i) to[i] = from.read(column(32 * i + lane_));
+    };
+    const auto keep = [&](float* to, const float(&from)[turns]) {
 #pragma unroll
-      for (int i = 0; 32 * i < Cols; ++i) {
-        if (32 * i + lane_ < Cols) to[32 * i + lane_] = values[i];
+      for (int i = 0; i < turns; ++i) {
+        if (32 * i + lane_ < Cols) to[32 * i + lane_] = from[i];
       }
     };
-    if (operands_.bias != nullptr) load(in_slot(0), biases());
-    if (is_last_step(operands_.scale_b, args_.layer.scale_b)) load(in_slot(1), column_scales());
+    if (operands_.bias != nullptr) load(terms, biases());
+    if constexpr (scaled) {
+      if (is_last_step(operands_.scale_b, args_.layer.scale_b)) load(factors, column_scales());
+      const bool by_rows = is_last_step(operands_.scale_a, args_.layer.scale_a);
+      in_slot(2)[lane_] = (by_rows ? row_scales().read(lane_row()) : operands_.scale_a.number) *
+                          operands_.scale_b.number;
+      keep(in_slot(1), factors);
+    }
+    keep(in_slot(0), terms);
     __syncwarp();
   }
 
@@ -158,6 +166,11 @@ class LayerOutput {
   [[nodiscard]] __device__ int own_row(int strip, int h) const {
     return tile_.top + strip * slot_rows + lane_ / 4 * (row_step == 1 ? 2 : 1) + h * row_step;
   }
+  /// One of the rows of the warp's two strips.
+  [[nodiscard]] __device__ int lane_row() const {
+    const int strip = warp_ + lane_ / slot_rows * 2 * group_warps;
+    return min(tile_.top + strip * slot_rows + lane_ % slot_rows, tile_.row_end - 1);
+  }
   /// The product's column for such a row of an exchanged tile, and for a column of any other.
   [[nodiscard]] __device__ int own_column(int strip, int h) const {
     return min(own_row(strip, h), bottom() - 1);
@@ -175,7 +188,7 @@ class LayerOutput {
   [[nodiscard]] __device__ LineReader column_scales() const {
     return {args_.layer, args_.layer.scale_b, operands_.scale_b.values, tile_.item};
   }
-  /// The columns' biases, or their scales.
+  /// The columns' biases, their scales, or the rows' scales.
   [[nodiscard]] __device__ float* in_slot(int which) const {
     return reinterpret_cast<float*>(slot_ + fitted_slot_bytes) + which * Cols;
   }
@@ -199,14 +212,9 @@ class LayerOutput {
 
   __device__ __forceinline__ void scale(int strip, Values& x) const {
     if constexpr (scaled) {
-      const ScaleOperand &a = operands_.scale_a, &b = operands_.scale_b;
-      const bool by_rows = is_last_step(a, args_.layer.scale_a);
-      float rows[2];
-#pragma unroll
-      for (int h = 0; h < 2; ++h)
-        rows[h] = (by_rows ? row_scales().read(min(own_row(strip, h), bottom() - 1)) : a.number) *
-                  b.number;
-      if (is_last_step(b, args_.layer.scale_b))
+      const float* const own = in_slot(2) + (strip == warp_ ? 0 : slot_rows) + lane_ / 4;
+      const float rows[] = {own[0], own[row_step]};
+      if (is_last_step(operands_.scale_b, args_.layer.scale_b))
         with_columns(in_slot(1), x, [](float& value, float factor) { value *= factor; });
 #pragma unroll
       for (int i = 0; i < count; ++i) x[i] *= rows[i / 2 % 2];

@@ -21,12 +21,10 @@ class QuantisedFeeds {
       : tile_(tile), k_(tile.first_k) {
     const HopperArguments& args = launch.args;
     const bool pair = args.tile.cluster > 1;
-    const int rows[] = {rows_to_load(args.b, tile.left, 0),
-                        pair ? rows_to_load(args.b, tile.left + Cols / 2, 0) : 0};
     first_ = pair ? rank_in_cluster() * Cols / 2 : 0;
-    rows_ = first_ == 0 ? rows[0] : rows[1];
+    rows_ = rows_to_load(args.b, tile.left + first_, args.b.box_rows);
     const int factors = args.layer.weights.encoding.has_offsets ? 2 : 1;
-    bytes = (rows[0] + rows[1]) * step * 2 +
+    bytes = rows_to_load(args.b, tile.left, Cols) * step * 2 +
             args.a.box_rows * (args.a.box_words + factors * args.c.box_words) * 4;
   }
 
@@ -98,80 +96,144 @@ __device__ __forceinline__ void multiply_in_warp(std::uint32_t (&sums)[Sums],
   }
 }
 
+/// A warp's panel of weights, slice by slice. Each is fetched while the one before is multiplied.
+/// With `Steady`, no group ends inside a stage.
+template <class Expand, int StepK, bool Steady>
+class Panel {
+  // A load gives a lane two weights each of two columns, out of eight steps of K.
+  static constexpr int loads = slice_k / 8, load_bytes = Expand::bits / 4 * word_row_bytes;
+
+ public:
+  static constexpr int slices = StepK / slice_k;
+
+  __device__ Panel(const QuantisedStage& weights, int first_k, int warp)
+      : expand_(weights.encoding),
+        has_offsets_(uniform(weights.encoding.has_offsets ? 1 : 0) != 0),
+        group_(uniform(static_cast<int>(weights.group.value))),
+        passed_(uniform(divide(first_k, weights.group).remainder)) {
+    const int pair = warp_lane() / 4;
+    own_words_ = kept(weights.integers_at + warp * slices * loads * load_bytes + pair * 8 +
+                      (Expand::bits == 8 ? warp_lane() / 2 % 2 * word_row_bytes : 0));
+    const int own = warp * weights.factor_bytes + 2 * pair * expand_.factor_size();
+    own_scales_ = kept(weights.scales_at + own);
+    own_offsets_ = kept(weights.offsets_at + own);
+  }
+
+  /// For each slice in turn.
+  __device__ __forceinline__ void fetch(SharedAddress stage, int slice) {
+#pragma unroll
+    for (int i = 0; i < loads; ++i)
+      words_[i] = load_shared_pair(stage + own_words_ + (slice * loads + i) * load_bytes);
+    if (Steady && slice > 0) return;
+    const int row_bytes = panel_cols * expand_.factor_size();
+    factors_at_ = slice == 0 ? stage : factors_at_ + (passed_ == 0 ? row_bytes : 0);
+    passed_ = passed_ + slice_k == group_ ? 0 : passed_ + slice_k;
+    scales_ = expand_.load(factors_at_ + own_scales_);
+    if (has_offsets_) offsets_ = expand_.load(factors_at_ + own_offsets_);
+  }
+
+  /// The slice that was last fetched.
+  __device__ __forceinline__ void expand(int slice, std::uint32_t (&pairs)[2 * loads]) {
+    if (!Steady || slice == 0) expand_.take(scales_, offsets_);
+#pragma unroll
+    for (int i = 0; i < loads; ++i) {
+      pairs[2 * i] = expand_(words_[i].x, 0);
+      pairs[2 * i + 1] = expand_(words_[i].y, 1);
+    }
+  }
+
+ private:
+  Expand expand_;
+  bool has_offsets_;
+  int group_;
+  int passed_;  ///< the steps of K in the current group
+  int own_words_;
+  int own_scales_;
+  int own_offsets_;
+  SharedAddress factors_at_ = 0;
+  uint2 words_[loads];
+  Factors scales_{};
+  Factors offsets_{};
+};
+
+/// Other warps hide this one's waits, so it holds a stage no longer than it must.
+template <class Half, class Weights, int Sums>
+__device__ __forceinline__ void sum_in_warp(Weights weights, int steps, RingReader& reader,
+                                            std::uint32_t (&sums)[Sums]) {
+  const int own_row =
+      kept(swizzled(warp_lane() / 16 * 8 + warp_lane() % 8, warp_lane() / 8 % 2 * chunk_bytes));
+  __builtin_assume(steps > 0);
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) {
+    reader.acquire();
+    const SharedAddress stage = reader.ring.stage();
+    weights.fetch(stage, 0);
+#pragma unroll
+    for (int slice = 0; slice < Weights::slices; ++slice) {
+      std::uint32_t pairs[8];
+      weights.expand(slice, pairs);
+      if (slice + 1 < Weights::slices) weights.fetch(stage, slice + 1);
+      multiply_in_warp<Half>(sums, pairs, stage + slice / 2 * 2 * Sums * box_row_bytes, own_row,
+                             slice % 2);
+    }
+    __syncwarp();
+    reader.release(reader.ring.empty());
+    reader.ring.advance();
+  }
+}
+
+/// A warp goes on only when its last product has started, which leaves it little time to have the
+/// next ready. So it fetches ahead across stages too. What it fetches after the last is not used.
+template <class Half, class Weights, int Sums>
+__device__ __forceinline__ void sum_in_group(Weights weights, int steps, RingReader& reader,
+                                             std::uint32_t (&sums)[Sums]) {
+  SharedAddress previous = 0;
+  reader.acquire();
+  weights.fetch(reader.ring.stage(), 0);
+  __builtin_assume(steps > 0);
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) {
+    const SharedAddress stage = reader.ring.stage(), empty = reader.ring.empty();
+    reader.ring.advance();
+    bool has_next = false;
+#pragma unroll
+    for (int slice = 0; slice < Weights::slices; ++slice) {
+      std::uint32_t pairs[8];
+      weights.expand(slice, pairs);
+      if (slice + 1 < Weights::slices) {
+        if (slice + 2 == Weights::slices)
+          has_next = is_over(reader.ring.full(), reader.ring.parity);
+        weights.fetch(stage, slice + 1);
+      } else {
+        if (!has_next && step + 1 < steps) reader.acquire();
+        weights.fetch(reader.ring.stage(), 0);
+      }
+      multiply_in_group<Half>(sums, pairs, stage + slice / 2 * 2 * Sums * box_row_bytes, slice % 2);
+      if (slice == 0 && step > 0) reader.release(previous);
+    }
+    previous = empty;
+  }
+  wait_for_products<0>();
+  pin(sums);
+  reader.release(previous);
+}
+
 template <class Expand>
 struct SumQuantised {
   template <int Sums>
   static __device__ __forceinline__ void sum(const HopperArguments& args, const Operands&,
                                              const Tile& tile, int steps, RingReader& reader,
-                                             int warp, std::byte* /*slot*/,
-                                             std::uint32_t (&sums)[Sums]) {
-    constexpr int bits = Expand::bits, step_k = quantised_step(bits, 2 * Sums);
-    constexpr bool by_warps = 2 * Sums <= max_mma_cols;
+                                             int warp, std::uint32_t (&sums)[Sums]) {
     using Half = typename Expand::Result;
-    constexpr int slices = step_k / slice_k;
-    // A load gives a lane two weights each of two columns, out of eight steps of K.
-    constexpr int loads = slice_k / 8, load_bytes = bits / 4 * word_row_bytes;
+    constexpr int step_k = quantised_step(Expand::bits, 2 * Sums);
     const QuantisedStage& weights = args.layer.weights;
-    Expand expand(weights.encoding);
-    const int pair = warp_lane() / 4;
-    const int own_words = kept(weights.integers_at + warp * slices * loads * load_bytes + pair * 8 +
-                               (bits == 8 ? warp_lane() / 2 % 2 * word_row_bytes : 0));
-    const int own_scales =
-        kept(weights.scales_at + warp * weights.factor_bytes + 2 * pair * expand.factor_size());
-    const int own_row =
-        kept(swizzled(warp_lane() / 16 * 8 + warp_lane() % 8, warp_lane() / 8 % 2 * chunk_bytes));
-    const auto group = static_cast<int>(weights.group.value);
-    // From the start of a stage to the next start of a group.
-    int ahead = group - divide(uniform(tile.first_k), weights.group).remainder;
-
-    SharedAddress previous = 0;
-    __builtin_assume(steps > 0);
-#pragma unroll 1
-    for (int step = 0; step < steps; ++step) {
-      reader.acquire();
-      const SharedAddress stage = reader.ring.stage();
-      SharedAddress scales = stage + own_scales;
-      uint2 words[slices][loads];
-      const auto load_words = [&](int slice) {
-#pragma unroll
-        for (int i = 0; i < loads; ++i)
-          words[slice][i] = load_shared_pair(stage + own_words + (slice * loads + i) * load_bytes);
-      };
-      load_words(0);
-#pragma unroll
-      for (int slice = 0; slice < slices; ++slice) {
-        if (slice == 0 || ahead == slice * slice_k) {
-          expand.load(scales, scales + weights.offsets_at - weights.scales_at);
-          scales += panel_cols * expand.factor_size();
-          ahead += slice > 0 ? group : 0;
-        }
-        if (slice + 1 < slices) load_words(slice + 1);
-        std::uint32_t pairs[2 * loads];
-#pragma unroll
-        for (int i = 0; i < loads; ++i) {
-          pairs[2 * i] = expand(words[slice][i].x, 0);
-          pairs[2 * i + 1] = expand(words[slice][i].y, 1);
-        }
-        const SharedAddress box = stage + slice / 2 * 2 * Sums * box_row_bytes;
-        if constexpr (by_warps) {
-          multiply_in_warp<Half>(sums, pairs, box, own_row, slice % 2);
-        } else {
-          multiply_in_group<Half>(sums, pairs, box, slice % 2);
-          if (slice == 0 && step > 0) reader.release(previous);
-        }
-      }
-      ahead = ahead == step_k ? group : ahead - step_k;
-      previous = reader.ring.empty();
-      if constexpr (by_warps) {
-        __syncwarp();
-        reader.release(previous);
-      }
-      reader.ring.advance();
-    }
-    if constexpr (!by_warps) {
-      wait_for_products<0>();
-      pin(sums);
-      reader.release(previous);
+    using Any = Panel<Expand, step_k, false>;
+    if constexpr (2 * Sums > max_mma_cols) {
+      sum_in_group<Half>(Any(weights, tile.first_k, warp), steps, reader, sums);
+    } else if (weights.groups == 1) {
+      sum_in_warp<Half>(Panel<Expand, step_k, true>(weights, 0, warp), steps, reader, sums);
+    } else {
+      sum_in_warp<Half>(Any(weights, tile.first_k, warp), steps, reader, sums);
     }
   }
 };
@@ -185,7 +247,7 @@ struct Lean : Shape<Cols, false> {
   using Schedule = OnlyTile;
 
   struct Output {
-    static constexpr int warp_bytes = layer_slot_bytes(Cols);
+    static constexpr int warp_bytes = 0;
     __device__ Output(const HopperLaunch&, std::byte*, int own) : warp(own) {}
     int warp;
   };
@@ -199,7 +261,7 @@ struct Lean : Shape<Cols, false> {
     const LineReader biases(args.layer, args.layer.bias, operands.bias, 0);
     const bool has_bias = operands.bias != nullptr && col < p.m;
     if (has_bias) prefetch_to_l2(biases.address(col));
-    SumQuantised<Expand>::sum(args, operands, tile, tile.steps, reader, output.warp, nullptr, sums);
+    SumQuantised<Expand>::sum(args, operands, tile, tile.steps, reader, output.warp, sums);
     const float bias[] = {has_bias ? biases.read(col) : -0.0F,
                           has_bias ? biases.read(col + 1) : -0.0F};
     if (!complete<true>(args, operands, tile, output.warp, sums)) return;
@@ -238,13 +300,12 @@ struct With {
 
 Kernel quantised_kernel(const HopperArguments& args) {
   const Encoding& encoding = args.layer.weights.encoding;
-  if (args.op == Wgmma::f16_kk) {
-    return encoding.bits == 4 ? With<ExpandInPairs<f16, 4>>::kernel(args)
-                              : With<ExpandInPairs<f16, 8>>::kernel(args);
-  }
-  if (encoding.bits == 8) return With<ExpandSingly<8>>::kernel(args);
-  return encoding.scales == DType::bf16 ? With<ExpandInPairs<bf16, 4>>::kernel(args)
-                                        : With<ExpandSingly<4>>::kernel(args);
+  const auto with_bits = [&]<int Bits>() {
+    if (args.op == Wgmma::f16_kk) return With<ExpandInPairs<f16, Bits>>::kernel(args);
+    return encoding.scales == DType::bf16 ? With<ExpandInPairs<bf16, Bits>>::kernel(args)
+                                          : With<ExpandSingly<Bits>>::kernel(args);
+  };
+  return encoding.bits == 4 ? with_bits.operator()<4>() : with_bits.operator()<8>();
 }
 
 }  // namespace matloom::gpu::cuda

@@ -10,10 +10,8 @@ namespace matloom::gpu::cuda {
 /// The rows of 128 bytes that bring `lines` of an operand from `first` on. None lie wholly outside
 /// it.
 __device__ __forceinline__ int rows_to_load(const Mapping& x, int first, int lines) {
-  const int left = static_cast<int>(x.across ? x.length : x.rows) - first;
-  if (left <= 0) return 0;
-  if (x.across) return (min(left, lines) + box_lines - 1) / box_lines * x.box_rows;
-  return left == x.edge_rows ? left : x.box_rows;
+  const int inside = max(min(x.lines - first, lines), 0);
+  return x.across ? (inside + box_lines - 1) & -box_lines : inside;
 }
 
 /// One block's loads of an operand, for a tile: `lines` from `first` on, to `offset` in a stage.
@@ -60,12 +58,9 @@ class BoxFeeds {
   __device__ BoxFeeds(const HopperLaunch& launch, const Tile& tile)
       : a_(launch.args.a, launch.a, tile.top, launch.args.tile.rows(), tile.first_k,
            launch.args.step, tile.a_plane, 0),
-        b_(feed_of_b(launch, tile, launch.args.tile.cluster > 1 && blockIdx.x % 2 == 1)) {
+        b_(feed_of_b(launch, tile)) {
     const HopperArguments& args = launch.args;
-    const bool in_halves = args.tile.cluster > 1 || has_gate(args);
-    const int b_rows =
-        in_halves ? feed_of_b(launch, tile, false).rows + feed_of_b(launch, tile, true).rows
-                  : b_.rows;
+    const int b_rows = has_gate(args) ? 2 * b_.rows : rows_to_load(args.b, tile.left, width(args));
     bytes = S::slices * (a_.rows + b_rows) * box_row_bytes;
   }
 
@@ -92,11 +87,16 @@ class BoxFeeds {
     return args.b.across ? S::b_boxes / 2 * box_lines : S::sums;
   }
 
-  static __device__ Feed feed_of_b(const HopperLaunch& launch, const Tile& tile, bool second) {
+  static __device__ int width(const HopperArguments& args) {
+    return args.b.across ? S::b_boxes * box_lines : 2 * S::sums;
+  }
+
+  static __device__ Feed feed_of_b(const HopperLaunch& launch, const Tile& tile) {
     const HopperArguments& args = launch.args;
     const bool pair = args.tile.cluster > 1, gate = has_gate(args);
+    const bool second = pair && blockIdx.x % 2 == 1;
     const int first = second ? half(args) : 0;
-    const int lines = (pair || gate) && !second ? half(args) : S::b_boxes * box_lines - first;
+    const int lines = (pair || gate) && !second ? half(args) : width(args) - first;
     return {args.b,
             launch.b,
             tile.left + (gate ? 0 : first),

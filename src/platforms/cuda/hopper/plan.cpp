@@ -18,8 +18,12 @@ constexpr Index max_stride_bytes = Index{1} << 40;
 constexpr int stages_beside_copy = 6;
 /// CUDA keeps this much of a multiprocessor's shared memory for each block.
 constexpr int reserved_bytes = 1024;
+constexpr Index l2_bytes = 50 << 20;
 /// With this many rows in a band, the units that run at once are about a square of C.
 constexpr int band_rows = 2048;
+/// A tall C with at most so many tiles in a row is counted row by row. The blocks that read the
+/// same rows then ask for them at the same time, and L2 fetches them once.
+constexpr int neighbours = 8;
 
 struct Planes {
   Index stride = 0;
@@ -74,10 +78,12 @@ Mapping map_input(const Input& x, int load_lines, bool split) {
     const auto lines = static_cast<int>(std::min<Index>(x.lines, load_lines));
     Mapping mapping = map(bytes, x.k, x.lines, x.line_stride, planes, lines);
     mapping.edge_rows = static_cast<int>(x.lines % lines);
+    mapping.lines = static_cast<int>(x.lines);
     return mapping;
   }
   Mapping mapping = map(bytes, x.lines, x.k, x.k_stride, planes, box_row_bytes / bytes);
   mapping.across = true;
+  mapping.lines = static_cast<int>(x.lines);
   return mapping;
 }
 
@@ -110,12 +116,17 @@ Units units_of(Problem p, const HopperTile& tile, int parts) {
   const int rows = tile.rows() * tile.cluster;
   const auto down = static_cast<int>(ceil_div(tile.exchanged ? p.n : p.m, rows));
   const int height = of_groups && tile.exchanged ? tile.cols : rows;
-  const auto band = static_cast<int>(std::bit_floor(static_cast<unsigned>(band_rows / height)));
+  const Index across = ceil_div(tile.exchanged ? p.m : p.n, col_step(p, tile));
+  const bool streams_rows = !of_groups && across <= neighbours && Index{down} * rows > band_rows;
+  const int band =
+      streams_rows && !is_triangular(p)
+          ? 1
+          : static_cast<int>(std::bit_floor(static_cast<unsigned>(band_rows / height)));
   const Index count = count_units(p, tile);
   return {.down = down,
           .per_matrix = make_divisor(count / count_results(p)),
           .band = band,
-          .per_band = make_divisor(band * ceil_div(tile.exchanged ? p.m : p.n, col_step(p, tile))),
+          .per_band = make_divisor(band * across),
           .last_height = make_divisor((down - 1) % band + 1),
           .parts = make_divisor(parts),
           .count = static_cast<int>(count * parts)};
@@ -147,7 +158,8 @@ bool stores_plainly(const HopperArguments& args, DType input) {
 
 int slots_bytes(const HopperTile& tile) {
   if (tile.source != Source::none)
-    return tile.warps() * layer_slot_bytes(tile.cols) + posted_tiles * posted_tile_bytes;
+    return tile.warps() * layer_slot_bytes(tile.source, tile.cols) +
+           posted_tiles * posted_tile_bytes;
   return tile.warps() * (tile.fitted ? fitted_slot_bytes : warp_slots * slot_bytes);
 }
 
@@ -224,6 +236,7 @@ HopperArguments arguments_for(const Problem& given, const Gpu& gpu, const Hopper
   args.units = units_of(given, args.tile, args.problem.parts.count);
   args.by_down = make_divisor(args.units.down);
   args.is_lean = is_lean(given, chosen);
+  args.outgrows_l2 = count_results(p) * p.m * p.n > l2_bytes / size_of(p.c.type);
   if (args.is_lean && args.tile.depth == 1)
     args.sharing.main_steps = static_cast<int>(count_steps(given, args.tile));
   args.blocks = count_blocks(given, gpu, args);

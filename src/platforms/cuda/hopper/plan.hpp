@@ -49,9 +49,12 @@ inline constexpr int quantised_widths[] = {16, 32, 64, 96, 128, 160, 192, 256};
 
 inline constexpr int lean_widths[] = {16, 32, 64};
 
-/// A warp's shared memory in such a kernel: a fitted one's, and each column's bias and scale.
-MATLOOM_HOST_DEVICE constexpr int layer_slot_bytes(int cols) {
-  return fitted_slot_bytes + 2 * cols * static_cast<int>(sizeof(float));
+/// A warp's shared memory in such a kernel: a fitted one's, each column's bias, and for fp8 the
+/// scales of the columns and of two strips of rows. Results of quantised weights need none.
+MATLOOM_HOST_DEVICE constexpr int layer_slot_bytes(Source source, int cols) {
+  const int values = source == Source::fp8 ? 2 * cols + 2 * slot_rows : cols;
+  return source == Source::quantised ? 0
+                                     : fitted_slot_bytes + values * static_cast<int>(sizeof(float));
 }
 
 /// Up to this width, each warp multiplies its quantised weights by `mma`. A `wgmma` from registers
@@ -98,6 +101,7 @@ struct Mapping {
   /// Of a second map for the last box of lines along K, if that is short. TMA would fill the rest
   /// of a whole box with zeros, but that makes a stage take as long as a miss in L2.
   int edge_rows = 0;
+  int lines = 0;      ///< of the operand
   int box_words = 0;  ///< if not 0, a box has rows of so many elements, and no swizzle
 
   bool operator==(const Mapping&) const = default;
@@ -142,6 +146,8 @@ struct HopperArguments {
   /// serves products of a few microseconds, to which jumps over other cases would add much with a
   /// cold L2.
   bool is_lean;
+  /// Whether C does. It then leaves L2 early, and A and B stay.
+  bool outgrows_l2;
   HopperTile tile;
   Units units;
   Sharing sharing;

@@ -159,8 +159,7 @@ double CycleModel::cycles(const HopperChoice& choice) const {
     alone += tile.layers() * tile.cols * (column_cycles + fp8_add_cycles);
   } else if (p_.packed) {
     const Encoding& encoding = p_.packed->encoding;
-    const bool in_pairs =
-        encoding.scales == p_.a.type && (encoding.bits == 4 || p_.a.type == DType::f16);
+    const bool in_pairs = encoding.scales == p_.a.type;
     const double weights = box_lines * stage_k(p_, tile) * (in_pairs ? 1 : single_expand_factor);
     products = overlap<1>(products, tile.groups * weights * expand_cycles);
     alone += weights * lone_expand_cycles;
@@ -178,7 +177,7 @@ double CycleModel::cycles(const HopperChoice& choice) const {
   const auto wave = [&](Index clusters, Index steps) {
     if (clusters == 0) return 0.0;
     const Index blocks = clusters * tile.cluster;
-    const double resident = as_real(ceil_div(blocks, gpu_.multiprocessors));
+    const double resident = as_real(ceil_div(blocks, usable_multiprocessors(tile, gpu_)));
     const double stage = overlap<3>(resident * products, resident * accesses, resident * requests,
                                     as_real(blocks) * traffic, alone, wait);
     return as_real(steps) * stage + stores * (1 + (resident - 1) * exposed);

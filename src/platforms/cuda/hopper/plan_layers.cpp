@@ -1,5 +1,7 @@
 #include "platforms/cuda/hopper/plan_layers.hpp"
 
+#include <cstdlib>
+#include <limits>
 #include <numeric>
 
 #include "platforms/cuda/hopper/plan.hpp"
@@ -24,10 +26,12 @@ bool has_few_items(const Batch& batch, Index BatchAxis::*stride) {
 
 /// `x` has lines as its rows, and K as its columns. A scale that changes along K is applied to each
 /// stage's sums, where only the rows of C can each have their own.
-bool reads_scales(const Scales& x, bool of_rows) {
+bool reads_scales(const Scales& x, Index lines, bool of_rows) {
   if (x.values.data == nullptr) return true;
   if (x.values.col == 0) return is_narrow_real(x.values.type);
-  return x.values.type == DType::f32 && x.col_shift != 0 &&
+  const bool near =
+      std::abs(x.values.row) <= std::numeric_limits<int>::max() / std::max<Index>(lines, 1);
+  return x.values.type == DType::f32 && x.col_shift != 0 && near &&
          (of_rows || x.values.row == 0 || x.row_shift != 0);
 }
 
@@ -35,7 +39,8 @@ bool reads_fp8(const Problem& p) {
   const bool halves_start_on_blocks =
       !p.epilogue.has_gate() || p.n % (1 << p.scale_b.col_shift) == 0;
   return is_fp8(p.a.type) && is_fp8(p.b.type) && halves_start_on_blocks &&
-         reads_scales(p.scale_a, true) && reads_scales(p.scale_b.transposed(), false) &&
+         reads_scales(p.scale_a, p.m, true) &&
+         reads_scales(p.scale_b.transposed(), 2 * p.n, false) &&
          has_few_items(p.batch, &BatchAxis::scale_a) && has_few_items(p.batch, &BatchAxis::scale_b);
 }
 

@@ -247,9 +247,7 @@ Index count_units(const Problem& p, const HopperTile& tile) {
 }
 
 int count_clusters(const HopperTile& tile, const Gpu& gpu) {
-  // A cluster lies in one of the chip's eight divisions, where half of one may be left over.
-  const int unused = tile.depth > 2 ? 4 * tile.depth : 0;
-  return std::max((gpu.multiprocessors * tile.resident - unused) / tile.cluster, 1);
+  return std::max(usable_multiprocessors(tile, gpu) * tile.resident / tile.cluster, 1);
 }
 
 Index count_steps(const Problem& p, const HopperTile& tile) {

@@ -25,6 +25,12 @@ inline int col_step(const Problem& p, const HopperTile& tile) {
 /// The number of `Units` if K is not cut into parts. With groups it is an estimate.
 Index count_units(const Problem& problem, const HopperTile& tile);
 
+/// A cluster lies within one of the chip's divisions, which are uneven. Those of more than two
+/// blocks therefore leave about an eighth of it unused.
+inline int usable_multiprocessors(const HopperTile& tile, const Gpu& gpu) {
+  return gpu.multiprocessors - (tile.depth > 2 ? gpu.multiprocessors / 8 : 0);
+}
+
 /// How many run at one time. Blocks that share K count singly.
 int count_clusters(const HopperTile& tile, const Gpu& gpu);
 

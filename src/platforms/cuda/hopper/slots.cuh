@@ -36,6 +36,12 @@ __device__ __forceinline__ void store_if(bool wanted, T* to, T value) {
     asm volatile("{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b16 [%1], %2;}" ::"r"(test),
                  "l"(to), "h"(detail::bit_cast<std::uint16_t>(value))
                  : "memory");
+  } else if constexpr (sizeof(T) == 16) {
+    asm volatile(
+        "{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.v4.b32 [%1], {%2, %3, %4, %5};}" ::"r"(
+            test),
+        "l"(to), "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w)
+        : "memory");
   } else if constexpr (sizeof(T) == 8) {
     asm volatile("{.reg .pred p; setp.ne.b32 p, %0, 0; @p st.global.b64 [%1], %2;}" ::"r"(test),
                  "l"(to), "l"(detail::bit_cast<std::uint64_t>(value))
@@ -86,7 +92,7 @@ class OutputSlots {
       __syncwarp();
       if (is_elected()) {
         store_box(launch_.c, {tile.left + i * cols, top(tile), plane},
-                  __cvta_generic_to_shared(slot));
+                  __cvta_generic_to_shared(slot), eviction_policy(args.outgrows_l2));
       }
     }
   }

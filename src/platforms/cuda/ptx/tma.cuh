@@ -62,6 +62,17 @@ __device__ __forceinline__ void wait_for_phase(SharedAddress barrier, int parity
       : "memory");
 }
 
+/// Whether it is, without waiting.
+__device__ __forceinline__ bool is_over(SharedAddress barrier, int parity) {
+  int over = 0;
+  asm volatile(
+      "{.reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.b32 %0, 1, 0, p;}"
+      : "=r"(over)
+      : "r"(barrier), "r"(parity)
+      : "memory");
+  return over != 0;
+}
+
 /// Arrives, and makes the phase last until copies have brought `bytes` as well.
 __device__ __forceinline__ void expect_bytes(SharedAddress barrier, int bytes) {
   asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(barrier), "r"(bytes)
@@ -113,12 +124,21 @@ __device__ __forceinline__ void publish_to_tma() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
+/// What L2 does with the lines of a store: evicts them before all others, or in their turn.
+__device__ __forceinline__ std::uint64_t eviction_policy(bool first) {
+  std::uint64_t early = 0, normal = 0;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(early));
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0;" : "=l"(normal));
+  return first ? early : normal;
+}
+
 /// What would lie outside the array is dropped.
-__device__ __forceinline__ void store_box(const CUtensorMap& map, Corner at, SharedAddress from) {
+__device__ __forceinline__ void store_box(const CUtensorMap& map, Corner at, SharedAddress from,
+                                          std::uint64_t policy) {
   asm volatile(
-      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];"
-      "cp.async.bulk.commit_group;" ::"l"(&map),
-      "r"(at.x), "r"(at.y), "r"(at.z), "r"(from)
+      "cp.async.bulk.tensor.3d.global.shared::cta.bulk_group.L2::cache_hint"
+      " [%0, {%1, %2, %3}], [%4], %5; cp.async.bulk.commit_group;" ::"l"(&map),
+      "r"(at.x), "r"(at.y), "r"(at.z), "r"(from), "l"(policy)
       : "memory");
 }
 
