@@ -134,6 +134,15 @@ def einsum(*arguments: Any, optimize: Any = None, **options: Any) -> Any:
     return _core.contract(*_take(last, values, device), **options)
 
 
+def plain_steps(*arguments: Any) -> tuple[tuple[Any, ...], ...] | None:
+    """Each step's subscripts and its two inputs, if steps without options give the result."""
+    (steps, types, _, _, needed), values = _read(arguments, None, {})
+    plain = all(_core.outline(0, x)[1] == types.sums == types.result for x in values)
+    if plain and needed <= _MEMORY and all(len(x.inputs) == 2 and x.multiply_adds for x in steps):
+        return tuple((x.subscripts, *x.inputs) for x in steps)
+    return None
+
+
 def explain(*arguments: Any, optimize: Any = None, **options: Any) -> str:
     program, values = _read(arguments, optimize, options)
     if len(program.steps) == 1:

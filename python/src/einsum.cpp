@@ -58,8 +58,48 @@ nb::object in_steps(const char* function, PyObject* const* args, Py_ssize_t coun
   return checked(PyObject_Vectorcall(general.ptr(), args, count, keywords));
 }
 
+/// For NumPy's arrays and no options, the steps are remembered here, where they are found quickly.
+/// Null if the call needs more than they say.
+nb::object in_plain_steps(PyObject* const* args, Py_ssize_t count) {
+  need_numpy();
+  std::string outline(nb::cast<std::string_view>(nb::handle(args[0])));
+  const auto append = [&](const auto* from, int items) {
+    outline.append(reinterpret_cast<const char*>(from), items * sizeof *from);
+  };
+  for (Py_ssize_t i = 1; i < count; ++i) {
+    if (!PyArray_CheckExact(args[i])) return {};
+    const int head[] = {PyArray_TYPE(as_array(args[i])), PyArray_NDIM(as_array(args[i]))};
+    append(head, 2);
+    append(PyArray_DIMS(as_array(args[i])), head[1]);
+  }
+  constexpr std::size_t most_kept = 1024;
+  static auto& known = *new nb::dict;  // kept for ever
+  const nb::bytes key(outline.data(), outline.size());
+  nb::object steps = nb::borrow(PyDict_GetItem(known.ptr(), key.ptr()));
+  if (!steps) {
+    steps = in_steps("plain_steps", args, count, nullptr);
+    if (known.size() >= most_kept) known.clear();
+    known[key] = steps;
+  }
+  if (steps.is_none()) return {};
+  std::vector<nb::object> values;
+  values.reserve(2 * count);
+  for (Py_ssize_t i = 1; i < count; ++i) values.push_back(nb::borrow(args[i]));
+  for (const nb::handle step : nb::borrow<nb::tuple>(steps)) {
+    const auto part = [&](int i) { return nb::handle(PyTuple_GET_ITEM(step.ptr(), i)); };
+    const nb::object a = std::move(values[nb::cast<int>(part(1))]);
+    const nb::object b = std::move(values[nb::cast<int>(part(2))]);
+    values.push_back(
+        in_one_step(nb::cast<std::string_view>(part(0)), a, b, nullptr, nullptr, false));
+  }
+  return values.back();
+}
+
 /// The usual calls run no Python code.
 nb::object einsum(PyObject* const* args, Py_ssize_t count, PyObject* keywords) {
+  if (count > 3 && keywords == nullptr && PyUnicode_Check(args[0])) {
+    if (nb::object result = in_plain_steps(args, count)) return result;
+  }
   if (count < 2 || count > 3 || !PyUnicode_Check(args[0]))
     return in_steps("einsum", args, count, keywords);
   const auto text = nb::cast<std::string_view>(nb::handle(args[0]));

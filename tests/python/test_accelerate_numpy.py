@@ -3,6 +3,7 @@
 import inspect
 import operator
 import pickle
+import tracemalloc
 import warnings
 import weakref
 
@@ -96,6 +97,23 @@ def test_einsum(accelerated, rng, subscripts, is_product, optimize):
         result, ours = accelerated(np.einsum, subscripts, a, b, optimize=optimize)
         assert_alike(result, np.einsum(subscripts, a, b, optimize=optimize))
         assert optimize or bool(ours) == is_product
+
+
+def test_tensordot_is_spared_its_copy(rng):
+    a, b = values(rng, (64, 48, 64), "d"), values(rng, (48, 8), "d")
+    original, expected = np.tensordot, np.tensordot(a, b, (1, 0))
+    with matloom.accelerate():
+        tracemalloc.start()
+        result = np.tensordot(a, b, axes=(1, 0))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert np.tensordot == original
+        assert pickle.loads(pickle.dumps(original)) is np.tensordot
+        with pytest.raises(ValueError, match="shape-mismatch"):
+            np.tensordot(a, b, (0, 0))
+    assert_alike(result, expected)
+    assert peak < a.nbytes / 2
+    assert np.tensordot is original
 
 
 def test_an_optimised_einsum_is_spared_its_copy_and_still_reports_overflow(rng):

@@ -1,6 +1,7 @@
 """PyTorch's products under `accelerate()`, against the same calls without it."""
 
 import itertools
+import warnings
 
 import numpy as np
 import pytest
@@ -170,6 +171,43 @@ def test_transforms_modes_and_the_compiler(make, compare):
     with matloom.accelerate(), FlopCounterMode(display=False) as counter:
         a @ a
     assert counter.get_total_flops() == 2 * 2 * 4**3
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.complex128], ids=str)
+def test_a_contraction_is_spared_its_copies(accelerated, dtype):
+    generator = torch.Generator().manual_seed(0)
+    a, b = (torch.randint(4, x, generator=generator).to(dtype) for x in [(3, 4, 5, 6), (6, 7, 4)])
+    for x in a, a.permute(2, 1, 0, 3), a.conj():
+        for call in (
+            lambda x=x: torch.einsum("ikjl,lnk->nij", x, b),
+            lambda x=x: torch.tensordot(x, b, ([1, -1], [2, 0])),
+        ):
+            actual, ours = accelerated(outcome, call)
+            assert actual == outcome(call)
+            assert any(name.startswith("torch.einsum") for name in ours)
+    assert "einsum" not in vars(torch._VF)
+
+
+def test_contractions_that_pytorch_must_see(accelerated):
+    a, b = torch.ones(3, 4, 5), torch.ones(4, 2)
+    tracked = b.clone().requires_grad_()
+
+    def scripted(x, y):
+        return torch.tensordot(x, y, ([1], [0]))
+
+    for call in (
+        lambda: torch.einsum("ikj,kn->ijn", a, tracked),
+        lambda: torch.einsum("ikj,kn->ijn", a, b.T),
+        lambda: torch.einsum("ikj,kn->ijx", a, b),
+        lambda: torch.tensordot(a, b, ([3], [0])),
+        lambda: torch.vmap(lambda x: torch.einsum("kj,kn->jn", x, b))(a),
+        lambda: torch.jit.script(scripted)(a, b),
+        lambda: torch.compile(scripted, backend="aot_eager", fullgraph=True)(a, b),
+    ):
+        with warnings.catch_warnings(action="ignore"):
+            actual, ours = accelerated(outcome, call)
+            assert actual == outcome(call)
+        assert not any(name.startswith("torch.einsum") for name in ours)
 
 
 def test_the_compiler_knows_numpys_dot_before_during_and_after():

@@ -216,3 +216,13 @@ def test_transpose_gives_a_view():
     x = np.ones((2, 3, 4))
     assert transpose(x).base is x
     assert transpose(x).shape == (4, 3, 2)
+
+
+def test_remembered_steps_follow_shapes_and_types(rng):
+    for dtype in "fdFie":
+        for n in 0, 2, 3:
+            for subscripts, rank in ("ij,jk,kl", 2), ("i,i,j,j", 1), ("ij,kj,kl->", 2):
+                operands = [values(rng, (n,) * rank, dtype) for _ in subscripts.split(",")]
+                expected = matloom.einsum(subscripts, *operands, optimize=True)
+                for _ in range(2):
+                    assert_same(matloom.einsum(subscripts, *operands), expected)

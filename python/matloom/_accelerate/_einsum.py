@@ -1,80 +1,80 @@
-"""Takes an `einsum` of two arrays from NumPy's plain loops, or from its copies for a BLAS."""
+"""Finds the contractions of two arrays that a host would give to plain loops, or would copy."""
 
 import math
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby
-from typing import Any
+from typing import NamedTuple
 
-from matloom._core import hooks
+from matloom._core import hooks, read_labels
 
-_SUBSCRIPTS = re.compile(r"([a-zA-Z]+),([a-zA-Z]+)(?:->([a-zA-Z]+))?")
-
-_LEAST_WORK = 1 << 17
-"""Multiply-adds that take NumPy's loops longer than this file takes."""
+LEAST_WORK = 1 << 17
+"""Multiply-adds, or copied elements, that take a host longer than this file takes."""
 
 _LEAST_REUSE = 4
 """Multiply-adds for each element, below which NumPy's loops keep up with memory."""
 
 _MOST_REUSE = 64
-"""Multiply-adds for each element that NumPy copies, above which the BLAS's time hides the copy."""
+"""Multiply-adds for each element that a host copies, above which the BLAS's time hides the copy."""
+
+Labels = Sequence[int]
 
 
-def _axes(subscripts: str, a: Any, b: Any) -> tuple[str, str, str, dict[str, int]] | None:
-    """The three arrays' labels and each label's extent, if every label is on two of them or all."""
-    match = _SUBSCRIPTS.fullmatch(subscripts.replace(" ", ""))
-    if match is None or (len(match[1]), len(match[2])) != (a.ndim, b.ndim):
+class Pair(NamedTuple):
+    """A contraction in which every label is on two of the three arrays, or on all."""
+
+    a: Labels
+    b: Labels
+    c: Labels
+    extents: dict[int, int]
+
+    def size(self, labels: Iterable[int]) -> int:
+        return math.prod(self.extents[x] for x in labels)
+
+    @property
+    def shape(self) -> list[int]:
+        return [self.extents[x] for x in self.c]
+
+    @property
+    def sizes(self) -> tuple[int, ...]:
+        """The batch, M, N and K."""
+        a, b, c = map(set, self[:3])
+        return tuple(map(self.size, (a & b & c, c - b, c - a, a - c)))
+
+    def beats_loops(self) -> bool:
+        elements = sum(map(self.size, self[:3]))
+        gains = self.size(self.extents) >= max(LEAST_WORK, _LEAST_REUSE * elements)
+        return gains or hooks.claims_all()
+
+    def beats_copies(self, a_strides: Sequence[int], b_strides: Sequence[int]) -> bool:
+        copied = self._copied(self.a, a_strides, self.b) + self._copied(self.b, b_strides, self.a)
+        gains = copied >= LEAST_WORK and self.size(self.extents) <= _MOST_REUSE * copied
+        return gains or hooks.claims_all()
+
+    def _copied(self, own: Labels, strides: Sequence[int], other: Labels) -> int:
+        """A host must copy an operand in whose memory axes of different roles alternate."""
+        stored = sorted(own, key=lambda label: strides[own.index(label)])
+        roles = [role for role, _ in groupby(stored, lambda x: (x in other, x in self.c))]
+        return self.size(own) if len(roles) > len(set(roles)) else 0
+
+
+def read_pair(subscripts: str, a: Sequence[int], b: Sequence[int]) -> Pair | None:
+    """For operands of these shapes. None also for a mistake, which the host is to report."""
+    try:
+        terms = of_a, of_b, of_c = read_labels(subscripts, (a, b))
+    except ValueError:
         return None
-    of_a, of_b = match[1], match[2]
-    of_c = match[3] or "".join(sorted(set(of_a) ^ set(of_b)))
-    labels, extents = of_a + of_b + of_c, dict(zip(of_a + of_b, a.shape + b.shape, strict=True))
+    labels, extents = of_a + of_b + of_c, dict(zip(of_a + of_b, (*a, *b), strict=True))
     if (
-        any(len(set(x)) != len(x) for x in (of_a, of_b, of_c))
+        "." in subscripts
+        or 0 in extents.values()
+        or any(not x or len(set(x)) != len(x) for x in terms)
         or any(labels.count(x) < 2 for x in labels)
-        or tuple(extents[x] for x in of_a) != a.shape
+        or [extents[x] for x in of_a] != list(a)
     ):
         return None
-    return of_a, of_b, of_c, extents
+    return Pair(of_a, of_b, of_c, extents)
 
 
-def _is_interleaved(x: Any, labels: str, other: str, result: str) -> bool:
-    """Whether NumPy must copy `x`, since axes of different roles alternate in its memory."""
-    stored = sorted(labels, key=lambda label: x.strides[labels.index(label)])
-    roles = [role for role, _ in groupby(stored, lambda label: (label in other, label in result))]
-    return len(roles) > len(set(roles))
-
-
-def contract(
-    numpy: Any, host: Callable[..., Any], by_blas: bool, /, *arguments: Any, **options: Any
-) -> Any:
-    """`host` is NumPy's plain loops or, `by_blas`, its optimised step for two operands."""
-    subscripts, a, b = arguments
-    plain = type(a) is type(b) is numpy.ndarray and a.dtype == b.dtype and a.dtype.isnative
-    axes = _axes(subscripts, a, b) if plain and a.dtype.char in "fdFDilq" and not options else None
-    if axes is None or not axes[2] or 0 in a.shape + b.shape:
-        return host(*arguments, **options)
-    of_a, of_b, of_c, extents = axes
-
-    def size(labels: Iterable[str]) -> int:
-        return math.prod(extents[x] for x in labels)
-
-    work, elements = size(extents), a.size + b.size + size(of_c)
-    if by_blas:
-        copied = a.size * _is_interleaved(a, of_a, of_b, of_c)
-        copied += b.size * _is_interleaved(b, of_b, of_a, of_c)
-        gains = copied >= _LEAST_WORK and work <= _MOST_REUSE * copied
-    else:
-        gains = work >= max(_LEAST_WORK, _LEAST_REUSE * elements)
-    if not (gains or hooks.claims_all()):
-        return host(*arguments)
-
-    # NumPy chooses the result's layout from the operands' strides. Running it on a tiny corner of
-    # each, which has the same strides, shows that layout.
-    with numpy.errstate(all="ignore"):
-        corner = host(subscripts, *(x[(slice(2),) * x.ndim] for x in (a, b)))
-    result = numpy.empty_like(corner, shape=[extents[x] for x in of_c])
-    batch = [x for x in of_c if x in of_a and x in of_b]
-    rows, cols = ([x for x in of_c if x not in other] for other in (of_b, of_a))
-    sizes = size(batch), size(rows), size(cols), work // size(of_c)
-    done = hooks.contract(f"{of_a},{of_b}->{of_c}", a, b, result, by_blas, *sizes)
-    return result if done else host(*arguments)
+def corner(shape: Sequence[int]) -> tuple[slice, ...]:
+    """A host lays its result out by the operands' strides. A tiny corner of each has the same."""
+    return (slice(2),) * len(shape)

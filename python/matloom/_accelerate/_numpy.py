@@ -1,7 +1,4 @@
-"""NumPy's products: the loops of `matmul`, the function `dot`, and the pairs of `einsum`.
-
-`tensordot` calls `dot`, and an optimised `einsum` calls `tensordot` or `matmul`.
-"""
+"""NumPy's products: the loops of `matmul`, `dot`, `tensordot`, and the pairs of `einsum`."""
 
 import contextlib
 import copyreg
@@ -13,22 +10,19 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
-from matloom._accelerate._einsum import contract
+from matloom._accelerate._numpy_einsum import einsum, tensordot
 from matloom._accelerate._patches import replace
 from matloom._core import hooks
 
 SHORT_SPIN = 18
 """With this OPENBLAS_THREAD_TIMEOUT, idle workers spin for 2**18 cycles, and not for 2**28."""
 
-_PICKLED_DOT = pkgutil.resolve_name, ("numpy:dot",)
 
-
-class _Dot:
-    """Stands for `numpy.dot`. It equals the original, since libraries keep tables of functions."""
+class _StandIn:
+    """Stands for a function of NumPy. It equals the original, as keys of libraries' tables."""
 
     # There is no `__weakref__`, so that Numba's tables of functions hold this object strongly.
     __slots__ = "__dict__", "_original"
-    __call__ = staticmethod(hooks.dot)
 
     def __init__(self, original: Any) -> None:
         functools.update_wrapper(self, original)
@@ -50,7 +44,7 @@ class _Dot:
         return repr(self._original)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _PICKLED_DOT
+        return pkgutil.resolve_name, (f"numpy:{self.__name__}",)
 
     def dispatch(self, *arguments: Any, **keywords: Any) -> Any:
         """NumPy's protocol for other libraries' arrays, which may ask `function is numpy.dot`."""
@@ -61,19 +55,42 @@ class _Dot:
             if result is not NotImplemented:
                 return result
         raise TypeError(
-            "no implementation found for 'numpy.dot' on types that implement "
+            f"no implementation found for 'numpy.{self.__name__}' on types that implement "
             f"__array_function__: {list(classes)}"
         )
 
 
-_stand_in = functools.cache(_Dot)
+class _Dot(_StandIn):
+    __slots__ = ()
+    __call__ = staticmethod(hooks.dot)
 
 
-def _introduce_to_dynamo(dot: _Dot) -> None:
+class _Tensordot(_StandIn):
+    __slots__ = ()
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        numpy = sys.modules["numpy"]
+        if numpy.tensordot is self:  # the program may still hold this after `undo()`
+            plain = numpy.ndarray.__array_function__
+            given = (*arguments, *keywords.values())
+            if any(getattr(type(x), "__array_function__", plain) is not plain for x in given):
+                return self.dispatch(*arguments, **keywords)
+            if (result := tensordot(numpy, *arguments, **keywords)) is not None:
+                return result
+        return self._original(*arguments, **keywords)
+
+
+@functools.cache
+def _stand_ins(dot: Any, tensordot: Any) -> tuple[_StandIn, ...]:
+    return _Dot(dot), _Tensordot(tensordot)
+
+
+def _introduce_to_dynamo(function: _StandIn) -> None:
     """torch.compile lists NumPy's functions once, by their addresses, and must know both."""
     rules = sys.modules.get("torch._dynamo.trace_rules")
     if (known := getattr(rules, "_numpy_function_ids", None)) is not None:
-        known().update({id(dot): "numpy.dot", id(dot._original): "numpy.dot"})
+        name = f"numpy.{function.__name__}"
+        known().update({id(function): name, id(function._original): name})
 
 
 def _overriding(arguments: Iterable[Any]) -> list[Any]:
@@ -103,29 +120,31 @@ def _has_short_spin() -> bool:
 
 def hook(numpy: Any, undo: contextlib.ExitStack) -> None:
     core, original = numpy._core, numpy.dot
-    dot, loops = _stand_in(original), core.einsumfunc.c_einsum
+    functions, loops = _stand_ins(original, numpy.tensordot), core.einsumfunc.c_einsum
     hooks.find_blas(core._multiarray_umath.__file__, _has_short_spin())
     hooks.connect_numpy(
         original,
-        dot.dispatch,
+        functions[0].dispatch,
         loops,
-        functools.partial(contract, numpy, loops, False),
+        functools.partial(einsum, numpy, loops, False),
         core._multiarray_umath._extobj_contextvar,
         lambda: numpy.geterr()["under"] == "ignore",
         _dot_reports_errors(numpy),
     )
     undo.callback(hooks.replace_loops, core.umath.matmul, False)
     hooks.replace_loops(core.umath.matmul, True)
-    _introduce_to_dynamo(dot)
-    undo.callback(_introduce_to_dynamo, dot)
-    replace(undo, numpy, "dot", dot)
-    replace(undo, core.numeric, "dot", dot)
+    for function in functions:
+        _introduce_to_dynamo(function)
+        undo.callback(_introduce_to_dynamo, function)
+        for module in numpy, core.numeric, core.einsumfunc:
+            if getattr(module, function.__name__, None) is function._original:
+                replace(undo, module, function.__name__, function)
     replace(undo, core.einsumfunc, "c_einsum", hooks.einsum)
     if step := getattr(core.einsumfunc, "bmm_einsum", None):  # earlier releases call `tensordot`
-        replace(undo, core.einsumfunc, "bmm_einsum", functools.partial(contract, numpy, step, True))
+        replace(undo, core.einsumfunc, "bmm_einsum", functools.partial(einsum, numpy, step, True))
 
     # A function is pickled by its name, which must lead back to it.
     kind = type(core.multiarray.dot)
     if kind not in copyreg.dispatch_table:
-        copyreg.pickle(kind, lambda x: _PICKLED_DOT if x is original else x.__reduce__())
+        copyreg.pickle(kind, lambda x: next((y for y in functions if y == x), x).__reduce__())
         undo.callback(copyreg.dispatch_table.pop, kind, None)

@@ -132,9 +132,21 @@ Verdict against_conversion(const Request& p, const Size& size) {
   return halves ? Verdict{true, converts_first} : verdict;
 }
 
-/// On Intel's CPUs MKL is at least as fast as we are, except for a layer of weights that is applied
-/// to many rows. That gain is small, and has not been measured with an addend.
+/// MKL and oneDNN cut a product into tasks that suit large, square matrices. Many threads then
+/// wait for few, or pack the same operand.
+bool is_shared_badly(const Request& p, const Size& size) {
+  constexpr int many_threads = 4;
+  constexpr Index thick = 192;
+  const double repays_threads = p.batch > 1 ? 1 << 21 : 1 << 24;
+  return p.threads >= many_threads && threads_of(p) == p.threads && !has_vector(p) &&
+         shortest_side(p) < thick && size.work >= repays_threads && !is_complex(p.type);
+}
+constexpr Verdict shared_badly{true, "the host shares a thin product badly among its threads"};
+
+/// Otherwise MKL on Intel's CPUs is at least as fast as we are, except for a layer of weights that
+/// is applied to many rows. That gain is small, and has not been measured with an addend.
 Verdict against_tuned_mkl(const Request& p, const Size& size) {
+  if (cores() >= Cores::avx512 && is_shared_badly(p, size)) return shared_badly;
   constexpr Index many_rows = 512, wide = 64;
   constexpr double long_product = 1 << 27;
   const bool is_tall = p.m >= std::max(p.n, many_rows) && std::min(p.n, p.k) >= wide;
@@ -154,6 +166,7 @@ Verdict against_torch_halves(const Request& p, const Size& size) {
     return has_vector(p) ? bound_by_memory : ours(no_fast_kernel, core_seconds(p, size));
   }
   if (cores() < Cores::bf16_pairs || p.type != DType::bf16) return level;
+  if (cores() == Cores::amx && is_shared_badly(p, size)) return shared_badly;
   constexpr double hides_onednn_setup = 1 << 19, goes_to_onednn = 1 << 12;
   const bool is_short =
       p.batch == 1 && size.work > goes_to_onednn && size.work < hides_onednn_setup;
@@ -229,17 +242,20 @@ Verdict dense_on_gpu(const Request& p, const Size& size) {
   // aligned copy, while cuBLAS runs a slower kernel.
   const bool aligned = !is_half(p.type) || ((p.a_by_column ? p.m : p.k) % 8 == 0 &&
                                             (p.b_by_column ? p.k : p.n) % 8 == 0 && p.n % 8 == 0);
+  const bool takes_pass = p.adds && !p.adds_in_store;
   if (seconds < launch_seconds) {
-    const bool one_launch = !p.adds && p.k <= long_depth && aligned;
+    const bool one_launch = !takes_pass && p.k <= long_depth && aligned;
     return one_launch
                ? Verdict{true, "the launch takes longer than the kernel, and ours is shorter"}
                : level;
   }
-  // An addend costs us a pass over C, which must be small beside the product.
+  // A pass over C must be small beside the product.
   constexpr Index hides_a_pass = 512, deep = 64;
-  if (shortest_side(p) < deep || (p.adds && p.k < hides_a_pass)) return level;
-  if (p.type == DType::f32) return {true, "matloom sums f32 on the f64 tensor cores"};
-  if (!aligned && seconds > 3 * launch_seconds) {
+  if (takes_pass && p.k < hides_a_pass) return level;
+  if (p.type == DType::f32 && shortest_side(p) >= deep) {
+    return {true, "matloom sums f32 on the f64 tensor cores"};
+  }
+  if (!aligned && !has_vector(p) && seconds > 2 * launch_seconds) {
     return {true, "the host is slow for rows that are not aligned"};
   }
   return level;

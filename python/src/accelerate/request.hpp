@@ -26,13 +26,14 @@ struct Request {
   Device device{};
   Index batch = 1, m = -1, n = 0, k = 0;  ///< `m` is negative if the operands were not read
   Storage storage = Storage::dense;
-  Index entries = 0;         ///< of a sparse A
-  bool compressed = true;    ///< a sparse A is CSR or CSC
-  bool a_by_column = false;  ///< A's columns are consecutive, and not its rows
-  bool b_by_column = false;  ///< the same for B
-  bool adds = false;         ///< a third operand is added
-  int threads = 1;           ///< the threads that the host may use, which is also our limit
-  bool host_spins = false;   ///< the host's threads keep the cores for long after each of its calls
+  Index entries = 0;           ///< of a sparse A
+  bool compressed = true;      ///< a sparse A is CSR or CSC
+  bool a_by_column = false;    ///< A's columns are consecutive, and not its rows
+  bool b_by_column = false;    ///< the same for B
+  bool adds = false;           ///< a third operand is added
+  bool adds_in_store = false;  ///< as a bias, which takes us no pass over C
+  int threads = 1;             ///< the threads that the host may use, which is also our limit
+  bool host_spins = false;  ///< the host's threads keep the cores for long after each of its calls
   void* stream = nullptr;
   /// The type of a matrix, not a vector, that the host first converts to the complex `type`.
   std::optional<DType> converted{};

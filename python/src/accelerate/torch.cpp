@@ -115,6 +115,14 @@ void add_torch_hooks(nb::module_& module) {
     prepare_torch_calls();
     install();
   });
+  // Runs a contraction that was judged in Python, so that the report has it.
+  module.def("contract_tensors",
+             [](const nb::callable& run, DType type, Index batch, Index m, Index n, Index k) {
+               const Request request{Host::torch, "torch.einsum", type, {}, batch, m, n, k};
+               const Verdict verdict{true, "the host copies an operand first"};
+               const Record record(request, verdict);
+               run();
+             });
   module.def("unhook_torch", [] { installed.clear(); });
 }
 

@@ -190,6 +190,10 @@ bool TorchCall::read_addend() {
   addend_.shape = c_.shape;
   addend_.strides = strides;
   request.adds = !is_zero(options_.beta) && !in_place;
+  const bool fuses = request.device == Device::cpu()
+                         ? kind_of(request.type) == Kind::real
+                         : size_of(request.type) == 2 && rank > 1 && strides[rank - 2] == 0;
+  request.adds_in_store = request.adds && fuses && sparse_ == nullptr && is_one(options_.beta);
   if (call_.out == nullptr || in_place) return true;
   const auto meets_out = [&](const Output& x) { return x.data != nullptr && ranges_meet(x, c_); };
   return !meets_out(addend_) && !meets_out(a_) && !meets_out(b_);
@@ -217,9 +221,7 @@ void TorchCall::multiply() {
                                     : nullptr;
   const cpu::UsingTeam threads(team, team == nullptr ? verdict.threads_for(p) : p.threads);
   const UsingAllocator memory(&torch_allocator(), Pointers::trusted);
-  // Only for a real, dense product on the CPU has a bias been found quicker than a copy into C.
-  if (p.adds && p.device == Device::cpu() && sparse_ == nullptr && kind_of(p.type) == Kind::real &&
-      is_one(options_.beta)) {
+  if (p.adds_in_store) {
     options_.bias = addend_;
     options_.beta = 0;
   } else if (p.adds) {
