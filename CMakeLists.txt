@@ -53,6 +53,7 @@ add_library(matloom_internal STATIC
   src/runtime/queue_host.cpp
   src/runtime/job_queue.cpp
   src/runtime/sparse_matrix.cpp
+  src/runtime/sparse_results.cpp
   src/runtime/sycl_calls.cpp
   src/runtime/tile_shapes.cpp
   src/runtime/two_steps.cpp
@@ -66,6 +67,7 @@ add_library(matloom_internal STATIC
   src/core/fail.cpp
   src/core/overlap.cpp
   src/core/problem.cpp
+  src/core/sparse_results.cpp
   src/core/subscripts.cpp)
 target_include_directories(matloom_internal PUBLIC include src)
 target_compile_definitions(matloom_internal PUBLIC MATLOOM_VERSION="${PROJECT_VERSION}")

@@ -50,6 +50,8 @@ Form = Literal[
     "grouped",  # each of B's matrices multiplies some of A's rows
     "prepared",  # from a sparse matrix in whatever form its library makes of CSR beforehand
     "coo",  # from a sparse matrix's row-sorted coordinates, in place
+    "pair",  # a sparse matrix times itself, or its transpose if it is not square
+    "sampled",  # two dense matrices, at a sparse one's entries; the width is then K
 ]
 Inputs = Literal[  # a GPU case's floating-point data
     "normal",
@@ -84,7 +86,7 @@ class Case:
     inputs: Inputs = "normal"
     matrix: Matrix | None = None  # makes A sparse
     subscripts: str = ""  # makes it a contraction
-    entries: int = field(default=0, compare=False)  # known once the matrix has been read
+    entries: int = field(default=0, compare=False)  # once the matrix is read; a pair's terms
 
     @property
     def terms(self) -> list[str]:
@@ -123,6 +125,10 @@ class Case:
         return self.has_epilogue or self.in_fp8 or self.bits > 0 or self.form == "grouped"
 
     @property
+    def is_sparse_result(self) -> bool:
+        return self.form in ("pair", "sampled")
+
+    @property
     def symmetric(self) -> bool:
         return self.form in ("triangle", "mirrored")
 
@@ -153,6 +159,8 @@ class Case:
             b = math.prod(self.b) * self.bits // 8
         if self.in_fp8:
             a, b = math.prod(self.a), math.prod(self.b)
+        if self.form == "pair":  # its result's size is not known here
+            return 0
         if self.matrix:
             indices = self.entries + (self.entries if self.form == "coo" else self.a[0] + 1)
             a = self.entries * DTYPES[self.types[0]].itemsize + indices * INDEX_BYTES
@@ -190,7 +198,7 @@ class Family:
     cases: list[Case]
     comparisons: list[Comparison]
     interface: Literal[
-        "c++", "blas", "python", "tensors", "layers", "einsum", "torch", "sycl", "cuda"
+        "c++", "blas", "python", "tensors", "layers", "einsum", "results", "torch", "sycl", "cuda"
     ] = "c++"
     requires: str | None = None
     isa: str | None = None
@@ -276,6 +284,8 @@ def expand_contractions(table: dict[str, Any]) -> Iterator[Case]:
 def expand_sparse(table: dict[str, Any], matrices: Sequence[Matrix]) -> Iterator[Case]:
     """The cases that a table with a sparse A stands for. At a width of 1, B is a vector."""
     generated = [generated_matrix(x, table.get("scale", 1)) for x in table.get("generated", [])]
+    if isinstance(scales := table.get("generated"), dict):
+        generated = [generated_matrix(*each) for each in scales.items()]
     for matrix, text, n in itertools.product(
         [*matrices, *generated], table["types"], table["widths"]
     ):

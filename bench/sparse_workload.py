@@ -31,7 +31,7 @@ def positions(matrix: Matrix) -> Any:
 
 
 @lru_cache(maxsize=1)
-def _filled(matrix: Matrix, type_name: str) -> tuple[Any, Any]:
+def filled(matrix: Matrix, type_name: str) -> tuple[Any, Any]:
     """As CSR and as COO, sorted by row and column, with 32-bit indices and random values."""
     pattern = positions(matrix)
     values = random_values(pattern.nnz, DTYPES[type_name], seed=0)
@@ -51,7 +51,7 @@ class SparseWorkload(Workload):
 
     def __init__(self, case: Case) -> None:
         assert case.matrix
-        self.csr, coo = _filled(case.matrix, case.types[0])
+        self.csr, coo = filled(case.matrix, case.types[0])
         self.case = replace(case, entries=self.csr.nnz)
         self.a = coo if case.form == "coo" else self.csr
         self.b = operand(1, case.types[1], case.b, "r")
@@ -94,9 +94,9 @@ class SparseWorkload(Workload):
         # is within eps times the 1-norm of A's row, and N of them add up like a random walk. The
         # weighted sum adds N roundings, each relative to about sqrt(N) times the row's 2-norm.
         n, starts = len(self._weights), self.csr.indptr
-        filled = np.diff(starts) > 0
-        sizes, firsts = np.abs(self.csr.data), starts[:-1][filled]
+        used = np.diff(starts) > 0
+        sizes, firsts = np.abs(self.csr.data), starts[:-1][used]
         one_norm, squares = (np.add.reduceat(x, firsts) for x in (sizes, sizes * sizes))
         tolerance = np.zeros(len(expected))
-        tolerance[filled] = 4 * eps * (math.sqrt(n) * one_norm + n * np.sqrt(squares))
+        tolerance[used] = 4 * eps * (math.sqrt(n) * one_norm + n * np.sqrt(squares))
         return expected.astype(self.c.dtype), tolerance

@@ -16,8 +16,9 @@ from bench.gpu_sparse import SparseRace
 from bench.gpu_sparse_workload import GpuSparseWorkload
 from bench.layer_workload import GroupedWorkload, QuantisedWorkload
 from bench.native import Libraries
-from bench.peers import sycl
+from bench.peers import sparse_results, sycl
 from bench.peers.peer import Peer
+from bench.results_workload import ResultsWorkload
 from bench.sparse_workload import SparseWorkload
 from bench.timing import FORCED, OURS, Contender, Outcome
 from bench.workload import CENSUS_SIDE, Workload, aligned, reserve
@@ -78,6 +79,17 @@ class Worker:
         }
 
     def measure(self, case: Case, threads: int, rounds: int) -> Record:
+        if self.gpu and case.is_sparse_result:
+            arrays = ResultsWorkload(case)
+            both = sparse_results.gpu_contenders(self.gpu, arrays)
+            timing.race(
+                both,
+                self.family.groups(case),
+                rounds,
+                self.announce,
+                replace(timing.THOROUGH, threaded=False),
+            )
+            return _record(both, {}) | {"entries": arrays.case.entries}
         if self.sparse_race:
             work = GpuSparseWorkload(self.sparse_race.gpu.torch, case)
             return _record(*self.sparse_race.race(work, rounds)) | {"entries": work.case.entries}
@@ -108,6 +120,8 @@ class Worker:
         return _record(contenders, refused) | {"entries": self.work.case.entries}
 
     def _workload(self, case: Case) -> Workload:
+        if case.is_sparse_result:
+            return ResultsWorkload(case)
         if case.matrix:
             return SparseWorkload(case)
         if case.subscripts:

@@ -48,6 +48,7 @@ add_executable(matloom_tests
   conformance/sparse_matrix_test.cpp
   conformance/sparse_patterns_test.cpp
   conformance/sparse_pitfalls_test.cpp
+  conformance/sparse_results_test.cpp
   conformance/sparse_shapes_test.cpp
   conformance/sparse_structure_test.cpp
   conformance/sparse_test.cpp

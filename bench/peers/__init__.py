@@ -15,6 +15,7 @@ from bench.peers import (
     python,
     sparse_native,
     sparse_python,
+    sparse_results,
     sycl,
     tiles,
 )
@@ -64,9 +65,17 @@ CONTRACTION_LOADERS: Loaders = [
     ("pytblis", contractions.Tblis),
     ("PyTorch", contractions.PyTorch),
 ]
+RESULTS_LOADERS: Loaders = [
+    ("SciPy", sparse_results.SciPy),
+    ("PyTorch", sparse_results.PyTorch),
+    ("GraphBLAS", sparse_results.GraphBlas),
+    ("MKL", sparse_results.Mkl),
+]
 
 
 def loaders(family: Family) -> Loaders:
+    if family.interface == "results":
+        return RESULTS_LOADERS
     if family.interface == "einsum":
         return CONTRACTION_LOADERS
     if family.interface == "layers":
@@ -87,6 +96,8 @@ def matloom_loader(family: Family) -> Callable[[Libraries], Peer]:
         return layers.Matloom
     if family.interface == "einsum":
         return contractions.Matloom
+    if family.interface == "results":
+        return sparse_results.Matloom
     if family.interface == "torch":
         return python.OnTensors
     if family.interface == "python":

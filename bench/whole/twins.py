@@ -26,6 +26,7 @@ REPLACED = {
     "xp.einsum": "einsum",
     "torch.sparse.mm": "matmul",
     "nn.Linear": "linear",
+    "Aggregate.apply": "weighted",
     "cg": "cg",
     "lobpcg": "lobpcg",
 }
@@ -48,10 +49,9 @@ class Explicit:
 
     def weighted(self, edges: Any, weights: Any, x: Any) -> Any:
         """`edges.matrix(weights) @ x`. The pattern is prepared in the first pass, and then kept."""
-        if not hasattr(edges, "prepared") or edges.prepared.dtype != weights.dtype:
-            edges.prepared = matloom.SparseMatrix(edges.matrix(weights))
-        edges.prepared.set_values(weights)
-        return edges.prepared @ x
+        if not hasattr(edges, "prepared"):
+            edges.prepared = matloom.SparseMatrix(edges.matrix(weights.detach()))
+        return edges.prepared.with_values(weights) @ x
 
     def cg(self, matrix: Any, *arguments: Any, **options: Any) -> Any:
         return sparse.linalg.cg(self._operator(matrix), *arguments, **options)
@@ -77,9 +77,6 @@ class _Editor(ast.NodeTransformer):
             return _explicit(REPLACED[ast.unparse(node)])
         self.generic_visit(node)
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.MatMult):
-            if isinstance(node.left, ast.Call) and ast.unparse(node.left.func) == "edges.matrix":
-                edges = ast.Name("edges", ast.Load())
-                return ast.Call(_explicit("weighted"), [edges, *node.left.args, node.right], [])
             return ast.Call(_explicit("matmul"), [node.left, node.right], [])
         return node
 

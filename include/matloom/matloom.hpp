@@ -30,6 +30,11 @@ MATLOOM_API void matmul(const SparseOperand& a, const Operand& b, const Output& 
 MATLOOM_API void matmul(const Operand& a, const SparseOperand& b, const Output& c,
                         const Options& options = {});
 
+/// Two sparse matrices into a dense one, which must not overlap their arrays. On a GPU it waits for
+/// the check of their indices. There is no bias, activation, scale or triangle.
+MATLOOM_API void matmul(const SparseOperand& a, const SparseOperand& b, const Output& c,
+                        const Options& options = {});
+
 /// The same with an Eigen sparse matrix, which is borrowed.
 template <detail::EigenSparse Matrix>
 void matmul(const Matrix& a, const Operand& b, const Output& c, const Options& options = {}) {
@@ -39,6 +44,20 @@ template <detail::EigenSparse Matrix>
 void matmul(const Operand& a, const Matrix& b, const Output& c, const Options& options = {}) {
   matmul(a, view_of(b), c, options);
 }
+
+/// `alpha * a @ b` as CSR whose rows are sorted and have no duplicates. An entry that cancels to
+/// zero is kept. Its type is `options.dtype`, or else that of the operand whose type holds the
+/// other's. On a GPU it waits for the result.
+MATLOOM_API SparseMatrix sparse_matmul(const SparseOperand& a, const SparseOperand& b,
+                                       const Options& options = {});
+
+/// `alpha * a @ b + beta * values`, only at the entries of `pattern`, whose own values are not
+/// read. `values` is a vector with an element for each entry, in their stored order.
+MATLOOM_API void sampled_matmul(const Operand& a, const Operand& b, const SparseOperand& pattern,
+                                const Output& values, const Options& options = {});
+MATLOOM_API void sampled_matmul(const SparseOperand& a, const SparseOperand& b,
+                                const SparseOperand& pattern, const Output& values,
+                                const Options& options = {});
 
 /// Multiplies each group of the rows of `x`, T x K, by its own matrix of `w`, G x K x N, into the
 /// same rows of `c`. `offsets` holds the G ends of the groups, as i32 or i64 on the operands'

@@ -41,6 +41,12 @@ class MATLOOM_API SparseMatrix {
     set_values(View(values, {entries()}, {1}, device()), stream);
   }
 
+  /// A new matrix with these values, of any type, in the order that `set_values` takes. It shares
+  /// this one's indices and their analysis, and leaves this one as it is.
+  [[nodiscard]] SparseMatrix with_values(const Operand& values, void* stream = nullptr) const;
+  /// Copies the values, in that order, into a vector of the same type on the same device.
+  void copy_values(const Output& to, void* stream = nullptr) const;
+
   [[nodiscard]] std::int64_t rows() const { return view_.transpose ? view_.cols : view_.rows; }
   [[nodiscard]] std::int64_t cols() const { return view_.transpose ? view_.rows : view_.cols; }
   [[nodiscard]] std::int64_t entries() const { return view_.entries; }

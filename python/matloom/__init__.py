@@ -18,6 +18,7 @@ from matloom._einsum import tensordot, transpose
 from matloom._packed import PackedMatrix
 from matloom._queue import Queue
 from matloom._sparse import SparseMatrix
+from matloom._sparse_results import sampled_matmul
 from matloom._tiles import TileShape, default_tile, tile_shapes, tile_supported
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "get_num_threads",
     "grouped_matmul",
     "matmul",
+    "sampled_matmul",
     "set_num_threads",
     "tensordot",
     "tile_shapes",

@@ -8,7 +8,6 @@ import functools
 import importlib
 import math
 import operator
-import os
 import string
 import sys
 from collections.abc import Sequence
@@ -21,7 +20,7 @@ if TYPE_CHECKING:
 
 _OF_EVERY_STEP = "precision", "batch_invariant", "backend"
 _OF_THE_LAST_STEP = "out", "dtype", "out_dtype", "alpha", "beta", "bias", "activation"
-_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+_MEMORY = _core.memory_limit()
 
 
 class Types(NamedTuple):

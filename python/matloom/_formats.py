@@ -1,7 +1,17 @@
-"""Sparse formats that the library does not read in place."""
+"""The sparse formats of other libraries."""
 
 import importlib
+import sys
 from typing import Any
+
+from matloom import _core
+
+_SPARSE_CLASSES = (
+    ("scipy", "scipy.sparse", ("sparray", "spmatrix")),
+    ("torch", "torch", ("Tensor",)),
+    ("cupy", "cupyx.scipy.sparse", ("sparray", "spmatrix")),
+    ("pydata", "sparse", ("SparseArray",)),
+)
 
 
 def to_csr(matrix: Any) -> Any:
@@ -15,3 +25,53 @@ def to_csr(matrix: Any) -> Any:
     csr = kind((places, matrix.offsets), shape=matrix.shape).tocsr()
     csr.data = data.ravel()[csr.data.astype(xp.int64) - 1]
     return csr
+
+
+def library_of(x: Any) -> str | None:
+    """The name of a sparse array's library, or None if it is dense."""
+    if isinstance(x, _core.Prepared):
+        return "matloom"
+    for name, module, classes in _SPARSE_CLASSES:
+        if (found := sys.modules.get(module)) and isinstance(
+            x, tuple(getattr(found, y, ()) for y in classes)
+        ):
+            return name if name != "torch" or "sparse" in str(x.layout) else None
+    return None
+
+
+def check_fill(array: Any) -> None:
+    if array.fill_value != 0:
+        raise ValueError(f"a sparse operand's fill value must be 0, not {array.fill_value}")
+
+
+def from_pydata(matrix: Any) -> Any:
+    """A matrix of pydata/sparse as SciPy's, over the same arrays if it is COO or GCXS."""
+    check_fill(matrix)
+    scipy = importlib.import_module("scipy.sparse")
+    if hasattr(matrix, "compressed_axes"):
+        kind = scipy.csr_array if matrix.compressed_axes == (0,) else scipy.csc_array
+        return kind((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
+    listed = matrix.asformat("coo")
+    return scipy.coo_array((listed.data, tuple(listed.coords)), shape=matrix.shape)
+
+
+def tensor_with_values(pattern: Any, values: Any) -> Any:
+    """A PyTorch COO, CSR or CSC tensor that shares the indices of another."""
+    torch, options = sys.modules["torch"], {"size": pattern.shape, "check_invariants": False}
+    if pattern.is_sparse:
+        return torch.sparse_coo_tensor(
+            pattern._indices(), values, is_coalesced=pattern.is_coalesced(), **options
+        )
+    return torch.sparse_compressed_tensor(
+        *compressed_indices(pattern), values, layout=pattern.layout, **options
+    )
+
+
+def is_by_row(tensor: Any) -> bool:
+    return str(tensor.layout).endswith("r")
+
+
+def compressed_indices(tensor: Any) -> tuple[Any, Any]:
+    if is_by_row(tensor):
+        return tensor.crow_indices(), tensor.col_indices()
+    return tensor.ccol_indices(), tensor.row_indices()

@@ -1,9 +1,11 @@
 """`SparseMatrix`. Its state is the extension's `Prepared`, in python/src/prepared.cpp."""
 
 import copyreg
+import importlib
+import sys
 from typing import Any, Self
 
-from matloom import _core, _pickles
+from matloom import _core, _formats, _pickles
 from matloom._devices import read_device
 from matloom._imports import Watch
 from matloom._order import Order
@@ -15,6 +17,7 @@ class _Changes:
     def __init__(self) -> None:
         self.count = 0  # a backward pass checks that this has not changed
         self.token = _pickles.Token()  # of the present values
+        self.tracked: Any = None  # those values, if they are a tensor that gradients are to reach
 
 
 _operators: tuple[Any, ...] = ()  # SciPy's `LinearOperator`, once it has been imported
@@ -23,7 +26,7 @@ _OWN_ATTRIBUTES = "_dtype", "_converted_from", "_order", "_changes"
 
 
 class SparseMatrix(_core.Prepared):
-    """A sparse matrix that is checked and prepared once, for many products with dense arrays.
+    """A sparse matrix that is checked and prepared once, for many products.
 
     It copies a SciPy or CuPy sparse array or matrix, a PyTorch sparse tensor or another
     SparseMatrix, and stands on either side of `@`, `matmul` and `explain`. Several threads may use
@@ -44,12 +47,16 @@ class SparseMatrix(_core.Prepared):
     _changes: _Changes
 
     def __init__(self, matrix: Any, /, device: object = None) -> None:
+        if _formats.library_of(matrix) == "pydata" and matrix.ndim == 2:
+            matrix = _formats.from_pydata(matrix)
         source = matrix if device is None else _core.placed(matrix, *read_device(device))
         _core.Prepared.__init__(self, source)
         dtype, self._changes = matrix.dtype, _Changes()
         self._dtype = dtype.newbyteorder("=") if hasattr(dtype, "newbyteorder") else dtype
         if isinstance(matrix, SparseMatrix):
             self._converted_from, self._order = matrix._converted_from, matrix._order
+        elif (layout := str(getattr(matrix, "layout", ""))[-3:]) in ("bsr", "bsc"):
+            self._converted_from, self._order = layout.upper(), Order()
         elif getattr(matrix, "format", "csr") in ("csr", "csc", "coo"):
             self._converted_from, self._order = None, Order(matrix, self.nnz)
         else:
@@ -72,6 +79,76 @@ class SparseMatrix(_core.Prepared):
         own: `data`, or PyTorch's `_values()`. On the CPU, products that have already started keep
         the old values. On a GPU the change is ordered on the current stream of the values' library.
         """
+        self._check_order()
+        self._set_values(values)
+        self._changes.count += 1
+        self._changes.token, self._changes.tracked = _pickles.Token(), None
+
+    def with_values(self, values: Any, /) -> Self:
+        """A new matrix with these values, of their type, that shares the pattern and its analysis.
+
+        `values` is as for `set_values`. If it is a tensor that requires grad, gradients reach it
+        through `@` and the functions of `matloom.torch`.
+        """
+        self._check_order()
+        return self._derive(values)
+
+    @property
+    def values(self) -> Any:
+        """A copy of the values, in the order that `with_values` takes."""
+        if self._changes.tracked is not None:
+            return self._changes.tracked.clone()
+        copy = self._values(self._like())
+        return copy.download() if isinstance(copy, _core.RawArray) else copy
+
+    def _like(self) -> Any:
+        """An empty array on the matrix's device, of the library that its values belong to."""
+        kind, _, index = self.device.partition(":")
+        if type(self._dtype).__module__ == "torch" and kind != "sycl":
+            device = "cpu" if kind == "cpu" else f"cuda:{index}"
+            return importlib.import_module("torch").empty(0, device=device)
+        if kind in ("cuda", "hip") and (cupy := sys.modules.get("cupy")):
+            with cupy.cuda.Device(int(index)):
+                return cupy.empty(0)
+        if kind == "sycl" and self._queue is not None and (dpnp := sys.modules.get("dpnp")):
+            return dpnp.empty(0, "f", sycl_queue=self._queue)
+        empty = importlib.import_module("numpy").empty(0, "f")
+        return (
+            empty if kind == "cpu" else _core.RawArray.upload("", empty, self.device, self._queue)
+        )
+
+    @classmethod
+    def _around(cls, prepared: _core.Prepared, like: Any) -> Self:
+        """`like` is an array of the library that the values came from."""
+        matrix = cls.__new__(cls)
+        _core.Prepared.__init__(matrix, prepared, False)
+        name = prepared._type.name
+        if type(getattr(like, "dtype", None)).__module__ == "torch":
+            matrix._dtype = getattr(sys.modules["torch"], name)
+        else:
+            matrix._dtype = importlib.import_module("numpy").dtype(name)
+        matrix._converted_from, matrix._order, matrix._changes = None, Order(), _Changes()
+        return matrix
+
+    def _derive(self, values: Any) -> Self:
+        """`values` come in the matrix's own order, whatever has become of its source."""
+        tracks = getattr(values, "requires_grad", False)
+        matrix = self._around(self._with_values(values.detach() if tracks else values), values)
+        if tracks and sys.modules["torch"].is_grad_enabled():
+            matrix._follow(values.clone())  # which a later change in place leaves alone
+        matrix._order = self._order
+        return matrix
+
+    def _follow(self, values: Any) -> None:
+        self._changes.tracked = values
+        self._track(values)
+
+    @staticmethod
+    def _multiply(a: Any, b: Any) -> Any:
+        tracks = any(isinstance(x, SparseMatrix) and x._changes.tracked is not None for x in (a, b))
+        return (importlib.import_module("matloom.torch") if tracks else _core).matmul(a, b)
+
+    def _check_order(self) -> None:
         if self._converted_from is not None:
             raise TypeError(
                 f"the matrix was made from the format {self._converted_from}, whose values are in "
@@ -83,9 +160,6 @@ class SparseMatrix(_core.Prepared):
                 "as max() and other methods do, so the order of these values is unknown: "
                 "make the SparseMatrix again, from the sorted source"
             )
-        self._set_values(values)
-        self._changes.count += 1
-        self._changes.token = _pickles.Token()
 
     def matvec(self, x: Any) -> Any:
         """`self @ x`."""
@@ -103,9 +177,13 @@ class SparseMatrix(_core.Prepared):
     def __matmul__(self, other: Any) -> Any:
         if isinstance(other, _operators) and not isinstance(other, SparseMatrix):
             return _operators[0].dot(self, other)  # SciPy's lazy product of two operators
+        if self._changes.tracked is not None or isinstance(other, SparseMatrix):
+            return self._multiply(self, other)
         return _core.matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> Any:
+        if self._changes.tracked is not None:
+            return self._multiply(other, self)
         return _core.matmul(other, self)
 
     def __repr__(self) -> str:

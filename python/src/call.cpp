@@ -10,7 +10,7 @@
 #include "cpu/watch.hpp"
 #include "matloom/matloom.hpp"
 #include "packed.hpp"
-#include "runtime/dispatch.hpp"
+#include "runtime/sparse_results.hpp"
 #include "signals.hpp"
 #include "types.hpp"
 #include "work.hpp"
@@ -120,6 +120,13 @@ nb::object wrap_for_numpy(nb::object result, const Arguments& arguments) {
 
 }  // namespace
 
+void run_on_cpu(double work, const std::function<void()>& product) {
+  if (work < gil_release_work) return product();
+  const ReleasedGil released;
+  const cpu::Watch watch(handler_raises);
+  product();
+}
+
 void read_for_einsum(const char* what, nb::handle value, Array& x) {
   // NumPy's arrays have no lazy flags to lose.
   read(what, value, &library_of(value) == &numpy_library() ? Use::plain : Use::input, x);
@@ -138,11 +145,6 @@ void Call::read_inputs() {
   if (a.sparse && b.library == &packed_library()) refuse_packed("B");
   if (arguments_.offsets && (a.sparse || b.sparse))
     refuse_as_dense(a.sparse ? "x" : "w", a.sparse ? arguments_.a : arguments_.b);
-  if (a.sparse && b.sparse) {
-    fail(Error::Kind::type,
-         "A and B are both sparse, and matloom has no sparse times sparse product: "
-         "make one of them dense, with toarray() or PyTorch's to_dense()");
-  }
 }
 
 void Call::find_shape() {
@@ -282,6 +284,7 @@ void Call::multiply(const Array& x, const Array& y, const Output& z, nb::handle 
     if (arguments_.subscripts && &x == &a)
       return contract(*arguments_.subscripts, x.view, y.view, z, settings);
     if (arguments_.offsets) return grouped_matmul(x.view, y.view, others.back().view, z, settings);
+    if (x.sparse && y.sparse) return matmul(x.sparse->operand, y.sparse->operand, z, settings);
     visit_inputs(x, y,
                  [&](const auto& left, const auto& right) { matmul(left, right, z, settings); });
   };
@@ -295,10 +298,7 @@ void Call::multiply(const Array& x, const Array& y, const Output& z, nb::handle 
                            std::cref(product));
   }
   const cpu::UsingTeam threads(library->team(as_matrix(x), as_matrix(y), z));
-  if (work_of(as_matrix(x), y, z) < gil_release_work) return product();
-  const ReleasedGil released;
-  const cpu::Watch watch(handler_raises);
-  product();
+  run_on_cpu(work_of(as_matrix(x), y, z), std::cref(product));
 }
 
 /// For an `out` of another type, which must not change the arithmetic.
@@ -331,7 +331,14 @@ void Call::multiply_and_cast() {
             .stream = options.stream});
 }
 
-void Call::allocate() { library->allocate(shape_, result_type_, *leader_, c); }
+void Call::allocate() {
+  if (a.sparse && b.sparse) {
+    fail(Error::Kind::type,
+         "A and B are both sparse, and only matloom.matmul and matloom.torch.matmul give a sparse "
+         "result");
+  }
+  library->allocate(shape_, result_type_, *leader_, c);
+}
 
 nb::object Call::result() {
   if (has_out()) {
@@ -379,6 +386,11 @@ std::string Call::explain() {
     const ReleasedGil released;
     return matloom::explain(backend_for(target.device, settings.backend), problem).describe();
   };
+  if (a.sparse && b.sparse) {
+    const SparseOperand &x = a.sparse->operand, &y = b.sparse->operand;
+    return describe(has_out() ? make_problem(x, y, target, settings)
+                              : make_problem(x, y, result_type_, settings));
+  }
   std::string report =
       arguments_.subscripts
           ? describe(make_contraction(*arguments_.subscripts, a.view, b.view, target, settings))
@@ -391,7 +403,8 @@ std::string Call::explain() {
 }
 
 bool Call::can_wait() const {
-  if (a.copied || b.copied || std::ranges::any_of(others, &Array::copied) || read_an_array_)
+  if ((a.sparse && b.sparse) || a.copied || b.copied ||
+      std::ranges::any_of(others, &Array::copied) || read_an_array_)
     return false;
   if (has_out()) return !c.copied && c.view.dtype == result_type_;
   return library != &jax_library();  // its arrays may not change once they exist

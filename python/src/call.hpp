@@ -9,13 +9,16 @@
 
 namespace matloom::python {
 
-/// Calls `visit` with A and B, each as the kind of operand that it is.
+/// Calls `visit` with A and B, each as the kind of operand that it is. One at most is sparse.
 template <class Visitor>
 auto visit_inputs(const Array& a, const Array& b, Visitor visit) {
   if (a.sparse) return visit(a.sparse->operand, b.view);
   if (b.sparse) return visit(a.view, b.sparse->operand);
   return visit(a.view, b.view);
 }
+
+/// Calls `product`. If its `work` is long, other threads run meanwhile, and a signal can stop it.
+void run_on_cpu(double work, const std::function<void()>& product);
 
 /// Reads a dense operand, which may have no axes.
 void read_for_einsum(const char* what, nb::handle value, Array& x);

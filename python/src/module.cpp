@@ -17,6 +17,7 @@
 #include "queue.hpp"
 #include "selftest.hpp"
 #include "signals.hpp"
+#include "sparse_results.hpp"
 #include "tiles.hpp"
 #include "torch/operator.hpp"
 #include "torch/tracing.hpp"
@@ -31,6 +32,10 @@ PyObject* call_matmul(PyObject* /*module*/, PyObject* const* args, Py_ssize_t co
   return guarded([&] {
     const Arguments arguments = parse_arguments(Grouped ? "grouped_matmul" : "matmul", args, count,
                                                 keywords, Grouped ? 3 : 2);
+    if (!Grouped && needs_sparse_shapes(arguments)) {
+      const nb::object general = nb::module_::import_("matloom._sparse_results").attr("matmul");
+      return checked(PyObject_Vectorcall(general.ptr(), args, count, keywords));
+    }
     if (is_watched(arguments)) {
       if (nb::object result = multiply_in_view(arguments)) return result;
     }
@@ -60,9 +65,9 @@ Parameters
 ----------
 a, b
     NumPy arrays or nested lists, or arrays of PyTorch, CuPy, JAX, dpnp or
-    dpctl, with any strides. One of the two may be sparse: a SparseMatrix, a
-    SciPy or CuPy sparse matrix, or a PyTorch sparse tensor. Beside a dense a,
-    b may be a PackedMatrix.
+    dpctl, with any strides. Either may be sparse: a SparseMatrix, or a sparse
+    array of SciPy, CuPy, PyTorch or pydata/sparse. If both are, so is the
+    result, unless there is an out. Beside a dense a, b may be a PackedMatrix.
 out
     Receives the result and is returned. It may overlap a or b. Its type does
     not widen the arithmetic.
@@ -166,6 +171,7 @@ void define(nb::module_& module) {
   add_prepared(module);
   add_queues(module);
   add_selftest(module);
+  add_sparse_results(module);
   add_tile_queries(module);
   add_torch_operator(module);
   add_hooks(module);

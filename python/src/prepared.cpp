@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "arrays/sparse.hpp"
+#include "arrays/torch.hpp"
 #include "core/fail.hpp"
 #include "core/problem.hpp"
 #include "devices.hpp"
@@ -40,10 +41,19 @@ class Prepared {
     shared_->matrix = std::make_shared<SparseMatrix>(x.sparse->operand, stream);
   }
 
+  Prepared(SparseMatrix matrix, const Array& like, bool transpose)
+      : shared_(std::make_shared<Shared>()), transpose_(transpose) {
+    shared_->matrix = std::make_shared<SparseMatrix>(std::move(matrix));
+    if (!on_gpu()) return;
+    shared_->changed_by = like.library;
+    shared_->queue = like.library->queue_of(like.owner);
+  }
+
   Prepared(const Prepared& other, bool transpose)
       : shared_(other.shared_), transpose_(other.transpose_ != transpose) {}
 
-  void lend(Array& x) const {
+  void lend(const char* what, Use use, Array& x) const {
+    if (shared_->tracked && use == Use::input) check_gradient(what, shared_->tracked);
     x.sparse = {operand(), {}, shared_->matrix};
     outline_sparse(x);
   }
@@ -96,11 +106,33 @@ class Prepared {
     } else if (shared_->matrix.use_count() == 1) {
       shared_->matrix->set_values(vector);
     } else {
-      auto successor = std::make_shared<SparseMatrix>(SparseOperand(*shared_->matrix));
-      successor->set_values(vector);
-      shared_->matrix = std::move(successor);
+      shared_->matrix = std::make_shared<SparseMatrix>(shared_->matrix->with_values(vector));
     }
+    shared_->tracked.reset();
   }
+
+  [[nodiscard]] Prepared with_values(nb::handle values) const {
+    Array given;
+    read("the vector of values", values, Use::plain, given);
+    const std::shared_ptr<const SparseMatrix> own = shared_->matrix;
+    std::optional<SparseMatrix> made;
+    on_stream_of(given, [&](void* stream) { made = own->with_values(given.view, stream); });
+    return {std::move(made).value(), given, transpose_};
+  }
+
+  /// A new vector in the library of `model`.
+  [[nodiscard]] nb::object values(nb::handle model) const {
+    Array like, copy;
+    read("the vector of values", model, Use::plain, like);
+    const std::shared_ptr<const SparseMatrix> own = shared_->matrix;
+    like.library->allocate({own->entries()}, own->dtype(), like, copy);
+    on_stream_of(copy, [&](void* stream) { own->copy_values(copy.view, stream); });
+    return copy.owner;
+  }
+
+  void track(nb::object values) { shared_->tracked = std::move(values); }
+  [[nodiscard]] nb::object queue() const { return shared_->queue ? shared_->queue : nb::none(); }
+  [[nodiscard]] DType type() const { return shared_->matrix->dtype(); }
 
   [[nodiscard]] nb::tuple shape() const {
     const SparseOperand s = operand();
@@ -114,8 +146,17 @@ class Prepared {
   struct Shared {
     std::shared_ptr<SparseMatrix> matrix;
     const Library* changed_by = nullptr;  ///< whose vector last gave new values on a GPU
-    nb::object queue;  ///< on SYCL, that of those values or of the first ones; may be null
+    nb::object queue;    ///< on SYCL, that of those values or of the first ones; may be null
+    nb::object tracked;  ///< the values, if they are a tensor that gradients are to reach
   };
+
+  template <class Work>
+  static void on_stream_of(const Array& x, Work work) {
+    if (x.view.device == Device::cpu()) return work(nullptr);
+    void* const stream = stream_of(x);
+    x.library->submit(x, {x.owner}, [&] { work(stream); });
+    x.library->release(x.view.device);
+  }
 
   [[nodiscard]] bool on_gpu() const { return shared_->matrix->device() != Device::cpu(); }
 
@@ -140,9 +181,9 @@ class PreparedLibrary final : public Library {
   PreparedLibrary() : Library("matloom", false) {}
 
   void read(const char* what, nb::handle value, Use use, Array& x) const override {
-    if (use != Use::input) refuse_as_dense(what, value);
+    if (use > Use::pattern) refuse_as_dense(what, value);
     if (!nb::inst_ready(value)) refuse(what, " is a SparseMatrix that was never initialised");
-    nb::inst_ptr<Prepared>(value)->lend(x);
+    nb::inst_ptr<Prepared>(value)->lend(what, use, x);
   }
 };
 
@@ -153,12 +194,21 @@ const Library& prepared_library() {
   return instance;
 }
 
+nb::object to_python(SparseMatrix matrix, const Array& like) {
+  return nb::cast(Prepared(std::move(matrix), like, false));
+}
+
 void add_prepared(nb::module_& module) {
   nb::class_<Prepared>(module, "Prepared")
       .def(nb::init<nb::handle>(), nb::arg().none())
       .def(nb::init<const Prepared&, bool>())
       .def("_arrays", &Prepared::arrays)
       .def("_set_values", &Prepared::set_values, nb::arg().none())
+      .def("_with_values", &Prepared::with_values, nb::arg().none())
+      .def("_values", &Prepared::values)
+      .def("_track", &Prepared::track)
+      .def_prop_ro("_queue", &Prepared::queue)
+      .def_prop_ro("_type", &Prepared::type)
       .def_prop_ro("device", &Prepared::device, R"(Where the matrix is, as "cpu" or "cuda:0".)")
       .def_prop_ro("shape", &Prepared::shape, "The numbers of rows and columns.")
       .def_prop_ro("nnz", &Prepared::entries, "The stored entries, duplicates included.");

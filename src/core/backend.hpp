@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/problem.hpp"
+#include "core/sparse_results.hpp"
 
 namespace matloom {
 
@@ -54,6 +55,12 @@ class detail::PreparedSparse {
   [[nodiscard]] virtual SparseOperand operand() const = 0;
   /// `stride` counts elements.
   virtual void set_values(const std::byte* values, Index stride, void* stream) = 0;
+  /// A matrix with values of its own, which shares the indices and what was found out about them.
+  [[nodiscard]] virtual std::shared_ptr<PreparedSparse> with_values(const std::byte* values,
+                                                                    Index stride, DType type,
+                                                                    void* stream) const = 0;
+  /// For whoever reads the values of its `operand` on a GPU.
+  virtual void note_use(void* /*stream*/) const {}
 };
 
 /// Problems given to a back end have a C that is not empty. Failures throw `Error`; those that
@@ -81,6 +88,11 @@ class Backend {
   /// Checks the indices, trusted or not, and copies the matrix.
   [[nodiscard]] virtual std::shared_ptr<detail::PreparedSparse> prepare(const SparseOperand& matrix,
                                                                         void* stream) const = 0;
+
+  /// These three check the indices that are not trusted, and may wait for a GPU to do so.
+  [[nodiscard]] virtual std::unique_ptr<CountedProduct> count(const PairProblem& problem) const = 0;
+  virtual void multiply_pair(const PairProblem& problem) const = 0;
+  virtual void sample(const SampledProblem& problem) const = 0;
 
   /// Whether `multiply` takes this layer's epilogue. If not, the front door has it
   /// leave the sums in memory, and then calls `store`.

@@ -18,12 +18,6 @@ Index stride_at(const Operand& x, int from_end) {
   return axis < 0 || x.shape[axis] == 1 ? 0 : x.strides[axis];
 }
 
-/// Records a cast only if it changes a value. Most do not, or are done anyway when the element is
-/// read in the arithmetic type.
-void apply_cast(Matrix& x, DType cast, DType arithmetic) {
-  if (cast != arithmetic && !holds(cast, x.type)) x.cast = cast;
-}
-
 void set_unit_axes(Problem& p) {
   if (p.m == 1) p.a.row = p.c.row = 1;
   if (p.n == 1) p.b.col = p.c.col = 1;
@@ -193,14 +187,6 @@ void turn_forward(Problem& p) {
   }
 }
 
-/// A sparse matrix as an operand with a shape and no memory, for the checks on shapes and types.
-Operand outline(const SparseOperand& x) {
-  const Dims shape = x.transpose ? Dims{x.cols, x.rows} : Dims{x.rows, x.cols};
-  Operand operand{nullptr, x.dtype, shape, {0, 0}, x.device};
-  operand.conjugate = x.conjugate;
-  return operand;
-}
-
 void finish(SparseProblem& problem, const Options& options) {
   if (problem.dense.epilogue.triangle != Triangle::full)
     refuse("a sparse product takes no triangle");
@@ -209,6 +195,17 @@ void finish(SparseProblem& problem, const Options& options) {
 }
 
 }  // namespace
+
+void apply_cast(Matrix& x, DType cast, DType arithmetic) {
+  if (cast != arithmetic && !holds(cast, x.type)) x.cast = cast;
+}
+
+Operand outline(const SparseOperand& x) {
+  const Dims shape = x.transpose ? Dims{x.cols, x.rows} : Dims{x.rows, x.cols};
+  Operand operand{nullptr, x.dtype, shape, {0, 0}, x.device};
+  operand.conjugate = x.conjugate;
+  return operand;
+}
 
 Index batch_count(const Batch& batch) {
   Index count = 1;

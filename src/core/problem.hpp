@@ -123,6 +123,13 @@ struct SparseProblem {
 inline const Problem& dense_part(const Problem& problem) { return problem; }
 inline const Problem& dense_part(const SparseProblem& problem) { return problem.dense; }
 
+/// Records a cast only if it changes a value. Most do not, or are done anyway when the element is
+/// read in the arithmetic type.
+void apply_cast(Matrix& x, DType cast, DType arithmetic);
+
+/// A sparse matrix as an operand with a shape and no memory, for the checks on shapes and types.
+Operand outline(const SparseOperand& x);
+
 /// The length of `row_data`.
 constexpr Index row_data_size(const SparseOperand& s) {
   return s.format == SparseOperand::Format::csr ? s.rows + 1 : s.entries;

@@ -12,8 +12,10 @@
 #include "cpu/dense/plan.hpp"
 #include "cpu/scratch.hpp"
 #include "cpu/sparse/driver.hpp"
+#include "cpu/sparse/pair.hpp"
 #include "cpu/sparse/plan.hpp"
 #include "cpu/sparse/prepared.hpp"
+#include "cpu/sparse/sampled.hpp"
 #include "cpu/store.hpp"
 
 namespace matloom::cpu {
@@ -103,6 +105,12 @@ class CpuBackend final : public Backend {
                                                                 void*) const override {
     return std::make_shared<PreparedMatrix>(matrix, machine());
   }
+
+  [[nodiscard]] std::unique_ptr<CountedProduct> count(const PairProblem& p) const override {
+    return count_entries(p, machine());
+  }
+  void multiply_pair(const PairProblem& p) const override { cpu::multiply_pair(p, machine()); }
+  void sample(const SampledProblem& p) const override { multiply_sampled(p, machine()); }
 
   [[nodiscard]] bool fuses(const Problem&) const override { return true; }
   /// The sparse driver finishes one strip before it starts another, so it has no gate's factors.

@@ -7,7 +7,8 @@ foreach(name backend caches convert copy formats machine packed scratch store wa
     dense/pack dense/partition dense/planner dense/small
     dense/small_planner dense/strip dense/summary
     executor/affinity executor/executor executor/pool executor/quota executor/team
-    sparse/driver sparse/in_place sparse/plan sparse/prepared sparse/rows sparse/scatter sparse/sliced sparse/source)
+    sparse/driver sparse/in_place sparse/pair sparse/plan sparse/prepared sparse/rows sparse/sampled
+    sparse/scatter sparse/sliced sparse/sorted_rows sparse/source)
   target_sources(matloom_internal PRIVATE ${cpu_dir}/${name}.cpp)
 endforeach()
 

@@ -17,11 +17,6 @@ PlanSummary named(const Platform& platform, PlanSummary summary) {
   return summary;
 }
 
-void check_type(const char* name, DType type, bool has_f64, Device device) {
-  if (has_f64 || (type != DType::f64 && type != DType::c128)) return;
-  fail(Error::Kind::type, name, " is ", type, ", but ", device, " has no double precision");
-}
-
 class KeptPlan final : public BackendPlan {
  public:
   KeptPlan(const Platform& platform, const Problem& problem, Plan plan)
@@ -72,6 +67,25 @@ class GpuBackend final : public Backend {
     return std::make_shared<PreparedMatrix>(matrix, Stream{platform_, matrix.device, stream});
   }
 
+  [[nodiscard]] std::unique_ptr<CountedProduct> count(const PairProblem& problem) const override {
+    const DeviceScope scope(platform_, problem.dense.device);
+    const Stream stream = stream_for(problem, {&problem.a, &problem.b});
+    return stream.kernels().count_entries(problem, stream);
+  }
+  void multiply_pair(const PairProblem& problem) const override {
+    const DeviceScope scope(platform_, problem.dense.device);
+    const Stream stream = stream_for(problem, {&problem.a, &problem.b});
+    stream.check_memory_of_store(problem.dense);
+    stream.kernels().multiply_pair(problem, stream);
+  }
+  void sample(const SampledProblem& problem) const override {
+    const DeviceScope scope(platform_, problem.dense.device);
+    const Stream stream = problem.a && problem.b
+                              ? stream_for(problem, {&problem.pattern, &*problem.a, &*problem.b})
+                              : stream_for(problem, {&problem.pattern});
+    stream.kernels().multiply_sampled(problem, stream);
+  }
+
   [[nodiscard]] bool fuses(const Problem& p) const override {
     const NativeRoute* const route = native_route(platform_.find_gpu(p.device), force_);
     return route != nullptr && route->takes_layer(p);
@@ -119,6 +133,22 @@ class GpuBackend final : public Backend {
   [[nodiscard]] std::string describe() const override { return platform_.describe(); }
 
  private:
+  /// Checks the problem's types and memory, and that two sparse matrices are not being captured.
+  template <class AnyProblem>
+  [[nodiscard]] Stream stream_for(const AnyProblem& problem,
+                                  std::initializer_list<const SparseOperand*> matrices) const {
+    const Problem& p = problem.dense;
+    check_types(p, platform_.find_gpu(p.device).has_f64);
+    const Stream stream{platform_, p.device, p.stream};
+    if (matrices.size() > 1 && stream.is_capturing())
+      refuse("a product of two sparse matrices waits for the GPU, so a graph cannot capture it");
+    stream.check_memory(problem);
+    for (const SparseOperand* s : matrices) {
+      if (s->prepared != nullptr) platform_.check_context("the SparseMatrix", s->row_data, stream);
+    }
+    return stream;
+  }
+
   [[nodiscard]] Gpu gpu_for(const Problem& p) const {
     Gpu facts = platform_.find_gpu(p.device);
     check_types(p, facts.has_f64);
@@ -131,6 +161,11 @@ class GpuBackend final : public Backend {
 };
 
 }  // namespace
+
+void check_type(const char* name, DType type, bool has_f64, Device device) {
+  if (has_f64 || (type != DType::f64 && type != DType::c128)) return;
+  fail(Error::Kind::type, name, " is ", type, ", but ", device, " has no double precision");
+}
 
 void check_types(const Problem& p, bool has_f64) {
   check_type(p.transposed ? "B" : "A", p.a.type, has_f64, p.device);

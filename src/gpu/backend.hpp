@@ -8,6 +8,7 @@
 namespace matloom::gpu {
 
 /// Refuses a type that the GPU lacks.
+void check_type(const char* name, DType type, bool has_f64, Device device);
 void check_types(const Problem& problem, bool has_f64);
 
 /// `platform` must outlive it, and is not called until the back end is used.

@@ -50,6 +50,10 @@ struct Kernels {
   std::size_t (*sort_bytes)(const SparseOperand& matrix);
   Layout (*make_layout)(const SparseOperand& matrix, Index longest_row, const LayoutKey& key,
                         const Stream& stream);
+  std::unique_ptr<CountedProduct> (*count_entries)(const PairProblem& problem,
+                                                   const Stream& stream);
+  void (*multiply_pair)(const PairProblem& problem, const Stream& stream);
+  void (*multiply_sampled)(const SampledProblem& problem, const Stream& stream);
 };
 
 }  // namespace matloom::gpu

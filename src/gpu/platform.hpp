@@ -86,6 +86,8 @@ class Platform {
   [[nodiscard]] virtual Handle make_stream(const Stream& like) const = 0;
   /// Refuses a stream that other threads cannot use.
   virtual void check_shareable(void* /*stream*/) const {}
+  /// Whether all work that is ever given this handle, by any thread, runs in that order.
+  [[nodiscard]] virtual bool keeps_order(void* stream) const { return stream == nullptr; }
   virtual void wait_for_stream(void* stream) const = 0;
   /// Whether the stream, which is not being captured, is known to have finished all its work.
   [[nodiscard]] virtual bool is_idle(void* /*stream*/) const { return false; }

@@ -14,6 +14,10 @@ void check_scales(const Stream& stream, const Problem& p) {
   }
 }
 
+void check_matrix(const Stream& stream, const SparseOperand& s) {
+  if (s.prepared == nullptr) stream.check_memory(s);
+}
+
 }  // namespace
 
 Buffer Stream::allocate(std::size_t bytes) const {
@@ -46,6 +50,20 @@ void Stream::check_memory(const SparseOperand& s) const {
   if (s.entries == 0) return;
   check_memory("the sparse matrix's column indices", s.col_indices);
   check_memory("the sparse matrix's values", s.values);
+}
+
+void Stream::check_memory(const PairProblem& problem) const {
+  check_matrix(*this, problem.a);
+  check_matrix(*this, problem.b);
+  if (const void* const alpha = problem.dense.epilogue.alpha.pointer())
+    check_memory("alpha", alpha);
+}
+
+void Stream::check_memory(const SampledProblem& problem) const {
+  check_matrix(*this, problem.pattern);
+  if (!problem.a || !problem.b) return check_memory(problem.dense);
+  check_memory(PairProblem{*problem.a, *problem.b, problem.dense});
+  check_memory_of_store(problem.dense);
 }
 
 void Stream::check_memory_but_a(const Problem& p) const {

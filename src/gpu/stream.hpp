@@ -34,6 +34,9 @@ struct Stream {
   void check_memory(const char* name, const void* pointer) const;
   void check_memory(const Problem& problem) const;
   void check_memory(const SparseOperand& s) const;
+  /// For all but a dense C.
+  void check_memory(const PairProblem& problem) const;
+  void check_memory(const SampledProblem& problem) const;
   /// For a problem whose A is sparse.
   void check_memory_but_a(const Problem& problem) const;
   void check_memory_of_decoding(const Problem& problem) const;

@@ -90,6 +90,16 @@ class TaskMatrix final : public detail::PreparedSparse {
            [=, matrix = matrix](const Backend&) { matrix->set_values(values, stride, nullptr); });
   }
 
+  [[nodiscard]] std::shared_ptr<PreparedSparse> with_values(const std::byte* values, Index stride,
+                                                            DType type,
+                                                            void* handle) const override {
+    const gpu::Stream stream{plugin_.platform, device_, handle};
+    if (matrix->operand().entries != 0) stream.check_memory("the array of values", values);
+    finish(stream);
+    return std::make_shared<TaskMatrix>(plugin_, device_,
+                                        matrix->with_values(values, stride, type, nullptr));
+  }
+
   const std::shared_ptr<PreparedSparse> matrix;
 
  private:
@@ -169,6 +179,23 @@ class HostDeviceBackend final : public Backend {
                                         cpu::backend().prepare(on_cpu(s), nullptr));
   }
 
+  [[nodiscard]] std::unique_ptr<CountedProduct> count(const PairProblem& problem) const override {
+    return cpu::backend().count(awaited(problem));
+  }
+  void multiply_pair(const PairProblem& problem) const override {
+    stream_of(problem.dense.device, problem.dense.stream).check_memory_of_store(problem.dense);
+    cpu::backend().multiply_pair(awaited(problem));
+  }
+  void sample(const SampledProblem& problem) const override {
+    const gpu::Stream stream = stream_of(problem.dense.device, problem.dense.stream);
+    stream.check_memory(problem);
+    finish(stream);
+    SampledProblem here{{}, {}, on_cpu(problem.pattern), on_cpu(problem.dense)};
+    if (problem.a) here.a = on_cpu(*problem.a);
+    if (problem.b) here.b = on_cpu(*problem.b);
+    cpu::backend().sample(here);
+  }
+
   [[nodiscard]] bool fuses(const Problem& p) const override { return cpu::backend().fuses(p); }
   [[nodiscard]] bool fuses(const SparseProblem& p) const override {
     return cpu::backend().fuses(p);
@@ -201,6 +228,14 @@ class HostDeviceBackend final : public Backend {
  private:
   [[nodiscard]] gpu::Stream stream_of(Device device, void* handle) const {
     return {plugin_.platform, device, handle};
+  }
+
+  /// The calling thread runs it, and so gets any error about the indices.
+  [[nodiscard]] PairProblem awaited(const PairProblem& problem) const {
+    const gpu::Stream stream = stream_of(problem.dense.device, problem.dense.stream);
+    stream.check_memory(problem);
+    finish(stream);
+    return {on_cpu(problem.a), on_cpu(problem.b), on_cpu(problem.dense)};
   }
 
   const gpu::Plugin& plugin_;

@@ -1,7 +1,7 @@
 """From a seed to cases, from their times to verdicts and causes, and from those to the report."""
 
-import json
 import itertools
+import json
 import math
 import re
 from collections import Counter

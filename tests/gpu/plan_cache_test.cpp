@@ -19,6 +19,11 @@ class Counter final : public Backend {
 
   void multiply(const Problem&) const override { FAIL(); }
   void multiply(const SparseProblem&) const override { FAIL(); }
+  [[nodiscard]] std::unique_ptr<CountedProduct> count(const PairProblem&) const override {
+    return nullptr;
+  }
+  void multiply_pair(const PairProblem&) const override { FAIL(); }
+  void sample(const SampledProblem&) const override { FAIL(); }
   [[nodiscard]] PlanSummary summary(const SparseProblem&) const override { return {}; }
   [[nodiscard]] std::shared_ptr<detail::PreparedSparse> prepare(const SparseOperand&,
                                                                 void*) const override {

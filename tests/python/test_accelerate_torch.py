@@ -201,7 +201,7 @@ def test_contractions_that_pytorch_must_see(accelerated):
         lambda: torch.einsum("ikj,kn->ijx", a, b),
         lambda: torch.tensordot(a, b, ([3], [0])),
         lambda: torch.vmap(lambda x: torch.einsum("kj,kn->jn", x, b))(a),
-        lambda: torch.jit.script(scripted)(a, b),
+        lambda: torch.jit._script.script(scripted)(a, b),
         lambda: torch.compile(scripted, backend="aot_eager", fullgraph=True)(a, b),
     ):
         with warnings.catch_warnings(action="ignore"):

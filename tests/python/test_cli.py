@@ -190,10 +190,9 @@ def test_a_truncated_file_is_named(cli, rng, form):
         ("a.npy words.npy", "words.npy: .*type <U1"),
         ("a.npy two.npz", "two.npz: expected one array .* found: x, y"),
         ("a.npy wide.npy --transpose-b", "a.npy @ wide.npy: .*2 columns but B has 3 rows"),
-        ("a-sparse.mtx a-sparse.mtx", "a-sparse.mtx @ a-sparse.mtx: both files are sparse"),
         ("a.npy a.npy --dtype i32", "a.npy @ a.npy: cannot cast A from float64 to int32"),
         ("a.npy batch.npy -o c.mtx", r"c.mtx: .*not a batch of shape \(3, 2, 2\)"),
-        ("a.npy a.npy -o c.txt", "c.txt: .*must end in .npy or .mtx"),
+        ("a.npy a.npy -o c.txt", "c.txt: .*must end in .npy, .npz or .mtx"),
         ("a.npy a.npy -o absent/c.npy", "absent/c.npy: there is no folder absent"),
     ],
 )

@@ -177,9 +177,8 @@ def test_refusals(gpu, take):
     ]:
         with pytest.raises(ValueError, match=message):
             matmul(*arguments)
-    for other in s, on_cpu:
-        with pytest.raises(TypeError, match="sparse times sparse"):
-            matmul(s, other)
+    with pytest.raises(ValueError, match="different devices"):
+        matmul(s, on_cpu)
     with pytest.raises(TypeError, match=r"out .*must be a dense"):
         matmul(x, x, out=s)
 

@@ -133,12 +133,10 @@ def test_a_product_leaks_no_reference():
 
 def test_refusals():
     a = scipy.sparse.csr_array(np.eye(2))
-    with pytest.raises(TypeError, match="sparse times sparse"):
-        matmul(a, a)
     with pytest.raises(TypeError, match="out must be a dense array, not a csr_array"):
         matmul(np.eye(2), np.eye(2), out=a)
     with pytest.raises(ValueError, match="B is sparse, so it must have 2 axes"):
-        matmul(np.eye(2), scipy.sparse.coo_array(np.ones(2)))
+        matloom.explain(np.eye(2), scipy.sparse.coo_array(np.ones(2)))
     with pytest.raises(ValueError, match="A has 2 columns but B has 3 rows"):
         matmul(a, np.ones(3))
 

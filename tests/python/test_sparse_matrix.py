@@ -138,9 +138,6 @@ def test_a_converted_format_has_no_order_for_new_values():
 def test_refusals():
     source = scipy.sparse.csr_array(np.eye(2))
     s = SparseMatrix(source)
-    for a, b in (s, s), (s, source), (source, s):
-        with pytest.raises(TypeError, match="sparse times sparse"):
-            a @ b
     with pytest.raises(TypeError, match="not a dense ndarray"):
         SparseMatrix(np.eye(2))
     with pytest.raises(TypeError, match="out must be a dense array, not a SparseMatrix"):

@@ -118,17 +118,18 @@ def test_other_layouts_are_refused_by_name(take):
     for x, words in [
         (cube[0].to_sparse(1), "hybrid PyTorch sparse_coo"),
         (cube.to_sparse_csr(dense_dim=1), "hybrid PyTorch sparse_csr"),
-        (cube.to_sparse(), "batched PyTorch sparse_coo"),
-        (cube.to_sparse_csc(), "batched PyTorch sparse_csc"),
-        (cube[0].to_sparse_bsr((2, 2)), "PyTorch sparse_bsr"),
-        (cube[0].to_sparse_bsc((2, 2)), "PyTorch sparse_bsc"),
     ]:
         with pytest.raises(TypeError, match=words):
             matmul(take(x), cube)
+
+
+def test_a_prepared_matrix_has_two_axes():
+    cube = torch.ones(2, 2, 2)
+    for x in cube.to_sparse(), cube.to_sparse_csc(), cube.to_sparse_bsr((2, 2)):
+        with pytest.raises(TypeError, match="batched PyTorch sparse_"):
+            SparseMatrix(x)
     with pytest.raises(ValueError, match="must have 2 axes"):
-        matmul(take(cube[0, 0].to_sparse()), cube)
-    with pytest.raises(TypeError, match="sparse times sparse"):
-        matmul(take(cube[0].to_sparse()), cube[0].to_sparse_csr())
+        SparseMatrix(cube[0, 0].to_sparse())
 
 
 @both_ways

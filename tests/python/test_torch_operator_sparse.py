@@ -232,14 +232,10 @@ torch.export.save(torch.export.export(Model(), (x,)), path)
 def test_refusals():
     x = torch.eye(2)
     learnt = x.to_sparse().requires_grad_()
-    with pytest.raises(RuntimeError, match="B is sparse and requires grad"):
-        matmul(x, learnt)
     with pytest.raises(RuntimeError, match="A is sparse and requires grad"):
         torch.ops.matloom.matmul(learnt, x).sum().backward()
     with torch.no_grad():
         assert_same(matmul(x, learnt), x)
-    with pytest.raises(TypeError, match="both sparse"):
-        matmul(x.to_sparse(), SparseMatrix(x.to_sparse()))
     with pytest.raises(TypeError, match=r"A is a csr_array.*matloom\.SparseMatrix"):
         matmul(scipy.sparse.csr_array(x.numpy()), x)
 

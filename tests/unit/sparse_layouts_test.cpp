@@ -60,7 +60,7 @@ TEST_F(SparseLayouts, StayWithinTheirBoundAndTakeNewValues) {
 }
 
 TEST_F(SparseLayouts, OneInUseOutlastsAllOthers) {
-  const cpu::SlicedRows::Key key{false, f32, f32, 1000, false, false};
+  const cpu::SlicedPattern::Key key{false, f32, f32, 1000, false, false};
   const auto held = state().layout(key, cpu::this_machine());
   const cpu::SlicedRows* const rows = &held.rows();
   for (int kind = 16; kind < 32; ++kind) ASSERT_TRUE(multiplies(kind));

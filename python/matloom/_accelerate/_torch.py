@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import sys
 from typing import Any
 
 from matloom import _core
@@ -67,9 +68,27 @@ def _contractions(torch: Any) -> dict[str, Any]:
         return _contract(torch, subscripts, a, b, lambda *pair: host.tensordot(*pair, of_a, of_b))
 
     functions = {"einsum": einsum, "tensordot": tensordot}
-    for name, function in functions.items():  # TorchScript compiles the code that calls them
-        torch.jit._builtins._register_builtin(function, f"aten::{name}")
+    # TorchScript, where PyTorch still has it, compiles the code that calls them.
+    if script := sys.modules.get("torch.jit._builtins"):
+        for name, function in functions.items():
+            script._register_builtin(function, f"aten::{name}")
     return functions
+
+
+def multiply_pair(a: Any, b: Any) -> Any:
+    """Two COO or two CSR matrices, for the extension's kernels. None if PyTorch is to do it."""
+    torch, shape = sys.modules["torch"], (a.shape[0], b.shape[1])
+    try:
+        like = torch.empty(0, device="cpu")
+        starts, cols, values = _core.multiply_pair(a.detach(), b.detach(), like, False)
+    except (ValueError, TypeError, MemoryError):
+        return None
+    if not a.is_sparse:
+        return torch.sparse_csr_tensor(starts, cols, values, shape, check_invariants=False)
+    indices = torch._convert_indices_from_csr_to_coo(starts, cols)
+    return torch.sparse_coo_tensor(
+        indices, values, shape, is_coalesced=True, check_invariants=False
+    )
 
 
 def hook(torch: Any, undo: contextlib.ExitStack) -> None:

@@ -63,7 +63,7 @@ def _parser() -> argparse.ArgumentParser:
         "--output",
         metavar="C",
         type=Path,
-        help="write the result to this .npy or .mtx file (default: print a preview)",
+        help="write the result to this .npy, .npz or .mtx file (default: print a preview)",
     )
     verbs.add_parser("explain", parents=[product], help="say how A @ B would be computed")
     verbs.add_parser("run", help="run a Python program, unchanged, with its products on matloom")

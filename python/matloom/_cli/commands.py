@@ -13,11 +13,12 @@ import scipy.sparse
 from matloom import _core
 from matloom._cli import casts, files, progress
 from matloom._cli.errors import blame
-from matloom._cli.products import OnCpu, OnGpu, transposed
+from matloom._cli.products import OfTwoSparse, OnCpu, OnGpu, transposed
 from matloom._core import DType, element_type, resolve
 
 # A larger result shows its corners only.
 _PREVIEW_ELEMENTS = 100
+_PREVIEW_ENTRIES = 10
 
 
 class Request(NamedTuple):
@@ -33,7 +34,7 @@ class Request(NamedTuple):
 
 
 class _Prepared(NamedTuple):
-    product: OnCpu | OnGpu
+    product: OnCpu | OnGpu | OfTwoSparse
     shape: tuple[int, ...]
     operations: int
     unit: str
@@ -55,6 +56,10 @@ def _describe(label: str, array: Any, path: Path, transpose: bool) -> str:
 
 
 def _multiply_adds(a: Any, b: Any, shape: tuple[int, ...]) -> int:
+    if scipy.sparse.issparse(a) and scipy.sparse.issparse(b):
+        rows = np.sort(b.tocoo().row)
+        first, last = (rows.searchsorted(a.tocoo().col, side) for side in ("left", "right"))
+        return int((last - first).sum())
     elements = math.prod(shape)
     for operand, kept_axis in ((a, 0), (b, 1)):
         if elements and scipy.sparse.issparse(operand):
@@ -80,11 +85,6 @@ def _prepare(request: Request, stage: progress.Stage) -> _Prepared:
         # One array for both lets the library see A @ A.T.
         b = a if request.b.samefile(request.a) else files.read(request.b, as_bfloat16)
     with blame(request):
-        if scipy.sparse.issparse(a) and scipy.sparse.issparse(b):
-            raise TypeError(
-                "both files are sparse, and matloom has no sparse times sparse product: save one "
-                "as dense, in a .npy file or a .mtx file of the array format"
-            )
         a = transposed(a) if request.transpose_a else a
         b = transposed(b) if request.transpose_b else b
         shape = _core.result_shape(a.shape, b.shape)
@@ -96,7 +96,13 @@ def _prepare(request: Request, stage: progress.Stage) -> _Prepared:
             with blame(path):
                 casts.check(operand, np.dtype(dtype.name))
         device = request.device
-        product = OnCpu(*operands, dtype) if device == "cpu" else OnGpu(*operands, dtype, device)
+        product: OnCpu | OnGpu | OfTwoSparse
+        if all(map(scipy.sparse.issparse, operands)):
+            product = OfTwoSparse(*operands, dtype, device)
+        else:
+            product = (
+                OnCpu(*operands, dtype) if device == "cpu" else OnGpu(*operands, dtype, device)
+            )
         lines = [
             _describe("A", a, request.a, request.transpose_a),
             _describe("B", b, request.b, request.transpose_b),
@@ -107,6 +113,15 @@ def _prepare(request: Request, stage: progress.Stage) -> _Prepared:
     return _Prepared(
         product, shape, operations, "GOP/s" if _core.is_exact(dtype) else "GFLOP/s", lines
     )
+
+
+def _preview(result: Any) -> str:
+    if not scipy.sparse.issparse(result):
+        return np.array2string(result, max_line_width=100, precision=6, threshold=_PREVIEW_ELEMENTS)
+    count = min(result.nnz, _PREVIEW_ENTRIES)
+    rows = result.indptr.searchsorted(np.arange(count), "right") - 1
+    lines = [f"({i}, {j})  {x}" for i, j, x in zip(rows, result.indices, result.data, strict=False)]
+    return "\n".join(lines + ["..."] * (count < result.nnz))
 
 
 def explain(request: Request, stage: progress.Stage) -> str:
@@ -122,19 +137,20 @@ def multiply(request: Request, output: Path | None, stage: progress.Stage) -> It
     prepared = _prepare(request, stage)
     if output is not None:
         with blame(output):
-            files.check_output(output, prepared.shape)
+            files.check_result(output, prepared.shape, isinstance(prepared.product, OfTwoSparse))
     stage.enter("multiplying", _core.progress)
     with blame(request):
         result, seconds = prepared.product.run()
-    result = result.reshape(prepared.shape)
+    is_sparse = scipy.sparse.issparse(result)
+    result = result if is_sparse else result.reshape(prepared.shape)
     rate = np.format_float_positional(
         prepared.operations / seconds / 1e9, 3, fractional=False, trim="-"
     )
     lines = [*prepared.lines, _line("time", f"{seconds * 1e3:.3f} ms, {rate} {prepared.unit}")]
+    if is_sparse:
+        lines.append(_line("entries", str(result.nnz)))
     if output is None:
-        lines.append(
-            np.array2string(result, max_line_width=100, precision=6, threshold=_PREVIEW_ELEMENTS)
-        )
+        lines.append(_preview(result))
         yield "\n".join(lines)
     else:
         stage.enter("writing C")

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from matloom._cli import archives, market, replacement
 from matloom._core import element_type
@@ -54,13 +55,22 @@ def read(path: Path, as_bfloat16: bool) -> Any:
     return array
 
 
-def check_output(path: Path, shape: tuple[int, ...] = ()) -> None:
-    """Refuses what `written` could only refuse after the work is done."""
-    if path.suffix.lower() not in (".npy", ".mtx"):
-        raise ValueError("the name of the output must end in .npy or .mtx")
-    if path.suffix.lower() == ".mtx" and len(shape) > 2:
-        raise ValueError(f"a .mtx file holds one matrix, not a batch of shape {shape}: use .npy")
+def check_output(path: Path) -> None:
+    """This and `check_result` refuse what `written` could only refuse after the work is done."""
+    if path.suffix.lower() not in _WRITERS:
+        raise ValueError("the name of the output must end in .npy, .npz or .mtx")
     replacement.check(path)
+
+
+def check_result(path: Path, shape: tuple[int, ...], is_sparse: bool) -> None:
+    suffix = path.suffix.lower()
+    if suffix == ".mtx" and len(shape) > 2:
+        raise ValueError(f"a .mtx file holds one matrix, not a batch of shape {shape}: use .npy")
+    if suffix != ".mtx" and is_sparse != (suffix == ".npz"):
+        kind, usual = ("sparse", ".npz") if is_sparse else ("dense", ".npy")
+        raise ValueError(
+            f"the result is {kind}, so the name of the output must end in {usual} or .mtx"
+        )
 
 
 def _write_npy(put: replacement.Put, array: Any) -> None:
@@ -68,7 +78,16 @@ def _write_npy(put: replacement.Put, array: Any) -> None:
     np.lib.format.write_array(types.SimpleNamespace(write=put), array, allow_pickle=False)
 
 
+def _write_npz(put: replacement.Put, matrix: Any) -> None:
+    archive = io.BytesIO()
+    scipy.sparse.save_npz(archive, matrix, compressed=False)
+    put(archive.getvalue())
+
+
+_WRITERS = {".npy": _write_npy, ".npz": _write_npz, ".mtx": market.write}
+
+
 def written(path: Path, array: Any) -> contextlib.AbstractContextManager[None]:
     """Writes `array` on entry. An error, there or in the block, leaves the old file whole."""
-    write = market.write if path.suffix.lower() == ".mtx" else _write_npy
+    write = _WRITERS[path.suffix.lower()]
     return replacement.replaced(path, lambda put: write(put, array))

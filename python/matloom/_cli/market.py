@@ -191,12 +191,19 @@ def write(put: Callable[[bytes], object], array: Any) -> None:
     field = {"b": "integer", "i": "integer", "u": "integer", "c": "complex"}.get(array.dtype.kind)
     field = "unsigned-integer" if array.dtype == np.uint64 else field or "real"
     rows, cols = array.shape if array.ndim == 2 else (array.size, 1)
-    put(f"%%MatrixMarket matrix array {field} general\n%\n{rows} {cols}\n".encode())
+    listed = array.tocoo() if scipy.sparse.issparse(array) else None
+    form, count = ("array", "") if listed is None else ("coordinate", f" {listed.nnz}")
+    put(f"%%MatrixMarket matrix {form} {field} general\n%\n{rows} {cols}{count}\n".encode())
     for start in range(0, array.size, _VALUES_WRITTEN_AT_ONCE):
-        values = array.T.flat[start : start + _VALUES_WRITTEN_AT_ONCE].astype(_FIELDS[field].dtype)
+        some, dtype = slice(start, start + _VALUES_WRITTEN_AT_ONCE), _FIELDS[field].dtype
+        if listed is None:
+            part = array.T.flat[some].astype(dtype)[:, None]
+        else:
+            places = listed.row[some], listed.col[some]
+            part = scipy.sparse.coo_array((listed.data[some].astype(dtype), places), array.shape)
         # SciPy writes to memory, so that no error of the real file can get lost inside it.
         text = io.BytesIO()
-        scipy.io.mmwrite(text, values[:, None], symmetry="general")
+        scipy.io.mmwrite(text, part, symmetry="general")
         text.seek(0)
         while text.readline().startswith(b"%"):
             pass  # This skips SciPy's header, which ends with the size line.

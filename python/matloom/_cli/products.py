@@ -73,3 +73,29 @@ class OnGpu:
         _core.synchronize(self._device)
         seconds = time.perf_counter() - start
         return c.download(), seconds
+
+
+class OfTwoSparse:
+    """On any device. The result is a SciPy CSR array."""
+
+    def __init__(self, a: Any, b: Any, dtype: DType, device: str) -> None:
+        if dtype.name in ("float16", "bfloat16"):
+            raise TypeError(f"a sparse result cannot be {dtype.name}: pass --dtype f32")
+        self._dtype = dtype.name
+        self._operands = [x if device == "cpu" else matloom.SparseMatrix(x, device) for x in (a, b)]
+
+    def explain(self) -> str:
+        return matloom.explain(*self._operands, dtype=self._dtype)
+
+    def run(self) -> tuple[Any, float]:
+        """The result, and the seconds that it took."""
+        start = time.perf_counter()
+        result = matloom.matmul(*self._operands, dtype=self._dtype)
+        seconds = time.perf_counter() - start
+        if isinstance(result, matloom.SparseMatrix):
+            _, _, index, starts, cols, values = result._arrays()
+            arrays = map(
+                np.frombuffer, (values, cols, starts), (self._dtype, index.name, index.name)
+            )
+            result = scipy.sparse.csr_array(tuple(arrays), shape=result.shape)
+        return result, seconds

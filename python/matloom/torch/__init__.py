@@ -9,6 +9,7 @@ from matloom.torch._converted import PackedConv1D, PackedLinear, convert  # noqa
 from matloom.torch._einsum import einsum, tensordot  # noqa: E402
 from matloom.torch._function import matmul  # noqa: E402
 from matloom.torch._layers import grouped_matmul, linear  # noqa: E402
+from matloom.torch._sparse import sampled_matmul  # noqa: E402
 
 __all__ = [
     "PackedConv1D",
@@ -18,6 +19,7 @@ __all__ = [
     "grouped_matmul",
     "linear",
     "matmul",
+    "sampled_matmul",
     "tensordot",
     "transpose",
 ]

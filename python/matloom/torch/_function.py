@@ -8,7 +8,8 @@ from torch.compiler import is_dynamo_compiling
 from matloom import _core
 from matloom._packed import PackedMatrix
 from matloom._sparse import SparseMatrix
-from matloom.torch._gradients import is_sparse, product, refuse_sparse_gradient
+from matloom.torch import _sparse
+from matloom.torch._gradients import is_sparse, product
 
 
 def _with_handle(what: str, x: Any) -> tuple[Any, Any]:
@@ -19,8 +20,6 @@ def _with_handle(what: str, x: Any) -> tuple[Any, Any]:
             f"{what} is a {type(x).__name__}, and must be a tensor or a matloom.SparseMatrix"
             + ": use matloom.torch.linear" * isinstance(x, PackedMatrix)
         )
-    if x.layout is not torch.strided and x.requires_grad and torch.is_grad_enabled():
-        refuse_sparse_gradient(what)
     return x, None
 
 
@@ -47,18 +46,19 @@ def matmul(
     precision: Literal["full", "tf32", "split"] = "full",
     batch_invariant: bool = False,
 ) -> Any:
-    """`a @ b` as a PyTorch operator, with gradients for dense operands.
+    """`a @ b` as a PyTorch operator, with gradients.
 
-    One operand may be a sparse tensor or a `matloom.SparseMatrix`. Shapes, types and options are
+    Either operand may be a sparse tensor or a `matloom.SparseMatrix`. Shapes, types and options are
     those of `matloom.matmul`, and `precision` and `batch_invariant` apply to the gradients too.
     """
     if not is_dynamo_compiling():
         result = _core.torch_eager(a, b, out_dtype, precision, batch_invariant)
         if result is not None:
             return result
-    (a, a_handle), (b, b_handle) = _with_handle("A", a), _with_handle("B", b)
-    if torch._C._is_any_autocast_enabled() and not (
-        is_sparse(a, a_handle) or is_sparse(b, b_handle)
-    ):
-        a, b = autocast(a), autocast(b)
-    return product(a, b, a_handle, b_handle, False, out_dtype, precision, batch_invariant)
+    (x, a_handle), (y, b_handle) = _with_handle("A", a), _with_handle("B", b)
+    sparse = is_sparse(x, a_handle), is_sparse(y, b_handle)
+    if all(sparse) or _sparse.is_tracked(a) or _sparse.is_tracked(b):
+        return _sparse.matmul(a, b, out_dtype=out_dtype, batch_invariant=batch_invariant)
+    if torch._C._is_any_autocast_enabled() and not any(sparse):
+        x, y = autocast(x), autocast(y)
+    return product(x, y, a_handle, b_handle, False, out_dtype, precision, batch_invariant)

@@ -19,7 +19,8 @@ def is_sparse(x: Any, handle: Any) -> bool:
 
 def refuse_sparse_gradient(what: str) -> None:
     raise RuntimeError(
-        f"{what} is sparse and requires grad, but only a dense operand gets a gradient: detach it"
+        f"{what} is sparse and requires grad, and only matloom.torch.matmul, outside a graph, "
+        "gives it a gradient"
     )
 
 

@@ -222,6 +222,15 @@ Verdict against_torch_sparse(const Request& p, const Size& size) {
   return ours("the host converts, copies or loops over the entries", size.work * entry_seconds);
 }
 
+/// Our result is made in Python, which takes as long as a host needs for some thousand entries.
+Verdict pair_on_cpu(const Request& p) {
+  constexpr Index repays_python = 1 << 13;
+  if (p.entries < repays_python) return too_small;
+  if (p.host == Host::scipy && threads_of(p) == 1) return level;
+  return {true, p.host == Host::torch && p.compressed ? "the host shares uneven rows badly"
+                                                      : on_one_thread};
+}
+
 // GPUs
 
 bool is_hopper(Device device) {
@@ -267,6 +276,7 @@ Verdict judge(const Request& p) try {
   const bool on_gpu = p.device != Device::cpu();
   if (claims_all.load(std::memory_order_relaxed)) return {true, "every product is claimed"};
   if (on_gpu && !is_hopper(p.device)) return unmeasured;
+  if (p.is_pair) return on_gpu ? unmeasured : pair_on_cpu(p);
   const Size size(p);
   if (p.storage == Storage::dense) return on_gpu ? dense_on_gpu(p, size) : dense_on_cpu(p, size);
   return p.host == Host::scipy ? against_scipy(p, size) : against_torch_sparse(p, size);

@@ -26,6 +26,7 @@ struct Request {
   Device device{};
   Index batch = 1, m = -1, n = 0, k = 0;  ///< `m` is negative if the operands were not read
   Storage storage = Storage::dense;
+  bool is_pair = false;        ///< B is sparse too, and `entries` counts both
   Index entries = 0;           ///< of a sparse A
   bool compressed = true;      ///< a sparse A is CSR or CSC
   bool a_by_column = false;    ///< A's columns are consecutive, and not its rows

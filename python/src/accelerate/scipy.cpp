@@ -140,6 +140,22 @@ PyObject* call(PyObject* self, PyObject* const* args, Py_ssize_t count, PyObject
   });
 }
 
+/// Two sparse matrices. `ours` gives None if it leaves them to `host` after all.
+nb::object multiply_pair(const nb::callable& ours, const nb::callable& host, DType type, Index m,
+                         Index n, Index k, Index entries) {
+  Request request{Host::scipy, "scipy.sparse @ sparse", type, {},     1, m, n,
+                  k,           Storage::by_row,         true, entries};
+  note_blas_threads(request);
+  Verdict verdict = judge(request);
+  const Record record(request, verdict);
+  if (verdict.ours) {
+    const cpu::UsingTeam limit(nullptr, request.threads);
+    if (nb::object result = ours(); !result.is_none()) return result;
+    verdict = refused;
+  }
+  return host();
+}
+
 nb::object stand_in(const char* name, nb::handle original) {
   need_numpy();
   static PyMethodDef definition = fast_function("sparse_product", call, nullptr);
@@ -151,6 +167,9 @@ nb::object stand_in(const char* name, nb::handle original) {
 
 }  // namespace
 
-void add_scipy_hooks(nb::module_& module) { module.def("sparse_routine", stand_in); }
+void add_scipy_hooks(nb::module_& module) {
+  module.def("sparse_routine", stand_in);
+  module.def("sparse_pair", multiply_pair);
+}
 
 }  // namespace matloom::python::accelerate

@@ -25,7 +25,7 @@ struct Family {
   int a_rank, b_rank;
 };
 constexpr Family mm{"torch.mm", 2, 2}, bmm{"torch.bmm", 3, 3}, addmm{"torch.addmm", 2, 2},
-    baddbmm{"torch.baddbmm", 3, 3}, addmv{"torch.addmv", 2, 1};
+    baddbmm{"torch.baddbmm", 3, 3}, addmv{"torch.addmv", 2, 1}, pair{listed_pair, 2, 2};
 
 // The five signatures.
 TorchArguments arguments_of(const Family& f, In a, In b) {
@@ -100,6 +100,7 @@ void install() {
     install_plain<mm, key>(overrides);
     install_adding<addmm, key>(overrides);
     install_adding<addmv, key>(overrides);
+    if constexpr (key == 2) Hook<pair, key, Tensor, In, In>::install(overrides, "");
     if constexpr (key < 2) {
       install_plain<bmm, key>(overrides);
       install_adding<baddbmm, key>(overrides);

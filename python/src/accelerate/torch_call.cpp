@@ -16,6 +16,7 @@ namespace {
 using torch::Tensor;
 
 void* context = nullptr;  // `at::globalContext()`
+Tensor (*detached)(const Tensor&) = nullptr;
 int (*float32_precision)(void* context, int backend, int operation) = nullptr;
 
 /// Whether the user has let PyTorch round the inputs of an f32 product to TF32 or bf16.
@@ -61,13 +62,20 @@ bool ranges_meet(const Output& x, const Output& y) {
 void prepare_torch_calls() {
   torch_library();
   context = reinterpret_cast<void* (*)()>(torch::symbol("_ZN2at13globalContextEv"))();
+  torch::find(detached, "_ZN2at4_ops6detach4callERKNS_6TensorE");
   torch::find(float32_precision,
               "_ZNK2at7Context16float32PrecisionENS_14Float32BackendENS_9Float32OpE");
 }
 
 TorchCall::TorchCall(const TorchArguments& call)
     : request{Host::torch, call.name}, verdict(unsupported), call_(call) {
-  if (!read_operands() || (call.addend != nullptr && !read_addend())) return;
+  if (read_pair()) {
+    verdict = judge(request);
+    return;
+  }
+  if (call.name == std::string_view(listed_pair) || !read_operands() ||
+      (call.addend != nullptr && !read_addend()))
+    return;
   const Device device = request.device;
   if (device == Device::cpu()) {
     request.threads = torch::thread_count();
@@ -86,6 +94,57 @@ TorchCall::TorchCall(const TorchArguments& call)
              may_round_inputs(device)) {
     verdict = {false, "PyTorch may use TF32 or bf16 for it"};
   }
+}
+
+bool TorchCall::read_pair() {
+  const TorchArguments& x = call_;
+  if (x.a.is_plain() || x.b.is_plain() || x.out != nullptr) return false;
+  // PyTorch hands two COO matrices on to an operator of their own.
+  const bool listed = x.name == std::string_view(listed_pair);
+  const auto read = [&](const Tensor& matrix, Output& view) {
+    const Tensor::Variety variety = matrix.variety();
+    return (listed ? variety == Tensor::Variety::coo
+                   : variety == Tensor::Variety::compressed && matrix.is_csr()) &&
+           matrix.outline(view) == Tensor::Fault::none && view.shape.size() == 2 &&
+           view.device == Device::cpu();
+  };
+  if (!read(x.a, a_) || !read(x.b, b_) || a_.dtype != b_.dtype || a_.shape[1] != b_.shape[0] ||
+      !host_multiplies(a_.dtype, a_.device, true)) {
+    return false;
+  }
+  // `torch.sparse.mm` adds zero times an empty matrix.
+  if (x.addend != nullptr && (!read(*x.addend, addend_) || addend_.dtype != a_.dtype ||
+                              addend_.shape != Dims{a_.shape[0], b_.shape[1]} ||
+                              torch::entries_of(*x.addend) != 0 || x.alpha->real() != 1)) {
+    return false;
+  }
+  request = {Host::torch,
+             x.name,
+             a_.dtype,
+             {},
+             1,
+             a_.shape[0],
+             b_.shape[1],
+             a_.shape[1],
+             Storage::by_row,
+             true,
+             torch::entries_of(x.a) + torch::entries_of(x.b),
+             !listed};
+  request.threads = torch::thread_count();
+  return true;
+}
+
+bool TorchCall::multiply_pair() {
+  const nb::gil_scoped_acquire held;
+  const cpu::UsingTeam limit(nullptr, request.threads);
+  const nb::object product = nb::module_::import_("matloom._accelerate._torch")
+                                 .attr("multiply_pair")(call_.a.wrap(), call_.b.wrap());
+  if (product.is_none()) {
+    verdict = refused;
+    return false;
+  }
+  result.emplace(detached(Tensor::inside(product)));
+  return true;
 }
 
 bool TorchCall::read_operands() {
@@ -201,6 +260,7 @@ bool TorchCall::read_addend() {
 
 bool TorchCall::run() {
   if (!verdict.ours) return false;
+  if (request.is_pair) return multiply_pair();
   if (call_.out == nullptr) {
     result.emplace(Tensor::empty(c_.shape, request.type, request.device)).describe(c_, true);
   }

@@ -10,6 +10,8 @@
 
 namespace matloom::python::accelerate {
 
+inline constexpr const char* listed_pair = "torch._sparse_sparse_matmul";
+
 struct TorchArguments {
   const char* name;
   int a_rank, b_rank;
@@ -35,6 +37,9 @@ class TorchCall {
   std::optional<torch::Tensor> result;
 
  private:
+  /// For two sparse matrices.
+  bool read_pair();
+  bool multiply_pair();
   bool read_operands();
   bool outline_sparse(const torch::Tensor& matrix);
   bool borrow_matrix(const torch::Tensor& matrix);

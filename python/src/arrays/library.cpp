@@ -18,6 +18,7 @@ const Library& recognise(nb::handle value) {
   if (is_a(value, "matloom._core", "Packed")) return packed_library();
   if (is_a(value, "matloom._core", "RawArray")) return raw_library();
   if (is_sparse_of("scipy.sparse")) return scipy_library();
+  if (is_a(value, "sparse", "SparseArray")) return pydata_library();
   if (is_a(value, "torch", "Tensor")) return torch_library();
   if (is_a(value, "cupy", "ndarray") || is_sparse_of("cupyx.scipy.sparse")) return cupy_library();
   if (is_a(value, "jax", "Array")) return jax_library();

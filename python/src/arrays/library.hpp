@@ -43,8 +43,9 @@ struct Named {
 
 enum class Use : std::uint8_t {
   input,
-  plain,   ///< an input that is dense, may have no axes, and gets no lazy flags
-  output,  ///< the same, and writable
+  pattern,  ///< a `SparseMatrix` whose values are not read
+  plain,    ///< an input that is dense, may have no axes, and gets no lazy flags
+  output,   ///< the same, and writable
 };
 
 /// The adapter of one array library. `what` is an argument's name, for messages.
@@ -126,6 +127,8 @@ class Library {
 
 const Library& numpy_library();
 const Library& scipy_library();
+/// The adapter for pydata/sparse.
+const Library& pydata_library();
 const Library& dlpack_library();
 const Library& jax_library();
 const Library& cupy_library();

@@ -51,9 +51,10 @@ class Raw final : public Library {
   void allocate(const Dims& shape, DType type, const Array& like, Array& x) const override {
     const Device device = like.view.device;
     RawArray raw;
+    if (like.library == this) raw.queue = queue_of(like.owner);
     Output& view = raw.array.view;
     view = {nullptr, type, shape, detail::row_major_strides(shape), device};
-    view.data = raw.add_buffer(bytes_of(view), device);
+    view.data = raw.add_buffer(bytes_of(view), device, raw.stream());
     read("the result", nb::cast(std::move(raw)), Use::output, x);
   }
 
@@ -112,7 +113,8 @@ nb::object download(const RawArray& raw) {
   numpy_library().allocate(view.shape, view.dtype, raw.array, host);
   {
     const ReleasedGil released;
-    matloom::transfer(const_cast<void*>(host.view.data), view.data, bytes_of(view), view.device);
+    matloom::transfer(const_cast<void*>(host.view.data), view.data, bytes_of(view), view.device,
+                      raw.stream());
   }
   return host.owner;
 }

@@ -1,4 +1,4 @@
-// SciPy's sparse arrays and matrices.
+// SciPy's sparse arrays and matrices, and those of pydata/sparse, which are read as SciPy's.
 #include "arrays/sparse.hpp"
 
 namespace matloom::python {
@@ -28,7 +28,25 @@ class SciPy final : public Library {
   }
 };
 
+class PyData final : public Library {
+ public:
+  PyData() : Library("pydata/sparse", false) {}
+
+  void read(const char* what, nb::handle value, Use use, Array& x) const override {
+    if (use != Use::input) refuse_as_dense(what, value);
+    check_sparse_axes(what, to_dims(value.attr("shape")));
+    x.copied = true;
+    scipy_library().read(what, nb::module_::import_("matloom._formats").attr("from_pydata")(value),
+                         use, x);
+  }
+};
+
 }  // namespace
+
+const Library& pydata_library() {
+  static const PyData instance;
+  return instance;
+}
 
 const Library& scipy_library() {
   static const SciPy instance;

@@ -42,12 +42,10 @@ std::string layout_of(nb::handle tensor) {
   if (use != Use::input || !layout.starts_with("sparse")) {
     fail(Error::Kind::type, what, " is a PyTorch ", layout, " tensor, and must be a dense one");
   }
-  const char* variety = layout.starts_with("sparse_b")                  ? ""
-                        : nb::cast<int>(tensor.attr("dense_dim")()) > 0 ? "hybrid "
-                                                                        : "batched ";
+  const char* variety = nb::cast<int>(tensor.attr("dense_dim")()) > 0 ? "hybrid " : "batched ";
   fail(Error::Kind::type, what, " is a ", variety, "PyTorch ", layout, " tensor of shape ",
        to_dims(tensor.attr("shape")),
-       ": matloom takes COO, CSR and CSC with two sparse axes and no others");
+       ": it must have no dense axes, and only matloom.matmul takes a batch");
 }
 
 /// The values of a tensor of `Variety::other`, as one of another variety, or else a refusal.
@@ -206,7 +204,13 @@ class Torch final : public Library {
   void read_sparse(const char* what, nb::handle value, Use use, Array& x) const {
     const Tensor& matrix = Tensor::inside(value);
     const std::optional<Form> form = torch::form_of(matrix);
-    if (use != Use::input || !form) refuse_layout(what, value, use);
+    if (use != Use::input) refuse_layout(what, value, use);
+    if (!form) {  // it has blocks
+      if (nb::cast<int>(value.attr("ndim")) != 2) refuse_layout(what, value, use);
+      check_gradient(what, value);
+      x.copied = true;
+      return read_sparse(what, value.attr("to_sparse_coo")(), use, x);
+    }
     if (matrix.outline(x.view) != Tensor::Fault::none) element_type(what, value.attr("dtype"));
     check_gradient(what, value);
     const torch::SparseTensors tensors(matrix);

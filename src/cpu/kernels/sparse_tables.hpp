@@ -3,6 +3,7 @@
 
 #include <type_traits>
 
+#include "cpu/kernels/sampled.hpp"
 #include "cpu/kernels/sparse.hpp"
 #include "cpu/kernels/sparse_dots.hpp"
 #include "cpu/kernels/sparse_vector.hpp"
@@ -27,6 +28,7 @@ constexpr SparseFormat sparse_format() {
   using Simd = typename Math::Simd;
   using Smallest = typename Math::template On<typename Simd::template Width<16>>;
   SparseFormat format;
+  format.sampled = sampled_kernel<Math>;
   add_width<Smallest, 1, Fill::one_word>(format);
   using Word = Strip<Smallest, 1, Fill::one_word>;
   if constexpr (tuned && slice_rows * Math::word_bytes <= Simd::bytes) {

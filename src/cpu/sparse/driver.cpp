@@ -232,7 +232,7 @@ void multiply_sparse(const SparseProblem& problem, const Machine& machine) {
   };
   if (!plan.sliced) return run(InPlaceRows(problem, plan, machine));
   const auto& prepared = static_cast<const PreparedMatrix&>(*s.prepared);
-  run(prepared.layout(SlicedRows::key_for(problem, plan), machine).rows());
+  run(prepared.layout(SlicedPattern::key_for(problem, plan), machine).rows());
 }
 
 }  // namespace matloom::cpu

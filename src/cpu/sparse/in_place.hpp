@@ -26,6 +26,7 @@ class InPlaceRows final : public RowSource {
   void multiply(Index first, Index last, const SparseFormat& format, const DenseStrip& strip,
                 std::byte* scratch) const override;
   [[nodiscard]] bool met_bad_column() const override { return bad_column_; }
+  [[nodiscard]] const LongRows& long_rows() const override { return long_rows_; }
 
  private:
   /// Adds those of these rows that have more than `length` entries, in rising order.
@@ -38,6 +39,7 @@ class InPlaceRows final : public RowSource {
 
   CompressedRows rows_;
   RowValues values_;
+  LongRows long_rows_;
   std::optional<Converter> convert_;  ///< if `values_` are not yet in the kernels' type
   Index stored_size_, value_size_;
   std::vector<Index> long_entries_;  ///< the running total of the long rows' entries

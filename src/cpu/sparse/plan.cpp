@@ -22,6 +22,14 @@ constexpr Index strip_bytes = 8 * MiB;
 /// The widest kernel's strip.
 constexpr Index kernel_bytes = 1024;
 
+bool rows_are_aligned(const Matrix& x, const Batch& batch, Index BatchAxis::*stride, Index bytes) {
+  Index strides = x.row;
+  for (const BatchAxis& axis : batch) strides |= axis.*stride;
+  return (reinterpret_cast<std::uintptr_t>(x.data) | strides * size_of(x.type)) % bytes == 0;
+}
+
+}  // namespace
+
 const SparseFormat& format_for(const SparseKernels& kernels, DType type) {
   switch (type) {
     case DType::f32: return kernels.f32;
@@ -31,14 +39,6 @@ const SparseFormat& format_for(const SparseKernels& kernels, DType type) {
     default: return size_of(type) == 4 ? kernels.i32 : kernels.i64;
   }
 }
-
-bool rows_are_aligned(const Matrix& x, const Batch& batch, Index BatchAxis::*stride, Index bytes) {
-  Index strides = x.row;
-  for (const BatchAxis& axis : batch) strides |= axis.*stride;
-  return (reinterpret_cast<std::uintptr_t>(x.data) | strides * size_of(x.type)) % bytes == 0;
-}
-
-}  // namespace
 
 SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine) {
   const Problem& p = problem.dense;
@@ -51,14 +51,14 @@ SparsePlan plan_sparse(const SparseProblem& problem, const Machine& machine) {
   plan.value_type = is_complex(p.a.cast) || p.b.conjugate ? plan.type : component_of(plan.type);
   plan.format = &format_for(*machine.isa->vector->sparse, plan.value_type);
   plan.piece_format = &format_for(*machine.isa->vector->sparse, piece_type(plan.type));
-  plan.sliced = problem.matrix.prepared != nullptr && SlicedRows::can_hold(problem);
+  plan.sliced = problem.matrix.prepared != nullptr && SlicedPattern::can_hold(problem);
   plan.buffered = !writes_in_place(p, plan.type) ||
                   (plan.value_type != plan.type && !has_real_factors(p.epilogue));
   plan.buffer_bytes = plan.buffered ? buffer_bytes : 0;
   if (!plan.sliced && !reads_as(p.a, plan.value_type))
     plan.value_bytes = InPlaceRows::most_converted * size_of(plan.value_type);
   const Index size = size_of(plan.type);
-  const auto piece_length = plan.sliced ? SlicedRows::piece_length : InPlaceRows::piece_length;
+  const auto piece_length = plan.sliced ? SlicedPattern::piece_length : InPlaceRows::piece_length;
   const Index pieces = most_pieces(entries, piece_length(entries, p));
 
   // The kernels for a vector need it consecutive, and add in an order of their own. So that the

@@ -40,4 +40,7 @@ Work sparse_work(const SparsePlan& plan, Index entries, Index rows, const Machin
 
 PlanSummary summarize_sparse(const SparseProblem& problem, const Machine& machine);
 
+/// The kernels for sums of this type.
+const SparseFormat& format_for(const SparseKernels& kernels, DType type);
+
 }  // namespace matloom::cpu

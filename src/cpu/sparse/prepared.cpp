@@ -58,14 +58,55 @@ class ProcessLock {
 }  // namespace
 
 PreparedMatrix::PreparedMatrix(const SparseOperand& view, const Machine& machine)
-    : isa_(machine.isa), matrix_(view) {
+    : isa_(machine.isa), matrix_(view), indices_(std::make_shared<Indices>()) {
   SparseOperand& s = matrix_;
   s.trusted = check_indices(s, machine);
-  row_data_ = copy_of(s.row_data, row_data_size(s), s.index_dtype, machine);
-  col_indices_ = copy_of(s.col_indices, s.entries, s.index_dtype, machine);
+  indices_->row_data = copy_of(s.row_data, row_data_size(s), s.index_dtype, machine);
+  indices_->col_indices = copy_of(s.col_indices, s.entries, s.index_dtype, machine);
   values_ = copy_of(s.values, s.entries, s.dtype, machine);
 
   s.prepared = this;
+}
+
+PreparedMatrix::PreparedMatrix(const PreparedMatrix& origin, DType type)
+    : isa_(origin.isa_),
+      matrix_(origin.matrix_),
+      indices_(origin.indices_),
+      is_derived_(true),
+      values_(allocate_array(matrix_.entries, size_of(type))) {
+  matrix_.dtype = type;
+  matrix_.values = values_.get();
+  matrix_.prepared = this;
+}
+
+std::shared_ptr<detail::PreparedSparse> PreparedMatrix::with_values(const std::byte* values,
+                                                                    Index stride, DType type,
+                                                                    void* stream) const {
+  std::shared_ptr<PreparedSparse> derived(new PreparedMatrix(*this, type));
+  derived->set_values(values, stride, stream);
+  return derived;
+}
+
+std::shared_ptr<const SlicedPattern> PreparedMatrix::pattern(const SlicedPattern::Key& key,
+                                                             const Machine& machine) const {
+  auto& patterns = indices_->patterns;
+  auto& recent = indices_->recent;
+  std::erase_if(patterns, [](const auto& x) { return x.expired(); });
+  std::shared_ptr<const SlicedPattern> found;
+  for (const auto& each : patterns) {
+    if (const auto alive = each.lock(); alive && alive->key() == key) found = alive;
+  }
+  if (!found) {
+    SparseOperand oriented = matrix_;
+    oriented.transpose = key.transpose;
+    patterns.emplace_back(found = std::make_shared<SlicedPattern>(oriented, key, machine));
+  }
+  if (is_derived_) {
+    std::erase(recent, found);
+    if (std::ssize(recent) == 2 * least_layouts) recent.erase(recent.begin());
+    recent.push_back(found);
+  }
+  return found;
 }
 
 PreparedMatrix::~PreparedMatrix() {
@@ -87,9 +128,9 @@ PreparedMatrix::Lease PreparedMatrix::lease(Kept& layout) const {
   return Lease(layout);
 }
 
-PreparedMatrix::Kept* PreparedMatrix::find(const SlicedRows::Key& key) const {
+PreparedMatrix::Kept* PreparedMatrix::find(const SlicedPattern::Key& key) const {
   // If a layout was made for runs but the matrix has none, it also serves a key without runs.
-  SlicedRows::Key with_runs = key;
+  SlicedPattern::Key with_runs = key;
   with_runs.runs = true;
   Kept* layout = layouts_;
   while (layout != nullptr && layout->key != key && (layout->has_runs || layout->key != with_runs))
@@ -97,21 +138,23 @@ PreparedMatrix::Kept* PreparedMatrix::find(const SlicedRows::Key& key) const {
   return layout;
 }
 
-PreparedMatrix::Lease PreparedMatrix::layout(const SlicedRows::Key& key,
+PreparedMatrix::Lease PreparedMatrix::layout(const SlicedPattern::Key& key,
                                              const Machine& machine) const {
   if (Kept* found = find(key)) {
     if (Lease held = lease(*found); found->ready) return held;
   }
   SparseOperand oriented = matrix_;
   oriented.transpose = key.transpose;
-  const ProcessLock lock(builder_);
+  const ProcessLock lock(indices_->builder);
   Kept* found = find(key);
   try {
     if (found == nullptr) {
-      auto rows = std::make_unique<SlicedRows>(oriented, key, machine);
-      layouts_ = found = new Kept{key, rows->has_runs(), std::move(rows), layouts_};
+      const auto sliced = pattern(key, machine);
+      layouts_ = found =
+          new Kept{key, sliced->has_runs(), std::make_unique<SlicedRows>(sliced, oriented, machine),
+                   layouts_};
     } else if (found->rows == nullptr) {
-      found->rows = std::make_unique<SlicedRows>(oriented, found->key, machine);
+      found->rows = std::make_unique<SlicedRows>(pattern(found->key, machine), oriented, machine);
     } else if (!found->ready) {
       found->rows->take_values(oriented, machine);
     }

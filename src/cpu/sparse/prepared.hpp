@@ -34,8 +34,12 @@ class PreparedMatrix final : public detail::PreparedSparse {
   [[nodiscard]] SparseOperand operand() const override { return matrix_; }
   void set_values(const std::byte* values, Index stride, void* stream) override;
 
+  [[nodiscard]] std::shared_ptr<PreparedSparse> with_values(const std::byte* values, Index stride,
+                                                            DType type,
+                                                            void* stream) const override;
+
   /// Makes the layout, or brings its values up to date, if need be.
-  [[nodiscard]] Lease layout(const SlicedRows::Key& key, const Machine& machine) const;
+  [[nodiscard]] Lease layout(const SlicedPattern::Key& key, const Machine& machine) const;
 
   /// The memory that the layouts take. No thread may be making one meanwhile.
   [[nodiscard]] Index layout_bytes() const;
@@ -44,7 +48,7 @@ class PreparedMatrix final : public detail::PreparedSparse {
   /// An entry of the list of layouts. Dropping a layout frees only its `rows`, so that a product
   /// can walk the list without a lock.
   struct Kept {
-    SlicedRows::Key key;
+    SlicedPattern::Key key;
     bool has_runs;
     std::unique_ptr<SlicedRows> rows;  ///< null once they are dropped
     Kept* next;
@@ -55,17 +59,31 @@ class PreparedMatrix final : public detail::PreparedSparse {
     std::atomic<std::uint64_t> last_use = 0;
   };
 
-  [[nodiscard]] Kept* find(const SlicedRows::Key& key) const;
+  /// What a matrix shares with those that `with_values` makes of it.
+  struct Indices {
+    Memory row_data, col_indices;
+    /// The lock for making layouts: the ID of the process that holds it, or 0.
+    std::atomic<int> builder = 0;
+    std::vector<std::weak_ptr<const SlicedPattern>> patterns;
+    /// The last that such matrices have used, which the next will want although they are gone.
+    std::vector<std::shared_ptr<const SlicedPattern>> recent;
+  };
+
+  PreparedMatrix(const PreparedMatrix& origin, DType type);
+  /// For the owner of the lock.
+  [[nodiscard]] std::shared_ptr<const SlicedPattern> pattern(const SlicedPattern::Key& key,
+                                                             const Machine& machine) const;
+  [[nodiscard]] Kept* find(const SlicedPattern::Key& key) const;
   [[nodiscard]] Lease lease(Kept& layout) const;
   void drop_old_layouts() const;
 
   const Isa* isa_;
   SparseOperand matrix_;
-  Memory row_data_, col_indices_, values_;
+  std::shared_ptr<Indices> indices_;
+  bool is_derived_ = false;
+  Memory values_;
   mutable std::atomic<Kept*> layouts_ = nullptr;  ///< only grows, so readers need no lock
   mutable std::atomic<std::uint64_t> uses_ = 0;
-  /// The lock for making layouts: the ID of the process that holds it, or 0.
-  mutable std::atomic<int> builder_ = 0;
 };
 
 }  // namespace matloom::cpu

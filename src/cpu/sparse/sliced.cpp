@@ -12,6 +12,8 @@
 namespace matloom::cpu {
 namespace {
 
+constexpr Index largest_group = RowSource::largest_group;
+
 /// Larger windows give slices with more equal rows. But threads cannot share a window, so a wide
 /// product, for which equal rows matter less, gets a layout with at least `fine_windows`.
 constexpr Index window_entries = 2048;
@@ -72,7 +74,7 @@ int run_length(const Slice& slice, const Column* cols, Index extent) {
 
 }  // namespace
 
-SlicedRows::Key SlicedRows::key_for(const SparseProblem& problem, const SparsePlan& plan) {
+SlicedPattern::Key SlicedPattern::key_for(const SparseProblem& problem, const SparsePlan& plan) {
   const SparseOperand& s = problem.matrix;
   const Problem& p = problem.dense;
   return {
@@ -85,18 +87,18 @@ SlicedRows::Key SlicedRows::key_for(const SparseProblem& problem, const SparsePl
               !plan.in_order && p.b.row != 0};
 }
 
-bool SlicedRows::can_hold(const SparseProblem& problem) {
+bool SlicedPattern::can_hold(const SparseProblem& problem) {
   const Index items = problem.dense.m + most_pieces(problem.matrix.entries, invariant_piece);
   return items >> window_bits == 0 && problem.dense.k <= std::numeric_limits<std::int32_t>::max();
 }
 
 /// Pieces get longer as the matrix grows, which limits their number.
-Index SlicedRows::piece_length(Index entries, const Problem& problem) {
+Index SlicedPattern::piece_length(Index entries, const Problem& problem) {
   constexpr Index cap = Index{1} << 15;
   return std::clamp(problem.batch_invariant ? 0 : entries / cap, invariant_piece, longest_chain);
 }
 
-SlicedRows::SlicedRows(const SparseOperand& matrix, const Key& key, const Machine& machine)
+SlicedPattern::SlicedPattern(const SparseOperand& matrix, const Key& key, const Machine& machine)
     : key_(key),
       rows_(compress_rows(matrix, machine)),
       narrow_((matrix.transpose ? matrix.rows : matrix.cols) <= 0x10000) {
@@ -113,10 +115,6 @@ SlicedRows::SlicedRows(const SparseOperand& matrix, const Key& key, const Machin
 
   const Index places = windows_.back().place;
   cols_ = allocate_array(places + fetch_distance, narrow_ ? 2 : 4);
-  constexpr Index spare_values = Index{longest_run} * slice_rows;
-  values_ = allocate_array(places + spare_values, size_of(key.type));
-  std::fill_n(values_.get() + places * size_of(key.type), spare_values * size_of(key.type),
-              std::byte{});
   const auto slice_columns = [&]<class Column>(Column* to) {
     with_index_type(rows_.wide, [&]<class I>(I) {
       const auto read = [from = static_cast<const I*>(rows_.cols), base = rows_.base](Index entry) {
@@ -131,36 +129,14 @@ SlicedRows::SlicedRows(const SparseOperand& matrix, const Key& key, const Machin
           : slice_columns(reinterpret_cast<std::uint32_t*>(cols_.get()));
   rows_.cols = nullptr;
   rows_.own_cols.reset();
-  take_values(matrix, machine);
 }
 
-void SlicedRows::take_values(const SparseOperand& matrix, const Machine& machine) {
-  const RowValues values = row_values(matrix, rows_, key_.cast, key_.type, machine);
-  const auto slice_values = [&]<class Value>(Value) {
-    const auto* from = reinterpret_cast<const Value*>(values.data);
-    interleave(
-        reinterpret_cast<Value*>(values_.get()), [=](Index i) { return from[i]; }, machine);
-  };
-  const Index size = size_of(key_.type);
-  size == 4   ? slice_values(Word<4>{})
-  : size == 8 ? slice_values(Word<8>{})
-              : slice_values(Word<16>{});
-}
-
-Index SlicedRows::bytes() const {
-  const Index indices = (rows_.order ? rows_.entries : 0) + (rows_.own_starts ? rows_.rows : 0);
-  const auto tables = slices_.capacity() * sizeof(Slice) + windows_.capacity() * sizeof(Window) +
-                      long_rows_.pieces().capacity() * 3 * sizeof(Piece);  // with slots and ones
-  return windows_.back().place * ((narrow_ ? 2 : 4) + size_of(key_.type)) +
-         indices * (rows_.wide ? 8 : 4) + static_cast<Index>(tables);
-}
-
-Piece SlicedRows::entries_of(Index item) const {
+Piece SlicedPattern::entries_of(Index item) const {
   if (item >= rows_.rows) return long_rows_.pieces()[item - rows_.rows];
   return {rows_.start(item), rows_.start(item + 1) - rows_.start(item)};
 }
 
-void SlicedRows::plan_windows(Index first, Index last) {
+void SlicedPattern::plan_windows(Index first, Index last) {
   std::vector<std::uint16_t> counts;
   const Index enough =
       key_.fine ? std::min(window_entries, rows_.entries / fine_windows + 1) : window_entries;
@@ -196,7 +172,7 @@ void SlicedRows::plan_windows(Index first, Index last) {
 /// Marks the slices that are diagonal or consist of runs. A run needs only its first column index,
 /// so the others are removed from `cols`.
 template <class Column>
-void SlicedRows::find_patterns(Column* cols, Index extent) {
+void SlicedPattern::find_patterns(Column* cols, Index extent) {
   const Column* from = cols;
   Column* to = cols;
   for (Index w = 1, i = 0; w < std::ssize(windows_); ++w) {
@@ -217,7 +193,7 @@ void SlicedRows::find_patterns(Column* cols, Index extent) {
 
 /// Fills `to` with `read(entry)` in the order of the slices, and with zeros beyond a row's end.
 template <class Item, class Read>
-void SlicedRows::interleave(Item* to, Read read, const Machine& machine) const {
+void SlicedPattern::interleave(Item* to, Read read, const Machine& machine) const {
   const auto cycles = static_cast<double>(2 * windows_.back().place);
   for_each_share(std::ssize(windows_) - 1, cycles, machine, [&](Index first, Index last) {
     Item* at = to + windows_[first].place;
@@ -242,34 +218,74 @@ void SlicedRows::interleave(Item* to, Read read, const Machine& machine) const {
   });
 }
 
-Index SlicedRows::share_start(Index share, Index shares) const {
-  // A row counts as two entries, since its row of C is written even if it has none.
-  const auto work_before = [&](Index w) {
-    return windows_[w].place + 2 * windows_[w].slice * slice_rows;
-  };
-  const Index count = std::ssize(windows_) - 1;
-  const Index goal = cpu::share_start(work_before(count), share, shares);
-  const auto before = [&](Index w) { return work_before(w) + work_before(w + 1) < 2 * goal; };
-  return windows_[first_not(0, count, before)].item;
-}
-
-const SlicedRows::Window& SlicedRows::window_at(Index item) const {
+const SlicedPattern::Window& SlicedPattern::window_at(Index item) const {
   return *std::prev(std::ranges::upper_bound(windows_, item, {}, &Window::item));
 }
 
-Index SlicedRows::stop_before(Index item) const { return window_at(item).item; }
+SlicedRows::SlicedRows(std::shared_ptr<const SlicedPattern> pattern, const SparseOperand& matrix,
+                       const Machine& machine)
+    : pattern_(std::move(pattern)) {
+  constexpr Index spare_values = Index{longest_run} * slice_rows;
+  const Index places = pattern_->windows_.back().place, size = size_of(pattern_->key_.type);
+  values_ = allocate_array(places + spare_values, size);
+  std::fill_n(values_.get() + places * size, spare_values * size, std::byte{});
+  take_values(matrix, machine);
+}
+
+void SlicedRows::take_values(const SparseOperand& matrix, const Machine& machine) {
+  const SlicedPattern& x = *pattern_;
+  const RowValues values = row_values(matrix, x.rows_, x.key_.cast, x.key_.type, machine);
+  const auto slice_values = [&]<class Value>(Value) {
+    const auto* from = reinterpret_cast<const Value*>(values.data);
+    x.interleave(
+        reinterpret_cast<Value*>(values_.get()), [=](Index i) { return from[i]; }, machine);
+  };
+  const Index size = size_of(x.key_.type);
+  size == 4   ? slice_values(Word<4>{})
+  : size == 8 ? slice_values(Word<8>{})
+              : slice_values(Word<16>{});
+}
+
+Index SlicedRows::bytes() const {
+  const SlicedPattern& x = *pattern_;
+  const Index indices =
+      (x.rows_.order ? x.rows_.entries : 0) + (x.rows_.own_starts ? x.rows_.rows : 0);
+  const auto tables = x.slices_.capacity() * sizeof(Slice) +
+                      x.windows_.capacity() * sizeof x.windows_[0] +
+                      x.long_rows_.pieces().capacity() * 3 * sizeof(Piece);  // with slots and ones
+  return x.windows_.back().place * ((x.narrow_ ? 2 : 4) + size_of(x.key_.type)) +
+         indices * (x.rows_.wide ? 8 : 4) + static_cast<Index>(tables);
+}
+
+Index SlicedRows::share_start(Index share, Index shares) const {
+  const SlicedPattern& x = *pattern_;
+  // A row counts as two entries, since its row of C is written even if it has none.
+  const auto work_before = [&](Index w) {
+    return x.windows_[w].place + 2 * x.windows_[w].slice * slice_rows;
+  };
+  const Index count = std::ssize(x.windows_) - 1;
+  const Index goal = cpu::share_start(work_before(count), share, shares);
+  const auto before = [&](Index w) { return work_before(w) + work_before(w + 1) < 2 * goal; };
+  return x.windows_[first_not(0, count, before)].item;
+}
+
+Index SlicedRows::stop_before(Index item) const {
+  const SlicedPattern& x = *pattern_;
+  return x.window_at(item).item;
+}
 
 void SlicedRows::multiply(Index first, Index last, const SparseFormat& format,
                           const DenseStrip& strip, std::byte* /*scratch*/) const {
-  const Window& window = window_at(first);
-  const SliceRun run{slices_.data() + window.slice,
-                     window_at(last).slice - window.slice,
+  const SlicedPattern& x = *pattern_;
+  const auto& window = x.window_at(first);
+  const SliceRun run{x.slices_.data() + window.slice,
+                     x.window_at(last).slice - window.slice,
                      first,
-                     cols_.get() + window.col_place * (narrow_ ? 2 : 4),
-                     values_.get() + window.place * size_of(key_.type),
-                     has_runs()};
+                     x.cols_.get() + window.col_place * (x.narrow_ ? 2 : 4),
+                     values_.get() + window.place * size_of(x.key_.type),
+                     x.has_runs()};
   for_each_width(format, strip, [&](const StripKernels& kernels, const DenseStrip& columns) {
-    kernels.slices[narrow_ ? 0 : 1](run, columns);
+    kernels.slices[x.narrow_ ? 0 : 1](run, columns);
   });
 }
 

@@ -9,7 +9,8 @@
 
 namespace matloom::cpu {
 
-class SlicedRows final : public RowSource {
+/// All but the values, so that several matrices can share it.
+class SlicedPattern {
  public:
   /// All that a layout depends on, besides the matrix.
   struct Key {
@@ -29,18 +30,13 @@ class SlicedRows final : public RowSource {
   static Index piece_length(Index entries, const Problem& problem);
 
   /// `matrix.transpose` is as in the key.
-  SlicedRows(const SparseOperand& matrix, const Key& key, const Machine& machine);
-  void take_values(const SparseOperand& matrix, const Machine& machine);
+  SlicedPattern(const SparseOperand& matrix, const Key& key, const Machine& machine);
+  [[nodiscard]] const Key& key() const { return key_; }
   [[nodiscard]] bool has_runs() const { return windows_.back().col_place < windows_.back().place; }
-  /// The memory that it holds, but for what does not grow with the matrix.
-  [[nodiscard]] Index bytes() const;
-
-  [[nodiscard]] Index share_start(Index share, Index shares) const override;
-  [[nodiscard]] Index stop_before(Index item) const override;
-  void multiply(Index first, Index last, const SparseFormat& format, const DenseStrip& strip,
-                std::byte* scratch) const override;
 
  private:
+  friend class SlicedRows;
+
   /// Where a window starts.
   struct Window {
     Index item;
@@ -63,7 +59,27 @@ class SlicedRows final : public RowSource {
   std::vector<Window> windows_;  ///< and one more, where the last ends
 
   std::vector<Slice> slices_;
-  Memory cols_, values_;
+  LongRows long_rows_;
+  Memory cols_;
+};
+
+class SlicedRows final : public RowSource {
+ public:
+  SlicedRows(std::shared_ptr<const SlicedPattern> pattern, const SparseOperand& matrix,
+             const Machine& machine);
+  void take_values(const SparseOperand& matrix, const Machine& machine);
+  /// The memory that it holds, but for what does not grow with the matrix.
+  [[nodiscard]] Index bytes() const;
+
+  [[nodiscard]] Index share_start(Index share, Index shares) const override;
+  [[nodiscard]] Index stop_before(Index item) const override;
+  void multiply(Index first, Index last, const SparseFormat& format, const DenseStrip& strip,
+                std::byte* scratch) const override;
+  [[nodiscard]] const LongRows& long_rows() const override { return pattern_->long_rows_; }
+
+ private:
+  std::shared_ptr<const SlicedPattern> pattern_;
+  Memory values_;
 };
 
 }  // namespace matloom::cpu

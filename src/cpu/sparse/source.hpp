@@ -111,10 +111,7 @@ class RowSource {
   /// Whether `multiply` has left out rows for a column that is out of range.
   [[nodiscard]] virtual bool met_bad_column() const { return false; }
 
-  [[nodiscard]] const LongRows& long_rows() const { return long_rows_; }
-
- protected:
-  LongRows long_rows_;
+  [[nodiscard]] virtual const LongRows& long_rows() const = 0;
 };
 
 }  // namespace matloom::cpu

@@ -78,11 +78,27 @@ struct StripKernels {
   void (*slices[2])(const SliceRun&, const DenseStrip&);  ///< for 16-bit and 32-bit indices
 };
 
+/// Dot products of chosen lines of two dense operands. Pitches are in bytes.
+struct SampledRun {
+  const std::byte* a;
+  Index a_pitch;
+  const Index* rows;
+  const std::byte* b;
+  Index b_pitch;
+  const Index* cols;
+  Index count;
+  Index bytes;  ///< of a line
+  bool conjugate_a;
+  bool conjugate_b;
+  std::byte* sums;
+};
+
 /// From narrow to wide.
 struct SparseFormat {
   int count = 0;
   bool reads_runs = false;  ///< in slices, times a consecutive vector and not `in_order`
   StripKernels widths[13] = {};
+  void (*sampled)(const SampledRun&) = nullptr;
 };
 
 struct IndexChecks {

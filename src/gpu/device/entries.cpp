@@ -7,7 +7,13 @@ const Kernels& kernels() {
       [](KernelArguments arguments) {
         return std::visit([](const auto* args) { return kernel_for(*args); }, arguments);
       },
-      survey_indices, sort_by_row, sort_bytes, make_layout};
+      survey_indices,
+      sort_by_row,
+      sort_bytes,
+      make_layout,
+      count_entries,
+      multiply_pair,
+      multiply_sampled};
   return table;
 }
 

@@ -38,4 +38,9 @@ std::size_t sort_bytes(const SparseOperand& s);
 Layout make_layout(const SparseOperand& matrix, Index longest_row, const LayoutKey& key,
                    const Stream& stream);
 
+/// As `Backend::count`, `multiply_pair` and `sample`, for memory that has been checked.
+std::unique_ptr<CountedProduct> count_entries(const PairProblem& problem, const Stream& stream);
+void multiply_pair(const PairProblem& problem, const Stream& stream);
+void multiply_sampled(const SampledProblem& problem, const Stream& stream);
+
 }  // namespace matloom::gpu::MATLOOM_TARGET

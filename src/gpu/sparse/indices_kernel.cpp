@@ -8,6 +8,7 @@
 #include "gpu/device/each.hpp"
 #include "gpu/sparse/report.hpp"
 #include "gpu/sparse/sorting.hpp"
+#include "gpu/sparse/stored.hpp"
 
 namespace matloom::gpu::MATLOOM_TARGET {
 namespace {
@@ -125,13 +126,6 @@ scan_indices(const Given<SurveyArguments> args, const Operands /*operands*/,
   report_survey(found, args.of_blocks + block_id());
 }
 
-/// An index of either type, from 0.
-MATLOOM_DEVICE Index index_at(const SparseOperand& s, const void* array, Index i) {
-  return (s.index_dtype == DType::i64 ? static_cast<const std::int64_t*>(array)[i]
-                                      : static_cast<const std::int32_t*>(array)[i]) -
-         s.base;
-}
-
 /// Pairs each entry's row of op(S) with its number, and notes its column.
 template <class Word>
 struct ListEntries {
@@ -140,10 +134,7 @@ struct ListEntries {
   Word* cols;
 
   MATLOOM_DEVICE void operator()(Index entry) const {
-    const auto ends_before = [&](Index row) { return index_at(s, s.row_data, row + 1) <= entry; };
-    const Index row =
-        s.format == csr ? search(s.rows, ends_before) : index_at(s, s.row_data, entry);
-    const Index col = index_at(s, s.col_indices, entry);
+    const Index row = stored_row(s, entry), col = stored_col(s, entry);
     pairs.keys[entry] = static_cast<Word>(s.transpose ? col : row);
     pairs.values[entry] = static_cast<Word>(entry);
     cols[entry] = static_cast<Word>(s.transpose ? row : col);

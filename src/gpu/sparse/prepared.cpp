@@ -4,6 +4,7 @@
 
 #include "core/allocator.hpp"
 #include "core/fail.hpp"
+#include "gpu/backend.hpp"
 #include "gpu/launcher.hpp"
 #include "gpu/sparse/indices.hpp"
 
@@ -50,6 +51,7 @@ void PreparedMatrix::set_values(const std::byte* values, Index stride, void* han
   stream.check_memory("the array of values", values);
   platform_.check_context("the SparseMatrix", s.row_data, stream);
   const bool captured = stream.is_capturing();
+  note_use(handle);
   const std::lock_guard lock(mutex_);
   if (!captured && !values_set_) values_set_ = platform_.make_event(s.device);
   graph_sets_values_ |= captured;
@@ -62,6 +64,78 @@ void PreparedMatrix::set_values(const std::byte* values, Index stride, void* han
     follow_filling(*kept, stream);
     take_values(kept->layout, stream);
   }
+}
+
+PreparedMatrix::PreparedMatrix(const PreparedMatrix& origin, DType type, const Stream& stream)
+    : platform_(stream.platform),
+      matrix_(origin.matrix_),
+      origin_(&origin),
+      own_stream_(stream.handle),
+      is_reusable_(platform_.keeps_order(stream.handle)) {
+  const RelaxedCapture relaxed(platform_);
+  const Handle own = stream.is_capturing() ? platform_.make_stream(stream) : nullptr;
+  const Stream free{platform_, stream.device, own ? own.get() : stream.handle};
+  arrays_ = with_room(stream.device, [&] {
+    return platform_.allocate_lasting(std::max<Index>(matrix_.entries, 1) * size_of(type), free);
+  });
+  if (own) platform_.wait_for_stream(free.handle);
+  matrix_.dtype = type;
+  matrix_.values = arrays_.get();
+  matrix_.prepared = this;
+}
+
+std::shared_ptr<detail::PreparedSparse> PreparedMatrix::with_values(const std::byte* values,
+                                                                    Index stride, DType type,
+                                                                    void* handle) const {
+  if (origin_ != nullptr) return origin_->with_values(values, stride, type, handle);
+  const DeviceScope scope(platform_, matrix_.device);
+  check_type("the vector of values", type, platform_.find_gpu(matrix_.device).has_f64,
+             matrix_.device);
+  const Stream stream{platform_, matrix_.device, handle};
+  std::unique_ptr<PreparedMatrix> matrix =
+      stream.is_capturing() ? nullptr : take_spare(type, handle);
+  if (!matrix) matrix.reset(new PreparedMatrix(*this, type, stream));
+  matrix->set_values(values, stride, handle);
+  // The deleter lives as long as the matrix's own weak pointer, so it lets the origin go itself.
+  return std::shared_ptr<PreparedMatrix>(
+      matrix.release(), [origin = shared_from_this()](PreparedMatrix* dropped) mutable {
+        std::exchange(origin, nullptr)->keep_spare(std::unique_ptr<PreparedMatrix>(dropped));
+      });
+}
+
+void PreparedMatrix::note_use(void* handle) const {
+  if (origin_ == nullptr) return;
+  const DeviceScope scope(platform_, matrix_.device);
+  if (platform_.is_capturing(handle)) is_captured_ = true;
+  if (handle != own_stream_ || is_captured_) is_reusable_ = false;
+}
+
+std::unique_ptr<PreparedMatrix> PreparedMatrix::take_spare(DType type, void* handle) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = std::ranges::find_if(spares_, [&](const auto& x) {
+    return x->is_reusable_ && x->matrix_.dtype == type && x->own_stream_ == handle;
+  });
+  if (found == spares_.end()) return nullptr;
+  std::unique_ptr<PreparedMatrix> matrix = std::move(*found);
+  spares_.erase(found);
+  return matrix;
+}
+
+void PreparedMatrix::keep_spare(std::unique_ptr<PreparedMatrix> matrix) const {
+  constexpr std::size_t most_spares = 16;
+  const std::lock_guard lock(mutex_);
+  if (matrix->is_captured_ || (matrix->is_reusable_ && spares_.size() < most_spares))
+    spares_.push_back(std::move(matrix));
+}
+
+Layout PreparedMatrix::borrow_layout(const LayoutKey& key, const Stream& stream) const {
+  Layout layout = origin_->layout(key, stream);
+  layout.values.from = matrix_.dtype;
+  layout.memory = platform_.allocate_lasting(
+      std::max<Index>(layout.values.count, 1) * size_of(key.sum), stream);
+  layout.bundles.values = layout.memory.get();
+  take_values(layout, stream);
+  return layout;
 }
 
 void PreparedMatrix::follow_filling(const Kept& kept, const Stream& stream) const {
@@ -100,9 +174,10 @@ const PreparedMatrix::Kept* PreparedMatrix::make(const LayoutKey& key, const Str
   if (values_set_) platform_.order_after(values_set_.get(), stream.handle);
   SparseOperand oriented = matrix_;
   oriented.transpose = key.transpose;
-  std::unique_ptr<Kept> kept(
-      new Kept{stream.kernels().make_layout(oriented, longest_row_, key, stream),
-               graph_sets_values_, layouts_});
+  std::unique_ptr<Kept> kept(new Kept{
+      origin_ != nullptr ? borrow_layout(key, stream)
+                         : stream.kernels().make_layout(oriented, longest_row_, key, stream),
+      graph_sets_values_, layouts_});
   if (is_free) {
     kept->filling = platform_.make_event(matrix_.device);
     platform_.record(kept->filling.get(), stream.handle);

@@ -5,13 +5,15 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "gpu/routes/bundles/layout.hpp"
 #include "gpu/stream.hpp"
 
 namespace matloom::gpu {
 
-class PreparedMatrix final : public detail::PreparedSparse {
+class PreparedMatrix final : public detail::PreparedSparse,
+                             public std::enable_shared_from_this<PreparedMatrix> {
  public:
   /// Reads the view in `stream`'s order, and waits for that.
   PreparedMatrix(const SparseOperand& view, const Stream& stream);
@@ -20,6 +22,14 @@ class PreparedMatrix final : public detail::PreparedSparse {
 
   [[nodiscard]] SparseOperand operand() const override { return matrix_; }
   void set_values(const std::byte* values, Index stride, void* handle) override;
+
+  /// Freeing a matrix waits for the device. So one that is made here, and used on no other stream,
+  /// is kept when it is dropped, and takes the next values that come on its stream. One that a
+  /// graph uses is kept as it is.
+  [[nodiscard]] std::shared_ptr<PreparedSparse> with_values(const std::byte* values, Index stride,
+                                                            DType type,
+                                                            void* handle) const override;
+  void note_use(void* handle) const override;
 
   /// The layout for a product on `stream`. It lives as long as the matrix. Making it, the first
   /// time, waits for the analysis and for the last `set_values`, and is no part of any capture.
@@ -37,6 +47,12 @@ class PreparedMatrix final : public detail::PreparedSparse {
     mutable std::atomic<bool> is_filled = false;
   };
 
+  PreparedMatrix(const PreparedMatrix& origin, DType type, const Stream& stream);
+  [[nodiscard]] std::unique_ptr<PreparedMatrix> take_spare(DType type, void* handle) const;
+  void keep_spare(std::unique_ptr<PreparedMatrix> matrix) const;
+  /// The origin's, with an array of this matrix's values.
+  [[nodiscard]] Layout borrow_layout(const LayoutKey& key, const Stream& stream) const;
+
   /// Makes the stream's later work follow the filling of a layout.
   void follow_filling(const Kept& kept, const Stream& stream) const;
   /// Copies the values into a layout, in stream order. A graph can capture it.
@@ -53,6 +69,12 @@ class PreparedMatrix final : public detail::PreparedSparse {
   bool graph_sets_values_ = false;
   /// An event that is recorded after the last `set_values` that was not captured, if there was one.
   Handle values_set_;
+
+  const PreparedMatrix* origin_ = nullptr;  ///< whose indices it shares, and which outlives it
+  void* own_stream_ = nullptr;
+  mutable std::atomic<bool> is_reusable_ = false;
+  mutable std::atomic<bool> is_captured_ = false;
+  mutable std::vector<std::unique_ptr<PreparedMatrix>> spares_;
 };
 
 }  // namespace matloom::gpu

@@ -45,7 +45,10 @@ void multiply_sparse(SparseProblem problem, const Gpu& gpu, const Force& force,
     stream.check_memory(s);
     if (!s.trusted) s.trusted = check_indices(s, stream).is_sorted_by_row();
   }
-  if (s.prepared != nullptr) stream.platform.check_context("the SparseMatrix", s.row_data, stream);
+  if (s.prepared != nullptr) {
+    stream.platform.check_context("the SparseMatrix", s.row_data, stream);
+    s.prepared->note_use(stream.handle);
+  }
   drop_unread_matrix(problem);
   fold_vectors(problem.dense);
   const auto [copy_b, strips] = plan_strips(p, s.entries, gpu);

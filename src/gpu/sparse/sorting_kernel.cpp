@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "gpu/device/each.hpp"
+#include "gpu/sparse/scan.hpp"
 #include "gpu/sparse/sorting.hpp"
 
 namespace matloom::gpu::MATLOOM_TARGET {
@@ -13,54 +14,6 @@ constexpr int digit_bits = 4;
 constexpr int digit_values = 1 << digit_bits;
 
 Index runs_in(Index count) { return ceil_div(count, run_length); }
-
-template <class Word>
-struct AddRun {
-  const Word* terms;
-  Index count;
-  Word* totals;
-
-  MATLOOM_DEVICE void operator()(Index run) const {
-    Word total = 0;
-    const Index end = min((run + 1) * run_length, count);
-    for (Index i = run * run_length; i < end; ++i) total += terms[i];
-    totals[run] = total;
-  }
-};
-
-template <class Word>
-struct ScanRun {
-  const Word* terms;
-  Index count;
-  const Word* starts;  ///< the sum of the terms before each run; null if there is one run
-  Word* sums;
-
-  MATLOOM_DEVICE void operator()(Index run) const {
-    Word sum = starts != nullptr ? starts[run] : 0;
-    const Index end = min((run + 1) * run_length, count);
-    for (Index i = run * run_length; i < end; ++i) {
-      const Word term = terms[i];
-      sums[i] = sum;
-      sum += term;
-    }
-  }
-};
-
-/// The scratch of `scan`: a total for each run, one for each run of those, and so on.
-Index scan_words(Index count) {
-  return count <= run_length ? 0 : runs_in(count) + scan_words(runs_in(count));
-}
-
-template <class Word>
-void scan(const Word* terms, Word* sums, Index count, Word* scratch, const Stream& stream) {
-  const Index runs = runs_in(count);
-  Word* const starts = runs > 1 ? scratch : nullptr;
-  if (runs > 1) {
-    for_each(runs, stream, AddRun<Word>{terms, count, starts});
-    scan(starts, starts, runs, scratch + runs, stream);
-  }
-  for_each(runs, stream, ScanRun<Word>{terms, count, starts, sums});
-}
 
 /// One pass of the sort. `places` has a word for each value of the digit and each run. It first
 /// counts that run's keys with that digit, and after a running sum says where the next one goes.
@@ -91,21 +44,21 @@ struct Pass {
 template <class Word>
 std::size_t sort_pairs_bytes(Index count, int bits) {
   const Index places = digit_values * runs_in(count);
-  return count > 1 && bits > 0 ? (places + scan_words(places)) * sizeof(Word) : 0;
+  return count > 1 && bits > 0 ? (places + scan_scratch(places)) * sizeof(Word) : 0;
 }
 
 template <class Word>
 Pairs<Word> sort_pairs(Pairs<Word> pairs, Pairs<Word> spare, Index count, int bits,
                        const Stream& stream) {
   if (count <= 1 || bits == 0) return pairs;
-  const Buffer memory = stream.allocate(sort_pairs_bytes<Word>(count, bits));
-  auto* const places = reinterpret_cast<Word*>(memory.get());
   const Index runs = runs_in(count);
+  const Buffer memory = stream.allocate(digit_values * runs * sizeof(Word));
+  auto* const places = reinterpret_cast<Word*>(memory.get());
   for (int shift = 0; shift < bits; shift += digit_bits, std::swap(pairs, spare)) {
     const Word mask = (Word{1} << std::min(digit_bits, bits - shift)) - 1;
     stream.platform.fill(places, 0, digit_values * runs * sizeof(Word), stream.handle);
     for_each(runs, stream, Pass<Word>{pairs, {}, count, runs, shift, mask, places});
-    scan(places, places, digit_values * runs, places + digit_values * runs, stream);
+    scan(digit_values * runs, ReadTerm<Word>{places}, places, stream);
     for_each(runs, stream, Pass<Word>{pairs, spare, count, runs, shift, mask, places});
   }
   return pairs;

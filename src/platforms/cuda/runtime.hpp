@@ -36,6 +36,7 @@ class CudaPlatform final : public Platform {
 
   [[nodiscard]] Handle make_stream(const Stream& like) const override;
   void check_shareable(void* stream) const override;
+  [[nodiscard]] bool keeps_order(void* stream) const override;
   void wait_for_stream(void* stream) const override;
   [[nodiscard]] bool is_idle(void* stream) const override;
   [[nodiscard]] bool is_capturing(void* stream) const override;

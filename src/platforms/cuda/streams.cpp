@@ -24,8 +24,12 @@ Handle CudaPlatform::make_stream(const Stream& like) const {
           }};
 }
 
+bool CudaPlatform::keeps_order(void* stream) const {
+  return as_stream(stream) != cudaStreamPerThread;
+}
+
 void CudaPlatform::check_shareable(void* stream) const {
-  if (as_stream(stream) == cudaStreamPerThread) {
+  if (!keeps_order(stream)) {
     refuse("a queue cannot borrow cudaStreamPerThread, which is another stream in each thread");
   }
 }

@@ -1,0 +1,83 @@
+// Running sums in a device's memory.
+#pragma once
+
+#include "gpu/device/entries.hpp"
+
+namespace matloom::gpu::MATLOOM_TARGET {
+
+inline constexpr int scan_threads = 256;
+inline constexpr int scan_run = 8;  ///< the terms of a thread
+inline constexpr Index scan_terms = Index{scan_threads} * scan_run;
+
+template <class T, class Term>
+struct ScanArguments {
+  Index count;
+  Term term;
+  T* sums;    ///< null to find only each block's total
+  T* totals;  ///< or else what comes before each block; null for a single one
+};
+
+template <class T>
+struct ReadTerm {
+  const T* terms;
+  MATLOOM_DEVICE T operator()(Index i) const { return terms[i]; }
+};
+
+template <class T, class Term>
+MATLOOM_KERNEL(scan_threads)
+scan_block(const Given<ScanArguments<T, Term>> args, const Operands /*operands*/,
+           const Index first_block) {
+  wait_for_earlier_kernel();
+  const Index block = first_block + block_id();
+  const Index first = block * scan_terms + Index{thread_id()} * scan_run;
+  T terms[scan_run], total{};
+#pragma unroll
+  for (int i = 0; i < scan_run; ++i) {
+    terms[i] = first + i < args.count ? args.term(first + i) : T{};
+    total = total + terms[i];
+  }
+  const auto from_below = [](const T& x, int distance) {
+    const T below = shuffled(x, [&](unsigned word) { return shuffle_up(word, distance); });
+    return static_cast<int>(lane_id()) >= distance ? below : T{};
+  };
+  for (int distance = 1; distance < subgroup_lanes; distance *= 2)
+    total = total + from_below(total, distance);
+  auto& of_subgroups = shared_object<Pack<T, scan_threads / subgroup_lanes>>();
+  if (lane_id() == subgroup_lanes - 1) of_subgroups.at[subgroup_id()] = total;
+  T sum = from_below(total, 1);
+  sync_block();
+  for (unsigned i = 0; i < subgroup_id(); ++i) sum = sum + of_subgroups.at[i];
+  if (args.sums != nullptr && args.totals != nullptr) sum = sum + args.totals[block];
+#pragma unroll
+  for (int i = 0; i < scan_run; ++i) {
+    if (args.sums != nullptr && first + i < args.count) args.sums[first + i] = sum;
+    sum = sum + terms[i];
+  }
+  if (args.sums == nullptr && thread_id() == scan_threads - 1) args.totals[block] = sum;
+}
+
+/// The terms that `scan` keeps in memory of its own.
+inline Index scan_scratch(Index count) {
+  const Index blocks = ceil_div(count, scan_terms);
+  return blocks <= 1 ? 0 : blocks + scan_scratch(blocks);
+}
+
+/// Sets each of `sums` to the sum of the terms before it. `term(i)` may read `sums[i]`.
+template <class T, class Term>
+void scan(Index count, const Term& term, T* sums, const Stream& stream) {
+  const Index blocks = ceil_div(count, scan_terms);
+  const Buffer memory = stream.allocate_workspace(blocks > 1 ? blocks * sizeof(T) : 0);
+  T* const totals = reinterpret_cast<T*>(memory.get());
+  const auto launch = [&](T* to) {
+    const ScanArguments<T, Term> args{count, term, to, totals};
+    stream.platform.launch({entry_of<scan_block<T, Term>>(), blocks, scan_threads}, &args, {},
+                           stream, false);
+  };
+  if (blocks > 1) {
+    launch(nullptr);
+    scan(blocks, ReadTerm<T>{totals}, totals, stream);
+  }
+  if (blocks > 0) launch(sums);
+}
+
+}  // namespace matloom::gpu::MATLOOM_TARGET

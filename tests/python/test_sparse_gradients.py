@@ -1,0 +1,135 @@
+"""Sparse results and gradients of sparse values in PyTorch, on the CPU and on a GPU."""
+
+import pytest
+
+import matloom
+from matloom import SparseMatrix
+
+torch = pytest.importorskip("torch")
+pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
+
+LAYOUTS = [torch.sparse_coo, torch.sparse_csr, torch.sparse_csc]
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def make(request):
+    if request.param == "cuda" and not torch.cuda.is_available():
+        pytest.skip("PyTorch finds no GPU")
+    generator = torch.Generator().manual_seed(0)
+
+    def tensor(*shape, dtype=torch.float64, density=1.0):
+        x = torch.randn(shape, dtype=dtype, generator=generator)
+        return (x * (torch.rand(shape, generator=generator) < density)).to(request.param)
+
+    return tensor
+
+
+@pytest.mark.parametrize("layout", [*LAYOUTS, torch.sparse_bsr], ids=str)
+def test_results_are_tensors(make, layout):
+    a, b = make(6, 4, density=0.5), make(4, 6, density=0.5)
+    blocks = (2, 2) if layout == torch.sparse_bsr else None
+    s, t, pattern = (x.to_sparse(layout=layout, blocksize=blocks) for x in (a, b, a @ b))
+    c = matloom.matmul(s, t)
+    assert c.layout == torch.sparse_csr
+    torch.testing.assert_close(c.to_dense(), a @ b)
+    torch.testing.assert_close(matloom.matmul(s, b), a @ b)
+    torch.testing.assert_close((SparseMatrix(s) @ t).values, c.values())
+    for x, y in (a, b), (s, t), (a, (1j * b).conj().imag.neg()):
+        c = matloom.sampled_matmul(x, y, pattern)
+        assert c.layout == layout
+        torch.testing.assert_close(c.to_dense(), a @ b)
+
+
+@pytest.mark.parametrize("layout", [*LAYOUTS[1:], torch.sparse_bsr, torch.sparse_bsc], ids=str)
+def test_a_compressed_batch(make, layout):
+    a, b = make(3, 2, 4, 6) * (make(4, 6, density=0.3) != 0), make(2, 6, 5)
+    s = a.to_sparse(layout=layout, blocksize=(2, 3) if "_b" in str(layout) else None)
+    torch.testing.assert_close(matloom.matmul(s, b), a @ b)
+
+
+@pytest.mark.parametrize("dtype", [torch.float64, torch.complex128], ids=str)
+def test_gradients_reach_the_values(make, dtype):
+    s, t = (SparseMatrix(make(*x, density=0.5).to_sparse_csc()) for x in ((4, 3), (3, 4)))
+    mask = SparseMatrix(make(4, 4, density=0.5).to_sparse())
+    v, w = (make(x.nnz, dtype=dtype).requires_grad_() for x in (s, t))
+    x, y = make(4, 3).requires_grad_(), make(3, 4, dtype=dtype).requires_grad_()
+    batch, sampled = make(2, 3, 2, dtype=dtype).requires_grad_(), matloom.torch.sampled_matmul
+    for function, inputs in [
+        (lambda v, y: s.with_values(v) @ y, (v, y)),
+        (lambda v, y: s.with_values(v) @ y[:, 0], (v, y)),
+        (lambda v, z: matloom.torch.matmul(s.with_values(v), z), (v, batch)),
+        (lambda v, z: matloom.torch.matmul(z.mT, s.with_values(v).T), (v, batch)),
+        (lambda v, w: (s.with_values(v) @ t.with_values(w)).values, (v, w)),
+        (lambda x, y: sampled(x, y, mask).values, (x, y)),
+        (lambda v, w: sampled(s.with_values(v), t.with_values(w), mask).values, (v, w)),
+    ]:
+        assert torch.autograd.gradcheck(function, inputs, fast_mode=True)
+        assert torch.autograd.gradgradcheck(function, inputs, fast_mode=True)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+def test_a_sparse_tensor_gets_a_sparse_gradient(make, layout):
+    a, b, weights = make(5, 4, density=0.5), make(4, 5, density=0.5), make(5, 5)
+    s, t = (x.to_sparse(layout=layout).requires_grad_() for x in (a, b))
+    for product in (
+        lambda: matloom.torch.matmul(s, b),
+        lambda: matloom.torch.matmul(s, t).to_dense(),
+    ):
+        (gradient,) = torch.autograd.grad((product() * weights).sum(), s)
+        assert gradient.layout == layout
+        torch.testing.assert_close(gradient.to_dense(), weights @ b.T * (a != 0))
+    x = a.clone().requires_grad_()
+    pattern = (a @ b).to_sparse(layout=layout)
+    matloom.torch.sampled_matmul(x, b, pattern).values().sum().backward()
+    torch.testing.assert_close(x.grad, (a @ b != 0).double() @ b.T)
+
+
+def test_no_temporary_is_dense(make):
+    n, x = 10**6, make(1, 2).expand(10**6, 2)
+    indices = torch.tensor([[0, n - 1], [n - 1, 5]], device=x.device)
+    s = torch.sparse_coo_tensor(indices, make(2), (n, n), check_invariants=True).requires_grad_()
+    matloom.torch.matmul(s, x).sum().backward()
+    torch.testing.assert_close(s.grad.coalesce().values(), x[:2].sum(1))
+
+
+def test_a_gradient_is_never_dropped_or_stale(make):
+    s, x = SparseMatrix(make(3, 3).to_sparse()), make(3, 2).requires_grad_()
+    v = make(9).requires_grad_()
+    t = s.with_values(v)
+    with pytest.raises(RuntimeError, match="requires grad"):
+        matloom.matmul(t, x.detach())
+    y = t @ x
+    t.set_values(make(9))
+    assert not t.values.requires_grad
+    with pytest.raises(RuntimeError, match="set_values"):
+        y.sum().backward()
+
+
+def test_a_graph_keeps_the_matrix_that_it_made(make):
+    if not (x := make(40, 8)).is_cuda:
+        pytest.skip("it needs CUDA graphs")
+    a = make(40, 40, density=0.2)
+    s = SparseMatrix(a.to_sparse_csr())
+    v = s.values
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        y = s.with_values(v) @ x
+    for factor in 1, 3:
+        v *= factor
+        torch.testing.assert_close(s.with_values(-v) @ x, -factor * a @ x)
+        graph.replay()
+        torch.testing.assert_close(y, factor * a @ x)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS[:2], ids=str)
+def test_accelerate_follows_pytorchs_rules(accelerated, layout):
+    a = torch.tensor([[1.0, 1, 0], [0, 0, 0], [2, 0, 3]]).to_sparse(layout=layout)
+    b = torch.tensor([[1.0, 0], [-1, 2], [0, 4]]).to_sparse(layout=layout)
+    (c, ours), expected = accelerated(torch.sparse.mm, a, b), torch.sparse.mm(a, b)
+    assert ours
+    assert (c.layout, c._nnz()) == (expected.layout, expected._nnz())
+    assert torch.equal(c.to_dense(), expected.to_dense())
+    if layout == torch.sparse_coo:
+        assert c.is_coalesced()
+        a.requires_grad_()
+        product = lambda: torch.autograd.grad(torch.sparse.mm(a, b).values().sum(), a)[0].to_dense()  # noqa: E731
+        assert torch.equal(accelerated(product)[0], product())
