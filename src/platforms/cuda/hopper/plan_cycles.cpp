@@ -13,36 +13,40 @@ constexpr int cache_line_bytes = 128;
 
 /// To start: any kernel, with pairs of blocks, and a fitted one.
 constexpr double start_cycles = 2630;
-constexpr double pair_start_cycles = 615;
-constexpr double fitted_start_cycles = 805;
+constexpr double pair_start_cycles = 492;
+constexpr double fitted_start_cycles = 2260;
 
 /// The tensor cores' time for a column of a group, in one stage.
 constexpr double column_cycles = 2;
 /// Shared memory's time for a line that TMA writes or a group reads.
-constexpr double shared_memory_cycles = 0.663;
+constexpr double shared_memory_cycles = 0.956;
 /// A split product multiplies three pairs of slices, and loads two of each operand.
 constexpr int split_products = 3;
 constexpr int split_loads = 2;
 /// TMA's time for a line that starts on a cache line, on a sector, or inside one; and for a line
 /// that it gets from the other block of a pair.
-constexpr double aligned_line_cycles = 1.36;
+constexpr double aligned_line_cycles = 0.966;
 constexpr double sector_line_cycles = 2.09;
 constexpr double skewed_line_cycles = 4.18;
-constexpr double shared_line_cycles = 2.7;
+constexpr double shared_line_cycles = 2.71;
 /// What all of L2 spends on a line, and on one that lies in two of its own.
-constexpr double l2_line_cycles = 0.0152;
+constexpr double l2_line_cycles = 0.0146;
 constexpr double l2_skewed_line_cycles = 0.0307;
 /// A stage's barriers, and the wait for device memory that the stages in flight share.
-constexpr double barrier_cycles = 157;
-constexpr double miss_cycles = 1250;
+constexpr double barrier_cycles = 236;
+constexpr double miss_cycles = 1590;
 /// What a pair adds to that wait, since a stage is free only when both blocks are done with it.
-constexpr double pair_wait_cycles = 801;
+constexpr double pair_wait_cycles = 526;
+
+/// Clusters lie far apart on the chip. If several read the same part of the larger operand, so much
+/// more of it comes from device memory.
+constexpr double cluster_reread = 0.289;
 
 /// The stores of a tile: at least, and for a column of a group through TMA, by a fitted kernel in
 /// chunks, and by that one element at a time.
-constexpr double tile_cycles = 406;
-constexpr double tma_store_cycles = 3.34;
-constexpr double chunk_store_cycles = 7.4;
+constexpr double tile_cycles = 508;
+constexpr double tma_store_cycles = 4.17;
+constexpr double chunk_store_cycles = 8;
 constexpr double element_store_cycles = 15.1;
 /// Without TMA the other kernels take this for such a column, and this for any column of the tile.
 constexpr double general_store_cycles = 9.09;
@@ -52,29 +56,35 @@ constexpr double exposed_stores = 0.0391;
 constexpr double exposed_element_stores = 0.498;
 
 /// To pass sums between clusters: at least, to write a column of a group, and to add one.
-constexpr double handover_cycles = 3450;
-constexpr double give_cycles = 10.4;
-constexpr double gather_cycles = 4.99;
+constexpr double handover_cycles = 3590;
+constexpr double give_cycles = 10.9;
+constexpr double gather_cycles = 11.2;
 
 /// What a layer kernel adds to a fitted one's start, and its stores of a column of a group: bare,
 /// what an activation adds, and what it adds to store singly.
-constexpr double layer_start_cycles = 400;
-constexpr double layer_store_cycles = 9;
-constexpr double activation_cycles = 14;
+constexpr double layer_start_cycles = 364;
+constexpr double layer_store_cycles = 11.4;
+constexpr double activation_cycles = 12.2;
 constexpr double single_store_cycles = 20;
 /// To share K within a cluster: at least, for each of its blocks, and for a column of a group.
-constexpr double deep_cycles = 900;
-constexpr double deep_block_cycles = 40;
-constexpr double deep_column_cycles = 6;
+constexpr double deep_cycles = 458;
+constexpr double deep_block_cycles = 56.3;
+constexpr double deep_column_cycles = 27.4;
 /// To expand a weight: in a multiprocessor that is kept busy, and for a group that is alone there.
 /// That takes longer through f32.
-constexpr double expand_cycles = 0.026;
-constexpr double lone_expand_cycles = 0.05;
-constexpr double single_expand_factor = 1.35;
+constexpr double expand_cycles = 0.0585;
+constexpr double lone_expand_cycles = 0.0277;
+constexpr double single_expand_factor = 1.68;
+/// The same two where each warp multiplies by itself, and what a column then takes.
+constexpr double warp_expand_cycles = 0.0257;
+constexpr double lone_warp_expand_cycles = 0.0432;
+constexpr double warp_column_cycles = 4.16;
+/// In a tile of groups, what a line that a warpgroup reads adds to its products.
+constexpr double group_line_cycles = 0.288;
 /// The time of fp8 products over that of as many bytes of halves, and what a group's additions
 /// take for a column.
-constexpr double fp8_factor = 1.1;
-constexpr double fp8_add_cycles = 1.5;
+constexpr double fp8_factor = 1;
+constexpr double fp8_add_cycles = 1.47;
 
 /// To read A and B once, and to write C.
 double traffic_cycles(const Problem& p, const Gpu& gpu) {
@@ -161,8 +171,16 @@ double CycleModel::cycles(const HopperChoice& choice) const {
     const Encoding& encoding = p_.packed->encoding;
     const bool in_pairs = encoding.scales == p_.a.type;
     const double weights = box_lines * stage_k(p_, tile) * (in_pairs ? 1 : single_expand_factor);
-    products = overlap<1>(products, tile.groups * weights * expand_cycles);
-    alone += weights * lone_expand_cycles;
+    if (tile.cols <= max_mma_cols) {
+      products =
+          tile.groups * (passes * warp_column_cycles * tile.cols + weights * warp_expand_cycles);
+      alone += weights * lone_warp_expand_cycles;
+    } else {
+      products = overlap<1>(products, tile.groups * weights * expand_cycles);
+      alone += weights * lone_expand_cycles + passes * column_cycles * tile.cols;
+    }
+  } else if (p_.groups) {
+    products += group_line_cycles * tile.groups * box_lines;
   }
   const double accesses = shared_memory_cycles * (passes * tile.groups * (box_lines + tile.cols) +
                                                   a_lines + b_lines * tile.cluster);
@@ -195,7 +213,12 @@ double CycleModel::cycles(const HopperChoice& choice) const {
   const double start = start_cycles + (tile.cluster - 1) * pair_start_cycles +
                        (tile.fitted ? fitted_start_cycles : 0) +
                        (tile.source != Source::none ? layer_start_cycles : 0);
-  return start + overlap<2>(work, memory_) + sharing_cycles(choice) +
+  const bool streams_a = a.lines >= b.lines;
+  const bool rereads =
+      tile.cluster * tile.depth > 1 &&
+      (streams_a ? b.lines > tile.cols : a.lines > Index{tile.rows()} * tile.cluster);
+  const double memory = memory_ * (1 + (rereads ? cluster_reread : 0));
+  return start + overlap<2>(work, memory) + sharing_cycles(choice) +
          cycles_to_add(p_, choice.parts, gpu_);
 }
 
