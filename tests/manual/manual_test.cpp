@@ -106,6 +106,19 @@ TEST_F(ManualSnippet, Sparse) {
   EXPECT_EQ(result.values, (Floats{3, 4, 1, 2}));
 }
 
+TEST_F(ManualSnippet, SparseResults) {
+  const int row_starts[] = {0, 1, 2}, col_indices[] = {1, 0};
+  const float values[] = {2, 3};
+  const CsrView s{2, 2, 2, row_starts, col_indices, values};
+  Floats found(2);
+  const View scores(found.data(), {2});
+#include "sparse-results_0.inc"
+  EXPECT_EQ(result.values, (Floats{4, 0, 0, 9}));
+  EXPECT_EQ(found, (Floats{23, 39}));
+  squared.copy_values(scores);
+  EXPECT_EQ(found, (Floats{6, 6}));
+}
+
 TEST_F(ManualSnippet, Tiles) {
   constexpr int k = 45, side = 16;
   const std::vector<bf16> twos(side * k, bf16(2)), threes(k * side, bf16(3));

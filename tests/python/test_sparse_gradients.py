@@ -1,9 +1,13 @@
 """Sparse results and gradients of sparse values in PyTorch, on the CPU and on a GPU."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 import matloom
 from matloom import SparseMatrix
+from support import run_python
 
 torch = pytest.importorskip("torch")
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse")
@@ -133,3 +137,11 @@ def test_accelerate_follows_pytorchs_rules(accelerated, layout):
         a.requires_grad_()
         product = lambda: torch.autograd.grad(torch.sparse.mm(a, b).values().sum(), a)[0].to_dense()  # noqa: E731
         assert torch.equal(accelerated(product)[0], product())
+
+
+def test_the_graph_attention_example_learns(make):
+    example = Path(__file__).parents[2] / "examples" / "graph_attention.py"
+    done = run_python(example, "--steps=21", f"--device={make(1).device}")
+    losses = [float(x) for x in re.findall(r"loss ([0-9.]+)", done.stdout)]
+    assert len(losses) == 3, done.stderr
+    assert losses[-1] < 0.6 * losses[0]
