@@ -23,8 +23,8 @@ class Attention(torch.nn.Module):  # type: ignore[misc]
 
     def forward(self, x: Any) -> Any:
         query, key = self.query(x), self.key(x)
-        scores = matloom.torch.sampled_matmul(query, key.T, self.edges).values
-        scores = scores / key.shape[1] ** 0.5
+        scale = key.shape[1] ** -0.5
+        scores = matloom.torch.sampled_matmul(query, key.T, self.edges, alpha=scale).values
         # A softmax over each row's edges, whose sum is a product with ones.
         top = x.new_full((len(x),), -torch.inf).scatter_reduce(0, self.rows, scores, "amax")
         weights = self.edges.with_values((scores - top.detach()[self.rows]).exp())

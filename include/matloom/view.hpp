@@ -33,6 +33,9 @@ struct Encoding {
   std::uint8_t zero = 0;   ///< added to signed integers, to store them unsigned
   bool has_offsets = false;
   DType scales = DType::f32;  ///< the type of scales and offsets
+  /// Whether each type holds any integer times any of the scales and offsets, plus another.
+  bool fits_f16 = false;
+  bool fits_bf16 = false;
 
   friend constexpr bool operator==(const Encoding&, const Encoding&) = default;
 };

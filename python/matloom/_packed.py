@@ -22,12 +22,14 @@ class Facts(NamedTuple):
     zero: int  # not 0 if its integers are signed
     has_offsets: int
     scale_dtype: int
+    fits_f16: int
+    fits_bf16: int
     shape: tuple[int, ...]
 
     @classmethod
     def of(cls, numbers: Sequence[int]) -> Self:
-        dtype, group, bits, zero, has_offsets, scale_dtype, *shape = numbers
-        return cls(dtype, group, bits, zero, has_offsets, scale_dtype, tuple(shape))
+        leading = len(cls._fields) - 1
+        return cls._make([*numbers[:leading], tuple(numbers[leading:])])
 
 
 def read_quantize(quantize: object) -> int:

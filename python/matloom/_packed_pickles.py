@@ -39,7 +39,7 @@ def _unpaired(pairs: bytes, count: int, signed: bool) -> bytes:
 
 
 def state_of(matrix: Any) -> dict[str, Any]:
-    dtype, group, bits, zero, _, scale_dtype, *shape = matrix._facts
+    dtype, group, bits, zero, _, scale_dtype, _, _, *shape = matrix._facts
     values, scales, offsets = matrix._parts()
     state = {
         "version": _VERSION,

@@ -5,7 +5,7 @@ import importlib
 import sys
 from typing import Any, Self
 
-from matloom import _core, _formats, _pickles
+from matloom import _core, _exports, _formats, _pickles
 from matloom._devices import read_device
 from matloom._imports import Watch
 from matloom._order import Order
@@ -18,6 +18,25 @@ class _Changes:
         self.count = 0  # a backward pass checks that this has not changed
         self.token = _pickles.Token()  # of the present values
         self.tracked: Any = None  # those values, if they are a tensor that gradients are to reach
+        self.source: tuple[Any, int] | None = None  # the leaf that they copy, and its version
+
+    def followed(self) -> Any:
+        """`tracked`, unless an optimiser has moved on from it."""
+        if self.tracked is not None and self.source and self.source[0]._version != self.source[1]:
+            if not sys.modules["torch"].is_grad_enabled():
+                return self.tracked
+            raise RuntimeError(
+                "the tensor given to with_values has changed in place, and the matrix has a copy "
+                "of its old values: call with_values again, in each step"
+            )
+        return self.tracked
+
+
+def _refuse_gradient(what: str, x: Any) -> None:
+    if getattr(x, "requires_grad", False) and sys.modules["torch"].is_grad_enabled():
+        raise RuntimeError(
+            f"{what} requires grad, which only with_values keeps: use that, or detach() it"
+        )
 
 
 _operators: tuple[Any, ...] = ()  # SciPy's `LinearOperator`, once it has been imported
@@ -49,6 +68,7 @@ class SparseMatrix(_core.Prepared):
     def __init__(self, matrix: Any, /, device: object = None) -> None:
         if _formats.library_of(matrix) == "pydata" and matrix.ndim == 2:
             matrix = _formats.from_pydata(matrix)
+        _refuse_gradient("the matrix", matrix)
         source = matrix if device is None else _core.placed(matrix, *read_device(device))
         _core.Prepared.__init__(self, source)
         dtype, self._changes = matrix.dtype, _Changes()
@@ -80,6 +100,7 @@ class SparseMatrix(_core.Prepared):
         the old values. On a GPU the change is ordered on the current stream of the values' library.
         """
         self._check_order()
+        _refuse_gradient("the vector of values", values)
         self._set_values(values)
         self._changes.count += 1
         self._changes.token, self._changes.tracked = _pickles.Token(), None
@@ -87,7 +108,7 @@ class SparseMatrix(_core.Prepared):
     def with_values(self, values: Any, /) -> Self:
         """A new matrix with these values, of their type, that shares the pattern and its analysis.
 
-        `values` is as for `set_values`. If it is a tensor that requires grad, gradients reach it
+        `values` is as for `set_values`. It is copied. If it requires grad, gradients reach it
         through `@` and the functions of `matloom.torch`.
         """
         self._check_order()
@@ -97,9 +118,17 @@ class SparseMatrix(_core.Prepared):
     def values(self) -> Any:
         """A copy of the values, in the order that `with_values` takes."""
         if self._changes.tracked is not None:
-            return self._changes.tracked.clone()
+            return self._changes.followed().clone()
         copy = self._values(self._like())
         return copy.download() if isinstance(copy, _core.RawArray) else copy
+
+    def to_scipy(self) -> Any:
+        """A copy as SciPy's CSR, CSC or COO array, with the entries in the order of `values`."""
+        return _exports.to_scipy(self)
+
+    def to_torch(self) -> Any:
+        """The same as a sparse tensor on the matrix's device, without a gradient."""
+        return _exports.to_torch(self)
 
     def _like(self) -> Any:
         """An empty array on the matrix's device, of the library that its values belong to."""
@@ -133,9 +162,13 @@ class SparseMatrix(_core.Prepared):
     def _derive(self, values: Any) -> Self:
         """`values` come in the matrix's own order, whatever has become of its source."""
         tracks = getattr(values, "requires_grad", False)
+        if tracks and sys.modules["torch"]._C._are_functorch_transforms_active():
+            raise RuntimeError("torch.func has no rule for gradients of sparse values")
         matrix = self._around(self._with_values(values.detach() if tracks else values), values)
         if tracks and sys.modules["torch"].is_grad_enabled():
             matrix._follow(values.clone())  # which a later change in place leaves alone
+            base = values if values._base is None else values._base
+            matrix._changes.source = (base, base._version) if base.is_leaf else None
         matrix._order = self._order
         return matrix
 
@@ -145,7 +178,12 @@ class SparseMatrix(_core.Prepared):
 
     @staticmethod
     def _multiply(a: Any, b: Any) -> Any:
-        tracks = any(isinstance(x, SparseMatrix) and x._changes.tracked is not None for x in (a, b))
+        tracks = any(
+            x._changes.tracked is not None
+            if isinstance(x, SparseMatrix)
+            else getattr(x, "requires_grad", False)
+            for x in (a, b)
+        )
         return (importlib.import_module("matloom.torch") if tracks else _core).matmul(a, b)
 
     def _check_order(self) -> None:
@@ -177,12 +215,13 @@ class SparseMatrix(_core.Prepared):
     def __matmul__(self, other: Any) -> Any:
         if isinstance(other, _operators) and not isinstance(other, SparseMatrix):
             return _operators[0].dot(self, other)  # SciPy's lazy product of two operators
-        if self._changes.tracked is not None or isinstance(other, SparseMatrix):
+        may_track = isinstance(other, SparseMatrix) or getattr(other, "requires_grad", False)
+        if may_track or self._changes.tracked is not None:
             return self._multiply(self, other)
         return _core.matmul(self, other)
 
     def __rmatmul__(self, other: Any) -> Any:
-        if self._changes.tracked is not None:
+        if self._changes.tracked is not None or getattr(other, "requires_grad", False):
             return self._multiply(other, self)
         return _core.matmul(other, self)
 

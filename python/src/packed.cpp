@@ -23,12 +23,18 @@ namespace {
 /// All that a packed matrix is besides its bytes, as numbers that PyTorch's operators can carry:
 /// the type, the encoding's members, and then the shape.
 using Facts = std::vector<Index>;
-constexpr int leading_facts = 6;
+constexpr int leading_facts = 8;
 
 Facts facts_of(const Operand& x) {
   const Encoding& e = x.encoding;
-  Facts facts{static_cast<Index>(x.dtype), e.group, e.bits, e.zero, Index{e.has_offsets},
-              static_cast<Index>(e.scales)};
+  Facts facts{static_cast<Index>(x.dtype),
+              e.group,
+              e.bits,
+              e.zero,
+              Index{e.has_offsets},
+              static_cast<Index>(e.scales),
+              Index{e.fits_f16},
+              Index{e.fits_bf16}};
   facts.insert(facts.end(), x.shape.begin(), x.shape.end());
   return facts;
 }
@@ -40,8 +46,10 @@ Operand view_of(const Facts& x) {
       (x[1] != 0 ? x[2] != 4 && x[2] != 8 : x[2] != 0 && x[2] != 16 && x[2] != 32)) {
     refuse("these numbers describe no PackedMatrix");
   }
-  const Encoding encoding{x[1], static_cast<std::uint8_t>(x[2]), static_cast<std::uint8_t>(x[3]),
-                          x[4] != 0, static_cast<DType>(x[5])};
+  const Encoding encoding{
+      x[1],      static_cast<std::uint8_t>(x[2]), static_cast<std::uint8_t>(x[3]),
+      x[4] != 0, static_cast<DType>(x[5]),        x[6] != 0,
+      x[7] != 0};
   return packed_view(static_cast<DType>(x[0]), Dims(x.begin() + leading_facts, x.end()), encoding,
                      {});
 }

@@ -148,6 +148,14 @@ std::string describe(const SampledProblem& problem) {
   return text("sampled at ", entries_of(problem.pattern), ", ", describe(problem.dense));
 }
 
+bool is_square_of_one(const PairProblem& problem) {
+  const auto facts = [](const SparseOperand& s, const Matrix& x) {
+    return std::tie(s.format, s.dtype, s.index_dtype, s.rows, s.cols, s.entries, s.row_data,
+                    s.col_indices, s.values, s.base, s.transpose, s.trusted, s.prepared, x.cast);
+  };
+  return facts(problem.a, problem.dense.a) == facts(problem.b, problem.dense.b);
+}
+
 DType sum_type_of_entries(const Problem& p) {
   if (kind_of(p.arithmetic) >= Kind::real) return p.arithmetic;
   // A bool is a count of true terms, which must not wrap to zero.

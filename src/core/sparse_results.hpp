@@ -65,6 +65,9 @@ inline Problem as_row(Problem p, Index entries) {
 std::string describe(const PairProblem& problem);
 std::string describe(const SampledProblem& problem);
 
+/// Whether A and B are one matrix, read in one way.
+bool is_square_of_one(const PairProblem& problem);
+
 /// The type in which values are read and summed: the arithmetic type, or u32 or u64.
 DType sum_type_of_entries(const Problem& problem);
 

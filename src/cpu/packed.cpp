@@ -255,6 +255,29 @@ void pack_integers(const Operand& q, const Operand& scales, const Operand* offse
   finite_offsets.report("offset", scales);
 }
 
+float largest_factor(const Operand& packed) {
+  const PackedLayout layout = layout_of(packed);
+  const Encoding& encoding = layout.encoding;
+  std::mutex mutex;
+  float largest = 0;
+  for_each_panel(packed.shape, [&](const Isa& isa, const Panel& panel, std::byte*) {
+    const Converter widen(isa, encoding.scales, DType::f32);
+    float own = 0;
+    for (const Index at :
+         {layout.scales_at, encoding.has_offsets ? layout.offsets_at : layout.scales_at}) {
+      for (Index group = 0; group < layout.groups; ++group) {
+        Row row;
+        widen(panel.in(packed, layout) + at + group * width * size_of(encoding.scales), 1,
+              reinterpret_cast<std::byte*>(&row), 1, width);
+        for (const float x : row) own = std::max(own, std::abs(x));
+      }
+    }
+    const std::lock_guard lock(mutex);
+    largest = std::max(largest, own);
+  });
+  return largest;
+}
+
 void unpack_integers(const Operand& packed, std::byte* q, std::byte* scales, std::byte* offsets) {
   const PackedLayout layout = layout_of(packed);
   const Encoding& encoding = layout.encoding;

@@ -19,6 +19,9 @@ std::uint8_t zero_point_for(const Operand& q, int bits);
 void pack_integers(const Operand& q, const Operand& scales, const Operand* offsets,
                    const Operand& packed);
 
+/// The greatest magnitude among the scales and offsets.
+float largest_factor(const Operand& packed);
+
 /// The reverse, into row-major arrays: a byte for each integer, in two's complement, and scales and
 /// offsets of the encoding's type.
 void unpack_integers(const Operand& packed, std::byte* q, std::byte* scales, std::byte* offsets);

@@ -72,6 +72,14 @@ void check_floating(const char* name, DType type) {
   }
 }
 
+void note_range(Operand& packed) {
+  Encoding& encoding = packed.encoding;
+  if (encoding.group == 0) return;
+  const double reach = std::ldexp(double{cpu::largest_factor(packed)}, encoding.bits);
+  encoding.fits_f16 = reach <= 65504;
+  encoding.fits_bf16 = reach <= 0x1p127;
+}
+
 Buffer move_to_device(Packed& packed, void* handle) {
   const Device device = packed.view.device;
   const Index bytes = packed_bytes(packed.view);
@@ -104,6 +112,7 @@ Packed pack(const Operand& weights, const PackOptions& options, std::optional<De
   if (is_empty(weights.shape)) return packed;
   if (encoding.bits != 0) {
     cpu::pack_weights(source.view, packed.view);
+    note_range(packed.view);
   } else {
     std::memset(packed.memory.get(), 0, packed_bytes(packed.view));
     cpu::backend().copy(copy_between(source.view, packed.view), Device::cpu(), nullptr);
@@ -140,6 +149,7 @@ Packed pack_quantized(const Operand& q, const Operand& scales, const OptionalArr
   Packed packed = make_room(DType::f32, q.shape, encoding, q.device);
   if (is_empty(q.shape)) return packed;
   cpu::pack_integers(integers.view, factors.view, terms ? &terms->view : nullptr, packed.view);
+  note_range(packed.view);
   return packed;
 }
 

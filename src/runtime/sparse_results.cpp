@@ -102,7 +102,8 @@ SparseMatrix multiply_into_matrix(const Backend& backend, const PairProblem& pro
 
 Explanation explain(const Backend& /*backend*/, const PairProblem& problem) {
   return {describe(problem),
-          {"each row sums the rows of B that its entries name; the workspace is known only then"}};
+          {"each row sums the rows of B that its entries name; the memory for that is not counted "
+           "below"}};
 }
 
 void matmul(const SparseOperand& a, const SparseOperand& b, const Output& c,

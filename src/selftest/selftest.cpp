@@ -10,6 +10,7 @@
 #include "selftest/compare.hpp"
 #include "selftest/crash.hpp"
 #include "selftest/mirror.hpp"
+#include "selftest/sparse_results.hpp"
 #include "selftest/timing.hpp"
 
 namespace matloom::test {
@@ -53,6 +54,7 @@ class Run {
     const Count before = begin_line(trial.name);
     std::string lacking;
     std::uint64_t seed = 0;
+    if (trial.sparse_results) check_sparse_results(trial);
     for (const Types types : trial.types) {
       const int earlier = count_.products;
       for (int number = 0; number < trial.cases && answers_; ++number) {
@@ -133,6 +135,25 @@ class Run {
         const CrashReport report(indented(input_));
         return run_and_judge(target, *variant.backend, call, *judge);
       });
+    }
+  }
+
+  void check_sparse_results(const Trial& trial) {
+    constexpr std::pair<const char*, std::string (ResultChecks::*)(int)> kinds[] = {
+        {"sparse times sparse", &ResultChecks::rows_of_any_shape},
+        {"sparse times sparse into dense", &ResultChecks::into_dense},
+        {"sampled from dense operands", &ResultChecks::sampled_from_dense},
+        {"sampled from sparse operands", &ResultChecks::sampled_from_sparse}};
+    for (const auto& kind : kinds) {
+      for (int round = 0; round < trial.cases && answers_; ++round) {
+        input_ = text("route ", trial.name, ", ", kind.first, ", seed ", round);
+        attempt([&] {
+          const CrashReport report(indented(input_));
+          Maker maker(round);
+          ResultChecks checks(maker, trial.target, *trial.backend);
+          return std::optional((checks.*kind.second)(round));
+        });
+      }
     }
   }
 

@@ -7,6 +7,7 @@
 #include "gpu/native.hpp"
 #include "gpu/routes/mma/plan.hpp"
 #include "selftest/encoded.hpp"
+#include "selftest/sparse_results.hpp"
 #include "selftest/tensors.hpp"
 
 namespace matloom::test {
@@ -267,6 +268,11 @@ std::vector<Trial> trials_of(const Subject& subject) {
   trials.push_back(encoded);
   usual.name = "default, sparse";
   add_sparse(trials, usual, subject.brief);
+  usual.name = "default, sparse results";
+  usual.types = {};
+  usual.sparse_results = true;
+  usual.cases = ResultChecks::shapes * (subject.brief ? 1 : 3);
+  trials.push_back(usual);
   return trials;
 }
 

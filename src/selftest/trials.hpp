@@ -36,6 +36,7 @@ struct Trial {
   const Backend* backend = nullptr;  ///< if not null, it runs every case, and nothing is forced
   int cases = 0;                     ///< for each of `types`
   bool encoded = false;              ///< its operands are packed, scaled, in groups or tensors
+  bool sparse_results = false;       ///< its cases are those of `ResultChecks`
 };
 
 std::vector<Trial> trials_of(const Subject& subject);

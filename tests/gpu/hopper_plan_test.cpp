@@ -181,7 +181,12 @@ Problem some_layer(std::mt19937& random) {
   Operand b = array(1, type, shape);
   if (one_in(2)) std::tie(b.strides[shape.size() - 2], b.strides.back()) = std::pair(1, k);
   if (type != f8e4m3 && one_in(2)) {
-    const Encoding encoding{one_in(2) ? 32 : 160, static_cast<std::uint8_t>(one_in(2) ? 4 : 8), 0,
+    const Encoding encoding{one_in(2) ? 32 : 160,
+                            static_cast<std::uint8_t>(one_in(2) ? 4 : 8),
+                            0,
+                            true,
+                            f32,
+                            true,
                             true};
     b = packed_view(f32, shape, encoding, Device::cuda());
     b.data = array(1, f32, {}).data;

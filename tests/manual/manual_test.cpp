@@ -114,7 +114,7 @@ TEST_F(ManualSnippet, SparseResults) {
   const View scores(found.data(), {2});
 #include "sparse-results_0.inc"
   EXPECT_EQ(result.values, (Floats{4, 0, 0, 9}));
-  EXPECT_EQ(found, (Floats{23, 39}));
+  EXPECT_EQ(found, (Floats{2, 4}));
   squared.copy_values(scores);
   EXPECT_EQ(found, (Floats{6, 6}));
 }

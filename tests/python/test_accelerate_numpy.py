@@ -111,6 +111,8 @@ def test_tensordot_is_spared_its_copy(rng):
         assert pickle.loads(pickle.dumps(original)) is np.tensordot
         with pytest.raises(ValueError, match="shape-mismatch"):
             np.tensordot(a, b, (0, 0))
+        assert_alike(np.tensordot(a, b, iter([1, 0])), expected)
+        assert np.tensordot(a, b.T[:, :, None], zip(*[(1, 1)], strict=True)).shape[:2] == (64, 64)
     assert_alike(result, expected)
     assert peak < a.nbytes / 2
     assert np.tensordot is original

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+import scipy.sparse
 
 import matloom
 from matloom import SparseMatrix
@@ -60,11 +61,13 @@ def test_gradients_reach_the_values(make, dtype):
     batch, sampled = make(2, 3, 2, dtype=dtype).requires_grad_(), matloom.torch.sampled_matmul
     for function, inputs in [
         (lambda v, y: s.with_values(v) @ y, (v, y)),
+        (lambda y: y @ s, (y,)),
+        (lambda y: s @ y, (y,)),
         (lambda v, y: s.with_values(v) @ y[:, 0], (v, y)),
         (lambda v, z: matloom.torch.matmul(s.with_values(v), z), (v, batch)),
         (lambda v, z: matloom.torch.matmul(z.mT, s.with_values(v).T), (v, batch)),
         (lambda v, w: (s.with_values(v) @ t.with_values(w)).values, (v, w)),
-        (lambda x, y: sampled(x, y, mask).values, (x, y)),
+        (lambda x, y: sampled(x, y, mask, alpha=0.3).values, (x, y)),
         (lambda v, w: sampled(s.with_values(v), t.with_values(w), mask).values, (v, w)),
     ]:
         assert torch.autograd.gradcheck(function, inputs, fast_mode=True)
@@ -79,13 +82,28 @@ def test_a_sparse_tensor_gets_a_sparse_gradient(make, layout):
         lambda: matloom.torch.matmul(s, b),
         lambda: matloom.torch.matmul(s, t).to_dense(),
     ):
-        (gradient,) = torch.autograd.grad((product() * weights).sum(), s)
-        assert gradient.layout == layout
-        torch.testing.assert_close(gradient.to_dense(), weights @ b.T * (a != 0))
+        s.grad = None
+        for count in 1, 2:
+            (product() * weights).sum().backward()
+            assert s.grad.layout == (torch.sparse_coo if layout == torch.sparse_csc else layout)
+            torch.testing.assert_close(s.grad.to_dense(), count * weights @ b.T * (a != 0))
     x = a.clone().requires_grad_()
     pattern = (a @ b).to_sparse(layout=layout)
     matloom.torch.sampled_matmul(x, b, pattern).values().sum().backward()
     torch.testing.assert_close(x.grad, (a @ b != 0).double() @ b.T)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+def test_a_matrix_goes_back_to_a_library(make, layout):
+    a = make(5, 4, density=0.5)
+    s = SparseMatrix(a.to_sparse(layout=layout))
+    for x, expected in (s, a), (s.T, a.T), (s @ s.T, a @ a.T):
+        torch.testing.assert_close(x.to_torch().to_dense(), expected)
+        torch.testing.assert_close(torch.from_numpy(x.to_scipy().toarray()), expected.cpu())
+        assert x.to_scipy().data.tolist() == x.values.tolist()
+    assert s.to_torch().layout == layout
+    unsorted = SparseMatrix(scipy.sparse.csr_array(([1.0, 2, 3], [1, 0, 1], [0, 3]), (1, 2)))
+    assert unsorted.to_torch().coalesce().values().tolist() == [2, 4]
 
 
 def test_no_temporary_is_dense(make):
@@ -102,6 +120,11 @@ def test_a_gradient_is_never_dropped_or_stale(make):
     t = s.with_values(v)
     with pytest.raises(RuntimeError, match="requires grad"):
         matloom.matmul(t, x.detach())
+    stale = s.with_values(w := make(9).requires_grad_())
+    with torch.no_grad():
+        w += 1
+    with pytest.raises(RuntimeError, match="call with_values again"):
+        stale @ x
     y = t @ x
     t.set_values(make(9))
     assert not t.values.requires_grad

@@ -84,9 +84,10 @@ class SelftestOnGpu : public testing::Test {
 TEST_F(SelftestOnGpu, PassesOnEveryRouteAndNamesThoseThatAreLacking) {
   const Outcome outcome = outcome_on(sound());
   EXPECT_TRUE(outcome.passed) << outcome.report;
-  for (const char* route : {"general", "repacking", "small", "small, engine", "skinny",
-                            "skinny, engine", "mma", "mma, f64", "mma, tf32", "sparse segments",
-                            "sparse bundles", "default", "default, sparse"}) {
+  for (const char* route :
+       {"general", "repacking", "small", "small, engine", "skinny", "skinny, engine", "mma",
+        "mma, f64", "mma, tf32", "sparse segments", "sparse bundles", "default", "default, sparse",
+        "default, sparse results"}) {
     EXPECT_TRUE(outcome.says({line(route, "ok, ")}));
   }
   EXPECT_FALSE(outcome.says({"not for"}));

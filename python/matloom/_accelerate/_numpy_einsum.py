@@ -33,11 +33,18 @@ def einsum(
     return host(*arguments, **options)
 
 
+def _are_plain_axes(axes: Any) -> bool:
+    """An iterator, for one, can be read only once."""
+    return type(axes) is int or (
+        type(axes) in (tuple, list, range) and all(map(_are_plain_axes, axes))
+    )
+
+
 def tensordot(
     numpy: Any, a: Any = None, b: Any = None, axes: Any = 2, *more: Any, **others: Any
 ) -> Any:
     """None if it is left to NumPy."""
-    if more or others or not _are_plain(numpy, a, b):
+    if more or others or not _are_plain(numpy, a, b) or not _are_plain_axes(axes):
         return None
     if a.size + b.size < LEAST_WORK and not hooks.claims_all():
         return None

@@ -43,8 +43,8 @@ def _contract(torch: Any, subscripts: str, a: Any, b: Any, host: Any) -> Any:
     order = sorted(range(like.ndim), key=like.stride, reverse=True)
     result = torch.empty_permuted(pair.shape, order, dtype=a.dtype, device="cpu")
     run = functools.partial(_core.contract, subscripts, a.detach(), b.detach(), out=result)
-    hooks.contract_tensors(run, _core.element_type("a", a.dtype), *pair.sizes)
-    return result
+    done = hooks.contract_tensors(run, _core.element_type("a", a.dtype), *pair.sizes)
+    return result if done else host(a, b)
 
 
 @functools.cache

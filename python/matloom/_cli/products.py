@@ -92,10 +92,4 @@ class OfTwoSparse:
         start = time.perf_counter()
         result = matloom.matmul(*self._operands, dtype=self._dtype)
         seconds = time.perf_counter() - start
-        if isinstance(result, matloom.SparseMatrix):
-            _, _, index, starts, cols, values = result._arrays()
-            arrays = map(
-                np.frombuffer, (values, cols, starts), (self._dtype, index.name, index.name)
-            )
-            result = scipy.sparse.csr_array(tuple(arrays), shape=result.shape)
-        return result, seconds
+        return result.to_scipy() if isinstance(result, matloom.SparseMatrix) else result, seconds

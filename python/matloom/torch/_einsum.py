@@ -115,6 +115,8 @@ def einsum(*arguments: Any) -> Any:
     for number, x in enumerate(operands):
         if not isinstance(x, torch.Tensor):
             raise TypeError(f"operand {number} must be a tensor, not a {type(x).__name__}")
+        if x.layout is not torch.strided:
+            raise TypeError(f"operand {number} must be dense: matmul takes sparse tensors")
     # The operator has only reverse-mode gradients.
     if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
         return torch.einsum(subscripts, *operands)

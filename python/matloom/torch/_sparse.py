@@ -34,9 +34,23 @@ def is_tracked(x: Any) -> bool:
     return bool(x.layout is not torch.strided and x.requires_grad and torch.is_grad_enabled())
 
 
+class _ValuesOfColumns(torch.autograd.Function):  # type: ignore[misc]
+    """The values of a CSC tensor. Its gradient is COO, since PyTorch cannot store a CSC one."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Any) -> Any:
+        ctx.pattern = x.detach()
+        return x.values().clone()
+
+    @staticmethod
+    def backward(ctx: Any, grad: Any) -> Any:
+        indices = torch.stack(_places(ctx.pattern))
+        return torch.sparse_coo_tensor(indices, grad, ctx.pattern.shape, check_invariants=False)
+
+
 def _read(what: str, x: Any) -> _Operand:
     if isinstance(x, SparseMatrix):
-        return _Operand(x._changes.tracked, x)
+        return _Operand(x._changes.followed(), x)
     if not isinstance(x, torch.Tensor):
         raise TypeError(
             f"{what} is a {type(x).__name__}, and must be a tensor or a matloom.SparseMatrix"
@@ -44,7 +58,12 @@ def _read(what: str, x: Any) -> _Operand:
     if x.layout is torch.strided:
         return _Operand(x)
     if x.ndim != 2 or x.layout in (torch.sparse_bsr, torch.sparse_bsc):
-        raise TypeError(f"{what} must be a COO, CSR or CSC matrix for a gradient of sparse values")
+        raise TypeError(
+            f"{what} is a {str(x.layout)[6:]} tensor with {x.ndim} axes, but the gradients of sparse "
+            "values and results need a COO, CSR or CSC tensor with 2"
+        )
+    if x.layout is torch.sparse_csc and x.is_leaf and is_tracked(x):
+        return _Operand(_ValuesOfColumns.apply(x), x.detach())
     if x.is_sparse and is_tracked(x):
         x = x.coalesce()
     return _Operand(x._values() if x.is_sparse and not is_tracked(x) else x.values(), x.detach())
@@ -115,19 +134,26 @@ class _Product(torch.autograd.Function):  # type: ignore[misc]
 
 def _product(a: _Operand, b: _Operand, pattern: Any, options: Any) -> _Operand:
     """The matrix of a sparse result has only its pattern."""
+    if torch._C._are_functorch_transforms_active():
+        raise RuntimeError(
+            "torch.func has no rule for sparse results or gradients of sparse values"
+        )
     patterns = [pattern]
     values = _Product.apply(a.values, b.values, (a.matrix, b.matrix), patterns, options)
     return _Operand(values, patterns[0])
 
 
-def _keys(x: Any) -> Any:
-    """A number for each entry's place, in the order of the values."""
+def _places(x: Any) -> tuple[Any, ...]:
+    """Each entry's row and column, in the order of the values."""
     if x.is_sparse:
-        rows, cols = x._indices()
-    else:
-        starts, others = _formats.compressed_indices(x)
-        lines = torch.repeat_interleave(starts.long().diff())
-        rows, cols = (lines, others.long())[:: 1 if _formats.is_by_row(x) else -1]
+        return tuple(x._indices())
+    starts, others = _formats.compressed_indices(x)
+    lines = torch.repeat_interleave(starts.long().diff())
+    return (lines, others.long())[:: 1 if _formats.is_by_row(x) else -1]
+
+
+def _keys(x: Any) -> Any:
+    rows, cols = _places(x)
     return rows * x.shape[1] + cols
 
 
@@ -171,11 +197,14 @@ def matmul(a: Any, b: Any, **options: Any) -> Any:
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]
-def sampled_matmul(a: Any, b: Any, pattern: Any, /, *, out_dtype: Any = None) -> Any:
+def sampled_matmul(
+    a: Any, b: Any, pattern: Any, /, *, out_dtype: Any = None, alpha: Any = None
+) -> Any:
     """`matloom.sampled_matmul` of tensors or `SparseMatrix`es, with gradients for `a` and `b`."""
     if _formats.library_of(pattern) not in ("torch", "matloom"):
         raise TypeError(
             f"the pattern is a {type(pattern).__name__}, not a sparse tensor or a SparseMatrix"
         )
     where = _read("the pattern", pattern.detach() if isinstance(pattern, torch.Tensor) else pattern)
-    return _result(_product(_read("A", a), _read("B", b), where.matrix, {"out_dtype": out_dtype}))
+    x = _product(_read("A", a), _read("B", b), where.matrix, {"out_dtype": out_dtype})
+    return _result(x if alpha is None else x._replace(values=alpha * x.values))

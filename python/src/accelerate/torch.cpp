@@ -116,13 +116,16 @@ void add_torch_hooks(nb::module_& module) {
     prepare_torch_calls();
     install();
   });
-  // Runs a contraction that was judged in Python, so that the report has it.
+  // Runs a contraction that was judged in Python, on PyTorch's threads. False if it does not.
   module.def("contract_tensors",
              [](const nb::callable& run, DType type, Index batch, Index m, Index n, Index k) {
+               if (type == DType::f32 && may_round_inputs(Device::cpu())) return false;
                const Request request{Host::torch, "torch.einsum", type, {}, batch, m, n, k};
                const Verdict verdict{true, "the host copies an operand first"};
                const Record record(request, verdict);
+               const cpu::UsingTeam limit(nullptr, torch::thread_count());
                run();
+               return true;
              });
   module.def("unhook_torch", [] { installed.clear(); });
 }

@@ -19,13 +19,6 @@ void* context = nullptr;  // `at::globalContext()`
 Tensor (*detached)(const Tensor&) = nullptr;
 int (*float32_precision)(void* context, int backend, int operation) = nullptr;
 
-/// Whether the user has let PyTorch round the inputs of an f32 product to TF32 or bf16.
-bool may_round_inputs(Device device) {
-  constexpr int cuda_backend = 1, mkldnn_backend = 2, matmul_operation = 3, ieee = 1;
-  const int backend = device == Device::cpu() ? mkldnn_backend : cuda_backend;
-  return float32_precision(context, backend, matmul_operation) > ieee;
-}
-
 /// Whether PyTorch multiplies this type. For any other it raises an error, which we must not hide.
 bool host_multiplies(DType type, Device device, bool sparse) {
   if (sparse) return kind_of(type) >= Kind::real && size_of(type) >= 4;
@@ -58,6 +51,12 @@ bool ranges_meet(const Output& x, const Output& y) {
 }
 
 }  // namespace
+
+bool may_round_inputs(Device device) {
+  constexpr int cuda_backend = 1, mkldnn_backend = 2, matmul_operation = 3, ieee = 1;
+  const int backend = device == Device::cpu() ? mkldnn_backend : cuda_backend;
+  return float32_precision(context, backend, matmul_operation) > ieee;
+}
 
 void prepare_torch_calls() {
   torch_library();

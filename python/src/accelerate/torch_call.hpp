@@ -12,6 +12,9 @@ namespace matloom::python::accelerate {
 
 inline constexpr const char* listed_pair = "torch._sparse_sparse_matmul";
 
+/// Whether the user has let PyTorch round the inputs of an f32 product to TF32 or bf16.
+bool may_round_inputs(Device device);
+
 struct TorchArguments {
   const char* name;
   int a_rank, b_rank;

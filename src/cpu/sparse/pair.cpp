@@ -42,8 +42,10 @@ class Pair final : public CountedProduct {
         p_(problem_.dense),
         machine_(machine),
         type_(sum_type_of_entries(p_)),
-        a_(read_rows("A", problem.a, p_.a, type_, false, machine)),
-        b_(read_rows("B", problem.b, p_.b, type_, true, machine)) {}
+        a_(read_rows("A", problem.a, p_.a, type_, is_square_of_one(problem), machine)),
+        other_(is_square_of_one(problem) ? SortedRows{}
+                                         : read_rows("B", problem.b, p_.b, type_, true, machine)),
+        b_(is_square_of_one(problem) ? a_ : other_) {}
 
   void count() {
     plan(0, p_.m, 0);
@@ -237,7 +239,8 @@ class Pair final : public CountedProduct {
   Machine machine_;
   DType type_;
   SortedRows a_;
-  SortedRows b_;
+  SortedRows other_;
+  const SortedRows& b_;
   std::vector<Task> tasks_;
   double work_ = 0;
   int threads_ = 1;

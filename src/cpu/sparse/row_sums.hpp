@@ -30,6 +30,19 @@ struct EntrySink {
   Index next;
 };
 
+/// A type of its own, so that the compiler knows that writing one changes nothing else.
+enum class Seen : std::uint8_t { no, yes };
+
+/// A bit for each of 64 marks, which it clears.
+inline std::uint64_t take_marks(Seen* marks) {
+  std::uint64_t words[8], bits = 0;
+  std::memcpy(words, marks, sizeof words);
+  std::memset(marks, 0, sizeof words);
+  // The product gathers the lowest bit of each byte in the highest byte.
+  for (int i = 0; i < 8; ++i) bits |= words[i] * 0x0102'0408'1020'4080 >> 56 << 8 * i;
+  return bits;
+}
+
 /// The parts of a thread's scratch.
 struct RowScratch {
   static constexpr Index most_sorted = 1 << 16;
@@ -61,6 +74,10 @@ class RowTerms {
     Index terms = 0;
     Index low = std::numeric_limits<Index>::max();
     Index high = -1;
+
+    [[nodiscard]] Index span() const { return high - low + 1; }
+    /// Whether it is quicker to search the window for its entries than to list and sort them.
+    [[nodiscard]] bool is_crowded() const { return span() <= 8 * terms; }
   };
 
   RowTerms(const SortedRows& a, const SortedRows& b, const RowScratch& parts, std::byte* scratch)
@@ -109,7 +126,7 @@ class RowTerms {
   /// The window is cleared only as far as rows reach. Returns what is still to be cleared.
   std::pair<Index, Index> reach(const Survey& found) {
     const Index before = cleared_;
-    cleared_ = std::max(cleared_, found.high - found.low + 1);
+    cleared_ = std::max(cleared_, round_up(found.span(), 64));
     return {before, cleared_ - before};
   }
 
@@ -138,8 +155,20 @@ class RowCounter : RowTerms<I> {
         stamp_ = 1;
         this->cleared_ = 0;
       }
-      const auto [from, fresh] = this->reach(found);
-      std::fill_n(stamps + from, fresh, 0);
+      Seen* const seen = this->template part<Seen>(this->parts_.seen);
+      if (const auto [from, fresh] = this->reach(found); fresh > 0) {
+        std::fill_n(stamps + from, fresh, 0);
+        std::fill_n(seen + from, fresh, Seen::no);
+      }
+      if (found.is_crowded()) {
+        this->for_each_entry(row, range, [&, low = found.low](Index, Index i, Index last) {
+#pragma GCC unroll 4
+          for (; i < last; ++i) seen[cols[i] - low] = Seen::yes;
+        });
+        for (Index at = 0; at < found.span(); at += 64)
+          entries += std::popcount(take_marks(seen + at));
+        return;
+      }
       Index distinct = 0;
       this->for_each_entry(row, range,
                            [&, stamp = stamp_, low = found.low](Index, Index i, Index last) {
@@ -232,9 +261,6 @@ class RowSummer : RowTerms<I> {
   }
 
  private:
-  /// A type of its own, so that the compiler knows that writing one changes nothing else.
-  enum class Seen : std::uint8_t { no, yes };
-
   /// To conjugate B, we conjugate A and the sum.
   [[nodiscard]] Sum factor(Index entry) const {
     return Math::oriented(reinterpret_cast<const Value*>(this->a_.values.data)[entry], flips_a_);
@@ -266,6 +292,27 @@ class RowSummer : RowTerms<I> {
     const I* const cols = this->cols_;
     const Value* const values = b_values();
     const Index low = found.low;
+    const Index first_col = low - this->b_.base;
+    if (found.is_crowded()) {
+      this->for_each_entry(row, range, [&](Index entry, Index i, Index last) {
+        const Sum x = factor(entry);
+#pragma GCC unroll 4
+        for (; i < last; ++i) {
+          const Index place = cols[i] - low;
+          sums[place] += Math::product(x, values[i]);
+          seen[place] = Seen::yes;
+        }
+      });
+      EntrySink sink = to;
+      for (Index at = 0; at < found.span(); at += 64) {
+        for (std::uint64_t bits = take_marks(seen + at); bits != 0; bits &= bits - 1) {
+          const Index place = at + std::countr_zero(bits);
+          put(sink, first_col + place, std::exchange(sums[place], Sum{}));
+        }
+      }
+      to.next = sink.next;
+      return;
+    }
     Index count = 0;
     this->for_each_entry(row, range, [&](Index entry, Index i, Index last) {
       // No branch depends on whether a column is new.
@@ -277,9 +324,8 @@ class RowSummer : RowTerms<I> {
       }
     });
     if (to.cols != nullptr && this->a_.start(row + 1) - this->a_.start(row) > 1)
-      sort_places(list, count, found.high - low + 1, bits_);
+      sort_places(list, count, found.span(), bits_);
     EntrySink sink = to;
-    const Index first_col = low - this->b_.base;
     for (Index i = 0; i < count; ++i) {
       const Index place = list[i];
       seen[place] = Seen::no;

@@ -116,6 +116,9 @@ MATLOOM_INLINE T& shared_object();
 /// A place in `shared_memory()` as 32 bits, which takes fewer registers than a pointer does.
 MATLOOM_INLINE unsigned shared_address(const void* pointer);
 MATLOOM_INLINE void* shared_pointer(unsigned address);
+/// Atomic changes of a word in shared memory, whose order changes no result.
+MATLOOM_INLINE void or_in_shared(unsigned* word, unsigned bits);
+MATLOOM_INLINE void max_in_shared(unsigned* word, unsigned value);
 
 // Copies from global to shared memory that pass through no register, so that a thread can have any
 // number of them in flight. Other threads see a copy once its thread has waited for it, and then

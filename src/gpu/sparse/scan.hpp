@@ -23,6 +23,32 @@ struct ReadTerm {
   MATLOOM_DEVICE T operator()(Index i) const { return terms[i]; }
 };
 
+template <class T>
+struct Scanned {
+  T before;  ///< this thread's term
+  T total;
+};
+
+/// It has a barrier, and another must follow before `of_subgroups`, in shared memory, is used
+/// again.
+template <int Threads, class T>
+MATLOOM_INLINE Scanned<T> scan_threads_of_block(T term, T* of_subgroups) {
+  const auto from_below = [](const T& x, int distance) {
+    const T below = shuffled(x, [&](unsigned word) { return shuffle_up(word, distance); });
+    return static_cast<int>(lane_id()) >= distance ? below : T{};
+  };
+  for (int distance = 1; distance < subgroup_lanes; distance *= 2)
+    term = term + from_below(term, distance);
+  if (lane_id() == subgroup_lanes - 1) of_subgroups[subgroup_id()] = term;
+  Scanned<T> sums{from_below(term, 1), {}};
+  sync_block();
+  for (unsigned i = 0; i < Threads / subgroup_lanes; ++i) {
+    if (i == subgroup_id()) sums.before = sums.before + sums.total;
+    sums.total = sums.total + of_subgroups[i];
+  }
+  return sums;
+}
+
 template <class T, class Term>
 MATLOOM_KERNEL(scan_threads)
 scan_block(const Given<ScanArguments<T, Term>> args, const Operands /*operands*/,
@@ -36,17 +62,8 @@ scan_block(const Given<ScanArguments<T, Term>> args, const Operands /*operands*/
     terms[i] = first + i < args.count ? args.term(first + i) : T{};
     total = total + terms[i];
   }
-  const auto from_below = [](const T& x, int distance) {
-    const T below = shuffled(x, [&](unsigned word) { return shuffle_up(word, distance); });
-    return static_cast<int>(lane_id()) >= distance ? below : T{};
-  };
-  for (int distance = 1; distance < subgroup_lanes; distance *= 2)
-    total = total + from_below(total, distance);
   auto& of_subgroups = shared_object<Pack<T, scan_threads / subgroup_lanes>>();
-  if (lane_id() == subgroup_lanes - 1) of_subgroups.at[subgroup_id()] = total;
-  T sum = from_below(total, 1);
-  sync_block();
-  for (unsigned i = 0; i < subgroup_id(); ++i) sum = sum + of_subgroups.at[i];
+  T sum = scan_threads_of_block<scan_threads>(total, of_subgroups.at).before;
   if (args.sums != nullptr && args.totals != nullptr) sum = sum + args.totals[block];
 #pragma unroll
   for (int i = 0; i < scan_run; ++i) {

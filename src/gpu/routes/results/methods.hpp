@@ -9,12 +9,14 @@ enum class Method : std::uint8_t {
   none,        ///< the row has no terms
   team_merge,  ///< see merge.hpp
   merge,       ///< the same by a whole sub-group
-  windows,     ///< see windows.hpp
+  ranks,       ///< see ranks.hpp
   sorting,     ///< see sorted_terms.hpp
 };
 
 inline constexpr int row_subgroups = 4;
 inline constexpr int row_threads = row_subgroups * subgroup_lanes;
+/// So many entries of A may add to one sum in single precision.
+inline constexpr int longest_row_chain = 4096;
 
 /// A kernel whose `T` is this only counts each row's entries.
 struct Counting {};
@@ -30,6 +32,7 @@ struct RowArguments {
   Index* starts;  ///< of the result's rows; their lengths at first
   Sink sink;
   int team_log = subgroup_log;
+  const int* ranked_rows = nullptr;
 };
 
 /// So many sub-groups look for the rows of a method. Each looks at one row for each lane at most.

@@ -1,6 +1,7 @@
-// A product of two sparse matrices. Each row gets the method that a model expects to be quickest.
+// A product of two sparse matrices. Each row gets the method that suits its terms.
 // The methods count the rows' entries, and fill them in once the result has its place.
 #include "gpu/routes/results/merge.hpp"
+#include "gpu/routes/results/ranks.hpp"
 #include "gpu/routes/results/sorted_terms.hpp"
 #include "gpu/routes/results/windows.hpp"
 
@@ -16,44 +17,40 @@ struct TermsOfEntry {
 };
 
 struct ChooseMethod {
-  Rows a;
-  Rows b;
+  RowArguments args;
   const Index* terms_before;
   int team;
-  int window;
+  int longest_chain;
   Method* methods;
-  Index* lengths;
 
-  /// Costs count the instructions of a sub-group. The bounds keep one row from holding up the rest.
-  MATLOOM_DEVICE void operator()(Index number) const {
-    constexpr Index merge_step = 40, sorted_term = 150, part_of_row = 25;
-    constexpr Index longest_merge = 2048, longest_in_windows = 1 << 19, longest_chain = 4096;
-    const auto row = static_cast<int>(number);
-    const int first = a.starts[row], length = a.length(row);
+  MATLOOM_DEVICE void operator()(Index row) const {
+    args.starts[row] = 0;
+    methods[row] = method_of(static_cast<int>(row));
+  }
+
+  /// No row may hold up the rest, so what a sub-group or a block takes alone grows with the work
+  /// of all. A window of ranks takes as long as sorting `window_terms` does.
+  [[nodiscard]] MATLOOM_INLINE Method method_of(int row) const {
+    constexpr Index subgroups = 1 << 14, blocks = 1 << 8, window_terms = 32, free_windows = 4;
+    const int first = args.a.starts[row], length = args.a.length(row);
     const Index terms = terms_before[first + length] - terms_before[first];
-    lengths[row] = 0;
-    Method method = terms == 0 ? Method::none : Method::sorting;
-    Index cost = sorted_term * terms;
-    if (terms > 0 && length <= subgroup_lanes && terms <= longest_merge) {
-      const bool by_team = length <= team && team < subgroup_lanes;
-      method = by_team ? Method::team_merge : Method::merge;
-      cost = merge_step * terms * (by_team ? team : subgroup_lanes) / subgroup_lanes;
-    }
-    if (cost > window / 2 && length <= longest_chain) {
-      const Index windows = min<Index>(span(first, length) / window + 1, terms);
-      const Index own =
-          windows * (window / 4 + 4 * length) + part_of_row * min(windows * length, terms) + terms;
-      if (own < min(cost, +longest_in_windows)) method = Method::windows;
-    }
-    methods[row] = method;
+    const Index all = terms_before[args.a.starts[args.m]];
+    if (terms == 0) return Method::none;
+    if (length <= subgroup_lanes && terms <= min<Index>(64 + all / subgroups, 1024))
+      return length <= team && team < subgroup_lanes ? Method::team_merge : Method::merge;
+    const Index longest = min<Index>((1 << 18) + all / blocks, +most_ranked_terms);
+    const bool is_crowded = span(first, length) / rank_window < free_windows + terms / window_terms;
+    return is_crowded && terms <= longest && length <= longest_chain ? Method::ranks
+                                                                     : Method::sorting;
   }
 
   /// Of the columns, from a sample of the entries.
   [[nodiscard]] MATLOOM_INLINE int span(int first, int length) const {
-    constexpr int samples = 8;
+    constexpr Index samples = 8;
+    const Rows& b = args.b;
     int low = no_column, high = 0;
-    for (int i = 0; i < samples; ++i) {
-      const int k = a.cols[first + i * (length - 1) / (samples - 1)];
+    for (Index i = 0; i < samples && args.n > rank_window; ++i) {
+      const int k = args.a.cols[first + i * (length - 1) / (samples - 1)];
       if (b.length(k) == 0) continue;
       low = min(low, b.cols[b.starts[k]]);
       high = max(high, b.cols[b.starts[k + 1] - 1]);
@@ -66,12 +63,18 @@ struct ChooseMethod {
 struct alignas(chunk_bytes) Totals {
   Index least_entries;
   Index sorted_terms;
-  Index sorted_rows;
+  int rows[4];  ///< of each method after `none`
+
+  [[nodiscard]] MATLOOM_HOST_DEVICE int rows_of(Method method) const {
+    return rows[static_cast<int>(method) - 1];
+  }
 };
 
 MATLOOM_INLINE Totals operator+(const Totals& x, const Totals& y) {
-  return {x.least_entries + y.least_entries, x.sorted_terms + y.sorted_terms,
-          x.sorted_rows + y.sorted_rows};
+  Totals sum{x.least_entries + y.least_entries, x.sorted_terms + y.sorted_terms, {}};
+#pragma unroll
+  for (int i = 0; i < 4; ++i) sum.rows[i] = x.rows[i] + y.rows[i];
+  return sum;
 }
 
 /// A row has at least as many entries as the rows of B that it names have on average.
@@ -83,22 +86,31 @@ struct TotalsOfRow {
     if (row == args.m || args.methods[row] == Method::none) return {};
     const int first = args.a.starts[row], last = args.a.starts[row + 1];
     const Index terms = terms_before[last] - terms_before[first];
-    const Index sorted = args.methods[row] == Method::sorting ? 1 : 0;
-    return {args.b.has_duplicates ? 1 : terms / (last - first), sorted * terms, sorted};
+    const Method method = args.methods[row];
+    Totals own{args.b.has_duplicates ? 1 : terms / (last - first),
+               method == Method::sorting ? terms : 0,
+               {}};
+#pragma unroll
+    for (int i = 0; i < 4; ++i) own.rows[i] = static_cast<int>(method) == i + 1 ? 1 : 0;
+    return own;
   }
 };
 
+/// The sorted rows end with one more.
 struct ListRows {
   const Totals* before;
+  const Method* methods;
   Index m;
-  int* rows;
+  int* ranked_rows;
+  int* sorted_rows;
   Index* terms_before;
 
   MATLOOM_DEVICE void operator()(Index row) const {
-    const Totals own = before[row];
-    if (row < m && before[row + 1].sorted_rows == own.sorted_rows) return;
-    rows[own.sorted_rows] = static_cast<int>(row);
-    terms_before[own.sorted_rows] = own.sorted_terms;
+    const Method method = row < m ? methods[row] : Method::sorting;
+    if (method != Method::ranks && method != Method::sorting) return;
+    const int rank = before[row].rows_of(method);
+    (method == Method::ranks ? ranked_rows : sorted_rows)[rank] = static_cast<int>(row);
+    if (method == Method::sorting) terms_before[rank] = before[row].sorted_terms;
   }
 };
 
@@ -116,12 +128,14 @@ struct CopyStarts {
   }
 };
 
-/// Both matrices, read.
+/// Both matrices, read. That is done once for a square.
 struct Inputs {
   Inputs(const PairProblem& problem, const Stream& stream)
       : type(sum_type_of_entries(problem.dense)),
-        a(read_rows("A", problem.a, problem.dense.a, type, false, stream)),
-        b(read_rows("B", problem.b, problem.dense.b, type, true, stream)),
+        a(read_rows("A", problem.a, problem.dense.a, type, is_square_of_one(problem), stream)),
+        b(is_square_of_one(problem)
+              ? OwnedRows{a.rows, {}, {}, {}}
+              : read_rows("B", problem.b, problem.dense.b, type, true, stream)),
         args{a.rows,
              b.rows,
              static_cast<int>(problem.dense.m),
@@ -151,13 +165,14 @@ class Pair final : public CountedProduct {
     team_log_ = std::clamp(log2_up(ceil_div(entries, std::max<Index>(m, 1))), 2, +subgroup_log);
     const Owned<Index> terms(entries + 1, stream);
     scan(entries + 1, TermsOfEntry{args.a, args.b, entries}, terms.get(), stream);
+    const bool is_single = inputs_.type == DType::f32 || inputs_.type == DType::c64;
     for_each(m, stream,
-             ChooseMethod{args.a, args.b, terms.get(), 1 << team_log_,
-                          window_cols(size_of(inputs_.type)), methods_.get(), args.starts});
-    const Totals totals = list_sorted_rows(terms.get());
-    check_size(totals.least_entries);
+             ChooseMethod{args, terms.get(), 1 << team_log_,
+                          is_single ? longest_row_chain : no_column, methods_.get()});
+    list_rows(terms.get());
+    check_size(totals_.least_entries);
     run_methods<Counting>(args);
-    sort_rows(totals, terms.get());
+    sort_rows(terms.get());
     stream.platform.fill(args.starts + m, 0, sizeof(Index), stream.handle);
     scan(m + 1, ReadTerm<Index>{args.starts}, args.starts, stream);
     entries_ = stream.download<Index>(args.starts + m);
@@ -184,16 +199,20 @@ class Pair final : public CountedProduct {
   }
 
  private:
-  Totals list_sorted_rows(const Index* terms_before) {
+  void list_rows(const Index* terms_before) {
     const Index m = inputs_.args.m;
     const Owned<Totals> before(m + 1, stream_);
     scan(m + 1, TotalsOfRow{inputs_.args, terms_before}, before.get(), stream_);
-    const auto totals = stream_.download<Totals>(before.get() + m);
-    if (totals.sorted_rows == 0) return totals;
-    sorted_rows_ = {totals.sorted_rows + 1, stream_};
-    sorted_terms_ = {totals.sorted_rows + 1, stream_};
-    for_each(m + 1, stream_, ListRows{before.get(), m, sorted_rows_.get(), sorted_terms_.get()});
-    return totals;
+    totals_ = stream_.download<Totals>(before.get() + m);
+    const Index ranked = totals_.rows_of(Method::ranks), sorted = totals_.rows_of(Method::sorting);
+    if (ranked + sorted == 0) return;
+    listed_rows_ = {sorted + 1 + ranked, stream_};
+    sorted_terms_ = {sorted + 1, stream_};
+    int* const ranked_rows = listed_rows_.get() + sorted + 1;
+    inputs_.args.ranked_rows = ranked_rows;
+    for_each(m + 1, stream_,
+             ListRows{before.get(), methods_.get(), m, ranked_rows, listed_rows_.get(),
+                      sorted_terms_.get()});
   }
 
   /// Only the allocator knows what it could give, so it is asked.
@@ -211,17 +230,20 @@ class Pair final : public CountedProduct {
 
   template <class T>
   void run_methods(RowArguments args) const {
-    launch_rows<merge_rows<T>>(args, seeking_subgroups(args.m), stream_);
-    launch_rows<sum_in_windows<T>>(args, seeking_subgroups(args.m), stream_);
-    if (team_log_ == subgroup_log) return;
+    if (const int rows = totals_.rows_of(Method::ranks); rows > 0)
+      stream_.platform.launch({entry_of<rank_rows<T>>(), rows, rank_threads}, &args, {}, stream_,
+                              false);
+    if (totals_.rows_of(Method::merge) > 0)
+      launch_rows<merge_rows<T>>(args, seeking_subgroups(args.m), stream_);
+    if (totals_.rows_of(Method::team_merge) == 0) return;
     args.team_log = team_log_;
     launch_rows<merge_rows<T>>(args, ceil_div(args.m, subgroup_lanes >> team_log_), stream_);
   }
 
   /// In batches of whole rows, which grow with the entries found so far.
-  void sort_rows(const Totals& totals, const Index* terms_before_entry) {
-    if (totals.sorted_rows == 0) return;
-    std::vector<Index> before(totals.sorted_rows + 1);
+  void sort_rows(const Index* terms_before_entry) {
+    if (totals_.rows_of(Method::sorting) == 0) return;
+    std::vector<Index> before(totals_.rows_of(Method::sorting) + 1);
     stream_.transfer(before.data(), sorted_terms_.get(), before.size() * sizeof(Index));
     const int col_bits = log2_up(inputs_.args.n);
     constexpr Index least_room = 48 << 20, most_terms = 1 << 26;
@@ -232,7 +254,7 @@ class Pair final : public CountedProduct {
                                         *first + std::min(room / sorted_term_bytes, most_terms)) -
                        1;
       const Index at = first - before.begin(), terms = *end - *first;
-      const Listed listed{sorted_rows_.get() + at, sorted_terms_.get() + at,
+      const Listed listed{listed_rows_.get() + at, sorted_terms_.get() + at,
                           static_cast<int>(end - first), col_bits};
       const bool wide = col_bits + log2_up(listed.count) > 32 || terms >= no_column;
       try {
@@ -242,7 +264,7 @@ class Pair final : public CountedProduct {
                                                                stream_));
       } catch (const Error& error) {
         if (error.kind() != Error::Kind::memory) throw;
-        refuse_size(problem_, static_cast<double>(std::max(found, totals.least_entries)));
+        refuse_size(problem_, static_cast<double>(std::max(found, totals_.least_entries)));
       }
       found += kept_.back().entries;
       first = end;
@@ -254,7 +276,8 @@ class Pair final : public CountedProduct {
   Inputs inputs_;
   Owned<Method> methods_;
   Owned<Index> starts_;
-  Owned<int> sorted_rows_;
+  Totals totals_{};
+  Owned<int> listed_rows_;  ///< those to be sorted come first
   Owned<Index> sorted_terms_;
   std::vector<KeptRows> kept_;
   int team_log_;
@@ -271,7 +294,7 @@ void multiply_pair(const PairProblem& problem, const Stream& stream) {
   const Inputs inputs(problem, stream);
   const Problem& p = problem.dense;
   with_sum(inputs.type, [&]<class T>(T) {
-    launch_rows<write_windows<T>>(inputs.args, p.m * ceil_div(p.n, dense_window_cols<T>), stream);
+    launch_rows<write_windows<T>>(inputs.args, p.m * ceil_div(p.n, Window<T>::cols), stream);
   });
 }
 

@@ -83,8 +83,18 @@ struct AddTerms {
   MATLOOM_DEVICE void operator()(Index first) const {
     if (terms(first) == 0) return;
     const Index key = terms.word(terms.keys, first);
+    // With the end known, the loads of several terms overlap.
+    const auto is_own = [&](Index i) {
+      return i < terms.count && terms.word(terms.keys, i) == key;
+    };
+    Index reach = 1;
+    while (is_own(first + reach)) reach *= 2;
+    const Index known = first + reach / 2 + 1;
+    const Index end =
+        known + search(first + reach - known, [&](Index i) { return is_own(known + i); });
     Tally<T> sum;
-    for (Index i = first; i < terms.count && terms.word(terms.keys, i) == key; ++i) {
+#pragma unroll 4
+    for (Index i = first; i < end; ++i) {
       const Origin origin = origins[terms.word(terms.numbers, i)];
       sum.add(add_term(conjugate_if(flips_a, a.value<T>(origin.a)), b.value<T>(origin.b), T{}));
     }

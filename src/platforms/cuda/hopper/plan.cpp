@@ -69,10 +69,16 @@ Mapping map(int bytes, Index length, Index rows, Index pitch, const Planes& plan
           .across = false};
 }
 
-Mapping map_input(const Input& x, int load_lines, bool split) {
+/// The tiles of groups start at any line, so they have no one edge and load whole boxes.
+Mapping map_input(const Input& x, int load_lines, bool split, bool in_groups) {
   const int bytes = size_of(x.type);
   Planes planes = planes_of(x);
   if (split) planes.add(2, x.k_stride != 1 ? x.k * x.k_stride : x.lines * x.line_stride);
+  if (reads_along_k(x) && in_groups) {
+    Mapping mapping = map(bytes, x.k, x.lines, x.line_stride, planes, load_lines);
+    mapping.lines = std::numeric_limits<int>::max();
+    return mapping;
+  }
   if (reads_along_k(x)) {
     // The rest of a short box stays stale, and only reaches sums that are not stored.
     const auto lines = static_cast<int>(std::min<Index>(x.lines, load_lines));
@@ -186,9 +192,10 @@ void share_memory(const Problem& p, const Gpu& gpu, bool follows_copy, HopperArg
 /// `p` is the problem as the kernel sees it.
 void map_inputs(const Problem& p, HopperArguments& args) {
   const HopperTile& tile = args.tile;
-  args.b = map_input(input_b(p), tile.cols / loads_of_b(p, tile), args.split);
+  args.b = map_input(input_b(p), tile.cols / loads_of_b(p, tile), args.split,
+                     p.groups && tile.exchanged);
   if (!p.packed) {
-    args.a = map_input(input_a(p), tile.rows(), args.split);
+    args.a = map_input(input_a(p), tile.rows(), args.split, p.groups && !tile.exchanged);
     return;
   }
   const PackedLayout& layout = *p.packed;

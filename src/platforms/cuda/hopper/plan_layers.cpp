@@ -45,10 +45,12 @@ bool reads_fp8(const Problem& p) {
 }
 
 /// Weights are rounded to A's type. That of f16 has too small a range for them, unless their scales
-/// are f16 too.
+/// are f16 too. Past K's end a kernel may take an offset for a scale, and must stay finite.
 bool reads_quantised(const Problem& p) {
   const Encoding& encoding = p.packed->encoding;
-  const bool in_range = p.a.type == DType::bf16 || encoding.scales == DType::f16;
+  const bool in_range = p.a.type == DType::bf16
+                            ? encoding.fits_bf16
+                            : encoding.fits_f16 && encoding.scales == DType::f16;
   return encoding.group != 0 && !is_scaled(p) && is_half(p.a.type) && p.a.cast == p.a.type &&
          in_range && reinterpret_cast<std::uintptr_t>(p.b.data) % chunk_bytes == 0 &&
          (!p.epilogue.has_gate() || p.n % panel_cols == 0);

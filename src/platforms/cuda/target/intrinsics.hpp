@@ -16,6 +16,9 @@ MATLOOM_INLINE unsigned block_size() { return blockDim.x; }
 MATLOOM_INLINE unsigned grid_size() { return gridDim.x; }
 
 MATLOOM_INLINE void sync_block() { __syncthreads(); }
+MATLOOM_INLINE void or_in_shared(unsigned* word, unsigned bits) { atomicOr(word, bits); }
+MATLOOM_INLINE void max_in_shared(unsigned* word, unsigned value) { atomicMax(word, value); }
+
 MATLOOM_INLINE bool any_in_block(bool condition) { return __syncthreads_or(condition) != 0; }
 
 template <int Barrier>

@@ -30,6 +30,10 @@ inline unsigned block_id() { return running.block.id; }
 inline unsigned block_size() { return running.block.threads; }
 inline unsigned grid_size() { return running.block.grid; }
 
+// A block's fibers take turns on one thread.
+inline void or_in_shared(unsigned* word, unsigned bits) { *word |= bits; }
+inline void max_in_shared(unsigned* word, unsigned value) { *word = max(*word, value); }
+
 inline bool any_in_block(bool condition) { return emulated::meet(0, block_size(), condition); }
 inline void sync_block() { any_in_block(false); }
 

@@ -31,6 +31,13 @@ MATLOOM_INLINE T& shared_object() {
   return object;
 }
 
+MATLOOM_INLINE void or_in_shared(unsigned* word, unsigned bits) {
+  __hip_atomic_fetch_or(word, bits, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP);
+}
+MATLOOM_INLINE void max_in_shared(unsigned* word, unsigned value) {
+  __hip_atomic_fetch_max(word, value, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_WORKGROUP);
+}
+
 MATLOOM_INLINE bool any_in_block(bool condition) {
   struct Votes {
     bool of[max_block_threads / subgroup_lanes];

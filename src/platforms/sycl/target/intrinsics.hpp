@@ -57,6 +57,15 @@ MATLOOM_INLINE unsigned block_size() { return this_item().get_local_range(0); }
 MATLOOM_INLINE unsigned grid_size() { return this_item().get_group_range(0); }
 
 MATLOOM_INLINE void sync_block() { sycl::group_barrier(this_item().get_group()); }
+using SharedWord =
+    sycl::atomic_ref<unsigned, sycl::memory_order::relaxed, sycl::memory_scope::work_group>;
+MATLOOM_INLINE void or_in_shared(unsigned* word, unsigned bits) {
+  SharedWord(*word).fetch_or(bits);
+}
+MATLOOM_INLINE void max_in_shared(unsigned* word, unsigned value) {
+  SharedWord(*word).fetch_max(value);
+}
+
 MATLOOM_INLINE bool any_in_block(bool condition) {
   sync_block();  // a vote alone orders no memory
   return sycl::any_of_group(this_item().get_group(), condition);
