@@ -17,6 +17,7 @@ from bench.peers import blas, python
 from bench.timing import OURS, Contender
 
 Call = Callable[[], Any]
+BORROWED = "matloom borrowed"
 
 
 def _contender(
@@ -60,6 +61,10 @@ def _from_tensor(x: Any) -> Any:
     return scipy.sparse.csr_array(tuple(y.cpu().numpy() for y in arrays), tuple(x.shape))
 
 
+def _waiter(torch: Any, device: str) -> Call:
+    return torch.cuda.synchronize if device == "cuda" else lambda: None
+
+
 def _on_tensors(
     name: str, torch: Any, library: Any, work: Any, device: str, prepare: Call
 ) -> Contender:
@@ -70,16 +75,20 @@ def _on_tensors(
         call = partial(torch.sparse.sampled_addmm, pattern, a, b, beta=0)
     else:
         call = partial(library.sampled_matmul, a, b, pattern)
-    wait = torch.cuda.synchronize if device == "cuda" else lambda: None
-    return _contender(name, work, call, prepare, _from_tensor, wait)
+    return _contender(name, work, call, prepare, _from_tensor, _waiter(torch, device))
 
 
 def gpu_contenders(gpu: Any, work: Any) -> list[Contender]:
-    """PyTorch calls cuSPARSE for both."""
-    libraries = {OURS: gpu.libraries.package(), "cuSPARSE": gpu.torch}
-    return [
-        _on_tensors(x, gpu.torch, libraries[x], work, gpu.device, lambda: None) for x in libraries
-    ]
+    """PyTorch calls cuSPARSE for both. It checks no index, so our pattern is checked beforehand."""
+    torch, ours = gpu.torch, gpu.libraries.package()
+    libraries = {OURS if work.is_pair else BORROWED: ours, "cuSPARSE": torch}
+    found = [_on_tensors(x, torch, libraries[x], work, gpu.device, lambda: None) for x in libraries]
+    if work.is_pair:
+        return found
+    a, b, pattern = _tensors(torch, work, gpu.device)
+    call = partial(ours.sampled_matmul, a, b, ours.SparseMatrix(pattern))
+    to_scipy, wait = ours.SparseMatrix.to_scipy, _waiter(torch, gpu.device)
+    return [_contender(OURS, work, call, lambda: None, to_scipy, wait), *found]
 
 
 class Matloom(python.Package):

@@ -32,9 +32,8 @@ def library_of(x: Any) -> str | None:
     if isinstance(x, _core.Prepared):
         return "matloom"
     for name, module, classes in _SPARSE_CLASSES:
-        if (found := sys.modules.get(module)) and isinstance(
-            x, tuple(getattr(found, y, ()) for y in classes)
-        ):
+        found = sys.modules.get(module)
+        if found and any(isinstance(x, getattr(found, y, ())) for y in classes):
             return name if name != "torch" or "sparse" in str(x.layout) else None
     return None
 

@@ -13,8 +13,8 @@ from matloom._sparse import SparseMatrix
 def like_of(*operands: Any) -> Any:
     """A dense array of the library that is to give the stream and the new arrays."""
     for x in operands:
-        if isinstance(x, getattr(sys.modules.get("torch"), "Tensor", ())):
-            return sys.modules["torch"].empty(0, device=x.device)
+        if (torch := sys.modules.get("torch")) and isinstance(x, torch.Tensor):
+            return torch.empty(0, device=x.device)
         if library_of(x) == "cupy":
             return x.data
         if type(x).__module__.partition(".")[0] in ("cupy", "dpnp", "dpctl"):

@@ -197,3 +197,13 @@ def test_refusals(torch):
         matmul(on_gpu, on_gpu, alpha=on_gpu[0, 0].double())
     with pytest.raises(TypeError, match="cannot cast"):
         matmul(on_gpu, on_gpu, dtype=np.int32)
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1 / 64, 600), (600, 0)])
+def test_quantised_weights_near_the_end_of_f16s_range(torch, scale, offset):
+    q = torch.full((96, 64), 127, dtype=torch.int8, device="cuda")
+    q[0, 0] = -1
+    factors = (torch.full((3, 64), x, dtype=torch.float16, device="cuda") for x in (scale, offset))
+    p = matloom.PackedMatrix.from_quantized(q, *factors, bits=8, group=32)
+    x = torch.full((4, 96), 2.0**-10, dtype=torch.float16, device="cuda")
+    torch.testing.assert_close(x @ p, (x.float() @ p.dequantize()).half())

@@ -7,7 +7,7 @@ import os
 import pkgutil
 import sys
 import types
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from matloom._accelerate._numpy_einsum import einsum, tensordot
@@ -23,6 +23,7 @@ class _StandIn:
 
     # There is no `__weakref__`, so that Numba's tables of functions hold this object strongly.
     __slots__ = "__dict__", "_original"
+    __call__: Callable[..., Any]  # each subclass has its own
 
     def __init__(self, original: Any) -> None:
         functools.update_wrapper(self, original)

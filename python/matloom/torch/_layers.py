@@ -78,11 +78,8 @@ def linear(x: Any, weight: Any, bias: Any = None, activation: str | None = None)
     """
     if isinstance(weight, torch.Tensor | PackedMatrix) and weight.ndim != 2:
         raise ValueError(f"weight must have two axes, not the shape {tuple(weight.shape)}")
-    if (
-        isinstance(weight, torch.Tensor)
-        and getattr(x, "ndim", 0)
-        and x.shape[-1] != weight.shape[1]
-    ):
+    are_tensors = isinstance(weight, torch.Tensor) and isinstance(x, torch.Tensor)
+    if are_tensors and x.ndim > 0 and x.shape[-1] != weight.shape[1]:
         raise ValueError(
             f"weight must be (N, K) with the K = {x.shape[-1]} of x, not {tuple(weight.shape)}"
         )

@@ -59,8 +59,8 @@ def _read(what: str, x: Any) -> _Operand:
         return _Operand(x)
     if x.ndim != 2 or x.layout in (torch.sparse_bsr, torch.sparse_bsc):
         raise TypeError(
-            f"{what} is a {str(x.layout)[6:]} tensor with {x.ndim} axes, but the gradients of sparse "
-            "values and results need a COO, CSR or CSC tensor with 2"
+            f"{what} is a {str(x.layout)[6:]} tensor with {x.ndim} axes, but the gradients of "
+            "sparse values and results need a COO, CSR or CSC tensor with 2"
         )
     if x.layout is torch.sparse_csc and x.is_leaf and is_tracked(x):
         return _Operand(_ValuesOfColumns.apply(x), x.detach())
