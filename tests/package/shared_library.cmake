@@ -9,7 +9,7 @@ endif()
 
 execute_process(COMMAND ${NM} --dynamic --demangle --defined-only ${LIBRARY}
   OUTPUT_VARIABLE symbols COMMAND_ERROR_IS_FATAL ANY)
-set(functions "matmul|grouped_matmul|contract|plan|tile_shapes|[gs]et_num_threads|describe_machine|detail::(submit_to_sycl|sycl_device_of)")
+set(functions "(grouped_|sparse_|sampled_)?matmul|contract|plan|tile_shapes|[gs]et_num_threads|describe_machine|detail::(submit_to_sycl|sycl_device_of)")
 set(classes "Plan|PackedMatrix|SparseMatrix|Queue|Event")
 set(others "${symbols}")
 foreach(expected

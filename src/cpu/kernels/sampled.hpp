@@ -7,6 +7,17 @@
 namespace matloom::cpu {
 namespace {
 
+/// `add_words` of four vectors, in the same order but with fewer shuffles.
+template <class V>
+MATLOOM_INLINE auto add_words_of_four(const V (&x)[4]) {
+  const auto add_pairs = [](auto y, auto z) MATLOOM_LAMBDA {
+    return __builtin_shufflevector(y, z, 0, 1, 4, 5) + __builtin_shufflevector(y, z, 2, 3, 6, 7);
+  };
+  const auto y = add_pairs(add_words<16>(x[0]), add_words<16>(x[1]));
+  const auto z = add_pairs(add_words<16>(x[2]), add_words<16>(x[3]));
+  return __builtin_shufflevector(y, z, 0, 2, 4, 6) + __builtin_shufflevector(y, z, 1, 3, 5, 7);
+}
+
 /// `Count` entries from `first` on, side by side. Each gets the same bits for any `Count`.
 template <class Math, int Count>
 MATLOOM_INLINE void sample_some(const SampledRun& run, Index first) {
@@ -44,10 +55,15 @@ MATLOOM_INLINE void sample_some(const SampledRun& run, Index first) {
     for (int i = 0; i < Count; ++i) totals[i] += chains[i];
   }
   constexpr int word_bytes = Math::word_bytes;
-  MATLOOM_UNROLL
-  for (int i = 0; i < Count; ++i) {
-    store_prefix<16, word_bytes>(run.sums + (first + i) * word_bytes,
-                                 as<Bits<16>>(add_words<word_bytes>(totals[i])));
+  std::byte* const to = run.sums + first * word_bytes;
+  if constexpr (word_bytes == 4 && Count == 4) {
+    store_prefix<16, 16>(to, as<Bits<16>>(add_words_of_four(totals)));
+  } else {
+    MATLOOM_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      store_prefix<16, word_bytes>(to + i * word_bytes,
+                                   as<Bits<16>>(add_words<word_bytes>(totals[i])));
+    }
   }
 }
 
@@ -58,7 +74,7 @@ void sampled_kernel(const SampledRun& given) {
   const Index fetched = least(run.bytes, Index{256});
   Index i = 0;
   for (; i + together <= run.count; i += together) {
-    for (Index j = i + ahead; j < least(i + ahead + together, run.count); ++j) {
+    for (Index j = i + ahead; run.fetches && j < least(i + ahead + together, run.count); ++j) {
       for (Index at = 0; at < fetched; at += 64) fetch(run.b + run.cols[j] * run.b_pitch + at);
     }
     sample_some<Math, together>(run, i);

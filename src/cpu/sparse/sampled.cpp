@@ -11,10 +11,10 @@ namespace {
 
 /// Some entries that follow each other, with indices from 0.
 struct Entries {
-  static constexpr Index most = 128;
+  static constexpr Index most = 128, step = 8;
   Index first;
   Index count;
-  Index rows[most];
+  Index rows[most + step];
   Index cols[most];
 };
 
@@ -23,6 +23,7 @@ void read_entries(const SparseOperand& s, Entries& entries, Index& row) {
   const I* const rows = static_cast<const I*>(s.row_data);
   const I* const cols = static_cast<const I*>(s.col_indices) + entries.first;
   const Index base = s.base, first = entries.first, count = entries.count;
+#pragma GCC unroll 4
   for (Index i = 0; i < count; ++i) entries.cols[i] = cols[i] - base;
   if (s.format == SparseOperand::Format::coo) {
     for (Index i = 0; i < count; ++i) entries.rows[i] = rows[first + i] - base;
@@ -30,12 +31,13 @@ void read_entries(const SparseOperand& s, Entries& entries, Index& row) {
   }
   const auto end_of = [=](Index x) { return rows[x + 1] - base - first; };
   if (row < 0) row = first_not(0, s.rows, [&](Index x) { return end_of(x) <= 0; });
-  // Each row that starts here marks its first entry, so no branch depends on a row's length.
-  std::fill_n(entries.rows, count, 0);
-  entries.rows[0] = row;
-  for (; end_of(row) < count; ++row) entries.rows[end_of(row)] = row + 1;
-  for (Index i = 1; i < count; ++i)
-    entries.rows[i] = std::max(entries.rows[i], entries.rows[i - 1]);
+  // Each row writes whole steps, and the next overwrites the excess, so few branches depend on it.
+  for (Index i = 0, own = row;; ++own) {
+    const Index end = std::min(end_of(own), count);
+    for (; i < end; i += Entries::step) std::fill_n(entries.rows + i, Entries::step, own);
+    row = own;
+    if ((i = end) == count) return;
+  }
 }
 
 /// Calls `body(entries)` for all of the pattern. Each entry takes about `cycles`.
@@ -89,11 +91,12 @@ void sample_dense(const SampledProblem& problem, std::byte* sums, const Machine&
   const Lines a(p.a, p.m, p.k, type, machine), b(p.b.transposed(), p.n, p.k, type, machine);
   const auto kernel = format_for(*machine.isa->vector->sparse, type).sampled;
   const Index size = size_of(type);
+  const bool fetches = p.n * p.k * size > machine.l2_bytes;
   constexpr double entry_cycles = 10;
   const double cycles = entry_cycles + bytes_of(1, p.k, type) / bytes_per_cycle;
   for_each_run(problem.pattern, cycles, machine, [&](const Entries& entries) {
     kernel({a.data, a.pitch, entries.rows, b.data, b.pitch, entries.cols, entries.count, p.k * size,
-            p.a.conjugate, p.b.conjugate, sums + entries.first * size});
+            p.a.conjugate, p.b.conjugate, fetches, sums + entries.first * size});
   });
 }
 

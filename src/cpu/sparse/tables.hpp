@@ -90,6 +90,7 @@ struct SampledRun {
   Index bytes;  ///< of a line
   bool conjugate_a;
   bool conjugate_b;
+  bool fetches;  ///< B's lines ahead of their use
   std::byte* sums;
 };
 
