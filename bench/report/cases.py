@@ -88,7 +88,8 @@ def _sparse_cell(family: Family, row: score.Row) -> str:
         return "**failed**"
     seconds, on_gpu = row["times"][OURS]["seconds"], not row["threads"]
     speed = score.duration(seconds) if on_gpu else score.rate(row, seconds)
-    ours = f"({speed}, {score.share_of_limit(row):.0%})"
+    share = score.share_of_limit(row)
+    ours = f"({speed})" if share is None else f"({speed}, {share:.0%})"
     best = next(filter(None, (score.ratio(row, each) for each in family.comparisons)), None)
     if not best:
         return ours

@@ -159,6 +159,26 @@ void fold_into_rows(Problem& p) {
   }
 }
 
+/// Of the axes that share B and do not fold, the longest becomes the rows, so that a CPU passes
+/// over a large B fewer times. Returns whether that changed anything.
+bool lengthen_rows(Problem& p) {
+  constexpr Index enough_rows = 128, cached_bytes = 32 << 10;
+  if (p.batch.empty() || p.m >= enough_rows || p.device != Device::cpu() || p.epilogue.has_gate() ||
+      p.k <= cached_bytes / size_of(p.b.type) / p.n)
+    return false;
+  const auto length = [&](const BatchAxis& x) {
+    return x.b == 0 && std::abs(x.c) > std::abs(p.c.col) ? x.extent : 0;
+  };
+  BatchAxis& axis = *std::ranges::max_element(p.batch, {}, length);
+  if (length(axis) < 2 * p.m) return false;
+  std::swap(p.m, axis.extent);
+  std::swap(p.a.row, axis.a);
+  std::swap(p.c.row, axis.c);
+  std::swap(p.epilogue.bias.row, axis.bias);
+  merge_batch(p.batch);
+  return true;
+}
+
 Symmetry find_symmetry(const Problem& p) {
   const bool mirrored =
       p.a.data == p.b.data && p.a.type == p.b.type && p.m == p.n && p.m > 1 && p.k > 0 &&
@@ -267,6 +287,7 @@ Problem make_problem(const Operand& a, const Operand& b, const Operand& c, const
     turn_forward(p);
   }
   if (p.m > 1 && p.n > 1 && std::abs(p.c.row) < std::abs(p.c.col)) transpose(p);
+  if (whole && p.symmetry == Symmetry::none && lengthen_rows(p)) turn_forward(p);
   return p;
 }
 

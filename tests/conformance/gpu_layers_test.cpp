@@ -20,7 +20,7 @@ class OnNativeRoute : public OnTarget {
     const bool grouped = encodings.groups >= 0;
     for (int i = 0; i < count; ++i) {
       encodings.input = inputs.begin()[i % inputs.size()];
-      Sizes sizes{pick({1, 7, 16, 30, 40, 70, 150, 250, 300}), pick({6, 64, 200, 256, 330}),
+      Sizes sizes{pick({1, 7, 16, 30, 40, 70, 150, 180, 250, 300}), pick({6, 64, 200, 256, 330}),
                   pick({40, 64, 136, 333, 1160})};
       if (sizes.m * sizes.n * sizes.k > 30'000'000) sizes.k = 264;
       if (grouped) {

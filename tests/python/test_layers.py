@@ -135,3 +135,16 @@ def test_a_refusal_leaves_out_alone(dtype, n, options, error, words):
 def test_a_gate_needs_an_even_width(shape):
     with pytest.raises(ValueError, match="even number of columns"):
         matloom.matmul(np.ones((4, 5)), np.ones(shape), activation="swiglu")
+
+
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize("bias_shape", [(90,), (3, 90), (2, 20, 1, 1), (20, 3, 90)])
+def test_a_sliced_batch_that_shares_its_weights(rng, step, bias_shape):
+    x = rng.integers(-3, 4, (2, 21, 8, 110)).astype("f")[:, 1:, :3][:, ::step, ::step]
+    w, bias, old = (
+        rng.integers(-3, 4, s).astype("f") for s in ((110, 90), bias_shape, (2, 20, 3, 90))
+    )
+    assert "M=20 " in matloom.explain(x, w)
+    for out in old.copy(), old.copy()[:, ::-1, ::-1], old.swapaxes(2, 3).copy().swapaxes(2, 3):
+        expected = x @ w + bias + 2 * out
+        assert (matloom.matmul(x, w, out, beta=2, bias=bias) == expected).all()

@@ -52,6 +52,16 @@ TEST(Problem, PermutedBatchAxesMerge) {
   EXPECT_EQ(make_problem(swapped(2, 4), swapped(4, 3), swapped(2, 3), {}).batch.size(), 1);
 }
 
+TEST(Problem, TheLongestAxisThatSharesALargeBBecomesTheRows) {
+  const auto sliced = [](Index n) {
+    Operand a = laid({50, 8, 200});
+    a.shape[1] = 3;
+    return make_problem(a, laid({200, n}), laid({50, 3, n}), {});
+  };
+  EXPECT_EQ(sizes_of(sliced(100)), (Triple{50, 100, 200}));
+  EXPECT_EQ(sizes_of(sliced(4)), (Triple{3, 4, 200}));
+}
+
 TEST(Problem, ASharedOperandFoldsTheBatch) {
   const Problem rows = make_problem(laid({5, 6, 2, 4}), laid({4, 3}), laid({5, 6, 2, 3}), {});
   EXPECT_TRUE(rows.batch.empty());
