@@ -98,7 +98,7 @@ def sampled_matmul(a: Any, b: Any, pattern: Any, /, **options: Any) -> Any:
     if library == "torch":
         pattern = pattern.detach()
         if pattern.layout in (sys.modules["torch"].sparse_bsr, sys.modules["torch"].sparse_bsc):
-            result = sampled_matmul(a, b, pattern.to_sparse_coo(), **options).coalesce()
+            result = sampled_matmul(a, b, _formats.blocks_to_coo(pattern), **options).coalesce()
             return result.to_sparse(layout=pattern.layout, blocksize=pattern.values().shape[1:])
         values = _core.sample(a, b, pattern, like_of(pattern), **options)
         return _formats.tensor_with_values(pattern, values)

@@ -106,6 +106,38 @@ def test_a_matrix_goes_back_to_a_library(make, layout):
     assert unsorted.to_torch().coalesce().values().tolist() == [2, 4]
 
 
+@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+def test_a_change_to_a_result_leaves_the_pattern_alone(make, layout):
+    a, x = make(4, 4, density=0.5), make(4, 4)
+    s = a.to_sparse(layout=layout).requires_grad_()
+    for result in (
+        matloom.sampled_matmul(x, x, s),
+        matloom.torch.sampled_matmul(x, x, s),
+        *torch.autograd.grad(matloom.torch.matmul(s, x).sum(), s),
+    ):
+        result.t_() if result.is_sparse else result.zero_()
+        assert torch.equal(s.detach().to_dense(), a)
+
+
+@pytest.mark.parametrize(
+    ("starts", "cols", "message"),
+    [([0, 10**7, 2], [0, 1], "pointers"), ([0, 1, 2], [0, -(2**31)], "block 1")],
+)
+def test_bad_indices_of_blocks_are_refused(starts, cols, message):
+    arrays = [torch.tensor(x, dtype=torch.int32) for x in (starts, cols)] + [torch.ones(2, 2, 2)]
+    tensor = torch.sparse_bsr_tensor(*arrays, (4, 4), check_invariants=False)
+    matrix = scipy.sparse.bsr_array(tuple(x.numpy() for x in arrays[::-1]), (4, 4))
+    for x, dense in (tensor, torch.eye(4)), (matrix, torch.eye(4).numpy()):
+        for function, arguments in (
+            (matloom.matmul, (x, x)),
+            (matloom.matmul, (x, dense)),
+            (matloom.sampled_matmul, (dense, dense, x)),
+            (SparseMatrix, (x,)),
+        ):
+            with pytest.raises(ValueError, match=message):
+                function(*arguments)
+
+
 def test_no_temporary_is_dense(make):
     n, x = 10**6, make(1, 2).expand(10**6, 2)
     indices = torch.tensor([[0, n - 1], [n - 1, 5]], device=x.device)

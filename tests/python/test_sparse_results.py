@@ -205,3 +205,14 @@ def test_the_command_line_writes_a_sparse_file(rng, cli, name, dtype):
     assert np.array_equal(c.toarray(), a @ a.T)
     assert f"entries:   {c.nnz}" in cli(*words)
     assert "the result is sparse" in cli(*words, "-o", "c.npy", fails=True)
+
+
+@pytest.mark.parametrize("form", ["csr", "coo"])
+def test_hashed_features_take_no_memory_for_each_column(form):
+    k = 2**40
+    x = scipy.sparse.csr_array(([1.0, 2, 3], [5, k - 1, k - 1], [0, 2, 3]), (2, k)).asformat(form)
+    assert matloom.matmul(x, x.T).toarray().tolist() == [[5, 6], [6, 9]]
+    assert matloom.matmul(x, matloom.SparseMatrix(x).T, np.empty((2, 2))).tolist() == [
+        [5, 6],
+        [6, 9],
+    ]

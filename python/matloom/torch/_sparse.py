@@ -34,18 +34,23 @@ def is_tracked(x: Any) -> bool:
     return bool(x.layout is not torch.strided and x.requires_grad and torch.is_grad_enabled())
 
 
-class _ValuesOfColumns(torch.autograd.Function):  # type: ignore[misc]
-    """The values of a CSC tensor. Its gradient is COO, since PyTorch cannot store a CSC one."""
+class _Values(torch.autograd.Function):  # type: ignore[misc]
+    """A sparse tensor's values. The gradient of `values()` would share the tensor's indices."""
 
     @staticmethod
     def forward(ctx: Any, x: Any) -> Any:
-        ctx.pattern = x.detach()
+        ctx.pattern, ctx.is_leaf = x.detach(), x.is_leaf
         return x.values().clone()
 
     @staticmethod
     def backward(ctx: Any, grad: Any) -> Any:
-        indices = torch.stack(_places(ctx.pattern))
-        return torch.sparse_coo_tensor(indices, grad, ctx.pattern.shape, check_invariants=False)
+        pattern = ctx.pattern
+        if pattern.layout is torch.sparse_csc and ctx.is_leaf:  # PyTorch cannot store a CSC grad
+            indices = torch.stack(_places(pattern))
+            pattern = torch.sparse_coo_tensor(
+                indices, grad.detach(), pattern.shape, check_invariants=False
+            )
+        return _Tensor.apply(grad, pattern)
 
 
 def _read(what: str, x: Any) -> _Operand:
@@ -62,22 +67,21 @@ def _read(what: str, x: Any) -> _Operand:
             f"{what} is a {str(x.layout)[6:]} tensor with {x.ndim} axes, but the gradients of "
             "sparse values and results need a COO, CSR or CSC tensor with 2"
         )
-    if x.layout is torch.sparse_csc and x.is_leaf and is_tracked(x):
-        return _Operand(_ValuesOfColumns.apply(x), x.detach())
-    if x.is_sparse and is_tracked(x):
-        x = x.coalesce()
-    return _Operand(x._values() if x.is_sparse and not is_tracked(x) else x.values(), x.detach())
+    if not is_tracked(x):
+        return _Operand(x._values() if x.is_sparse else x.values(), x.detach())
+    x = x.coalesce() if x.is_sparse else x
+    return _Operand(_Values.apply(x), x.detach())
 
 
 def _version(matrix: Any) -> int | None:
     return matrix._changes.count if isinstance(matrix, SparseMatrix) else None
 
 
-def _with_values(pattern: Any, values: Any) -> Any:
+def _with_values(pattern: Any, values: Any, *, shares: bool = True) -> Any:
     values = values.detach().resolve_conj()
     if isinstance(pattern, SparseMatrix):
         return pattern._derive(values)
-    return _formats.tensor_with_values(pattern, values)
+    return _formats.tensor_with_values(pattern, values, shares=shares)
 
 
 def _gradient(x: _Operand, y: _Operand, of: _Operand) -> Any:
@@ -163,7 +167,7 @@ class _Tensor(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, values: Any, pattern: Any) -> Any:
         ctx.pattern = pattern
-        return _with_values(pattern, values)
+        return _with_values(pattern, values, shares=False)
 
     @staticmethod
     def backward(ctx: Any, grad: Any) -> tuple[Any, ...]:

@@ -209,7 +209,8 @@ class Torch final : public Library {
       if (nb::cast<int>(value.attr("ndim")) != 2) refuse_layout(what, value, use);
       check_gradient(what, value);
       x.copied = true;
-      return read_sparse(what, value.attr("to_sparse_coo")(), use, x);
+      const nb::object to_coo = nb::module_::import_("matloom._formats").attr("blocks_to_coo");
+      return read_sparse(what, to_coo(value), use, x);
     }
     if (matrix.outline(x.view) != Tensor::Fault::none) element_type(what, value.attr("dtype"));
     check_gradient(what, value);

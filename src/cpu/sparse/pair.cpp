@@ -35,17 +35,64 @@ struct Needs {
   Index least_entries = 0;
 };
 
+/// Where K far outnumbers the entries, B's row starts would take far more memory than the operands
+/// do. This numbers only the indices that occur, in arrays that `owners` then hold.
+PairProblem with_shorter_k(PairProblem problem, std::array<Memory, 2>& owners,
+                           const Machine& machine) {
+  SparseOperand &a = problem.a, &b = problem.b;
+  const auto has_starts = [](const SparseOperand& s, bool by_k) {
+    return by_k && s.format == SparseOperand::Format::csr;
+  };
+  constexpr Index harmless = 1 << 18;
+  const Index k = b.transpose ? b.cols : b.rows;
+  if (has_starts(a, a.transpose) || has_starts(b, !b.transpose) ||
+      k <= harmless + a.entries + b.entries)
+    return problem;
+  struct Side {
+    const char* name;
+    SparseOperand& s;
+    bool by_k;
+    [[nodiscard]] const void*& indices() const { return by_k ? s.row_data : s.col_indices; }
+  };
+  const Side sides[] = {{"A", a, a.transpose}, {"B", b, !b.transpose}};
+  std::vector<Index> used{0};
+  used.reserve(a.entries + b.entries + 1);
+  for (const Side& x : sides) {
+    if (!x.s.trusted && x.s.prepared == nullptr)
+      naming(x.name, [&] { return check_indices(x.s, machine); });
+    with_index_type(x.s.index_dtype == DType::i64, [&]<class I>(I) {
+      for (Index i = 0; i < x.s.entries; ++i)
+        used.push_back(static_cast<const I*>(x.indices())[i] - x.s.base);
+    });
+  }
+  std::ranges::sort(used);
+  used.erase(std::unique(used.begin(), used.end()), used.end());
+  for (Memory* owner = owners.data(); const Side& x : sides) {
+    *owner = allocate_array(x.s.entries, size_of(x.s.index_dtype));
+    with_index_type(x.s.index_dtype == DType::i64, [&]<class I>(I) {
+      const auto* const from = static_cast<const I*>(x.indices());
+      std::transform(from, from + x.s.entries, reinterpret_cast<I*>(owner->get()), [&](I index) {
+        return static_cast<I>(std::ranges::lower_bound(used, index - x.s.base) - used.begin() +
+                              x.s.base);
+      });
+    });
+    x.indices() = owner++->get();
+    (x.by_k ? x.s.rows : x.s.cols) = std::ssize(used);
+  }
+  return problem;
+}
+
 class Pair final : public CountedProduct {
  public:
   Pair(const PairProblem& problem, const Machine& machine)
-      : problem_(problem),
+      : problem_(with_shorter_k(problem, renumbered_, machine)),
         p_(problem_.dense),
         machine_(machine),
         type_(sum_type_of_entries(p_)),
-        a_(read_rows("A", problem.a, p_.a, type_, is_square_of_one(problem), machine)),
-        other_(is_square_of_one(problem) ? SortedRows{}
-                                         : read_rows("B", problem.b, p_.b, type_, true, machine)),
-        b_(is_square_of_one(problem) ? a_ : other_) {}
+        a_(read_rows("A", problem_.a, p_.a, type_, is_square_of_one(problem_), machine)),
+        other_(is_square_of_one(problem_) ? SortedRows{}
+                                          : read_rows("B", problem_.b, p_.b, type_, true, machine)),
+        b_(is_square_of_one(problem_) ? a_ : other_) {}
 
   void count() {
     plan(0, p_.m, 0);
@@ -234,6 +281,7 @@ class Pair final : public CountedProduct {
     });
   }
 
+  std::array<Memory, 2> renumbered_;
   PairProblem problem_;
   const Problem& p_;
   Machine machine_;

@@ -138,8 +138,7 @@ PlanSummary summarize_sparse(const SparseProblem& problem, const Machine& machin
   if (scatters(problem)) return summarize_scattering(problem);
   const SparsePlan plan = plan_sparse(problem, machine);
   const Work work = sparse_work(plan, problem.matrix.entries, problem.dense.m, machine);
-  const Index sorting =
-      plan.sliced ? 0 : compress_rows_bytes(problem.matrix, problem.dense.a.cast, plan.value_type);
+  const Index sorting = plan.sliced ? 0 : compress_rows_bytes(problem.matrix, plan.value_type);
   return {
       text(machine.isa->name, " ", plan.type, plan.sliced ? " sparse slices" : " sparse rows",
            plan.value_type != plan.type ? " of real values" : "", ", dense operand ",

@@ -248,36 +248,42 @@ RowValues row_values(const SparseOperand& s, const CompressedRows& rows, DType c
                      const Machine& machine) {
   RowValues values{static_cast<const std::byte*>(s.values), {}};
   const Index size = size_of(type);
-  const auto rewrite = [&](auto write) {
-    Memory to = allocate_array(s.entries, size);
-    for_each_share(s.entries, static_cast<double>(s.entries), machine,
-                   [&](Index first, Index last) { write(to.get(), first, last); });
-    values.data = to.get();
-    values.own = std::move(to);
-  };
-  if (converts(s, cast, type)) {
-    const Converter convert(*machine.isa, s.dtype, cast, type);
-    rewrite([&](std::byte* to, Index first, Index last) {
-      convert(values.data + first * size_of(s.dtype), 1, to + first * size, 1, last - first);
-    });
-  }
-  if (!rows.order) return values;
+  const bool converting = converts(s, cast, type);
+  if (!converting && !rows.order) return values;
+  const std::byte* const from = values.data;
+  const Index stored = size_of(s.dtype);
+  values.own = allocate_array(s.entries, size);
+  std::byte* const to = values.own.get();
+  values.data = to;
+  const Converter convert(*machine.isa, s.dtype, cast, type);
   with_index_type(rows.wide, [&]<class I>(I) {
-    const auto move = size == 4 ? reorder<4, I> : size == 8 ? reorder<8, I> : reorder<16, I>;
-    rewrite([&](std::byte* to, Index first, Index last) {
-      move(to, values.data, reinterpret_cast<const I*>(rows.order.get()), first, last);
-    });
+    constexpr std::array moves{reorder<1, I>, reorder<2, I>, reorder<4, I>, reorder<8, I>,
+                               reorder<16, I>};
+    const auto move = moves[std::countr_zero(static_cast<unsigned>(stored))];
+    const auto* const order = reinterpret_cast<const I*>(rows.order.get());
+    for_each_share(s.entries, static_cast<double>(s.entries), machine,
+                   [&](Index first, Index last) {
+                     if (order == nullptr)
+                       return convert(from + first * stored, 1, to + first * size, 1, last - first);
+                     if (!converting) return move(to, from, order, first, last);
+                     constexpr Index run = 256;
+                     alignas(16) std::byte ordered[run * 16];
+                     for (; first < last; first += run) {
+                       const Index count = std::min(run, last - first);
+                       move(ordered, from, order + first, 0, count);
+                       convert(ordered, 1, to + first * size, 1, count);
+                     }
+                   });
   });
   return values;
 }
 
-Index compress_rows_bytes(const SparseOperand& s, DType cast, DType type) {
+Index compress_rows_bytes(const SparseOperand& s, DType type) {
   const Index index_bytes = indices_fit(s) ? size_of(s.index_dtype) : 8;
   const Index values = array_size(s.entries * size_of(type));
   const Index starts = array_size(((s.transpose ? s.cols : s.rows) + 2) * index_bytes);
   const bool in_order = is_compressed(s) || (s.trusted && !s.transpose && indices_fit(s));
-  const Index sorting =
-      2 * array_size(s.entries * index_bytes) + (converts(s, cast, type) ? 2 : 1) * values;
+  const Index sorting = 2 * array_size(s.entries * index_bytes) + values;
   return (is_compressed(s) ? 0 : starts) + (in_order ? 0 : sorting);
 }
 

@@ -58,6 +58,6 @@ RowValues row_values(const SparseOperand& s, const CompressedRows& rows, DType c
                      const Machine& machine);
 
 /// The most memory that `compress_rows` takes, and `row_values` if the entries must be sorted.
-Index compress_rows_bytes(const SparseOperand& s, DType cast, DType type);
+Index compress_rows_bytes(const SparseOperand& s, DType type);
 
 }  // namespace matloom::cpu

@@ -73,6 +73,7 @@ SortedRows read_rows(const char* name, const SparseOperand& s, const Matrix& x, 
     survey<I>(rows, machine);
   });
   rows.values = row_values(s, rows, x.cast, type, machine);
+  rows.order.reset();
   return rows;
 }
 
