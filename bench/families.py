@@ -44,6 +44,8 @@ Form = Literal[
     "packed",  # by weights in whatever form their library makes of them beforehand
     "int8",  # the same, quantised
     "int4",
+    "int8-bytes",  # the same, with leave to round A to bytes
+    "int4-bytes",
     "fp8",  # on a GPU, both inputs are that, with one scale each
     "fp8-rows",  # with one for each row of A and column of B
     "fp8-blocks",  # with one for each 128 of a row of A, and each 128 by 128 of B
@@ -110,7 +112,11 @@ class Case:
     @property
     def bits(self) -> int:
         """Of a quantised weight, or else 0."""
-        return {"int8": 8, "int4": 4}.get(self.form, 0)
+        return {"int8": 8, "int4": 4}.get(self.form.removesuffix("-bytes"), 0)
+
+    @property
+    def rounds_a(self) -> bool:
+        return self.form.endswith("-bytes")
 
     @property
     def has_epilogue(self) -> bool:

@@ -10,6 +10,7 @@ class QuantisedWorkload(Workload):
     """`b` is `scales * q`. The scales are powers of two, so every library holds the same weights.
 
     PyTorch has one scale for a column of bytes, so at 8 bits a column's groups all have the same.
+    An A that may be rounded to bytes is made of bytes, so that its result is checked as strictly.
     """
 
     def __init__(self, case: Case) -> None:
@@ -21,6 +22,9 @@ class QuantisedWorkload(Workload):
         self.scales = np.broadcast_to(np.float32(2.0) ** np.float32(exponents), (groups, n)).copy()
         columns = self.q.T.reshape(n, groups, -1) * self.scales.T[..., None]
         self.b = columns.astype(self.b.dtype).reshape(n, k).T
+        if case.rounds_a:
+            self.a[:] = np.random.default_rng(4).integers(-127, 128, self.a.shape) / 128
+            self.a[:, ::QUANTISED_GROUP] = 127 / 128
 
 
 def ends_of_groups(case: Case) -> Array:

@@ -8,7 +8,9 @@ import codecs
 import contextlib
 import copy
 import importlib
-import time
+import statistics
+import timeit
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,22 +49,24 @@ def main() -> None:
     ids = tokenizer(text, return_tensors="pt", truncation=True).input_ids
     length = {"min_new_tokens": options.tokens, "max_new_tokens": options.tokens}
 
-    print("weights   tokens/s     MB  perplexity  text")
-    for name in "original", "packed", "int8", "int4":
+    print("weights   activations  tokens/s     MB  perplexity  text")
+    settings: list[tuple[str, Any]] = [(x, "full") for x in ("original", "packed", "int8", "int4")]
+    for name, precision in [*settings, ("int8", "int8"), ("int4", "int8")]:
         model = copy.deepcopy(original)
         if name != "original":
-            # Four bits would ruin the layer that scores the tokens.
+            # Four bits would ruin the layer that scores the tokens, and rounded inputs harm it.
             quantize: Any = None if name == "packed" else name
             matloom.torch.convert(model.get_output_embeddings(), quantize and "int8")
-            matloom.torch.convert(model.base_model, quantize)
+            matloom.torch.convert(model.base_model, quantize, precision=precision)
         with torch.inference_mode():
             logits = model(ids).logits[0, :-1]
             perplexity = torch.nn.functional.cross_entropy(logits, ids[0, 1:]).exp()
-            start = time.perf_counter()
-            output = model.generate(**prompt, **length, pad_token_id=tokenizer.eos_token_id)
-            speed = options.tokens / (time.perf_counter() - start)
+            write = partial(model.generate, **prompt, **length, pad_token_id=tokenizer.eos_token_id)
+            output = write()
+            speed = options.tokens / statistics.median(timeit.repeat(write, number=1, repeat=5))
         written = tokenizer.decode(output[0, -options.tokens :])
-        print(f"{name:9} {speed:8.1f} {megabytes(model):6.0f} {perplexity:11.2f}  {written!r}")
+        figures = f"{speed:8.1f} {megabytes(model):6.0f} {perplexity:11.2f}"
+        print(f"{name:9} {precision:12} {figures}  {written!r}")
 
 
 if __name__ == "__main__":

@@ -47,7 +47,9 @@ class Matloom(Tensors):
                 w = matloom.PackedMatrix.from_quantized(*parts, **options)
             else:
                 w = matloom.PackedMatrix(w)
-            call, plan = partial(matloom.matmul, x, w), str(matloom.explain(x, w))
+            precision = "int8" if work.case.rounds_a else "full"
+            call = partial(matloom.matmul, x, w, precision=precision)
+            plan = str(matloom.explain(x, w, precision=precision))
         yield replace(_contender(self, OURS, work, threads, call), kernel=plan)
 
 
@@ -94,7 +96,7 @@ class PackedOneDnn(PyTorch):
 
 
 class OnnxRuntime:
-    """Its MatMulNBits in f32. Accuracy level 4 would round the activations to bytes."""
+    """Its MatMulNBits in f32. Accuracy level 4 rounds the activations to bytes."""
 
     def __init__(self, libraries: Libraries) -> None:
         self.onnx, self.runtime = map(importlib.import_module, ("onnx", "onnxruntime"))
@@ -116,7 +118,14 @@ class OnnxRuntime:
         helper, (k, n), bits = self.onnx.helper, work.case.b, work.case.bits
         q = (work.q.T.view(np.uint8) + 2 ** (bits - 1)).reshape(n, k // QUANTISED_GROUP, -1)
         arrays = {"q": q[..., ::2] | q[..., 1::2] << 4 if bits == 4 else q, "scales": work.scales.T}
-        facts = {"K": k, "N": n, "bits": bits, "block_size": QUANTISED_GROUP, "accuracy_level": 1}
+        level = 4 if work.case.rounds_a else 1
+        facts = {
+            "K": k,
+            "N": n,
+            "bits": bits,
+            "block_size": QUANTISED_GROUP,
+            "accuracy_level": level,
+        }
         node = helper.make_node(
             "MatMulNBits", ["x", *arrays], ["y"], domain="com.microsoft", **facts
         )

@@ -40,9 +40,19 @@ class Aggregate(torch.autograd.Function):
         return None, sampled.values(), edges.matrix(weights[edges.mirror]) @ grad
 
 
+class Messages:
+    """The same product as graph libraries compute it: a copy of its source's row for each edge."""
+
+    @staticmethod
+    def apply(edges: Edges, weights: Any, x: Any) -> Any:
+        messages = weights[:, None] * x.index_select(0, edges.sources)
+        return torch.zeros_like(x).index_add_(0, edges.targets, messages)
+
+
 class Head(nn.Module):
-    def __init__(self, inputs: int, outputs: int) -> None:
+    def __init__(self, inputs: int, outputs: int, passes_messages: bool) -> None:
         super().__init__()
+        self.aggregate = Messages.apply if passes_messages else Aggregate.apply
         self.project = nn.Linear(inputs, outputs, bias=False)
         self.attend = nn.Linear(outputs, 2, bias=False)
 
@@ -52,14 +62,14 @@ class Head(nn.Module):
         scores = source.index_select(0, edges.sources) + target.index_select(0, edges.targets)
         weights = functional.leaky_relu(scores, 0.2).exp()
         totals = x.new_zeros(edges.nodes).index_add(0, edges.targets, weights)
-        return Aggregate.apply(edges, weights, x) / totals[:, None]
+        return self.aggregate(edges, weights, x) / totals[:, None]
 
 
 class Network(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, passes_messages: bool) -> None:
         super().__init__()
-        self.heads = nn.ModuleList(Head(FEATURES, 32) for _ in range(4))
-        self.output = Head(4 * 32, CLASSES)
+        self.heads = nn.ModuleList(Head(FEATURES, 32, passes_messages) for _ in range(4))
+        self.output = Head(4 * 32, CLASSES, passes_messages)
 
     def forward(self, edges: Edges, x: Any) -> Any:
         x = torch.cat([head(edges, x) for head in self.heads], dim=1)
@@ -67,14 +77,20 @@ class Network(nn.Module):
 
 
 class Main(Training):
+    passes_messages = False
+
     def set_up(self) -> None:
         nodes, self.epochs = self.size(small=(300, 2), cpu=(30_000, 1), gpu=(169_343, 8))
         graph = self.make_data(nodes)
         self.graph = Edges(self.array(graph.indptr), self.array(graph.indices))
-        self.model = Network().to(self.device)
+        self.model = Network(self.passes_messages).to(self.device)
 
     def reference(self) -> Any:
         return self.train(self.graph, torch.float64)
+
+
+class WithMessages(Main):
+    passes_messages = True
 
 
 if __name__ == "__main__":

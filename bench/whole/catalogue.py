@@ -17,6 +17,7 @@ CONTENDERS = {
 }
 OPENBLAS_SETTING = {"OPENBLAS_THREAD_TIMEOUT": "18"}
 PROGRAMS, LAYERS, PASSED_ON = "programs", "programs-layers", "passed-on"
+MESSAGES = "programs-messages"
 LOOP_ROUNDS = 3  # a loop's pass is short, so it has this many for each of a program's
 
 
@@ -77,6 +78,15 @@ CASES = [
     ),
     _converted("gpt2_tokens", "int8", kind="OnGrid"),
     _converted("experts", "grouped", devices=("cpu", "cuda")),
+    Case(
+        "graph_attention messages",
+        MESSAGES,
+        "PyTorch",
+        "graph_attention",
+        (ORDINARY, TWIN),
+        ("cpu", "cuda"),
+        "WithMessages",
+    ),
     *(
         _loop("cpu-call", "PyTorch", "float32", 4, 2000, form)
         for form in ("plain", "inference_mode", "recording", "sparse")
@@ -146,6 +156,14 @@ FAMILIES = [
             ],
             "cuda": [_target("grouped experts", "grouped", must=1.5, goal=3)],
         },
+    ),
+    Family(
+        MESSAGES,
+        "Graph attention's twin",
+        "a script that passes messages",
+        MESSAGES,
+        TWIN,
+        {"cpu": [_target(must=4, goal=8)], "cuda": [_target(must=3.9, goal=6)]},
     ),
     Family(
         "cpu-call",

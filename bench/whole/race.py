@@ -17,6 +17,7 @@ from bench.whole.catalogue import (
     CONVERTED,
     LAYERS,
     LOOP_ROUNDS,
+    MESSAGES,
     ORDINARY,
     PROGRAMS,
     RUN,
@@ -153,7 +154,8 @@ class Race:
             for some in [[x] for x in names] if self.options["device"] == "cpu" else [names]:
                 heat.ask(some, "time")
             times = _time(
-                heat, self.rounds * (1 if case.group in (PROGRAMS, LAYERS) else LOOP_ROUNDS)
+                heat,
+                self.rounds * (1 if case.group in (PROGRAMS, LAYERS, MESSAGES) else LOOP_ROUNDS),
             )
         row = {
             "case": case.name,

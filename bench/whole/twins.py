@@ -27,6 +27,7 @@ REPLACED = {
     "torch.sparse.mm": "matmul",
     "nn.Linear": "linear",
     "Aggregate.apply": "weighted",
+    "Messages.apply": "weighted",
     "cg": "cg",
     "lobpcg": "lobpcg",
 }

@@ -59,9 +59,10 @@ class Scalar {
 /// The part of a square C that is read and written. Both triangles include the diagonal.
 enum class Triangle : std::uint8_t { full, lower, upper };
 
-/// What an f32 product on a GPU may trade for speed. Where a mode does not apply the full path
-/// runs, and the plan says so.
-enum class Precision : std::uint8_t { full, tf32, split };
+/// What a product may trade for speed: `tf32` and `split` are for f32 on a GPU, and `int8` rounds A
+/// to bytes beside a quantised B on a CPU. Where a mode does not apply the full path runs, and the
+/// plan shows which does.
+enum class Precision : std::uint8_t { full, tf32, split, int8 };
 
 /// A function of each element of a real result. `swiglu` takes the first half of the product's
 /// columns as gates and the second as their factors, and gives `silu(gate) * factor`, so C has half

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 _Array = TypeVar("_Array")
 _Activation: TypeAlias = Literal["relu", "gelu", "gelu_tanh", "silu", "swiglu"]
+_Precision: TypeAlias = Literal["full", "tf32", "split", "int8"]
 
 __version__: str
 arch_names: tuple[str, ...]
@@ -27,7 +28,7 @@ def matmul(
     scale_b: object = None,
     bias: object = None,
     activation: _Activation | None = None,
-    precision: Literal["full", "tf32", "split"] = "full",
+    precision: _Precision = "full",
     batch_invariant: bool = False,
     backend: Literal["native", "vendor"] = "native",
 ) -> Any: ...
@@ -46,7 +47,7 @@ def matmul(
     scale_b: object = None,
     bias: object = None,
     activation: _Activation | None = None,
-    precision: Literal["full", "tf32", "split"] = "full",
+    precision: _Precision = "full",
     batch_invariant: bool = False,
     backend: Literal["native", "vendor"] = "native",
 ) -> _Array: ...
@@ -101,7 +102,7 @@ def explain(
     scale_b: object = None,
     bias: object = None,
     activation: _Activation | None = None,
-    precision: Literal["full", "tf32", "split"] = "full",
+    precision: _Precision = "full",
     batch_invariant: bool = False,
     backend: Literal["native", "vendor"] = "native",
 ) -> str: ...

@@ -1,15 +1,11 @@
 #include "arguments.hpp"
 
-#include <array>
-
 #include "core/epilogue.hpp"
 #include "core/fail.hpp"
+#include "core/problem.hpp"
 
 namespace matloom::python {
 namespace {
-
-/// In the order of `Precision`.
-constexpr std::array precisions{"full", "tf32", "split"};
 
 bool says(nb::handle value, const char* word) {
   return PyUnicode_Check(value.ptr()) && PyUnicode_CompareWithASCIIString(value.ptr(), word) == 0;
@@ -27,13 +23,11 @@ Activation activation_named(nb::handle name) {
 }  // namespace
 
 Precision precision_named(nb::handle name) {
-  for (std::size_t i = 0; i < precisions.size(); ++i) {
-    if (says(name, precisions[i])) return static_cast<Precision>(i);
+  for (std::size_t i = 0; i < std::size(precision_names); ++i) {
+    if (says(name, precision_names[i])) return static_cast<Precision>(i);
   }
-  refuse("precision must be 'full', 'tf32' or 'split', not ", repr_of(name));
+  refuse("precision must be 'full', 'tf32', 'split' or 'int8', not ", repr_of(name));
 }
-
-const char* name_of(Precision precision) { return precisions[static_cast<int>(precision)]; }
 
 void set_out(Arguments& arguments, nb::handle out) {
   if (PyTuple_Check(out.ptr())) {

@@ -42,6 +42,5 @@ void set_keyword(const char* function, Arguments& arguments, nb::handle name, nb
 void set_out(Arguments& arguments, nb::handle out);
 
 Precision precision_named(nb::handle name);
-const char* name_of(Precision precision);
 
 }  // namespace matloom::python

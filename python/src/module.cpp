@@ -90,7 +90,8 @@ activation
     result. 'swiglu' gives silu(first half of the columns) * second half.
 precision
     'full', 'tf32' or 'split': what a float32 product on a GPU may trade for
-    speed. Where a mode does not apply, the full path runs.
+    speed. 'int8' lets a CPU round `a` to bytes, if `b` is a quantised
+    `PackedMatrix`. Where a mode does not apply, the full path runs.
 batch_invariant
     Gives a row of the result the same bits whatever other rows are computed.
 backend

@@ -7,7 +7,7 @@ namespace matloom::python {
 
 /// Whether that must see a call of `matmul` first: if the result is sparse, or a sparse operand is
 /// a vector or a batch.
-bool needs_sparse_shapes(const Arguments& arguments);
+bool needs_sparse_shapes(const Arguments& x);
 
 void add_sparse_results(nb::module_& module);
 

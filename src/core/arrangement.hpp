@@ -35,8 +35,8 @@ struct Arranged {
 Arrangement least_arrangement(const Contraction& x);
 
 /// All that the strides and the epilogue allow, for a contraction that has terms.
-std::vector<Arrangement> arrangements_of(const Contraction& x);
+std::vector<Arrangement> arrangements_of(const Contraction& given);
 
-Arranged arrange(const Contraction& x, const Arrangement& how);
+Arranged arrange(const Contraction& given, const Arrangement& how);
 
 }  // namespace matloom

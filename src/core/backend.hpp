@@ -81,7 +81,7 @@ class Backend {
   }
 
   /// How it does so. By default with the fewest copies.
-  [[nodiscard]] virtual Arrangement arrangement_for(const Contraction& contraction) const;
+  [[nodiscard]] virtual Arrangement arrangement_for(const Contraction& x) const;
 
   virtual void multiply(const SparseProblem& problem) const = 0;
   [[nodiscard]] virtual PlanSummary summary(const SparseProblem& problem) const = 0;

@@ -43,6 +43,11 @@ using Batch = detail::InlineVector<BatchAxis>;
 Index batch_count(const Batch& batch);
 BatchOffset batch_offset(const Batch& batch, Index item);
 
+/// In the order of `Precision`.
+inline constexpr const char* precision_names[] = {"full", "tf32", "split", "int8"};
+
+inline const char* name_of(Precision x) { return precision_names[static_cast<int>(x)]; }
+
 /// How B relates to A. When it is A's transpose, the product is its own (conjugate) transpose, and
 /// must be so bit for bit.
 enum class Symmetry : std::uint8_t { none, symmetric, hermitian };

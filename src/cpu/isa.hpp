@@ -130,7 +130,13 @@ struct WeightKernels {
   int cols[max_weight_rows] = {};
   void (*expand)(const Weights&, const Panels&) = nullptr;        ///< to f32
   void (*expand_pairs)(const Weights&, const Panels&) = nullptr;  ///< to bf16, if quantised
+  /// Set if `multiply` reads an A that is rounded to bytes. It makes that from rows of floats, in
+  /// their place, which must be whole cache lines. It uses the block's depth, group and zero.
+  void (*round_rows)(std::byte* first, Index rows, Index row_bytes, const Weights&) = nullptr;
 };
+
+/// So many elements of a rounded A share a step at most. Its blocks of K start on multiples of it.
+inline constexpr Index longest_rounded_run = 128;
 
 inline constexpr int max_tile_vectors = 4;
 inline constexpr int max_dot_cols = 4;
@@ -251,6 +257,8 @@ struct Isa {
   const Format* pairs = nullptr;   ///< i16, summed in i32
   const Format* bytes[2][2] = {};  ///< summed in i32; indexed by whether A and B are signed
   const Format* bf16 = nullptr;    ///< summed in f32
+  /// For `Precision::int8`: those for 8-bit weights, then those for 4-bit ones.
+  const WeightKernels* rounded = nullptr;
 };
 
 }  // namespace matloom::cpu

@@ -7,6 +7,6 @@
 namespace matloom::gpu {
 
 /// A forced tile is a place in the list of all arrangements.
-Arrangement choose_arrangement(const Contraction& contraction, const Force& force);
+Arrangement choose_arrangement(const Contraction& x, const Force& force);
 
 }  // namespace matloom::gpu

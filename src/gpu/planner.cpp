@@ -138,7 +138,7 @@ Plan plan_layer(const Problem& given, const Gpu& gpu, const Force& force) {
         (!along_k || input.runs_along_k(chunk_bytes)))
       return {};
     if (narrow) x.cast = type;
-    const Packer copy = plan_repack(p, which, type, along_k ? Packing::along_k : Packing::closer);
+    Packer copy = plan_repack(p, which, type, along_k ? Packing::along_k : Packing::closer);
     if (narrow) x.cast = DType::bf16;
     return copy;
   });
@@ -238,8 +238,7 @@ PlanSummary summarize(const Problem& p, const Plan& plan) {
   line += describe(p.transposed ? "A" : "B", plan.copy_b);
   if (p.k == 0) line += "; C is only scaled";
   if (p.precision != plan.precision) {
-    line += text("; precision ", p.precision == Precision::tf32 ? "tf32" : "split",
-                 " does not apply, so the full path runs");
+    line += text("; precision ", name_of(p.precision), " does not apply, so the full path runs");
   }
   return {line, workspace_of(plan).size};
 }

@@ -114,18 +114,18 @@ std::string describe(const Call& call) {
                 line("offsets", given->offsets));
   }
   const Options& options = call.options;
-  return text("A: ", call.sparse_a ? describe(*call.sparse_a) : describe(call.a),
-              "\nB: ", call.sparse_b ? describe(*call.sparse_b) : describe(call.b),
-              "\nC: ", describe(call.c), call.bias ? "\nbias: " + describe(*call.bias) : "",
-              "\nalpha ", options.alpha.value(), ", beta ", options.beta.value(),
-              call.scalars_on_device ? ", both on the device" : "",
-              options.activation != Activation::none ? text(", ", name_of(options.activation)) : "",
-              options.batch_invariant ? ", batch invariant" : "",
-              options.precision == Precision::tf32 ? ", tf32" : "",
-              options.precision == Precision::split ? ", split" : "",
-              options.dtype ? text(", cast to ", *options.dtype) : "",
-              options.triangle == Triangle::lower ? ", lower" : "",
-              options.triangle == Triangle::upper ? ", upper" : "");
+  return text(
+      "A: ", call.sparse_a ? describe(*call.sparse_a) : describe(call.a),
+      "\nB: ", call.sparse_b ? describe(*call.sparse_b) : describe(call.b),
+      "\nC: ", describe(call.c), call.bias ? "\nbias: " + describe(*call.bias) : "", "\nalpha ",
+      options.alpha.value(), ", beta ", options.beta.value(),
+      call.scalars_on_device ? ", both on the device" : "",
+      options.activation != Activation::none ? text(", ", name_of(options.activation)) : "",
+      options.batch_invariant ? ", batch invariant" : "",
+      options.precision != Precision::full ? text(", precision ", name_of(options.precision)) : "",
+      options.dtype ? text(", cast to ", *options.dtype) : "",
+      options.triangle == Triangle::lower ? ", lower" : "",
+      options.triangle == Triangle::upper ? ", upper" : "");
 }
 
 }  // namespace matloom::test

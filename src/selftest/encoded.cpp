@@ -46,6 +46,18 @@ class Encoder {
     return {array_of(type, shape, maker_.layout(strides_, false), values), values};
   }
 
+  /// Each 128 along K are bytes times one power of two, and each 32 start with the greatest byte.
+  Encoded whole_steps(DType type, const Dims& shape) {
+    Values values(offsets_of(shape, shape).size());
+    double step = 1;
+    for (Index at = 0; at < std::ssize(values); ++at) {
+      const Index k = at % shape.back();
+      if (k % 128 == 0) step = maker_.pick({0.0, 1.0, 1.0, 2.0, -1.0});
+      values[at] = step * (k % 32 == 0 ? 127 : draw(-127, 127));
+    }
+    return {array_of(type, shape, maker_.layout(strides_, false), values), values};
+  }
+
   Encoded packed(DType type, const Dims& shape) {
     Encoded x = strided(type, shape);
     x.array = hold(pack(x.array, {}));
@@ -178,10 +190,12 @@ Call encoded_call(Maker& maker, DType type, Sizes sizes, Encodings encodings, St
     return maker.pick({DType::f8e4m3, DType::f8e5m2, i8, u8});
   };
   Encoder encoder(maker, strides);
-  Encoded a = encoder.strided(some_type(), a_shape);
-  Encoded b = !encodings.packs                      ? encoder.strided(some_type(), b_shape)
-              : !encodings.input && maker.one_in(2) ? encoder.packed(some_type(), b_shape)
-                                                    : encoder.quantized(b_shape, encodings.input);
+  Encoded a = encodings.rounds ? encoder.whole_steps(maker.pick({DType::f32, DType::bf16}), a_shape)
+                               : encoder.strided(some_type(), a_shape);
+  const bool quantizes = encodings.input || encodings.rounds;
+  Encoded b = !encodings.packs                ? encoder.strided(some_type(), b_shape)
+              : !quantizes && maker.one_in(2) ? encoder.packed(some_type(), b_shape)
+                                              : encoder.quantized(b_shape, encodings.input);
   if (encodings.narrows && maker.one_in(2)) encoder.scale(a, !grouped, encodings.input ? 1 : -1);
   if (encodings.narrows && maker.one_in(2)) encoder.scale(b, true, encodings.input ? 0 : -1);
 
@@ -189,6 +203,7 @@ Call encoded_call(Maker& maker, DType type, Sizes sizes, Encodings encodings, St
   const auto dense = [&](const Encoded& x) { return array_of(plain, x.array.shape, {}, x.values); };
   Options options = encodings.bare ? Options{} : maker.scalars(type);
   if (grouped) options.beta = 0;
+  if (encodings.rounds) options.precision = Precision::int8;
   options.batch_invariant = maker.one_in(8);
   Call call{.a = dense(a),
             .b = dense(b),

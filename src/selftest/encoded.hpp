@@ -14,6 +14,8 @@ struct Encodings {
   /// the same kind, and no scale changes with each step of K.
   std::optional<DType> input{};
   bool bare = false;  ///< the epilogue is at most a row as the bias
+  /// B is quantised, and `Precision::int8` may round A, whose values that leaves as they are.
+  bool rounds = false;
 };
 
 /// `type` is the result's, and is real or complex.

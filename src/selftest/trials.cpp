@@ -149,8 +149,9 @@ Call dense_call(Maker& maker, const Trial& trial, Types types, int number) {
     if (number % 4 == 3)
       return contraction_call(maker, types, {2, 9, 5, 3, 11, 7, 12, 3}, Strides::any);
     constexpr Encodings kinds[] = {{.packs = true}, {.narrows = true}, {.groups = 3}};
-    return encoded_call(maker, types.c, trial.shapes[number / 4 % 2].sizes, kinds[number % 4],
-                        Strides::blas);
+    Encodings kind = kinds[number % 4];
+    kind.rounds = kind.packs && number / 8 % 2 != 0;
+    return encoded_call(maker, types.c, trial.shapes[number / 4 % 2].sizes, kind, Strides::blas);
   }
   // Small integers would hide a byte that is read with the wrong sign.
   const Fill exact = kind_of(types.c) == Kind::integer ? Fill::wide : Fill::small;

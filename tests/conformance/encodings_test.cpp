@@ -24,21 +24,31 @@ void sweep(OnTarget& test, int count, Encodings encodings,
   for (int i = 0; i < count; ++i) {
     Sizes sizes = some_sizes(test);
     Encodings drawn{encodings.packs || (grouped && test.one_in(2)),
-                    encodings.narrows || test.one_in(5)};
+                    encodings.narrows || (!encodings.rounds && test.one_in(5))};
     if (grouped) {
       drawn.groups = test.pick({0, 1, 3, 3, 6});
       sizes = {test.pick({1, 9, 40, 140}), test.pick({1, 6, 32, 70}), test.pick({0, 1, 9, 40})};
     }
+    drawn.rounds = encodings.rounds;
+    const DType type =
+        drawn.rounds ? test.pick({DType::f32, DType::bf16}) : test.pick(result_types);
     const Dims batch =
         grouped ? Dims{} : test.pick({Dims{}, Dims{}, Dims{}, Dims{3}, Dims{2, 1, 2}});
     const Strides strides = test.pick({Strides::row_major, Strides::blas, Strides::any});
-    ASSERT_TRUE(judge(encoded_call(test, test.pick(result_types), sizes, drawn, strides, batch)));
+    ASSERT_TRUE(judge(encoded_call(test, type, sizes, drawn, strides, batch)));
   }
 }
 
 TEST_P(EveryCpuRoute, EncodedSweeps) {
   for (const Encodings encodings : {Encodings{.packs = true}, {.narrows = true}, {.groups = 0}}) {
     sweep(*this, 30, encodings, [&](const Call& x) { return is_right(x); });
+  }
+}
+
+TEST_P(EveryCpuRoute, RoundedSweeps) {
+  for (const Index groups : {-1, 0}) {
+    sweep(*this, 20, {.packs = true, .groups = groups, .rounds = true},
+          [&](const Call& x) { return is_right(x); });
   }
 }
 
@@ -51,7 +61,8 @@ TEST_P(OnGpu, EncodedSweeps) {
 
 TEST_P(EveryCpuRoute, EncodedOverManyBlocks) {
   for (const Sizes sizes : {Sizes{140, 40, 1100}, {2, 64, 4300}, {20, 600, 40}}) {
-    for (const Encodings encodings : {Encodings{.packs = true}, {.narrows = true}}) {
+    for (const Encodings encodings :
+         {Encodings{.packs = true}, {.narrows = true}, {.packs = true, .rounds = true}}) {
       const DType type = pick({DType::f32, DType::bf16});
       ASSERT_TRUE(is_right(encoded_call(*this, type, sizes, encodings, Strides::blas)));
     }
@@ -59,23 +70,31 @@ TEST_P(EveryCpuRoute, EncodedOverManyBlocks) {
 }
 
 /// A call with weights and inputs whose sums are rounded.
-Call inexact_call(Maker& maker, DType type, Sizes sizes, const Packed& packed) {
+Call inexact_call(Maker& maker, DType type, Sizes sizes, const Packed& packed,
+                  Precision precision) {
   const Array x = maker.array(type, {sizes.m, sizes.k}, {}, Fill::wide),
               c(DType::f32, {sizes.m, sizes.n});
   Array b = x;
   static_cast<Operand&>(b) = packed.view;
-  return {.a = x, .b = x, .c = c, .given = Given{x, b, c, {}, {}, {}, {}}};
+  return {.a = x,
+          .b = x,
+          .c = c,
+          .options = {.precision = precision},
+          .given = Given{x, b, c, {}, {}, {}, {}}};
 }
 
 TEST_P(EveryCpuIsa, PackedIgnoresThreadsAndIfAskedRows) {
   constexpr Index k = 1200, n = 200;
   for (const DType type : {DType::f32, DType::bf16}) {
-    for (const Quantize quantize : {Quantize::none, Quantize::int8, Quantize::int4}) {
+    for (const auto& [quantize, precision] : {std::pair{Quantize::none, Precision::full},
+                                              {Quantize::int8, Precision::full},
+                                              {Quantize::int4, Precision::full},
+                                              {Quantize::int4, Precision::int8}}) {
       const Packed packed = pack(array(type, {k, n}, {}, Fill::wide), {quantize});
       for (const Index m : {2, 11}) {
-        ASSERT_TRUE(ignores_thread_count(inexact_call(*this, type, {m, n, k}, packed)));
+        ASSERT_TRUE(ignores_thread_count(inexact_call(*this, type, {m, n, k}, packed, precision)));
       }
-      Call all = inexact_call(*this, type, {70, n, k}, packed);
+      Call all = inexact_call(*this, type, {70, n, k}, packed, precision);
       all.options.batch_invariant = true;
       run(all);
       for (const Index m : {1, 7, 12}) {

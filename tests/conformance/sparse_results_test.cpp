@@ -79,8 +79,8 @@ TEST_P(SparseResults, BadIndicesAndHugeResultsAreRefused) {
   EXPECT_TRUE(is_refused([&] { checks().multiply(bad, good, f32); }, {"A: ", "entry 1", "5"}));
   EXPECT_TRUE(is_refused([&] { checks().multiply(good, bad, f32); }, {"B: ", "entry 1", "5"}));
   if (target().is_emulated()) return;
-  std::vector<Entry> ones;
-  for (Index i = 0; i < 1'000'000; ++i) ones.push_back({i, 0, 1});
+  std::vector<Entry> ones(1'000'000);
+  for (Index i = 0; i < std::ssize(ones); ++i) ones[i] = {i, 0, 1};
   const SparseArray column(f64, 1'000'000, 1, ones);
   SparseArray row = column;
   row.operand.transpose = true;

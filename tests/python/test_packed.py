@@ -197,3 +197,60 @@ def test_a_scale_whose_weights_overflow_is_refused(bits):
     assert packed.dequantize()[0, 1] == largest
     with pytest.raises(ValueError, match=r"scale at \(0, 1\) makes most weights overflow"):
         matloom.PackedMatrix.from_quantized(q, 2 * scales, bits=bits, group=32)
+
+
+def rounded_to_bytes(x, run):
+    runs = np.pad(x, ((0, 0), (0, -x.shape[1] % run))).reshape(len(x), -1, run)
+    greatest = np.abs(runs).max(axis=2, keepdims=True)
+    steps = np.rint(runs / greatest * np.float32(127)) * (greatest.astype(float) / 127)
+    return steps.reshape(len(x), -1)[:, : x.shape[1]]
+
+
+def rounds(x, packed):
+    return "rounded to bytes" in matloom.explain(x, packed, precision="int8")
+
+
+@pytest.fixture
+def byte_kernels():
+    if not rounds(np.ones((1, 32), np.float32), PackedMatrix(np.ones((32, 8), np.float32), "int8")):
+        assert "avx" not in matloom.explain(np.ones((64, 64)), np.ones((64, 64)))
+        pytest.skip("this CPU has no kernels that round activations")
+
+
+@pytest.mark.usefixtures("byte_kernels")
+@pytest.mark.parametrize("quantize", QUANTISED)
+@pytest.mark.parametrize(("group", "run"), [(32, 32), (96, 32), (192, 64), (128, 128), (512, 128)])
+@pytest.mark.parametrize(("m", "k"), [(1, 1), (1, 4500), (3, 77), (30, 2301)])
+def test_activations_are_rounded_on_request(rng, quantize, group, run, m, k):
+    x, packed = normal(rng, m, k), PackedMatrix(normal(rng, k, 45), quantize, group)
+    weights = packed.dequantize()
+    result = matloom.matmul(x, packed, precision="int8")
+    np.testing.assert_allclose(result, rounded_to_bytes(x, run) @ weights, atol=3e-4)
+    np.testing.assert_allclose(x @ packed, x.astype(float) @ weights, atol=3e-4)
+
+
+@pytest.mark.usefixtures("byte_kernels")
+@pytest.mark.parametrize("bits", [4, 8])
+def test_the_greatest_integers_do_not_saturate(bits):
+    q, scales = np.full((256, 16), 2**bits - 1, np.uint8), np.ones((2, 16), np.float32)
+    packed = PackedMatrix.from_quantized(q, scales, bits=bits, group=128)
+    x = np.repeat(np.float32([[127], [-127]]), 256, axis=1)
+    assert_same(matloom.matmul(x, packed, precision="int8"), x @ packed.dequantize())
+
+
+@pytest.mark.usefixtures("byte_kernels")
+def test_rounded_rows_keep_their_magnitude_or_become_nan(rng):
+    packed = PackedMatrix(normal(rng, 200, 20), "int4")
+    sizes = np.float32([[1], [2.0**-110], [2.0**115], [0], [1], [1]])
+    x = normal(rng, 1, 200) * sizes
+    x[4, 199], x[5, 3] = np.nan, np.inf
+    result = matloom.matmul(x, packed, precision="int8")
+    np.testing.assert_allclose(result[:4], result[0] * sizes[:4], rtol=1e-5)
+    assert np.isnan(result[4:]).all()
+
+
+@pytest.mark.parametrize(("quantize", "dtype"), [(None, np.float32), ("int8", np.float64)])
+def test_where_rounding_does_not_apply_the_full_path_runs(rng, quantize, dtype):
+    x, packed = normal(rng, 3, 70).astype(dtype), PackedMatrix(normal(rng, 70, 20), quantize)
+    assert not rounds(x, packed)
+    assert_same(matloom.matmul(x, packed, precision="int8"), x @ packed)

@@ -163,3 +163,25 @@ def test_gpt2_with_its_tied_weight():
     assert isinstance(model.transformer.h[0].mlp.c_fc, matloom.torch.PackedConv1D)
     assert isinstance(model.lm_head, matloom.torch.PackedLinear)
     assert model.transformer.wte.weight is table
+
+
+def test_activations_may_be_rounded_to_bytes(x):
+    layer = convert(network(), "int4", 32, precision="int8")[0]
+    expected = matloom.matmul(x, layer.packed, bias=layer.bias.detach(), precision="int8")
+    compiled = torch.compile(layer, backend="aot_eager", fullgraph=True)
+    for each in layer, copy.deepcopy(layer), compiled:
+        assert torch.equal(each(x), expected)
+    (gradient,) = torch.autograd.grad(layer(x.requires_grad_()).sum(), x)
+    close(gradient, layer.packed.dequantize().sum(1).expand_as(x))
+
+    x, packed = x.detach(), layer.packed
+    assert convert(layer, "int4", 32).packed is packed
+    assert torch.equal(layer(x), matloom.matmul(x, packed, bias=layer.bias.detach()))
+
+
+@pytest.mark.parametrize(("quantize", "precision"), [(None, "int8"), ("int8", "tf32")])
+def test_a_precision_that_cannot_apply_is_refused(quantize, precision):
+    model = network()
+    with pytest.raises(ValueError, match="precision"):
+        convert(model, quantize, precision=precision)
+    assert type(model[0]) is nn.Linear

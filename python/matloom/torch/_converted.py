@@ -9,7 +9,7 @@ from torch import nn
 
 from matloom._homes import Home
 from matloom._packed import PackedMatrix, Quantize, read_quantize
-from matloom.torch._layers import apply_layer
+from matloom.torch._layers import Precision, apply_layer, check_precision
 from matloom.torch._weights import REPLACED, PackedWeight, refuse_change
 
 
@@ -18,6 +18,7 @@ class Converted(nn.Module):  # type: ignore[misc]
 
     _stores_transpose: bool  # whether `weight` is (N, K)
     packed: PackedMatrix
+    precision: Precision
 
     def forward(self, input: Any) -> Any:
         # `functional_call` and `swap_tensors` replace a parameter without telling its module.
@@ -26,10 +27,10 @@ class Converted(nn.Module):  # type: ignore[misc]
             or getattr(self._parameters["weight"], "_stands_for", None) is self.packed
         ):
             refuse_change("replace")
-        return apply_layer(input, self.packed, None, self.bias, None)
+        return apply_layer(input, self.packed, None, self.bias, None, self.precision)
 
     def extra_repr(self) -> str:
-        return f"{self.packed!r}, bias={self.bias is not None}"
+        return f"{self.packed!r}, bias={self.bias is not None}, precision={self.precision!r}"
 
     def _hold(self, matrix: PackedMatrix) -> None:
         turns = self._stores_transpose
@@ -152,15 +153,21 @@ def _converted_class(layer: Any) -> type[Converted] | None:
     return PackedConv1D if is_conv1d or kind is PackedConv1D else None
 
 
-def convert(model: Any, quantize: Quantize = None, group: int = 128) -> Any:
+def convert(
+    model: Any, quantize: Quantize = None, group: int = 128, *, precision: Precision = "full"
+) -> Any:
     """Ready a model for inference, in place, and return it.
 
     Each `nn.Linear`, and each `Conv1D` of `transformers`, gets a `matloom.PackedMatrix` with these
-    options in place of its weight. If one cannot be packed, no layer is changed.
+    options in place of its weight. If one cannot be packed, no layer is changed. `precision`
+    is that of `linear`.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, not a {type(model).__name__}")
     read_quantize(quantize)
+    check_precision(precision)
+    if precision == "int8" and quantize is None:
+        raise ValueError("precision='int8' needs quantize='int8' or 'int4'")
     packed: dict[tuple[int, type], PackedMatrix] = {}  # layers that share a weight go on sharing
     changes = []
     for name, layer in model.named_modules():
@@ -185,6 +192,9 @@ def convert(model: Any, quantize: Quantize = None, group: int = 128) -> Any:
         REPLACED[layer.weight] = True
         layer.__class__ = kind
         layer._hold(matrix)
+    for layer in model.modules():
+        if isinstance(layer, Converted):
+            layer.precision = precision
     for tied in model.parameters():
         REPLACED.pop(tied, None)
     return model

@@ -17,11 +17,15 @@ from matloom.torch._operator import LIBRARY, define
 Numbers = Sequence[int] | None
 
 
-def multiply(x: Any, w: Any, offsets: Any, bias: Any, activation: Any, out_dtype: Any) -> Any:
+def multiply(
+    x: Any, w: Any, offsets: Any, bias: Any, activation: Any, out_dtype: Any, precision: Any
+) -> Any:
     if offsets is None:
-        return _core.matmul(x, w, bias=bias, activation=activation, out_dtype=out_dtype)
+        return _core.matmul(
+            x, w, bias=bias, activation=activation, out_dtype=out_dtype, precision=precision
+        )
     return _core.grouped_matmul(
-        x, w, offsets, bias=bias, activation=activation, out_dtype=out_dtype
+        x, w, offsets, bias=bias, activation=activation, out_dtype=out_dtype, precision=precision
     )
 
 
@@ -31,7 +35,14 @@ def _layer(x: Any, w: Any, facts: Numbers, *others: Any) -> Any:
 
 
 def _fake_layer(
-    x: Any, w: Any, facts: Numbers, offsets: Any, bias: Any, activation: Any, out_dtype: Any
+    x: Any,
+    w: Any,
+    facts: Numbers,
+    offsets: Any,
+    bias: Any,
+    activation: Any,
+    out_dtype: Any,
+    precision: str,
 ) -> Any:
     shape = w.shape if facts is None else Facts.of(facts).shape
     torch._check_value(
@@ -77,7 +88,7 @@ def _outer(x: Any, y: Any, offsets: Any) -> Any:
 LAYER = define(
     "layer",
     "Tensor x, Tensor w, int[]? facts, Tensor? offsets, Tensor? bias, str? activation, "
-    "ScalarType? out_dtype",
+    "ScalarType? out_dtype, str precision",
     _layer,
     _fake_layer,
 )
@@ -92,11 +103,11 @@ OUTER = define(
 
 
 def _product(x: Any, w: Any, offsets: Any = None) -> Any:
-    return LAYER(x, w, None, offsets, None, None, None)
+    return LAYER(x, w, None, offsets, None, None, None, "full")
 
 
 def _save_layer(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-    x, w, ctx.facts, offsets, bias, ctx.activation, _ = inputs
+    x, w, ctx.facts, offsets, bias, ctx.activation, *_ = inputs
     ctx.bias_shape, ctx.real_x = None if bias is None else bias.shape, not x.is_complex()
     ctx.real_w, ctx.real_bias = not w.is_complex(), bias is None or not bias.is_complex()
     ctx.save_for_backward(x if w.requires_grad else None, w if x.requires_grad else None, offsets)
@@ -127,7 +138,7 @@ def _layer_gradients(ctx: Any, grad: Any) -> tuple[Any, ...]:
         of_w = of_w.real if ctx.real_w else of_w
     if ctx.needs_input_grad[4]:
         of_bias = _bias_gradient(grad.real if ctx.real_bias else grad, ctx.bias_shape, offsets)
-    return of_x, of_w, None, None, of_bias, None, None
+    return of_x, of_w, None, None, of_bias, None, None, None
 
 
 def _save_outer(ctx: Any, inputs: Sequence[Any], output: Any) -> None:

@@ -1,6 +1,6 @@
 """`linear` and `grouped_matmul`. torch.compile traces this file."""
 
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch.autograd import forward_ad
@@ -11,6 +11,13 @@ from matloom import _core
 from matloom._packed import PackedMatrix
 from matloom.torch._function import autocast, matmul
 from matloom.torch._layer_operators import DEQUANTIZE, LAYER, multiply
+
+Precision = Literal["full", "int8"]
+
+
+def check_precision(precision: object) -> None:
+    if precision not in ("full", "int8"):
+        raise ValueError(f"a layer's precision must be 'full' or 'int8', not {precision!r}")
 
 
 def _activate(y: Any, activation: str | None) -> Any:
@@ -31,7 +38,10 @@ def _activate(y: Any, activation: str | None) -> Any:
     return functional.silu(gate) * factor
 
 
-def apply_layer(x: Any, w: Any, offsets: Any, bias: Any, activation: str | None) -> Any:
+def apply_layer(
+    x: Any, w: Any, offsets: Any, bias: Any, activation: str | None, precision: Precision
+) -> Any:
+    check_precision(precision)
     packed = isinstance(w, PackedMatrix)
     stored = w._bytes if packed else w
     for what, value in ("x", x), ("the weights", stored), ("bias", x if bias is None else bias):
@@ -62,19 +72,27 @@ def apply_layer(x: Any, w: Any, offsets: Any, bias: Any, activation: str | None)
         x.requires_grad or stored.requires_grad or (bias is not None and bias.requires_grad)
     )
     if not (records or is_dynamo_compiling()) and _core.is_unobserved(x, stored):
-        return multiply(x, w, offsets, bias, activation, out_dtype)
+        return multiply(x, w, offsets, bias, activation, out_dtype, precision)
     facts = w._facts if packed else None
     if not records:
-        return LAYER(x, stored, facts, offsets, bias, activation, out_dtype)
+        return LAYER(x, stored, facts, offsets, bias, activation, out_dtype, precision)
     # The activation's gradient needs its argument, which a fused one would not keep.
-    return _activate(LAYER(x, stored, facts, offsets, bias, None, out_dtype), activation)
+    return _activate(LAYER(x, stored, facts, offsets, bias, None, out_dtype, precision), activation)
 
 
-def linear(x: Any, weight: Any, bias: Any = None, activation: str | None = None) -> Any:
+def linear(
+    x: Any,
+    weight: Any,
+    bias: Any = None,
+    activation: str | None = None,
+    *,
+    precision: Precision = "full",
+) -> Any:
     """`activation(x @ weight.T + bias)` as one operator, with gradients.
 
     `weight` is (N, K), as in `nn.Linear`, or else `matloom.PackedMatrix(weight.T)`. The
-    activations are those of `matloom.matmul`.
+    activations are those of `matloom.matmul`. `precision="int8"` lets a CPU round `x` to bytes
+    beside quantised weights; gradients are those of the product without that rounding.
     """
     if isinstance(weight, torch.Tensor | PackedMatrix) and weight.ndim != 2:
         raise ValueError(f"weight must have two axes, not the shape {tuple(weight.shape)}")
@@ -84,13 +102,20 @@ def linear(x: Any, weight: Any, bias: Any = None, activation: str | None = None)
             f"weight must be (N, K) with the K = {x.shape[-1]} of x, not {tuple(weight.shape)}"
         )
     w = weight.t() if isinstance(weight, torch.Tensor) else weight
-    return apply_layer(x, w, None, bias, activation)
+    return apply_layer(x, w, None, bias, activation, precision)
 
 
 def grouped_matmul(
-    x: Any, w: Any, offsets: Any, /, *, bias: Any = None, activation: str | None = None
+    x: Any,
+    w: Any,
+    offsets: Any,
+    /,
+    *,
+    bias: Any = None,
+    activation: str | None = None,
+    precision: Precision = "full",
 ) -> Any:
     """`matloom.grouped_matmul` as an operator, with gradients for `x`, `w` and `bias`."""
     if not isinstance(offsets, torch.Tensor):
         offsets = torch.tensor(offsets, device=getattr(x, "device", None))
-    return apply_layer(x, w, offsets, bias, activation)
+    return apply_layer(x, w, offsets, bias, activation, precision)

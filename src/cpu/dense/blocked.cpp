@@ -251,6 +251,7 @@ class Task {
       apply_scales(*plan_.isa, p_.scale_a, item.scale_a, {block.row, k_, block.rows, k_size_},
                    format_.a, to, plan_.a_row);
     }
+    if (rounds_a(plan_)) plan_.weights->round_rows(to, block.rows, plan_.a_row, weights_);
     const Index flipped = format_.flips_a ? block.rows * plan_.a_row : 0;
     for (Index i = 0; i < flipped; ++i) to[i] ^= std::byte{0x80};
     return to;

@@ -22,7 +22,7 @@ bool rows_are_aligned(const Matrix& x, Index bytes) {
 
 bool packs_a(const BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
   const Format& format = *plan.format;
-  if (!reads_as(p.a, format.a) || format.flips_a) return true;
+  if (!reads_as(p.a, format.a) || format.flips_a || rounds_a(plan)) return true;
   if (p.scale_a.given && !plan.scales_sums) return true;
   if (plan.weights != nullptr) return p.a.col != 1 || p.k % format.group != 0;
   if (p.a.col != 1 && (plan.dots || format.group > 1)) return true;
@@ -91,7 +91,8 @@ Index most_block_cols(const BlockedPlan& plan, const Problem& p, const Machine& 
     // core and its cache.
     const Index alone = is_engine(format) ? l2_budget(machine) : l2_budget(machine) * 4 / 5;
     const Index budget = machine.threads > 2 ? std::min(alone, MiB / 2) : alone;
-    panels = budget / (words_of(format, plan.k_block) * panel_row);
+    const Index in_word = rounds_a(plan) ? 32 / p.packed->encoding.bits : 1;
+    panels = budget * in_word / (words_of(format, plan.k_block) * panel_row);
   }
   return std::clamp<Index>(panels, 1, 16 * KiB / panel_row) * plan.tile_cols;
 }

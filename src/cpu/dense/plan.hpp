@@ -113,6 +113,11 @@ std::optional<SmallPlan> plan_small(const Problem& problem, const Machine& machi
 /// How many of `cols` columns the small route's next panel of tiles takes.
 Index panel_cols(const Format& format, Index cols);
 
+/// Whether A is rounded to bytes, as `Precision::int8` allows.
+inline bool rounds_a(const BlockedPlan& plan) {
+  return plan.weights != nullptr && plan.weights->round_rows != nullptr;
+}
+
 /// The size of the numbers that the plan's kernels write.
 inline Index written_bytes(const BlockedPlan& plan) {
   return size_of(plan.narrows ? plan.format->a : plan.format->sum);

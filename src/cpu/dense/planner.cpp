@@ -68,6 +68,13 @@ bool dots_read_a_in_place(const Format& format, const Problem& p) {
   return reads_as(p.a, format.a) && p.a.col == 1;
 }
 
+/// A matrix engine's bf16 outruns the vectors' bytes, once there are rows enough to fill it.
+bool may_round_a(const Problem& p, const Format& format, const Isa& isa) {
+  return p.precision == Precision::int8 && p.packed->groups != 0 && isa.rounded != nullptr &&
+         p.arithmetic == DType::f32 &&
+         (!is_engine(format) || (p.m <= format.block && !order_is_fixed(p, format)));
+}
+
 /// Expanding a block of a packed matrix pays once enough rows pass over it. Fewer multiply it where
 /// it lies, and expand each word again for each of their tiles.
 void choose_reading(BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
@@ -82,7 +89,10 @@ void choose_reading(BlockedPlan& plan, const Problem& p, const Machine& machine,
   const WeightKernels* const as_floats = floats.weights[static_cast<int>(code)];
   // Integers cost more to expand, and still more where few registers hold their scales.
   const Index passes = code == Code::f32 || code == Code::bf16 ? 4 : as_floats->rows / 4;
-  if (own != nullptr && (p.m <= passes * own->rows || force == Force::in_place)) {
+  if (may_round_a(p, format, *machine.isa)) {
+    plan.format = &floats;
+    plan.weights = &machine.isa->rounded[code == Code::int4 ? 1 : 0];
+  } else if (own != nullptr && (p.m <= passes * own->rows || force == Force::in_place)) {
     plan.weights = own;
   } else if (format.b == DType::bf16 && p.m <= as_floats->rows / 2 && !order_is_fixed(p, format)) {
     plan.format = &floats;
@@ -167,6 +177,7 @@ Index most_depth(const BlockedPlan& plan, const Problem& p, const Machine& machi
   // K.
   Index words = (has_small_caches(machine) ? 256 : 512) / (format.word_bytes == 16 ? 2 : 1);
   if (is_engine(format)) words = p.k <= 1024 * Index{format.group} ? 1024 : 512;
+  if (rounds_a(plan)) words *= 4;  // A and B take a quarter of the room, or less
   if (order_is_fixed(p, format)) return words;
   // Nothing is read twice, so the panels are best read from end to end.
   if (plan.weights != nullptr && p.m <= plan.tile_rows) return longest_chain / format.group;
@@ -188,12 +199,14 @@ void choose_depth(BlockedPlan& plan, const Problem& p, const Machine& machine, F
                   bool may_cut_k) {
   const Format& format = *plan.format;
   // A packed matrix has up to eight weights in a word.
-  const Index unit = Index{format.group} * format.block,
-              least_cut = p.packed ? std::max<Index>(unit, 8) : unit;
+  const Index unit = Index{format.group} * format.block;
+  const Index least_cut = rounds_a(plan) ? longest_rounded_run
+                          : p.packed     ? std::max<Index>(unit, 8)
+                                         : unit;
   // Cuts fall on whole vectors or cache lines of A.
   const Index step = plan.dots                           ? format.lanes * unit
                      : plan.streams || is_engine(format) ? unit
-                                                         : 16 * unit;
+                                                         : std::max(16 * unit, least_cut);
   plan.k_part = p.k;
   if (may_cut_k && !plan.scales_sums && !order_is_fixed(p, format)) {
     const Index parts = force == Force::split_k ? 4 : choose_k_parts(p, plan, plan.streams);

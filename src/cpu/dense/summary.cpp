@@ -31,9 +31,12 @@ PlanSummary summary_of(const BlockedPlan& plan) {
   std::string what =
       text(plan.isa->name, " ", plan.format->name, plan.dots ? " dots " : " tiles ", plan.tile_rows,
            "x", plan.tile_cols, plan.transpose ? " of the transpose" : "", ", A ",
-           plan.pack_a ? "packed" : "in place", ", B ", plan.pack_b ? "packed" : "in place",
-           plan.scales_sums ? ", sums scaled" : "", plan.buffered ? ", C buffered" : "",
-           ", blocks ", plan.task_rows, "x", plan.block_cols, "x", plan.k_block);
+           rounds_a(plan) ? "rounded to bytes"
+           : plan.pack_a  ? "packed"
+                          : "in place",
+           ", B ", plan.pack_b ? "packed" : "in place", plan.scales_sums ? ", sums scaled" : "",
+           plan.buffered ? ", C buffered" : "", ", blocks ", plan.task_rows, "x", plan.block_cols,
+           "x", plan.k_block);
   if (plan.k_parts > 1) what += text(", K in ", plan.k_parts, " parts");
   return with_work(what, plan.work, plan.k_parts * plan.part_bytes);
 }

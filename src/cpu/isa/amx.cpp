@@ -66,6 +66,7 @@ struct Amx {
 
 }  // namespace
 
-constinit const Isa amx_isa = EngineFormats<Amx>::isa("amx", &avx512_kernels, &avx512_vnni_pairs);
+constinit const Isa amx_isa =
+    EngineFormats<Amx>::isa("amx", &avx512_kernels, &avx512_vnni_pairs, avx512_vnni_rounded);
 
 }  // namespace matloom::cpu

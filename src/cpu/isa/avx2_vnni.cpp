@@ -23,12 +23,14 @@ struct Quads {
 
 constexpr const auto& bytes = VnniFormats<Avx2<>, Quads>::formats;
 constexpr Format pairs = pair_format<Avx2<>, Pairs>(1);
+constexpr WeightKernels rounded[] = {rounded_kernels<Avx2<>, Quads, std::int8_t, 8>(),
+                                     rounded_kernels<Avx2<>, Quads, std::int8_t, 4>()};
 
 }  // namespace
 
-constinit const Isa avx2_vnni_isa{"avx2_vnni",
-                                  &avx2_kernels,
-                                  &pairs,
-                                  {{&bytes[0][0], &bytes[0][1]}, {&bytes[1][0], &bytes[1][1]}}};
+constinit const Isa avx2_vnni_isa{
+    "avx2_vnni", &avx2_kernels,
+    &pairs,      {{&bytes[0][0], &bytes[0][1]}, {&bytes[1][0], &bytes[1][1]}},
+    nullptr,     rounded};
 
 }  // namespace matloom::cpu

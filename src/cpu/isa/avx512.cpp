@@ -13,11 +13,13 @@ struct Pairs {
 };
 
 constexpr Format pairs = pair_format<Avx512<>, Pairs>(2);
+constexpr WeightKernels rounded[] = {rounded_kernels<Avx512<>, Pairs, std::int16_t, 8>(),
+                                     rounded_kernels<Avx512<>, Pairs, std::int16_t, 4>()};
 
 }  // namespace
 
 constinit const VectorKernels avx512_kernels =
     vector_kernels<Avx512<>, SplitWide<Avx512<>>>(avx512_sparse);
-constinit const Isa avx512_isa{"avx512", &avx512_kernels, &pairs};
+constinit const Isa avx512_isa{"avx512", &avx512_kernels, &pairs, {}, nullptr, rounded};
 
 }  // namespace matloom::cpu

@@ -60,6 +60,7 @@ constinit const Isa avx512_bf16_isa{"avx512_bf16",
                                     &avx512_kernels,
                                     &avx512_vnni_pairs,
                                     {{&bytes[0][0], &bytes[0][1]}, {&bytes[1][0], &bytes[1][1]}},
-                                    &pairs};
+                                    &pairs,
+                                    avx512_vnni_rounded};
 
 }  // namespace matloom::cpu

@@ -29,9 +29,14 @@ constexpr const auto& bytes = avx512_vnni_bytes;
 constinit const Format avx512_vnni_pairs = pair_format<Avx512<>, Pairs>(1);
 constinit const Format avx512_vnni_bytes[2][2] = {{made[0][0], made[0][1]},
                                                   {made[1][0], made[1][1]}};
+constinit const WeightKernels avx512_vnni_rounded[2] = {
+    rounded_kernels<Avx512<>, Quads, std::int8_t, 8>(),
+    rounded_kernels<Avx512<>, Quads, std::int8_t, 4>()};
 constinit const Isa avx512_vnni_isa{"avx512_vnni",
                                     &avx512_kernels,
                                     &avx512_vnni_pairs,
-                                    {{&bytes[0][0], &bytes[0][1]}, {&bytes[1][0], &bytes[1][1]}}};
+                                    {{&bytes[0][0], &bytes[0][1]}, {&bytes[1][0], &bytes[1][1]}},
+                                    nullptr,
+                                    avx512_vnni_rounded};
 
 }  // namespace matloom::cpu

@@ -64,7 +64,8 @@ struct Emulated {
   }
 };
 
-constexpr Isa isa = EngineFormats<Emulated>::isa("emulated_amx", &portable_kernels, nullptr);
+constexpr Isa isa =
+    EngineFormats<Emulated>::isa("emulated_amx", &portable_kernels, nullptr, nullptr);
 
 }  // namespace
 

@@ -15,6 +15,7 @@ extern const SparseKernels avx2_sparse;
 extern const SparseKernels avx512_sparse;
 extern const Format avx512_vnni_pairs;
 extern const Format avx512_vnni_bytes[2][2];
+extern const WeightKernels avx512_vnni_rounded[2];
 extern const Isa avx2_isa;
 extern const Isa avx2_vnni_isa;
 extern const Isa avx512_isa;

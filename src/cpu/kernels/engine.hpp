@@ -129,13 +129,15 @@ struct EngineFormats {
   template <DType A, DType B>
   static constexpr Format format = make<A, B>();
 
-  static constexpr Isa isa(const char* name, const VectorKernels* vector, const Format* pairs) {
+  static constexpr Isa isa(const char* name, const VectorKernels* vector, const Format* pairs,
+                           const WeightKernels* rounded) {
     return {name,
             vector,
             pairs,
             {{&format<DType::u8, DType::u8>, &format<DType::u8, DType::i8>},
              {&format<DType::i8, DType::u8>, &format<DType::i8, DType::i8>}},
-            &format<DType::bf16, DType::bf16>};
+            &format<DType::bf16, DType::bf16>,
+            rounded};
   }
 };
 

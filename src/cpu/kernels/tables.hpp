@@ -5,6 +5,7 @@
 #include "cpu/kernels/activate.hpp"
 #include "cpu/kernels/dots.hpp"
 #include "cpu/kernels/move.hpp"
+#include "cpu/kernels/rounded.hpp"
 #include "cpu/kernels/shuffled.hpp"
 #include "cpu/kernels/small.hpp"
 #include "cpu/kernels/tile.hpp"

@@ -11,16 +11,14 @@ namespace {
 /// Columns in a panel of a packed matrix, whose rows of words are a cache line.
 inline constexpr Index weight_panel_cols = cache_line / 4;
 
-/// Walks along K through the `Vectors` vectors of columns from `col` on.
-template <class Simd, Code Coded, int Vectors>
-class WeightReader {
+/// The `Vectors` vectors of a block's columns from `col` on.
+template <class Simd, int Vectors>
+class WeightColumns {
  public:
   using V = Vector<float, Simd::bytes>;
-  using Words = Bits<Simd::bytes>;
-  static constexpr Index lanes = Simd::bytes / 4;
 
   /// Vectors beyond the block's last repeat that one.
-  MATLOOM_INLINE WeightReader(const Weights& block, Index col) : block_(block) {
+  MATLOOM_INLINE WeightColumns(const Weights& block, Index col) : block_(block) {
     MATLOOM_UNROLL
     for (int v = 0; v < Vectors; ++v) {
       const Index first = block.first_col + least(col + v * lanes, (block.cols - 1) & -lanes);
@@ -29,30 +27,84 @@ class WeightReader {
     }
   }
 
-  /// Calls `step(k, is_odd, weights)` for each k. Memory is prefetched `ahead` bytes further on.
+  MATLOOM_INLINE void find_words(const std::byte* (&words)[Vectors]) const {
+    MATLOOM_UNROLL
+    for (int v = 0; v < Vectors; ++v) words[v] = block_.words + panels_[v] + 4 * within_[v];
+  }
+
+  MATLOOM_INLINE void read_group(Index group, Index ahead, V (&scales)[Vectors],
+                                 V (&offsets)[Vectors]) const {
+    const DType type = block_.scale_type;
+    MATLOOM_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      const Index at =
+          panels_[v] + (group * weight_panel_cols + within_[v]) * (type == DType::f32 ? 4 : 2);
+      fetch(block_.scales + at + ahead);
+      scales[v] = read_factors(block_.scales + at, type);
+      if (block_.offsets == nullptr) continue;
+      fetch(block_.offsets + at + ahead);
+      offsets[v] = read_factors(block_.offsets + at, type);
+    }
+  }
+
+ private:
+  static constexpr Index lanes = Simd::bytes / 4;
+
+  MATLOOM_INLINE static V read_factors(const std::byte* from, DType type) {
+    if (type == DType::f32) return load<V>(from);
+    if (type == DType::bf16) return as<V>(Simd::template widen<2>(from) << 16);
+    V values{};
+    if constexpr (Simd::converts_f16) {
+      Simd::from_f16(from, reinterpret_cast<std::byte*>(&values));
+    } else {
+      for (Index i = 0; i < lanes; ++i) values[i] = load<f16>(from + 2 * i);
+    }
+    return values;
+  }
+
+  const Weights& block_;
+  Index panels_[Vectors];  ///< in bytes
+  Index within_[Vectors];  ///< in columns
+};
+
+/// Reads a row of words, and moves on to the next. Memory is prefetched `ahead` bytes further on.
+template <class Simd, int Vectors>
+MATLOOM_INLINE void read_words(const std::byte* (&words)[Vectors], Index ahead,
+                               Bits<Simd::bytes> (&read)[Vectors]) {
+  MATLOOM_UNROLL
+  for (int v = 0; v < Vectors; ++v) {
+    if (v * Simd::bytes % cache_line == 0) fetch(words[v] + ahead);
+    read[v] = load<Bits<Simd::bytes>>(words[v]);
+    words[v] += cache_line;
+  }
+}
+
+/// Walks along K through such columns.
+template <class Simd, Code Coded, int Vectors>
+class WeightReader {
+ public:
+  using V = Vector<float, Simd::bytes>;
+  using Words = Bits<Simd::bytes>;
+  static constexpr Index lanes = Simd::bytes / 4;
+
+  MATLOOM_INLINE WeightReader(const Weights& block, Index col)
+      : block_(block), columns_(block, col) {}
+
+  /// Calls `step(k, is_odd, weights)` for each k.
   template <class Step>
   MATLOOM_INLINE void walk(Index ahead, Step step) const {
     const std::byte* words[Vectors];
-    MATLOOM_UNROLL
-    for (int v = 0; v < Vectors; ++v) words[v] = block_.words + panels_[v] + 4 * within_[v];
+    columns_.find_words(words);
     const Index depth = block_.depth;
     const float zero = block_.zero;
     Index k = 0, group = 0;
     for (Index end = block_.first_run; k < depth; end += block_.group, ++group) {
       V scales[Vectors] = {}, offsets[Vectors] = {}, weights[Vectors];
       Words read[Vectors];
-      if constexpr (bits < 16) read_group(group, ahead, scales, offsets);
-      const auto read_row = [&]() MATLOOM_LAMBDA {
-        MATLOOM_UNROLL
-        for (int v = 0; v < Vectors; ++v) {
-          if (v * lanes % weight_panel_cols == 0) fetch(words[v] + ahead);
-          read[v] = load<Words>(words[v]);
-          words[v] += cache_line;
-        }
-      };
+      if constexpr (bits < 16) columns_.read_group(group, ahead, scales, offsets);
       MATLOOM_ROLLED
       for (const Index last = least(end, depth); k + in_word <= last; k += in_word) {
-        read_row();
+        read_words<Simd>(words, ahead, read);
         MATLOOM_UNROLL
         for (int place = 0; place < in_word; ++place) {
           MATLOOM_UNROLL
@@ -62,7 +114,7 @@ class WeightReader {
         }
       }
       if (in_word == 1 || end < depth || k == depth) continue;
-      read_row();
+      read_words<Simd>(words, ahead, read);
       MATLOOM_ROLLED
       for (; k < depth; ++k) {
         MATLOOM_UNROLL
@@ -99,36 +151,8 @@ class WeightReader {
     }
   }
 
-  MATLOOM_INLINE static V read_factors(const std::byte* from, DType type) {
-    if (type == DType::f32) return load<V>(from);
-    if (type == DType::bf16) return as<V>(Simd::template widen<2>(from) << 16);
-    V values{};
-    if constexpr (Simd::converts_f16) {
-      Simd::from_f16(from, reinterpret_cast<std::byte*>(&values));
-    } else {
-      for (Index i = 0; i < lanes; ++i) values[i] = load<f16>(from + 2 * i);
-    }
-    return values;
-  }
-
-  MATLOOM_INLINE void read_group(Index group, Index ahead, V (&scales)[Vectors],
-                                 V (&offsets)[Vectors]) const {
-    const DType type = block_.scale_type;
-    MATLOOM_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
-      const Index at =
-          panels_[v] + (group * weight_panel_cols + within_[v]) * (type == DType::f32 ? 4 : 2);
-      fetch(block_.scales + at + ahead);
-      scales[v] = read_factors(block_.scales + at, type);
-      if (block_.offsets == nullptr) continue;
-      fetch(block_.offsets + at + ahead);
-      offsets[v] = read_factors(block_.offsets + at, type);
-    }
-  }
-
   const Weights& block_;
-  Index panels_[Vectors];  ///< in bytes
-  Index within_[Vectors];  ///< in columns
+  WeightColumns<Simd, Vectors> columns_;
 };
 
 /// The prefetch distance of a kernel that takes `cols` columns at a time. Short panels are fetched

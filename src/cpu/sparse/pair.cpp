@@ -111,7 +111,8 @@ class Pair final : public CountedProduct {
         for (Index row = task.first_row; row < task.last_row; ++row)
           entries += counter.count(row, task.cols);
         task.entries = entries;
-        if (result_bytes(problem_, static_cast<double>(found += entries)) > room) fits = false;
+        const Index so_far = found += entries;
+        if (result_bytes(problem_, static_cast<double>(so_far)) > room) fits = false;
       });
     });
     if (!fits) refuse_size(problem_, static_cast<double>(found));

@@ -36,7 +36,8 @@ void read_entries(const SparseOperand& s, Entries& entries, Index& row) {
     const Index end = std::min(end_of(own), count);
     for (; i < end; i += Entries::step) std::fill_n(entries.rows + i, Entries::step, own);
     row = own;
-    if ((i = end) == count) return;
+    if (end == count) return;
+    i = end;
   }
 }
 
@@ -147,7 +148,8 @@ void sample_sparse(const SparseOperand& left, const SparseOperand& right,
   const SortedRows b =
       read_rows(p.transposed ? "A" : "B", transposed(right), p.b, type, true, machine);
   constexpr double step_cycles = 20;
-  const double cycles = step_cycles * static_cast<double>(1 + a.entries / p.m + b.entries / p.n);
+  const Index steps = 1 + a.entries / p.m + b.entries / p.n;
+  const double cycles = step_cycles * static_cast<double>(steps);
   write_entries(p, p.c, problem.pattern.entries, machine, [&](std::byte* sums) {
     with_value_type(type, [&]<class Value>(Value) {
       for_each_run(problem.pattern, cycles, machine, [&](const Entries& entries) {

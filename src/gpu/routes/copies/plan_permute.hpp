@@ -51,6 +51,6 @@ struct PermuteArguments {
 };
 
 /// Nothing if the copy is small, keeps its order, or is too large for these numbers.
-std::optional<PermuteArguments> plan_permute(const Copy& copy, const Gpu& gpu);
+std::optional<PermuteArguments> plan_permute(const Copy& given, const Gpu& gpu);
 
 }  // namespace matloom::gpu

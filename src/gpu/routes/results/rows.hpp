@@ -52,7 +52,7 @@ struct OwnedRows {
 
 /// Checks the indices, which waits for the stream. `x` says how values are read, and they become
 /// `type`. With `sorts`, the columns of each row never fall, and duplicates keep their order.
-OwnedRows read_rows(const char* name, const SparseOperand& s, const Matrix& x, DType type,
+OwnedRows read_rows(const char* name, const SparseOperand& given, const Matrix& x, DType type,
                     bool sorts, const Stream& stream);
 
 /// So many elements of `x` as `type`, in `copy` if they are not that already. `order` may be null.

@@ -51,7 +51,8 @@ struct Window {
       if (b.has_duplicates && i > from && b.cols[i - 1] == col) continue;
       do {
         sums[col - low] = add_term(factor[source], b.value<T>(i), sums[col - low]);
-      } while (b.has_duplicates && ++i < to && b.cols[i] == col);
+        ++i;
+      } while (b.has_duplicates && i < to && b.cols[i] == col);
     }
   }
 };
