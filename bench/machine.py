@@ -93,6 +93,7 @@ def floor_seconds(case: Case, limits: Limits, isa: str | None) -> float | None:
         **dict.fromkeys(("i8", "u8"), limits.get("amx-i8", 0.0)),
         "bf16": limits.get("amx-bf16", max(fma, limits.get("pairs-bf16", 0.0))),
     }.get(case.types[2] if case.types[2].startswith("c") else case.types[0])
+    peak = None if case.rounds_a else peak  # no loop measures the peak for vectors of bytes
     arithmetic = case.operations / (2 if case.symmetric else 1) / peak if peak else 0.0
     streamed = case.matrix is not None or case.traffic >= CACHED_BYTES
     memory = case.traffic / limits["memory"] if streamed else 0.0

@@ -129,9 +129,13 @@ def _address(x: Any) -> Any:
     return x.data_ptr() if hasattr(x, "data_ptr") else x.ctypes.data
 
 
-def _into(out: Any, view: Any, shape: Sequence[int], a: Any, b: Any, options: Any) -> Any:
+def _into(
+    out: Any, view: Any, shape: Sequence[int], a: Any, b: Any, options: Any, explains: bool
+) -> Any:
     """`view` is `out`, whose elements the product of `a` and `b` has in this shape."""
     target = view.reshape(shape)  # a copy, unless the strides allow it
+    if explains:
+        return _core.explain(a, b, target, **options)
     _core.matmul(a, b, target, **options)
     if _address(target) != _address(view):
         view[...] = target.reshape(view.shape)
@@ -139,7 +143,7 @@ def _into(out: Any, view: Any, shape: Sequence[int], a: Any, b: Any, options: An
 
 
 def _beside_dense(
-    s: _Entries, x: Any, on_left: bool, full: Sequence[int], out: Any, options: Any
+    s: _Entries, x: Any, on_left: bool, full: Sequence[int], out: Any, options: Any, explains: bool
 ) -> Any:
     """`full` is the result's shape with the axes that vectors lack. Returns `out` or that shape."""
     rank, matrix = len(full), [len(full) - 2, len(full) - 1][:: 1 if on_left else -1]
@@ -156,7 +160,10 @@ def _beside_dense(
         options = options | {"bias": transpose(bias, order).reshape(folded(bias.shape))}
     operands = s.matrix(x.shape), transpose(x, order).reshape(folded(x.shape))
     if out is not None:
-        return _into(out, transpose(out.reshape(full), order), folded(full), *operands, options)
+        view = transpose(out.reshape(full), order)
+        return _into(out, view, folded(full), *operands, options, explains)
+    if explains:
+        return _core.explain(*operands, **options)
     result = _core.matmul(*operands, **options).reshape([full[i] for i in order])
     result = transpose(result, [order.index(i) for i in range(rank)])
     if order == sorted(order):
@@ -165,12 +172,20 @@ def _beside_dense(
 
 
 def _of_two(
-    a: _Entries, b: _Entries, full: Sequence[int], kept: Sequence[int], out: Any, options: Any
+    a: _Entries,
+    b: _Entries,
+    full: Sequence[int],
+    kept: Sequence[int],
+    out: Any,
+    options: Any,
+    explains: bool,
 ) -> Any:
     """The result has those of the axes of `full` that are `kept`."""
     left, right = a.broadcast(full[:-2]).matrix(b.shape), b.matrix([1] * len(full))
     if out is not None:
-        return _into(out, out, (left.shape[0], full[-1]), left, right, options)
+        return _into(out, out, (left.shape[0], full[-1]), left, right, options, explains)
+    if explains:
+        return _core.explain(left, right, **options)
     product = _Entries.of("the result", _core.matmul(left, right, **options))
     (rows, cols), values = product.coords, product.values
     if not kept:
@@ -187,7 +202,8 @@ def _of_two(
     return product.array(coords, values, shape)
 
 
-def matmul(a: Any, b: Any, out: Any, options: dict[str, Any]) -> Any:
+def matmul(a: Any, b: Any, out: Any, options: dict[str, Any], explains: bool) -> Any:
+    """The product or, if it `explains`, the text for the product of matrices that it becomes."""
     are_sparse = [_formats.library_of(x) is not None for x in (a, b)]
     a, b = (x if sparse else _dense(x) for x, sparse in zip((a, b), are_sparse, strict=True))
     shape, rank = _core.result_shape(a.shape, b.shape), max(len(a.shape), len(b.shape), 2)
@@ -208,7 +224,7 @@ def matmul(a: Any, b: Any, out: Any, options: dict[str, Any]) -> Any:
         for i, x in enumerate((a, b))
     )
     if all(are_sparse):
-        return _of_two(left, right, full, kept, out, options)
+        return _of_two(left, right, full, kept, out, options, explains)
     operands = (left, right) if are_sparse[0] else (right, left)
-    result = _beside_dense(*operands, are_sparse[0], full, out, options)
-    return result if out is not None else result.reshape(shape)[()]
+    result = _beside_dense(*operands, are_sparse[0], full, out, options, explains)
+    return result if out is not None or explains else result.reshape(shape)[()]

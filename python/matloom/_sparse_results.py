@@ -50,13 +50,21 @@ def multiply_matrices(a: Any, b: Any, **options: Any) -> Any:
     return result
 
 
+def _plain_out(out: Any) -> Any:
+    out = out[0] if isinstance(out, tuple) else out
+    return None if out is ... else out
+
+
 def matmul(a: Any, b: Any, /, out: Any = None, **options: Any) -> Any:
     """`matloom.matmul` of two sparse operands, or with one that is no matrix."""
-    out = out[0] if isinstance(out, tuple) else out
-    out = None if out is ... else out
     if any(library_of(x) and len(x.shape) != 2 for x in (a, b)):
-        return _sparse_batches.matmul(a, b, out, options)
+        return _sparse_batches.matmul(a, b, _plain_out(out), options, explains=False)
     return multiply_matrices(a, b, **options)
+
+
+def explain(a: Any, b: Any, /, out: Any = None, **options: Any) -> Any:
+    """`matloom.explain` with a sparse operand that is no matrix."""
+    return _sparse_batches.matmul(a, b, _plain_out(out), options, explains=True)
 
 
 def _with_values(pattern: Any, values: Any) -> Any:

@@ -26,16 +26,20 @@
 namespace matloom::python {
 namespace {
 
+nb::object call_sparse(const char* name, PyObject* const* args, Py_ssize_t count,
+                       PyObject* keywords) {
+  const nb::object function = nb::module_::import_("matloom._sparse_results").attr(name);
+  return checked(PyObject_Vectorcall(function.ptr(), args, count, keywords));
+}
+
 template <bool Grouped>
 PyObject* call_matmul(PyObject* /*module*/, PyObject* const* args, Py_ssize_t count,
                       PyObject* keywords) {
   return guarded([&] {
     const Arguments arguments = parse_arguments(Grouped ? "grouped_matmul" : "matmul", args, count,
                                                 keywords, Grouped ? 3 : 2);
-    if (!Grouped && needs_sparse_shapes(arguments)) {
-      const nb::object general = nb::module_::import_("matloom._sparse_results").attr("matmul");
-      return checked(PyObject_Vectorcall(general.ptr(), args, count, keywords));
-    }
+    if (!Grouped && needs_sparse_shapes(arguments))
+      return call_sparse("matmul", args, count, keywords);
     if (is_watched(arguments)) {
       if (nb::object result = multiply_in_view(arguments)) return result;
     }
@@ -48,6 +52,7 @@ PyObject* call_explain(PyObject* /*module*/, PyObject* const* args, Py_ssize_t c
   return guarded([&]() -> nb::object {
     if (count > 0 && PyUnicode_Check(args[0])) return explain_einsum(args, count, keywords);
     const Arguments arguments = parse_arguments("explain", args, count, keywords);
+    if (has_sparse_batch(arguments)) return call_sparse("explain", args, count, keywords);
     return nb::str(Call(arguments).explain().c_str());
   });
 }

@@ -154,6 +154,10 @@ nb::object sample(nb::handle a, nb::handle b, nb::handle pattern, nb::handle lik
 
 }  // namespace
 
+bool has_sparse_batch(const Arguments& x) {
+  return sparse_rank(x.a).value_or(2) != 2 || sparse_rank(x.b).value_or(2) != 2;
+}
+
 bool needs_sparse_shapes(const Arguments& x) {
   const std::optional<Index> a = sparse_rank(x.a), b = sparse_rank(x.b);
   return a.value_or(2) != 2 || b.value_or(2) != 2 || (a && b && x.out.is_none());

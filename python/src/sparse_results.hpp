@@ -9,6 +9,9 @@ namespace matloom::python {
 /// a vector or a batch.
 bool needs_sparse_shapes(const Arguments& x);
 
+/// Whether an operand is a sparse vector or batch.
+bool has_sparse_batch(const Arguments& x);
+
 void add_sparse_results(nb::module_& module);
 
 }  // namespace matloom::python

@@ -1,7 +1,7 @@
 # The CPU back end. Only the files under isa/ get instruction-set flags; the choice among them is
 # made at run time.
 set(cpu_dir ${CMAKE_CURRENT_LIST_DIR})
-foreach(name backend caches convert copy formats machine packed scratch store watch
+foreach(name backend caches convert copy formats machine packed scratch store store_finish watch
     contraction/boxes contraction/driver contraction/slices
     dense/blocked dense/blocking dense/components dense/decoder dense/groups
     dense/pack dense/partition dense/planner dense/small

@@ -9,7 +9,9 @@ namespace matloom {
 namespace {
 
 DType decoded_type(const Problem& p) {
-  if (p.scale_b.given) return p.arithmetic;
+  // On a CPU only the vendor's back end needs copies, and it has no halves.
+  if (p.scale_b.given || (is_fp8(p.b.type) && p.device.kind == Device::Kind::cpu))
+    return p.arithmetic;
   // Either half holds fp8, and a product of two alike can take a matrix engine.
   return is_fp8(p.b.type) && p.a.type == DType::f16 ? DType::f16 : p.b.cast;
 }

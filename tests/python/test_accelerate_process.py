@@ -151,7 +151,7 @@ def test_workers_and_threads(tmp_path, method):
     )
     done = run("--report", script, OPENBLAS_NUM_THREADS="2")
     assert done.stdout == "[0, 540000, 1080000, 1620000]\n" * 2, done.stderr
-    assert done.stderr.count("products took") == 1
+    assert done.stderr.count(" took ") == 1
 
 
 COUNT_OURS = """

@@ -155,6 +155,8 @@ def test_vectors_and_batches(rng, library, shapes):
         assert np.asarray(c).flags.c_contiguous
         out = dense(np.ones(expected.shape[::-1]))
         out = matloom.transpose(out)
+        assert "route:" in matloom.explain(x, y)
+        assert "route:" in matloom.explain(x, y, out=out, beta=2)
         assert matmul(x, y, out=out, beta=2) is out
         assert np.array_equal(out, expected + 2)
         if not both:

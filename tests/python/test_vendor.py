@@ -2,6 +2,7 @@
 
 import itertools
 
+import ml_dtypes
 import numpy as np
 import pytest
 import scipy.sparse
@@ -76,3 +77,11 @@ def test_the_library_is_loaded_only_on_request():
             matloom.matmul([2.0], [3.0], backend="vendor")
     """
     run_script(script, MATLOOM_CBLAS="libabsent.so")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64])
+def test_fp8_is_widened_for_the_library(cblas, rng, dtype):
+    a, b = values(rng, (4, 5), np.float32), values(rng, (5, 3), dtype)
+    narrow = a.astype(ml_dtypes.float8_e4m3fn)
+    assert_same(vendor(narrow, b), a @ b)
+    assert_same(vendor(narrow, narrow.T), a @ a.T)

@@ -1,4 +1,4 @@
-// A container's CPU quota and the sizes of caches, read from a made-up /proc and /sys.
+// A container's CPU quota and memory, and the sizes of caches, read from a made-up /proc and /sys.
 #include <gtest/gtest.h>
 #include <unistd.h>
 
@@ -30,10 +30,14 @@ auto read_from(const Files& files, Read read) {
 }
 
 /// `files` are under /sys/fs/cgroup.
-std::optional<int> quota_with(const std::string& groups, const Files& files) {
+Files in_groups(const std::string& groups, const Files& files) {
   Files all{{"proc/self/cgroup", groups}};
   for (const auto& [name, text] : files) all["sys/fs/cgroup/" + name] = text;
-  return read_from(all, cpu_quota);
+  return all;
+}
+
+std::optional<int> quota_with(const std::string& groups, const Files& files) {
+  return read_from(in_groups(groups, files), cpu_quota);
 }
 
 /// Each CPU's L2 cache follows `first_level` others, and one of the third level follows it.
@@ -60,6 +64,18 @@ TEST(Caches, MayBeUnlisted) {
   EXPECT_EQ(l2_cache_with({"", "1024K"}), 1024 << 10);
   EXPECT_EQ(l2_cache_with({}), std::nullopt);
   EXPECT_EQ(read_from({}, smallest_l2_cache), std::nullopt);
+}
+
+TEST(MemoryLimit, IsTheLeastOfTheGroupsAndTheMachine) {
+  const auto limit_with = [](const std::string& groups, const Files& files) {
+    return read_from(in_groups(groups, files), memory_limit);
+  };
+  EXPECT_EQ(limit_with("0::/a/b", {{"a/memory.max", "5000"}, {"a/b/memory.max", "max"}}), 5000);
+  EXPECT_EQ(limit_with("3:memory:/", {{"memory/memory.limit_in_bytes", "7000"}}), 7000);
+  const Index machine = limit_with("", {});
+  EXPECT_GT(machine, 1 << 20);
+  EXPECT_EQ(limit_with("3:memory:/", {{"memory/memory.limit_in_bytes", "9223372036854771712"}}),
+            machine);
 }
 
 TEST(Quota, IsRoundedUp) {

@@ -38,8 +38,9 @@ def text() -> str:
         return "matloom: the program ran no product that matloom can see"
     total, ours = (sum(x.seconds for x in rows if x.by_matloom or every) for every in (True, False))
     width = max(len(x.call) for x in rows[:_ROWS])
+    count = sum(x.count for x in rows)
     lines = [
-        f"matloom: {sum(x.count for x in rows)} products took {total:.3f} s, "
+        f"matloom: {count} product{'s' * (count != 1)} took {total:.3f} s, "
         f"{ours / (total or 1):.0%} of it on matloom's kernels",
         f"{'seconds':>9} {'count':>8}  {'product (M x N x K)':<{width}}  ran on",
     ]
