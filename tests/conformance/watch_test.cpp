@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "cpu/copy.hpp"
 #include "matloom/matloom.hpp"
 #include "selftest/sparse_array.hpp"
 #include "support/fixture.hpp"
@@ -111,6 +112,19 @@ TEST_P(EverySparseRoute, ThreadsOfASparseProductAreWatched) {
   expect_undisturbed(target(), x);
   const cpu::Watch watch(stop_at_once, {});
   EXPECT_THROW(target().run(*target().variant(1, tiny_l2_bytes).backend, x), cpu::Interrupted);
+}
+
+TEST(Watch, StopsALongCopy) {
+  constexpr Index rows = 1 << 20, cols = 1 << 10;
+  const std::vector<std::byte> from(cols, std::byte{1});
+  const Pages to(rows * cols);
+  cpu::Machine machine = cpu::this_machine();
+  machine.threads = 1;
+  const cpu::Watch watch(stop_at_once, {});
+  const Copy copy{from.data(), to.bytes().data(), u8, {{rows, 0, cols}, {cols, 1, 1}}};
+  EXPECT_THROW(cpu::run_copy(copy, machine), cpu::Interrupted);
+  EXPECT_EQ(to.bytes().front(), std::byte{1});
+  EXPECT_EQ(to.bytes().back(), std::byte{0});
 }
 
 TEST(Watch, StopsALayoutAndLeavesTheMatrixWhole) {

@@ -135,8 +135,6 @@ def test_refusals():
     a = scipy.sparse.csr_array(np.eye(2))
     with pytest.raises(TypeError, match="out must be a dense array, not a csr_array"):
         matmul(np.eye(2), np.eye(2), out=a)
-    with pytest.raises(ValueError, match="B is sparse, so it must have 2 axes"):
-        matloom.explain(np.eye(2), scipy.sparse.coo_array(np.ones(2)))
     with pytest.raises(ValueError, match="A has 2 columns but B has 3 rows"):
         matmul(a, np.ones(3))
 
@@ -146,3 +144,4 @@ def test_explain():
     assert "  CSR with 3 entries" in matloom.explain(a, b)
     assert "transposed CSR with 3 entries" in matloom.explain(a.tocsc(), b)
     assert "transposed COO with 3 entries" in matloom.explain(b, a.tocoo())
+    assert "with 3 entries" in matloom.explain(b, scipy.sparse.coo_array(np.ones(3)))

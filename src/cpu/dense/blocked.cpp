@@ -13,6 +13,7 @@
 
 #include "cpu/costs.hpp"
 #include "cpu/dense/decoder.hpp"
+#include "cpu/dense/look_ahead.hpp"
 #include "cpu/dense/plan.hpp"
 #include "cpu/dense/strip.hpp"
 #include "cpu/scratch.hpp"
@@ -307,69 +308,28 @@ class Task {
     }
   }
 
-  /// Lists the cache lines that the row of tiles at `row` will need. The kernel prefetches them
-  /// while it works on the row before.
+  /// Lists the cache lines that the row of tiles at `row` will need.
   void look_ahead(const Item& item, const Region& block, Index row, bool packing) {
     auto* const list = reinterpret_cast<const std::byte**>(scratch_ + plan_.ahead_offset);
-    constexpr Index pair = Index{2} * cache_line;
-    Index count = 0;
-    const auto add = [&](const std::byte* first, Index strands, Index stride, Index bytes) {
-      for (Index i = 0; i < strands; ++i, first += stride) {
-        const Index length = std::min(
-            ceil_div(
-                bytes + static_cast<Index>(reinterpret_cast<std::uintptr_t>(first) % cache_line),
-                pair),
-            plan_.ahead_capacity - count);
-        for (Index j = 0; j < length; ++j) list[count + j] = first + j * pair;
-        count += length;
-      }
-    };
-    const Index rows = std::min<Index>(plan_.tile_rows, rows_.last - row);
-    const Index size = size_of(p_.a.type);
+    LookAhead ahead(plan_, {rows_, cols_, depth_, block, k_, k_size_, {row - tile_.rows, row}},
+                    list);
+    const Index rows = ahead.next_rows();
     if (plan_.pack_a && !packing) {
-      add(scratch_ + plan_.a_offset + (row - rows_.first) * plan_.a_row, 1, 0, rows * plan_.a_row);
-    } else if (p_.a.col == 1) {
-      add(item.a.at(row, k_), rows, p_.a.row * size, k_size_ * size);
-    } else if (const Index next = block.row + block.rows;
-               p_.a.row == 1 && plan_.pack_a && next < rows_.last) {
-      // A is transposed, so its next block is fetched by columns. Each row of tiles takes a share.
-      const Index from = k_size_ * (row - tile_.rows - block.row) / block.rows;
-      const Index to = k_size_ * (row - block.row) / block.rows;
-      add(item.a.at(next, k_ + from), to - from, p_.a.col * size,
-          std::min(block.rows, rows_.last - next) * size);
+      ahead.add(scratch_ + plan_.a_offset + (row - rows_.first) * plan_.a_row, 1, 0,
+                rows * plan_.a_row);
+    } else {
+      ahead.add_a(item.a);
     }
     const Span cols = columns_touched(triangle_, {row, block.col, rows, block.cols});
     const Index count_of_cols = cols.last - cols.first;
     if (count_of_cols > 0 && (plan_.keep_sums || !plan_.buffered)) {
-      add(sums_at(item, row, cols.first), rows, tile_.c_row, count_of_cols * sum_bytes_);
+      ahead.add(sums_at(item, row, cols.first), rows, tile_.c_row, count_of_cols * sum_bytes_);
     } else if (const Index c_size = size_of(p_.c.type); count_of_cols > 0 && p_.c.col == 1) {
-      add(item.to.c.at(row, cols.first), rows, p_.c.row * c_size, count_of_cols * c_size);
+      ahead.add(item.to.c.at(row, cols.first), rows, p_.c.row * c_size, count_of_cols * c_size);
     }
-    const bool last_cols = block.col + block.cols == cols_.last;
-    if (const Index k = last_cols ? k_ + k_size_ : k_; plan_.prefetch_b && k < depth_.last) {
-      // Each row of tiles also fetches a share of the next block of B.
-      const Index col = last_cols ? cols_.first : block.col + block.cols;
-      const Index width = std::min(plan_.block_cols, cols_.last - col);
-      const Index depth = std::min(plan_.k_block, depth_.last - k);
-      const auto add_share = [&](const std::byte* first, Index strands, Index stride, Index bytes) {
-        const Index from = strands * (row - tile_.rows - rows_.first) / (rows_.last - rows_.first);
-        const Index to = strands * (row - rows_.first) / (rows_.last - rows_.first);
-        add(first + from * stride, to - from, stride, bytes);
-      };
-      const Matrix& b = item.b.matrix;
-      if (p_.packed) {
-        const Weights next =
-            weights_at(*p_.packed, b.data, {k, item.b.first_col + col, depth, width});
-        add_share(next.words + next.first_col / PackedLayout::panel_cols * next.panel_bytes,
-                  ceil_div(width, PackedLayout::panel_cols), next.panel_bytes, next.run_bytes);
-      } else if (const Index b_size = size_of(b.type); b.col == 1) {
-        add_share(b.at(k, col), depth, b.row * b_size, width * b_size);
-      } else {
-        add_share(b.at(k, col), width, b.col * b_size, depth * b_size);
-      }
-    }
+    if (plan_.prefetch_b) ahead.add_b(p_, item.b);
     tile_.ahead = list;
-    tile_.ahead_count = count;
+    tile_.ahead_count = ahead.count();
   }
 
   const Shared& shared_;

@@ -6,11 +6,11 @@
 #include <atomic>
 #include <optional>
 
+#include "cpu/shares.hpp"
 #include "cpu/sparse/in_place.hpp"
 #include "cpu/sparse/plan.hpp"
 #include "cpu/sparse/prepared.hpp"
 #include "cpu/sparse/scatter.hpp"
-#include "cpu/sparse/shares.hpp"
 #include "cpu/store.hpp"
 #include "cpu/watch.hpp"
 

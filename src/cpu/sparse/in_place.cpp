@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cpu/sparse/shares.hpp"
+#include "cpu/shares.hpp"
 
 namespace matloom::cpu {
 

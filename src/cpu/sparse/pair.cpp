@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "cpu/executor/quota.hpp"
+#include "cpu/shares.hpp"
 #include "cpu/sparse/row_sums.hpp"
-#include "cpu/sparse/shares.hpp"
 
 namespace matloom::cpu {
 namespace {

@@ -6,9 +6,9 @@
 #include "core/fail.hpp"
 #include "cpu/costs.hpp"
 #include "cpu/formats.hpp"
+#include "cpu/shares.hpp"
 #include "cpu/sparse/in_place.hpp"
 #include "cpu/sparse/scatter.hpp"
-#include "cpu/sparse/shares.hpp"
 #include "cpu/sparse/sliced.hpp"
 
 namespace matloom::cpu {

@@ -7,7 +7,7 @@
 
 #include "core/fail.hpp"
 #include "cpu/convert.hpp"
-#include "cpu/sparse/shares.hpp"
+#include "cpu/shares.hpp"
 
 namespace matloom::cpu {
 namespace {

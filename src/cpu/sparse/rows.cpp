@@ -7,7 +7,7 @@
 
 #include "core/bad_indices.hpp"
 #include "cpu/convert.hpp"
-#include "cpu/sparse/shares.hpp"
+#include "cpu/shares.hpp"
 #include "cpu/sparse/tables.hpp"
 
 namespace matloom::cpu {

@@ -2,8 +2,8 @@
 #include "cpu/sparse/sampled.hpp"
 
 #include "cpu/convert.hpp"
+#include "cpu/shares.hpp"
 #include "cpu/sparse/plan.hpp"
-#include "cpu/sparse/shares.hpp"
 #include "cpu/sparse/sorted_rows.hpp"
 
 namespace matloom::cpu {

@@ -7,7 +7,7 @@
 #include <numeric>
 #include <span>
 
-#include "cpu/sparse/shares.hpp"
+#include "cpu/shares.hpp"
 
 namespace matloom::cpu {
 namespace {

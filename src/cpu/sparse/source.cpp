@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "cpu/convert.hpp"
-#include "cpu/sparse/shares.hpp"
+#include "cpu/shares.hpp"
 
 namespace matloom::cpu {
 

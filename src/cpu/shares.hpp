@@ -1,4 +1,4 @@
-// Cutting the passes over a sparse matrix's arrays into work for threads.
+// Cutting a pass over arrays into work for threads.
 #pragma once
 
 #include <algorithm>
