@@ -51,7 +51,8 @@ def main() -> None:
 
     print("weights   activations  tokens/s     MB  perplexity  text")
     settings: list[tuple[str, Any]] = [(x, "full") for x in ("original", "packed", "int8", "int4")]
-    for name, precision in [*settings, ("int8", "int8"), ("int4", "int8")]:
+    settings += [("int8", "int8"), ("int4", "int8")]
+    for name, precision in settings:
         model = copy.deepcopy(original)
         if name != "original":
             # Four bits would ruin the layer that scores the tokens, and rounded inputs harm it.

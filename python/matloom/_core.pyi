@@ -65,6 +65,7 @@ def grouped_matmul(
     scale_b: object = None,
     bias: object = None,
     activation: _Activation | None = None,
+    precision: _Precision = "full",
     batch_invariant: bool = False,
 ) -> Any: ...
 def einsum(subscripts: object, /, *operands: object, **options: object) -> Any: ...
