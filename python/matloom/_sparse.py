@@ -140,7 +140,7 @@ class SparseMatrix(_core.Prepared):
             with cupy.cuda.Device(int(index)):
                 return cupy.empty(0)
         if kind == "sycl" and self._queue is not None and (dpnp := sys.modules.get("dpnp")):
-            return dpnp.empty(0, "f", sycl_queue=self._queue)
+            return dpnp.empty(0, dtype="f", sycl_queue=self._queue)
         empty = importlib.import_module("numpy").empty(0, "f")
         return (
             empty if kind == "cpu" else _core.RawArray.upload("", empty, self.device, self._queue)

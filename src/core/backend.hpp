@@ -53,8 +53,10 @@ class detail::PreparedSparse {
   virtual ~PreparedSparse() = default;
   /// Its own arrays, with `prepared` set and the flags of the view that it was made from.
   [[nodiscard]] virtual SparseOperand operand() const = 0;
-  /// `stride` counts elements.
+  /// Strides count elements.
   virtual void set_values(const std::byte* values, Index stride, void* stream) = 0;
+  /// For a matrix that has entries.
+  virtual void copy_values(std::byte* to, Index stride, void* stream) const = 0;
   /// A matrix with values of its own, which shares the indices and what was found out about them.
   [[nodiscard]] virtual std::shared_ptr<PreparedSparse> with_values(const std::byte* values,
                                                                     Index stride, DType type,

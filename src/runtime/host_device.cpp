@@ -1,5 +1,6 @@
 #include "runtime/host_device.hpp"
 
+#include <algorithm>
 #include <cfenv>
 #include <utility>
 
@@ -88,6 +89,13 @@ class TaskMatrix final : public detail::PreparedSparse {
     stream.check_memory("the array of values", values);
     submit(plugin_, stream,
            [=, matrix = matrix](const Backend&) { matrix->set_values(values, stride, nullptr); });
+  }
+
+  void copy_values(std::byte* to, Index stride, void* handle) const override {
+    const gpu::Stream stream{plugin_.platform, device_, handle};
+    stream.check_memory("the array of values", to);
+    submit(plugin_, stream,
+           [=, matrix = matrix](const Backend&) { matrix->copy_values(to, stride, nullptr); });
   }
 
   [[nodiscard]] std::shared_ptr<PreparedSparse> with_values(const std::byte* values, Index stride,

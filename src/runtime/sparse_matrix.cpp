@@ -53,10 +53,7 @@ void SparseMatrix::copy_values(const Output& to, void* stream) const {
   check_values(*this, "the places for the values", to, dtype());
   check_writable(to);
   if (entries() == 0) return;
-  state_->note_use(stream);
-  auto* const first = static_cast<std::byte*>(const_cast<void*>(to.data));
-  backend_for(device()).copy(
-      {bytes_of(view_.values), first, dtype(), {{entries(), 1, to.strides[0]}}}, device(), stream);
+  state_->copy_values(static_cast<std::byte*>(const_cast<void*>(to.data)), to.strides[0], stream);
 }
 
 }  // namespace matloom

@@ -107,6 +107,11 @@ TEST_P(SparseResults, MatricesThatShareAPatternKeepTheirOwnValues) {
       family.emplace_back(
           SparseArray(type, 50, 9, fresh),
           family.back().second->with_values(data, values.strides[0], type, nullptr));
+      const Array copied = array(type, values.shape, {.step = pick({1, 3})});
+      void* const to = const_cast<void*>(checks().placed(gpu, copied).data);
+      family.back().second->copy_values(static_cast<std::byte*>(to), copied.strides[0], nullptr);
+      if (target().is_gpu()) gpu.download();
+      ASSERT_EQ(copied.values(), values.values());
       if (one_in(2)) family.erase(family.begin() + between(0, std::ssize(family) - 1));
       const auto& [source, state] = family[between(0, std::ssize(family) - 1)];
       Call call = sparse_call(*this, source, Side::left, {c64, c64, pick({-1, 19})});

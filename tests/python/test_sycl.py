@@ -239,6 +239,32 @@ def test_new_values_copies_and_pickles(rng, make):
         assert_dpnp(matrix @ dpnp.asarray(b), 2 * dense @ b)
 
 
+@pytest.mark.parametrize("make", [lambda: DEVICE, dpctl.SyclQueue, other_context])
+def test_sparse_results_and_values(rng, make):
+    source, place = scipy.sparse.csr_array(np.triu(values(rng, (6, 6)))), make()
+    dense, s = source.toarray(), matloom.SparseMatrix(source, device=place)
+    (x,) = put(dense, **{} if place == DEVICE else {"sycl_queue": place})
+    assert_same(s.values if place == DEVICE else s.values.asnumpy(), source.data)
+    assert_same((s @ s).to_scipy().toarray(), dense @ dense)
+    for operand in s, x:
+        sampled = matloom.sampled_matmul(operand, operand, s)
+        assert_dpnp(
+            s.with_values(dpnp.asarray(sampled.values)) @ x, dense @ dense * (dense != 0) @ dense
+        )
+
+
+def test_contractions_and_layers(rng):
+    a, b, w = values(rng, (3, 4, 5)), values(rng, (5, 4, 2)), values(rng, (2, 5, 6))
+    x, y, weights, ends = put(a, b, w, np.array([1, 4]))
+    assert_dpnp(matloom.einsum("ikl,lkj->ji", x, y), np.einsum("ikl,lkj->ji", a, b))
+    assert_dpnp(matloom.einsum("ikl,lkj,mkl->jm", x, y, x), np.einsum("ikl,lkj,mkl->jm", a, b, a))
+    assert_dpnp(matloom.einsum("ikl->li", x), a.sum(1).T)
+    assert_dpnp(matloom.tensordot(x, y, 1), np.tensordot(a, b, 1))
+    grouped = np.concatenate([a[0, :1] @ w[0], a[0, 1:] @ w[1]])
+    for right in weights, matloom.PackedMatrix(weights):
+        assert_dpnp(matloom.grouped_matmul(x[0], right, ends), grouped)
+
+
 def test_a_dpctl_device_names_a_device():
     x = dpnp.ones(2)
     s = matloom.SparseMatrix(scipy.sparse.csr_array(3 * np.eye(2)), device=x.sycl_device)

@@ -119,6 +119,10 @@ void PreparedMatrix::set_values(const std::byte* values, Index stride, void*) {
   for (Kept* layout = layouts_; layout != nullptr; layout = layout->next) layout->ready = false;
 }
 
+void PreparedMatrix::copy_values(std::byte* to, Index stride, void*) const {
+  Converter(*isa_, matrix_.dtype, matrix_.dtype)(values_.get(), 1, to, stride, matrix_.entries);
+}
+
 PreparedMatrix::Lease::Lease(Kept& layout) : layout_(&layout) { ++layout.leases; }
 
 void PreparedMatrix::Leave::operator()(Kept* layout) const { --layout->leases; }

@@ -33,6 +33,7 @@ class PreparedMatrix final : public detail::PreparedSparse {
 
   [[nodiscard]] SparseOperand operand() const override { return matrix_; }
   void set_values(const std::byte* values, Index stride, void* stream) override;
+  void copy_values(std::byte* to, Index stride, void* stream) const override;
 
   [[nodiscard]] std::shared_ptr<PreparedSparse> with_values(const std::byte* values, Index stride,
                                                             DType type,

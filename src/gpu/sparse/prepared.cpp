@@ -66,6 +66,17 @@ void PreparedMatrix::set_values(const std::byte* values, Index stride, void* han
   }
 }
 
+void PreparedMatrix::copy_values(std::byte* to, Index stride, void* handle) const {
+  const SparseOperand& s = matrix_;
+  const DeviceScope scope(platform_, s.device);
+  const Stream stream{platform_, s.device, handle};
+  stream.check_memory("the array of values", to);
+  platform_.check_context("the SparseMatrix", s.row_data, stream);
+  note_use(handle);
+  const auto* const own = static_cast<const std::byte*>(s.values);
+  Launcher{stream}(plan_copy({own, to, s.dtype, {{s.entries, 1, stride}}}), {.a = own, .c = to});
+}
+
 PreparedMatrix::PreparedMatrix(const PreparedMatrix& origin, DType type, const Stream& stream)
     : platform_(stream.platform),
       matrix_(origin.matrix_),

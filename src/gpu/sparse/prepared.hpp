@@ -22,6 +22,7 @@ class PreparedMatrix final : public detail::PreparedSparse,
 
   [[nodiscard]] SparseOperand operand() const override { return matrix_; }
   void set_values(const std::byte* values, Index stride, void* handle) override;
+  void copy_values(std::byte* to, Index stride, void* handle) const override;
 
   /// Freeing a matrix waits for the device. So one that is made here, and used on no other stream,
   /// is kept when it is dropped, and takes the next values that come on its stream. One that a
