@@ -12,8 +12,11 @@ void copy_axes(const Converter& convert, const Copy& copy, int axis, const std::
   const auto [extent, from_stride, to_stride] = copy.axes[axis];
   if (axis + 1 == copy.axes.size()) return convert(from, from_stride, to, to_stride, extent);
   const Index size = size_of(copy.type);
-  for (Index i = 0; i < extent; ++i)
+  constexpr Index alert_steps = 1024;
+  for (Index i = 0; i < extent; ++i) {
     copy_axes(convert, copy, axis + 1, from + i * from_stride * size, to + i * to_stride * size);
+    if ((i + 1) % alert_steps == 0) Watch::stay_alert();
+  }
 }
 
 }  // namespace

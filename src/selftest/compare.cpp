@@ -7,6 +7,7 @@
 
 #include "core/epilogue.hpp"
 #include "core/fail.hpp"
+#include "core/problem.hpp"
 
 namespace matloom::test {
 namespace {

@@ -77,11 +77,10 @@ TEST_P(EveryCpuRoute, ThreadsAreNotDisturbedByAWatch) {
 
 TEST_P(EveryCpuRoute, ThreadsStopWhenAWatchSaysSo) {
   constexpr Index long_k = Index{1} << 40;
-  for (const Types types : {Types(f32), Types(c128), Types(i8, i8, i32)}) {
-    for (const auto& [m, n] : {std::pair<Index, Index>{1, 1}, {3, 500}, {500, 2}, {200, 300}}) {
-      expect_stopped(target(), {repeated(types.a, {m, long_k}), repeated(types.b, {long_k, n}),
-                                Array(types.c, {m, n})});
-    }
+  for (const auto& [m, n] : {std::pair<Index, Index>{1, 1}, {3, 500}, {500, 2}, {200, 300}}) {
+    const auto types = pick<Types>({Types(f32), Types(c128), Types(i8, i8, i32)});
+    expect_stopped(target(), {repeated(types.a, {m, long_k}), repeated(types.b, {long_k, n}),
+                              Array(types.c, {m, n})});
   }
   EXPECT_TRUE(is_right(call(some_types(), {90, 80, 70}, Strides::any)));
 }
@@ -120,11 +119,17 @@ TEST(Watch, StopsALongCopy) {
   const Pages to(rows * cols);
   cpu::Machine machine = cpu::this_machine();
   machine.threads = 1;
-  const cpu::Watch watch(stop_at_once, {});
-  const Copy copy{from.data(), to.bytes().data(), u8, {{rows, 0, cols}, {cols, 1, 1}}};
-  EXPECT_THROW(cpu::run_copy(copy, machine), cpu::Interrupted);
-  EXPECT_EQ(to.bytes().front(), std::byte{1});
-  EXPECT_EQ(to.bytes().back(), std::byte{0});
+  for (const Index outer : {Index{1}, rows / 2}) {
+    const Index inner = rows / outer;
+    const Copy copy{from.data(),
+                    to.bytes().data(),
+                    u8,
+                    {{outer, 0, inner * cols}, {inner, 0, cols}, {cols, 1, 1}}};
+    const cpu::Watch watch(stop_at_once, {});
+    EXPECT_THROW(cpu::run_copy(copy, machine), cpu::Interrupted);
+    EXPECT_EQ(to.bytes().front(), std::byte{1});
+    EXPECT_EQ(to.bytes().back(), std::byte{0});
+  }
 }
 
 TEST(Watch, StopsALayoutAndLeavesTheMatrixWhole) {

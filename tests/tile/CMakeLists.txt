@@ -6,7 +6,8 @@ target_compile_options(matloom_tile_checks PRIVATE -O1)
 target_link_libraries(matloom_tile_checks PUBLIC GTest::gtest)
 
 add_executable(matloom_tile_tests emulated_test.cpp table_test.cpp)
-target_compile_options(matloom_tile_tests PRIVATE -O0)
+# UBSan would double the time to compile every shape. It sees the same templates in the examples.
+target_compile_options(matloom_tile_tests PRIVATE -O0 -fno-sanitize=undefined)
 target_link_libraries(matloom_tile_tests PRIVATE matloom_tile_checks GTest::gtest_main)
 add_test(NAME tile_unit COMMAND matloom_tile_tests --gtest_brief=1)
 
