@@ -28,7 +28,7 @@ class Step(NamedTuple):
 
 def _spelled(sublist: Iterable[Any]) -> str:
     def letter(index: Any) -> str:
-        if not hasattr(index, "__index__"):
+        if not hasattr(index, "__index__") or np.ndim(index) > 0:
             raise TypeError(f"a list of subscripts holds integers and `...`, not {index!r}")
         if not 0 <= index < len(_LETTERS):
             raise ValueError(f"the subscript {index} is not between 0 and {len(_LETTERS) - 1}")
@@ -43,6 +43,8 @@ def split(arguments: Sequence[Any]) -> tuple[str, Sequence[Any]]:
         raise ValueError("einsum needs subscripts and at least one operand")
     if isinstance(text := arguments[0], str | bytes):
         return text.decode() if isinstance(text, bytes) else text, arguments[1:]
+    if any(isinstance(x, str) for x in arguments):
+        raise TypeError("einsum takes the subscripts first, and then the operands")
     end = len(arguments) // 2 * 2
     inputs = ",".join(map(_spelled, arguments[1:end:2]))
     return inputs + "".join(f"->{_spelled(x)}" for x in arguments[end:]), arguments[:end:2]
@@ -54,6 +56,8 @@ def hashable(optimize: Any) -> Any:
         if optimize not in (None, True, False, "greedy", "optimal"):
             raise ValueError(f"optimize must be 'greedy', 'optimal' or a path, not {optimize!r}")
         return optimize
+    if any(isinstance(x, str) for x in optimize[1:]):
+        raise ValueError("optimize must be a path alone: take [0] of what einsum_path returns")
     steps = tuple(tuple(x) if isinstance(x, list) else x for x in optimize)
     return steps if steps and isinstance(steps[0], str) else ("einsum_path", *steps)
 

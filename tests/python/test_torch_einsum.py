@@ -37,6 +37,13 @@ def test_second_derivatives_of_real_times_complex():
         assert check(lambda *x: matloom.torch.einsum("aba,bc->a", x), inputs, fast_mode=True)
 
 
+def test_tensordot_takes_both_names_for_its_axes():
+    inputs = leaves([(3, 4, 5), (5, 4)])
+    expected = with_gradients(torch.tensordot(*inputs, dims=1), inputs)
+    for name in "axes", "dims":
+        close(with_gradients(matloom.torch.tensordot(*inputs, **{name: 1}), inputs), expected)
+
+
 def test_as_a_back_end_of_opt_einsum():
     opt_einsum, inputs = pytest.importorskip("opt_einsum"), leaves([(3, 4), (4, 5, 2), (2, 6)])
     ours = opt_einsum.contract("ab,bcd,de->eac", *inputs, backend="matloom.torch")

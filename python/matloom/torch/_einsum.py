@@ -125,6 +125,6 @@ def einsum(*arguments: Any) -> Any:
     return (torch.ops.matloom.einsum if is_dynamo_compiling() else _einsum)(subscripts, operands)
 
 
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Any:
-    """`matloom.tensordot` of tensors, with gradients."""
-    return einsum(tensordot_subscripts(a.shape, b.shape, axes), a, b)
+def tensordot(a: Any, b: Any, axes: Any = 2, *, dims: Any = None) -> Any:
+    """`matloom.tensordot` of tensors, with gradients. `dims` is PyTorch's name for `axes`."""
+    return einsum(tensordot_subscripts(a.shape, b.shape, axes if dims is None else dims), a, b)
