@@ -127,7 +127,7 @@ class Prepared {
     const std::shared_ptr<const SparseMatrix> own = shared_->matrix;
     like.library->allocate({own->entries()}, own->dtype(), like, copy);
     on_stream_of(copy, [&](void* stream) { own->copy_values(copy.view, stream); });
-    return copy.owner;
+    return like.library->finish(copy, model, model);
   }
 
   void track(nb::object values) { shared_->tracked = std::move(values); }

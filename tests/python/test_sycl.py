@@ -244,7 +244,7 @@ def test_sparse_results_and_values(rng, make):
     source, place = scipy.sparse.csr_array(np.triu(values(rng, (6, 6)))), make()
     dense, s = source.toarray(), matloom.SparseMatrix(source, device=place)
     (x,) = put(dense, **{} if place == DEVICE else {"sycl_queue": place})
-    assert_same(s.values if place == DEVICE else s.values.asnumpy(), source.data)
+    (assert_same if place == DEVICE else assert_dpnp)(s.values, source.data)
     assert_same((s @ s).to_scipy().toarray(), dense @ dense)
     for operand in s, x:
         sampled = matloom.sampled_matmul(operand, operand, s)
