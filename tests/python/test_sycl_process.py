@@ -167,15 +167,15 @@ def test_a_late_error_that_no_wait_has_raised_fails_the_process():
 def test_threads_and_exit(kernels):
     """The last handler runs after matloom's and dpctl's own."""
     script = """
-        def work(results):
-            x = put(a)
-            results += [matloom.matmul(matloom.matmul(x, x), x).asnumpy() for _ in range(50)]
-        put(a).asnumpy()  # dpctl can deadlock if several threads make its first copy at once
+        # The threads copy nothing: dpctl's copies wait for the whole queue, which can crash
+        # Intel's runtime for CPUs while another thread submits to it.
+        def work(x):
+            results.extend([matloom.matmul(matloom.matmul(x, x), x) for _ in range(50)])
         results = []
-        threads = [threading.Thread(target=work, args=[results]) for _ in range(3)]
+        threads = [threading.Thread(target=work, args=[put(a)]) for _ in range(3)]
         for thread in threads: thread.start()
         for thread in threads: thread.join()
-        assert len(results) == 150 and all((y == a @ a @ a).all() for y in results)
+        assert len(results) == 150 and all((y.asnumpy() == a @ a @ a).all() for y in results)
 
         def last():
             print(peek(pending).sum(), peek(matloom.matmul(x, x)).sum())

@@ -159,6 +159,17 @@ TEST_P(OnQueue, BadIndicesAreThrown) {
   EXPECT_TRUE(all_are(c, 7));
 }
 
+TEST_P(OnQueue, ASparseMatrixIsReadAfterEarlierHostTasks) {
+  const CooView s = two_diagonals(30);
+  Gate gate(queue(), [&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    const_cast<int*>(s.col_indices)[41] = 30;
+  });
+  gate.open();
+  EXPECT_TRUE(is_refused([&] { SparseMatrix(s, &queue()); }, {"column", "41"}));
+  gate.event.wait();
+}
+
 TEST_P(OnQueue, RefusesMemoryThatIsNotTheQueues) {
   const View a = filled({4, 4}, 1.F), c = filled({4, 4}, 7.F);
   float plain[16] = {};

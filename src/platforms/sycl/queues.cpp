@@ -130,9 +130,9 @@ void SyclPlatform::wait_for_stream(void* stream) const {
       return;
     }
     await(end_of(queue));
-    if (Chain::on(queue) != nullptr) return;
-    // The errors of a caller's queue are for its own handler.
-    stream == nullptr ? queue.wait_and_throw() : queue.wait();
+    // The errors of a caller's queue are for its own handler. Nor is that queue itself waited for:
+    // Intel's runtime for CPUs can crash if another thread submits to it meanwhile.
+    if (stream == nullptr && Chain::on(queue) == nullptr) queue.wait_and_throw();
   });
 }
 
