@@ -1,5 +1,8 @@
 """PyTorch tensors on the CPU."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -27,6 +30,18 @@ def test_bfloat16():
 
 def test_two_vectors_give_a_tensor_without_axes():
     assert_same(matmul(torch.ones(3), torch.ones(3), alpha=torch.tensor(2)), torch.tensor(6.0))
+
+
+@pytest.mark.skipif(
+    not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="no huge pages"
+)
+def test_a_large_result_asks_for_huge_pages():
+    c = matmul(torch.ones(4096, 1), torch.full((1, 2048), 3.0))
+    assert (c == 3).all()
+    middle, maps = c[2048].data_ptr(), Path("/proc/self/smaps").read_text(errors="replace")
+    areas = re.findall(r"^(\w+)-(\w+) .*?^VmFlags:(.*?)$", maps, re.MULTILINE | re.DOTALL)
+    [flags] = [x for first, end, x in areas if int(first, 16) <= middle < int(end, 16)]
+    assert "hg" in flags.split()
 
 
 def test_lazy_flags_on_inputs():

@@ -5,6 +5,7 @@
 #include "accelerate/hooks.hpp"
 #include "accelerate/model.hpp"
 #include "arrays/torch.hpp"
+#include "huge_pages.hpp"
 #include "matloom/matloom.hpp"
 #include "runtime/devices.hpp"
 #include "runtime/dispatch.hpp"
@@ -262,6 +263,7 @@ bool TorchCall::run() {
   if (request.is_pair) return multiply_pair();
   if (call_.out == nullptr) {
     result.emplace(Tensor::empty(c_.shape, request.type, request.device)).describe(c_, true);
+    prepare_tensors_pages(c_);
   }
   try {
     multiply();

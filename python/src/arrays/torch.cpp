@@ -4,6 +4,7 @@
 
 #include "arrays/sparse.hpp"
 #include "core/fail.hpp"
+#include "huge_pages.hpp"
 #include "torch/abi.hpp"
 #include "torch/sparse.hpp"
 #include "types.hpp"
@@ -147,6 +148,7 @@ class Torch final : public Library {
                                nb::arg("device") = text(named).c_str());
     }
     describe("the result", Use::output, x);
+    prepare_tensors_pages(x.view);
   }
 
   /// Autograd then notices if it had saved the old values for a backward pass.

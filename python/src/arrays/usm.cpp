@@ -1,9 +1,8 @@
 // The arrays of dpnp and dpctl, and any others with `__sycl_usm_array_interface__`. Each is read as
 // a `usm_ndarray`, and belongs to a queue.
-#include <sys/mman.h>
-
 #include "arrays/library.hpp"
 #include "core/fail.hpp"
+#include "huge_pages.hpp"
 #include "sycl_order.hpp"
 #include "types.hpp"
 #include "work.hpp"
@@ -39,16 +38,6 @@ nb::object empty_like(nb::handle like, const Dims& shape, DType type) try {
 } catch (const nb::python_error& error) {
   if (!is_a(error.value(), "dpctl.memory", "USMAllocationError")) throw;
   return {};
-}
-
-/// On a device that is the CPU, the page faults of a large new result can take longer than its
-/// product. NumPy asks for huge pages from the same size on.
-void ask_for_huge_pages(void* data, std::size_t bytes, nb::handle queue) {
-  constexpr std::size_t least_bytes = 4 << 20;
-  if (bytes < least_bytes || !is_true(attribute<"is_cpu">(attribute<"sycl_device">(queue)))) return;
-  auto* const first = static_cast<std::byte*>(data);
-  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(first) % sysconf(_SC_PAGESIZE);
-  madvise(first + skipped, bytes - skipped, MADV_HUGEPAGE);  // it is only advice, and may fail
 }
 
 class Usm final : public Library {
@@ -93,7 +82,9 @@ class Usm final : public Library {
            " on ", like.view.device);
     }
     x.view = {data_of(x.owner), type, shape, detail::row_major_strides(shape), like.view.device};
-    ask_for_huge_pages(const_cast<void*>(x.view.data), static_cast<std::size_t>(bytes), queue);
+    constexpr double huge_from = 4 << 20;  // as in NumPy
+    if (bytes >= huge_from && is_true(attribute<"is_cpu">(attribute<"sycl_device">(queue))))
+      ask_for_huge_pages(x.view);
   }
 
   /// Assigning a number would wait for the queue.
