@@ -147,10 +147,11 @@ def _provenance(records: list[Record]) -> str:
     return f"{dates}, with matloom {releases}." if releases else f"{dates}."
 
 
-def _preparation(machines: list[Machine], columns: dict[Place, str]) -> list[str]:
+def _preparation(machines: list[Machine], names: set[str], columns: dict[Place, str]) -> list[str]:
     costs: dict[Place, list[float]] = {}
     for machine in machines:
-        for row in (row for _, record in machine.families for row in record["rows"]):
+        records = (record for family, record in machine.families if family.name in names)
+        for row in (row for record in records for row in record["rows"]):
             if OURS in (cost := score.preparations(row)):
                 costs.setdefault(machine.place(row["threads"]), []).append(cost[OURS])
     parts = [
@@ -172,7 +173,7 @@ def kernels(machines: list[Machine], *, device: str) -> list[str]:
     records = [record for x in machines for family, record in x.families if family.name in names]
     notes = (
         *_other_losses(on_this_device(digest.other_races(machines))),
-        *_preparation(machines, _columns(machines, (line.figures for line in lines))),
+        *_preparation(machines, names, _columns(machines, (line.figures for line in lines))),
         _provenance(records),
     )
     return [_family_table(machines, lines), *map(_prose, notes)]
