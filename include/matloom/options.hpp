@@ -120,6 +120,7 @@ struct Options {
   /// A row of C gets the same bits whatever M, the batch size and the row's position are.
   bool batch_invariant = false;
   /// The `cudaStream_t`, `hipStream_t` or `sycl::queue*` on which a device's product is ordered.
+  /// A SYCL queue that is out of order does not order it after the caller's own commands.
   void* stream = nullptr;
   Backend backend = Backend::native;
   OptionalArray bias{};  ///< on the operands' device, with a shape that broadcasts to the product's

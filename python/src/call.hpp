@@ -41,6 +41,7 @@ class Call {
   void allocate();
   [[nodiscard]] nb::object result();
   [[nodiscard]] bool has_out() const { return !arguments_.out.is_none(); }
+  [[nodiscard]] const Array& leader() const { return *leader_; }
   /// With the operands' lazy signs moved into alpha.
   [[nodiscard]] Options signed_options(Options settings);
 

@@ -100,7 +100,7 @@ class Borrower {
     Array packed, bytes;
     lend("the matrix", packed);
     read("the matrix", bytes_, Use::plain, bytes);
-    void* const stream = stream_of(bytes);
+    void* const stream = followed_stream_of(bytes);
     const Encoding& encoding = view_.encoding;
     Dims factors = view_.shape;
     factors[factors.size() - 2] = encoding.group == 0 ? 0 : layout_of(view_).groups;
@@ -157,7 +157,7 @@ PackOptions options_for(int bits, Index group, const Array& source) {
   return {bits == 0   ? Quantize::none
           : bits == 4 ? Quantize::int4
                       : Quantize::int8,
-          group, stream_of(source)};
+          group, followed_stream_of(source)};
 }
 
 /// The bytes as a NumPy array, the facts, and the device that they are for.

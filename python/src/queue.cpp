@@ -49,6 +49,7 @@ struct Turn {
 
   void finish_stream() const {
     if (device == Device::cpu()) return;
+    follow_order(queue);
     const ReleasedGil released;
     matloom::synchronize(device, stream);
   }
@@ -122,7 +123,8 @@ class Queue {
       if (is_a_copy(result, call.c)) return nb::none();
     }
     Options options = call.signed_options(call.options);
-    void* const current = std::exchange(options.stream, nullptr);
+    options.stream = nullptr;
+    void* const current = followed_stream_of(call.leader());
     auto run = visit_inputs(call.a, call.b, [&](const auto& x, const auto& y) {
       if (device != Device::cpu()) make_room(call, make_problem(x, y, call.c.view, options));
       return product_on(*jobs_, x, y, call.c.view, options);

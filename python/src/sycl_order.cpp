@@ -121,8 +121,21 @@ void submit_in_order(nb::handle queue, const nb::object& owners,
   if (exiting) settle(*completion);
 }
 
+void follow_order(nb::handle queue) {
+  if (queue) submit_in_order(queue, nb::list(), [] {});
+}
+
 void join_order(nb::handle queue) {
-  const nb::object end = attribute<"submit_barrier">(queue)();
+  void* const address = address_of_queue(queue);
+  const Device device = detail::sycl_device_of(address);
+  const gpu::Platform& platform = platform_of(device);
+  const gpu::Handle mark = platform.make_event(device);
+  {
+    const ReleasedGil unlocked;
+    const gpu::DeviceScope scope(platform, device);
+    platform.record(mark.get(), address);
+  }
+  const nb::object end = to_event(mark.get());
   add_to_order(dpctl().orders[queue], end, end);
 }
 

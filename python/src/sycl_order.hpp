@@ -18,6 +18,10 @@ Device device_of_queue(nb::handle queue);
 void submit_in_order(nb::handle queue, const nb::object& owners,
                      const std::function<void()>& submit);
 
+/// Makes our later calls with the queue as their stream follow all of its order so far. By itself
+/// such a call may pass a host task of dpnp's. `queue` may be null.
+void follow_order(nb::handle queue);
+
 /// Makes later operations of dpnp and dpctl on the queue follow all that is on it now.
 void join_order(nb::handle queue);
 

@@ -132,6 +132,38 @@ def test_a_queue_follows_the_operands_queue_and_may_join_its_order(kernels, task
     )
 
 
+# If a host task ends after a barrier, the runtime's next barrier forgets the others.
+@pytest.mark.parametrize("kernels", ["auto", "gpu"])
+@pytest.mark.parametrize(
+    "product",
+    [
+        "ended(*matloom.Queue(queue).matmul(x, y))",
+        "ended(*matloom.Queue(name).matmul(x, y))",
+        "matloom.PackedMatrix(x).dequantize() @ y",
+    ],
+    ids=["borrowed", "own", "packed"],
+)
+def test_dpctls_host_tasks_are_followed_across_a_barrier(kernels, product):
+    run(
+        f"""
+        def ended(result, event):
+            event.wait()
+            return result
+        name = f"sycl:{{dpctl.get_devices().index(queue.sycl_device)}}"
+        x, y = put(0 * a), put(a)
+        ({product}).asnumpy()  # compiles the kernels
+        memory = peek(x)
+        queue.submit_barrier().wait()
+        hold_up(lambda: time.sleep(0.02))
+        hold_up(lambda: (time.sleep(0.2), np.copyto(memory, a)))
+        time.sleep(0.1)
+        assert (({product}).asnumpy() == a @ a).all()
+        """,
+        MATLOOM_SYCL_KERNELS=kernels,
+        SYCL_QUEUE_THREAD_POOL_SIZE="3",
+    )
+
+
 def test_a_result_is_whole_while_another_thread_waits_for_the_queue():
     run("""
         x, out = put(0 * a), put(0 * a)

@@ -76,6 +76,22 @@ TEST_P(OnQueue, AsAStreamItsProductsFollowAllEarlierWork) {
   EXPECT_TRUE(all_are(c, 64));
 }
 
+// After a barrier with a list of events, the runtime's barriers forget the earlier host tasks.
+TEST_P(OnQueue, AsAStreamItsProductsFollowOursAcrossACallersBarrier) {
+  const View a = filled({8, 8}, 1.F), b = filled({8, 8}, 0.F), c = filled({8, 8}, 0.F);
+  sycl::event ended = matmul(queue(), a, a, c);
+  ended.wait();
+  sycl::queue other = make_queue(queue().get_context());
+  Gate gate(other);
+  matmul(queue(), a, a, b, {}, {gate.event});
+  queue().ext_oneapi_submit_barrier({ended});
+  matmul(b, a, c, {.stream = &queue()});
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));  // time for a wrong order to show
+  gate.open();
+  queue().wait();
+  EXPECT_TRUE(all_are(c, 64));
+}
+
 TEST_P(OnQueue, ALongChainReusesItsWorkspace) {
   const View half = filled({16, 16}, 1.F / 16), x = filled({16, 16}, 1.F),
              one = filled({16, 16}, 0.F);

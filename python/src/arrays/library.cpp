@@ -91,6 +91,11 @@ void* stream_of(const Array& x) {
   return queue ? address_of_queue(queue) : x.library->stream(x.view.device);
 }
 
+void* followed_stream_of(const Array& x) {
+  if (x.view.device != Device::cpu()) follow_order(x.library->queue_of(x.owner));
+  return stream_of(x);
+}
+
 void refuse_as_dense(const char* what, nb::handle value) {
   fail(Error::Kind::type, what, " must be a dense array, not a ", class_of(value));
 }

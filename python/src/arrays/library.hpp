@@ -152,6 +152,8 @@ inline void read(const char* what, nb::handle value, Use use, Array& array) {
 
 /// For `Options::stream`. It lasts as long as the array.
 void* stream_of(const Array& x);
+/// The same for work that does not go through `Library::submit`.
+void* followed_stream_of(const Array& x);
 
 [[noreturn]] void refuse_as_dense(const char* what, nb::handle value);
 

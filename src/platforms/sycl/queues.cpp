@@ -1,8 +1,9 @@
 // Gives every SYCL queue the order of a stream. Inside `after`, each command depends on the one
 // before it, which leaves the rest of an out-of-order queue alone. Elsewhere a command follows a
-// barrier on such a queue. A barrier after it would be of no use: in oneAPI 2025.3 a `memcpy`
-// passes one that waits for a host task.
+// barrier on such a queue, and all our earlier commands. A barrier after it would be of no use: in
+// oneAPI 2025.3 a `memcpy` passes one that waits for a host task.
 #include <chrono>
+#include <mutex>
 #include <thread>
 #include <utility>
 
@@ -43,10 +44,68 @@ sycl::event submit_task(sycl::queue& queue, std::function<void()> task) {
   });
 }
 
+/// Our work on queues that are out of order. In oneAPI 2025.3 a barrier can miss a host task, and
+/// the commands behind one, so each of our barriers is told what to wait for.
+class Pending {
+ public:
+  struct Snapshot {
+    std::vector<sycl::event> events;
+    std::uint64_t count = 0;  ///< of the entries that had ever been added
+  };
+
+  Snapshot on(const sycl::queue& queue) {
+    const std::lock_guard lock(mutex_);
+    Snapshot found{{}, count_};
+    for (const Entry& x : entries_) {
+      if (x.queue == queue && !has_ended(x.event)) found.events.push_back(x.event);
+    }
+    return found;
+  }
+
+  /// `event` takes the place of the queue's entries in a snapshot whose count is `covered`.
+  sycl::event add(const sycl::queue& queue, const sycl::event& event, std::uint64_t covered = 0) {
+    if (queue.is_in_order()) return event;
+    const std::lock_guard lock(mutex_);
+    if (covered != 0) {
+      std::erase_if(entries_,
+                    [&](const Entry& x) { return x.queue == queue && x.number < covered; });
+    }
+    // Asking an event takes time, so the list is swept only when it has doubled.
+    if (entries_.size() > 2 * swept_size_) {
+      std::erase_if(entries_, [](const Entry& x) { return has_ended(x.event); });
+      swept_size_ = entries_.size();
+    }
+    entries_.push_back({queue, event, count_++});
+    return event;
+  }
+
+ private:
+  struct Entry {
+    sycl::queue queue;
+    sycl::event event;
+    std::uint64_t number;
+  };
+
+  std::mutex mutex_;
+  std::vector<Entry> entries_;
+  std::uint64_t count_ = 0;
+  std::size_t swept_size_ = 0;
+};
+
+Pending& pending() {
+  static Pending& instance = *new Pending;  // for destructors that multiply
+  return instance;
+}
+
 /// `queue::ext_oneapi_submit_barrier` first asks whether the queue is empty. In oneAPI 2025.3 that
 /// reads an event which another thread's command may have just freed.
 sycl::event submit_barrier(sycl::queue& queue) {
-  return queue.submit([](sycl::handler& handler) { handler.ext_oneapi_barrier(); });
+  const Pending::Snapshot ours = pending().on(queue);
+  const sycl::event barrier = queue.submit([&](sycl::handler& handler) {
+    handler.depends_on(ours.events);
+    handler.ext_oneapi_barrier();
+  });
+  return pending().add(queue, barrier, ours.count);
 }
 
 sycl::event& as_event(void* handle) { return *static_cast<sycl::event*>(handle); }
@@ -75,11 +134,12 @@ sycl::queue make_queue(const sycl::context& context, const sycl::device& device)
 sycl::event in_order(sycl::queue& queue, const Command& command) {
   return checked("submit a command", [&] {
     if (Chain* const chain = Chain::on(queue)) {
-      chain->last = command(chain->depends);
+      chain->last = pending().add(queue, command(chain->depends));
       chain->depends = {*chain->last};
       return *chain->last;
     }
-    return queue.is_in_order() ? command({}) : command({submit_barrier(queue)});
+    if (queue.is_in_order()) return command({});
+    return pending().add(queue, command({submit_barrier(queue)}));
   });
 }
 
