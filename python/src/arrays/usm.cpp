@@ -84,7 +84,7 @@ class Usm final : public Library {
     x.view = {data_of(x.owner), type, shape, detail::row_major_strides(shape), like.view.device};
     constexpr double huge_from = 4 << 20;  // as in NumPy
     if (bytes >= huge_from && is_true(attribute<"is_cpu">(attribute<"sycl_device">(queue))))
-      ask_for_huge_pages(x.view);
+      ask_for_huge_pages(x.view.data, bytes);
   }
 
   /// Assigning a number would wait for the queue.
