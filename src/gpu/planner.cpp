@@ -146,12 +146,15 @@ Plan plan_layer(const Problem& given, const Gpu& gpu, const Force& force) {
   return draft.take(gpu.native->plan(p, gpu, force, copies), gpu);
 }
 
-/// Of the portable routes, only the general one reads the ends of groups. It cannot cut their K
-/// into parts, so bytes with a real result are summed as floats.
+/// The general route reads the ends of groups, and so does the mma route in wide formats. Neither
+/// cuts their K into parts, so bytes with a real result are summed as floats.
 Plan plan_groups(Problem p, const Gpu& gpu, const Force& force) {
   if (has_integer_parts(p)) p.a.cast = p.b.cast = DType::bf16;
+  p.precision = Precision::full;
   const Draft plain(p, format_of(p), Packing::loose, [](const Input&) { return true; });
-  return plain.take(plan_general(plain.problem, gpu, force), gpu);
+  if (p.k == 0 || !allows(force, Force::Route::mma) || !mma_has_groups(format_of(p), gpu))
+    return plain.take(plan_general(plain.problem, gpu, force), gpu);
+  return plain.take(plan_mma(plain.problem, gpu, force), gpu);
 }
 
 std::size_t bytes_of(const std::optional<Packer>& packer) {

@@ -59,6 +59,20 @@ TEST_P(OnGpu, EncodedSweeps) {
   }
 }
 
+TEST_P(OnGpu, GroupsTakeEveryTileOfThePortableRoutes) {
+  for (int tile = 0; tile < target().sized(60, 10); ++tile) {
+    const Call call =
+        encoded_call(*this, pick({DType::f32, DType::f32, DType::f64, DType::c64}),
+                     {pick({140, 300}), pick({32, 70}), pick({9, 40})}, {.groups = pick({2, 70})},
+                     pick({Strides::row_major, Strides::blas}));
+    for (const GpuRoute route : {GpuRoute::general, GpuRoute::mma}) {
+      Target forcing = target();
+      forcing.gpu_route = route;
+      ASSERT_TRUE(is_right(call, {forcing.gpu_variant(tile, 2)}));
+    }
+  }
+}
+
 TEST_P(EveryCpuRoute, EncodedOverManyBlocks) {
   for (const Sizes sizes : {Sizes{140, 40, 1100}, {2, 64, 4300}, {20, 600, 40}}) {
     for (const Encodings encodings :

@@ -58,20 +58,40 @@ MATLOOM_INLINE Index end_of_group(const Groups& groups, const Operands& operands
                                    : reinterpret_cast<const std::int64_t*>(operands.ends)[at];
 }
 
-/// Calls `visit(group, first, end)` with the rows of each group, for as long as those are valid.
-/// Returns whether all are.
-template <class Visit>
-MATLOOM_INLINE bool for_each_group(const Groups& groups, const Operands& operands, Index rows,
-                                   Visit visit) {
+/// Whether no group's end falls or passes the `rows`. All lanes of a sub-group call it.
+MATLOOM_INLINE bool are_valid(const Groups& groups, const Operands& operands, Index rows) {
+  bool is_bad = false;
+#pragma unroll 1
+  for (Index group = lane_id(); group < groups.count; group += subgroup_lanes) {
+    const Index end = end_of_group(groups, operands, group);
+    is_bad |= end > rows || end < (group == 0 ? 0 : end_of_group(groups, operands, group - 1));
+  }
+  return ballot(is_bad) == 0;
+}
+
+/// A tile's rows, from `top` to its matrix's or group's `end`.
+struct TileRows {
+  Index top;
+  Index end;
+  Index item;  ///< the group's first in the batch
+};
+
+/// For tile `number` down the groups, each of which starts a new tile. It has no rows if it lies
+/// beyond the last group, or beyond an end that is not valid.
+MATLOOM_INLINE TileRows find_group_tile(const DeviceProblem& p, const Groups& groups,
+                                        const Operands& operands, int height, Index number) {
   Index first = 0;
 #pragma unroll 1
   for (Index group = 0; group < groups.count; ++group) {
     const Index end = end_of_group(groups, operands, group);
-    if (end < first || end > rows) return false;
-    visit(group, first, end);
+    if (end < first || end > p.m) break;
+    const Index tiles = (end - first + height - 1) / height;
+    // The batch's inner axis is a gate's halves.
+    if (number < tiles) return {first + number * height, end, group * (p.batch.rank == 2 ? 2 : 1)};
+    number -= tiles;
     first = end;
   }
-  return true;
+  return {};
 }
 
 struct Division {

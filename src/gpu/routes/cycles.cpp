@@ -19,7 +19,8 @@ constexpr double copy_traffic = 2.57;
 constexpr double turn_traffic = 2.93;
 
 double elements_of(const Problem& p) {
-  return as_real(batch_count(p.batch)) * as_real(p.m) * as_real(p.n);
+  const Index sharing = p.groups ? p.batch[0].extent : 1;
+  return as_real(batch_count(p.batch) / sharing) * as_real(p.m) * as_real(p.n);
 }
 
 }  // namespace
@@ -34,6 +35,12 @@ double bytes_of(const Input& x) {
 
 double cycles_to_move(double bytes, const Gpu& gpu) {
   return bytes / (memory_bytes_per_cycle * gpu.multiprocessors);
+}
+
+Index likely_tiles_down(const Problem& p, Index height) {
+  if (!p.groups) return ceil_div(p.m, height);
+  const Index filled = std::min(p.groups->count, p.m);
+  return std::max({p.m / height + filled / 2, filled, Index{1}});
 }
 
 double memory_cycles(const Problem& p, const Gpu& gpu) {

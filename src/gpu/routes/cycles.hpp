@@ -28,6 +28,10 @@ double bytes_of(const Input& x);
 
 double cycles_to_move(double bytes, const Gpu& gpu);
 
+/// The tiles of this height that cover C's rows. With groups only the device knows that, and the
+/// last tile of each counts as half full.
+Index likely_tiles_down(const Problem& problem, Index height);
+
 /// To read A and B once, and to write C.
 double memory_cycles(const Problem& problem, const Gpu& gpu);
 

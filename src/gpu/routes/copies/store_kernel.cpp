@@ -48,7 +48,14 @@ store_sums(const Given<StoreArguments> args, const Operands operands, const Inde
   const Index j = take_digit(number, args.n);
   const Index top = take_digit(number, (args.m + store_rows - 1) / store_rows) * store_rows;
   wait_for_earlier_kernel();
+  const Groups& groups = args.groups;
+  const bool valid = groups.count < 0 || are_valid(groups, operands, args.m);
   if (number >= args.items) return;
+  const auto ends_by = [&](Index group, Index row) {
+    return end_of_group(groups, operands, group) <= row;
+  };
+  Index group =
+      groups.count < 0 ? 0 : search(groups.count, [&](Index x) { return ends_by(x, top); });
   const WalkOffset item = locate(args.batch, 0, number);
   const Store<T> store(args.c, operands.factors, true);
 
@@ -58,17 +65,13 @@ store_sums(const Given<StoreArguments> args, const Operands operands, const Inde
     const Index in_sums = item.a + i * args.n + j;
     Index in_bias = item.b + i * args.bias.row + j * args.bias.col;
     const Index in_c = item.c + i * args.c.strides.row + j * args.c.strides.col;
-    if (args.groups.count >= 0) {
-      Index own = -1;
-      const bool valid =
-          for_each_group(args.groups, operands, args.m, [&](Index group, Index first, Index end) {
-            if (first <= i && i < end) own = group;
-          });
-      if (!valid || own < 0) {
+    if (groups.count >= 0) {
+      while (group < groups.count && ends_by(group, i)) ++group;
+      if (!valid || group == groups.count) {
         store_as(args.c.type, operands.c, in_c, valid ? T{} : not_a_number<T>());
         continue;
       }
-      in_bias += own * args.group_bias;
+      in_bias += group * args.group_bias;
     }
     T scaled[] = {load_as<T>(args.c.arithmetic, operands.a, in_sums)};
     store.template apply<T>(

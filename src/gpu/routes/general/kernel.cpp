@@ -25,22 +25,13 @@ MATLOOM_INLINE Tile find_tile(const GeneralArguments& args, const Operands& oper
                               Index number) {
   const DeviceProblem& p = args.problem;
   const Index left = take_digit(number, (p.n + Side - 1) / Side) * Side;
-  Index top = 0, bottom = p.m;
-  if (Side == narrow_tile && args.groups.count >= 0) {
-    Index slot = take_digit(number, (p.m + Side - 1) / Side + args.groups.count);
-    bottom = 0;
-    for_each_group(args.groups, operands, p.m, [&](Index group, Index first, Index end) {
-      const Index tiles = (end - first + Side - 1) / Side;
-      if (slot >= 0 && slot < tiles) {
-        top = first + slot * Side;
-        bottom = end;
-        number += group * (p.batch.rank == 2 ? 2 : 1);  // the inner axis is a gate's halves
-      }
-      slot -= tiles;
-    });
-  } else {
-    top = take_digit(number, (p.m + Side - 1) / Side) * Side;
-  }
+  const bool in_groups = Side == narrow_tile && args.groups.count >= 0;
+  const Index down =
+      take_digit(number, (p.m + Side - 1) / Side + (in_groups ? args.groups.count : 0));
+  const auto [top, bottom, group] = in_groups
+                                        ? find_group_tile(p, args.groups, operands, Side, down)
+                                        : TileRows{down * Side, p.m, 0};
+  number += group;
   const Index part = p.parts.count > 1 ? take_digit(number, p.parts.count) : 0;
   const WalkOffset item = locate(p.batch, 0, number);
   const Index k = part * p.parts.length;

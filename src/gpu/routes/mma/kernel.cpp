@@ -46,11 +46,17 @@ MATLOOM_INLINE void multiply_tile(const MmaArguments& args, const Operands& oper
 
   const TilePlace place = take_tile(number, args);
   const Index part = take_rare_digit(number, p.parts.count);
-  const Index top = place.down * shape.rows;
+  TileRows rows{place.down * shape.rows, p.m, 0};
+  if (args.groups.count >= 0) {
+    wait_for_earlier_kernel();
+    rows = find_group_tile(p, args.groups, operands, shape.rows, place.down);
+    if (rows.top == rows.end) return;
+  }
+  const Index top = rows.top;
   const Index left = place.across * shape.cols;
-  const WalkOffset item = locate(p.batch, 0, number);
+  const WalkOffset item = locate(p.batch, 0, number + rows.item);
   const TileOfC tile{item.c + part * p.parts.stride, top, left,
-                     static_cast<int>(min(p.m - top, Index{shape.rows})),
+                     static_cast<int>(min(rows.end - top, Index{shape.rows})),
                      static_cast<int>(min(p.n - left, Index{shape.cols}))};
   wait_for_earlier_kernel();
   if (is_stored(p, operands, number, top, left)) return;
@@ -151,9 +157,7 @@ multiply_fragments(const MATLOOM_IN_PLACE Given<MmaArguments> args,
 
 template <class Format, class Chosen, int Unit>
 Kernel instance(const MmaArguments& args) {
-  const DeviceProblem& p = args.problem;
-  return {entry_of<multiply_fragments<Format, Chosen, Unit>>(),
-          args.tiles_down * args.tiles_across * p.parts.count * p.batch.count(),
+  return {entry_of<multiply_fragments<Format, Chosen, Unit>>(), args.blocks,
           threads_of<Format, Chosen>, args.shared_bytes};
 }
 

@@ -141,6 +141,11 @@ int shared_bytes(const Problem& p, const MmaTile& tile, Index blocks, Index k, c
                   tile.rows * staged_pitch(tile.cols, sum_bytes) * sum_bytes);
 }
 
+/// The matrices of C. Groups share theirs.
+Index count_items(const Problem& p) {
+  return batch_count(p.batch) / (p.groups ? p.batch[0].extent : 1);
+}
+
 /// A tile and a count of parts, with an estimate of their time.
 struct Estimate {
   int tile = 0;
@@ -196,7 +201,7 @@ Estimate best_estimate(const Problem& p, const MmaArguments& args, const Gpu& gp
   const auto tiles = tiles_of(args.format, args.tf32);
   const int count = static_cast<int>(tiles.size());
   const auto model = is_half(args.format) ? half_cycles : cycles_of;
-  const Index items = batch_count(p.batch);
+  const Index items = count_items(p);
   // Each list has a tile that fits the shared memory of any GPU.
   const auto fits = [&](const MmaTile& tile) {
     return shared_bytes(p, tile, 1, p.k, gpu) <= gpu.shared_bytes;
@@ -207,7 +212,7 @@ Estimate best_estimate(const Problem& p, const MmaArguments& args, const Gpu& gp
     const MmaTile& tile = tiles[i];
     if (!fits(tile) || (is_forced && i != force.tile % count)) continue;
     const Index across = ceil_div(p.n, tile.cols);
-    const Index all = ceil_div(p.m, tile.rows) * across;
+    const Index all = likely_tiles_down(p, tile.rows) * across;
     const Index blocks = items * (is_triangular(p) ? (all + across) / 2 : all);
     const auto consider = [&](Index most_parts) {
       const Index slab = slab_bytes / size_of(args.format);
@@ -217,8 +222,9 @@ Estimate best_estimate(const Problem& p, const MmaArguments& args, const Gpu& gp
           model(p, args, tile, blocks * parts, length, gpu) + cycles_to_add(p, parts, gpu);
       if (cycles < best.cycles) best = {i, parts, cycles};
     };
-    consider(keeps_order(p) ? 1 : std::max(force.parts, 1));
-    if (keeps_order(p) || force.parts > 0) continue;
+    const bool cuts = !keeps_order(p) && !p.groups;
+    consider(cuts ? std::max(force.parts, 1) : 1);
+    if (!cuts || force.parts > 0) continue;
     // The counts that just fill each multiprocessor with one block, with two, and so on.
     for (Index turns = 1; turns <= most_turns; ++turns) {
       if (const Index parts = turns * gpu.multiprocessors / blocks; parts > 1) consider(parts);
@@ -283,6 +289,10 @@ bool mma_has(DType format, Precision precision, const Gpu& gpu) {
   return format != DType::f16 || gpu.has_f16_engine;
 }
 
+bool mma_has_groups(DType format, const Gpu& gpu) {
+  return is_wide(format, false) && mma_has(format, Precision::full, gpu);
+}
+
 bool mma_reads(const Input& input, Precision precision) {
   if (is_wide(input.type, precision == Precision::tf32)) return true;
   if (is_half(input.type)) return has_whole_chunks(input) || has_rising_rows(input);
@@ -306,8 +316,10 @@ MmaArguments plan_mma(const Problem& p, const Gpu& gpu, const Force& force) {
   MmaArguments args{};
   args.format = format_of(p);
   args.tf32 = p.precision == Precision::tf32;
+  // A group may start inside a chunk that runs across A's rows.
+  const bool cuts_chunks = p.groups && !input_a(p).runs_along_k(chunk_bytes);
   args.chunks = !is_wide(args.format, args.tf32) || size_of(args.format) == chunk_bytes ||
-                (has_whole_chunks(input_a(p)) && has_whole_chunks(input_b(p)));
+                (has_whole_chunks(input_a(p)) && has_whole_chunks(input_b(p)) && !cuts_chunks);
   args.a = plan_input(input_a(p));
   args.b = plan_input(input_b(p));
   Force wanted = force;
@@ -315,14 +327,15 @@ MmaArguments plan_mma(const Problem& p, const Gpu& gpu, const Force& force) {
   const Estimate best = best_estimate(p, args, gpu, wanted);
   const MmaTile& tile = tiles_of(args.format, args.tf32)[best.tile];
   args.tile = best.tile;
-  args.tiles_down = ceil_div(p.m, tile.rows);
+  args.groups = groups_of(p);
+  args.tiles_down = ceil_div(p.m, tile.rows) + (p.groups ? p.groups->count : 0);
   args.tiles_across = ceil_div(p.n, tile.cols);
   args.problem = device_problem(p, best.parts, slab_bytes / size_of(args.format),
                                 is_wide(args.format, args.tf32) ? any_chain : longest_engine_chain);
   const Parts& parts = args.problem.parts;
-  const Index blocks = args.tiles_down * args.tiles_across * parts.count * batch_count(p.batch);
-  args.shared_bytes = shared_bytes(p, tile, blocks, parts.length, gpu);
-  if (is_half(args.format)) args.halves = plan_halves(p, args, blocks, gpu);
+  args.blocks = args.tiles_down * args.tiles_across * parts.count * count_items(p);
+  args.shared_bytes = shared_bytes(p, tile, args.blocks, parts.length, gpu);
+  if (is_half(args.format)) args.halves = plan_halves(p, args, args.blocks, gpu);
   args.cycles = static_cast<float>(best.cycles);
   args.c = plan_output(p, args.problem);
   return args;

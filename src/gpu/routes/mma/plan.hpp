@@ -142,8 +142,10 @@ struct MmaArguments {
   MmaOutput c;
   int tile;  ///< the place in the format's list
   int shared_bytes;
-  Index tiles_down;
+  Index tiles_down;  ///< with groups, the most that all of them can have
   Index tiles_across;
+  Index blocks;
+  Groups groups;  ///< `count` is negative if there are none
   MmaHalves halves;
   float cycles;  ///< an estimate of the time, with that of adding K's parts
   DeviceProblem problem;
@@ -151,6 +153,9 @@ struct MmaArguments {
 
 /// Whether it has a kernel for this format on this GPU, whatever the sizes are.
 bool mma_has(DType format, Precision precision, const Gpu& gpu);
+
+/// Whether its kernel for this format, in full precision, reads the ends of groups.
+bool mma_has_groups(DType format, const Gpu& gpu);
 
 /// Whether it reads `input` in place. If not, it needs a copy along K.
 bool mma_reads(const Input& input, Precision precision);

@@ -1,6 +1,6 @@
 // For rows of middling length. A block marks the row's columns in a bitmap, one window of columns
 // at a time. The bits below a column are its entry's place, so the row comes out sorted without a
-// sort. The block then takes many terms at once, and those of one entry add in turn, in A's order.
+// sort. The block then takes many terms at once, and those of one sum add in turn, in A's order.
 #pragma once
 
 #include "gpu/routes/results/methods.hpp"
@@ -46,7 +46,8 @@ class RankedRow {
 
  private:
   static constexpr int room = counts<T> ? 1 : min<int>(2048, 12288 / sizeof(T));
-  static constexpr int claim_count = counts<T> ? 1 : 512;
+  static constexpr int claim_count = counts<T> ? 1 : 1024;
+  static constexpr int spread_sums = min(room, claim_count);
   /// A thread loads so many terms before it uses the first.
   static constexpr int ahead = 4;
 
@@ -142,27 +143,33 @@ class RankedRow {
   /// Writes the `count` entries in the window's columns from `first` up to `last`, which follow
   /// `done` others of the window.
   MATLOOM_INLINE void sum(int low, int first, int last, int done, int count, Index at) {
-    for (int i = thread_; i < count; i += rank_threads) own_.sums[i] = {};
+    // Few entries have several sums each, so that fewer threads take turns at one.
+    const int copies_log = min(highest_bit(static_cast<unsigned>(max(spread_sums / count, 1))), 6);
+    const int copy = (thread_ << copies_log) / rank_threads * count;
+    for (int i = thread_; i < count << copies_log; i += rank_threads) own_.sums[i] = {};
     for_each_term<true>(low + first, low + last, [&](int col, const T& term) {
       bool waits = col >= 0;
       const int place = waits ? col - low : 0, word = place / 32;
       const int entry =
           own_.before[word] + count_bits(own_.bits[word] & ((1U << place % 32) - 1)) - done;
-      unsigned* const claim = &own_.claims[entry & (claim_count - 1)];
+      unsigned* const claim = &own_.claims[(copy + entry) & (claim_count - 1)];
       // In each turn the first thread that claims an entry adds to it.
       do {
         const unsigned ticket = ++turn_ * rank_threads + (rank_threads - 1 - thread_);
         if (waits) max_in_shared(claim, ticket);
         sync_block();
         if (waits && *claim == ticket) {
-          own_.sums[entry] = own_.sums[entry] + term;
+          own_.sums[copy + entry] = own_.sums[copy + entry] + term;
           own_.cols[entry] = static_cast<std::uint16_t>(place);
           waits = false;
         }
       } while (any_in_block(waits));
     });
-    for (int i = thread_; i < count; i += rank_threads)
-      args_.sink.put_entry(at + i, low + own_.cols[i], own_.sums[i]);
+    for (int i = thread_; i < count; i += rank_threads) {
+      T total = own_.sums[i];
+      for (int j = 1; j < 1 << copies_log; ++j) total = total + own_.sums[j * count + i];
+      args_.sink.put_entry(at + i, low + own_.cols[i], total);
+    }
   }
 
   const RowArguments& args_;

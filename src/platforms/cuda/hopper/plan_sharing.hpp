@@ -43,18 +43,26 @@ struct Piece {
   int steps;
 };
 
+/// A cluster's place in the next wave. If it kept one place, it might get a tile at C's edge in
+/// every wave. It would then run ahead of those that share its operands, and L2 would lose them.
+MATLOOM_HOST_DEVICE constexpr int next_place(int place, int clusters) {
+  return place + 1 == clusters ? 0 : place + 1;
+}
+
 /// One cluster's pieces, in turn.
 class Pieces {
  public:
-  MATLOOM_HOST_DEVICE explicit Pieces(int cluster) : next_(cluster) {}
+  MATLOOM_HOST_DEVICE explicit Pieces(int cluster) : next_(cluster), place_(cluster) {}
 
   /// False after the last. `steps` is all of K.
   MATLOOM_HOST_DEVICE bool take(const Sharing& s, int cluster, int clusters, int steps,
                                 Piece& piece) {
     const int place = next_ - s.first;
     if (place < 0) {
-      piece = {next_, -1, 0, steps};
+      const int wave = next_ - cluster;
+      piece = {wave + clusters <= s.first ? wave + place_ : next_, -1, 0, steps};
       next_ += clusters;
+      place_ = next_place(place_, clusters);
     } else if (cluster < s.helpers) {
       if (place >= s.units) return false;
       piece = {next_, s.mains, steps - s.rest_steps, s.rest_steps};
@@ -73,6 +81,7 @@ class Pieces {
 
  private:
   int next_;
+  int place_;  ///< in a full wave
 };
 
 /// Cuts the last wave's units into at most `mains` main pieces, and a rest if `helped`. Nothing is

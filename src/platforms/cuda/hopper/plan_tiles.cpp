@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "gpu/routes/cycles.hpp"
 #include "platforms/cuda/hopper/plan_cycles.hpp"
 
 namespace matloom::gpu::cuda {
@@ -237,12 +238,8 @@ Index count_units(const Problem& p, const HopperTile& tile) {
   const Index rows = Index{tile.rows()} * tile.cluster, cols = col_step(p, tile);
   const Index across = ceil_div(p.n, tile.exchanged ? rows : cols);
   const Index height = tile.exchanged ? cols : rows;
-  if (p.groups) {
-    // A group's last tile is half full on average.
-    const Index count = p.groups->count, filled = std::min(count, p.m);
-    return std::max(p.m / height + filled / 2, filled) * across * (count_results(p) / count);
-  }
-  const Index down = ceil_div(p.m, height);
+  const Index down = likely_tiles_down(p, height);
+  if (p.groups) return down * across * (count_results(p) / p.groups->count);
   return (is_triangular(p) ? down * (down + 1) / 2 : down * across) * count_results(p);
 }
 

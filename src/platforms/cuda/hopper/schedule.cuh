@@ -119,14 +119,16 @@ template <bool Triangles>
 class Tiles {
  public:
   __device__ explicit Tiles(const HopperArguments& args)
-      : args_(args), unit_(blockIdx.x >> shift()), tile_(find()) {}
+      : args_(args), place_(blockIdx.x >> shift()), tile_(find()) {}
 
   [[nodiscard]] __device__ const Tile& current() const { return tile_; }
 
   /// False after the last.
   __device__ bool advance() {
-    unit_ += gridDim.x >> shift();
-    if (unit_ >= args_.units.count) return false;
+    const auto clusters = static_cast<int>(gridDim.x >> shift());
+    wave_ += clusters;
+    place_ = next_place(place_, clusters);
+    if (wave_ + place_ >= args_.units.count) return false;
     tile_ = find();
     return true;
   }
@@ -134,11 +136,12 @@ class Tiles {
  private:
   [[nodiscard]] __device__ int shift() const { return args_.tile.cluster - 1; }
   [[nodiscard]] __device__ Tile find() const {
-    return find_tile<Triangles>(args_, unit_, blockIdx.x & shift());
+    return find_tile<Triangles>(args_, wave_ + place_, blockIdx.x & shift());
   }
 
   const HopperArguments& args_;
-  int unit_;
+  int wave_ = 0;  ///< its first unit
+  int place_;
   Tile tile_;
 };
 
