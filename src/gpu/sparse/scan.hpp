@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpu/device/entries.hpp"
+#include "gpu/sparse/report.hpp"
 
 namespace matloom::gpu::MATLOOM_TARGET {
 
@@ -14,7 +15,10 @@ struct ScanArguments {
   Index count;
   Term term;
   T* sums;    ///< null to find only each block's total
-  T* totals;  ///< or else what comes before each block; null for a single one
+  T* totals;  ///< null for a single block
+  /// Whether `totals` holds what comes before each block. If not, a block adds up the earlier ones.
+  bool are_scanned;
+  T* last;  ///< gets the last of the sums, unless it is null
 };
 
 template <class T>
@@ -64,10 +68,17 @@ scan_block(const Given<ScanArguments<T, Term>> args, const Operands /*operands*/
   }
   auto& of_subgroups = shared_object<Pack<T, scan_threads / subgroup_lanes>>();
   T sum = scan_threads_of_block<scan_threads>(total, of_subgroups.at).before;
-  if (args.sums != nullptr && args.totals != nullptr) sum = sum + args.totals[block];
+  if (args.sums != nullptr && args.are_scanned) {
+    sum = sum + args.totals[block];
+  } else if (args.sums != nullptr && block > 0) {
+    const T earlier = thread_id() < block ? args.totals[thread_id()] : T{};
+    sync_block();
+    sum = sum + scan_threads_of_block<scan_threads>(earlier, of_subgroups.at).total;
+  }
 #pragma unroll
   for (int i = 0; i < scan_run; ++i) {
     if (args.sums != nullptr && first + i < args.count) args.sums[first + i] = sum;
+    if (args.last != nullptr && first + i + 1 == args.count) *args.last = sum;
     sum = sum + terms[i];
   }
   if (args.sums == nullptr && thread_id() == scan_threads - 1) args.totals[block] = sum;
@@ -81,20 +92,28 @@ inline Index scan_scratch(Index count) {
 
 /// Sets each of `sums` to the sum of the terms before it. `term(i)` may read `sums[i]`.
 template <class T, class Term>
-void scan(Index count, const Term& term, T* sums, const Stream& stream) {
+void scan(Index count, const Term& term, T* sums, const Stream& stream, T* last = nullptr) {
   const Index blocks = ceil_div(count, scan_terms);
   const Buffer memory = stream.allocate_workspace(blocks > 1 ? blocks * sizeof(T) : 0);
   T* const totals = reinterpret_cast<T*>(memory.get());
-  const auto launch = [&](T* to) {
-    const ScanArguments<T, Term> args{count, term, to, totals};
+  const bool scans_totals = blocks > scan_threads;
+  const auto launch = [&](T* to, T* to_last) {
+    const ScanArguments<T, Term> args{count, term, to, totals, scans_totals, to_last};
     stream.platform.launch({entry_of<scan_block<T, Term>>(), blocks, scan_threads}, &args, {},
                            stream, false);
   };
-  if (blocks > 1) {
-    launch(nullptr);
-    scan(blocks, ReadTerm<T>{totals}, totals, stream);
-  }
-  if (blocks > 0) launch(sums);
+  if (blocks > 1) launch(nullptr, nullptr);
+  if (scans_totals) scan(blocks, ReadTerm<T>{totals}, totals, stream);
+  if (blocks > 0) launch(sums, last);
+}
+
+/// The same for at least one term. It waits for the last of the sums, and returns that.
+template <class T, class Term>
+T scan_and_wait(Index count, const Term& term, T* sums, const Stream& stream) {
+  const RelaxedCapture relaxed(stream.platform);  // another thread may be capturing
+  Report<T> last(1, stream);
+  scan(count, term, sums, stream, last.on_device());
+  return last.await().front();
 }
 
 }  // namespace matloom::gpu::MATLOOM_TARGET

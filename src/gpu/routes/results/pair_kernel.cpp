@@ -25,7 +25,7 @@ struct ChooseMethod {
 
   MATLOOM_DEVICE void operator()(Index row) const {
     args.starts[row] = 0;
-    methods[row] = method_of(static_cast<int>(row));
+    if (row < args.m) methods[row] = method_of(static_cast<int>(row));
   }
 
   /// No row may hold up the rest, so what a sub-group or a block takes alone grows with the work
@@ -166,16 +166,14 @@ class Pair final : public CountedProduct {
     const Owned<Index> terms(entries + 1, stream);
     scan(entries + 1, TermsOfEntry{args.a, args.b, entries}, terms.get(), stream);
     const bool is_single = inputs_.type == DType::f32 || inputs_.type == DType::c64;
-    for_each(m, stream,
+    for_each(m + 1, stream,
              ChooseMethod{args, terms.get(), 1 << team_log_,
                           is_single ? longest_row_chain : no_column, methods_.get()});
     list_rows(terms.get());
     check_size(totals_.least_entries);
     run_methods<Counting>(args);
     sort_rows(terms.get());
-    stream.platform.fill(args.starts + m, 0, sizeof(Index), stream.handle);
-    scan(m + 1, ReadTerm<Index>{args.starts}, args.starts, stream);
-    entries_ = stream.download<Index>(args.starts + m);
+    entries_ = scan_and_wait(m + 1, ReadTerm<Index>{args.starts}, args.starts, stream);
     check_size(entries_);
   }
 
@@ -202,8 +200,7 @@ class Pair final : public CountedProduct {
   void list_rows(const Index* terms_before) {
     const Index m = inputs_.args.m;
     const Owned<Totals> before(m + 1, stream_);
-    scan(m + 1, TotalsOfRow{inputs_.args, terms_before}, before.get(), stream_);
-    totals_ = stream_.download<Totals>(before.get() + m);
+    totals_ = scan_and_wait(m + 1, TotalsOfRow{inputs_.args, terms_before}, before.get(), stream_);
     const Index ranked = totals_.rows_of(Method::ranks), sorted = totals_.rows_of(Method::sorting);
     if (ranked + sorted == 0) return;
     listed_rows_ = {sorted + 1 + ranked, stream_};

@@ -118,7 +118,11 @@ class RankedRow {
     for (int i = thread_; i < words; i += rank_threads) own_.bits[i] = 0;
     if (thread_ == 0) own_.next = 0;
     const int after = for_each_term<false>(low, low + width, [&](int col, const T&) {
-      if (col >= 0) or_in_shared(&own_.bits[(col - low) / 32], 1U << (col - low) % 32);
+      if (col < 0) return;
+      // Atomic changes of one word take turns, and in a crowded row most would change nothing.
+      unsigned* const word = &own_.bits[(col - low) / 32];
+      const unsigned bit = 1U << (col - low) % 32;
+      if ((*static_cast<volatile unsigned*>(word) & bit) == 0) or_in_shared(word, bit);
     });
     if (after != no_column) max_in_shared(&own_.next, no_column - after);
     sync_block();

@@ -1,7 +1,10 @@
 // From a sparse matrix in any form to `Rows`.
 #include "gpu/routes/results/rows.hpp"
 
+#include <optional>
+
 #include "gpu/device/each.hpp"
+#include "gpu/sparse/report.hpp"
 #include "gpu/sparse/sorting.hpp"
 #include "gpu/sparse/stored.hpp"
 
@@ -10,33 +13,68 @@ namespace {
 
 using Word = std::uint32_t;
 
+/// Whether a row's columns fall anywhere, and whether any follows itself.
 struct Disorder {
-  int falls;
-  int repeats;
+  bool falls;
+  bool repeats;
 };
 
-struct FindDisorder {
+struct DisorderArguments {
   SparseOperand s;
-  Disorder* found;
-
-  MATLOOM_DEVICE void operator()(Index i) const {
-    const Index rise = stored_col(s, i + 1) - stored_col(s, i);
-    if (rise > 0) return;
-    const bool ends_row = s.format == SparseOperand::Format::csr
-                              ? index_at(s, s.row_data, stored_row(s, i) + 1) == i + 1
-                              : stored_row(s, i) != stored_row(s, i + 1);
-    if (!ends_row) (rise < 0 ? found->falls : found->repeats) = 1;
-  }
+  Disorder* of_blocks;
 };
 
-/// For a matrix that comes by row.
-Disorder find_disorder(const SparseOperand& s, const Stream& stream) {
-  if (s.entries < 2) return {};
-  const Owned<Disorder> found(1, stream);
-  stream.platform.fill(found.get(), 0, sizeof(Disorder), stream.handle);
-  for_each(s.entries - 1, stream, FindDisorder{s, found.get()});
-  return stream.download<Disorder>(found.get());
+/// It reads only within the arrays even if the indices are bad, so it need not wait for their
+/// check.
+MATLOOM_KERNEL(each_threads)
+find_disorder(const Given<DisorderArguments> args, const Operands /*operands*/,
+              const Index /*first_block*/) {
+  const SparseOperand& s = args.s;
+  wait_for_earlier_kernel();
+  Disorder found{};
+  for (Index i = Index{block_id()} * each_threads + thread_id(); i + 1 < s.entries;
+       i += Index{grid_size()} * each_threads) {
+    const Index col = stored_col(s, i), next = stored_col(s, i + 1);
+    if (next > col) continue;
+    const Index row = stored_row(s, i);
+    const bool ends_row = s.format == SparseOperand::Format::csr
+                              ? row < s.rows && index_at(s, s.row_data, row + 1) == i + 1
+                              : row != stored_row(s, i + 1);
+    if (!ends_row) (next < col ? found.falls : found.repeats) = true;
+  }
+  found = {any_in_block(found.falls), any_in_block(found.repeats)};
+  if (thread_id() == 0) args.of_blocks[block_id()] = found;
 }
+
+/// Starts to search a matrix. What it finds holds only if the matrix comes by row.
+class DisorderSearch {
+ public:
+  DisorderSearch(const SparseOperand& s, const Stream& stream)
+      : relaxed_(stream.platform),
+        blocks_(std::clamp<Index>(ceil_div(s.entries, each_threads), 1, most_blocks)),
+        report_(blocks_, stream) {
+    const DisorderArguments args{s, report_.on_device()};
+    const Kernel kernel{.entry = entry_of<find_disorder>(),
+                        .blocks = blocks_,
+                        .threads = each_threads,
+                        .is_one_launch = true};
+    stream.platform.launch(kernel, &args, {}, stream, false);
+  }
+
+  Disorder await() {
+    Disorder all{};
+    for (const Disorder& x : report_.await())
+      all = {all.falls || x.falls, all.repeats || x.repeats};
+    return all;
+  }
+
+ private:
+  static constexpr Index most_blocks = 1024;
+
+  RelaxedCapture relaxed_;  ///< since another thread may be capturing
+  Index blocks_;
+  Report<Disorder> report_;
+};
 
 /// The rows or the columns of op(S), in `order`. That is made the stored one if `starts_order`.
 struct ListIndices {
@@ -104,15 +142,17 @@ OwnedRows read_rows(const char* name, const SparseOperand& given, const Matrix& 
            " entries, and on a GPU each of ", "those must be below ", no_column,
            " for a product of two sparse matrices");
   }
+  std::optional<DisorderSearch> disorder_search;
+  if (sorts && !s.transpose) disorder_search.emplace(s, stream);
   if (!s.trusted && s.prepared == nullptr)
     s.trusted = naming(name, [&] { return check_indices(s, stream); }).is_sorted_by_row();
   if (s.prepared != nullptr) s.prepared->note_use(stream.handle);
   OwnedRows to{};
-  const Disorder disorder = sorts && comes_by_row(s) ? find_disorder(s, stream) : Disorder{};
-  if (comes_by_row(s) && disorder.falls == 0) {
+  const Disorder disorder = disorder_search ? disorder_search->await() : Disorder{};
+  if (comes_by_row(s) && !disorder.falls) {
     take_indices(s, to, stream);
     to.rows.values = converted(s.values, x, type, nullptr, s.entries, to.values, stream);
-    to.rows.has_duplicates = disorder.repeats != 0;
+    to.rows.has_duplicates = disorder.repeats;
     return to;
   }
 
@@ -140,7 +180,7 @@ OwnedRows read_rows(const char* name, const SparseOperand& given, const Matrix& 
   sorted.col_indices = to.cols.get();
   take_indices(sorted, to, stream);
   to.rows.values = converted(s.values, x, type, pairs.values, s.entries, to.values, stream);
-  to.rows.has_duplicates = sorts && find_disorder(sorted, stream).repeats != 0;
+  to.rows.has_duplicates = sorts && DisorderSearch(sorted, stream).await().repeats;
   return to;
 }
 

@@ -158,9 +158,9 @@ KeptRows sum_by_sorting(const RowArguments& args, const Index* terms_before_entr
   const SortedTerms terms{sorted.keys, sorted.values, sizeof(Word) == 8, count};
   auto* const before =
       reinterpret_cast<Index*>(sorted.keys == pairs.keys ? spare.keys : pairs.keys);
-  scan(count + 1, terms, before, stream);
+  const Index entries = scan_and_wait(count + 1, terms, before, stream);
 
-  KeptRows kept{listed, stream.download<Index>(before + count), {listed.count, stream}, {}, {}};
+  KeptRows kept{listed, entries, {listed.count, stream}, {}, {}};
   kept.cols = {kept.entries, stream};
   kept.sums = {kept.entries * size_of(type), stream};
   with_sum(type, [&]<class T>(T) {
