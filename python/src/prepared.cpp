@@ -11,6 +11,7 @@
 #include "runtime/devices.hpp"
 #include "sycl_order.hpp"
 #include "types.hpp"
+#include "work.hpp"
 
 namespace matloom::python {
 namespace {
@@ -37,6 +38,7 @@ class Prepared {
     void* const stream = other != nullptr ? other->latest_stream() : stream_of(x);
     shared_->queue = other != nullptr ? other->shared_->queue : x.library->queue_of(source);
     const UsingAllocator memory(x.library->allocator());
+    const cpu::UsingTeam threads(team_of(x));
     const ReleasedGil released;
     shared_->matrix = std::make_shared<SparseMatrix>(x.sparse->operand, stream);
   }
@@ -95,6 +97,7 @@ class Prepared {
       given.library->cast(given, type, converted);
     }
     const Output& vector = (converts ? converted : given).view;
+    const cpu::UsingTeam threads(team_of(given));
     if (on_gpu()) {
       void* const stream = stream_of(given);
       // It may wait for a thread that is making a layout, so the GIL is released.
@@ -150,9 +153,19 @@ class Prepared {
     nb::object tracked;  ///< the values, if they are a tensor that gradients are to reach
   };
 
+  /// The threads for a pass over `x`.
+  static const cpu::Team* team_of(const Array& x) {
+    if (x.view.device != Device::cpu()) return nullptr;
+    return x.library->team_for_entries(x.sparse ? x.sparse->operand.entries
+                                                : static_cast<Index>(elements_of(x.view.shape)));
+  }
+
   template <class Work>
   static void on_stream_of(const Array& x, Work work) {
-    if (x.view.device == Device::cpu()) return work(nullptr);
+    if (x.view.device == Device::cpu()) {
+      const cpu::UsingTeam threads(team_of(x));
+      return work(nullptr);
+    }
     void* const stream = stream_of(x);
     x.library->submit(x, {x.owner}, [&] { work(stream); });
     x.library->release(x.view.device);

@@ -79,10 +79,8 @@ struct SparseCall {
       like.library->submit(like, {a.owner, b.owner, others[0], others[1], others[2]}, work);
       return like.library->release(device);
     }
-    Array outline;  // of a sparse matrix times a vector, for the choice of threads
-    outline.sparse.emplace();
-    outline.view.shape = {static_cast<Index>(std::min(entries, 0x1p62))};
-    const cpu::UsingTeam threads(like.library->team(outline, b, outline.view));
+    const cpu::UsingTeam threads(
+        like.library->team_for_entries(static_cast<Index>(std::min(entries, 0x1p62))));
     run_on_cpu(entries, work);
   }
 

@@ -96,7 +96,7 @@ TEST_P(SparseResults, MatricesThatShareAPatternKeepTheirOwnValues) {
     std::vector<std::pair<SparseArray, std::shared_ptr<detail::PreparedSparse>>> family;
     const SparseArray first = stored_as(*this, storage, f32, 50, 9, entries);
     family.emplace_back(first, target().prepare(backend(), first.operand));
-    for (int step = 0; step < 8; ++step) {
+    for (int step = 0; step < 20; ++step) {
       const DType type = pick({f32, f32, c64});
       std::vector<Entry> fresh;
       const Array values = array(type, {first.operand.entries}, {.step = pick({1, 2})});
@@ -112,7 +112,8 @@ TEST_P(SparseResults, MatricesThatShareAPatternKeepTheirOwnValues) {
       family.back().second->copy_values(static_cast<std::byte*>(to), copied.strides[0], nullptr);
       if (target().is_gpu()) gpu.download();
       ASSERT_EQ(copied.values(), values.values());
-      if (one_in(2)) family.erase(family.begin() + between(0, std::ssize(family) - 1));
+      // A GPU gives a dropped matrix, with its old layouts, to later values.
+      if (step > 3 || one_in(2)) family.erase(family.begin() + between(0, std::ssize(family) - 1));
       const auto& [source, state] = family[between(0, std::ssize(family) - 1)];
       Call call = sparse_call(*this, source, Side::left, {c64, c64, pick({-1, 19})});
       call.sparse_a = state->operand();

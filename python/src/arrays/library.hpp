@@ -85,6 +85,14 @@ class Library {
     return nullptr;
   }
 
+  /// The same for work on so many entries of a sparse matrix.
+  [[nodiscard]] const cpu::Team* team_for_entries(Index count) const {
+    Array outline;  // of a sparse matrix times a vector
+    outline.sparse.emplace();
+    outline.view.shape = {count};
+    return team(outline, outline, outline.view);
+  }
+
   // The rest is called for GPUs only.
 
   /// The current stream of CUDA or HIP.

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "core/fail.hpp"
-#include "cpu/convert.hpp"
+#include "cpu/copy.hpp"
 #include "cpu/shares.hpp"
 
 namespace matloom::cpu {
@@ -18,6 +18,9 @@ constexpr Index layouts_ratio = 4, layouts_slack = 16 * MiB;
 /// This many layouts are kept whatever their size, because a matrix and its transpose are often
 /// multiplied in turn.
 constexpr int least_layouts = 2;
+/// A step of training may use a matrix and its transpose, each times a vector, a narrow matrix and
+/// a wide one.
+constexpr int recent_patterns = 6;
 
 /// Points `array` at the copy.
 Memory copy_of(const void*& array, Index count, DType type, const Machine& machine) {
@@ -58,7 +61,7 @@ class ProcessLock {
 }  // namespace
 
 PreparedMatrix::PreparedMatrix(const SparseOperand& view, const Machine& machine)
-    : isa_(machine.isa), matrix_(view), indices_(std::make_shared<Indices>()) {
+    : matrix_(view), indices_(std::make_shared<Indices>()) {
   SparseOperand& s = matrix_;
   s.trusted = check_indices(s, machine);
   indices_->row_data = copy_of(s.row_data, row_data_size(s), s.index_dtype, machine);
@@ -69,8 +72,7 @@ PreparedMatrix::PreparedMatrix(const SparseOperand& view, const Machine& machine
 }
 
 PreparedMatrix::PreparedMatrix(const PreparedMatrix& origin, DType type)
-    : isa_(origin.isa_),
-      matrix_(origin.matrix_),
+    : matrix_(origin.matrix_),
       indices_(origin.indices_),
       is_derived_(true),
       values_(allocate_array(matrix_.entries, size_of(type))) {
@@ -103,7 +105,7 @@ std::shared_ptr<const SlicedPattern> PreparedMatrix::pattern(const SlicedPattern
   }
   if (is_derived_) {
     std::erase(recent, found);
-    if (std::ssize(recent) == 2 * least_layouts) recent.erase(recent.begin());
+    if (std::ssize(recent) == recent_patterns) recent.erase(recent.begin());
     recent.push_back(found);
   }
   return found;
@@ -115,12 +117,12 @@ PreparedMatrix::~PreparedMatrix() {
 
 void PreparedMatrix::set_values(const std::byte* values, Index stride, void*) {
   if (matrix_.entries == 0) return;
-  Converter(*isa_, matrix_.dtype, matrix_.dtype)(values, stride, values_.get(), 1, matrix_.entries);
+  run_copy({values, values_.get(), matrix_.dtype, {{matrix_.entries, stride, 1}}}, this_machine());
   for (Kept* layout = layouts_; layout != nullptr; layout = layout->next) layout->ready = false;
 }
 
 void PreparedMatrix::copy_values(std::byte* to, Index stride, void*) const {
-  Converter(*isa_, matrix_.dtype, matrix_.dtype)(values_.get(), 1, to, stride, matrix_.entries);
+  run_copy({values_.get(), to, matrix_.dtype, {{matrix_.entries, 1, stride}}}, this_machine());
 }
 
 PreparedMatrix::Lease::Lease(Kept& layout) : layout_(&layout) { ++layout.leases; }

@@ -78,7 +78,6 @@ class PreparedMatrix final : public detail::PreparedSparse {
   [[nodiscard]] Lease lease(Kept& layout) const;
   void drop_old_layouts() const;
 
-  const Isa* isa_;
   SparseOperand matrix_;
   std::shared_ptr<Indices> indices_;
   bool is_derived_ = false;

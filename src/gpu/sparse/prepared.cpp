@@ -60,7 +60,7 @@ void PreparedMatrix::set_values(const std::byte* values, Index stride, void* han
                    {.a = values, .c = own});
   if (!captured) platform_.record(values_set_.get(), handle);
   for (const Kept* kept = layouts_; kept != nullptr; kept = kept->next) {
-    if (kept->takes_values_each_time) continue;
+    if (kept->takes_values_each_time || (kept->is_stale && !captured)) continue;
     follow_filling(*kept, stream);
     take_values(kept->layout, stream);
   }
@@ -129,6 +129,9 @@ std::unique_ptr<PreparedMatrix> PreparedMatrix::take_spare(DType type, void* han
   if (found == spares_.end()) return nullptr;
   std::unique_ptr<PreparedMatrix> matrix = std::move(*found);
   spares_.erase(found);
+  // Its next products may need few of its layouts.
+  for (const Kept* kept = matrix->layouts_; kept != nullptr; kept = kept->next)
+    kept->is_stale = true;
   return matrix;
 }
 
@@ -172,36 +175,46 @@ const PreparedMatrix::Kept* PreparedMatrix::find(const LayoutKey& key) const {
 
 const PreparedMatrix::Kept* PreparedMatrix::make(const LayoutKey& key, const Stream& like) const {
   const std::lock_guard lock(mutex_);
-  if (const Kept* const made = find(key)) {
-    follow_filling(*made, like);
-    return made;
+  const Kept* kept = find(key);
+  if (kept != nullptr && !kept->is_stale) {
+    follow_filling(*kept, like);
+    return kept;
   }
   const RelaxedCapture relaxed(platform_);
-  // The analysis must neither join a capture nor wait for the caller's other work. Making a stream
-  // takes as long as the analysis of a small matrix, so the caller's is used if it is free.
-  const bool is_free = !like.is_capturing() && platform_.is_idle(like.handle);
+  // The work must not join a capture, and an analysis must not wait for the caller's other work.
+  // Making a stream takes as long as the analysis of a small matrix, so the caller's is used if it
+  // can be.
+  const bool is_free = !like.is_capturing() && (kept != nullptr || platform_.is_idle(like.handle));
   const Handle own = is_free ? nullptr : platform_.make_stream(like);
   const Stream stream{platform_, matrix_.device, is_free ? like.handle : own.get()};
   if (values_set_) platform_.order_after(values_set_.get(), stream.handle);
-  SparseOperand oriented = matrix_;
-  oriented.transpose = key.transpose;
-  std::unique_ptr<Kept> kept(new Kept{
-      origin_ != nullptr ? borrow_layout(key, stream)
-                         : stream.kernels().make_layout(oriented, longest_row_, key, stream),
-      graph_sets_values_, layouts_});
+  std::unique_ptr<Kept> made;
+  if (kept != nullptr) {
+    take_values(kept->layout, stream);
+  } else {
+    SparseOperand oriented = matrix_;
+    oriented.transpose = key.transpose;
+    made.reset(new Kept{origin_ != nullptr
+                            ? borrow_layout(key, stream)
+                            : stream.kernels().make_layout(oriented, longest_row_, key, stream),
+                        graph_sets_values_, layouts_});
+    kept = made.get();
+  }
   if (is_free) {
-    kept->filling = platform_.make_event(matrix_.device);
+    if (!kept->filling) kept->filling = platform_.make_event(matrix_.device);
     platform_.record(kept->filling.get(), stream.handle);
   } else {
     platform_.wait_for_stream(stream.handle);
-    kept->is_filled = true;
   }
-  return layouts_ = kept.release();
+  kept->is_filled = !is_free;
+  kept->is_stale = false;
+  if (made) layouts_ = made.release();
+  return kept;
 }
 
 const Layout& PreparedMatrix::layout(const LayoutKey& key, const Stream& stream) const {
   const Kept* kept = find(key);
-  if (kept != nullptr) {
+  if (kept != nullptr && !kept->is_stale) {
     follow_filling(*kept, stream);
   } else {
     kept = with_room(matrix_.device, [&] {

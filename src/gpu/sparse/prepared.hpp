@@ -44,8 +44,10 @@ class PreparedMatrix final : public detail::PreparedSparse,
     bool takes_values_each_time;
     const Kept* next;
     /// Unless it `is_filled`, an event that is recorded after the kernel that fills it.
-    Handle filling{};
+    mutable Handle filling{};
     mutable std::atomic<bool> is_filled = false;
+    /// It has the values of the matrix's last life as a spare, until a product asks for it.
+    mutable std::atomic<bool> is_stale = false;
   };
 
   PreparedMatrix(const PreparedMatrix& origin, DType type, const Stream& stream);
@@ -59,6 +61,7 @@ class PreparedMatrix final : public detail::PreparedSparse,
   /// Copies the values into a layout, in stream order. A graph can capture it.
   void take_values(const Layout& layout, const Stream& stream) const;
   [[nodiscard]] const Kept* find(const LayoutKey& key) const;
+  /// Makes the layout, or fills a stale one.
   [[nodiscard]] const Kept* make(const LayoutKey& key, const Stream& like) const;
 
   const Platform& platform_;
