@@ -179,6 +179,8 @@ Index most_depth(const BlockedPlan& plan, const Problem& p, const Machine& machi
   if (is_engine(format)) words = p.k <= 1024 * Index{format.group} ? 1024 : 512;
   if (rounds_a(plan)) words *= 4;  // A and B take a quarter of the room, or less
   if (order_is_fixed(p, format)) return words;
+  // Packed panels are long runs of memory, and a large L2 cache holds enough of them deeper.
+  if (p.packed && !is_engine(format) && machine.l2_bytes >= 2 * MiB) words += words / 2;
   // Nothing is read twice, so the panels are best read from end to end.
   if (plan.weights != nullptr && p.m <= plan.tile_rows) return longest_chain / format.group;
   if (p.n <= plan.tile_cols && p.m > thin_side && lies_along_rows(p.a, p.m, p.k)) {
