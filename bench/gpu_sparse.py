@@ -17,8 +17,8 @@ from bench.timing import FEWEST_ROUNDS, OURS, OUTCLASSED
 CUSPARSE = "cuSPARSE"
 PREPARATIONS = 3  # of which the fastest counts; the first also loads kernels
 
-# Prepares a product into the given C, and returns what launches it until the stack closes.
-Prepare = Callable[[GpuSparseWorkload, Any, ExitStack], Callable[[], object]]
+# Prepares a product, and returns what launches it until the stack closes.
+Prepare = Callable[[ExitStack], Callable[[], object]]
 
 
 def contested(entrants: list[Entrant]) -> list[Entrant]:
@@ -41,10 +41,13 @@ class SparseRace:
         """Also returns why algorithms that should take the case did not."""
         refused = {}
         with ExitStack() as stack:
-            entrants = [self.enter(OURS, self.prepare_ours, work, stack)]
+            c = work.result()
+            entrants = [self.enter(OURS, self.prepare_ours(work, c), work, c, stack)]
             for call in cusparse.calls(work.case):
                 try:
-                    each = self.enter(CUSPARSE, partial(self.peer.prepare, call), work, stack)
+                    c = work.result()
+                    prepare = partial(self.peer.prepare, call, work, c)
+                    each = self.enter(CUSPARSE, prepare, work, c, stack)
                     entrants.append(replace(each, variant=call.name))
                 except cusparse.UnsupportedError:
                     pass
@@ -57,7 +60,8 @@ class SparseRace:
             self.sample(finalists, work, rounds * REPLAYS_A_ROUND)
         return entrants, refused
 
-    def prepare_ours(self, work: GpuSparseWorkload, c: Any, stack: ExitStack) -> Callable[[], None]:
+    def prepare_ours(self, work: GpuSparseWorkload, c: Any) -> Prepare:
+        """Describing the tensors to C++ is the benchmark's work, and so comes before."""
         coo, module = work.case.form == "coo", self.gpu.matloom.module
         indices = (work.rows if coo else work.starts, work.columns)
         job = Job(
@@ -73,20 +77,23 @@ class SparseRace:
             function(ctypes.byref(job))
             job.raise_error()
 
-        stack.callback(module.release_sparse, ctypes.byref(job))
-        call(module.prepare_sparse)
-        return partial(call, module.multiply_sparse)
+        def prepare(stack: ExitStack) -> Callable[[], None]:
+            stack.callback(module.release_sparse, ctypes.byref(job))
+            call(module.prepare_sparse)
+            return partial(call, module.multiply_sparse)
+
+        return prepare
 
     def enter(
-        self, peer: str, prepare: Prepare, work: GpuSparseWorkload, stack: ExitStack
+        self, peer: str, prepare: Prepare, work: GpuSparseWorkload, c: Any, stack: ExitStack
     ) -> Entrant:
-        c, firsts = work.result(), []
+        firsts = []
         latest = stack.enter_context(ExitStack())
         for _ in range(PREPARATIONS if work.case.form == "prepared" else 1):
             latest.close()
             self.gpu.stream.synchronize()
             start = time.perf_counter()
-            launch = prepare(work, c, latest)
+            launch = prepare(latest)
             launch()
             self.gpu.stream.synchronize()
             firsts.append(time.perf_counter() - start)

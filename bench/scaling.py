@@ -132,7 +132,7 @@ def _on_gpu(libraries: Libraries, cases: list[Case], rounds: int) -> Iterator[Si
         work = GpuSparseWorkload(gpu.torch, case)
         c, before = work.result(), taken() - pooled
         with ExitStack() as stack:
-            memory = peak_during(lambda: race.prepare_ours(work, c, stack)(), taken) - before
+            memory = peak_during(lambda: race.prepare_ours(work, c)(stack)(), taken) - before
             gpu.stream.synchronize()
         pooled = taken() - before
         return _size(work.case, race.race(work, rounds)[0], memory)
