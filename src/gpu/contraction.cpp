@@ -10,7 +10,6 @@ namespace {
 constexpr double launch_bytes = 6e6;
 /// What a copy costs for each of its bytes, and what a route's own repacking does.
 constexpr double copy_traffic = 2.3;
-constexpr double sector_bytes = 32;
 /// L2 is so much quicker than memory, and serves tiles of up to this side.
 constexpr double l2_speed = 2.5;
 constexpr Index tile_side = 192;

@@ -5,17 +5,15 @@ namespace {
 
 /// The bytes of device memory that the GPU moves in a cycle, for each of its multiprocessors.
 constexpr double memory_bytes_per_cycle = 13.2;
-/// The kernel that adds the parts: to start, and in a multiprocessor for each element of C and for
-/// each byte of the parts.
-constexpr double total_cycles = 5360;
-constexpr double total_element_cycles = 0.107;
-constexpr double total_byte_cycles = 0.139;
+/// The kernel that adds the parts: to start, and in a multiprocessor for each byte of the parts.
+constexpr double total_cycles = 5830;
+constexpr double total_byte_cycles = 0.158;
 /// The repack kernel: to start, to start behind another copy, and in a multiprocessor for each row.
-constexpr double repack_cycles = 7070;
-constexpr double second_repack_cycles = 1860;
-constexpr double repack_row_cycles = 8.85;
+constexpr double repack_cycles = 6220;
+constexpr double second_repack_cycles = 289;
+constexpr double repack_row_cycles = 20.7;
 /// Memory could move this many bytes while it copies one, and while it transposes one.
-constexpr double copy_traffic = 2.57;
+constexpr double copy_traffic = 2.12;
 constexpr double turn_traffic = 2.93;
 
 double elements_of(const Problem& p) {
@@ -50,8 +48,7 @@ double memory_cycles(const Problem& p, const Gpu& gpu) {
 
 double cycles_to_add(const Problem& p, Index parts, const Gpu& gpu) {
   if (parts == 1) return 0;
-  const double each =
-      total_element_cycles + as_real(parts * size_of(sum_type(p))) * total_byte_cycles;
+  const double each = as_real(parts * size_of(sum_type(p))) * total_byte_cycles;
   return total_cycles + elements_of(p) * each / gpu.multiprocessors;
 }
 

@@ -1,6 +1,6 @@
 // What the routes' models of time share. Each estimates a multiprocessor's cycles from the launch
 // to the last store, with the operands in device memory, so that the planner can compare routes.
-// Their constants were fitted to an H200's times, but memory has the speed of an H100's. A
+// Their constants were fitted to an H100's times for the plans of random shapes and of layers. A
 // cycle is one of 1.7 GHz, the clock under full load, so a short kernel can pass its nominal rate.
 #pragma once
 
@@ -20,6 +20,9 @@ double overlap(Times... times) {
     return std::sqrt(overlap<Squarings - 1>(times * times...));
   }
 }
+
+/// The least that memory moves.
+inline constexpr int sector_bytes = 32;
 
 constexpr double as_real(Index count) { return static_cast<double>(count); }
 

@@ -3,7 +3,8 @@
 // A slab is one or two panels of up to 64 lines. A panel's rows run as they do in global memory:
 // along K, or across the lines. Each has room for one chunk more than its elements, which spreads a
 // fragment over all banks, and which holds the end of a skewed row. The lanes that have copied such
-// a row shift it into place once it has arrived.
+// a row shift it into place once it has arrived. Rows that are whole words skip that step, because
+// shorter copies can put them in place at once.
 #pragma once
 
 #include "gpu/device/engine.hpp"
@@ -47,19 +48,55 @@ class HalfCopier {
 
  public:
   MATLOOM_DEVICE explicit HalfCopier(const HalfTile& x) : x_(x) {
-    const unsigned chunks = Slab::row_bytes(x.form.across) / chunk_bytes;
-    const unsigned team = x.form.across ? thread_id() / (Slab::panel_lines / 8) : thread_id() / 8;
-    chunk_ = static_cast<int>(thread_id() & (chunks - 1));
-    row_ = opaque(spread_row(team, x.steps.row_step));
+    const unsigned place = thread_id() * x.form.unit;
+    const unsigned team = x.form.across ? place / (2 * Slab::panel_lines) : place / slab_bytes;
+    const auto in_row = static_cast<int>(place & (Slab::row_bytes(x.form.across) - 1));
+    chunk_ = in_row / chunk_bytes;
+    row_ = opaque(in_chunks() ? spread_row(team, x.steps.row_step) : static_cast<int>(team));
     const char* const start = x.data + x.corner + static_cast<unsigned>(row_) * x.steps.row_step;
-    col_ = opaque(chunk_ * chunk_bytes - skew_of(start));
+    col_ = opaque(in_row - (in_chunks() ? skew_of(start) : 0));
     from_ = start + col_;
     keep(from_);
-    to_ = opaque(row_ * Slab::pitch(x.form.across) + chunk_ * chunk_bytes);
+    to_ = opaque(row_ * Slab::pitch(x.form.across) + in_row);
   }
 
   /// Starts to copy the next slab to the shared address `slab`. `steps` of K are left.
   MATLOOM_DEVICE void copy(unsigned slab, int steps) {
+    if (in_chunks()) {
+      copy_chunks(slab, steps);
+    } else if (x_.form.unit == 8) {
+      copy_words<8>(slab, steps);
+    } else {
+      copy_words<4>(slab, steps);
+    }
+    from_ += x_.steps.slab_step;
+    keep(from_);
+  }
+
+  /// Shifts the rows of a slab for which the thread has waited, and clears what their last chunks
+  /// hold beyond K. Every lane must call it.
+  MATLOOM_DEVICE void straighten(unsigned slab, int steps) const {
+    const bool is_ragged = !x_.form.across && steps < half_side;
+    if (!x_.form.skewed && !(is_ragged && steps % 8 != 0 && in_chunks())) return;
+    const int step = rows_at_once() * Slab::pitch(x_.form.across);
+    sync_lanes();
+    MATLOOM_UNROLL_ENGINE
+    for (int panel = 0; panel < Slab::panels; ++panel) {
+      if (!has(panel)) break;
+      auto* const first =
+          static_cast<char*>(shared_pointer(slab + to_ + panel * Slab::panel_bytes));
+      ChunkWords chunks[rounds];
+      MATLOOM_UNROLL_ENGINE
+      for (int i = 0; i < rounds; ++i) chunks[i] = read_skewed<2>(first + i * step, skew());
+      if (is_ragged) keep_first(steps - chunk_ * 8, chunks);
+      sync_lanes();
+      MATLOOM_UNROLL_ENGINE
+      for (int i = 0; i < rounds; ++i) *reinterpret_cast<ChunkWords*>(first + i * step) = chunks[i];
+    }
+  }
+
+ private:
+  MATLOOM_DEVICE void copy_chunks(unsigned slab, int steps) const {
     const bool across = x_.form.across;
     const char* const tail = x_.data + x_.steps.tail;
     MATLOOM_UNROLL_ENGINE
@@ -83,33 +120,35 @@ class HalfCopier {
       if (chunk_ < rounds && skew() != 0)
         start(chunk_, Slab::row_bytes(across) - chunk_ * chunk_bytes);
     }
-    from_ += x_.steps.slab_step;
-    keep(from_);
   }
 
-  /// Shifts the rows of a slab for which the thread has waited, and clears what their last chunks
-  /// hold beyond K. Every lane must call it.
-  MATLOOM_DEVICE void straighten(unsigned slab, int steps) const {
-    const bool is_ragged = !x_.form.across && steps < half_side;
-    if (!x_.form.skewed && !(is_ragged && steps % 8 != 0)) return;
-    const int step = rows_at_once() * Slab::pitch(x_.form.across);
-    sync_lanes();
-    MATLOOM_UNROLL_ENGINE
-    for (int panel = 0; panel < Slab::panels; ++panel) {
-      if (!has(panel)) break;
-      auto* const first =
-          static_cast<char*>(shared_pointer(slab + to_ + panel * Slab::panel_bytes));
-      ChunkWords chunks[rounds];
-      MATLOOM_UNROLL_ENGINE
-      for (int i = 0; i < rounds; ++i) chunks[i] = read_skewed<2>(first + i * step, skew());
-      if (is_ragged) keep_first(steps - chunk_ * 8, chunks);
-      sync_lanes();
-      MATLOOM_UNROLL_ENGINE
-      for (int i = 0; i < rounds; ++i) *reinterpret_cast<ChunkWords*>(first + i * step) = chunks[i];
+  /// No copy crosses an edge of the matrix.
+  template <int Unit>
+  MATLOOM_DEVICE void copy_words(unsigned slab, int steps) const {
+    constexpr int finer = chunk_bytes / Unit, together = rounds * finer < 4 ? rounds * finer : 4;
+    const bool across = x_.form.across;
+    const int row_step = rows_at_once() / finer;
+#pragma unroll 1
+    for (int panel = 0; panel < Slab::panels && has(panel); ++panel) {
+      const int lines = x_.lines - panel * half_side;
+      int rows_left = 2 * (across ? lines : steps) > col_ ? (across ? steps : lines) - row_ : 0;
+      const int rows = across ? half_side : min(lines, +Slab::panel_lines);
+      const char* from = from_ + panel * x_.steps.panel_step;
+      unsigned to = slab + to_ + panel * Slab::panel_bytes;
+#pragma unroll 1
+      for (int row = 0; row < rows; row += together * row_step) {
+        MATLOOM_UNROLL_ENGINE
+        for (int i = 0; i < together; ++i) {
+          copy_whole_or_zero<Unit>(to, from, rows_left > 0);
+          to += row_step * Slab::pitch(across);
+          from += x_.steps.round_step;
+          rows_left -= row_step;
+        }
+      }
     }
   }
 
- private:
+  [[nodiscard]] MATLOOM_DEVICE bool in_chunks() const { return x_.form.unit == chunk_bytes; }
   [[nodiscard]] MATLOOM_DEVICE int skew() const { return -col_ & (chunk_bytes - 1); }
   [[nodiscard]] MATLOOM_DEVICE int rows_at_once() const {
     return (x_.form.across ? half_side : Slab::panel_lines) / rounds;

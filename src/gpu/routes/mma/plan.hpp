@@ -43,9 +43,9 @@ struct MmaTile {
 /// From large products down to small ones, whose few blocks need more stages to hide their loads.
 /// The last is for batches of small matrices, where more threads would only add overhead.
 inline constexpr std::array real_mma_tiles{
-    MmaTile{128, 64, 128, 3, 2, 116, 2440}, MmaTile{64, 64, 128, 3, 4, 111, 930},
-    MmaTile{32, 64, 128, 4, 4, 96, 760}, MmaTile{32, 32, 128, 6, 4, 80, 710},
-    MmaTile{32, 32, 32, 2, 16, 88, 290}};
+    MmaTile{128, 64, 128, 3, 2, 101, 3090}, MmaTile{64, 64, 128, 3, 4, 112, 1160},
+    MmaTile{32, 64, 128, 4, 4, 98, 880}, MmaTile{32, 32, 128, 6, 4, 85, 600},
+    MmaTile{32, 32, 32, 2, 16, 79, 310}};
 inline constexpr std::array complex_mma_tiles{MmaTile{64, 64, 128, 4, 2, 95, 2200},
                                               MmaTile{32, 32, 128, 6, 4, 88, 500}};
 /// For bytes and tf32.
@@ -54,9 +54,9 @@ inline constexpr std::array narrow_mma_tiles{MmaTile{128, 128, 256, 3, 1, 16, 24
 /// For f16 and bf16. `stages` is the most that a plan takes. The last three are for a thin operand,
 /// and for products so small that latency limits them.
 inline constexpr std::array half_mma_tiles{
-    MmaTile{128, 128, 128, 4, 2, 50, 280}, MmaTile{64, 64, 128, 6, 4, 64, 130},
-    MmaTile{32, 128, 128, 6, 4, 34, 10}, MmaTile{128, 32, 128, 6, 4, 42, 210},
-    MmaTile{32, 32, 256, 8, 3, 8, 150}};
+    MmaTile{128, 128, 128, 4, 2, 34, 620}, MmaTile{64, 64, 128, 6, 4, 34, 250},
+    MmaTile{32, 128, 128, 6, 4, 20, 10}, MmaTile{128, 32, 128, 6, 4, 25, 620},
+    MmaTile{32, 32, 256, 8, 3, 5, 140}};
 
 /// The steps of K in a slab of halves, and the most lines in one of its panels.
 inline constexpr int half_side = slab_bytes / 2;
@@ -82,7 +82,8 @@ MATLOOM_HOST_DEVICE constexpr int staged_pitch(int cols, int sum_bytes) {
 struct MmaInput {
   bool across;     ///< whether neighbouring threads copy neighbouring lines, and not steps of K
   bool is_signed;  ///< for bytes
-  bool skewed;     ///< for halves: whether some rows in memory do not start on a chunk
+  bool skewed;     ///< for halves: whether rows are copied in chunks that they do not start on
+  std::uint8_t unit = chunk_bytes;  ///< for halves: the bytes of a copy
 };
 
 /// How it writes C.

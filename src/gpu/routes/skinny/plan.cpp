@@ -98,11 +98,9 @@ std::optional<SkinnyArguments> plan_skinny(const Problem& p, const Gpu& gpu, con
     streams ? plan_stream(in, args) : plan_dots(in, args);
     return args;
   };
-  const bool can_dot = in.thin.lines <= max_dots_thin;
-  // Bytes have only the dots kernel here.
-  if (in.bytes == 1 && force.route == Force::Route::any && gpu.native != nullptr &&
-      gpu.native->beats_dots(p))
-    return {};
+  const bool is_beaten =
+      force.route == Force::Route::any && gpu.native != nullptr && gpu.native->beats_dots(p);
+  const bool can_dot = in.thin.lines <= max_dots_thin && !is_beaten;
   if (!can_stream(in)) return can_dot ? std::optional(plan(false)) : std::nullopt;
   if (force.skinny != Force::SkinnyKernel::any) {
     return plan(!can_dot || force.skinny == Force::SkinnyKernel::stream);

@@ -30,20 +30,20 @@ constexpr double share_cost = 32 * 1024;
 constexpr double total_cost = 128 * 1024;
 
 /// The kernel's time, in cycles: to start, for each share, and at least for each step.
-constexpr double start_cycles = 4070;
-constexpr double share_cycles = 2050;
-constexpr double step_cycles = 468;
+constexpr double start_cycles = 6470;
+constexpr double share_cycles = 67.6;
+constexpr double step_cycles = 497;
 /// In a multiprocessor: to start a copy of any width, and one of a skewed row.
-constexpr double unit_cycles = 0.253;
-constexpr double skewed_unit_cycles = 1.11;
+constexpr double unit_cycles = 0.269;
+constexpr double skewed_unit_cycles = 1.07;
 /// What a sub-group takes for 16 steps of K: of halves, of skewed ones, and of f32 or f64.
-constexpr double half_square_cycles = 140;
-constexpr double skewed_square_cycles = 173;
-constexpr double wide_square_cycles = 412;
+constexpr double half_square_cycles = 148;
+constexpr double skewed_square_cycles = 209;
+constexpr double wide_square_cycles = 428;
 /// In a multiprocessor, for an element of C: in a pack, alone, or added across sub-groups.
-constexpr double pack_store_cycles = 0.162;
-constexpr double single_store_cycles = 0.612;
-constexpr double total_store_cycles = 1.76;
+constexpr double pack_store_cycles = 0.424;
+constexpr double single_store_cycles = 0.727;
+constexpr double total_store_cycles = 2.66;
 
 /// With less shared memory than this, the steps would be too short to be worth streaming.
 constexpr int min_shared_bytes = 96 * 1024;

@@ -25,14 +25,14 @@ constexpr int subgroup_tile_cost = 60;
 constexpr int conflict_cost = 6;
 
 /// The kernel's time, in cycles: to start, and what each block waits for memory and barriers.
-constexpr double start_cycles = 5010;
-constexpr double box_latency = 129;
+constexpr double start_cycles = 4740;
+constexpr double box_latency = 63.8;
 /// For one of those instructions: in a multiprocessor, and in a block that runs alone.
-constexpr double issue_cycles = 0.293;
-constexpr double lone_issue_cycles = 0.474;
+constexpr double issue_cycles = 0.378;
+constexpr double lone_issue_cycles = 1.01;
 /// In a multiprocessor, to move a chunk and a single element; and what a block waits for each
 /// element that it cannot load asynchronously.
-constexpr double chunk_cycles = 0.485;
+constexpr double chunk_cycles = 0.698;
 constexpr double element_cycles = 0.164;
 constexpr double stall_cycles = 2.84;
 /// As many blocks as a multiprocessor's registers hold.

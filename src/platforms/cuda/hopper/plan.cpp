@@ -16,6 +16,9 @@ constexpr Index max_stride_bytes = Index{1} << 40;
 
 /// With narrow tiles this leaves room for the last blocks of a repack, so the kernel starts early.
 constexpr int stages_beside_copy = 6;
+/// The narrowest tiles of quantised weights are quickest with these, among many blocks or few.
+constexpr int least_narrow_stages = 4;
+constexpr int most_narrow_stages = 6;
 /// CUDA keeps this much of a multiprocessor's shared memory for each block.
 constexpr int reserved_bytes = 1024;
 constexpr Index l2_bytes = 50 << 20;
@@ -184,6 +187,9 @@ void share_memory(const Problem& p, const Gpu& gpu, bool follows_copy, HopperArg
   const HopperTile& tile = args.tile;
   args.stage_bytes = stage_bytes(p, tile);
   args.stages = std::min(most_stages(p, tile, gpu), follows_copy ? stages_beside_copy : max_stages);
+  if (args.is_lean && tile.cols <= max_mma_cols)
+    args.stages =
+        std::min(args.stages, tile.resident > 2 ? least_narrow_stages : most_narrow_stages);
   args.inbox_at = args.stages * args.stage_bytes + slots_bytes(tile) + barriers_bytes;
   args.shared_bytes = args.inbox_at + inbox_bytes(tile);
   args.by_depth = make_divisor(tile.depth);

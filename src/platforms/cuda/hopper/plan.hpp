@@ -17,7 +17,8 @@ inline constexpr int slot_bytes = slot_rows * box_row_bytes;
 /// One is filled while TMA reads the other.
 inline constexpr int warp_slots = 2;
 inline constexpr int group_warps = 4;
-inline constexpr int max_stages = 12;
+/// More loads in flight only crowd the memory.
+inline constexpr int max_stages = 8;
 inline constexpr int barriers_bytes = 2 * max_stages * 8;
 /// A layer kernel's loading thread is never so many tiles ahead of a warp that multiplies.
 inline constexpr int posted_tiles = 16;

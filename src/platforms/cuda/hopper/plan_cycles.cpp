@@ -8,83 +8,84 @@
 namespace matloom::gpu::cuda {
 namespace {
 
-constexpr int sector_bytes = 32;
 constexpr int cache_line_bytes = 128;
 
 /// To start: any kernel, with pairs of blocks, and a fitted one.
-constexpr double start_cycles = 2630;
-constexpr double pair_start_cycles = 492;
-constexpr double fitted_start_cycles = 2260;
+constexpr double start_cycles = 838;
+constexpr double pair_start_cycles = 323;
+constexpr double fitted_start_cycles = 1580;
+/// For each line of the first stage, which nothing overlaps.
+constexpr double first_line_cycles = 7.51;
 
 /// The tensor cores' time for a column of a group, in one stage.
 constexpr double column_cycles = 2;
 /// Shared memory's time for a line that TMA writes or a group reads.
-constexpr double shared_memory_cycles = 0.956;
+constexpr double shared_memory_cycles = 0.791;
 /// A split product multiplies three pairs of slices, and loads two of each operand.
 constexpr int split_products = 3;
 constexpr int split_loads = 2;
-/// TMA's time for a line that starts on a cache line, on a sector, or inside one; and for a line
-/// that it gets from the other block of a pair.
-constexpr double aligned_line_cycles = 0.966;
-constexpr double sector_line_cycles = 2.09;
-constexpr double skewed_line_cycles = 4.18;
-constexpr double shared_line_cycles = 2.71;
+/// TMA's time for a line that starts on a sector, or inside one; and for a line that it gets from
+/// the other block of a pair.
+constexpr double aligned_line_cycles = 1.71;
+constexpr double skewed_line_cycles = 2.75;
+constexpr double shared_line_cycles = 3.19;
 /// What all of L2 spends on a line, and on one that lies in two of its own.
-constexpr double l2_line_cycles = 0.0146;
-constexpr double l2_skewed_line_cycles = 0.0307;
+constexpr double l2_line_cycles = 0.0155;
+constexpr double l2_skewed_line_cycles = 0.0398;
 /// A stage's barriers, and the wait for device memory that the stages in flight share.
-constexpr double barrier_cycles = 236;
-constexpr double miss_cycles = 1590;
+constexpr double barrier_cycles = 196;
+constexpr double miss_cycles = 1780;
 /// What a pair adds to that wait, since a stage is free only when both blocks are done with it.
-constexpr double pair_wait_cycles = 526;
+constexpr double pair_wait_cycles = 38.3;
 
 /// Clusters lie far apart on the chip. If several read the same part of the larger operand, so much
 /// more of it comes from device memory.
-constexpr double cluster_reread = 0.289;
+constexpr double cluster_reread = 0.188;
 
 /// The stores of a tile: at least, and for a column of a group through TMA, by a fitted kernel in
 /// chunks, and by that one element at a time.
-constexpr double tile_cycles = 508;
-constexpr double tma_store_cycles = 4.17;
-constexpr double chunk_store_cycles = 8;
-constexpr double element_store_cycles = 15.1;
+constexpr double tile_cycles = 579;
+constexpr double tma_store_cycles = 3.51;
+constexpr double chunk_store_cycles = 8.02;
+constexpr double element_store_cycles = 19.4;
 /// Without TMA the other kernels take this for such a column, and this for any column of the tile.
-constexpr double general_store_cycles = 9.09;
-constexpr double general_column_cycles = 18.2;
+constexpr double general_store_cycles = 4.43;
+constexpr double general_column_cycles = 38.6;
 /// The share of its stores that a block cannot hide behind another's work, in chunks and singly.
-constexpr double exposed_stores = 0.0391;
-constexpr double exposed_element_stores = 0.498;
+constexpr double exposed_stores = 0.168;
+constexpr double exposed_element_stores = 0.596;
 
 /// To pass sums between clusters: at least, to write a column of a group, and to add one.
-constexpr double handover_cycles = 3590;
-constexpr double give_cycles = 10.9;
-constexpr double gather_cycles = 11.2;
+constexpr double handover_cycles = 4690;
+constexpr double give_cycles = 6.48;
+constexpr double gather_cycles = 10.3;
 
-/// What a layer kernel adds to a fitted one's start, and its stores of a column of a group: bare,
-/// what an activation adds, and what it adds to store singly.
-constexpr double layer_start_cycles = 364;
-constexpr double layer_store_cycles = 11.4;
-constexpr double activation_cycles = 12.2;
-constexpr double single_store_cycles = 20;
-/// To share K within a cluster: at least, for each of its blocks, and for a column of a group.
-constexpr double deep_cycles = 458;
-constexpr double deep_block_cycles = 56.3;
-constexpr double deep_column_cycles = 27.4;
+/// What a layer kernel adds to a fitted one's start, and its stores of a column, which all groups
+/// make side by side: bare, what an activation adds, and what it adds to store singly.
+constexpr double layer_start_cycles = 556;
+constexpr double layer_store_cycles = 5.94;
+constexpr double activation_cycles = 120;
+constexpr double single_store_cycles = 40;
+/// To share K within a cluster: for each of its blocks, and for a column of a group.
+constexpr double deep_block_cycles = 162;
+constexpr double deep_column_cycles = 22.9;
 /// To expand a weight: in a multiprocessor that is kept busy, and for a group that is alone there.
 /// That takes longer through f32.
-constexpr double expand_cycles = 0.0585;
-constexpr double lone_expand_cycles = 0.0277;
+constexpr double expand_cycles = 0.0425;
+constexpr double lone_expand_cycles = 0.0431;
 constexpr double single_expand_factor = 1.68;
 /// The same two where each warp multiplies by itself, and what a column then takes.
-constexpr double warp_expand_cycles = 0.0257;
-constexpr double lone_warp_expand_cycles = 0.0432;
-constexpr double warp_column_cycles = 4.16;
+constexpr double warp_expand_cycles = 0.0305;
+constexpr double lone_warp_expand_cycles = 0.0404;
+constexpr double warp_column_cycles = 3.98;
+/// The share of a wave by which groups end later than if their work were spread evenly.
+constexpr double ragged_wave = 0.065;
 /// In a tile of groups, what a line that a warpgroup reads adds to its products.
-constexpr double group_line_cycles = 0.288;
+constexpr double group_line_cycles = 1.25;
 /// The time of fp8 products over that of as many bytes of halves, and what a group's additions
 /// take for a column.
-constexpr double fp8_factor = 1;
-constexpr double fp8_add_cycles = 1.47;
+constexpr double fp8_factor = 1.07;
+constexpr double fp8_add_cycles = 1.41;
 
 /// To read A and B once, and to write C.
 double traffic_cycles(const Problem& p, const Gpu& gpu) {
@@ -104,8 +105,7 @@ double traffic_cycles(const Problem& p, const Gpu& gpu) {
 double sharing_cycles(const HopperChoice& choice) {
   const HopperTile& tile = choice.tile;
   if (tile.depth > 1) {
-    return deep_cycles + tile.depth * deep_block_cycles +
-           tile.groups * tile.cols * deep_column_cycles;
+    return tile.depth * deep_block_cycles + tile.groups * tile.cols * deep_column_cycles;
   }
   if (choice.sharing.units == 0) return 0;
   return handover_cycles +
@@ -114,13 +114,16 @@ double sharing_cycles(const HopperChoice& choice) {
 
 }  // namespace
 
-CycleModel::Loads::Loads(const Input& x) : lines(x.lines), across(reads_across(x)) {
-  const Index pitch = (across ? x.k_stride : x.line_stride) * size_of(x.type);
-  const bool aligned = pitch % cache_line_bytes == 0;
-  request = aligned                     ? aligned_line_cycles
-            : pitch % sector_bytes == 0 ? sector_line_cycles
-                                        : skewed_line_cycles;
-  traffic = aligned ? l2_line_cycles : l2_skewed_line_cycles;
+CycleModel::Loads::Loads(const Input& x)
+    : lines(x.lines),
+      across(reads_across(x)),
+      pitch((across ? x.k_stride : x.line_stride) * size_of(x.type)) {}
+
+CycleModel::LineCost CycleModel::Loads::cost(int tile_lines) const {
+  // Across, a line also starts where the tile does.
+  const Index start = pitch | (across && lines > tile_lines ? 2 * tile_lines : 0);
+  return {start % sector_bytes == 0 ? aligned_line_cycles : skewed_line_cycles,
+          start % cache_line_bytes == 0 ? l2_line_cycles : l2_skewed_line_cycles};
 }
 
 CycleModel::CycleModel(const Problem& p, const Gpu& gpu)
@@ -137,8 +140,9 @@ double CycleModel::store_cycles(const HopperTile& tile, double rows, double cols
   const double columns = rows / box_lines * cols;
   if (tile.source != Source::none) {
     const bool activates = p_.epilogue.activation > Activation::relu;
-    return columns * (layer_store_cycles + (activates ? activation_cycles : 0) +
-                      (in_chunks_ ? 0 : single_store_cycles));
+    return tile.layers() * cols *
+           (layer_store_cycles + (activates ? activation_cycles : 0) +
+            (in_chunks_ ? 0 : single_store_cycles));
   }
   if (tile.fitted) return columns * (in_chunks_ ? chunk_store_cycles : element_store_cycles);
   if (in_chunks_) return columns * tma_store_cycles * size_of(p_.c.type) / 2;
@@ -157,7 +161,8 @@ double CycleModel::cycles(const HopperChoice& choice) const {
   const double rows = as_real(std::min<Index>(a.lines, tile.rows()));
   const double cols = as_real(std::min<Index>(b.lines * p_.epilogue.items_per_result(), tile.cols));
   // TMA loads whole boxes of an operand that it reads across.
-  const double a_lines = slices * a_share * (a.across ? tile.rows() : rows);
+  const double a_lines =
+      slices * a_share * (a.across ? std::ceil(rows / box_lines) * box_lines : rows);
   const double b_lines =
       slices * boxes * (b.across ? as_real(round_up(tile.cols, box_lines)) : cols) / tile.cluster;
 
@@ -176,7 +181,7 @@ double CycleModel::cycles(const HopperChoice& choice) const {
           tile.groups * (passes * warp_column_cycles * tile.cols + weights * warp_expand_cycles);
       alone += weights * lone_warp_expand_cycles;
     } else {
-      products = overlap<1>(products, tile.groups * weights * expand_cycles);
+      products += tile.groups * weights * expand_cycles;
       alone += weights * lone_expand_cycles + passes * column_cycles * tile.cols;
     }
   } else if (p_.groups) {
@@ -184,9 +189,10 @@ double CycleModel::cycles(const HopperChoice& choice) const {
   }
   const double accesses = shared_memory_cycles * (passes * tile.groups * (box_lines + tile.cols) +
                                                   a_lines + b_lines * tile.cluster);
-  const double requests =
-      a_lines * a.request + b_lines * (b.request + (tile.cluster - 1) * shared_line_cycles);
-  const double traffic = a_lines * a.traffic + b_lines * b.traffic;
+  const LineCost a_cost = a.cost(tile.rows()), b_cost = b.cost(tile.cols);
+  const double requests = a_lines * a_cost.request +
+                          b_lines * (b_cost.request + (tile.cluster - 1) * shared_line_cycles);
+  const double traffic = a_lines * a_cost.traffic + b_lines * b_cost.traffic;
   const double wait =
       (miss_cycles + (tile.cluster - 1) * pair_wait_cycles) / (most_stages(p_, tile, gpu_) - 1);
   const double stores =
@@ -206,8 +212,12 @@ double CycleModel::cycles(const HopperChoice& choice) const {
   const Index clusters = count_clusters(tile, gpu_);
   const Index steps = ceil_div(count_steps(p_, tile), choice.parts * tile.depth);
   const Index whole_waves = units / clusters;
-  const double last_wave = sharing.units > 0 ? wave(sharing.busy_clusters(), sharing.main_steps)
-                                             : wave(units % clusters, steps);
+  double last_wave = sharing.units > 0 ? wave(sharing.busy_clusters(), sharing.main_steps)
+                                       : wave(units % clusters, steps);
+  // The count of groups' tiles is a guess, so it cannot tell where the last wave ends.
+  if (p_.groups && whole_waves > 0)
+    last_wave =
+        (as_real(units % clusters) / as_real(clusters) + ragged_wave) * wave(clusters, steps);
   const double work =
       (whole_waves > 0 ? as_real(whole_waves) * wave(clusters, steps) : 0) + last_wave;
   const double start = start_cycles + (tile.cluster - 1) * pair_start_cycles +
@@ -218,7 +228,8 @@ double CycleModel::cycles(const HopperChoice& choice) const {
       tile.cluster * tile.depth > 1 &&
       (streams_a ? b.lines > tile.cols : a.lines > Index{tile.rows()} * tile.cluster);
   const double memory = memory_ * (1 + (rereads ? cluster_reread : 0));
-  return start + overlap<2>(work, memory) + sharing_cycles(choice) +
+  const double first_stage = (a_lines + b_lines * tile.cluster) * first_line_cycles;
+  return start + first_stage + overlap<2>(work, memory) + sharing_cycles(choice) +
          cycles_to_add(p_, choice.parts, gpu_);
 }
 

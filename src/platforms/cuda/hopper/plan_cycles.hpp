@@ -12,14 +12,19 @@ class CycleModel {
   [[nodiscard]] double cycles(const HopperChoice& choice) const;
 
  private:
+  struct LineCost {
+    double request;  ///< the cycles for which a line of a stage occupies TMA
+    double traffic;  ///< and L2
+  };
+
   /// What it costs to load an operand.
   struct Loads {
     explicit Loads(const Input& x);
+    [[nodiscard]] LineCost cost(int tile_lines) const;
 
     Index lines;
     bool across;
-    double request;  ///< the cycles for which a line of a stage occupies TMA
-    double traffic;  ///< and L2
+    Index pitch;  ///< in bytes
   };
 
   /// To store a tile of which so much lies inside C.

@@ -25,10 +25,17 @@ inline int col_step(const Problem& p, const HopperTile& tile) {
 /// The number of `Units` if K is not cut into parts. With groups it is an estimate.
 Index count_units(const Problem& problem, const HopperTile& tile);
 
-/// A cluster lies within one of the chip's divisions, which are uneven. Those of more than two
-/// blocks therefore leave about an eighth of it unused.
+/// A cluster lies within one of the chip's divisions, which differ from card to card. All but one
+/// can be trusted to have 16 multiprocessors, and that one half as many. Pairs fill any division.
 inline int usable_multiprocessors(const HopperTile& tile, const Gpu& gpu) {
-  return gpu.multiprocessors - (tile.depth > 2 ? gpu.multiprocessors / 8 : 0);
+  if (tile.depth <= 2) return gpu.multiprocessors;
+  constexpr int division = 16;
+  const auto blocks_in = [&](int multiprocessors) {
+    return multiprocessors * tile.resident / tile.depth * tile.depth;
+  };
+  const int whole = std::max(gpu.multiprocessors / division - 1, 0);
+  const int blocks = whole * blocks_in(division) + blocks_in(division / 2);
+  return std::min(blocks / tile.resident, gpu.multiprocessors);
 }
 
 /// How many run at one time. Blocks that share K count singly.
