@@ -42,6 +42,12 @@ def _detached(x: Any) -> Any:
     return x.detach() if getattr(x, "requires_grad", False) else x
 
 
+def _read_group(group: Any) -> int:
+    if not hasattr(group, "__index__"):
+        raise TypeError(f"group must be an integer, not {group!r}")
+    return operator.index(group)
+
+
 class PackedMatrix(_core.Packed):
     """A right-hand operand, (K, N) or (G, K, N), laid out once for many products on its device.
 
@@ -60,7 +66,7 @@ class PackedMatrix(_core.Packed):
 
     def __init__(self, w: Any, /, quantize: Quantize = None, group: int = 128) -> None:
         w = _detached(w)
-        memory, facts, device = _core.pack(w, read_quantize(quantize), operator.index(group), None)
+        memory, facts, device = _core.pack(w, read_quantize(quantize), _read_group(group), None)
         home = Home.of(w, device)
         self._adopt(home.bring(memory), facts, home, home.dtype_of(w, _core.DType(facts[0])))
 
@@ -76,9 +82,7 @@ class PackedMatrix(_core.Packed):
         if bits not in (4, 8):
             raise ValueError(f"bits must be 4 or 8, not {bits!r}")
         q, scales, offsets = map(_detached, (q, scales, offsets))
-        memory, facts, device = _core.pack_parts(
-            q, scales, offsets, int(bits), operator.index(group)
-        )
+        memory, facts, device = _core.pack_parts(q, scales, offsets, int(bits), _read_group(group))
         home = Home.of(q, device)
         return cls._over(home.bring(memory), facts, home, home.dtype_of(None, _core.DType.float32))
 
@@ -127,6 +131,9 @@ class PackedMatrix(_core.Packed):
     def dequantize(self) -> Any:
         """The weights as a new array of the source's library; in float32 if they are quantised."""
         return self._dequantize(self._home.empty())
+
+    def __matmul__(self, other: Any) -> Any:
+        return _core.matmul(self, other)  # which says that it can only be on the right
 
     def __rmatmul__(self, other: Any) -> Any:
         return _core.matmul(other, self)

@@ -11,6 +11,24 @@ from matloom._imports import Watch
 from matloom._order import Order
 
 
+class _Leaf:
+    """The tensor that `with_values` has copied, if an optimiser can change it."""
+
+    def __init__(self, values: Any, copy: Any) -> None:
+        self.values, self.version = values.detach(), values._version
+        self.has_had_gradient = False
+        copy.register_hook(lambda _: setattr(self, "has_had_gradient", True))
+
+    def differs_from(self, copy: Any) -> bool:
+        if self.values._version != self.version:
+            return True
+        # Fused optimisers leave the version alone, so after a backward pass the values must tell.
+        torch = sys.modules["torch"]
+        if not self.has_had_gradient or (copy.is_cuda and torch.cuda.is_current_stream_capturing()):
+            return False
+        return not torch.allclose(self.values, copy.detach(), rtol=0, atol=0, equal_nan=True)
+
+
 class _Changes:
     """The calls of `set_values` on a matrix and its aliases."""
 
@@ -18,13 +36,12 @@ class _Changes:
         self.count = 0  # a backward pass checks that this has not changed
         self.token = _pickles.Token()  # of the present values
         self.tracked: Any = None  # those values, if they are a tensor that gradients are to reach
-        self.source: tuple[Any, int] | None = None  # the leaf that they copy, and its version
+        self.source: _Leaf | None = None
 
     def followed(self) -> Any:
         """`tracked`, unless an optimiser has moved on from it."""
-        if self.tracked is not None and self.source and self.source[0]._version != self.source[1]:
-            if not sys.modules["torch"].is_grad_enabled():
-                return self.tracked
+        is_needed = self.tracked is not None and sys.modules["torch"].is_grad_enabled()
+        if is_needed and self.source and self.source.differs_from(self.tracked):
             raise RuntimeError(
                 "the tensor given to with_values has changed in place, and the matrix has a copy "
                 "of its old values: call with_values again, in each step"
@@ -127,8 +144,12 @@ class SparseMatrix(_core.Prepared):
         return _exports.to_scipy(self)
 
     def to_torch(self) -> Any:
-        """The same as a sparse tensor on the matrix's device, without a gradient."""
-        return _exports.to_torch(self)
+        """The same as a sparse tensor on the matrix's device. Gradients pass through it."""
+        tensor = _exports.to_torch(self)
+        if self._changes.tracked is None:
+            return tensor
+        attach = importlib.import_module("matloom.torch._sparse").tensor_of
+        return attach(self._changes.followed(), tensor)
 
     def _like(self) -> Any:
         """An empty array on the matrix's device, of the library that its values belong to."""
@@ -168,7 +189,9 @@ class SparseMatrix(_core.Prepared):
         if tracks and sys.modules["torch"].is_grad_enabled():
             matrix._follow(values.clone())  # which a later change in place leaves alone
             base = values if values._base is None else values._base
-            matrix._changes.source = (base, base._version) if base.is_leaf else None
+            matrix._changes.source = (
+                _Leaf(values, matrix._changes.tracked) if base.is_leaf else None
+            )
         matrix._order = self._order
         return matrix
 

@@ -79,6 +79,12 @@ bool is_tiny(const Problem& p) {
   return (area <= 256 && p.k <= 32) || (area <= 64 && p.k <= 128);
 }
 
+/// Whether the sums must be plain chains of multiply-adds, which rules out a matrix engine.
+bool is_chained(const Problem& p) {
+  return p.k == 0 ||
+         (keeps_order(p) && (p.k <= longest_invariant_chain || is_complex(format_of(p))));
+}
+
 bool allows(const Force& force, Force::Route route) {
   return force.route == Force::Route::any || force.route == route;
 }
@@ -152,7 +158,7 @@ Plan plan_groups(Problem p, const Gpu& gpu, const Force& force) {
   if (has_integer_parts(p)) p.a.cast = p.b.cast = DType::bf16;
   p.precision = Precision::full;
   const Draft plain(p, format_of(p), Packing::loose, [](const Input&) { return true; });
-  if (p.k == 0 || !allows(force, Force::Route::mma) || !mma_has_groups(format_of(p), gpu))
+  if (is_chained(p) || !allows(force, Force::Route::mma) || !mma_has_groups(format_of(p), gpu))
     return plain.take(plan_general(plain.problem, gpu, force), gpu);
   return plain.take(plan_mma(plain.problem, gpu, force), gpu);
 }
@@ -188,8 +194,7 @@ Plan make_plan(const Problem& p, const Gpu& gpu, const Force& force) {
   const bool in_tf32 =
       format == DType::f32 && p.precision == Precision::tf32 && gpu.has_tf32_engine;
   const Precision precision = in_tf32 ? Precision::tf32 : Precision::full;
-  const bool chained =
-      p.k == 0 || (ordered && (p.k <= longest_invariant_chain || is_complex(format)));
+  const bool chained = is_chained(p);
   const auto native_form =
       !chained && own != nullptr ? own->takes(p, format, precision) : std::nullopt;
   // The two routes sum in different orders, so where that is fixed only one of them serves.

@@ -6,6 +6,7 @@
 
 #include "core/fail.hpp"
 #include "cpu/backend.hpp"
+#include "cpu/executor/team.hpp"
 #include "gpu/stream.hpp"
 
 namespace matloom {
@@ -29,7 +30,8 @@ void submit(const gpu::Plugin& plugin, const gpu::Stream& stream, const Work& wo
   }
   std::fenv_t modes{};
   std::fegetenv(&modes);
-  const std::shared_ptr<const Backend> backend = cpu::make_backend(cpu::this_machine(), {});
+  const cpu::Machine machine = cpu::this_machine();
+  const std::shared_ptr<const Backend> backend = cpu::make_backend(machine, {});
   const auto handler = task_errors != nullptr ? *task_errors : nullptr;
   const auto task = [=] {
     std::fenv_t own{};
@@ -37,6 +39,7 @@ void submit(const gpu::Plugin& plugin, const gpu::Stream& stream, const Work& wo
     std::fesetenv(&modes);
     std::exception_ptr failure;
     try {
+      const cpu::UsingTeam cap(nullptr, machine.threads);  // for work that needs no back end
       work(*backend);
     } catch (...) {
       failure = std::current_exception();

@@ -15,8 +15,10 @@ class OnNativeRoute : public OnTarget {
     if (!IsSkipped() && target().facts().native == nullptr) GTEST_SKIP() << "this GPU has none";
   }
 
-  /// Runs calls with these encodings, each with many of the planner's choices.
-  void sweep(int count, Encodings encodings, std::initializer_list<DType> inputs) {
+  /// Runs calls with these encodings, each with many of the planner's choices. A call is passed
+  /// over unless its usual plan has the words `wanted`.
+  void sweep(int count, Encodings encodings, std::initializer_list<DType> inputs,
+             std::string_view wanted = "") {
     const bool grouped = encodings.groups >= 0;
     for (int i = 0; i < count; ++i) {
       encodings.input = inputs.begin()[i % inputs.size()];
@@ -37,6 +39,8 @@ class OnNativeRoute : public OnTarget {
           encodings.bare
               ? encoded_call(*this, *encodings.input, sizes, encodings, Strides::row_major)
               : encoded_call(*this, type, sizes, encodings, strides, batch);
+      const std::string usual = target().explain(backend(), product).summary.text;
+      if (usual.find(wanted) == std::string::npos) continue;
       ASSERT_TRUE(is_right(product, some_choices(product)));
     }
   }
@@ -73,7 +77,8 @@ INSTANTIATE_TEST_SUITE_P(, OnNativeRoute, testing::ValuesIn(every_gpu()),
                          testing::PrintToStringParamName());
 
 TEST_P(OnNativeRoute, LayersOfHalves) {
-  sweep(100, {}, {DType::bf16, DType::f16});
+  sweep(30, {}, {DType::bf16, DType::f16});
+  sweep(800, {}, {DType::bf16, DType::f16}, " layer");  // few calls suit these kernels
   expect_plans({"x16 layer", "x256 layer", "layer tiles of C's transpose", "layer.*in pairs",
                 "within a cluster", "layer.*last wave"});
 }

@@ -172,6 +172,42 @@ TEST_F(GpuSparse, CapturedValuesReachOlderAndYoungerLayouts) {
   }
 }
 
+TEST_F(GpuSparse, AReusedMatrixsOldLayoutsTakeItsNewValues) {
+  const Source source;
+  const Stream stream, other;
+  const Dense eager(source, 1, false), captured(source, 12, true), later(source, 36, false);
+  const SparseMatrix pattern(source.csr());
+  const auto derive = [&](int seed) {
+    source.fill(seed);
+    const SparseMatrix s =
+        pattern.with_values(View{source.values.data(), {source.entries()}, {1}, gpu}, stream);
+    stream.wait();
+    return s;
+  };
+  for (const Dense* x : {&eager, &captured, &later}) {
+    x->multiply(derive(1), stream);
+    stream.wait();
+    EXPECT_TRUE(x->holds(1));
+  }
+
+  SparseMatrix s = derive(2);
+  eager.multiply(s, other);
+  other.wait();
+  EXPECT_TRUE(eager.holds(2));
+  const Graph product(stream, [&] { captured.multiply(s, stream); });
+  product.replay();
+  EXPECT_TRUE(captured.holds(2));
+  const Graph setting(stream, [&] { s.set_values(source.values.data(), stream); });
+  for (const int seed : {3, 4}) {
+    source.fill(seed);
+    setting.replay();
+    for (const Dense* x : {&eager, &captured, &later}) {
+      x->multiply(s, nullptr);
+      EXPECT_TRUE(x->holds(seed));
+    }
+  }
+}
+
 TEST_F(GpuSparse, WhatMustWaitIsRefusedDuringACaptureWhichGoesOn) {
   const Source source;
   const Stream stream;

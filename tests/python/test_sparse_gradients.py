@@ -164,6 +164,26 @@ def test_a_gradient_is_never_dropped_or_stale(make):
         y.sum().backward()
 
 
+@pytest.mark.parametrize("fused", [False, True])
+def test_values_that_an_optimiser_has_changed_are_refused(make, fused):
+    x, v = make(3, 2), torch.nn.Parameter(make(3))
+    s = SparseMatrix(torch.eye(3, device=x.device).to_sparse_csr()).with_values(v)
+    for _ in range(2):  # gradients may add up before a step
+        (s @ x).sum().backward()
+    torch.testing.assert_close(v.grad, 2 * x.sum(1))
+    torch.optim.Adam([v], fused=fused).step()
+    with pytest.raises(RuntimeError, match="call with_values again"):
+        s @ x
+
+
+@pytest.mark.parametrize("layout", LAYOUTS, ids=str)
+def test_gradients_pass_through_to_torch(make, layout):
+    a, x, weights = make(5, 5, density=0.5), make(5, 3).requires_grad_(), make(5, 5)
+    s = matloom.torch.sampled_matmul(x, x.T, SparseMatrix(a.to_sparse(layout=layout)))
+    losses = s.T.to_torch().to_dense() * weights, (x @ x.T * (a != 0)).T * weights
+    torch.testing.assert_close(*(torch.autograd.grad(each.sum(), x) for each in losses))
+
+
 def test_a_graph_keeps_the_matrix_that_it_made(make):
     if not (x := make(40, 8)).is_cuda:
         pytest.skip("it needs CUDA graphs")

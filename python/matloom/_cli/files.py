@@ -58,7 +58,9 @@ def read(path: Path, as_bfloat16: bool) -> Any:
 def check_output(path: Path) -> None:
     """This and `check_result` refuse what `written` could only refuse after the work is done."""
     if path.suffix.lower() not in _WRITERS:
-        raise ValueError("the name of the output must end in .npy, .npz or .mtx")
+        raise ValueError(
+            "the name of the output must end in .npy, .npz or .mtx (.npy only if it is dense)"
+        )
     replacement.check(path)
 
 

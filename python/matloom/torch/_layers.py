@@ -46,9 +46,8 @@ def apply_layer(
     stored = w._bytes if packed else w
     for what, value in ("x", x), ("the weights", stored), ("bias", x if bias is None else bias):
         if not isinstance(value, torch.Tensor):
-            raise TypeError(
-                f"{what} must be a tensor, or packed from one, not {type(value).__name__}"
-            )
+            kind = "packed from a tensor" if packed and value is stored else "a tensor"
+            raise TypeError(f"{what} must be {kind}, not {type(value).__name__}")
     out_dtype = None
     if torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(x.device.type):
         x = autocast(x)

@@ -181,12 +181,16 @@ class _Tensor(torch.autograd.Function):  # type: ignore[misc]
         return values[places.where(found, len(keys))], None
 
 
+def tensor_of(values: Any, pattern: Any) -> Any:
+    return _Tensor.apply(values, pattern)
+
+
 def _result(x: _Operand) -> Any:
     if x.matrix is None:
         return x.values
     if isinstance(x.matrix, SparseMatrix):
         return x.matrix._derive(x.values)
-    return _Tensor.apply(x.values, x.matrix)
+    return tensor_of(x.values, x.matrix)
 
 
 @torch.compiler.disable  # type: ignore[untyped-decorator]

@@ -60,7 +60,7 @@ void PreparedMatrix::set_values(const std::byte* values, Index stride, void* han
                    {.a = values, .c = own});
   if (!captured) platform_.record(values_set_.get(), handle);
   for (const Kept* kept = layouts_; kept != nullptr; kept = kept->next) {
-    if (kept->takes_values_each_time || (kept->is_stale && !captured)) continue;
+    if (kept->takes_values_each_time || kept->is_stale) continue;
     follow_filling(*kept, stream);
     take_values(kept->layout, stream);
   }
@@ -190,6 +190,7 @@ const PreparedMatrix::Kept* PreparedMatrix::make(const LayoutKey& key, const Str
   if (values_set_) platform_.order_after(values_set_.get(), stream.handle);
   std::unique_ptr<Kept> made;
   if (kept != nullptr) {
+    kept->takes_values_each_time = graph_sets_values_;
     take_values(kept->layout, stream);
   } else {
     SparseOperand oriented = matrix_;

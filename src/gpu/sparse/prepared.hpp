@@ -39,9 +39,9 @@ class PreparedMatrix final : public detail::PreparedSparse,
  private:
   struct Kept {
     Layout layout;
-    /// Set if a graph that sets the values was captured before this layout existed. Launching that
-    /// graph does not update the layout, so each product must.
-    bool takes_values_each_time;
+    /// Set if a graph that sets the values was captured while this layout was absent or stale.
+    /// Launching that graph does not update the layout, so each product must.
+    mutable std::atomic<bool> takes_values_each_time;
     const Kept* next;
     /// Unless it `is_filled`, an event that is recorded after the kernel that fills it.
     mutable Handle filling{};

@@ -76,7 +76,8 @@ MmaOutput plan_output(const Problem& p, const DeviceProblem& cut) {
 HalfInput plan_half_input(const Input& x, const MmaInput& form, int lines, int threads,
                           Index part) {
   const bool across = form.across;
-  const Index line = 2 * x.line_stride;
+  // A single line has any stride, and even a word that is not read should have an aligned address.
+  const Index line = x.lines == 1 && form.unit != chunk_bytes ? 0 : 2 * x.line_stride;
   const Index step = 2 * x.k_stride;
   const Index row = across ? step : line;
   const int rows = across ? half_side : std::min(lines, half_side);

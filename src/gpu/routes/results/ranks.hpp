@@ -174,6 +174,7 @@ class RankedRow {
       for (int j = 1; j < 1 << copies_log; ++j) total = total + own_.sums[j * count + i];
       args_.sink.put_entry(at + i, low + own_.cols[i], total);
     }
+    if (copies_log > 0) sync_block();  // a thread has read sums that others will clear
   }
 
   const RowArguments& args_;
