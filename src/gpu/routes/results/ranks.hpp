@@ -47,7 +47,7 @@ class RankedRow {
  private:
   static constexpr int room = counts<T> ? 1 : min<int>(2048, 12288 / sizeof(T));
   static constexpr int claim_count = counts<T> ? 1 : 1024;
-  static constexpr int spread_sums = min(room, claim_count);
+  static constexpr int spread_sums = room < claim_count ? room : claim_count;
   /// A thread loads so many terms before it uses the first.
   static constexpr int ahead = 4;
 
