@@ -20,6 +20,20 @@ bool rows_are_aligned(const Matrix& x, Index bytes) {
   return ((reinterpret_cast<std::uintptr_t>(x.data) | x.row * size_of(x.type)) & (bytes - 1)) == 0;
 }
 
+/// Each step along K jumps by `step` bytes, so a block of K is spread over many pages and lines.
+bool packs_transposed_a(const BlockedPlan& plan, const Problem& p, const Machine& machine) {
+  const Index step = std::abs(p.a.col) * plan.format->word_bytes;
+  const double span = area(step, plan.k_block);
+  // Steps of a multiple of many lines use few of the L1 cache's sets. A large L2 cache hides that
+  // for longer.
+  const Index crowded_step = (has_small_caches(machine) ? 8 : 32) * cache_line;
+  if (step % crowded_step == 0) return exceeds(span, 2 * l1_budget);
+  if (has_small_caches(machine)) return exceeds(span, l2_budget(machine) / 2);
+  // The copy pays sooner if a task uses it for several tiles. Up to four share a product's columns.
+  const Index across = p.batch.empty() ? std::min(machine.threads, 4) : 1;
+  return exceeds(span, l2_budget(machine) / (p.n > 3 * across * plan.tile_cols ? 4 : 1));
+}
+
 bool packs_a(const BlockedPlan& plan, const Problem& p, const Machine& machine, Force force) {
   const Format& format = *plan.format;
   if (!reads_as(p.a, format.a) || format.flips_a || rounds_a(plan)) return true;
@@ -38,11 +52,7 @@ bool packs_a(const BlockedPlan& plan, const Problem& p, const Machine& machine, 
       has_small_caches(machine) && p.n * format.word_bytes > many_blocks_bytes * machine.threads;
   if (lies_along_rows(p.a, p.m, p.k))
     return reused && (p.a.col != 1 || (many_blocks && p.m > thin_side));
-  // A is transposed, so each step along K jumps by `step` bytes. If that is a multiple of eight
-  // cache lines, A uses at most an eighth of the L1 cache's sets, and packing pays much sooner.
-  const Index step = std::abs(p.a.col) * format.word_bytes;
-  return exceeds(area(step, plan.k_block),
-                 step % (8 * cache_line) == 0 ? 2 * l1_budget : l2_budget(machine) / 2);
+  return packs_transposed_a(plan, p, machine);
 }
 
 /// The most rows of A that pass over B in place.
@@ -65,6 +75,12 @@ Index rows_before_packing_b(const BlockedPlan& plan, const Problem& p, const Mac
       exceeds(area(step, p.k), machine.last_cache_bytes)) {
     return always;
   }
+  // Larger caches keep more requests in flight, so there it takes more rows, and a larger B.
+  double b_bytes = bytes_of(p.k, p.n, format.b);
+  for (const BatchAxis& axis : p.batch)
+    b_bytes *= axis.b == 0 ? 1 : static_cast<double>(axis.extent);
+  if (!is_a_panel && !has_small_caches(machine) && exceeds(b_bytes, 4 * machine.last_cache_bytes))
+    return 4 * Index{plan.tile_rows};
   // B is in the cache, so a copy pays only after many passes over it. It pays sooner if B is slow
   // to read in place: a misaligned vector costs two accesses to the cache, and rows a multiple of 1
   // KiB apart crowd into a few of its sets.
