@@ -92,26 +92,26 @@ def _gradient(x: _Operand, y: _Operand, of: _Operand) -> Any:
     return result if of.values.is_complex() else result.real
 
 
-class _Product(torch.autograd.Function):  # type: ignore[misc]
+def _compute(a: Any, b: Any, patterns: list[Any], options: Any) -> Any:
     """Gives a dense result or a sparse one's values. It puts a new pattern into `patterns`."""
+    if patterns[0] is not None:
+        like = _sparse_results.like_of(a, b, patterns[0])
+        return torch.as_tensor(_core.sample(a, b, patterns[0], like, **options))
+    if any(isinstance(x, torch.Tensor) and x.layout is torch.strided for x in (a, b)):
+        return _core.matmul(a, b, **options)
+    patterns[0] = made = _core.matmul(a, b, **options)
+    return torch.as_tensor(made.values) if isinstance(made, SparseMatrix) else made.values().clone()
+
+
+class _Product(torch.autograd.Function):  # type: ignore[misc]
+    """`_compute`, with gradients."""
 
     @staticmethod
     def forward(
         ctx: Any, first: Any, second: Any, matrices: Any, patterns: list[Any], options: Any
     ) -> Any:
         a, b = _Operand(first, matrices[0]).whole, _Operand(second, matrices[1]).whole
-        if patterns[0] is not None:
-            like = _sparse_results.like_of(a, b, patterns[0])
-            values = torch.as_tensor(_core.sample(a, b, patterns[0], like, **options))
-        elif any(x is None for x in matrices):
-            values = _core.matmul(a, b, **options)
-        else:
-            patterns[0] = made = _core.matmul(a, b, **options)
-            values = (
-                torch.as_tensor(made.values)
-                if isinstance(made, SparseMatrix)
-                else made.values().clone()
-            )
+        values = _compute(a, b, patterns, options)
         ctx.save_for_backward(first, second)
         ctx.matrices, ctx.pattern, ctx.versions = (
             matrices,
@@ -143,7 +143,10 @@ def _product(a: _Operand, b: _Operand, pattern: Any, options: Any) -> _Operand:
             "torch.func has no rule for sparse results or gradients of sparse values"
         )
     patterns = [pattern]
-    values = _Product.apply(a.values, b.values, (a.matrix, b.matrix), patterns, options)
+    if torch.is_grad_enabled() or torch.autograd.forward_ad._current_level >= 0:
+        values = _Product.apply(a.values, b.values, (a.matrix, b.matrix), patterns, options)
+    else:  # as in most backward passes. A node of autograd costs more than a GPU's launch.
+        values = _compute(a.whole, b.whole, patterns, options)
     return _Operand(values, patterns[0])
 
 
