@@ -14,13 +14,14 @@ from matloom._order import Order
 class _Leaf:
     """The tensor that `with_values` has copied, if an optimiser can change it."""
 
-    def __init__(self, values: Any, copy: Any) -> None:
+    def __init__(self, values: Any, base: Any, copy: Any) -> None:
         self.values, self.version = values.detach(), values._version
+        self.base, self.address = base, base.data_ptr()  # an assignment to `data` moves it
         self.has_had_gradient = False
         copy.register_hook(lambda _: setattr(self, "has_had_gradient", True))
 
     def differs_from(self, copy: Any) -> bool:
-        if self.values._version != self.version:
+        if self.values._version != self.version or self.base.data_ptr() != self.address:
             return True
         # Fused optimisers leave the version alone, so after a backward pass the values must tell.
         torch = sys.modules["torch"]
@@ -190,7 +191,7 @@ class SparseMatrix(_core.Prepared):
             matrix._follow(values.clone())  # which a later change in place leaves alone
             base = values if values._base is None else values._base
             matrix._changes.source = (
-                _Leaf(values, matrix._changes.tracked) if base.is_leaf else None
+                _Leaf(values, base, matrix._changes.tracked) if base.is_leaf else None
             )
         matrix._order = self._order
         return matrix

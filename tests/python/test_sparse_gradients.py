@@ -176,6 +176,14 @@ def test_values_that_an_optimiser_has_changed_are_refused(make, fused):
         s @ x
 
 
+def test_a_parameter_with_new_data_is_refused(make):
+    x, v = make(3, 2), torch.nn.Parameter(make(3))
+    s = SparseMatrix(torch.eye(3, device=x.device).to_sparse_csr()).with_values(v)
+    torch.nn.utils.vector_to_parameters(make(3), [v])
+    with pytest.raises(RuntimeError, match="call with_values again"):
+        s @ x
+
+
 @pytest.mark.parametrize("layout", LAYOUTS, ids=str)
 def test_gradients_pass_through_to_torch(make, layout):
     a, x, weights = make(5, 5, density=0.5), make(5, 3).requires_grad_(), make(5, 5)
