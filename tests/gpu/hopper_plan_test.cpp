@@ -70,7 +70,8 @@ TEST(HopperPlan, RepeatedRowsAreCopiedOnce) {
   const Problem p =
       product(a, array(1, DType::bf16, {1001, 512}), DType::f32, {.batch_invariant = true});
   const Plan plan = make_plan(p, h100, {});
-  EXPECT_EQ(hopper(plan).a.row_stride, 0);
+  // The kernel may compute C's transpose, and A is then its second operand.
+  EXPECT_EQ(std::min(hopper(plan).a.row_stride, hopper(plan).b.row_stride), 0);
   EXPECT_LE(workspace_of(plan).size, 2048U);
 }
 

@@ -195,6 +195,7 @@ const PreparedMatrix::Kept* PreparedMatrix::make(const LayoutKey& key, const Str
   } else {
     SparseOperand oriented = matrix_;
     oriented.transpose = key.transpose;
+    // NOLINTNEXTLINE(modernize-make-unique): not every C++20 compiler lets it make an aggregate
     made.reset(new Kept{origin_ != nullptr
                             ? borrow_layout(key, stream)
                             : stream.kernels().make_layout(oriented, longest_row_, key, stream),

@@ -43,7 +43,7 @@ struct MmaTile {
 /// From large products down to small ones, whose few blocks need more stages to hide their loads.
 /// The last is for batches of small matrices, where more threads would only add overhead.
 inline constexpr std::array real_mma_tiles{
-    MmaTile{128, 64, 128, 3, 2, 101, 3090}, MmaTile{64, 64, 128, 3, 4, 112, 1160},
+    MmaTile{128, 64, 128, 3, 2, 113, 3090}, MmaTile{64, 64, 128, 3, 4, 112, 1160},
     MmaTile{32, 64, 128, 4, 4, 98, 880}, MmaTile{32, 32, 128, 6, 4, 85, 600},
     MmaTile{32, 32, 32, 2, 16, 79, 310}};
 inline constexpr std::array complex_mma_tiles{MmaTile{64, 64, 128, 4, 2, 95, 2200},
