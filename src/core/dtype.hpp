@@ -44,6 +44,7 @@ constexpr const char* name_of(DType type) { return facts_of(type).name; }
 constexpr int size_of(DType type) { return facts_of(type).size; }
 constexpr Kind kind_of(DType type) { return facts_of(type).kind; }
 constexpr bool is_complex(DType type) { return kind_of(type) == Kind::complex; }
+constexpr bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
 constexpr int alignment_of(DType type) { return size_of(type) / (is_complex(type) ? 2 : 1); }
 
 /// Whether every value of `narrow` is a value of `wide`.

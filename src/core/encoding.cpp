@@ -7,15 +7,21 @@ namespace matloom {
 
 PackedLayout::PackedLayout(const Encoding& given, Index rows, Index cols)
     : encoding(given), k(rows), n(cols), groups(given.group == 0 ? 0 : ceil_div(k, given.group)) {
-  // A matrix engine reads 16 rows of bf16 pairs at a time.
-  scales_at = round_up(ceil_div(k, 32 / given.bits), given.bits == 16 ? 16 : 1) * row_bytes;
-  const Index scale_bytes = groups * panel_cols * size_of(given.scales);
-  offsets_at = scales_at + scale_bytes;
+  // The bytes of one column. A matrix engine reads 16 rows of bf16 pairs at a time.
+  const Index words = 4 * round_up(ceil_div(k, 32 / given.bits), given.bits == 16 ? 16 : 1);
+  const Index of_group = Index{given.has_offsets ? 2 : 1} * size_of(given.scales);
+  const Index factors = groups * of_group;
   // Kernels read several panels side by side. Were those a power of two apart, they would crowd
   // into one set of the cache.
-  const Index lines = ceil_div(offsets_at + (given.has_offsets ? scale_bytes : 0), row_bytes);
+  const Index lines = ceil_div((words + factors) * panel_cols, row_bytes);
   panel_bytes = (lines % 16 == 0 && lines != 0 ? lines + 1 : lines) * row_bytes;
   matrix_bytes = ceil_div(n, panel_cols) * panel_bytes;
+  is_compact = groups != 0 && 100 * matrix_bytes > 115 * (k * n * given.bits / 8 + n * factors);
+  if (is_compact) matrix_bytes = panel_bytes = round_up(n * (words + factors), 4);
+  width = is_compact ? n : panel_cols;
+  scales_at = width * words;
+  offsets_at = scales_at + width * size_of(given.scales);
+  group_bytes = width * of_group;
 }
 
 PackedLayout layout_of(const Operand& packed) {
@@ -38,9 +44,12 @@ Operand packed_view(DType type, const Dims& shape, const Encoding& encoding, Dev
 
 Index packed_bytes(const Operand& view) {
   const Index items = view.shape.size() == 3 ? view.shape[0] : 1;
-  return items * (view.encoding.bits != 0
-                      ? layout_of(view).matrix_bytes
-                      : view.strides.back() * view.shape.back() * size_of(view.dtype));
+  if (view.encoding.bits == 0)
+    return items * view.strides.back() * view.shape.back() * size_of(view.dtype);
+  const PackedLayout layout = layout_of(view);
+  // A CPU reads a whole vector at the end of the last row of scales too.
+  const Index beyond = round_up(layout.width, PackedLayout::panel_cols) - layout.width;
+  return items * layout.matrix_bytes + (items == 0 ? 0 : 4 * beyond);
 }
 
 Scales read_scales(const char* name, const Scale& scale, Index rows, Index cols, const Dims& batch,

@@ -12,10 +12,12 @@ using detail::Encoding;
 
 /// Where the parts of a packed K x N matrix lie.
 ///
-/// It is cut into panels of 16 columns. A panel has rows of 16 words, and a word of 32 bits holds
-/// neighbours along K, the first in its lowest bits. If it is quantised, a row of 16 scales for
-/// each group follows, and then the same of offsets. A weight is then `scale * (q - zero) +
-/// offset`, for the unsigned `q` in its bits. Whatever lies beyond K or N is zero.
+/// It is cut into panels of 16 columns. A panel has rows of a word for each column, and a word of
+/// 32 bits holds neighbours along K, the first in its lowest bits. If it is quantised, each group's
+/// row of scales and row of offsets follow. A weight is then `scale * (q - zero) + offset`, for the
+/// unsigned `q` in its bits. Whatever lies beyond K or N is zero.
+///
+/// A quantised matrix to which such panels would add over 15% is *compact*: one panel of N columns.
 struct PackedLayout {
   static constexpr Index panel_cols = 16;
   static constexpr Index row_bytes = 64;
@@ -27,8 +29,11 @@ struct PackedLayout {
   Index k;
   Index n;
   Index groups;
+  bool is_compact;
+  Index width;      ///< the columns of a panel
   Index scales_at;  ///< bytes from the start of a panel
   Index offsets_at;
+  Index group_bytes;  ///< from one group's scales to the next's
   Index panel_bytes;
   Index matrix_bytes;
 };

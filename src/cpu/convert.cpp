@@ -9,7 +9,7 @@ namespace matloom::cpu {
 namespace {
 
 template <class T>
-constexpr bool is_half = std::is_same_v<T, f16> || std::is_same_v<T, bf16>;
+constexpr bool is_half_type = std::is_same_v<T, f16> || std::is_same_v<T, bf16>;
 
 template <class To, class From>
 To convert_one(const std::byte* from) {
@@ -21,9 +21,9 @@ To convert_one(const std::byte* from) {
     std::memcpy(&value, from, sizeof value);
     if constexpr (std::is_same_v<To, From>) {
       return value;
-    } else if constexpr (is_half<To> && sizeof(From) > 2 && !std::is_same_v<From, float>) {
+    } else if constexpr (is_half_type<To> && sizeof(From) > 2 && !std::is_same_v<From, float>) {
       return To(detail::round_to_odd(static_cast<double>(value)));
-    } else if constexpr (is_half<To>) {
+    } else if constexpr (is_half_type<To>) {
       return To(static_cast<float>(value));
     } else {
       return static_cast<To>(value);  // NOLINT(bugprone-signed-char-misuse): i8 is a number here

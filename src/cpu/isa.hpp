@@ -109,7 +109,9 @@ struct Weights {
   const std::byte* words;
   const std::byte* scales;
   const std::byte* offsets;  ///< may be null
+  Index panel_cols;
   Index panel_bytes;
+  Index group_bytes;
   Index run_bytes;  ///< of the block's words in one panel
   Index first_col;  ///< a multiple of a vector's lanes
   Index cols;

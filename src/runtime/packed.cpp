@@ -1,5 +1,6 @@
 #include "runtime/packed.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include "core/checks.hpp"
@@ -50,7 +51,11 @@ struct OnHost {
 
 Packed make_room(DType type, const Dims& shape, const Encoding& encoding, Device device) {
   Packed packed{{}, packed_view(type, shape, encoding, device)};
-  packed.memory = cpu::allocate_exactly(packed_bytes(packed.view));
+  const Index bytes = packed_bytes(packed.view);
+  packed.memory = cpu::allocate_exactly(bytes);
+  // No panel owns the bytes that follow a compact matrix.
+  const Index last = std::min(bytes, PackedLayout::row_bytes);
+  std::memset(packed.memory.get() + bytes - last, 0, last);
   packed.view.data = packed.memory.get();
   return packed;
 }

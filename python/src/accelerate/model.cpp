@@ -40,7 +40,6 @@ struct Size {
   double bytes;
 };
 
-bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
 bool has_vector(const Request& p) { return std::min(p.m, p.n) == 1; }
 Index shortest_side(const Request& p) { return std::min({p.m, p.n, p.k}); }
 Index longest_side(const Request& p) { return std::max({p.m, p.n, p.k}); }

@@ -263,7 +263,7 @@ class Task {
     if (plan_.reads_panels) {
       weights_ = weights_at(*p_.packed, b.data, {k_, item.first_col + col, k_size_, cols});
       weights_.depth = tile_.k;
-      return weights_.words + weights_.first_col / PackedLayout::panel_cols * plan_.panel_next;
+      return weights_.words + weights_.first_col / weights_.panel_cols * plan_.panel_next;
     }
     if (!plan_.pack_b) return b.data;
     std::byte* to = scratch_ + plan_.b_offset;

@@ -50,12 +50,15 @@ void scale_rows(const Converter& convert, const Scales& scales, const Matrix& va
 Weights weights_at(const PackedLayout& layout, const std::byte* matrix, const Region& block) {
   const Encoding& encoding = layout.encoding;
   const Index group = encoding.group != 0 ? encoding.group : layout.k;
-  const Index in_scales = block.row / group * PackedLayout::panel_cols * size_of(encoding.scales);
-  return {.words = matrix + block.row * encoding.bits / 32 * PackedLayout::row_bytes,
+  const Index in_scales = block.row / group * layout.group_bytes;
+  const Index row_bytes = 4 * layout.width;
+  return {.words = matrix + block.row * encoding.bits / 32 * row_bytes,
           .scales = matrix + layout.scales_at + in_scales,
           .offsets = encoding.has_offsets ? matrix + layout.offsets_at + in_scales : nullptr,
+          .panel_cols = layout.width,
           .panel_bytes = layout.panel_bytes,
-          .run_bytes = ceil_div(block.rows * encoding.bits, 32) * PackedLayout::row_bytes,
+          .group_bytes = layout.group_bytes,
+          .run_bytes = ceil_div(block.rows * encoding.bits, 32) * row_bytes,
           .first_col = block.col,
           .cols = block.cols,
           .depth = block.rows,

@@ -63,8 +63,8 @@ class LookAhead {
     const Matrix& b = item.matrix;
     if (p.packed) {
       const Weights next = weights_at(*p.packed, b.data, {k, item.first_col + col, depth, width});
-      add_share(at_.rows, next.words + next.first_col / PackedLayout::panel_cols * next.panel_bytes,
-                ceil_div(width, PackedLayout::panel_cols), next.panel_bytes, next.run_bytes);
+      add_share(at_.rows, next.words + next.first_col / next.panel_cols * next.panel_bytes,
+                ceil_div(width, next.panel_cols), next.panel_bytes, next.run_bytes);
     } else if (const Index size = size_of(b.type); b.col == 1) {
       add_share(at_.rows, b.at(k, col), depth, b.row * size, width * size);
     } else {

@@ -91,11 +91,11 @@ struct RoundedKernels {
   template <int Rows, int Vectors>
   MATLOOM_INLINE static void add_terms(Words (&dots)[Rows][Vectors], const std::byte*& a,
                                        Index a_row, const std::byte* (&words)[Vectors], Index count,
-                                       Index ahead) {
+                                       WordSteps steps) {
     MATLOOM_ROLLED
     for (; count > 0; --count) {
       Words read[Vectors];
-      read_words<Simd>(words, ahead, read);
+      read_words<Simd>(words, steps, read);
       MATLOOM_UNROLL
       for (int part = 0; part < parts; ++part) {
         Words weights[Vectors];
@@ -115,13 +115,14 @@ struct RoundedKernels {
 
   template <int Rows, int Vectors>
   MATLOOM_INLINE static void add_run(Words (&dots)[Rows][Vectors], const std::byte*& a, Index a_row,
-                                     const std::byte* (&words)[Vectors], Index count, Index ahead) {
+                                     const std::byte* (&words)[Vectors], Index count,
+                                     WordSteps steps) {
     if constexpr (has_narrow_sums) {
       constexpr Index stretch = 32 / in_word;
       MATLOOM_ROLLED
       for (; count > 0; count -= stretch) {
         Words narrow[Rows][Vectors] = {};
-        add_terms(narrow, a, a_row, words, least(count, stretch), ahead);
+        add_terms(narrow, a, a_row, words, least(count, stretch), steps);
         MATLOOM_UNROLL
         for (int i = 0; i < Rows; ++i) {
           MATLOOM_UNROLL
@@ -129,14 +130,15 @@ struct RoundedKernels {
         }
       }
     } else {
-      add_terms(dots, a, a_row, words, count, ahead);
+      add_terms(dots, a, a_row, words, count, steps);
     }
   }
 
   template <int Rows, int Vectors>
   static void multiply(const Tile& t, const Weights& block) {
     constexpr Index width = Vectors * lanes;
-    const Index ahead = distance_ahead(block, width), run = run_for(block), a_row = t.a_row;
+    const WordSteps steps = steps_for(block, width);
+    const Index run = run_for(block), a_row = t.a_row;
     for (Index col = 0; col < block.cols; col += width) {
       const WeightColumns<Simd, Vectors> columns(block, col);
       const std::byte* words[Vectors];
@@ -159,10 +161,10 @@ struct RoundedKernels {
         }
         a += sizeof(RunHead);
         add_run(dots, a, a_row, words, (least(run, block.depth - k) + in_word - 1) / in_word,
-                ahead);
+                steps);
 
         V scales[Vectors], offsets[Vectors] = {};
-        columns.read_group(group, ahead, scales, offsets);
+        columns.read_group(group, steps.ahead, scales, offsets);
         MATLOOM_UNROLL
         for (int i = 0; i < Rows; ++i) {
           const V step = splat<V>(load<float>(heads + i * a_row + offsetof(RunHead, step)));

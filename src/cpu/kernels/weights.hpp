@@ -8,10 +8,8 @@
 namespace matloom::cpu {
 namespace {
 
-/// Columns in a panel of a packed matrix, whose rows of words are a cache line.
-inline constexpr Index weight_panel_cols = cache_line / 4;
-
-/// The `Vectors` vectors of a block's columns from `col` on.
+/// The `Vectors` vectors of a block's columns from `col` on. In a compact matrix, lanes beyond the
+/// last column hold parts of the next row, and what comes of them is never stored.
 template <class Simd, int Vectors>
 class WeightColumns {
  public:
@@ -22,8 +20,8 @@ class WeightColumns {
     MATLOOM_UNROLL
     for (int v = 0; v < Vectors; ++v) {
       const Index first = block.first_col + least(col + v * lanes, (block.cols - 1) & -lanes);
-      panels_[v] = first / weight_panel_cols * block.panel_bytes;
-      within_[v] = first % weight_panel_cols;
+      panels_[v] = first / block.panel_cols * block.panel_bytes;
+      within_[v] = first % block.panel_cols;
     }
   }
 
@@ -38,7 +36,7 @@ class WeightColumns {
     MATLOOM_UNROLL
     for (int v = 0; v < Vectors; ++v) {
       const Index at =
-          panels_[v] + (group * weight_panel_cols + within_[v]) * (type == DType::f32 ? 4 : 2);
+          panels_[v] + group * block_.group_bytes + within_[v] * (type == DType::f32 ? 4 : 2);
       fetch(block_.scales + at + ahead);
       scales[v] = read_factors(block_.scales + at, type);
       if (block_.offsets == nullptr) continue;
@@ -67,15 +65,21 @@ class WeightColumns {
   Index within_[Vectors];  ///< in columns
 };
 
-/// Reads a row of words, and moves on to the next. Memory is prefetched `ahead` bytes further on.
+/// In bytes, from a row of words.
+struct WordSteps {
+  Index next;   ///< to the next row
+  Index ahead;  ///< to what is prefetched
+};
+
+/// Reads a row of words, and moves on to the next.
 template <class Simd, int Vectors>
-MATLOOM_INLINE void read_words(const std::byte* (&words)[Vectors], Index ahead,
+MATLOOM_INLINE void read_words(const std::byte* (&words)[Vectors], WordSteps steps,
                                Bits<Simd::bytes> (&read)[Vectors]) {
   MATLOOM_UNROLL
   for (int v = 0; v < Vectors; ++v) {
-    if (v * Simd::bytes % cache_line == 0) fetch(words[v] + ahead);
+    if (v * Simd::bytes % cache_line == 0) fetch(words[v] + steps.ahead);
     read[v] = load<Bits<Simd::bytes>>(words[v]);
-    words[v] += cache_line;
+    words[v] += steps.next;
   }
 }
 
@@ -92,7 +96,7 @@ class WeightReader {
 
   /// Calls `step(k, is_odd, weights)` for each k.
   template <class Step>
-  MATLOOM_INLINE void walk(Index ahead, Step step) const {
+  MATLOOM_INLINE void walk(WordSteps steps, Step step) const {
     const std::byte* words[Vectors];
     columns_.find_words(words);
     const Index depth = block_.depth;
@@ -101,10 +105,10 @@ class WeightReader {
     for (Index end = block_.first_run; k < depth; end += block_.group, ++group) {
       V scales[Vectors] = {}, offsets[Vectors] = {}, weights[Vectors];
       Words read[Vectors];
-      if constexpr (bits < 16) columns_.read_group(group, ahead, scales, offsets);
+      if constexpr (bits < 16) columns_.read_group(group, steps.ahead, scales, offsets);
       MATLOOM_ROLLED
       for (const Index last = least(end, depth); k + in_word <= last; k += in_word) {
-        read_words<Simd>(words, ahead, read);
+        read_words<Simd>(words, steps, read);
         MATLOOM_UNROLL
         for (int place = 0; place < in_word; ++place) {
           MATLOOM_UNROLL
@@ -114,7 +118,7 @@ class WeightReader {
         }
       }
       if (in_word == 1 || end < depth || k == depth) continue;
-      read_words<Simd>(words, ahead, read);
+      read_words<Simd>(words, steps, read);
       MATLOOM_ROLLED
       for (; k < depth; ++k) {
         MATLOOM_UNROLL
@@ -155,11 +159,12 @@ class WeightReader {
   WeightColumns<Simd, Vectors> columns_;
 };
 
-/// The prefetch distance of a kernel that takes `cols` columns at a time. Short panels are fetched
-/// a whole turn early, since the hardware would find each too late.
-MATLOOM_INLINE Index distance_ahead(const Weights& block, Index cols) {
-  const Index turn = (cols + weight_panel_cols - 1) / weight_panel_cols;
-  return turn * block.run_bytes <= 64 << 10 ? turn * block.panel_bytes : 2 << 10;
+/// For a kernel that takes `cols` columns at a time. Short panels are fetched a whole turn early,
+/// since the hardware would find each too late.
+MATLOOM_INLINE WordSteps steps_for(const Weights& block, Index cols) {
+  const Index turn = (cols + block.panel_cols - 1) / block.panel_cols;
+  return {4 * block.panel_cols,
+          turn * block.run_bytes <= 64 << 10 ? turn * block.panel_bytes : 2 << 10};
 }
 
 template <class Math>
@@ -175,13 +180,13 @@ void multiply_weights(const Tile& t, const Weights& block) {
   using V = typename Math::V;
   using Reader = WeightReader<typename Math::Simd, Coded, Vectors>;
   constexpr Index width = Vectors * Reader::lanes;
-  const Index ahead = distance_ahead(block, width);
+  const WordSteps steps = steps_for(block, width);
   const std::byte* rows[Rows];
   MATLOOM_UNROLL
   for (int i = 0; i < Rows; ++i) rows[i] = t.a + i * t.a_row;
   for (Index col = 0; col < block.cols; col += width) {
     Sums<Math, Rows, Vectors> sums;
-    Reader(block, col).walk(ahead, [&](Index k, bool, const V(&right)[Vectors]) MATLOOM_LAMBDA {
+    Reader(block, col).walk(steps, [&](Index k, bool, const V(&right)[Vectors]) MATLOOM_LAMBDA {
       MATLOOM_UNROLL
       for (int i = 0; i < Rows; ++i) sums.mad_word(i, rows[i] + 4 * k, right);
     });
@@ -197,11 +202,12 @@ template <class Simd, Code Coded, bool Pairs>
 void expand_weights(const Weights& block, const Panels& to) {
   using Reader = WeightReader<Simd, Coded, 1>;
   using Words = typename Reader::Words;
-  const Index ahead = distance_ahead(block, Reader::lanes), to_row = 4 * to.cols;
+  const WordSteps steps = steps_for(block, Reader::lanes);
+  const Index to_row = 4 * to.cols;
   for (Index col = 0; col < block.cols; col += Reader::lanes) {
     std::byte* row = to.data + col / to.cols * to.next + col % to.cols * 4;
     Words low{};
-    Reader(block, col).walk(ahead, [&](Index, bool is_odd, const auto& weights) MATLOOM_LAMBDA {
+    Reader(block, col).walk(steps, [&](Index, bool is_odd, const auto& weights) MATLOOM_LAMBDA {
       if (!Pairs) return store(step_on(row, to_row), weights[0]);
       const Words rounded = as<Words>(weights[0]) + 0x8000U;
       if (is_odd) return store(step_on(row, to_row), (rounded & 0xffff0000U) | low);

@@ -17,11 +17,14 @@ constexpr double copy_traffic = 2.12;
 constexpr double turn_traffic = 2.93;
 
 double elements_of(const Problem& p) {
-  const Index sharing = p.groups ? p.batch[0].extent : 1;
-  return as_real(batch_count(p.batch) / sharing) * as_real(p.m) * as_real(p.n);
+  return as_real(count_items(p)) * as_real(p.m) * as_real(p.n);
 }
 
 }  // namespace
+
+Index count_items(const Problem& p) {
+  return batch_count(p.batch) / (p.groups ? p.batch[0].extent : 1);
+}
 
 double bytes_of(const Input& x) {
   double bytes = as_real(x.lines) * as_real(x.k) * size_of(x.type);

@@ -26,6 +26,9 @@ inline constexpr int sector_bytes = 32;
 
 constexpr double as_real(Index count) { return static_cast<double>(count); }
 
+/// The matrices of C. Groups share theirs.
+Index count_items(const Problem& problem);
+
 /// The bytes that must come from device memory.
 double bytes_of(const Input& x);
 

@@ -13,19 +13,21 @@ MATLOOM_INLINE float float_at(DType type, const void* array, Index at) {
 }
 
 MATLOOM_INLINE float weight_at(const PackedLayout& layout, const char* matrix, Index i, Index j) {
-  constexpr Index cols = PackedLayout::panel_cols;
+  const Index cols = layout.width;
   const Encoding& encoding = layout.encoding;
-  const char* const panel = matrix + j / cols * layout.panel_bytes;
+  const Index panels = layout.is_compact ? 0 : j / PackedLayout::panel_cols;
+  const char* const panel = matrix + panels * layout.panel_bytes;
+  const Index within = j - panels * cols;
   const Index bit = i * encoding.bits;
   const std::uint32_t word =
-      reinterpret_cast<const std::uint32_t*>(panel)[bit / 32 * cols + j % cols];
+      reinterpret_cast<const std::uint32_t*>(panel)[bit / 32 * cols + within];
   const std::uint32_t at_top = word >> bit % 32 << (32 - encoding.bits);
   if (encoding.group == 0) return detail::bit_cast<float>(at_top);
-  const Index place = i / encoding.group * cols + j % cols;
+  const char* const factors = panel + i / encoding.group * layout.group_bytes;
   const int q = static_cast<int>(at_top >> (32 - encoding.bits)) - encoding.zero;
   return std::fma(
-      static_cast<float>(q), float_at(encoding.scales, panel + layout.scales_at, place),
-      encoding.has_offsets ? float_at(encoding.scales, panel + layout.offsets_at, place) : 0.0F);
+      static_cast<float>(q), float_at(encoding.scales, factors + layout.scales_at, within),
+      encoding.has_offsets ? float_at(encoding.scales, factors + layout.offsets_at, within) : 0.0F);
 }
 
 MATLOOM_INLINE Number element_at(const DecodeArguments& args, const void* source, Index item,

@@ -122,11 +122,11 @@ class HalfBlock {
                             const TileOfC& tile) const {
     const bool plain = is_plain<Shape.rows, Shape.cols>(args, tile);
     sync_block();
-    const bool is_half = plain && args.c.type == MmaOutput::Type::halves;
+    const bool stores_halves = plain && args.c.type == MmaOutput::Type::halves;
     // The usual case has code of its own, which need not jump over that of the others.
-    if (is_half && operands.factors.is_identity)
+    if (stores_halves && operands.factors.is_identity)
       return store_as<Element, true>(args, operands, tile, true);
-    if (is_half) return store_as<Element>(args, operands, tile, true);
+    if (stores_halves) return store_as<Element>(args, operands, tile, true);
     store_as<float>(args, operands, tile, plain);
   }
 

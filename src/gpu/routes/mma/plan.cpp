@@ -171,8 +171,12 @@ MmaArguments plan_mma(const Problem& p, const Gpu& gpu, const Force& force) {
   // Forced tiles go without words on every other round.
   Estimate best = estimate(force.tile < 0 || force.tile / half_mma_tiles.size() % 2 == 0);
   if (force.tile < 0 && std::min(args.a.unit, args.b.unit) != chunk_bytes) {
-    const Estimate in_chunks = estimate(false);
-    best = in_chunks.cycles < best.cycles ? in_chunks : estimate(true);
+    const MmaArguments in_words = args;
+    if (const Estimate in_chunks = estimate(false); in_chunks.cycles < best.cycles) {
+      best = in_chunks;
+    } else {
+      args = in_words;
+    }
   }
   const MmaTile& tile = tiles_of(args.format, args.tf32)[best.tile];
   args.tile = best.tile;

@@ -115,8 +115,6 @@ double half_cycles(const Problem& p, const MmaArguments& args, const MmaTile& ti
 
 bool is_wide(DType format, bool tf32) { return size_of(format) >= 4 && !tf32; }
 
-bool is_half(DType format) { return size_of(format) == 2; }
-
 std::span<const MmaTile> tiles_of(DType format, bool tf32) {
   if (is_half(format)) return half_mma_tiles;
   if (!is_wide(format, tf32)) return narrow_mma_tiles;
@@ -143,10 +141,6 @@ int shared_bytes(const Problem& p, const MmaTile& tile, Index blocks, Index k, c
   const int sum_bytes = size_of(sum_type(p));
   return std::max(static_cast<int>(ring),
                   tile.rows * staged_pitch(tile.cols, sum_bytes) * sum_bytes);
-}
-
-Index count_items(const Problem& p) {
-  return batch_count(p.batch) / (p.groups ? p.batch[0].extent : 1);
 }
 
 double unaligned_cycles(const MmaInput& x) {

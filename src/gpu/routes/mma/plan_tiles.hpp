@@ -10,8 +10,6 @@ namespace matloom::gpu::mma {
 
 bool is_wide(DType format, bool tf32);
 
-bool is_half(DType format);
-
 std::span<const MmaTile> tiles_of(DType format, bool tf32);
 
 /// As many as leave room for the blocks that a multiprocessor could run at once. One more than K
@@ -21,9 +19,6 @@ int half_stages(const MmaTile& tile, Index blocks, Index k, const Gpu& gpu);
 /// The ring of stages, and later the tile's sums. A short K needs only some of the stages, but the
 /// kernel for other formats than halves reads one step past its end.
 int shared_bytes(const Problem& p, const MmaTile& tile, Index blocks, Index k, const Gpu& gpu);
-
-/// The matrices of C. Groups share theirs.
-Index count_items(const Problem& p);
 
 /// What 128 bytes of a row of halves take beyond `copy_cycles`.
 double unaligned_cycles(const MmaInput& x);

@@ -127,9 +127,98 @@ struct SumFp8 {
 template <int Cols>
 using Fp8 = LayerShape<SumFp8, Source::fp8, Cols, 2>;
 
+/// A value for each column of a tile, spread over a warp's lanes.
+template <int Cols>
+class ColumnValues {
+ public:
+  __device__ void load(const HopperArguments& args, const LineReader& from, const Tile& tile) {
+#pragma unroll
+    for (int i = 0; i < Cols / 32; ++i)
+      held_[i] =
+          from.read(min(tile.left + 32 * i + warp_lane(), static_cast<int>(args.problem.n) - 1));
+  }
+
+  /// Calls `change(sum, x)` with the `x` of each sum's column.
+  template <class Change>
+  __device__ __forceinline__ void apply(std::uint32_t (&sums)[Cols / 2], Change change) const {
+#pragma unroll
+    for (int i = 0; i < Cols / 4; ++i) {
+      const int col = i / 2 * 8 + i % 2, at = i / 2 * 4 + i % 2;
+      const float x = __shfl_sync(~0U, held_[col / 32], col % 32 + warp_lane() % 4 * 2);
+      sums[at] = as_word(change(__uint_as_float(sums[at]), x));
+      sums[at + 2] = as_word(change(__uint_as_float(sums[at + 2]), x));
+    }
+  }
+
+ private:
+  float held_[Cols / 32] = {};
+};
+
+/// See `HopperArguments::is_lean`. It rounds as `LayerOutput` does, and its results leave through
+/// TMA while the next tile is summed.
+template <int Layers>
+struct Lean : Shape<lean_fp8_cols, false, false, 2, Layers> {
+  static constexpr int cols = lean_fp8_cols;
+  static constexpr int layer_rows = 2 * box_lines;
+
+  static __device__ __forceinline__ void compute(const HopperArguments& args,
+                                                 const Operands& operands, const Tile& tile,
+                                                 RingReader& reader, OutputSlots& slots,
+                                                 std::uint32_t (&sums)[cols / 2]) {
+    const LayerArguments& layer = args.layer;
+    const auto rows = static_cast<int>(args.problem.m);
+    const int warp = slots.warp();
+    const LineReader of_rows(layer, layer.scale_a, operands.scale_a.values, 0);
+    const LineReader of_cols(layer, layer.scale_b, operands.scale_b.values, 0);
+    const LineReader biases(layer, layer.bias, operands.bias, 0);
+    const bool by_rows = scales_sums(operands.scale_a, layer.scale_a);
+    const bool by_cols = scales_sums(operands.scale_b, layer.scale_b);
+    const auto lane_row = [&] {
+      return min(slots.top(tile) + warp_lane() / slot_rows * layer_rows + warp_lane() % slot_rows,
+                 rows - 1);
+    };
+    const int col = min(tile.left + warp_lane() * cols / 32, static_cast<int>(args.problem.n) - 1);
+    if (by_rows) prefetch_to_l2(of_rows.address(lane_row()));
+    if (by_cols) prefetch_to_l2(of_cols.address(col));
+    if (operands.bias != nullptr) prefetch_to_l2(biases.address(col));
+
+    std::uint32_t lower[cols / 2] = {};
+    const LayerTile whole{{tile}, rows};
+    if constexpr (Layers == 1) {
+      SumFp8::sum(args, operands, whole, tile.steps, reader, warp, sums);
+    } else {
+      SumFp8::sum(args, operands, whole, tile.steps, reader, warp, sums, lower);
+    }
+
+    ColumnValues<cols> factors, terms;
+    if (by_cols) factors.load(args, of_cols, tile);
+    if (operands.bias != nullptr) terms.load(args, biases, tile);
+    const float row_scale =
+        (by_rows ? of_rows.read(lane_row()) : operands.scale_a.number) * operands.scale_b.number;
+    Tile part = tile;
+#pragma unroll 1
+    for (int i = 0; i < Layers && slots.top(part) < rows; ++i, part.top += layer_rows) {
+      if (by_cols) factors.apply(sums, [](float sum, float x) { return sum * x; });
+      const float own[] = {__shfl_sync(~0U, row_scale, i * slot_rows + warp_lane() / 4),
+                           __shfl_sync(~0U, row_scale, i * slot_rows + warp_lane() / 4 + 8)};
+#pragma unroll
+      for (int j = 0; j < cols / 2; ++j)
+        sums[j] = as_word(__uint_as_float(sums[j]) * own[j / 2 % 2]);
+      if (operands.bias != nullptr) terms.apply(sums, [](float sum, float x) { return sum + x; });
+      args.problem.c.type == DType::bf16  ? slots.store<bf16>(part, sums)
+      : args.problem.c.type == DType::f16 ? slots.store<f16>(part, sums)
+                                          : slots.store<std::uint32_t>(part, sums);
+#pragma unroll
+      for (int j = 0; Layers > 1 && j < cols / 2; ++j) sums[j] = lower[j];
+    }
+  }
+};
+
 }  // namespace
 
 Kernel fp8_kernel(const HopperArguments& args) {
+  if (args.is_lean)
+    return args.tile.layers() == 2 ? hopper_kernel<Lean<2>>(args) : hopper_kernel<Lean<1>>(args);
   if (args.tile.layers() == 2)
     return hopper_kernel<LayerShape<SumFp8, Source::fp8, 128, 2, 2>>(args);
   return layer_kernel<Fp8, fp8_widths>(args);

@@ -56,6 +56,11 @@ class LineReader {
   const char* first_;
 };
 
+/// Whether a scale has values that are applied to the finished sums, and not to each stage's.
+__device__ __forceinline__ bool scales_sums(const ScaleOperand& scale, const LineValues& x) {
+  return scale.values != nullptr && x.k_stride == 0;
+}
+
 /// The column of the product that lies `place` columns into a tile, whose first is `first`. A tile
 /// with a gate has gates and then their factors.
 template <int Cols>
@@ -118,8 +123,8 @@ class LayerOutput {
     };
     if (operands_.bias != nullptr) load(terms, biases());
     if constexpr (scaled) {
-      if (is_last_step(operands_.scale_b, args_.layer.scale_b)) load(factors, column_scales());
-      const bool by_rows = is_last_step(operands_.scale_a, args_.layer.scale_a);
+      if (scales_sums(operands_.scale_b, args_.layer.scale_b)) load(factors, column_scales());
+      const bool by_rows = scales_sums(operands_.scale_a, args_.layer.scale_a);
       in_slot(2)[lane_] = (by_rows ? row_scales().read(lane_row()) : operands_.scale_a.number) *
                           operands_.scale_b.number;
       keep(in_slot(1), factors);
@@ -193,11 +198,6 @@ class LayerOutput {
     return reinterpret_cast<float*>(slot_ + fitted_slot_bytes) + which * Cols;
   }
 
-  /// Whether a scale has values that are applied here, and not to each stage.
-  static __device__ bool is_last_step(const ScaleOperand& scale, const LineValues& x) {
-    return scaled && scale.values != nullptr && x.k_stride == 0;
-  }
-
   /// Calls `change(value, x)` with the `x` of each value's column.
   template <class Change>
   __device__ __forceinline__ void with_columns(const float* from, Values& values,
@@ -214,7 +214,7 @@ class LayerOutput {
     if constexpr (scaled) {
       const float* const own = in_slot(2) + (strip == warp_ ? 0 : slot_rows) + lane_ / 4;
       const float rows[] = {own[0], own[row_step]};
-      if (is_last_step(operands_.scale_b, args_.layer.scale_b))
+      if (scales_sums(operands_.scale_b, args_.layer.scale_b))
         with_columns(in_slot(1), x, [](float& value, float factor) { value *= factor; });
 #pragma unroll
       for (int i = 0; i < count; ++i) x[i] *= rows[i / 2 % 2];

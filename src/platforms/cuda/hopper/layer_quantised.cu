@@ -12,52 +12,60 @@ constexpr int word_row_bytes = PackedLayout::row_bytes;
 /// No group ends inside so many steps of K. They are expanded while the last ones are multiplied.
 constexpr int slice_k = 32;
 
+/// The loading thread competes with warps that expand weights, and gets a turn only every few
+/// cycles. So all that does not change from stage to stage is worked out beforehand.
 template <int Bits, int Cols>
 class QuantisedFeeds {
   static constexpr int step = quantised_step(Bits, Cols);
 
  public:
   __device__ QuantisedFeeds(const HopperLaunch& launch, const Tile& tile)
-      : tile_(tile), k_(tile.first_k) {
+      : k_(tile.first_k),
+        panel_(tile.top / panel_cols),
+        a_plane_(tile.a_plane),
+        b_plane_(tile.b_plane) {
     const HopperArguments& args = launch.args;
-    const bool pair = args.tile.cluster > 1;
-    first_ = pair ? rank_in_cluster() * Cols / 2 : 0;
-    rows_ = rows_to_load(args.b, tile.left + first_, args.b.box_rows);
-    const int factors = args.layer.weights.encoding.has_offsets ? 2 : 1;
+    const int first = args.tile.cluster > 1 ? rank_in_cluster() * Cols / 2 : 0;
+    line_ = tile.left + first;
+    lines_at_ = first * box_row_bytes;
+    const int rows = rows_to_load(args.b, line_, args.b.box_rows);
+    halves_ = rows == 0 ? nullptr : &launch.b[rows < args.b.box_rows ? 1 : 0];
     bytes = rows_to_load(args.b, tile.left, Cols) * step * 2 +
-            args.a.box_rows * (args.a.box_words + factors * args.c.box_words) * 4;
+            args.a.box_rows * (args.a.box_words + args.c.box_words) * 4;
   }
 
   __device__ __forceinline__ void load(const HopperLaunch& launch, const Ring& ring) {
     const QuantisedStage& weights = launch.args.layer.weights;
-    const auto load_words = [&](const CUtensorMap& map, int first_word, int to) {
-      load_box(ring.stage() + to, map, {first_word, tile_.top / panel_cols, tile_.a_plane},
-               ring.full());
-    };
-    load_words(launch.a[0], k_ * Bits / 32 * panel_cols, weights.integers_at);
-    const int passed = divide(k_, weights.group).quotient * panel_cols /
-                       (weights.encoding.scales == DType::f32 ? 1 : 2);
-    load_words(launch.c, weights.first_scale + passed, weights.scales_at);
-    if (weights.encoding.has_offsets)
-      load_words(launch.c, weights.first_offset + passed, weights.offsets_at);
-    const CUtensorMap& halves = launch.b[rows_ < launch.args.b.box_rows ? 1 : 0];
+    const int passed = divide(k_, weights.group).quotient * (weights.group_bytes >> 2);
+    load_box(ring.stage() + Cols * step * 2, launch.a[0],
+             {k_ * (Bits * panel_cols / 32), panel_, a_plane_}, ring.full());
+    load_box(ring.stage() + weights.scales_at, launch.c,
+             {weights.first_scale + passed, panel_, a_plane_}, ring.full());
+    const auto load_halves = [&](auto... blocks) {
 #pragma unroll
-    for (int box = 0; box < step / box_lines; ++box, k_ += box_lines) {
-      const SharedAddress to = ring.stage() + (box * Cols + first_) * box_row_bytes;
-      const Corner at{k_, tile_.left + first_, tile_.b_plane};
-      if (rows_ == 0) continue;
-      launch.args.tile.cluster > 1 ? load_box(to, halves, at, ring.full(), 0b11)
-                                   : load_box(to, halves, at, ring.full());
+      for (int box = 0; box < step / box_lines; ++box) {
+        load_box(ring.stage() + box * Cols * box_row_bytes + lines_at_, *halves_,
+                 {k_ + box * box_lines, line_, b_plane_}, ring.full(), blocks...);
+      }
+    };
+    if (launch.args.tile.cluster == 1) {
+      load_halves();
+    } else if (halves_ != nullptr) {
+      load_halves(std::uint16_t{0b11});
     }
+    k_ += step;
   }
 
   int bytes;  ///< that a stage receives
 
  private:
-  const Tile& tile_;
   int k_;
-  int first_;  ///< of the lines of halves that this block loads
-  int rows_;
+  int panel_;
+  int a_plane_;
+  int b_plane_;
+  int line_;                   ///< the first of the halves that this block loads
+  int lines_at_;               ///< in a stage
+  const CUtensorMap* halves_;  ///< null if it has none to load
 };
 
 /// Each multiplies a slice of weights by that half of a box of halves. This one waits only for the
@@ -110,13 +118,13 @@ class Panel {
       : expand_(weights.encoding),
         has_offsets_(uniform(weights.encoding.has_offsets ? 1 : 0) != 0),
         group_(uniform(static_cast<int>(weights.group.value))),
+        group_bytes_(uniform(weights.group_bytes)),
         passed_(uniform(divide(first_k, weights.group).remainder)) {
     const int pair = warp_lane() / 4;
     own_words_ = kept(weights.integers_at + warp * slices * loads * load_bytes + pair * 8 +
                       (Expand::bits == 8 ? warp_lane() / 2 % 2 * word_row_bytes : 0));
     const int own = warp * weights.factor_bytes + 2 * pair * expand_.factor_size();
     own_scales_ = kept(weights.scales_at + own);
-    own_offsets_ = kept(weights.offsets_at + own);
   }
 
   /// For each slice in turn.
@@ -125,11 +133,11 @@ class Panel {
     for (int i = 0; i < loads; ++i)
       words_[i] = load_shared_pair(stage + own_words_ + (slice * loads + i) * load_bytes);
     if (Steady && slice > 0) return;
-    const int row_bytes = panel_cols * expand_.factor_size();
-    factors_at_ = slice == 0 ? stage : factors_at_ + (passed_ == 0 ? row_bytes : 0);
+    factors_at_ = slice == 0 ? stage : factors_at_ + (passed_ == 0 ? group_bytes_ : 0);
     passed_ = passed_ + slice_k == group_ ? 0 : passed_ + slice_k;
     scales_ = expand_.load(factors_at_ + own_scales_);
-    if (has_offsets_) offsets_ = expand_.load(factors_at_ + own_offsets_);
+    if (has_offsets_)
+      offsets_ = expand_.load(factors_at_ + own_scales_ + panel_cols * expand_.factor_size());
   }
 
   /// The slice that was last fetched.
@@ -146,10 +154,10 @@ class Panel {
   Expand expand_;
   bool has_offsets_;
   int group_;
+  int group_bytes_;
   int passed_;  ///< the steps of K in the current group
   int own_words_;
   int own_scales_;
-  int own_offsets_;
   SharedAddress factors_at_ = 0;
   uint2 words_[loads];
   Factors scales_{};

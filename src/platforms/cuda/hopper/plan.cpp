@@ -165,7 +165,8 @@ bool stores_plainly(const HopperArguments& args, DType input) {
          args.problem.n * bytes % chunk_bytes == 0;
 }
 
-int slots_bytes(const HopperTile& tile) {
+int slots_bytes(const HopperTile& tile, bool through_tma = false) {
+  if (through_tma) return tile.warps() * warp_slots * slot_bytes;
   if (tile.source != Source::none)
     return tile.warps() * layer_slot_bytes(tile.source, tile.cols) +
            posted_tiles * posted_tile_bytes;
@@ -187,10 +188,12 @@ void share_memory(const Problem& p, const Gpu& gpu, bool follows_copy, HopperArg
   const HopperTile& tile = args.tile;
   args.stage_bytes = stage_bytes(p, tile);
   args.stages = std::min(most_stages(p, tile, gpu), follows_copy ? stages_beside_copy : max_stages);
+  const int slots = slots_bytes(tile, args.is_lean && !p.packed);
+  while (args.stages * args.stage_bytes + slots + barriers_bytes > gpu.shared_bytes) --args.stages;
   if (args.is_lean && tile.cols <= max_mma_cols)
     args.stages =
         std::min(args.stages, tile.resident > 2 ? least_narrow_stages : most_narrow_stages);
-  args.inbox_at = args.stages * args.stage_bytes + slots_bytes(tile) + barriers_bytes;
+  args.inbox_at = args.stages * args.stage_bytes + slots + barriers_bytes;
   args.shared_bytes = args.inbox_at + inbox_bytes(tile);
   args.by_depth = make_divisor(tile.depth);
 }
@@ -214,7 +217,7 @@ void map_inputs(const Problem& p, HopperArguments& args) {
 
 int count_blocks(const Problem& p, const Gpu& gpu, const HopperArguments& args) {
   const HopperTile& tile = args.tile;
-  if (tile.depth > 1 || args.is_lean) return args.units.count * tile.depth;
+  if (tile.depth > 1 || (args.is_lean && p.packed)) return args.units.count * tile.depth;
   const Sharing& sharing = args.sharing;
   Index busy = sharing.units == 0 ? args.units.count : sharing.first + sharing.busy_clusters();
   if (p.groups) {
@@ -250,10 +253,11 @@ HopperArguments arguments_for(const Problem& given, const Gpu& gpu, const Hopper
   args.by_down = make_divisor(args.units.down);
   args.is_lean = is_lean(given, chosen);
   args.outgrows_l2 = count_results(p) * p.m * p.n > l2_bytes / size_of(p.c.type);
-  if (args.is_lean && args.tile.depth == 1)
+  if (args.is_lean && p.packed && args.tile.depth == 1)
     args.sharing.main_steps = static_cast<int>(count_steps(given, args.tile));
   args.blocks = count_blocks(given, gpu, args);
-  args.c = args.tile.fitted ? Mapping{} : map_result(args.problem, p.c.data);
+  args.c = args.tile.fitted && !(args.is_lean && !p.packed) ? Mapping{}
+                                                            : map_result(args.problem, p.c.data);
   const Index c_plane = args.c.plane_stride;
   map_inputs(p, args);
   Walk& batch = args.problem.batch;
@@ -328,8 +332,12 @@ bool writes_chunks(const Problem& p) {
 
 bool is_lean(const Problem& p, const HopperChoice& choice) {
   const HopperTile& tile = choice.tile;
+  if (tile.source == Source::none || choice.sharing.units != 0 || !has_lean_epilogue(p))
+    return false;
+  if (tile.source == Source::fp8)
+    return tile.cols == lean_fp8_cols && tile.depth == 1 && writes_chunks(p);
   return tile.source == Source::quantised && tile.cols <= box_lines && tile.cluster == 1 &&
-         choice.sharing.units == 0 && has_lean_epilogue(p);
+         p.c.type == p.a.type && p.n % 2 == 0 && has_aligned_rows(p);
 }
 
 HopperArguments plan_hopper(const Problem& p, const Gpu& gpu, const Force& force,

@@ -49,6 +49,7 @@ inline constexpr int fp8_widths[] = {16, 32, 64, 128, 192};
 inline constexpr int quantised_widths[] = {16, 32, 64, 96, 128, 160, 192, 256};
 
 inline constexpr int lean_widths[] = {16, 32, 64};
+inline constexpr int lean_fp8_cols = 128;
 
 /// A warp's shared memory in such a kernel: a fitted one's, each column's bias, and for fp8 the
 /// scales of the columns and of two strips of rows. Results of quantised weights need none.
@@ -143,9 +144,9 @@ struct HopperArguments {
   bool split;  ///< whether A and B are slices; see plan_split.hpp
   /// Whether all of C can be stored in chunks, in the type of the sums or of the inputs.
   bool stores_plainly;
-  /// Whether it takes a kernel for one tile, whose sums only get a bias and are rounded. That
-  /// serves products of a few microseconds, to which jumps over other cases would add much with a
-  /// cold L2.
+  /// Whether it takes a layer kernel whose sums only get scales and a bias, and are rounded. With a
+  /// cold L2, jumps over the other cases add up to 4 us. For quantised weights a block has one
+  /// tile.
   bool is_lean;
   /// Whether C does. It then leaves L2 early, and A and B stay.
   bool outgrows_l2;

@@ -14,7 +14,6 @@ constexpr int word_bytes = 4;
 /// TMA's swizzle repeats after so many bytes, so each stage starts on a multiple of them.
 constexpr int stage_alignment = 1024;
 
-bool is_half(DType type) { return type == DType::f16 || type == DType::bf16; }
 bool is_narrow_real(DType type) { return is_half(type) || type == DType::f32; }
 
 /// Whether it has a stride along the two innermost axes of the batch at most, and along the second
@@ -45,14 +44,15 @@ bool reads_fp8(const Problem& p) {
 }
 
 /// Weights are rounded to A's type. That of f16 has too small a range for them, unless their scales
-/// are f16 too. Past K's end a kernel may take an offset for a scale, and must stay finite.
+/// are f16 too.
 bool reads_quantised(const Problem& p) {
   const Encoding& encoding = p.packed->encoding;
   const bool in_range = p.a.type == DType::bf16
                             ? encoding.fits_bf16
                             : encoding.fits_f16 && encoding.scales == DType::f16;
-  return encoding.group != 0 && !is_scaled(p) && is_half(p.a.type) && p.a.cast == p.a.type &&
-         in_range && reinterpret_cast<std::uintptr_t>(p.b.data) % chunk_bytes == 0 &&
+  return encoding.group != 0 && !p.packed->is_compact && !is_scaled(p) && is_half(p.a.type) &&
+         p.a.cast == p.a.type && in_range &&
+         reinterpret_cast<std::uintptr_t>(p.b.data) % chunk_bytes == 0 &&
          (!p.epilogue.has_gate() || p.n % panel_cols == 0);
 }
 
@@ -90,8 +90,7 @@ bool applies_epilogue(const Problem& p) {
 bool has_lean_epilogue(const Problem& p) {
   const Epilogue& epilogue = p.epilogue;
   return is_one(epilogue.alpha) && is_zero(epilogue.beta) &&
-         epilogue.activation == Activation::none && p.batch.empty() && p.c.type == p.a.type &&
-         p.n % 2 == 0 && has_aligned_rows(p);
+         epilogue.activation == Activation::none && p.batch.empty();
 }
 
 QuantisedStage plan_quantised_stage(const Problem& p, int rows, int cols) {
@@ -104,14 +103,13 @@ QuantisedStage plan_quantised_stage(const Problem& p, int rows, int cols) {
   stage.encoding = encoding;
   stage.group = make_divisor(group);
   stage.groups = (group - std::gcd(group, step) + step - 1) / group + 1;
-  stage.factor_bytes = stage.groups * static_cast<int>(panel_cols) * size_of(encoding.scales);
+  stage.group_bytes = static_cast<int>(layout.group_bytes);
+  stage.factor_bytes = stage.groups * stage.group_bytes;
   stage.integers_at = cols * step * size_of(p.a.type);
   stage.scales_at = stage.integers_at + rows * step * encoding.bits / 8;
-  stage.offsets_at = stage.scales_at + panels * stage.factor_bytes;
-  const int end = stage.offsets_at + (encoding.has_offsets ? panels * stage.factor_bytes : 0);
+  const int end = stage.scales_at + panels * stage.factor_bytes;
   stage.bytes = static_cast<int>(round_up(end, stage_alignment));
   stage.first_scale = static_cast<int>(layout.scales_at / word_bytes);
-  stage.first_offset = static_cast<int>(layout.offsets_at / word_bytes);
   return stage;
 }
 

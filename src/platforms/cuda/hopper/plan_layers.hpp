@@ -31,19 +31,18 @@ struct LineValues {
   Index outer;     ///< and along the next
 };
 
-/// A stage holds the boxes of the halves, and then for each panel of weights its integers, its
-/// scales and its offsets.
+/// A stage holds the boxes of the halves, each panel's integers, and then each panel's scales and
+/// offsets.
 struct QuantisedStage {
   Encoding encoding;
   Divisor group;
   int groups;        ///< that a stage can touch
-  int factor_bytes;  ///< of a panel's scales in a stage
+  int group_bytes;   ///< of a panel's scales and offsets for one
+  int factor_bytes;  ///< and for a stage
   int integers_at;   ///< in a stage
   int scales_at;
-  int offsets_at;
   int bytes;
   int first_scale;  ///< words from the start of a panel
-  int first_offset;
 };
 
 struct LayerArguments {

@@ -67,6 +67,8 @@ class OutputSlots {
   __device__ OutputSlots(const HopperLaunch& launch, std::byte* slots, int warp)
       : launch_(launch), memory_(slots + warp * warp_bytes), first_row_(warp * slot_rows) {}
 
+  [[nodiscard]] __device__ int warp() const { return first_row_ / slot_rows; }
+
   /// The first of the warp's rows.
   [[nodiscard]] __device__ int top(const Tile& tile) const { return tile.top + first_row_; }
 
