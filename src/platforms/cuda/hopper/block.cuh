@@ -35,6 +35,9 @@ struct Shape {
   static constexpr int loader_threads = borrows ? group_threads : 32;
   static constexpr int resident = Cols <= 64 && Groups == 2 ? 2 : 1;
 
+  /// What every warp does first of all.
+  static __device__ __forceinline__ void start(const HopperArguments&, const Operands&, int) {}
+
   /// What the warp after the groups does.
   template <class S, class Tiles>
   static __device__ __forceinline__ void load(const HopperLaunch& launch, const Operands&,
@@ -76,6 +79,7 @@ __global__ void __launch_bounds__(S::most_groups* group_threads + S::loader_thre
                   stage_bytes, args.stages};
   // `uniform` lets the compiler keep wgmma's descriptors in registers that the whole warp shares.
   const int warp = uniform(static_cast<int>(subgroup_id()));
+  S::start(args, operands, warp);
   if (warp == warps && is_elected()) {
     prefetch_map(launch.a[0]);
     prefetch_map(launch.b[0]);
@@ -83,25 +87,26 @@ __global__ void __launch_bounds__(S::most_groups* group_threads + S::loader_thre
     if (args.b.edge_rows != 0) prefetch_map(launch.b[1]);
     if (args.c.element_bytes != 0) prefetch_map(launch.c);
   }
-  if (warp == 0 && is_elected()) {
-    Ring each = ring;
-#pragma unroll
-    for (int i = 0; i < max_stages; ++i, ++each.index) {
-      make_barrier(each.full(), 1);
-      make_barrier(each.empty(), warps * args.tile.cluster);
-    }
-    if (S::can_be_deep && args.tile.depth > 1) {
-#pragma unroll
-      for (int at = 0; at < inbox_barriers_bytes; at += barrier_bytes)
-        make_barrier(inbox_of(args) + at, 1);
-    }
-    publish_barriers();
-  }
-  // The other warps find their first tile meanwhile.
-  if (warp == 0) pass_block_barrier();
-  typename S::Schedule tiles(args);
-  if (warp != 0) wait_at_block_barrier();
   const bool deep = S::can_be_deep && args.tile.depth > 1;
+  // Barriers are made one after another, so the warps share that. Meanwhile the loading warp finds
+  // its first tile.
+  if (warp < warps) {
+    if (is_elected()) {
+      Ring each = ring;
+      each.index = warp;
+#pragma unroll
+      for (int i = 0; i < max_stages / group_warps && warp < group_warps;
+           ++i, each.index += group_warps) {
+        make_barrier(each.full(), 1);
+        make_barrier(each.empty(), warps * args.tile.cluster);
+      }
+      if (deep) make_barrier(inbox_of(args) + warp * barrier_bytes, 1);
+      publish_barriers();
+    }
+    wait_at_block_barrier();
+  }
+  typename S::Schedule tiles(args);
+  if (warp >= warps) wait_at_block_barrier();
   if (args.tile.cluster > 1 || deep) arrive_at_cluster();
   if (args.tile.cluster > 1) wait_for_cluster();
   admit_next_kernel();

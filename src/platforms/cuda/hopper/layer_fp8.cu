@@ -54,73 +54,89 @@ class StageScales {
 };
 
 /// Each stage begins with `start(step)`. `add(layer, i, part, total)` then gives each new total.
-template <int Sums, class Start, class Add, class... Lower>
-__device__ __forceinline__ void sum_stages(Wgmma instruction, int steps, RingReader& reader,
-                                           Start start, Add add, std::uint32_t (&sums)[Sums],
-                                           Lower&... lower) {
+template <Wgmma Op, int Sums, class Start, class Add, class... Lower>
+__device__ __forceinline__ void sum_stages(int steps, RingReader& reader, Start start, Add add,
+                                           std::uint32_t (&sums)[Sums], Lower&... lower) {
   std::uint32_t part[Sums] = {};
   pin(part);
-  with_instruction<Wgmma::e5m2_e5m2, Wgmma::e4m3_e4m3>(instruction, [&](auto op) {
-    __builtin_assume(steps > 0);
+  __builtin_assume(steps > 0);
 #pragma unroll 1
-    for (int step = 0; step < steps; ++step) {
-      start(step);
-      reader.acquire();
-      int layer = 0;
-      const auto add_layer = [&](std::uint32_t(&total)[Sums]) {
-        begin_products();
-        reader.multiply<decltype(op)::value>(part, false, 2 * layer * box_bytes);
-        commit_products();
-        wait_for_products<0>();
-        if (layer == sizeof...(Lower)) reader.release(reader.ring.empty());
-        pin(part);
+  for (int step = 0; step < steps; ++step) {
+    start(step);
+    reader.acquire();
+    int layer = 0;
+    const auto add_layer = [&](std::uint32_t(&total)[Sums]) {
+      begin_products();
+      reader.multiply<Op>(part, false, 2 * layer * box_bytes);
+      commit_products();
+      wait_for_products<0>();
+      if (layer == sizeof...(Lower)) reader.release(reader.ring.empty());
+      pin(part);
 #pragma unroll
-        for (int i = 0; i < Sums; ++i)
-          total[i] = as_word(add(layer, i, __uint_as_float(part[i]), __uint_as_float(total[i])));
-        pin(total);
-        ++layer;
-      };
-      add_layer(sums);
-      (add_layer(lower), ...);
-      reader.ring.advance();
-    }
-  });
+      for (int i = 0; i < Sums; ++i)
+        total[i] = as_word(add(layer, i, __uint_as_float(part[i]), __uint_as_float(total[i])));
+      pin(total);
+      ++layer;
+    };
+    add_layer(sums);
+    (add_layer(lower), ...);
+    reader.ring.advance();
+  }
 }
 
-struct SumFp8 {
+/// `ByStage` says that a scale changes along K.
+template <Wgmma Op, bool ByStage>
+struct SumKnownFp8 {
   template <int Sums, class... Lower>
   static __device__ __forceinline__ void sum(const HopperArguments& args, const Operands& operands,
                                              const LayerTile& tile, int steps, RingReader& reader,
                                              int warp, std::uint32_t (&sums)[Sums],
                                              Lower&... lower) {
-    const LayerArguments& layer = args.layer;
-    if ((layer.scale_a.k_stride | layer.scale_b.k_stride) == 0) {
-      return sum_stages(
-          args.op, steps, reader, [](int) {},
-          [](int, int, float part, float total) { return total + part; }, sums, lower...);
-    }
-    // No section of the columns crosses the edge of a block of scales, or of a gate's half.
-    constexpr int sections = Sums > 64 ? Sums / 32 : 2;
-    constexpr int own_rows = 2 * (1 + sizeof...(Lower));
-    StageScales<own_rows> rows(layer, layer.scale_a, operands.scale_a.values, tile, [&](int i) {
-      const int strip = warp + i / 2 * 2 * group_warps;
-      return min(tile.top + strip * slot_rows + i % 2 * 8 + warp_lane() / 4, tile.row_end - 1);
-    });
-    StageScales<sections> cols(layer, layer.scale_b, operands.scale_b.values, tile, [&](int i) {
-      return product_column<2 * Sums>(args, tile.left, i * 2 * Sums / sections);
-    });
-    float scales[own_rows][sections];
-    const auto start = [&](int step) {
+    if constexpr (!ByStage) {
+      sum_stages<Op>(
+          steps, reader, [](int) {}, [](int, int, float part, float total) { return total + part; },
+          sums, lower...);
+    } else {
+      const LayerArguments& layer = args.layer;
+      // No section of the columns crosses the edge of a block of scales, or of a gate's half.
+      constexpr int sections = Sums > 64 ? Sums / 32 : 2;
+      constexpr int own_rows = 2 * (1 + sizeof...(Lower));
+      StageScales<own_rows> rows(layer, layer.scale_a, operands.scale_a.values, tile, [&](int i) {
+        const int strip = warp + i / 2 * 2 * group_warps;
+        return min(tile.top + strip * slot_rows + i % 2 * 8 + warp_lane() / 4, tile.row_end - 1);
+      });
+      StageScales<sections> cols(layer, layer.scale_b, operands.scale_b.values, tile, [&](int i) {
+        return product_column<2 * Sums>(args, tile.left, i * 2 * Sums / sections);
+      });
+      float scales[own_rows][sections];
+      const auto start = [&](int step) {
 #pragma unroll
-      for (int i = 0; i < own_rows * sections; ++i)
-        scales[i % own_rows][i / own_rows] = rows.next[i % own_rows] * cols.next[i / own_rows];
-      rows.fetch(step + 1 < steps);
-      cols.fetch(step + 1 < steps);
+        for (int i = 0; i < own_rows * sections; ++i)
+          scales[i % own_rows][i / own_rows] = rows.next[i % own_rows] * cols.next[i / own_rows];
+        rows.fetch(step + 1 < steps);
+        cols.fetch(step + 1 < steps);
+      };
+      const auto add = [&](int which, int i, float part, float total) {
+        return fmaf(scales[2 * which + i / 2 % 2][i / (Sums / sections)], part, total);
+      };
+      sum_stages<Op>(steps, reader, start, add, sums, lower...);
+    }
+  }
+};
+
+MATLOOM_HOST_DEVICE constexpr bool scales_stages(const LayerArguments& layer) {
+  return (layer.scale_a.k_stride | layer.scale_b.k_stride) != 0;
+}
+
+struct SumFp8 {
+  template <class... Rest>
+  static __device__ __forceinline__ void sum(const HopperArguments& args, Rest&&... rest) {
+    const auto sum_with = [&](auto by_stage) {
+      with_instruction<Wgmma::e5m2_e5m2, Wgmma::e4m3_e4m3>(args.op, [&](auto op) {
+        SumKnownFp8<decltype(op)::value, decltype(by_stage)::value>::sum(args, rest...);
+      });
     };
-    const auto add = [&](int which, int i, float part, float total) {
-      return fmaf(scales[2 * which + i / 2 % 2][i / (Sums / sections)], part, total);
-    };
-    sum_stages(args.op, steps, reader, start, add, sums, lower...);
+    scales_stages(args.layer) ? sum_with(std::true_type{}) : sum_with(std::false_type{});
   }
 };
 
@@ -156,7 +172,7 @@ class ColumnValues {
 
 /// See `HopperArguments::is_lean`. It rounds as `LayerOutput` does, and its results leave through
 /// TMA while the next tile is summed.
-template <int Layers>
+template <class Sum, int Layers>
 struct Lean : Shape<lean_fp8_cols, false, false, 2, Layers> {
   static constexpr int cols = lean_fp8_cols;
   static constexpr int layer_rows = 2 * box_lines;
@@ -185,9 +201,9 @@ struct Lean : Shape<lean_fp8_cols, false, false, 2, Layers> {
     std::uint32_t lower[cols / 2] = {};
     const LayerTile whole{{tile}, rows};
     if constexpr (Layers == 1) {
-      SumFp8::sum(args, operands, whole, tile.steps, reader, warp, sums);
+      Sum::sum(args, operands, whole, tile.steps, reader, warp, sums);
     } else {
-      SumFp8::sum(args, operands, whole, tile.steps, reader, warp, sums, lower);
+      Sum::sum(args, operands, whole, tile.steps, reader, warp, sums, lower);
     }
 
     ColumnValues<cols> factors, terms;
@@ -214,11 +230,21 @@ struct Lean : Shape<lean_fp8_cols, false, false, 2, Layers> {
   }
 };
 
+template <class Sum>
+Kernel lean_kernel(const HopperArguments& args) {
+  return args.tile.layers() == 2 ? hopper_kernel<Lean<Sum, 2>>(args)
+                                 : hopper_kernel<Lean<Sum, 1>>(args);
+}
+
 }  // namespace
 
 Kernel fp8_kernel(const HopperArguments& args) {
-  if (args.is_lean)
-    return args.tile.layers() == 2 ? hopper_kernel<Lean<2>>(args) : hopper_kernel<Lean<1>>(args);
+  if (args.is_lean) {
+    return with_instruction<Wgmma::e5m2_e5m2, Wgmma::e4m3_e4m3>(args.op, [&](auto op) {
+      return scales_stages(args.layer) ? lean_kernel<SumKnownFp8<decltype(op)::value, true>>(args)
+                                       : lean_kernel<SumKnownFp8<decltype(op)::value, false>>(args);
+    });
+  }
   if (args.tile.layers() == 2)
     return hopper_kernel<LayerShape<SumFp8, Source::fp8, 128, 2, 2>>(args);
   return layer_kernel<Fp8, fp8_widths>(args);

@@ -1,6 +1,6 @@
 // The layer kernels for quantised weights. They compute C's transpose, so that the weights fill
 // wgmma's 64 rows however few rows C has. Each warp expands one panel of them in its registers.
-#include "gpu/device/engine.hpp"
+#include "matloom/tile/mma_instructions.hpp"
 #include "platforms/cuda/hopper/expand.cuh"
 #include "platforms/cuda/hopper/layer.cuh"
 
@@ -85,23 +85,25 @@ __device__ __forceinline__ void multiply_in_group(std::uint32_t (&sums)[Sums],
   wait_for_products<1>();
 }
 
-/// `own_row` is what the lane names for `ldmatrix`, among the first 16 lines and steps of K.
+/// `own_row` is what the lane names for `ldmatrix`, among the first 8 lines and the first slice. In
+/// the narrowest tiles each half of a slice has sums of its own, so that no product waits for the
+/// last.
 template <class Half, int Sums>
-__device__ __forceinline__ void multiply_in_warp(std::uint32_t (&sums)[Sums],
+__device__ __forceinline__ void multiply_in_warp(float (&sums)[2][Sums],
                                                  const std::uint32_t (&pairs)[8], SharedAddress box,
                                                  int own_row, int half) {
+#ifdef MATLOOM_TILES_ON_MMA
 #pragma unroll
-  for (int i = 0; i < 2; ++i) {
+  for (int first = 0; first < Sums; first += 4) {
+    std::uint32_t halves[4];
+    detail::load_matrices<4>(
+        halves, shared_pointer(box + (own_row ^ half * 2 * slice_k) + 2 * first * box_row_bytes),
+        false);
 #pragma unroll
-    for (int first = 0; first < Sums; first += 8) {
-      std::uint32_t halves[4];
-      FragmentLoads<Engine<Half>, Half, false>::load(halves, false, [&](int) {
-        return shared_pointer(box + (own_row ^ (2 * half + i) * 32) + 2 * first * box_row_bytes);
-      });
-      Engine<Half>::multiply(reinterpret_cast<float(&)[8]>(sums[first]),
-                             reinterpret_cast<const std::uint32_t(&)[4]>(pairs[4 * i]), halves);
-    }
+    for (int i = 0; i < 2; ++i)
+      detail::mma<Half>(sums[Sums <= 8 ? i : 0] + first, pairs + 4 * i, halves + 2 * i);
   }
+#endif
 }
 
 /// A warp's panel of weights, slice by slice. Each is fetched while the one before is multiplied.
@@ -168,8 +170,8 @@ class Panel {
 template <class Half, class Weights, int Sums>
 __device__ __forceinline__ void sum_in_warp(Weights weights, int steps, RingReader& reader,
                                             std::uint32_t (&sums)[Sums]) {
-  const int own_row =
-      kept(swizzled(warp_lane() / 16 * 8 + warp_lane() % 8, warp_lane() / 8 % 2 * chunk_bytes));
+  const int own_row = kept(swizzled(warp_lane() % 8, warp_lane() / 8 * chunk_bytes));
+  float parts[2][Sums] = {};
   __builtin_assume(steps > 0);
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {
@@ -181,13 +183,15 @@ __device__ __forceinline__ void sum_in_warp(Weights weights, int steps, RingRead
       std::uint32_t pairs[8];
       weights.expand(slice, pairs);
       if (slice + 1 < Weights::slices) weights.fetch(stage, slice + 1);
-      multiply_in_warp<Half>(sums, pairs, stage + slice / 2 * 2 * Sums * box_row_bytes, own_row,
+      multiply_in_warp<Half>(parts, pairs, stage + slice / 2 * 2 * Sums * box_row_bytes, own_row,
                              slice % 2);
     }
     __syncwarp();
     reader.release(reader.ring.empty());
     reader.ring.advance();
   }
+#pragma unroll
+  for (int i = 0; i < Sums; ++i) sums[i] = as_word(parts[0][i] + parts[1][i]);
 }
 
 /// A warp goes on only when its last product has started, which leaves it little time to have the
@@ -248,7 +252,7 @@ struct SumQuantised {
 
 template <class Expand, int Cols>
 struct Lean : Shape<Cols, false> {
-  static constexpr bool can_be_deep = true;
+  static constexpr bool can_be_deep = Cols <= max_deep_cols;
   static constexpr int resident = most_quantised_resident(Cols);
   template <class>
   using Feeds = QuantisedFeeds<Expand::bits, Cols>;
@@ -259,6 +263,25 @@ struct Lean : Shape<Cols, false> {
     __device__ Output(const HopperLaunch&, std::byte*, int own) : warp(own) {}
     int warp;
   };
+
+  /// Each warp asks L2 for the start of its panel, a microsecond before TMA can.
+  static __device__ __forceinline__ void start(const HopperArguments& args,
+                                               const Operands& operands, int warp) {
+    const SharedTile tile = OnlyTile(args).current();
+    const int panel = tile.top / panel_cols + warp;
+    if (warp >= args.a.box_rows || panel >= args.a.rows || !is_elected()) return;
+    // More would delay the first stages of the other blocks.
+    constexpr int most_bytes = 2048, bytes_of_k = Expand::bits * panel_cols / 8;
+    const QuantisedStage& weights = args.layer.weights;
+    const char* const words = static_cast<const char*>(operands.b) + 4 * panel * args.a.row_stride;
+    const int from = tile.first_k * bytes_of_k, end = 4 * weights.first_scale;
+    const int to = min(from + min(tile.steps * args.step * bytes_of_k, most_bytes), end);
+    prefetch_bytes(words + from, to - from);
+    const int first = divide(tile.first_k, weights.group).quotient;
+    const int last = divide(to / bytes_of_k - 1, weights.group).quotient;
+    prefetch_bytes(words + end + first * weights.group_bytes,
+                   (last - first + 1) * weights.group_bytes);
+  }
 
   static __device__ __forceinline__ void compute(const HopperArguments& args,
                                                  const Operands& operands, const SharedTile& tile,
@@ -272,7 +295,7 @@ struct Lean : Shape<Cols, false> {
     SumQuantised<Expand>::sum(args, operands, tile, tile.steps, reader, output.warp, sums);
     const float bias[] = {has_bias ? biases.read(col) : -0.0F,
                           has_bias ? biases.read(col + 1) : -0.0F};
-    if (!complete<true>(args, operands, tile, output.warp, sums)) return;
+    if (!complete<can_be_deep>(args, operands, tile, output.warp, sums)) return;
     const int first = tile.left + warp_lane() % 4 * 2;
     auto* const c =
         static_cast<std::uint16_t*>(operands.c) + tile.c_plane + col + first * p.c.strides.col;

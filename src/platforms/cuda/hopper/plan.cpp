@@ -236,6 +236,9 @@ HopperArguments arguments_for(const Problem& given, const Gpu& gpu, const Hopper
   HopperArguments args;
   args.split = p.precision == Precision::split;
   args.tile = chosen.tile;
+  args.is_lean = is_lean(given, chosen);
+  if (args.is_lean && args.tile.cols == lean_widths[1] && given.m <= lean_widths[0])
+    args.tile.cols = lean_widths[0];
   args.sharing = chosen.sharing;
   args.cycles = chosen.cycles;
   args.step = stage_k(given, args.tile);
@@ -251,7 +254,6 @@ HopperArguments arguments_for(const Problem& given, const Gpu& gpu, const Hopper
                      : device_problem(p, chosen.parts, args.step, longest_engine_chain);
   args.units = units_of(given, args.tile, args.problem.parts.count);
   args.by_down = make_divisor(args.units.down);
-  args.is_lean = is_lean(given, chosen);
   args.outgrows_l2 = count_results(p) * p.m * p.n > l2_bytes / size_of(p.c.type);
   if (args.is_lean && p.packed && args.tile.depth == 1)
     args.sharing.main_steps = static_cast<int>(count_steps(given, args.tile));
@@ -336,8 +338,8 @@ bool is_lean(const Problem& p, const HopperChoice& choice) {
     return false;
   if (tile.source == Source::fp8)
     return tile.cols == lean_fp8_cols && tile.depth == 1 && writes_chunks(p);
-  return tile.source == Source::quantised && tile.cols <= box_lines && tile.cluster == 1 &&
-         p.c.type == p.a.type && p.n % 2 == 0 && has_aligned_rows(p);
+  return tile.source == Source::quantised && tile.cluster == 1 && p.c.type == p.a.type &&
+         p.n % 2 == 0 && has_aligned_rows(p);
 }
 
 HopperArguments plan_hopper(const Problem& p, const Gpu& gpu, const Force& force,

@@ -48,7 +48,7 @@ inline constexpr int half_widths[] = {16, 32, 64, 96, 128, 160, 192, 224, 256};
 inline constexpr int fp8_widths[] = {16, 32, 64, 128, 192};
 inline constexpr int quantised_widths[] = {16, 32, 64, 96, 128, 160, 192, 256};
 
-inline constexpr int lean_widths[] = {16, 32, 64};
+inline constexpr int lean_widths[] = {8, 16, 32, 64, 96, 128, 160, 192, 256};
 inline constexpr int lean_fp8_cols = 128;
 
 /// A warp's shared memory in such a kernel: a fitted one's, each column's bias, and for fp8 the

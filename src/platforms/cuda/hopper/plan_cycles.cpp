@@ -66,26 +66,31 @@ constexpr double layer_start_cycles = 556;
 constexpr double layer_store_cycles = 5.94;
 constexpr double activation_cycles = 120;
 constexpr double single_store_cycles = 40;
+/// What fp8's layer kernels add for a column, and what a lean kernel saves at its start.
+constexpr double fp8_store_cycles = 27.3;
+constexpr double lean_saving_cycles = 815;
 /// To share K within a cluster: for each of its blocks, and for a column of a group.
 constexpr double deep_block_cycles = 162;
 constexpr double deep_column_cycles = 22.9;
 /// To expand a weight: in a multiprocessor that is kept busy, and for a group that is alone there.
-/// That takes longer through f32.
-constexpr double expand_cycles = 0.0425;
-constexpr double lone_expand_cycles = 0.0431;
+/// Half of the tensor cores' time is free for that. It takes longer through f32.
+constexpr double expand_cycles = 0.0506;
+constexpr double lone_expand_cycles = 0.0094;
 constexpr double single_expand_factor = 1.68;
 /// The same two where each warp multiplies by itself, and what a column then takes.
-constexpr double warp_expand_cycles = 0.0305;
-constexpr double lone_warp_expand_cycles = 0.0404;
-constexpr double warp_column_cycles = 3.98;
+constexpr double warp_expand_cycles = 0.0248;
+constexpr double lone_warp_expand_cycles = 0.0342;
+constexpr double warp_column_cycles = 4.15;
 /// The share of a wave by which groups end later than if their work were spread evenly.
 constexpr double ragged_wave = 0.065;
 /// In a tile of groups, what a line that a warpgroup reads adds to its products.
 constexpr double group_line_cycles = 1.25;
 /// The time of fp8 products over that of as many bytes of halves, and what a group's additions
 /// take for a column.
-constexpr double fp8_factor = 1.07;
-constexpr double fp8_add_cycles = 1.41;
+constexpr double fp8_factor = 1.25;
+constexpr double fp8_add_cycles = 0.898;
+/// Those groups free their stages later, so a busy L2 holds them up more.
+constexpr double fp8_traffic_factor = 1.45;
 
 /// To read A and B once, and to write C.
 double traffic_cycles(const Problem& p, const Gpu& gpu) {
@@ -136,13 +141,13 @@ CycleModel::CycleModel(const Problem& p, const Gpu& gpu)
   if (p.packed) b_.across = false;
 }
 
-double CycleModel::store_cycles(const HopperTile& tile, double rows, double cols) const {
+double CycleModel::store_cycles(const HopperTile& tile, bool lean, double rows, double cols) const {
   const double columns = rows / box_lines * cols;
   if (tile.source != Source::none) {
     const bool activates = p_.epilogue.activation > Activation::relu;
     return tile.layers() * cols *
-           (layer_store_cycles + (activates ? activation_cycles : 0) +
-            (in_chunks_ ? 0 : single_store_cycles));
+           (layer_store_cycles + (tile.source == Source::fp8 && !lean ? fp8_store_cycles : 0) +
+            (activates ? activation_cycles : 0) + (in_chunks_ ? 0 : single_store_cycles));
   }
   if (tile.fitted) return columns * (in_chunks_ ? chunk_store_cycles : element_store_cycles);
   if (in_chunks_) return columns * tma_store_cycles * size_of(p_.c.type) / 2;
@@ -154,6 +159,7 @@ double CycleModel::cycles(const HopperChoice& choice) const {
   const Loads& a = tile.exchanged ? b_ : a_;
   const Loads& b = tile.exchanged ? a_ : b_;
   const bool split = p_.precision == Precision::split;
+  const bool lean = is_lean(p_, choice);
   const int slices = split ? split_loads : 1;
   // A stage of quantised weights may have two boxes of the halves, and has less of its own.
   const double boxes = as_real(stage_k(p_, tile) * size_of(p_.a.type)) / box_row_bytes;
@@ -181,8 +187,8 @@ double CycleModel::cycles(const HopperChoice& choice) const {
           tile.groups * (passes * warp_column_cycles * tile.cols + weights * warp_expand_cycles);
       alone += weights * lone_warp_expand_cycles;
     } else {
-      products += tile.groups * weights * expand_cycles;
-      alone += weights * lone_expand_cycles + passes * column_cycles * tile.cols;
+      products = std::max(products, products / 2 + tile.groups * weights * expand_cycles);
+      alone = overlap<1>(alone + weights * lone_expand_cycles, passes * column_cycles * tile.cols);
     }
   } else if (p_.groups) {
     products += group_line_cycles * tile.groups * box_lines;
@@ -192,11 +198,12 @@ double CycleModel::cycles(const HopperChoice& choice) const {
   const LineCost a_cost = a.cost(tile.rows()), b_cost = b.cost(tile.cols);
   const double requests = a_lines * a_cost.request +
                           b_lines * (b_cost.request + (tile.cluster - 1) * shared_line_cycles);
-  const double traffic = a_lines * a_cost.traffic + b_lines * b_cost.traffic;
+  const double traffic = (a_lines * a_cost.traffic + b_lines * b_cost.traffic) *
+                         (tile.source == Source::fp8 ? fp8_traffic_factor : 1);
   const double wait =
       (miss_cycles + (tile.cluster - 1) * pair_wait_cycles) / (most_stages(p_, tile, gpu_) - 1);
   const double stores =
-      tile_cycles + store_cycles(tile, rows, cols) / std::min(tile.depth, tile.groups);
+      tile_cycles + store_cycles(tile, lean, rows, cols) / std::min(tile.depth, tile.groups);
   const double exposed = in_chunks_ ? exposed_stores : exposed_element_stores;
   const auto wave = [&](Index clusters, Index steps) {
     if (clusters == 0) return 0.0;
@@ -222,7 +229,8 @@ double CycleModel::cycles(const HopperChoice& choice) const {
       (whole_waves > 0 ? as_real(whole_waves) * wave(clusters, steps) : 0) + last_wave;
   const double start = start_cycles + (tile.cluster - 1) * pair_start_cycles +
                        (tile.fitted ? fitted_start_cycles : 0) +
-                       (tile.source != Source::none ? layer_start_cycles : 0);
+                       (tile.source != Source::none ? layer_start_cycles : 0) -
+                       (lean ? lean_saving_cycles : 0);
   const bool streams_a = a.lines >= b.lines;
   const bool rereads =
       tile.cluster * tile.depth > 1 &&

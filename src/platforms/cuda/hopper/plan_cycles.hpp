@@ -28,7 +28,8 @@ class CycleModel {
   };
 
   /// To store a tile of which so much lies inside C.
-  [[nodiscard]] double store_cycles(const HopperTile& tile, double rows, double cols) const;
+  [[nodiscard]] double store_cycles(const HopperTile& tile, bool lean, double rows,
+                                    double cols) const;
 
   const Problem& p_;
   const Gpu& gpu_;

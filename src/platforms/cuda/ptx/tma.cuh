@@ -30,13 +30,9 @@ __device__ __forceinline__ void publish_barriers() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 
-/// The two ways to reach the block's barrier, for whole warps.
-__device__ __forceinline__ void pass_block_barrier() {
-  asm volatile("bar.warp.sync 0xffffffff; bar.arrive 0, %0;" ::"r"(blockDim.x) : "memory");
-}
-
+/// For whole warps, which unlike with `__syncthreads` may reach it at different places.
 __device__ __forceinline__ void wait_at_block_barrier() {
-  asm volatile("bar.sync 0, %0;" ::"r"(blockDim.x) : "memory");
+  asm volatile("bar.warp.sync 0xffffffff; bar.sync 0, %0;" ::"r"(blockDim.x) : "memory");
 }
 
 /// The two halves of the cluster's barrier.
@@ -97,6 +93,11 @@ struct Corner {
 
 __device__ __forceinline__ void prefetch_map(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+/// Into L2. The address and the count are multiples of 16.
+__device__ __forceinline__ void prefetch_bytes(const void* first, int count) {
+  asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(count));
 }
 
 /// What lies outside the array arrives as zeros, and is counted.
