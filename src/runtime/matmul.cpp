@@ -1,5 +1,6 @@
 // The public free functions.
 #include "core/fail.hpp"
+#include "cpu/dense/groups.hpp"
 #include "cpu/machine.hpp"
 #include "matloom/matloom.hpp"
 #include "runtime/dispatch.hpp"
@@ -32,7 +33,11 @@ void matmul(const Operand& a, const SparseOperand& b, const Output& c, const Opt
 
 void grouped_matmul(const Operand& x, const Operand& w, const Operand& offsets, const Output& c,
                     const Options& options) {
-  multiply(make_grouped_problem(x, w, offsets, c, options), options);
+  const Problem problem = make_grouped_problem(x, w, offsets, c, options);
+  // No back end sees an empty result.
+  if (problem.m == 0 && problem.device == Device::cpu())
+    cpu::read_bounds(*problem.groups, x.shape[0], *cpu::this_machine().isa);
+  multiply(problem, options);
 }
 
 void set_num_threads(int count) { cpu::set_thread_count(count); }

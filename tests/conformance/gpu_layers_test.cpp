@@ -22,23 +22,23 @@ class OnNativeRoute : public OnTarget {
     const bool grouped = encodings.groups >= 0;
     for (int i = 0; i < count; ++i) {
       encodings.input = inputs.begin()[i % inputs.size()];
-      Sizes sizes{pick({1, 7, 16, 30, 40, 70, 150, 180, 250, 300}), pick({6, 64, 200, 256, 330}),
-                  pick({40, 64, 136, 333, 1160})};
+      Sizes sizes{pick({1, 7, 16, 30, 40, 70, 150, 180, 250, 300}),
+                  pick({6, 15, 64, 200, 256, 330}), pick({40, 64, 136, 333, 1160})};
       if (sizes.m * sizes.n * sizes.k > 30'000'000) sizes.k = 264;
       if (grouped) {
         encodings.groups = pick({1, 3, 6, 40});
-        sizes = {pick({1, 9, 150, 420}), pick({6, 32, 70}), pick({9, 40, 136})};
+        sizes = {pick({1, 9, 150, 420}), pick({6, 15, 32, 78}), pick({9, 40, 136})};
         if (sizes.m < 100) sizes.n = pick({256, 300});
       }
       const Dims batch = grouped || sizes.m > 40 ? Dims{} : pick({Dims{}, Dims{3}, Dims{2, 2}});
       const Strides strides =
           pick({Strides::row_major, Strides::blas, Strides::blas, Strides::any});
       const DType type = pick({DType::f32, DType::bf16, DType::f16});
-      encodings.bare = encodings.packs && !grouped && i % 4 == 0;
-      const Call product =
-          encodings.bare
-              ? encoded_call(*this, *encodings.input, sizes, encodings, Strides::row_major)
-              : encoded_call(*this, type, sizes, encodings, strides, batch);
+      encodings.bare = (encodings.packs || encodings.narrows) && !grouped && i % 4 == 0;
+      const Call product = encodings.bare
+                               ? encoded_call(*this, encodings.packs ? *encodings.input : type,
+                                              sizes, encodings, Strides::row_major)
+                               : encoded_call(*this, type, sizes, encodings, strides, batch);
       const std::string usual = target().explain(backend(), product).summary.text;
       if (usual.find(wanted) == std::string::npos) continue;
       ASSERT_TRUE(is_right(product, some_choices(product)));
@@ -84,16 +84,18 @@ TEST_P(OnNativeRoute, LayersOfHalves) {
 }
 
 TEST_P(OnNativeRoute, QuantisedWeights) {
-  sweep(150, {.packs = true}, {DType::bf16, DType::bf16, DType::f16});
+  sweep(250, {.packs = true}, {DType::bf16, DType::bf16, DType::f16});
   expect_plans({"int4.*x16", "int[48].*x256", "int8.*x16", "int[48].*x192", "int4.*in pairs",
                 "int4.*layer.*within a cluster", "int4.*lean", "int8.*lean.*within a cluster",
-                "int8.*last wave", "int4.*second pass"});
+                "int4.*x8 lean", "int8.*x8 lean", "int[48].*x1[0-9][0-9] lean",
+                "int[48].*x256 lean", "decoded first", "int8.*last wave", "int4.*second pass"});
 }
 
 TEST_P(OnNativeRoute, Fp8WithScales) {
-  sweep(150, {.narrows = true}, {DType::f8e4m3});
-  expect_plans({"fp8, 256x128", "fp8.*x16", "fp8.*x192", "fp8.*in pairs", "fp8.*within a cluster",
-                "fp8.*repacked"});
+  sweep(250, {.narrows = true}, {DType::f8e4m3});
+  expect_plans({"fp8, 256x128 layer", "fp8, 256x128 lean", "fp8, 128x128 lean",
+                "fp8.*lean tiles in pairs", "fp8.*x16", "fp8.*x192", "fp8.*in pairs",
+                "fp8.*within a cluster", "fp8.*repacked"});
 }
 
 TEST_P(OnNativeRoute, Groups) {

@@ -78,3 +78,11 @@ def test_refusals():
         with pytest.raises(kind, match=words):
             matloom.grouped_matmul(*operands, out, **options)
     assert (out == 7).all()
+
+
+@pytest.mark.parametrize(("rows", "cols"), [(0, 3), (5, 0)])
+def test_offsets_are_checked_even_if_the_result_is_empty(rows, cols):
+    x, w = np.ones((rows, 4)), np.ones((2, 4, cols))
+    assert matloom.grouped_matmul(x, w, [0, rows]).shape == (rows, cols)
+    with pytest.raises(ValueError, match=r"offsets\[1\] is 6"):
+        matloom.grouped_matmul(x, w, [0, 6])

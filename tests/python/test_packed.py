@@ -70,10 +70,26 @@ def test_no_weight_moves_by_more_than_half_a_step(rng, quantize, size):
 
 
 @pytest.mark.parametrize(("quantize", "bits"), [("int8", 8), ("int4", 4)])
-@pytest.mark.parametrize(("k", "n"), [(768, 3072), (1000, 1001), (770, 113)])
-def test_memory(rng, quantize, bits, k, n):
-    needed = k * n * bits / 8 + 2 * 4 * -(-k // 128) * n
-    assert k * n * bits / 8 < PackedMatrix(normal(rng, k, n), quantize).nbytes <= 1.15 * needed
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("k", [41, 128, 770, 1920])
+def test_memory(rng, quantize, bits, dtype, k):
+    for n in *range(1, 130), 1001, 3072:
+        needed = k * n * bits / 8 + 2 * dtype().itemsize * -(-k // 128) * n
+        taken = PackedMatrix(normal(rng, k, n).astype(dtype), quantize).nbytes
+        assert needed <= taken <= 1.15 * needed + (64 if needed < 4096 else 0), n
+
+
+@pytest.mark.parametrize("quantize", QUANTISED)
+@pytest.mark.parametrize("n", [1, 3, 17, 33, 65, 97])
+def test_a_narrow_matrix_has_the_columns_of_a_wide_one(rng, quantize, n):
+    w = normal(rng, 2, 300, 128).astype(np.float16)
+    wide, narrow = PackedMatrix(w, quantize, 32), PackedMatrix(w[..., :n], quantize, 32)
+    narrow = pickle.loads(pickle.dumps(narrow))
+    assert_same(narrow.dequantize(), wide.dequantize()[..., :n].copy())
+    for x in normal(rng, 1, 300), normal(rng, 70, 300):
+        for precision in "full", "int8":
+            got, whole = (matloom.matmul(x, p, precision=precision) for p in (narrow, wide))
+            np.testing.assert_allclose(got, whole[..., :n], atol=1e-4)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16, np.float64])

@@ -73,6 +73,27 @@ def test_pytorchs_fp8(rng, device, name):
     torch.testing.assert_close(actual, 2 * scale * a @ b, rtol=0, atol=0)
 
 
+@needs_gpu
+@pytest.mark.parametrize("name", FP8)
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "float32"])
+@pytest.mark.parametrize("by_blocks", [False, True])
+def test_fp8_in_several_waves_of_tiles(rng, name, dtype, by_blocks):
+    torch = pytest.importorskip("torch")
+    x, bias = rng.integers(-2, 3, (4104, 384)), rng.integers(-9, 9, 4104)
+    rows = powers_of_two(rng, (4104, 3 if by_blocks else 1))
+    cols = powers_of_two(rng, (3, 33) if by_blocks else (1, 4104))
+    x, bias, rows, cols = (
+        torch.tensor(y, dtype=torch.float32, device="cuda") for y in (x, bias, rows, cols)
+    )
+    a, dtype = x.to(getattr(torch, name)), getattr(torch, dtype)
+    actual = matloom.matmul(a, a.T, scale_a=rows, scale_b=cols, bias=bias, out_dtype=dtype)
+    if by_blocks:
+        rows = rows.repeat_interleave(128, 1)
+        cols = cols.repeat_interleave(128, 0).repeat_interleave(128, 1)[:, :4104]
+    assert torch.equal(actual, ((x * rows) @ (x.T * cols) + bias).to(dtype))
+    assert torch.equal(matloom.matmul(a, a.T), x @ x.T)
+
+
 @pytest.mark.parametrize("name", FP8)
 def test_jaxs_fp8(rng, name):
     jnp, x = pytest.importorskip("jax.numpy"), values(rng, (4, 4), np.float32)

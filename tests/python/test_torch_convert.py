@@ -149,6 +149,15 @@ def test_modules_that_read_a_layers_weight(training):
         close(convert(block)(x), expected)
 
 
+@pytest.mark.parametrize("quantize", [None, "int4"])
+def test_layers_that_share_a_weight_still_do_after_a_cast(quantize):
+    model = nn.Sequential(nn.Linear(32, 32), nn.Linear(32, 32), nn.Linear(32, 32))
+    model[1].weight = model[0].weight
+    first, second, other = convert(model, quantize).to(torch.bfloat16)
+    assert first.packed is second.packed is not other.packed
+    assert second.weight.dtype == torch.bfloat16
+
+
 def test_gpt2_with_its_tied_weight():
     transformers = pytest.importorskip("transformers")
     torch.manual_seed(0)

@@ -1,6 +1,7 @@
 """`convert`, and the layers that it leaves."""
 
 import contextlib
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
@@ -11,6 +12,9 @@ from matloom._homes import Home
 from matloom._packed import PackedMatrix, Quantize, read_quantize
 from matloom.torch._layers import Precision, apply_layer, check_precision
 from matloom.torch._weights import REPLACED, PackedWeight, refuse_change
+
+_MOVED: weakref.WeakValueDictionary[object, PackedMatrix] = weakref.WeakValueDictionary()
+"""What `to` made of each matrix, so that layers that share one go on sharing."""
 
 
 class Converted(nn.Module):  # type: ignore[misc]
@@ -65,9 +69,13 @@ class Converted(nn.Module):  # type: ignore[misc]
             # Quantised weights have one layout for all devices and types, and lose nothing.
             if old.quantize and not moved.is_meta:
                 home = Home("torch", PackedMatrix(moved).device)
-                self.packed = old._over(old._bytes.to(moved.device), old._facts, home, moved.dtype)
+                new = old._over(old._bytes.to(moved.device), old._facts, home, moved.dtype)
             else:
-                self.packed = PackedMatrix(fn(old.dequantize()))
+                new = PackedMatrix(fn(old.dequantize()))
+            # `fn` may do more than move them, as that of `to_empty` does.
+            shared = _MOVED.setdefault((weakref.ref(old), moved.dtype, moved.device), new)
+            is_same = shared is new or moved.is_meta or torch.equal(shared._bytes, new._bytes)
+            self.packed = shared if is_same else new
         with self._weight_hidden():
             super()._apply(fn, recurse)
         return self

@@ -18,22 +18,6 @@ constexpr double cuts_per_thread = 3;
 /// Bounds the memory for plans.
 constexpr std::size_t most_groups_at_once = 1024;
 
-/// The first row of each group, and the end of the last.
-std::vector<Index> read_bounds(const Problem& p, const Isa& isa) {
-  const Groups& groups = *p.groups;
-  std::vector<Index> bounds(groups.count + 1);
-  Converter(isa, groups.type, DType::i64)(
-      groups.ends, groups.stride, reinterpret_cast<std::byte*>(bounds.data() + 1), 1, groups.count);
-  for (Index i = 0; i < groups.count; ++i) {
-    if (bounds[i + 1] < bounds[i] || bounds[i + 1] > p.m) {
-      refuse("offsets[", i, "] is ", bounds[i + 1],
-             ", but that group's end must lie between its start, ", bounds[i], ", and the ", p.m,
-             " rows of x");
-    }
-  }
-  return bounds;
-}
-
 void clear_rows_from(Index first, const Problem& p, const Machine& machine) {
   if (first == p.m) return;
   Problem rest = group_of(p, 0, first, p.m - first);
@@ -54,12 +38,26 @@ BlockedPlan plan_group(const Problem& group, double share, Machine machine, Forc
 
 }  // namespace
 
+std::vector<Index> read_bounds(const Groups& groups, Index rows, const Isa& isa) {
+  std::vector<Index> bounds(groups.count + 1);
+  Converter(isa, groups.type, DType::i64)(
+      groups.ends, groups.stride, reinterpret_cast<std::byte*>(bounds.data() + 1), 1, groups.count);
+  for (Index i = 0; i < groups.count; ++i) {
+    if (bounds[i + 1] < bounds[i] || bounds[i + 1] > rows) {
+      refuse("offsets[", i, "] is ", bounds[i + 1],
+             ", but that group's end must lie between its start, ", bounds[i], ", and the ", rows,
+             " rows of x");
+    }
+  }
+  return bounds;
+}
+
 void multiply_groups(const Problem& p, const Machine& given, Force force) {
   Machine machine = given;
   if (machine.request_engine != nullptr && p.k != 0 && is_engine(tile_format(machine, p))) {
     machine.isa = machine.request_engine(machine.isa);
   }
-  const std::vector<Index> bounds = read_bounds(p, *machine.isa);
+  const std::vector<Index> bounds = read_bounds(*p.groups, p.m, *machine.isa);
   const Index count = p.groups->count;
   Index total = bounds.back();
   for (Index i = 0; i < count; ++i) total += bounds[i + 1] > bounds[i] ? rows_for_reading : 0;

@@ -53,24 +53,36 @@ class StageScales {
   int offsets_[Count];
 };
 
-/// Each stage begins with `start(step)`. `add(layer, i, part, total)` then gives each new total.
+/// Each stage has a `start(step)`. `add(layer, i, part, total)` then gives each new total.
+///
+/// The additions take almost as long as the other group's products. So everything else is done
+/// while the group's own products run.
 template <Wgmma Op, int Sums, class Start, class Add, class... Lower>
 __device__ __forceinline__ void sum_stages(int steps, RingReader& reader, Start start, Add add,
                                            std::uint32_t (&sums)[Sums], Lower&... lower) {
   std::uint32_t part[Sums] = {};
   pin(part);
+  reader.acquire();
+  StageTiles tiles = reader.tiles();
   __builtin_assume(steps > 0);
 #pragma unroll 1
   for (int step = 0; step < steps; ++step) {
-    start(step);
-    reader.acquire();
     int layer = 0;
     const auto add_layer = [&](std::uint32_t(&total)[Sums]) {
       begin_products();
-      reader.multiply<Op>(part, false, 2 * layer * box_bytes);
+      multiply_tiles<Op>(part, false, {tiles.a + 2 * layer * box_bytes / 16, tiles.b});
       commit_products();
+      SharedAddress empty = reader.ring.empty();
+      if (layer == 0) start(step);
+      if (layer == sizeof...(Lower)) {
+        reader.ring.advance();
+        tiles = reader.tiles();
+        // This keeps the compiler from working them out only where they are used.
+        asm volatile("" : "+l"(tiles.a), "+l"(tiles.b), "+r"(empty));
+        if (step + 1 < steps) reader.acquire();
+      }
       wait_for_products<0>();
-      if (layer == sizeof...(Lower)) reader.release(reader.ring.empty());
+      if (layer == sizeof...(Lower)) reader.release(empty);
       pin(part);
 #pragma unroll
       for (int i = 0; i < Sums; ++i)
@@ -80,12 +92,11 @@ __device__ __forceinline__ void sum_stages(int steps, RingReader& reader, Start 
     };
     add_layer(sums);
     (add_layer(lower), ...);
-    reader.ring.advance();
   }
 }
 
 /// `ByStage` says that a scale changes along K.
-template <Wgmma Op, bool ByStage>
+template <Wgmma Op, bool ByStage, bool MayHaveGate = false>
 struct SumKnownFp8 {
   template <int Sums, class... Lower>
   static __device__ __forceinline__ void sum(const HopperArguments& args, const Operands& operands,
@@ -99,7 +110,7 @@ struct SumKnownFp8 {
     } else {
       const LayerArguments& layer = args.layer;
       // No section of the columns crosses the edge of a block of scales, or of a gate's half.
-      constexpr int sections = Sums > 64 ? Sums / 32 : 2;
+      constexpr int sections = Sums > 64 ? Sums / 32 : MayHaveGate ? 2 : 1;
       constexpr int own_rows = 2 * (1 + sizeof...(Lower));
       StageScales<own_rows> rows(layer, layer.scale_a, operands.scale_a.values, tile, [&](int i) {
         const int strip = warp + i / 2 * 2 * group_warps;
@@ -133,7 +144,7 @@ struct SumFp8 {
   static __device__ __forceinline__ void sum(const HopperArguments& args, Rest&&... rest) {
     const auto sum_with = [&](auto by_stage) {
       with_instruction<Wgmma::e5m2_e5m2, Wgmma::e4m3_e4m3>(args.op, [&](auto op) {
-        SumKnownFp8<decltype(op)::value, decltype(by_stage)::value>::sum(args, rest...);
+        SumKnownFp8<decltype(op)::value, decltype(by_stage)::value, true>::sum(args, rest...);
       });
     };
     scales_stages(args.layer) ? sum_with(std::true_type{}) : sum_with(std::false_type{});
@@ -187,8 +198,9 @@ struct Lean : Shape<lean_fp8_cols, false, false, 2, Layers> {
     const LineReader of_rows(layer, layer.scale_a, operands.scale_a.values, 0);
     const LineReader of_cols(layer, layer.scale_b, operands.scale_b.values, 0);
     const LineReader biases(layer, layer.bias, operands.bias, 0);
-    const bool by_rows = scales_sums(operands.scale_a, layer.scale_a);
-    const bool by_cols = scales_sums(operands.scale_b, layer.scale_b);
+    // Without `uniform` the compiler works these out again in each stage.
+    const bool by_rows = uniform(scales_sums(operands.scale_a, layer.scale_a) ? 1 : 0) != 0;
+    const bool by_cols = uniform(scales_sums(operands.scale_b, layer.scale_b) ? 1 : 0) != 0;
     const auto lane_row = [&] {
       return min(slots.top(tile) + warp_lane() / slot_rows * layer_rows + warp_lane() % slot_rows,
                  rows - 1);

@@ -11,6 +11,25 @@ namespace matloom::gpu::cuda {
 
 inline constexpr int instructions_per_stage = box_row_bytes / 32;
 
+/// The descriptors of a group's operands in a stage.
+struct StageTiles {
+  std::uint64_t a;
+  std::uint64_t b;
+};
+
+/// Starts the products of a stage.
+template <Wgmma Op, int Sums>
+__device__ __forceinline__ void multiply_tiles(std::uint32_t (&sums)[Sums], bool adds,
+                                               StageTiles tiles) {
+  constexpr int layout = Op < Wgmma::u8_u8 ? static_cast<int>(Op) : 0;
+  constexpr int a_step = (layout & 1) != 0 ? descriptor_step_across : descriptor_step_along_k;
+  constexpr int b_step = (layout & 2) != 0 ? descriptor_step_across : descriptor_step_along_k;
+#pragma unroll
+  for (int i = 0; i < instructions_per_stage; ++i) {
+    wgmma<Op>(sums, tiles.a + i * a_step, tiles.b + i * b_step, adds || i > 0);
+  }
+}
+
 /// A warpgroup's view of the ring.
 struct RingReader {
   Ring ring;
@@ -26,20 +45,15 @@ struct RingReader {
     if (lane < cluster) arrive_in(first + lane, empty);
   }
 
-  /// Starts the products of the current stage, or of its low slices or next layer at the given
-  /// offsets.
+  /// Those of the current stage, or of its low slices or next layer at the given offsets.
+  [[nodiscard]] __device__ StageTiles tiles(int a_low = 0, int b_low = 0) const {
+    return {describe_tile(ring.stage() + a + a_low), describe_tile(ring.stage() + b + b_low)};
+  }
+
   template <Wgmma Op, int Sums>
   __device__ __forceinline__ void multiply(std::uint32_t (&sums)[Sums], bool adds, int a_low = 0,
                                            int b_low = 0) const {
-    constexpr int layout = Op < Wgmma::u8_u8 ? static_cast<int>(Op) : 0;
-    constexpr int a_step = (layout & 1) != 0 ? descriptor_step_across : descriptor_step_along_k;
-    constexpr int b_step = (layout & 2) != 0 ? descriptor_step_across : descriptor_step_along_k;
-    const std::uint64_t a_tile = describe_tile(ring.stage() + a + a_low);
-    const std::uint64_t b_tile = describe_tile(ring.stage() + b + b_low);
-#pragma unroll
-    for (int i = 0; i < instructions_per_stage; ++i) {
-      wgmma<Op>(sums, a_tile + i * a_step, b_tile + i * b_step, adds || i > 0);
-    }
+    multiply_tiles<Op>(sums, adds, tiles(a_low, b_low));
   }
 };
 
