@@ -19,7 +19,7 @@ class OnNativeRoute : public OnTarget {
   /// over unless its usual plan has the words `wanted`.
   void sweep(int count, Encodings encodings, std::initializer_list<DType> inputs,
              std::string_view wanted = "") {
-    const bool grouped = encodings.groups >= 0;
+    const bool grouped = encodings.groups >= 0, all_bare = encodings.bare;
     for (int i = 0; i < count; ++i) {
       encodings.input = inputs.begin()[i % inputs.size()];
       Sizes sizes{pick({1, 7, 16, 30, 40, 70, 150, 180, 250, 300}),
@@ -34,7 +34,7 @@ class OnNativeRoute : public OnTarget {
       const Strides strides =
           pick({Strides::row_major, Strides::blas, Strides::blas, Strides::any});
       const DType type = pick({DType::f32, DType::bf16, DType::f16});
-      encodings.bare = (encodings.packs || encodings.narrows) && !grouped && i % 4 == 0;
+      encodings.bare = all_bare || (encodings.narrows && !grouped && i % 4 == 0);
       const Call product = encodings.bare
                                ? encoded_call(*this, encodings.packs ? *encodings.input : type,
                                               sizes, encodings, Strides::row_major)
@@ -84,7 +84,8 @@ TEST_P(OnNativeRoute, LayersOfHalves) {
 }
 
 TEST_P(OnNativeRoute, QuantisedWeights) {
-  sweep(250, {.packs = true}, {DType::bf16, DType::bf16, DType::f16});
+  sweep(200, {.packs = true}, {DType::bf16, DType::bf16, DType::f16});
+  sweep(400, {.packs = true, .bare = true}, {DType::bf16, DType::bf16, DType::f16}, "int");
   expect_plans({"int4.*x16", "int[48].*x256", "int8.*x16", "int[48].*x192", "int4.*in pairs",
                 "int4.*layer.*within a cluster", "int4.*lean", "int8.*lean.*within a cluster",
                 "int4.*x8 lean", "int8.*x8 lean", "int[48].*x1[0-9][0-9] lean",

@@ -158,6 +158,39 @@ def test_layers_that_share_a_weight_still_do_after_a_cast(quantize):
     assert second.weight.dtype == torch.bfloat16
 
 
+@pytest.mark.parametrize("activation", [nn.ReLU(), nn.SiLU(), nn.GELU(), nn.GELU("tanh")], ids=str)
+def test_a_layer_applies_the_activation_after_it(x, activation, monkeypatch):
+    model = nn.Sequential(nn.Linear(40, 24), activation, nn.Tanh(), nn.Linear(24, 5), activation)
+    expected = model(x).detach()
+    convert(model)
+    monkeypatch.delattr(type(activation), "forward")
+    with torch.no_grad():
+        torch.testing.assert_close(model(x), expected, rtol=1e-6, atol=1e-6)
+    torch.testing.assert_close(model(x), expected, rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("watched", [0, 1, None])
+def test_hooks_still_see_the_values_before_the_activation(x, watched):
+    model, seen = network(), []
+    before = model[0](x).detach()
+    convert(model)
+    register = (
+        nn.modules.module.register_module_forward_hook
+        if watched is None
+        else model[watched].register_forward_hook
+    )
+    with register(lambda _, inputs, result: seen.extend((*inputs, result))):
+        model(x)
+    assert any(y.shape == before.shape and torch.allclose(y, before, atol=1e-5) for y in seen)
+
+
+def test_a_converted_sequence_can_still_be_edited(x):
+    model, plain = convert(network()), network()
+    model[1] = plain[1] = nn.Tanh()
+    close(model(x), plain(x))
+    close(model[:1](x), plain[0](x))
+
+
 def test_gpt2_with_its_tied_weight():
     transformers = pytest.importorskip("transformers")
     torch.manual_seed(0)

@@ -1,4 +1,4 @@
-"""`convert`, and the layers that it leaves."""
+"""The layers that `convert` leaves."""
 
 import contextlib
 import weakref
@@ -9,9 +9,9 @@ import torch
 from torch import nn
 
 from matloom._homes import Home
-from matloom._packed import PackedMatrix, Quantize, read_quantize
-from matloom.torch._layers import Precision, apply_layer, check_precision
-from matloom.torch._weights import REPLACED, PackedWeight, refuse_change
+from matloom._packed import PackedMatrix
+from matloom.torch._layers import Precision, apply_layer
+from matloom.torch._weights import PackedWeight, refuse_change
 
 _MOVED: weakref.WeakValueDictionary[object, PackedMatrix] = weakref.WeakValueDictionary()
 """What `to` made of each matrix, so that layers that share one go on sharing."""
@@ -25,13 +25,16 @@ class Converted(nn.Module):  # type: ignore[misc]
     precision: Precision
 
     def forward(self, input: Any) -> Any:
+        return self._multiply(input, None)
+
+    def _multiply(self, input: Any, activation: str | None) -> Any:
         # `functional_call` and `swap_tensors` replace a parameter without telling its module.
         if not (
             torch.compiler.is_compiling()
             or getattr(self._parameters["weight"], "_stands_for", None) is self.packed
         ):
             refuse_change("replace")
-        return apply_layer(input, self.packed, None, self.bias, None, self.precision)
+        return apply_layer(input, self.packed, None, self.bias, activation, self.precision)
 
     def extra_repr(self) -> str:
         return f"{self.packed!r}, bias={self.bias is not None}, precision={self.precision!r}"
@@ -148,61 +151,3 @@ class PackedConv1D(Converted):
 
     __module__ = "matloom.torch"
     _stores_transpose = False
-
-
-def _converted_class(layer: Any) -> type[Converted] | None:
-    """A subclass may use its weight in any way, and a pruned layer computes it. Both are left."""
-    kind = type(layer)
-    if layer._parameters.get("weight") is None or "forward" in vars(layer):
-        return None
-    if kind in (nn.Linear, PackedLinear):
-        return PackedLinear
-    is_conv1d = kind.__name__ == "Conv1D" and kind.__module__.startswith("transformers.")
-    return PackedConv1D if is_conv1d or kind is PackedConv1D else None
-
-
-def convert(
-    model: Any, quantize: Quantize = None, group: int = 128, *, precision: Precision = "full"
-) -> Any:
-    """Ready a model for inference, in place, and return it.
-
-    Each `nn.Linear`, and each `Conv1D` of `transformers`, gets a `matloom.PackedMatrix` with these
-    options in place of its weight. If one cannot be packed, no layer is changed. `precision`
-    is that of `linear`.
-    """
-    if not isinstance(model, nn.Module):
-        raise TypeError(f"model must be a torch.nn.Module, not a {type(model).__name__}")
-    read_quantize(quantize)
-    check_precision(precision)
-    if precision == "int8" and quantize is None:
-        raise ValueError("precision='int8' needs quantize='int8' or 'int4'")
-    packed: dict[tuple[int, type], PackedMatrix] = {}  # layers that share a weight go on sharing
-    changes = []
-    for name, layer in model.named_modules():
-        if (kind := _converted_class(layer)) is None:
-            continue
-        if isinstance(layer, Converted) and (layer.packed.quantize, layer.packed.group) == (
-            quantize,
-            quantize and group,
-        ):
-            continue
-        key = id(layer.weight), kind
-        if key not in packed:
-            weight = layer.weight._read() if isinstance(layer, Converted) else layer.weight.detach()
-            try:
-                packed[key] = PackedMatrix(
-                    weight.T if kind._stores_transpose else weight, quantize, group
-                )
-            except (TypeError, ValueError) as error:
-                raise type(error)(f"cannot convert the layer {name!r}: {error}") from error
-        changes.append((layer, kind, packed[key]))
-    for layer, kind, matrix in changes:
-        REPLACED[layer.weight] = True
-        layer.__class__ = kind
-        layer._hold(matrix)
-    for layer in model.modules():
-        if isinstance(layer, Converted):
-            layer.precision = precision
-    for tied in model.parameters():
-        REPLACED.pop(tied, None)
-    return model
