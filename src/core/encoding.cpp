@@ -16,8 +16,10 @@ PackedLayout::PackedLayout(const Encoding& given, Index rows, Index cols)
   const Index lines = ceil_div((words + factors) * panel_cols, row_bytes);
   panel_bytes = (lines % 16 == 0 && lines != 0 ? lines + 1 : lines) * row_bytes;
   matrix_bytes = ceil_div(n, panel_cols) * panel_bytes;
-  is_compact = groups != 0 && 100 * matrix_bytes > 115 * (k * n * given.bits / 8 + n * factors);
-  if (is_compact) matrix_bytes = panel_bytes = round_up(n * (words + factors), 4);
+  const Index compact_bytes = round_up(n * (words + factors), 4);
+  is_compact = groups != 0 && compact_bytes < matrix_bytes &&
+               100 * matrix_bytes > 115 * (k * n * given.bits / 8 + n * factors);
+  if (is_compact) matrix_bytes = panel_bytes = compact_bytes;
   width = is_compact ? n : panel_cols;
   scales_at = width * words;
   offsets_at = scales_at + width * size_of(given.scales);

@@ -184,6 +184,38 @@ def test_hooks_still_see_the_values_before_the_activation(x, watched):
     assert any(y.shape == before.shape and torch.allclose(y, before, atol=1e-5) for y in seen)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_tracers_and_compilers_still_see_each_module(x):
+    model, graphs = convert(network()), []
+    close(torch.jit.trace(model, x)(x), model(x))
+
+    class Tracer(torch.fx.Tracer):
+        def is_leaf_module(self, module, name):
+            return True
+
+    assert [node.target for node in Tracer().trace(model).nodes][1:-1] == ["0", "1", "2"]
+    model[0].compile(backend=lambda graph, _: graphs.append(graph) or graph)
+    model(x)
+    assert graphs
+
+
+def test_complex_layers_keep_their_activation():
+    model = nn.Sequential(nn.Linear(8, 8, dtype=torch.complex64), nn.SiLU())
+    z = torch.randn(3, 8, dtype=torch.complex64)
+    with torch.no_grad():
+        expected = model(z)
+        close(convert(model)(z), expected)
+
+
+def test_a_layer_is_quantised_only_once():
+    model = convert(network())
+    head = convert(model[2], "int8").packed
+    convert(model, "int4", precision="int8")
+    assert (model[0].packed.quantize, model[0].precision) == ("int4", "int8")
+    assert convert(model)[2].packed is head
+    assert model[2].precision == "full"
+
+
 def test_a_converted_sequence_can_still_be_edited(x):
     model, plain = convert(network()), network()
     model[1] = plain[1] = nn.Tanh()

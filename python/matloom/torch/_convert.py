@@ -28,8 +28,10 @@ def convert(
     """Ready a model for inference, in place, and return it.
 
     Each `nn.Linear`, and each `Conv1D` of `transformers`, gets a `matloom.PackedMatrix` with these
-    options in place of its weight. If one cannot be packed, no layer is changed. `precision`
-    is that of `linear`. In an `nn.Sequential`, such a layer also applies the activation after it.
+    options in place of its weight. If one cannot be packed, no layer is changed. One that is
+    quantised already stays as it is. `precision` is that of `linear`.
+
+    In an `nn.Sequential`, such a layer also applies the activation after it.
     """
     if not isinstance(model, nn.Module):
         raise TypeError(f"model must be a torch.nn.Module, not a {type(model).__name__}")
@@ -42,10 +44,8 @@ def convert(
     for name, layer in model.named_modules():
         if (kind := _converted_class(layer)) is None:
             continue
-        if isinstance(layer, Converted) and (layer.packed.quantize, layer.packed.group) == (
-            quantize,
-            quantize and group,
-        ):
+        # Quantising twice would add the two errors.
+        if isinstance(layer, Converted) and (layer.packed.quantize or quantize is None):
             continue
         key = id(layer.weight), kind
         if key not in packed:
@@ -62,7 +62,7 @@ def convert(
         layer.__class__ = kind
         layer._hold(matrix)
     for layer in model.modules():
-        if isinstance(layer, Converted):
+        if isinstance(layer, Converted) and layer.packed.quantize == quantize:
             layer.precision = precision
     fuse_activations(model)
     for tied in model.parameters():

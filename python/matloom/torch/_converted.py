@@ -77,8 +77,7 @@ class Converted(nn.Module):  # type: ignore[misc]
                 new = PackedMatrix(fn(old.dequantize()))
             # `fn` may do more than move them, as that of `to_empty` does.
             shared = _MOVED.setdefault((weakref.ref(old), moved.dtype, moved.device), new)
-            is_same = shared is new or moved.is_meta or torch.equal(shared._bytes, new._bytes)
-            self.packed = shared if is_same else new
+            self.packed = shared if torch.equal(shared._bytes, new._bytes) else new
         with self._weight_hidden():
             super()._apply(fn, recurse)
         return self

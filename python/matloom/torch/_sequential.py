@@ -22,9 +22,18 @@ def _activation_of(layer: Any, follower: Any) -> str | None:
 
 
 def _is_watched(layer: Any) -> bool:
-    """Whether a hook or a replaced `forward` would miss its call."""
+    """Whether a hook, a replaced `forward` or a compiled one would miss its call."""
     own, shared = vars(layer), vars(every_module)
-    return "forward" in own or any(own[name] or shared[f"_global{name}"] for name in _HOOKS)
+    if "forward" in own or layer._compiled_call_impl is not None:
+        return True
+    return any(own[name] or shared[f"_global{name}"] for name in _HOOKS)
+
+
+def _is_real(layer: Any, x: Any) -> bool:
+    """Whether their product is, as a fused activation needs. `torch.fx` passes no tensor."""
+    return (
+        isinstance(x, torch.Tensor) and x.is_floating_point() and not layer.packed.dtype.is_complex
+    )
 
 
 class FusedSequential(nn.Sequential):  # type: ignore[misc]
@@ -33,16 +42,20 @@ class FusedSequential(nn.Sequential):  # type: ignore[misc]
     __module__ = "matloom.torch"
 
     def forward(self, input: Any) -> Any:
-        if torch.compiler.is_compiling():
+        if torch.compiler.is_compiling() or torch.jit.is_tracing():
             return super().forward(input)
         pairs = itertools.pairwise((*self, None))
         for layer, follower in pairs:
             activation = _activation_of(layer, follower)
-            if activation is None or _is_watched(layer) or _is_watched(follower):
-                input = layer(input)
-            else:
+            if (
+                activation
+                and _is_real(layer, input)
+                and not any(map(_is_watched, (layer, follower)))
+            ):
                 input = layer._multiply(input, activation)
                 next(pairs)
+            else:
+                input = layer(input)
         return input
 
 

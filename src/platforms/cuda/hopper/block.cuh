@@ -93,10 +93,8 @@ __global__ void __launch_bounds__(S::most_groups* group_threads + S::loader_thre
   if (warp < warps) {
     if (is_elected()) {
       Ring each = ring;
-      each.index = warp;
-#pragma unroll
-      for (int i = 0; i < max_stages / group_warps && warp < group_warps;
-           ++i, each.index += group_warps) {
+#pragma unroll 1
+      for (each.index = warp; args.stages > each.index; each.index += warps) {
         make_barrier(each.full(), 1);
         make_barrier(each.empty(), warps * args.tile.cluster);
       }

@@ -37,7 +37,7 @@ class QuantisedFeeds {
   __device__ __forceinline__ void load(const HopperLaunch& launch, const Ring& ring) {
     const QuantisedStage& weights = launch.args.layer.weights;
     const int passed = divide(k_, weights.group).quotient * (weights.group_bytes >> 2);
-    load_box(ring.stage() + Cols * step * 2, launch.a[0],
+    load_box(ring.stage() + weights.integers_at, launch.a[0],
              {k_ * (Bits * panel_cols / 32), panel_, a_plane_}, ring.full());
     load_box(ring.stage() + weights.scales_at, launch.c,
              {weights.first_scale + passed, panel_, a_plane_}, ring.full());

@@ -165,12 +165,20 @@ bool stores_plainly(const HopperArguments& args, DType input) {
          args.problem.n * bytes % chunk_bytes == 0;
 }
 
-int slots_bytes(const HopperTile& tile, bool through_tma = false) {
-  if (through_tma) return tile.warps() * warp_slots * slot_bytes;
-  if (tile.source != Source::none)
-    return tile.warps() * layer_slot_bytes(tile.source, tile.cols) +
-           posted_tiles * posted_tile_bytes;
-  return tile.warps() * (tile.fitted ? fitted_slot_bytes : warp_slots * slot_bytes);
+/// Whether its results leave through `OutputSlots`.
+bool has_output_slots(const HopperTile& tile, bool lean) {
+  return !tile.fitted || (lean && tile.source == Source::fp8);
+}
+
+/// Whether it has a block for each tile.
+bool has_only_tile(const HopperArguments& args) {
+  return args.is_lean && args.tile.source == Source::quantised;
+}
+
+int slots_bytes(const HopperTile& tile, bool lean) {
+  if (has_output_slots(tile, lean)) return tile.warps() * warp_slots * slot_bytes;
+  if (tile.source == Source::none) return tile.warps() * fitted_slot_bytes;
+  return tile.warps() * layer_slot_bytes(tile.source, tile.cols) + posted_tiles * posted_tile_bytes;
 }
 
 int inbox_bytes(const HopperTile& tile) {
@@ -187,8 +195,15 @@ int loads_of_b(const Problem& p, const HopperTile& tile) {
 void share_memory(const Problem& p, const Gpu& gpu, bool follows_copy, HopperArguments& args) {
   const HopperTile& tile = args.tile;
   args.stage_bytes = stage_bytes(p, tile);
-  args.stages = std::min(most_stages(p, tile, gpu), follows_copy ? stages_beside_copy : max_stages);
-  const int slots = slots_bytes(tile, args.is_lean && !p.packed);
+  // A few blocks that each go through a long K wait for memory. So long a K also keeps a layer
+  // kernel within its `posted_tiles`.
+  const bool waits = 3 * args.blocks <= gpu.multiprocessors && keeps_order(p) && !p.groups &&
+                     count_steps(p, tile) > max_stages;
+  args.stages = most_stages(p, tile, gpu,
+                            follows_copy ? stages_beside_copy
+                            : waits      ? max_stages
+                                         : usual_stages);
+  const int slots = slots_bytes(tile, args.is_lean);  // a lean kernel may need more
   while (args.stages * args.stage_bytes + slots + barriers_bytes > gpu.shared_bytes) --args.stages;
   if (args.is_lean && tile.cols <= max_mma_cols)
     args.stages =
@@ -217,7 +232,7 @@ void map_inputs(const Problem& p, HopperArguments& args) {
 
 int count_blocks(const Problem& p, const Gpu& gpu, const HopperArguments& args) {
   const HopperTile& tile = args.tile;
-  if (tile.depth > 1 || (args.is_lean && p.packed)) return args.units.count * tile.depth;
+  if (tile.depth > 1 || has_only_tile(args)) return args.units.count * tile.depth;
   const Sharing& sharing = args.sharing;
   Index busy = sharing.units == 0 ? args.units.count : sharing.first + sharing.busy_clusters();
   if (p.groups) {
@@ -255,11 +270,11 @@ HopperArguments arguments_for(const Problem& given, const Gpu& gpu, const Hopper
   args.units = units_of(given, args.tile, args.problem.parts.count);
   args.by_down = make_divisor(args.units.down);
   args.outgrows_l2 = count_results(p) * p.m * p.n > l2_bytes / size_of(p.c.type);
-  if (args.is_lean && p.packed && args.tile.depth == 1)
+  if (has_only_tile(args) && args.tile.depth == 1)
     args.sharing.main_steps = static_cast<int>(count_steps(given, args.tile));
   args.blocks = count_blocks(given, gpu, args);
-  args.c = args.tile.fitted && !(args.is_lean && !p.packed) ? Mapping{}
-                                                            : map_result(args.problem, p.c.data);
+  args.c =
+      has_output_slots(args.tile, args.is_lean) ? map_result(args.problem, p.c.data) : Mapping{};
   const Index c_plane = args.c.plane_stride;
   map_inputs(p, args);
   Walk& batch = args.problem.batch;
@@ -310,11 +325,11 @@ int stage_bytes(const Problem& p, const HopperTile& tile) {
   return (p.precision == Precision::split ? 2 : 1) * (tile.rows() + cols) * box_row_bytes;
 }
 
-int most_stages(const Problem& p, const HopperTile& tile, const Gpu& gpu) {
+int most_stages(const Problem& p, const HopperTile& tile, const Gpu& gpu, int limit) {
   const int room = (gpu.shared_bytes + reserved_bytes) / tile.resident - reserved_bytes;
   return std::min(
-      (room - barriers_bytes - slots_bytes(tile) - inbox_bytes(tile)) / stage_bytes(p, tile),
-      max_stages);
+      (room - barriers_bytes - slots_bytes(tile, false) - inbox_bytes(tile)) / stage_bytes(p, tile),
+      limit);
 }
 
 bool has_fitted_kernel(const Problem& p) {

@@ -17,8 +17,9 @@ inline constexpr int slot_bytes = slot_rows * box_row_bytes;
 /// One is filled while TMA reads the other.
 inline constexpr int warp_slots = 2;
 inline constexpr int group_warps = 4;
-/// More loads in flight only crowd the memory.
-inline constexpr int max_stages = 8;
+/// More loads in flight only crowd the memory, unless most multiprocessors are idle.
+inline constexpr int usual_stages = 8;
+inline constexpr int max_stages = 16;
 inline constexpr int barriers_bytes = 2 * max_stages * 8;
 /// A layer kernel's loading thread is never so many tiles ahead of a warp that multiplies.
 inline constexpr int posted_tiles = 16;
@@ -191,9 +192,10 @@ bool reads_across(const Input& x);
 /// The steps of K in a stage.
 int stage_k(const Problem& problem, const HopperTile& tile);
 
-/// The bytes of a stage, and the most stages that fit.
+/// The bytes of a stage, and the most stages that fit, up to `limit`.
 int stage_bytes(const Problem& problem, const HopperTile& tile);
-int most_stages(const Problem& problem, const HopperTile& tile, const Gpu& gpu);
+int most_stages(const Problem& problem, const HopperTile& tile, const Gpu& gpu,
+                int limit = usual_stages);
 
 /// Whether the fitted kernels can compute it.
 bool has_fitted_kernel(const Problem& problem);
