@@ -92,10 +92,11 @@ struct RoundedKernels {
   MATLOOM_INLINE static void add_terms(Words (&dots)[Rows][Vectors], const std::byte*& a,
                                        Index a_row, const std::byte* (&words)[Vectors], Index count,
                                        WordSteps steps) {
+    Index at = 0;
     MATLOOM_ROLLED
-    for (; count > 0; --count) {
+    for (; count > 0; --count, at += steps.next) {
       Words read[Vectors];
-      read_words<Simd>(words, steps, read);
+      read_words<Simd>(words, at, steps, read);
       MATLOOM_UNROLL
       for (int part = 0; part < parts; ++part) {
         Words weights[Vectors];
@@ -111,6 +112,8 @@ struct RoundedKernels {
       }
       a += 4 * Index{parts};
     }
+    MATLOOM_UNROLL
+    for (int v = 0; v < Vectors; ++v) words[v] += at;
   }
 
   template <int Rows, int Vectors>

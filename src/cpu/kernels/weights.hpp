@@ -71,15 +71,14 @@ struct WordSteps {
   Index ahead;  ///< to what is prefetched
 };
 
-/// Reads a row of words, and moves on to the next.
+/// Reads the row of words that lies `at` bytes after the first.
 template <class Simd, int Vectors>
-MATLOOM_INLINE void read_words(const std::byte* (&words)[Vectors], WordSteps steps,
+MATLOOM_INLINE void read_words(const std::byte* const (&words)[Vectors], Index at, WordSteps steps,
                                Bits<Simd::bytes> (&read)[Vectors]) {
   MATLOOM_UNROLL
   for (int v = 0; v < Vectors; ++v) {
-    if (v * Simd::bytes % cache_line == 0) fetch(words[v] + steps.ahead);
-    read[v] = load<Bits<Simd::bytes>>(words[v]);
-    words[v] += steps.next;
+    if (v * Simd::bytes % cache_line == 0) fetch(words[v] + steps.ahead + at);
+    read[v] = load<Bits<Simd::bytes>>(words[v] + at);
   }
 }
 
@@ -101,14 +100,15 @@ class WeightReader {
     columns_.find_words(words);
     const Index depth = block_.depth;
     const float zero = block_.zero;
-    Index k = 0, group = 0;
+    Index k = 0, group = 0, at = 0;
     for (Index end = block_.first_run; k < depth; end += block_.group, ++group) {
       V scales[Vectors] = {}, offsets[Vectors] = {}, weights[Vectors];
       Words read[Vectors];
       if constexpr (bits < 16) columns_.read_group(group, steps.ahead, scales, offsets);
       MATLOOM_ROLLED
-      for (const Index last = least(end, depth); k + in_word <= last; k += in_word) {
-        read_words<Simd>(words, steps, read);
+      for (const Index last = least(end, depth); k + in_word <= last;
+           k += in_word, at += steps.next) {
+        read_words<Simd>(words, at, steps, read);
         MATLOOM_UNROLL
         for (int place = 0; place < in_word; ++place) {
           MATLOOM_UNROLL
@@ -118,7 +118,7 @@ class WeightReader {
         }
       }
       if (in_word == 1 || end < depth || k == depth) continue;
-      read_words<Simd>(words, steps, read);
+      read_words<Simd>(words, at, steps, read);
       MATLOOM_ROLLED
       for (; k < depth; ++k) {
         MATLOOM_UNROLL
