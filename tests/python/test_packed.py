@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 from pathlib import Path
 
 import ml_dtypes
@@ -270,3 +271,17 @@ def test_where_rounding_does_not_apply_the_full_path_runs(rng, quantize, dtype):
     x, packed = normal(rng, 3, 70).astype(dtype), PackedMatrix(normal(rng, 70, 20), quantize)
     assert not rounds(x, packed)
     assert_same(matloom.matmul(x, packed, precision="int8"), x @ packed)
+
+
+@pytest.mark.parametrize("n", [768, 2048, 4096])
+def test_threads_get_whole_tiles_of_a_single_row(n):
+    """Part of a tile takes these kernels as long as all of it."""
+    x, packed = np.ones((1, 4096), np.float32), PackedMatrix(np.ones((4096, n), np.float32), "int8")
+    before = matloom.get_num_threads()
+    matloom.set_num_threads(64)
+    try:
+        plan = str(matloom.explain(x, packed))
+    finally:
+        matloom.set_num_threads(before)
+    tile, block = map(int, re.search(r"tiles 1x(\d+).*blocks 1x(\d+)", plan).groups())
+    assert block % tile == 0, plan

@@ -90,7 +90,8 @@ class Search {
     const Index rows =
         cut_size(p_.m, down, limits_.rows, whole_rows ? plan_.tile_rows : format_.block);
     const Index tiles = cut_size(p_.n, across, limits_.cols, plan_.tile_cols);
-    if (plan_.dots) return weigh(rows, tiles);
+    // These kernels take as long for part of a tile as for all of it.
+    if (plan_.dots || plan_.weights != nullptr) return weigh(rows, tiles);
     const Index vectors = cut_size(p_.n, across, limits_.cols, format_.lanes);
     // Only a model that knows what a narrow tile costs can choose between the two.
     if (costs_.tile_vectors == 0)
