@@ -184,10 +184,15 @@ def test_hooks_still_see_the_values_before_the_activation(x, watched):
     assert any(y.shape == before.shape and torch.allclose(y, before, atol=1e-5) for y in seen)
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="this PyTorch has no torch.jit.trace")
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_jit_traces_a_converted_sequence(x):
+    model = convert(network())
+    close(torch.jit.trace(model, x)(x), model(x))
+
+
 def test_tracers_and_compilers_still_see_each_module(x):
     model, graphs = convert(network()), []
-    close(torch.jit.trace(model, x)(x), model(x))
 
     class Tracer(torch.fx.Tracer):
         def is_leaf_module(self, module, name):
