@@ -17,7 +17,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 CLANG_TIDY = os.environ.get("CLANG_TIDY", "clang-tidy-22")
-ANALYZER = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=25000"]
+# The analyzer's steps for each function. A kernel's loops use up any number, and five times as many
+# double the time for such a file.
+ANALYZER = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=5000"]
 STANDARD = ["algorithm", "atomic", "complex", "functional", "memory", "mutex", "sstream", "vector"]
 # Clang does not know GCC's -fno-tree flags. The others change only the code that is generated, but
 # a precompiled header is refused unless they agree.
