@@ -44,7 +44,8 @@ class FusedSequential(nn.Sequential):  # type: ignore[misc]
     def forward(self, input: Any) -> Any:
         if torch.compiler.is_compiling() or torch.jit.is_tracing():
             return super().forward(input)
-        pairs = itertools.pairwise((*self, None))
+        layers: list[Any] = [*self, None]
+        pairs = itertools.pairwise(layers)
         for layer, follower in pairs:
             activation = _activation_of(layer, follower)
             if (
