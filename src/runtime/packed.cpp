@@ -106,7 +106,7 @@ Packed pack(const Operand& weights, const PackOptions& options, std::optional<De
   if (options.quantize != Quantize::none) {
     encoding = quantized_encoding(options);
     encoding.has_offsets = true;
-    if (type == DType::f16 || type == DType::bf16) encoding.scales = type;
+    if (is_half(type)) encoding.scales = type;
   } else if (target == Device::cpu() && (type == DType::f32 || type == DType::bf16)) {
     encoding.bits = static_cast<std::uint8_t>(8 * size_of(type));
   }
